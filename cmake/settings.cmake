@@ -1,0 +1,36 @@
+# Compiler settings and dependency look-up, shared by every target.
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+add_compile_definitions(_GNU_SOURCE RK_VERSION="${PROJECT_VERSION}")
+include_directories(${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/library/include)
+add_compile_options(-Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla -Wundef
+                    -Wpointer-arith -Wwrite-strings -ffunction-sections -fdata-sections)
+add_link_options(-Wl,--gc-sections)
+if(ROCKE_WARNINGS_AS_ERRORS)
+  add_compile_options(-Werror)
+endif()
+if(ROCKE_SANITIZE)
+  add_compile_options(-fsanitize=${ROCKE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${ROCKE_SANITIZE})
+endif()
+
+find_package(Threads REQUIRED)
+
+# Sets `variable` to the path of library `name`, whose Debian package is `package`.
+function(rocke_find_library variable name header package)
+  if(ROCKE_STATIC_DEPENDENCIES)
+    set(name lib${name}.a)
+  endif()
+  find_library(${variable} ${name})
+  find_path(${variable}_INCLUDE ${header})
+  if(NOT ${variable} OR NOT ${variable}_INCLUDE)
+    message(FATAL_ERROR "${name} or ${header} was not found. On Debian and Ubuntu, install ${package}.")
+  endif()
+  include_directories(SYSTEM ${${variable}_INCLUDE})
+endfunction()

@@ -1,0 +1,21 @@
+/* Arrays that grow. */
+#ifndef RK_ARRAY_H
+#define RK_ARRAY_H
+
+#include <stddef.h>
+
+/* Declares an array, empty when zeroed. Free `items` when done. */
+#define RK_ARRAY(type)          \
+    struct {                    \
+        type *items;            \
+        size_t count, capacity; \
+    }
+
+/* Adds a zeroed item and returns it, or NULL when memory runs out. Earlier items may move. */
+#define rk_array_add(array)                                                                          \
+    ((__typeof__((array)->items))rk_array_grow(&(array)->items, &(array)->count, &(array)->capacity, \
+                                               sizeof(__typeof__(*(array)->items))))
+
+void *rk_array_grow(void *items_address, size_t *count, size_t *capacity, size_t item_bytes);
+
+#endif

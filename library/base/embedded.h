@@ -1,0 +1,16 @@
+/* The files under spaces/, kernels/ and models/, built into the binary. */
+#ifndef RK_EMBEDDED_H
+#define RK_EMBEDDED_H
+
+struct rk_embedded_file {
+    const char *path; /* From the project's root, as in "spaces/catalog.json". */
+    const char *text;
+};
+
+/* Sorted by path, and ended by a NULL path. */
+extern const struct rk_embedded_file rk_embedded_files[];
+
+/* The file's text, or NULL. */
+const char *rk_embedded(const char *path);
+
+#endif

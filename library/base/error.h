@@ -1,0 +1,23 @@
+/* Reporting failure. A function that can fail returns false or NULL and fills its last argument. */
+#ifndef RK_ERROR_H
+#define RK_ERROR_H
+
+#include <rocke/types.h>
+#include <stdbool.h>
+
+#define RK_PRINTF(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
+
+/* Both accept a NULL `error`. A message that does not fit ends in "...". */
+RK_PRINTF(3) void rk_error_set(rocke_error *error, rocke_status status, const char *format, ...);
+RK_PRINTF(2) void rk_error_prefix(rocke_error *error, const char *format, ...);
+
+/* These evaluate to false, for `return rk_fail(...)`; as macros, they let the static analyser see that. */
+#define rk_fail(...) (rk_error_set(__VA_ARGS__), rk_failed())
+#define rk_fail_in(...) (rk_error_prefix(__VA_ARGS__), rk_failed()) /* Puts "PLACE: " before the message. */
+#define rk_out_of_memory(error) rk_fail(error, ROCKE_UNAVAILABLE, "out of memory")
+
+static inline bool rk_failed(void) {
+    return false;
+}
+
+#endif

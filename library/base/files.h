@@ -1,0 +1,22 @@
+/* Whole files and folders. Every error names the path. */
+#ifndef RK_FILES_H
+#define RK_FILES_H
+
+#include "library/base/text.h"
+
+#include <limits.h>
+
+/* Formats a path; one that does not fit is an error. */
+RK_PRINTF(3) bool rk_path(char path[PATH_MAX], rocke_error *error, const char *format, ...);
+
+/* Appends the file to `text`, which the caller frees either way. A file past `limit` bytes is refused. */
+bool rk_file_read(const char *path, size_t limit, struct rk_text *text, rocke_error *error);
+
+/* Replaces the file atomically: readers, on a network file system too, see the old bytes or the new. With `durable`
+ * that also holds after a power cut. */
+bool rk_file_replace(const char *path, const void *bytes, size_t length, bool durable, rocke_error *error);
+
+/* Makes the folder and its parents, where missing. */
+bool rk_folder_make(const char *path, rocke_error *error);
+
+#endif

@@ -1,0 +1,18 @@
+/* Content hashes. They are stored in tables and journals, so the function never changes: XXH3, 64 bits. */
+#ifndef RK_HASH_H
+#define RK_HASH_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum { RK_HASH_TEXT = 17 };
+
+/* Pass an earlier hash as `seed` to chain, or 0. */
+uint64_t rk_hash(const void *bytes, size_t length, uint64_t seed);
+
+/* As 16 hexadecimal digits; returns `text`. */
+char *rk_hash_format(uint64_t hash, char text[RK_HASH_TEXT]);
+bool rk_hash_parse(const char *text, uint64_t *hash);
+
+#endif

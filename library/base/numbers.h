@@ -1,0 +1,32 @@
+/* Small integer helpers and the monotonic clock. */
+#ifndef RK_NUMBERS_H
+#define RK_NUMBERS_H
+
+#include <stdint.h>
+#include <time.h>
+
+#define RK_COUNT(array) ((int)(sizeof(array) / sizeof *(array)))
+
+static inline int64_t rk_min(int64_t a, int64_t b) {
+    return a < b ? a : b;
+}
+
+static inline int64_t rk_max(int64_t a, int64_t b) {
+    return a > b ? a : b;
+}
+
+static inline int64_t rk_ceil_div(int64_t value, int64_t divisor) {
+    return (value + divisor - 1) / divisor;
+}
+
+static inline int64_t rk_round_up(int64_t value, int64_t multiple) {
+    return rk_ceil_div(value, multiple) * multiple;
+}
+
+static inline double rk_seconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+#endif

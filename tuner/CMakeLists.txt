@@ -1,0 +1,15 @@
+# The pipeline, with the cost model's fitting.
+rocke_find_library(ROCKE_GSL gsl gsl/gsl_version.h libgsl-dev)
+rocke_find_library(ROCKE_GSL_CBLAS gslcblas gsl/gsl_cblas.h libgsl-dev)
+rocke_find_library(ROCKE_HWLOC hwloc hwloc.h libhwloc-dev)
+rocke_find_library(ROCKE_YAML yaml yaml.h libyaml-dev)
+rocke_find_library(ROCKE_CSV csv csv.h libcsv-dev)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c ${PROJECT_SOURCE_DIR}/models/fit/*.c)
+add_library(rocke_tuner STATIC ${sources})
+set_target_properties(rocke_tuner PROPERTIES ARCHIVE_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(rocke_tuner PUBLIC rocke_internal ${ROCKE_GSL} ${ROCKE_GSL_CBLAS} ${ROCKE_HWLOC} ${ROCKE_YAML}
+                                         ${ROCKE_CSV})
+if(ROCKE_STATIC_DEPENDENCIES)
+  target_link_libraries(rocke_tuner PUBLIC udev) # Static hwloc still needs it, and it has no static form.
+endif()

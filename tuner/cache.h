@@ -1,0 +1,10 @@
+/* Where rocke-tune keeps what it can make again. */
+#ifndef RK_CACHE_H
+#define RK_CACHE_H
+
+#include "library/base/files.h"
+
+/* ROCKE_CACHE if that is set, else rocke-tune/objects in the user's cache folder. The folder is made if missing. */
+bool rk_cache_folder(char path[PATH_MAX], rocke_error *error);
+
+#endif
