@@ -1,0 +1,38 @@
+/* Device code for the activation functions. */
+#ifndef RK_KERNELS_ACTIVATION_H
+#define RK_KERNELS_ACTIVATION_H
+
+#include "kernels/elements.h"
+
+/* In the order of the "activation" field's choices. */
+enum { ACTIVATION_NONE, ACTIVATION_RELU, ACTIVATION_GELU, ACTIVATION_SILU };
+
+/* 2^x to double precision, without a maths library. */
+DEVICE double precise_exp2(double x) {
+    x = x < -1022 ? -1022 : x > 1023 ? 1023 : x;
+    const i64 whole = x == x ? (i64)(x + (x < 0 ? -0.5 : 0.5)) : 0;
+    const double t = (x - (double)whole) * 0.693147180559945309;
+    double sum = 1;
+    UNROLL for (int term = 13; term > 0; term--) sum = 1 + sum * t * (1.0 / term);
+    union {
+        i64 bits;
+        double value;
+    } power = {(whole + 1023) << 52};
+    return sum * power.value;
+}
+
+DEVICE real sigmoid(real x) {
+    const real exponent = x * (real)-1.442695040888963407;
+    return 1 / (1 + (sizeof(real) == 8 ? (real)precise_exp2(exponent) : (real)fast_exp2((float)exponent)));
+}
+
+/* GELU is the tanh form, as in the vendors' libraries: (1 + tanh(u)) / 2 = sigmoid(2u). */
+DEVICE real activate(int activation, real x) {
+    if (activation == ACTIVATION_RELU)
+        return x < 0 ? 0 : x;
+    if (activation == ACTIVATION_GELU)
+        return x * sigmoid((real)1.595769121605730712 * (x + (real)0.044715 * x * x * x));
+    return activation == ACTIVATION_SILU ? x * sigmoid(x) : x;
+}
+
+#endif

@@ -1,0 +1,27 @@
+/* The dialect of kernels/device.h on AMD GPUs. */
+#define DEVICE static inline __attribute__((device, always_inline))
+#define SHARED __attribute__((shared))
+
+extern SHARED __attribute__((aligned(16))) u8 dynamic_shared[];
+
+/* Without an exact workgroup size the compiler caps a kernel at 128 registers. */
+#define KERNEL(name, type, threads)                                                                                \
+    DEVICE void name##_body(const type *args, struct place place);                                                 \
+    extern "C" __attribute__((global, amdgpu_flat_work_group_size(threads, threads))) void name(const type args) { \
+        const struct place place = {__builtin_amdgcn_workgroup_id_x(), __builtin_amdgcn_grid_size_x() / (threads), \
+                                    __builtin_amdgcn_workitem_id_x(), threads, dynamic_shared};                    \
+        name##_body(&args, place);                                                                                 \
+    }                                                                                                              \
+    DEVICE void name##_body(const type *args, struct place place)
+
+#include "kernels/arch/clang.h"
+
+DEVICE void barrier(void) {
+    __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup");
+    __builtin_amdgcn_s_barrier();
+    __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup");
+}
+
+DEVICE float fast_exp2(float x) {
+    return __builtin_amdgcn_exp2f(x);
+}

@@ -1,0 +1,32 @@
+/* The part of kernels/device.h that AMD and the CPU share, since one compiler serves both. Launches never overlap. */
+DEVICE void wait_for_previous_kernel(void) {
+}
+
+DEVICE void let_next_kernel_start(void) {
+}
+
+DEVICE float float_from_bits(u32 bits) {
+    return __builtin_bit_cast(float, bits);
+}
+
+DEVICE u32 float_bits(float value) {
+    return __builtin_bit_cast(u32, value);
+}
+
+DEVICE float fp16_to_float(u16 bits) {
+    return (float)__builtin_bit_cast(_Float16, bits);
+}
+
+DEVICE u32 pack_fp16(float low, float high) {
+    return __builtin_bit_cast(u16, (_Float16)low) | (u32) __builtin_bit_cast(u16, (_Float16)high) << 16;
+}
+
+/* To nearest, ties to even; a NaN stays one. */
+DEVICE u32 round_to_bf16(float value) {
+    const u32 bits = float_bits(value);
+    return value != value ? 0x7fffU : (bits + 0x7fffU + (bits >> 16 & 1)) >> 16;
+}
+
+DEVICE u32 pack_bf16(float low, float high) {
+    return round_to_bf16(low) | round_to_bf16(high) << 16;
+}

@@ -1,0 +1,62 @@
+/* The dialect of kernels/device.h on NVIDIA GPUs. */
+#define DEVICE static __device__ __forceinline__
+#define SHARED __shared__
+
+extern __shared__ __align__(1024) u8 dynamic_shared[];
+
+/* `groups` workgroups of this kernel fit on a unit at once, which bounds its registers. */
+#define KERNEL_RESIDENT(name, type, threads, groups)                                                        \
+    DEVICE void name##_body(const type *args, struct place place);                                          \
+    extern "C" __global__ void __launch_bounds__(threads, groups) name(const __grid_constant__ type args) { \
+        const struct place place = {blockIdx.x, gridDim.x, threadIdx.x, threads, dynamic_shared};           \
+        name##_body(&args, place);                                                                          \
+    }                                                                                                       \
+    DEVICE void name##_body(const type *args, struct place place)
+#define KERNEL(name, type, threads) KERNEL_RESIDENT(name, type, threads, 1)
+
+DEVICE void barrier(void) {
+    __syncthreads();
+}
+
+DEVICE void wait_for_previous_kernel(void) {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+DEVICE void let_next_kernel_start(void) {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+DEVICE float float_from_bits(u32 bits) {
+    return __uint_as_float(bits);
+}
+
+DEVICE u32 float_bits(float value) {
+    return __float_as_uint(value);
+}
+
+DEVICE float fp16_to_float(u16 bits) {
+    float value;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+    return value;
+}
+
+DEVICE u32 pack_fp16(float low, float high) {
+    u32 pair;
+    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+    return pair;
+}
+
+DEVICE u32 pack_bf16(float low, float high) {
+    u32 pair;
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+    return pair;
+}
+
+DEVICE float fast_exp2(float x) {
+    asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+}

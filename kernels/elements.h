@@ -1,0 +1,57 @@
+/* Device code that reads and writes elements of any type. With a constant `dtype` the choice compiles away. */
+#ifndef RK_KERNELS_ELEMENTS_H
+#define RK_KERNELS_ELEMENTS_H
+
+#include "kernels/device.h"
+
+/* What sums are kept in. A kernel that takes its types at run time has no DTYPE. */
+#if !defined(DTYPE) || DTYPE == TYPE_FP64
+typedef double real;
+#else
+typedef float real;
+#endif
+
+/* Four neighbours in a row. */
+typedef struct __attribute__((aligned(16))) {
+    real at[4];
+} real4;
+
+#define TYPE_BYTES(dtype) ((dtype) == TYPE_FP64 ? 8 : (dtype) == TYPE_BF16 || (dtype) == TYPE_FP16 ? 2 : 4)
+
+DEVICE float half_to_float(int dtype, u16 bits) {
+    return dtype == TYPE_BF16 ? float_from_bits((u32)bits << 16) : fp16_to_float(bits);
+}
+
+DEVICE u32 pack_halves(int dtype, float low, float high) {
+    return dtype == TYPE_BF16 ? pack_bf16(low, high) : pack_fp16(low, high);
+}
+
+DEVICE real load_element(int dtype, const void *base, i64 index) {
+    if (TYPE_BYTES(dtype) == 2)
+        return half_to_float(dtype, ((const u16 *)base)[index]);
+    return dtype == TYPE_FP64 ? (real)((const double *)base)[index] : ((const float *)base)[index];
+}
+
+DEVICE void store_element(int dtype, void *base, i64 index, real value) {
+    if (TYPE_BYTES(dtype) == 2)
+        ((u16 *)base)[index] = (u16)pack_halves(dtype, (float)value, 0);
+    else if (dtype == TYPE_FP64)
+        ((double *)base)[index] = value;
+    else
+        ((float *)base)[index] = (float)value;
+}
+
+/* `index` is a multiple of 4, and `base` is aligned to 16 bytes. */
+DEVICE void store_four(int dtype, void *base, i64 index, real4 value) {
+    if (TYPE_BYTES(dtype) == 2) {
+        const u64 low = pack_halves(dtype, (float)value.at[0], (float)value.at[1]);
+        const u64 high = pack_halves(dtype, (float)value.at[2], (float)value.at[3]);
+        *(u64 *)((u16 *)base + index) = low | high << 32;
+    } else if (TYPE_BYTES(dtype) == sizeof(real)) {
+        *(real4 *)((real *)base + index) = value;
+    } else {
+        UNROLL for (int i = 0; i < 4; i++) store_element(dtype, base, index + i, value.at[i]);
+    }
+}
+
+#endif

@@ -1,0 +1,116 @@
+/* What holds for the problems and configurations of every family. */
+#include "kernels/family.h"
+
+#include "library/base/hash.h"
+
+#include <string.h>
+#include <strings.h>
+
+const struct rk_family *rk_family_find(const char *name, rocke_error *error) {
+    for (int index = 0; rk_families[index]; index++)
+        if (strcasecmp(rk_families[index]->name, name) == 0)
+            return rk_families[index];
+    struct rk_text list = {0};
+    for (int index = 0; rk_families[index]; index++)
+        rk_text_printf(&list, "%s%s", index ? ", " : "", rk_families[index]->name);
+    rk_error_set(error, ROCKE_BAD_INPUT, "unknown family '%.64s'; the families are %s", name,
+                 list.data ? list.data : "in the manual");
+    rk_text_free(&list);
+    return NULL;
+}
+
+const struct rk_kernel *rk_family_kernel(const struct rk_family *family, const char *name) {
+    for (int index = 0; family->kernels[index]; index++)
+        if (strcmp(family->kernels[index]->name, name) == 0)
+            return family->kernels[index];
+    return family->general && strcmp(family->general->name, name) == 0 ? family->general : NULL;
+}
+
+bool rk_problem_complete(struct rk_problem *problem, rocke_error *error) {
+    const struct rk_family *family = problem->family;
+    for (int index = 0; index < family->field_count; index++) {
+        const struct rk_field *field = &family->fields[index];
+        bool given = problem->value[index] != 0 || (field->flags & RK_IN_SHAPE);
+        if (given && !rk_field_check(field, problem->value[index], error))
+            return false;
+    }
+    return family->complete(problem, error);
+}
+
+static bool refuse_shape(const struct rk_family *family, const char *shape, rocke_error *error) {
+    struct rk_text form = {0};
+    for (int index = 0; index < family->field_count; index++)
+        if (family->fields[index].flags & RK_IN_SHAPE)
+            rk_text_printf(&form, "%s%s", form.length ? " x " : "", family->fields[index].name);
+    rk_error_set(error, ROCKE_BAD_INPUT, "shape '%.64s': a %s shape is %s, without the spaces", shape, family->name,
+                 form.data ? form.data : "numbers joined by x");
+    rk_text_free(&form);
+    return false;
+}
+
+bool rk_problem_parse_shape(struct rk_problem *problem, const char *shape, rocke_error *error) {
+    const struct rk_family *family = problem->family;
+    const char *rest = shape;
+    for (int index = 0; index < family->field_count; index++) {
+        if (!(family->fields[index].flags & RK_IN_SHAPE))
+            continue;
+        size_t length = rest ? strcspn(rest, "xX") : 0;
+        char number[32] = "";
+        if (length == 0 || length >= sizeof number)
+            return refuse_shape(family, shape, error);
+        memcpy(number, rest, length);
+        rest = rest[length] ? rest + length + 1 : NULL;
+        if (!rk_field_parse(&family->fields[index], number, &problem->value[index], error))
+            return rk_fail_in(error, "shape '%.64s'", shape);
+    }
+    return !rest || refuse_shape(family, shape, error);
+}
+
+uint64_t rk_problem_class(const struct rk_problem *problem) {
+    int64_t compiled[RK_MAX_FIELDS] = {0};
+    size_t count = 0;
+    for (int index = 0; index < problem->family->field_count; index++)
+        if (problem->family->fields[index].flags & RK_COMPILED)
+            compiled[count++] = problem->value[index];
+    return rk_hash(compiled, count * sizeof *compiled, 0);
+}
+
+int rk_problem_compare(const void *left, const void *right) {
+    const struct rk_problem *a = left, *b = right;
+    if (a->family != b->family)
+        return strcmp(a->family->name, b->family->name);
+    for (int index = 0; index < a->family->field_count; index++)
+        if (a->value[index] != b->value[index])
+            return a->value[index] < b->value[index] ? -1 : 1;
+    return 0;
+}
+
+double rk_problem_bytes(const struct rk_problem *problem) {
+    struct rk_buffer buffers[RK_MAX_BUFFERS];
+    problem->family->buffers(problem, buffers);
+    static const int passes[] = {[RK_UNUSED] = 0, [RK_IN] = 1, [RK_OUT] = 1, [RK_IN_OUT] = 2};
+    double bytes = 0;
+    for (const struct rk_buffer *buffer = buffers; buffer < buffers + problem->family->buffer_count; buffer++)
+        bytes += (double)buffer->batches * (double)buffer->rows * (double)buffer->columns * passes[buffer->role] *
+                 rk_dtype_bits(buffer->dtype) / 8;
+    return bytes;
+}
+
+int64_t rk_buffer_span(const struct rk_buffer *buffer) {
+    if (buffer->role == RK_UNUSED)
+        return 0;
+    return rk_dtype_bytes(buffer->dtype, (buffer->batches - 1) * buffer->batch_stride +
+                                             (buffer->rows - 1) * buffer->row_stride + buffer->columns);
+}
+
+int rk_config_split(const struct rk_config *config) {
+    int index = rk_field_find(config->kernel->parameters, config->kernel->parameter_count, "split_k");
+    return index < 0 ? 1 : config->value[index];
+}
+
+bool rk_describe(const struct rk_problem *problem, const struct rk_config *config, const struct rk_target *target,
+                 const struct rk_operands *operands, struct rk_schedule *schedule, rocke_error *error) {
+    static const struct rk_operands none;
+    rk_schedule_clear(schedule);
+    return config->kernel->describe(problem, config, target, operands ? operands : &none, schedule, error);
+}

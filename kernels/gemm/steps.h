@@ -1,0 +1,47 @@
+/* What the host halves of all GEMM main loops share: arguments, tile order, split-K, repacking and the fold.
+ * A host half calls these in the order in which they stand, and adds its own launch before the last. */
+#ifndef RK_GEMM_STEPS_H
+#define RK_GEMM_STEPS_H
+
+#include "kernels/gemm/arguments.h"
+#include "kernels/gemm/gemm.h"
+
+/* The functions of a main loop's code object. */
+enum { GEMM_MAIN, GEMM_FOLD, GEMM_REPACK };
+#define GEMM_FUNCTIONS(main) {main, "gemm_fold", "gemm_repack"}
+
+/* One call, as it is being described. */
+struct gemm_call {
+    const struct rk_problem *problem;
+    const struct rk_target *target;
+    const struct rk_operands *operands;
+    struct rk_schedule *schedule;
+    struct gemm_arguments arguments;
+};
+
+struct gemm_tiles {
+    int m, n, k; /* The extent of a work item's tile, and of one step along K. */
+    int split_k;
+    int band; /* Tiles along M that are walked side by side. */
+};
+
+void gemm_begin(struct gemm_call *call, const struct rk_problem *problem, const struct rk_target *target,
+                const struct rk_operands *operands, struct rk_schedule *schedule);
+
+/* Divides the problem into work items and fills in what the schedule's tiling can know from that. */
+bool gemm_divide(struct gemm_call *call, struct gemm_tiles tiles, rocke_error *error);
+
+/* Sees to it that the rows of A and B are whole, aligned chunks, with zeros after a row's last element: an operand that
+ * is not so is copied to the workspace, and the arguments then point there. With `k_major`, the copy also transposes an
+ * operand that is not K-major. */
+bool gemm_add_repack(struct gemm_call *call, bool k_major, rocke_error *error);
+
+/* Reserves the partial sums, if K is split. */
+bool gemm_reserve_partials(struct gemm_call *call, rocke_error *error);
+
+/* Adds the launch that sums them, if there are any. */
+void gemm_add_fold(struct gemm_call *call);
+
+struct divider gemm_divider(int64_t value);
+
+#endif

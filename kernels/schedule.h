@@ -1,0 +1,81 @@
+/* Plain launch descriptions: what a kernel's host half writes and a device runs. */
+#ifndef RK_SCHEDULE_H
+#define RK_SCHEDULE_H
+
+#include <stdalign.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum {
+    RK_MAX_BUFFERS = 16,
+    RK_MAX_SCALARS = 4,
+    RK_MAX_STEPS = 6,
+    RK_MAX_ARGUMENTS = 24,
+    RK_MAX_ARGUMENT_BYTES = 768,
+    RK_MAX_TENSOR_MAPS = 3,
+    RK_WORKSPACE_ALIGNMENT = 256
+};
+
+/* One call's device pointers and scalars, in the family's order. All zero when only sizes are wanted. */
+struct rk_operands {
+    void *buffer[RK_MAX_BUFFERS];
+    void *expected[RK_MAX_BUFFERS]; /* For a reference kernel only: where each output's expected values go. */
+    double scalar[RK_MAX_SCALARS];
+    void *workspace; /* Aligned to RK_WORKSPACE_ALIGNMENT, and dirty. */
+};
+
+/* Asks the device to encode a tiled tensor map, with 128-byte swizzle and zeros past the edges, into the arguments. */
+struct rk_tensor_map {
+    int argument_offset; /* Of its 128 bytes; a multiple of 64. */
+    int element_bytes;
+    const void *base;
+    uint64_t extent[3];       /* Innermost first. */
+    uint64_t stride_bytes[2]; /* Of the outer two dimensions. */
+    uint32_t box[2];          /* The inner two extents of one copy; the third is 1. */
+};
+
+/* One kernel launch. On a CPU each workgroup is a task, and `shared_bytes` its scratch memory. */
+struct rk_step {
+    int function; /* Index into the kernel's function names. */
+    uint32_t grid[3], block[3];
+    uint32_t cluster[3];   /* All 1 for none. */
+    uint32_t shared_bytes; /* Dynamic LDS. */
+    bool overlaps;         /* It calls wait_for_previous_kernel() before it touches memory, so may start early. */
+    int argument_count;    /* Built-in kernels take one struct, by value. */
+    uint16_t argument_offset[RK_MAX_ARGUMENTS];
+    int argument_bytes;
+    int tensor_map_count;
+    struct rk_tensor_map tensor_maps[RK_MAX_TENSOR_MAPS];
+    alignas(64) unsigned char arguments[RK_MAX_ARGUMENT_BYTES];
+};
+
+/* The shape of a tiled kernel's work, for the cost model. All zero where the kernel is not tiled. */
+struct rk_tiling {
+    int64_t m, n, k, batch;
+    int operand_bits, output_bits;
+    int tile_m, tile_n, tile_k, split_k;
+    int waves, stages, lds_bytes; /* Of one workgroup. */
+    int share_a, share_b;         /* Workgroups served by one load of an A or a B tile; 1 without multicast. */
+    bool folds;                   /* Partial sums go through the workspace and a second launch. */
+    int64_t repacked_bytes;       /* Operand bytes that an earlier launch copies into the workspace. */
+};
+
+struct rk_schedule {
+    size_t workspace_bytes;
+    struct rk_tiling tiling;
+    int step_count;
+    struct rk_step steps[RK_MAX_STEPS];
+};
+
+/* Empties the schedule, which is too large to zero on every launch. */
+void rk_schedule_clear(struct rk_schedule *schedule);
+
+/* Appends a one-dimensional launch whose only argument is a copy of `arguments`; the caller may then refine it. */
+struct rk_step *rk_schedule_add(struct rk_schedule *schedule, int function, int64_t workgroups, int threads,
+                                const void *arguments, size_t argument_bytes);
+
+/* Sets aside `bytes` of the workspace and returns their address, which means nothing if there is no workspace. */
+void *rk_schedule_reserve(struct rk_schedule *schedule, const struct rk_operands *operands, size_t bytes);
+
+#endif

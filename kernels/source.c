@@ -1,0 +1,117 @@
+/* Writes macros and expands includes. */
+#include "kernels/source.h"
+
+#include "library/base/embedded.h"
+#include "library/base/hash.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <jansson.h>
+#include <stdio.h>
+#include <string.h>
+
+enum { MAX_FILES = 64, MAX_PATH = 128 };
+
+static const char *const vendor_names[] = {[RK_CPU] = "cpu", [RK_AMD] = "amd", [RK_NVIDIA] = "nvidia"};
+
+struct expansion {
+    enum rk_vendor vendor;
+    const char *seen[MAX_FILES];
+    int seen_count;
+    struct rk_text *source;
+};
+
+static void define(struct rk_text *source, const char *prefix, const char *name, const char *suffix, int64_t value) {
+    size_t start = source->length + strlen("#define ");
+    rk_text_printf(source, "#define %s%s%s %" PRId64 "\n", prefix, name, suffix, value);
+    for (size_t at = start; at < source->length; at++)
+        source->data[at] = (char)toupper((unsigned char)source->data[at]);
+}
+
+static void define_field(struct rk_text *source, const struct rk_field *field, int64_t value) {
+    if (!(field->flags & RK_COMPILED))
+        return;
+    if (field->kind == RK_SHAPE) {
+        define(source, "", field->name, "_M", RK_SHAPE_M(value));
+        define(source, "", field->name, "_N", RK_SHAPE_N(value));
+        define(source, "", field->name, "_K", RK_SHAPE_K(value));
+    } else {
+        define(source, "", field->name, "", value);
+    }
+}
+
+static void define_arch(struct rk_text *source, const struct rk_arch *arch) {
+    for (enum rk_vendor vendor = RK_CPU; vendor <= RK_NVIDIA; vendor++)
+        define(source, "RK_ON_", vendor_names[vendor], "", vendor == arch->vendor);
+    const char *name;
+    json_t *fact;
+    json_object_foreach((json_t *)arch->facts, name, fact) {
+        if (json_is_integer(fact) || json_is_boolean(fact))
+            define(source, "ARCH_", name, "", rk_arch_fact(arch, name));
+    }
+    for (int dtype = 1; dtype < RK_DTYPE_COUNT; dtype++)
+        define(source, "TYPE_", rk_dtype_names[dtype], "", dtype);
+}
+
+/* True, with the file's path, if the line includes one of ours. */
+static bool is_include(const char *line, enum rk_vendor vendor, char path[MAX_PATH]) {
+    static const char directive[] = "#include \"kernels/", placeholder[] = "VENDOR";
+    if (strncmp(line, directive, strlen(directive)) != 0)
+        return false;
+    const char *start = strchr(line, '"') + 1;
+    int length = (int)strcspn(start, "\"\n");
+    const char *mark = memmem(start, (size_t)length, placeholder, strlen(placeholder));
+    const char *after = mark ? mark + strlen(placeholder) : start + length;
+    snprintf(path, MAX_PATH, "%.*s%s%.*s", mark ? (int)(mark - start) : length, start, mark ? vendor_names[vendor] : "",
+             (int)(start + length - after), after);
+    return true;
+}
+
+static bool expand(struct expansion *expansion, const char *path, rocke_error *error) {
+    const char *text = rk_embedded(path);
+    if (!text)
+        return rk_fail(error, ROCKE_BAD_INPUT, "%s: no such kernel source", path);
+    for (int index = 0; index < expansion->seen_count; index++)
+        if (expansion->seen[index] == text)
+            return true;
+    if (expansion->seen_count == MAX_FILES)
+        return rk_fail(error, ROCKE_BAD_INPUT, "%s: a kernel may include %d files at most", path, MAX_FILES);
+    expansion->seen[expansion->seen_count++] = text;
+    rk_text_printf(expansion->source, "#line 1 \"%s\"\n", path);
+    for (int number = 1; *text; number++) {
+        size_t length = strcspn(text, "\n");
+        length += text[length] == '\n';
+        char included[MAX_PATH];
+        if (!is_include(text, expansion->vendor, included))
+            rk_text_append(expansion->source, text, length);
+        else if (expand(expansion, included, error))
+            rk_text_printf(expansion->source, "#line %d \"%s\"\n", number + 1, path);
+        else
+            return false;
+        text += length;
+    }
+    return !expansion->source->failed || rk_out_of_memory(error);
+}
+
+bool rk_source_write(const struct rk_problem *problem, const struct rk_config *config, const struct rk_arch *arch,
+                     struct rk_text *source, rocke_error *error) {
+    const struct rk_kernel *kernel = config->kernel;
+    define_arch(source, arch);
+    if (problem && kernel != problem->family->general)
+        for (int index = 0; index < problem->family->field_count; index++)
+            define_field(source, &problem->family->fields[index], problem->value[index]);
+    for (int index = 0; index < kernel->parameter_count; index++)
+        define_field(source, &kernel->parameters[index], config->value[index]);
+    if (kernel->define)
+        kernel->define(problem, config, arch, source);
+    return expand(&(struct expansion){.vendor = arch->vendor, .source = source}, kernel->source, error);
+}
+
+bool rk_source_hash(const struct rk_kernel *kernel, const struct rk_arch *arch, uint64_t *hash, rocke_error *error) {
+    struct rk_text source = {0};
+    bool expanded = expand(&(struct expansion){.vendor = arch->vendor, .source = &source}, kernel->source, error);
+    if (expanded)
+        *hash = rk_hash(source.data, source.length, (uint64_t)kernel->abi);
+    rk_text_free(&source);
+    return expanded;
+}

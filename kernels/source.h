@@ -1,0 +1,20 @@
+/* Assembles the self-contained text that a compiler gets for one code object. */
+#ifndef RK_SOURCE_H
+#define RK_SOURCE_H
+
+#include "kernels/family.h"
+
+/* Appends the macros, then the kernel's source with each `#include "kernels/..."` replaced by that file, once. A path
+ * with VENDOR in it, as in "kernels/arch/VENDOR.h", stands for the arch's own: cpu, amd or nvidia.
+ *
+ * The macros: RK_ON_CPU, RK_ON_AMD and RK_ON_NVIDIA, of which one is 1; ARCH_NAME for each integer or boolean fact
+ * `name` that the arch has; TYPE_BF16 and so on, the numbers of rocke_dtype; and NAME for each RK_COMPILED field
+ * of the parameters and, unless the kernel is the general one, of the problem. A choice is its index, and a shape gives
+ * NAME_M, NAME_N and NAME_K. `problem` may be NULL for a kernel of no family. */
+bool rk_source_write(const struct rk_problem *problem, const struct rk_config *config, const struct rk_arch *arch,
+                     struct rk_text *source, rocke_error *error);
+
+/* Identifies the kernel's source for the arch, whatever the macros. */
+bool rk_source_hash(const struct rk_kernel *kernel, const struct rk_arch *arch, uint64_t *hash, rocke_error *error);
+
+#endif
