@@ -1,0 +1,10 @@
+file(GLOB sources CONFIGURE_DEPENDS *.c commands/*.c)
+add_executable(rocke-tune ${sources})
+target_link_libraries(rocke-tune PRIVATE rocke_tuner)
+
+file(GLOB benchmarks CONFIGURE_DEPENDS benchmarks/*.c)
+foreach(source IN LISTS benchmarks)
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name}-benchmark ${source})
+  target_link_libraries(${name}-benchmark PRIVATE rocke_tuner)
+endforeach()

@@ -1,0 +1,13 @@
+/* Tables for the terminal. */
+#ifndef RK_COLUMNS_H
+#define RK_COLUMNS_H
+
+#include "library/base/text.h"
+
+#include <stdio.h>
+
+/* Prints text whose cells are separated by tabs and whose rows end in newlines, lined up, and frees it. `alignment`
+ * has an 'l' or an 'r' for each column; further columns are aligned left. */
+void columns_print(FILE *file, struct rk_text *cells, const char *alignment);
+
+#endif

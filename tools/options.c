@@ -1,0 +1,110 @@
+/* Option parsing and help. */
+#include "tools/options.h"
+
+#include "kernels/field.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static bool add_word(struct words *words, const char *word, rocke_error *error) {
+    const char **item = rk_array_add(words);
+    if (item)
+        *item = word;
+    return item || rk_out_of_memory(error);
+}
+
+static bool store(const struct command_option *option, const char *text, void *member, rocke_error *error) {
+    if (option->kind == OPTION_TEXTS)
+        return add_word(member, text, error);
+    if (option->kind == OPTION_TEXT) {
+        *(const char **)member = text;
+        return true;
+    }
+    if (option->kind == OPTION_NUMBER) {
+        char *end;
+        double number = *(double *)member = strtod(text, &end);
+        return (!*end && isfinite(number) && number > 0) ||
+               rk_fail(error, ROCKE_BAD_INPUT, "--%s is '%.64s', but must be a number above 0", option->name, text);
+    }
+    struct rk_field field = {option->name, RK_INTEGER, 0, option->kind == OPTION_COUNT, INT32_MAX, NULL};
+    if (rk_field_parse(&field, text, member, error))
+        return true;
+    return rk_fail(error, ROCKE_BAD_INPUT, "--%s", error->message);
+}
+
+/* Reads the option at **cursor, as "--name", "--name VALUE" or "--name=VALUE", and marks it in `given`. */
+static bool parse_option(const struct command *command, char ***cursor, void *settings, uint64_t *given,
+                         rocke_error *error) {
+    const char *word = **cursor, *name = word + 2;
+    size_t length = strcspn(name, "=");
+    for (const struct command_option *option = command->options; option && option->name; option++) {
+        if (word[1] != '-' || strlen(option->name) != length || strncmp(option->name, name, length) != 0)
+            continue;
+        void *member = (char *)settings + option->offset;
+        *given |= UINT64_C(1) << (option - command->options);
+        if (option->kind == OPTION_FLAG) {
+            *(bool *)member = true;
+            return !name[length] || rk_fail(error, ROCKE_BAD_INPUT, "--%s takes no value", option->name);
+        }
+        const char *text = name[length] ? name + length + 1 : *++*cursor;
+        if (!text)
+            return rk_fail(error, ROCKE_BAD_INPUT, "--%s needs a value, %s", option->name, option->placeholder);
+        return store(option, text, member, error);
+    }
+    return rk_fail(error, ROCKE_BAD_INPUT, "unknown option %.64s; see rocke-tune %s --help", word, command->name);
+}
+
+bool options_parse(const struct command *command, char **words, void *settings, struct invocation *invocation,
+                   rocke_error *error) {
+    *invocation = (struct invocation){.settings = settings};
+    uint64_t given = 0;
+    bool options_ended = false;
+    for (char **cursor = words; *cursor; cursor++) {
+        const char *word = *cursor;
+        if (options_ended || word[0] != '-' || !word[1]) {
+            if (!add_word(&invocation->operands, word, error))
+                return false;
+        } else if (strcmp(word, "--") == 0) {
+            options_ended = true;
+        } else if (strcmp(word, "--json") == 0) {
+            invocation->json = true;
+        } else if (!parse_option(command, &cursor, settings, &given, error)) {
+            return false;
+        }
+    }
+    if (invocation->operands.count > command->most_operands)
+        return rk_fail(error, ROCKE_BAD_INPUT, "unexpected '%.64s'; see rocke-tune %s --help",
+                       invocation->operands.items[command->most_operands], command->name);
+    if (invocation->operands.count < command->least_operands)
+        return rk_fail(error, ROCKE_BAD_INPUT, "%s needs %s, as in: %s", command->name, command->operands,
+                       command->example);
+    for (const struct command_option *option = command->options; option && option->name; option++)
+        if (option->required && !(given >> (option - command->options) & 1))
+            return rk_fail(error, ROCKE_BAD_INPUT, "%s needs --%s %s, as in: %s", command->name, option->name,
+                           option->placeholder, command->example);
+    return true;
+}
+
+void options_free(const struct command *command, void *settings, struct invocation *invocation) {
+    for (const struct command_option *option = command->options; option && option->name; option++)
+        if (option->kind == OPTION_TEXTS)
+            free(((struct words *)((char *)settings + option->offset))->items);
+    free(invocation->operands.items);
+}
+
+static void print_option(const char *name, const char *placeholder, const char *help) {
+    enum { HELP_COLUMN = 26 };
+    int width = printf("  --%s %s", name, placeholder ? placeholder : "");
+    printf("%*s%s\n", width < HELP_COLUMN ? HELP_COLUMN - width : 1, "", help);
+}
+
+void options_print_help(const struct command *command) {
+    printf("Usage: rocke-tune %s [OPTION]...%s%s\n\n%s\n\n", command->name, command->operands ? " " : "",
+           command->operands ? command->operands : "", command->summary);
+    for (const struct command_option *option = command->options; option && option->name; option++)
+        print_option(option->name, option->placeholder, option->help);
+    print_option("json", NULL, "Print one JSON value on standard output.");
+    printf("\nExample:\n  %s\n", command->example);
+}
