@@ -59,6 +59,10 @@ struct rk_tiling {
     int share_a, share_b;         /* Workgroups served by one load of an A or a B tile; 1 without multicast. */
     bool folds;                   /* Partial sums go through the workspace and a second launch. */
     int64_t repacked_bytes;       /* Operand bytes that an earlier launch copies into the workspace. */
+    /* A host half may leave the rest zero. */
+    int issued_m, issued_n; /* The tile as the matrix instructions pad it. */
+    int wave_m, wave_n;     /* What one wave, or group of waves that multiply as one, holds of the tile. */
+    int resident;           /* Workgroups on a unit, where the launch fixes that, as a persistent kernel's does. */
 };
 
 struct rk_schedule {

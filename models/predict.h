@@ -1,0 +1,60 @@
+/* The cost model: the microseconds that a tiled kernel takes. docs/cost-model.md has the formula.
+ * A model is a plain value; functions that take it as const are thread-safe. */
+#ifndef RK_PREDICT_H
+#define RK_PREDICT_H
+
+#include "kernels/family.h"
+
+#include <jansson.h>
+
+enum { RK_MAX_CONSTANTS = 32, RK_MAX_MODEL_KERNELS = 4, RK_MODEL_NAME = 32 };
+
+/* Indexed by enum rk_constant of models/constants.h. */
+struct rk_constants {
+    double value[RK_MAX_CONSTANTS];
+};
+
+enum rk_model_origin {
+    RK_NO_MODEL,  /* Estimates from the catalog rank tiles, and rules choose split factors. */
+    RK_PUBLISHED, /* Likewise for tiles; another project's unitless constants choose split factors. */
+    RK_FITTED
+};
+
+struct rk_model {
+    enum rk_model_origin origin;
+    struct rk_constants estimated; /* For every kernel without constants of its own. */
+    struct rk_constants published;
+    int kernel_count;
+    struct rk_kernel_model {
+        char name[RK_MODEL_NAME];
+        struct rk_constants constants;
+    } kernels[RK_MAX_MODEL_KERNELS];
+};
+
+/* "none", "published" and "fitted". */
+extern const char *const rk_model_origins[];
+
+/* The target's model under a results folder, which may be NULL; else the one shipped for its arch; else no model.
+ * Only a damaged file fails. */
+bool rk_model_open(const char *folder, const struct rk_target *target, struct rk_model *model, rocke_error *error);
+
+/* The same from a model file's parsed contents, as a bundle holds them, or from NULL. */
+bool rk_model_from_json(const json_t *json, const struct rk_target *target, struct rk_model *model, rocke_error *error);
+
+/* Where a results folder keeps the target's model. `path` holds PATH_MAX bytes. */
+bool rk_model_path(const char *folder, const struct rk_target *target, char *path, rocke_error *error);
+
+/* Always answers, with or without a model; 0 for a kernel that is not tiled. */
+double rk_predict(const struct rk_model *model, const struct rk_kernel *kernel, const struct rk_tiling *tiling,
+                  const struct rk_target *target);
+
+/* The split factor for a tiling, whose own factor is ignored: at most `limit`, the tiles of K, and what the grid
+ * allows. Partial sums are taken to be folded, unless the tiling is split and does not fold. */
+int rk_choose_split(const struct rk_model *model, const struct rk_kernel *kernel, const struct rk_tiling *tiling,
+                    const struct rk_target *target, int limit);
+
+/* The two rules of thumb: a slice for each 512 of K while there are few tiles, and enough slices to fill the device. */
+int rk_split_by_depth(const struct rk_tiling *tiling);
+int rk_split_to_fill(const struct rk_tiling *tiling, const struct rk_target *target);
+
+#endif
