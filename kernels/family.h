@@ -63,6 +63,7 @@ struct rk_family {
     const struct rk_kernel *general;        /* No parameters; one code object an arch runs every valid problem. */
     const struct rk_kernel *reference;      /* No parameters; computes expected values in higher precision. */
     int buffer_count, scalar_count;
+    const struct json_t *definition; /* A user's family, whole, for rk_family_define; NULL for a built-in one. */
 
     /* Fills defaults and derived fields, and checks how fields go together. Call it through rk_problem_complete. */
     bool (*complete)(struct rk_problem *problem, rocke_error *error);
