@@ -1,0 +1,76 @@
+/* Workloads: the problems that a user wants tuned, read from the files that users already have. */
+#ifndef RK_WORKLOAD_H
+#define RK_WORKLOAD_H
+
+#include "kernels/family.h"
+#include "library/base/array.h"
+
+#include <stdio.h>
+
+/* What a file leaves unsaid. Zero in any member asks for its default. */
+struct rk_workload_options {
+    /* The family of entries that name none, which may be a user's own. Entries of other families are read too. */
+    const struct rk_family *family;
+    rocke_dtype dtype;  /* For entries without one; bf16 by default. */
+    const char *layout; /* For entries without one, in the families that have a field of that name. */
+    int tp;             /* A model's tensor-parallel size; 1 by default. */
+    const char *tokens; /* A model's token counts, as in "1,16,4096". */
+};
+
+/* One distinct problem. The texts belong to the workload, are valid UTF-8 without control characters, and are never
+ * NULL. */
+struct rk_workload_entry {
+    struct rk_problem problem; /* Completed. */
+    int64_t calls;             /* 1 or more: the sum over its repeats. */
+    char *marks;               /* Separated by single spaces, as in "slow skip-gfx90a"; those of all its repeats. */
+    char *label;               /* Its class, as in "decode"; the first that it was given. */
+    char *origin;              /* Where it first stood, as in "run.log:17". */
+};
+
+/* The entries that cannot be tuned for one reason. */
+struct rk_workload_skip {
+    char *reason;
+    char *origin; /* Of the first. */
+    int64_t entries, calls;
+};
+
+/* One file that was read. */
+struct rk_workload_source {
+    char *name;
+    const char *format;  /* As in "hipBLASLt bench log". */
+    bool column_major;   /* Its GEMMs were turned into the row-major ones that compute the same bytes. */
+    int64_t entries;     /* Repeats and skipped ones included. */
+    int64_t other_lines; /* Those passed over, such as an application's own output. */
+};
+
+/* Empty when zeroed. Release it with rk_workload_free, even after a failure. */
+struct rk_workload {
+    RK_ARRAY(struct rk_workload_entry) entries; /* In the order of first appearance. */
+    RK_ARRAY(struct rk_workload_skip) skips;
+    RK_ARRAY(struct rk_workload_source) sources;
+    RK_ARRAY(char *) notes; /* What was assumed or left out in reading, a sentence each. */
+    uint32_t *slots;        /* The hash index of `entries`, which must keep their order while more are added. */
+    size_t slot_count;
+};
+
+/* These add a file's entries, recognising its format from its content; "-" is standard input, and `options` may be
+ * NULL. A malformed table, or a file without entries, is ROCKE_BAD_INPUT; entries that cannot be tuned go to `skips`,
+ * and may be all that there are. */
+bool rk_workload_read(struct rk_workload *workload, const char *path, const struct rk_workload_options *options,
+                      rocke_error *error);
+bool rk_workload_read_text(struct rk_workload *workload, const char *name, const char *text,
+                           const struct rk_workload_options *options, rocke_error *error);
+
+/* Adds one call of a shape such as "16x4096x4096", of the options' family or else GEMM. */
+bool rk_workload_add_shape(struct rk_workload *workload, const char *shape, const struct rk_workload_options *options,
+                           rocke_error *error);
+
+/* Adds an entry, or merges it into the one with the same problem. Its texts are copied, and may be NULL. */
+bool rk_workload_add(struct rk_workload *workload, const struct rk_workload_entry *entry, rocke_error *error);
+
+/* Tells the user what was converted, assumed and skipped; prints nothing where files were taken as they stood. */
+void rk_workload_print_notes(const struct rk_workload *workload, FILE *file);
+
+void rk_workload_free(struct rk_workload *workload);
+
+#endif
