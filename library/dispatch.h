@@ -1,0 +1,51 @@
+/* Planning and launching for any family: what the public calls wrap, and what `bench` and the tuner's final check use.
+ * Close a library, and read its counters, with the calls of rocke/rocke.h. */
+#ifndef RK_DISPATCH_H
+#define RK_DISPATCH_H
+
+#include "library/program.h"
+#include "library/store.h"
+
+#include <rocke/rocke.h>
+
+/* Self-contained: it may be copied, and holds until its library is closed. */
+struct rk_plan {
+    struct rk_problem problem; /* Completed. */
+    struct rk_config config;
+    const struct rk_program *program; /* NULL in a library without a device. */
+    const struct rk_row *row;         /* The row whose code object runs; NULL for the general kernel. */
+    size_t workspace_bytes;
+    rocke_source source;
+    float time_us;   /* Measured for a tuned row, predicted for the model's choice, else 0. */
+    const char *why; /* Static text: why it is no tuned row; NULL if it is one. */
+};
+
+/* Opens a results folder or a bundle for a device that the caller keeps open meanwhile. `options` may be NULL; their
+ * device and CPUs are ignored. */
+rocke_library *rk_library_open(const char *path, struct rk_device *device, const rocke_options *options,
+                               rocke_error *error);
+
+/* Opens for planning alone, with no device. A row whose code object is missing counts as usable here if this release
+ * has the source to build it from. */
+rocke_library *rk_library_open_target(const char *path, const struct rk_target *target, const rocke_options *options,
+                                      rocke_error *error);
+
+/* The family's table, which is empty if the folder has none; it lasts as long as the library. */
+const struct rk_table *rk_library_table(const rocke_library *library, const struct rk_family *family);
+
+/* The code object that a plan launches; its data is NULL if that is missing. */
+struct rk_bytes rk_library_object(const rocke_library *library, const struct rk_plan *plan);
+
+/* Thread-safe. The problem need not be completed. Pass ROCKE_ANY_WORKSPACE for no limit. */
+bool rk_plan_make(rocke_library *library, const struct rk_problem *problem, size_t workspace_limit,
+                  struct rk_plan *plan, rocke_error *error);
+
+/* Checks the pointers and the size of the workspace, and queues the launches. It allocates nothing and does not wait.
+ */
+bool rk_plan_launch(const struct rk_plan *plan, const struct rk_operands *operands, size_t workspace_bytes,
+                    void *stream, rocke_error *error);
+
+/* "tuned", "model" or "fallback". */
+const char *rk_source_name(rocke_source source);
+
+#endif

@@ -1,0 +1,41 @@
+/* A results folder, as librocke reads it:
+ *
+ *   DIR/ARCH-UNITS/FAMILY.json     a table
+ *   DIR/ARCH-UNITS/model.json      the cost model fitted on that target, if any
+ *   DIR/ARCH-UNITS/objects/        the code objects of its tables
+ *
+ * Other files, such as journals, are passed over. A tune calls rk_folder_add_object for each winner and for the general
+ * kernel, and then rk_folder_write_table. */
+#ifndef RK_FOLDER_H
+#define RK_FOLDER_H
+
+#include "library/base/files.h"
+#include "library/table.h"
+
+enum { RK_NAME_BYTES = 160, RK_OBJECT_BYTES = 64 << 20 /* A larger code object is refused. */ };
+
+/* Names within a folder or a bundle; each returns `name`. An object's name holds the hash of its bytes and a hash of
+ * what it was compiled for, so that a row whose parameters were edited finds no code object rather than a wrong one.
+ * `problem` may be NULL for the general kernel. */
+char *rk_table_name(const struct rk_family *family, const struct rk_target *target, char name[RK_NAME_BYTES]);
+char *rk_model_name(const struct rk_target *target, char name[RK_NAME_BYTES]);
+char *rk_object_name(const struct rk_target *target, const struct rk_problem *problem, const struct rk_config *config,
+                     const struct rk_code *code, char name[RK_NAME_BYTES]);
+
+/* The path of the target's fitted model. With `make`, its folder is made. */
+bool rk_folder_model_path(const char *folder, const struct rk_target *target, bool make, char path[PATH_MAX],
+                          rocke_error *error);
+
+/* Copies the code object at `from`, which was compiled from this release's source, into the folder and fills `code`. */
+bool rk_folder_add_object(const char *folder, const struct rk_target *target, const struct rk_problem *problem,
+                          const struct rk_config *config, const char *from, const char *compiler, struct rk_code *code,
+                          rocke_error *error);
+
+/* Where there is no such table, it gives an empty one for the family and target. */
+bool rk_folder_read_table(const char *folder, const struct rk_family *family, const struct rk_target *target,
+                          struct rk_table *table, rocke_error *error);
+
+/* Replaces the table atomically, then removes the family's code objects that it no longer names. */
+bool rk_folder_write_table(const char *folder, struct rk_table *table, rocke_error *error);
+
+#endif

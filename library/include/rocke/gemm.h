@@ -1,0 +1,62 @@
+/* GEMM: C[M,N] = activation(alpha A[M,K] B[K,N] + beta C + bias), in strided batches. */
+#ifndef ROCKE_GEMM_H
+#define ROCKE_GEMM_H
+
+#include <rocke/rocke.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Row- or column-major, for A, B and C. ROCKE_RCR stores B as [N,K], as a linear layer does. */
+typedef enum rocke_layout { ROCKE_RCR = 0, ROCKE_RRR = 1, ROCKE_CCR = 2, ROCKE_CRR = 3 } rocke_layout;
+
+/* GELU is the tanh form. */
+typedef enum rocke_activation {
+    ROCKE_NO_ACTIVATION = 0,
+    ROCKE_RELU = 1,
+    ROCKE_GELU = 2,
+    ROCKE_SILU = 3
+} rocke_activation;
+
+/* What to compute. The sizes and `dtype` are required; zero elsewhere asks for the default. */
+typedef struct rocke_gemm {
+    size_t size;
+    int64_t m, n, k;
+    int32_t dtype;      /* A rocke_dtype: of A and B. */
+    int32_t out_dtype;  /* Of C and the bias; the same by default. */
+    int32_t layout;     /* A rocke_layout. */
+    int32_t activation; /* A rocke_activation. */
+    int32_t beta;       /* 1 if launches may pass a beta other than 0. */
+    int32_t bias;       /* 1 to add a vector of N elements to each row. */
+    int64_t batch;
+    int64_t lda, ldb, ldc;                /* Elements from one stored row to the next; packed by default. */
+    int64_t stride_a, stride_b, stride_c; /* From one batch to the next; -1 shares one A or B among all. */
+    int64_t align;                        /* The bytes to which every pointer is aligned: 16 by default, or less. */
+} rocke_gemm;
+
+/* Device pointers. */
+typedef struct rocke_gemm_operands {
+    size_t size;
+    const void *a, *b;
+    void *c;
+    const void *bias;
+    void *workspace; /* Launches that may run at the same time each need their own. */
+    size_t workspace_bytes;
+} rocke_gemm_operands;
+
+/* Chooses a kernel that needs at most `workspace_limit` bytes, which may be 0 or ROCKE_ANY_WORKSPACE. The first plan
+ * that uses a kernel loads it, so plan before you capture a graph. */
+ROCKE_API rocke_status rocke_gemm_plan(rocke_library *library, const rocke_gemm *gemm, size_t workspace_limit,
+                                       rocke_plan *plan, rocke_error *error);
+
+/* Queues the work on `stream`, a hipStream_t or cudaStream_t, or NULL for the default one. It allocates nothing, does
+ * not wait, and can be captured in a graph. On the CPU the work is done when it returns. */
+ROCKE_API rocke_status rocke_gemm_launch(const rocke_plan *plan, const rocke_gemm_operands *operands, double alpha,
+                                         double beta, void *stream, rocke_error *error);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

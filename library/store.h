@@ -1,0 +1,41 @@
+/* Where tables and code objects are read from: a results folder, or a bundle, which is the same names in one file. */
+#ifndef RK_STORE_H
+#define RK_STORE_H
+
+#include "library/folder.h"
+
+struct rk_store;
+
+/* `path` is a folder or a bundle. */
+struct rk_store *rk_store_open(const char *path, rocke_error *error);
+
+/* A bundle in memory, which must outlast the store. */
+struct rk_store *rk_store_open_bytes(const void *bytes, size_t length, rocke_error *error);
+
+/* Accepts NULL. */
+void rk_store_close(struct rk_store *store);
+
+/* Its path, for messages. */
+const char *rk_store_name(const struct rk_store *store);
+
+/* The targets that it has a table for, sorted by arch and units. They last as long as the store. */
+const struct rk_target *rk_store_targets(const struct rk_store *store, size_t *count);
+
+/* Where there is no such table, it gives an empty one for the family and target. */
+bool rk_store_table(struct rk_store *store, const struct rk_family *family, const struct rk_target *target,
+                    struct rk_table *table, rocke_error *error);
+
+struct rk_bytes {
+    const char *data; /* NULL if there is no such file. */
+    size_t length;
+};
+
+/* The bytes last as long as the store. Not thread-safe. */
+bool rk_store_read(struct rk_store *store, const char *name, size_t limit, struct rk_bytes *bytes, rocke_error *error);
+
+/* The same for a row's code object; one that does not match its hash is an error. */
+bool rk_store_object(struct rk_store *store, const struct rk_target *target, const struct rk_problem *problem,
+                     const struct rk_config *config, const struct rk_code *code, struct rk_bytes *bytes,
+                     rocke_error *error);
+
+#endif

@@ -1,0 +1,62 @@
+/* Tables: the winners for one family on one target, as JSON with a row a line. docs/tables.md has the format, and
+ * library/folder.h says where tables and their code objects lie. */
+#ifndef RK_TABLE_H
+#define RK_TABLE_H
+
+#include "kernels/family.h"
+#include "library/base/array.h"
+
+#include <jansson.h>
+
+enum { RK_TABLE_FORMAT = 1, RK_TABLE_BYTES = 256 << 20 /* A larger file is refused. */ };
+
+/* Which code was measured. rk_folder_add_object fills it. */
+struct rk_code {
+    int abi;         /* The kernel's, when it was compiled; 0 if there is no code. */
+    uint64_t source; /* From rk_source_hash. */
+    uint64_t object; /* rk_hash of the code object's bytes, with seed 0. */
+    char compiler[128];
+};
+
+/* Why a row won. Zero means unknown and is not written; numbers keep five digits. */
+struct rk_evidence {
+    double time_us;
+    double spread;     /* Of the timing samples, relative to the time. */
+    double error;      /* The largest that the check saw, as a share of its tolerance. */
+    double default_us; /* The space's default configuration. */
+    double peer_us;    /* The vendor's library. */
+    int64_t workspace_bytes;
+};
+
+struct rk_row {
+    struct rk_problem problem;
+    struct rk_config config; /* Its kernel is NULL if this release lacks that kernel or those parameters. */
+    json_t *unknown;         /* Then their JSON, which the table owns and writes back; else NULL. */
+    struct rk_code code;
+    struct rk_evidence evidence;
+};
+
+/* To make one, zero it, set `family` and `target`, and add rows with rk_array_add. */
+struct rk_table {
+    const struct rk_family *family;
+    struct rk_target target;
+    json_t *provenance;     /* Owned; any object ("device", "runtime", "peer", "tuner"...), or NULL. */
+    struct rk_code general; /* The family's general kernel, which every tune ships. */
+    RK_ARRAY(struct rk_row) rows;
+};
+
+/* Reading is whole or not at all: after a failure the table is empty. Rows come out sorted by problem. `name` is for
+ * messages. A newer format, or an arch or family that this release lacks, is ROCKE_UNAVAILABLE. */
+bool rk_table_parse(const char *name, const char *text, size_t length, struct rk_table *table, rocke_error *error);
+bool rk_table_read(const char *path, struct rk_table *table, rocke_error *error);
+
+/* Sorts the rows and appends the table's text. Two rows for one problem are an error. */
+bool rk_table_format(struct rk_table *table, struct rk_text *text, rocke_error *error);
+
+/* In a table whose rows are sorted; NULL if there is none. */
+const struct rk_row *rk_table_find(const struct rk_table *table, const struct rk_problem *problem);
+
+/* Accepts a zeroed table, and leaves one. */
+void rk_table_free(struct rk_table *table);
+
+#endif
