@@ -12,8 +12,6 @@
 
 enum { MAX_FILES = 64, MAX_PATH = 128 };
 
-static const char *const vendor_names[] = {[RK_CPU] = "cpu", [RK_AMD] = "amd", [RK_NVIDIA] = "nvidia"};
-
 struct expansion {
     enum rk_vendor vendor;
     const char *seen[MAX_FILES];
@@ -42,7 +40,7 @@ static void define_field(struct rk_text *source, const struct rk_field *field, i
 
 static void define_arch(struct rk_text *source, const struct rk_arch *arch) {
     for (enum rk_vendor vendor = RK_CPU; vendor <= RK_NVIDIA; vendor++)
-        define(source, "RK_ON_", vendor_names[vendor], "", vendor == arch->vendor);
+        define(source, "RK_ON_", rk_vendor_names[vendor], "", vendor == arch->vendor);
     const char *name;
     json_t *fact;
     json_object_foreach((json_t *)arch->facts, name, fact) {
@@ -62,8 +60,8 @@ static bool is_include(const char *line, enum rk_vendor vendor, char path[MAX_PA
     int length = (int)strcspn(start, "\"\n");
     const char *mark = memmem(start, (size_t)length, placeholder, strlen(placeholder));
     const char *after = mark ? mark + strlen(placeholder) : start + length;
-    snprintf(path, MAX_PATH, "%.*s%s%.*s", mark ? (int)(mark - start) : length, start, mark ? vendor_names[vendor] : "",
-             (int)(start + length - after), after);
+    snprintf(path, MAX_PATH, "%.*s%s%.*s", mark ? (int)(mark - start) : length, start,
+             mark ? rk_vendor_names[vendor] : "", (int)(start + length - after), after);
     return true;
 }
 

@@ -9,6 +9,9 @@
 
 enum rk_vendor { RK_CPU, RK_AMD, RK_NVIDIA };
 
+/* "cpu", "amd" and "nvidia", indexed by enum rk_vendor. */
+extern const char *const rk_vendor_names[];
+
 /* One dense matrix instruction. */
 struct rk_atom {
     rocke_dtype a, b, accumulator;

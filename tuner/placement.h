@@ -1,0 +1,16 @@
+/* Which CPUs time and which compile, from hwloc's map of the machine. Every set is within the CPUs that the calling
+ * process may use, and none is empty. Where hwloc fails, each of those CPUs counts as a core. */
+#ifndef RK_PLACEMENT_H
+#define RK_PLACEMENT_H
+
+#include "library/device/device.h"
+
+/* For rk_device_open: one CPU of each core, or of the first `threads` cores unless that is 0. */
+void rk_place_cpu_device(int threads, cpu_set_t *cpus);
+
+/* Fills `timing[i]` for each device. A GPU gets a core of its own for its worker, near it; the CPU device gets the set
+ * above. `compiling` is what the GPUs leave, or every CPU where they leave none. It takes some milliseconds: call it
+ * once, before any process is pinned, and pin with sched_setaffinity. */
+void rk_place_devices(const struct rk_device_info *devices, int count, cpu_set_t *timing, cpu_set_t *compiling);
+
+#endif
