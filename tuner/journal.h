@@ -89,6 +89,10 @@ typedef bool rk_journal_visitor(const struct rk_journal_record *record, void *co
 bool rk_journal_read(const char *folder, const struct rk_family *family, rk_journal_visitor *visit, void *context,
                      rocke_error *error);
 
+/* Calls `visit` with the path of each of the folder's journals, oldest first. */
+bool rk_journal_each_file(const char *folder, bool (*visit)(const char *path, void *context, rocke_error *error),
+                          void *context, rocke_error *error);
+
 struct rk_journal;
 
 /* The file is made on the first append. A journal serves one thread at a time. */
