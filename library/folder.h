@@ -1,6 +1,6 @@
 /* A results folder, as librocke reads it:
  *
- *   DIR/ARCH-UNITS/FAMILY.json     a table
+ *   DIR/ARCH-UNITS/FAMILY.json     a table; custom-FAMILY.json for a user's own family
  *   DIR/ARCH-UNITS/model.json      the cost model fitted on that target, if any
  *   DIR/ARCH-UNITS/objects/        the code objects of its tables
  *
@@ -12,7 +12,7 @@
 #include "library/base/files.h"
 #include "library/table.h"
 
-enum { RK_NAME_BYTES = 160, RK_OBJECT_BYTES = 64 << 20 /* A larger code object is refused. */ };
+enum { RK_NAME_BYTES = 208, RK_OBJECT_BYTES = 64 << 20 /* A larger code object is refused. */ };
 
 /* Names within a folder or a bundle; each returns `name`. An object's name holds the hash of its bytes and a hash of
  * what it was compiled for, so that a row whose parameters were edited finds no code object rather than a wrong one.
@@ -21,6 +21,16 @@ char *rk_table_name(const struct rk_family *family, const struct rk_target *targ
 char *rk_model_name(const struct rk_target *target, char name[RK_NAME_BYTES]);
 char *rk_object_name(const struct rk_target *target, const struct rk_problem *problem, const struct rk_config *config,
                      const struct rk_code *code, char name[RK_NAME_BYTES]);
+
+/* Equal for the problems and configurations that one code object serves. */
+uint64_t rk_build_hash(const struct rk_problem *problem, const struct rk_config *config);
+
+/* True, with its target, if `name` is that of a table. */
+bool rk_is_table_name(const char *name, struct rk_target *target);
+
+/* Parses the table called `name` in `folder`, and checks that it says what its name does. */
+bool rk_folder_parse_table(const char *folder, const char *name, const char *text, size_t length,
+                           struct rk_table *table, rocke_error *error);
 
 /* The path of the target's fitted model. With `make`, its folder is made. */
 bool rk_folder_model_path(const char *folder, const struct rk_target *target, bool make, char path[PATH_MAX],

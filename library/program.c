@@ -21,6 +21,7 @@ bool rk_program_run(const struct rk_program *program, struct rk_schedule *schedu
     for (struct rk_step *step = schedule->steps; step < schedule->steps + schedule->step_count; step++) {
         if (!program->functions[step->function])
             return rk_fail(error, ROCKE_BAD_INPUT, "the code object lacks a function that its kernel launches");
+        step->overlaps &= !program->serial;
         if (!rk_device_call(program->device, launch, program->functions[step->function], step, stream, error))
             return false;
     }

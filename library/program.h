@@ -9,6 +9,7 @@ struct rk_program {
     struct rk_device *device;
     void *module;
     void *functions[RK_MAX_FUNCTIONS];
+    bool serial; /* Set after loading: no launch starts before the one ahead of it has ended. */
 };
 
 bool rk_program_load(struct rk_program *program, struct rk_device *device, const struct rk_kernel *kernel,

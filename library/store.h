@@ -2,6 +2,7 @@
 #ifndef RK_STORE_H
 #define RK_STORE_H
 
+#include "library/bundle.h"
 #include "library/folder.h"
 
 struct rk_store;
@@ -18,17 +19,17 @@ void rk_store_close(struct rk_store *store);
 /* Its path, for messages. */
 const char *rk_store_name(const struct rk_store *store);
 
-/* The targets that it has a table for, sorted by arch and units. They last as long as the store. */
+/* The targets that it has a table for, sorted by name. They last as long as the store. */
 const struct rk_target *rk_store_targets(const struct rk_store *store, size_t *count);
+
+/* The names of its tables, sorted. */
+size_t rk_store_table_count(const struct rk_store *store);
+const char *rk_store_table_name(const struct rk_store *store, size_t index);
+bool rk_store_table_at(struct rk_store *store, size_t index, struct rk_table *table, rocke_error *error);
 
 /* Where there is no such table, it gives an empty one for the family and target. */
 bool rk_store_table(struct rk_store *store, const struct rk_family *family, const struct rk_target *target,
                     struct rk_table *table, rocke_error *error);
-
-struct rk_bytes {
-    const char *data; /* NULL if there is no such file. */
-    size_t length;
-};
 
 /* The bytes last as long as the store. Not thread-safe. */
 bool rk_store_read(struct rk_store *store, const char *name, size_t limit, struct rk_bytes *bytes, rocke_error *error);

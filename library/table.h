@@ -8,7 +8,7 @@
 
 #include <jansson.h>
 
-enum { RK_TABLE_FORMAT = 1, RK_TABLE_BYTES = 256 << 20 /* A larger file is refused. */ };
+enum { RK_TABLE_FORMAT = 1, RK_MAX_UNITS = 1 << 16, RK_TABLE_BYTES = 256 << 20 /* A larger file is refused. */ };
 
 /* Which code was measured. rk_folder_add_object fills it. */
 struct rk_code {
@@ -27,6 +27,12 @@ struct rk_evidence {
     double peer_us;    /* The vendor's library. */
     int64_t workspace_bytes;
 };
+
+/* The keys of the evidence's real numbers; ended by a NULL name. */
+extern const struct rk_evidence_key {
+    const char *name;
+    size_t offset;
+} rk_evidence_keys[];
 
 struct rk_row {
     struct rk_problem problem;
@@ -50,7 +56,13 @@ struct rk_table {
 bool rk_table_parse(const char *name, const char *text, size_t length, struct rk_table *table, rocke_error *error);
 bool rk_table_read(const char *path, struct rk_table *table, rocke_error *error);
 
-/* Sorts the rows and appends the table's text. Two rows for one problem are an error. */
+/* Two rows for one problem are an error. */
+bool rk_table_sort(struct rk_table *table, rocke_error *error);
+
+/* A row as a table holds it; NULL when memory runs out. */
+json_t *rk_row_to_json(const struct rk_row *row);
+
+/* Sorts the rows and appends the table's text. */
 bool rk_table_format(struct rk_table *table, struct rk_text *text, rocke_error *error);
 
 /* In a table whose rows are sorted; NULL if there is none. */

@@ -155,6 +155,7 @@ const struct rk_family rk_gemm = {
     .fields = fields,
     .field_count = GEMM_FIELD_COUNT,
     .kernels = kernels,
+    .general = &rk_gemm_general,
 
     .buffer_count = GEMM_BUFFER_COUNT,
     .scalar_count = GEMM_SCALAR_COUNT,

@@ -1,0 +1,169 @@
+/* Reads tables, and finds their rows. table_format.c writes them. */
+#include "library/table.h"
+
+#include "library/base/files.h"
+#include "library/base/hash.h"
+#include "library/base/numbers.h"
+#include "library/custom/custom.h"
+#include "library/record.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+const struct rk_evidence_key rk_evidence_keys[] = {
+    {"time_us", offsetof(struct rk_evidence, time_us)}, {"spread", offsetof(struct rk_evidence, spread)},
+    {"error", offsetof(struct rk_evidence, error)},     {"default_us", offsetof(struct rk_evidence, default_us)},
+    {"peer_us", offsetof(struct rk_evidence, peer_us)}, {NULL, 0},
+};
+
+static bool read_integer(const json_t *object, const char *key, int64_t least, int64_t most, int64_t *value,
+                         rocke_error *error) {
+    const struct rk_field field = {key, RK_INTEGER, 0, least, most, NULL};
+    return rk_field_from_json(&field, json_object_get(object, key), value, error);
+}
+
+static bool read_hash(const json_t *object, const char *key, uint64_t *hash, rocke_error *error) {
+    return rk_hash_parse(json_string_value(json_object_get(object, key)), hash) ||
+           rk_fail(error, ROCKE_BAD_INPUT, "%s must be a hash of 16 hexadecimal digits", key);
+}
+
+static bool read_code(const json_t *object, struct rk_code *code, rocke_error *error) {
+    int64_t abi;
+    if (!read_integer(object, "abi", INT32_MIN, INT32_MAX, &abi, error) ||
+        !read_hash(object, "source", &code->source, error) || !read_hash(object, "object", &code->object, error))
+        return false;
+    code->abi = (int)abi;
+    const json_t *compiler = json_object_get(object, "compiler");
+    if (!json_is_string(compiler) || json_string_length(compiler) >= sizeof code->compiler)
+        return rk_fail(error, ROCKE_BAD_INPUT, "compiler must be text of fewer than %zu bytes", sizeof code->compiler);
+    memcpy(code->compiler, json_string_value(compiler), json_string_length(compiler) + 1);
+    return true;
+}
+
+static bool read_evidence(const json_t *object, struct rk_evidence *evidence, rocke_error *error) {
+    for (const struct rk_evidence_key *key = rk_evidence_keys; key->name; key++) {
+        const json_t *number = json_object_get(object, key->name);
+        if (number && (!json_is_number(number) || json_number_value(number) < 0 || json_number_value(number) > 1e30))
+            return rk_fail(error, ROCKE_BAD_INPUT, "%s must be a number from 0 to 1e30", key->name);
+        *(double *)((char *)evidence + key->offset) = json_number_value(number);
+    }
+    return !json_object_get(object, "workspace_bytes") ||
+           read_integer(object, "workspace_bytes", 0, INT64_MAX, &evidence->workspace_bytes, error);
+}
+
+static bool read_config(const struct rk_family *family, const json_t *object, struct rk_row *row, rocke_error *error) {
+    rocke_error cause;
+    if (rk_config_from_json(family, object, &row->config, &cause))
+        return true;
+    if (cause.status != ROCKE_REJECTED)
+        return rk_fail(error, cause.status, "%s", cause.message);
+    row->config = (struct rk_config){0};
+    row->unknown = json_pack("{sOsO*}", "params", json_object_get(object, "params"), "split_k",
+                             json_object_get(object, "split_k"));
+    return row->unknown || rk_out_of_memory(error);
+}
+
+static bool read_row(const json_t *object, struct rk_table *table, rocke_error *error) {
+    struct rk_row *row = rk_array_add(&table->rows);
+    if (!row)
+        return rk_out_of_memory(error);
+    return (rk_problem_from_json(table->family, object, &row->problem, error) &&
+            read_config(table->family, object, row, error) && read_code(object, &row->code, error) &&
+            read_evidence(object, &row->evidence, error)) ||
+           rk_fail_in(error, "row %zu", table->rows.count);
+}
+
+static bool read_family(const json_t *root, struct rk_table *table, rocke_error *error) {
+    const char *name = json_string_value(json_object_get(root, "family"));
+    const json_t *definition = json_object_get(root, "definition");
+    if (!name)
+        return rk_fail(error, ROCKE_BAD_INPUT, "family is missing");
+    table->family = definition ? rk_family_define(definition, error) : rk_family_find(name, NULL);
+    return table->family ||
+           (!definition && rk_fail(error, ROCKE_UNAVAILABLE, "this release has no family '%.64s'", name));
+}
+
+static bool read_header(const json_t *root, struct rk_table *table, rocke_error *error) {
+    int64_t format, units;
+    if (!read_integer(root, "format", 1, INT32_MAX, &format, error))
+        return rk_fail_in(error, "not a table");
+    if (format > RK_TABLE_FORMAT)
+        return rk_fail(error, ROCKE_UNAVAILABLE, "the table has format %" PRId64 ", and this release reads up to %d",
+                       format, RK_TABLE_FORMAT);
+    const char *arch = json_string_value(json_object_get(root, "arch"));
+    if (!arch)
+        return rk_fail(error, ROCKE_BAD_INPUT, "arch is missing");
+    if (!read_family(root, table, error) || !read_integer(root, "units", 1, RK_MAX_UNITS, &units, error))
+        return false;
+    table->target = (struct rk_target){rk_arch_find(arch), (int)units};
+    if (!table->target.arch)
+        return rk_fail(error, ROCKE_UNAVAILABLE, "this release has no arch '%.64s'", arch);
+    table->provenance = json_incref(json_object_get(root, "provenance"));
+    const json_t *general = json_object_get(root, "general");
+    return !general || read_code(general, &table->general, error) || rk_fail_in(error, "general");
+}
+
+bool rk_table_sort(struct rk_table *table, rocke_error *error) {
+    struct rk_row *rows = table->rows.items;
+    size_t at = 1;
+    while (at < table->rows.count && rk_problem_compare(&rows[at - 1], &rows[at]) < 0)
+        at++;
+    if (at < table->rows.count)
+        qsort(rows, table->rows.count, sizeof *rows, rk_problem_compare); /* A row begins with its problem. */
+    for (at = 1; at < table->rows.count; at++) {
+        if (rk_problem_compare(&rows[at - 1], &rows[at]) != 0)
+            continue;
+        struct rk_text problem = {0};
+        rk_problem_format(&rows[at].problem, &problem);
+        rk_error_set(error, ROCKE_BAD_INPUT, "two rows are for %s", problem.failed ? "one problem" : problem.data);
+        rk_text_free(&problem);
+        return false;
+    }
+    return true;
+}
+
+static bool parse(const char *text, size_t length, struct rk_table *table, rocke_error *error) {
+    json_error_t syntax;
+    json_t *root = json_loadb(text, length, JSON_REJECT_DUPLICATES, &syntax);
+    if (!root)
+        return rk_fail(error, ROCKE_BAD_INPUT, "line %d, column %d: %s", syntax.line, syntax.column, syntax.text);
+    const json_t *rows = json_object_get(root, "rows");
+    bool read = read_header(root, table, error) &&
+                (json_is_array(rows) || rk_fail(error, ROCKE_BAD_INPUT, "rows must be an array"));
+    for (size_t index = 0; read && index < json_array_size(rows); index++)
+        read = read_row(json_array_get(rows, index), table, error);
+    json_decref(root);
+    return read;
+}
+
+bool rk_table_parse(const char *name, const char *text, size_t length, struct rk_table *table, rocke_error *error) {
+    *table = (struct rk_table){0};
+    if (parse(text, length, table, error) && rk_table_sort(table, error))
+        return true;
+    rk_table_free(table);
+    return rk_fail_in(error, "%s", name);
+}
+
+bool rk_table_read(const char *path, struct rk_table *table, rocke_error *error) {
+    *table = (struct rk_table){0};
+    struct rk_text text = {0};
+    bool read =
+        rk_file_read(path, RK_TABLE_BYTES, &text, error) && rk_table_parse(path, text.data, text.length, table, error);
+    rk_text_free(&text);
+    return read;
+}
+
+const struct rk_row *rk_table_find(const struct rk_table *table, const struct rk_problem *problem) {
+    if (!table->rows.count)
+        return NULL;
+    return bsearch(problem, table->rows.items, table->rows.count, sizeof *table->rows.items, rk_problem_compare);
+}
+
+void rk_table_free(struct rk_table *table) {
+    for (size_t index = 0; index < table->rows.count; index++)
+        json_decref(table->rows.items[index].unknown);
+    free(table->rows.items);
+    json_decref(table->provenance);
+    *table = (struct rk_table){0};
+}
