@@ -1,0 +1,258 @@
+/* The host half of the Hopper main loop; roles.h explains P, Q and clusters. */
+#include "kernels/gemm/hopper/arguments.h"
+#include "kernels/gemm/steps.h"
+#include "library/base/numbers.h"
+
+enum { SWAP, TILE_P, TILE_Q, WARPGROUPS, CLUSTER_P, CLUSTER_Q, REDUCE, SPLIT_K, RESIDENT, K_BLOCKS, PREFETCH_KB, BAND };
+enum { BY_FOLD, IN_CLUSTER };
+enum { MAX_CLUSTER = 16, RESERVED_LDS_BYTES = 1024 /* By the driver, for each workgroup. */ };
+
+static const char *const reductions[] = {"fold", "cluster", NULL};
+
+static const struct rk_field parameters[] = {
+    [SWAP] = {"swap", RK_INTEGER, RK_COMPILED, 0, 1, NULL},
+    [TILE_P] = {"tile_p", RK_INTEGER, RK_COMPILED, 8, 256, NULL},
+    [TILE_Q] = {"tile_q", RK_INTEGER, RK_COMPILED, 8, 256, NULL},
+    [WARPGROUPS] = {"warpgroups", RK_INTEGER, RK_COMPILED, 1, 3, NULL},
+    [CLUSTER_P] = {"cluster_p", RK_INTEGER, RK_COMPILED, 1, 4, NULL},
+    [CLUSTER_Q] = {"cluster_q", RK_INTEGER, RK_COMPILED, 1, 4, NULL},
+    [REDUCE] = {"reduce", RK_CHOICE, RK_COMPILED, 0, 0, reductions},
+    [SPLIT_K] = {"split_k", RK_INTEGER, 0, 1, 1024, NULL},
+    [RESIDENT] = {"resident", RK_INTEGER, 0, 1, 4, NULL}, /* The ring is as deep as lets this many share a unit. */
+    [K_BLOCKS] = {"k_blocks", RK_INTEGER, 0, 1, 4, NULL},
+    [PREFETCH_KB] = {"prefetch_kb", RK_INTEGER, 0, 0, 1024, NULL}, /* Into L2, by each workgroup, before it waits. */
+    [BAND] = {"band", RK_INTEGER, 0, 1, 64, NULL},
+};
+
+/* What follows from the compiled fields alone. The device code gets these as macros. */
+struct geometry {
+    int element_bytes, block_k;
+    bool p_is_k_major, q_is_k_major; /* As the tiles lie in shared memory. */
+    int p_rows, q_rows;              /* That a workgroup loads. */
+    int strips;                      /* 64-row products a warpgroup. */
+    int max_k_blocks, max_resident;
+    int units;  /* Of 16 x 8 accumulators, in a tile. */
+    int panels; /* That each warp stages outputs in; 0 to store from registers. */
+    bool inbox_in_ring;
+};
+
+static enum gemm_buffer operand_p(const int32_t *value) {
+    return value[SWAP] ? GEMM_B : GEMM_A;
+}
+
+static enum gemm_buffer operand_q(const int32_t *value) {
+    return value[SWAP] ? GEMM_A : GEMM_B;
+}
+
+static struct geometry geometry_of(const struct rk_problem *problem, const int32_t *value) {
+    struct geometry geometry = {.element_bytes = rk_dtype_bits(problem->value[GEMM_DTYPE]) / 8};
+    geometry.block_k = HOPPER_ROW_BYTES / geometry.element_bytes;
+    /* wgmma transposes 16-bit elements only; others are transposed by the repack. */
+    geometry.p_is_k_major = geometry.element_bytes != 2 || gemm_is_k_major(problem, operand_p(value));
+    geometry.q_is_k_major = geometry.element_bytes != 2 || gemm_is_k_major(problem, operand_q(value));
+    geometry.p_rows = geometry.p_is_k_major ? value[TILE_P] : (int)rk_round_up(value[TILE_P], 64);
+    geometry.q_rows = geometry.q_is_k_major ? value[TILE_Q] : (int)rk_round_up(value[TILE_Q], 64);
+    geometry.strips = (int)rk_ceil_div(value[TILE_P], 64 * value[WARPGROUPS]);
+    geometry.max_k_blocks = geometry.p_rows + geometry.q_rows <= 192 ? 4 : 1;
+    int accumulators = geometry.strips * value[TILE_Q] / 2;
+    geometry.max_resident = value[WARPGROUPS] == 1 || (value[WARPGROUPS] == 2 && accumulators <= 64) ? 2 : 1;
+    geometry.units = (int)rk_ceil_div(value[TILE_P], 16) * value[TILE_Q] / 8;
+    bool staged = !value[SWAP] && value[REDUCE] == BY_FOLD && value[TILE_Q] >= 32 &&
+                  rk_dtype_bits(problem->value[GEMM_OUT_DTYPE]) == 16;
+    geometry.panels = !staged ? 0 : problem->value[GEMM_ALIGNED_C] && accumulators > 64 && value[WARPGROUPS] < 3 ? 2 : 1;
+    geometry.inbox_in_ring = geometry.units * HOPPER_UNIT_BYTES > 16384;
+    return geometry;
+}
+
+/* An instruction's operands cannot be an array, so its text is written for the tile's width. */
+static void define_wgmma(rocke_dtype dtype, int width, const struct geometry *geometry, struct rk_text *source) {
+    const char *type = dtype == ROCKE_FP16 ? "f16" : rk_dtype_names[dtype];
+    int sums = width / 2;
+    rk_text_printf(source, "#define WGMMA(d, p, q, accumulate) asm volatile(\"{.reg .pred a; setp.ne.b32 a, %%%d, 0; ",
+                   sums + 2);
+    rk_text_printf(source, "wgmma.mma_async.sync.aligned.m64n%dk%d.f32.%s.%s {", width, geometry->block_k / 4, type, type);
+    for (int index = 0; index < sums; index++)
+        rk_text_printf(source, "%s%%%d", index ? "," : "", index);
+    rk_text_printf(source, "}, %%%d, %%%d, a, 1, 1", sums, sums + 1);
+    if (geometry->element_bytes == 2)
+        rk_text_printf(source, ", %d, %d", !geometry->p_is_k_major, !geometry->q_is_k_major);
+    rk_text_printf(source, ";}\" : ");
+    for (int index = 0; index < sums; index++)
+        rk_text_printf(source, "%s\"+f\"((d)[%d])", index ? "," : "", index);
+    rk_text_printf(source, " : \"l\"(p), \"l\"(q), \"r\"(accumulate))\n");
+}
+
+static void define(const struct rk_problem *problem, const struct rk_config *config, const struct rk_arch *arch,
+                   struct rk_text *source) {
+    (void)arch;
+    struct geometry geometry = geometry_of(problem, config->value);
+    const struct {
+        const char *name;
+        int value;
+    } macros[] = {
+        {"BLOCK_K", geometry.block_k},
+        {"P_IS_K_MAJOR", geometry.p_is_k_major},
+        {"Q_IS_K_MAJOR", geometry.q_is_k_major},
+        {"P_ROWS", geometry.p_rows},
+        {"Q_ROWS", geometry.q_rows},
+        {"STRIPS", geometry.strips},
+        {"MAX_K_BLOCKS", geometry.max_k_blocks},
+        {"MAX_RESIDENT", geometry.max_resident},
+        {"PANELS", geometry.panels},
+        {"INBOX_IN_RING", geometry.inbox_in_ring},
+    };
+    for (int index = 0; index < RK_COUNT(macros); index++)
+        rk_text_printf(source, "#define %s %d\n", macros[index].name, macros[index].value);
+    define_wgmma(problem->value[GEMM_DTYPE], config->value[TILE_Q], &geometry, source);
+}
+
+static int cluster_size(const int32_t *value) {
+    return value[CLUSTER_P] * value[CLUSTER_Q] * (value[REDUCE] == IN_CLUSTER ? value[SPLIT_K] : 1);
+}
+
+static bool check(const int32_t *value, const struct geometry *geometry, rocke_error *error) {
+    if (geometry->element_bytes > 4)
+        return rk_fail(error, ROCKE_REJECTED, "wgmma has no 64-bit form");
+    /* Each part of a shared tile starts on a period of the swizzle, 8 rows. */
+    if (value[TILE_P] % 8 || value[TILE_Q] % 8 || (geometry->p_is_k_major ? value[TILE_P] : 64) % (8 * value[CLUSTER_Q]) ||
+        (geometry->q_is_k_major ? value[TILE_Q] : 64) % (8 * value[CLUSTER_P]))
+        return rk_fail(error, ROCKE_REJECTED, "a tile's parts must be multiples of 8 rows");
+    if (cluster_size(value) > MAX_CLUSTER || (value[REDUCE] == IN_CLUSTER && value[SPLIT_K] == 1))
+        return rk_fail(error, ROCKE_REJECTED, "a cluster has at most 16 workgroups, and reduces two slices or more");
+    if (value[K_BLOCKS] > geometry->max_k_blocks || value[RESIDENT] > geometry->max_resident)
+        return rk_fail(error, ROCKE_REJECTED, "the tile is too large for that k_blocks or resident");
+    return true;
+}
+
+/* A launch has at most one resident wave of clusters, unless they reduce. */
+static int count_clusters(const struct gemm_call *call, const int32_t *value) {
+    if (value[REDUCE] == IN_CLUSTER)
+        return call->arguments.works / value[SPLIT_K];
+    /* A cluster lies within one group of units, and groups are uneven: only pairs always fit. */
+    int size = cluster_size(value), usable = size > 2 ? call->target->units * 10 / 11 : call->target->units;
+    return (int)rk_min(call->arguments.works, rk_max(usable * value[RESIDENT] / size, 1));
+}
+
+/* Makes the ring as deep as fits, places the output buffer, and returns the bytes in use; 0 if too few stages fit. */
+static int lay_out_shared_memory(const struct gemm_call *call, const int32_t *value, const struct geometry *geometry,
+                                 struct hopper_arguments *arguments) {
+    const struct rk_arch *arch = call->target->arch;
+    const struct gemm_arguments *gemm = &call->arguments;
+    int rows = geometry->p_rows + geometry->q_rows, stage_bytes = rows * HOPPER_ROW_BYTES * value[K_BLOCKS];
+    bool reduces = value[REDUCE] == IN_CLUSTER, one_tile = reduces || arguments->clusters == gemm->works;
+    int output_bytes = reduces ? (int)rk_round_up(geometry->units, value[SPLIT_K]) * HOPPER_UNIT_BYTES
+                       : value[SPLIT_K] > 1 ? 0
+                                            : 4 * value[WARPGROUPS] * geometry->panels * HOPPER_PANEL_BYTES;
+    bool overlays = reduces ? geometry->inbox_in_ring : one_tile;
+    /* wgmma reads 64 rows even of a shorter tile, which spoils only sums that are never stored. */
+    int overread = (int)rk_max(64 * geometry->strips * value[WARPGROUPS] - rows, 0) * HOPPER_ROW_BYTES;
+    int tail = (int)rk_max(overread, overlays ? 0 : output_bytes);
+    int budget = (int)rk_min(arch->lds_bytes, arch->unit_lds_bytes / value[RESIDENT] - RESERVED_LDS_BYTES);
+    int fitting = (budget - HOPPER_RING_OFFSET - tail) / stage_bytes;
+    int useful = one_tile ? (int)rk_min(gemm->steps + 1, HOPPER_MAX_STAGES) : HOPPER_MAX_STAGES;
+    arguments->stages = (int)rk_min(fitting, useful);
+    int ring_end = HOPPER_RING_OFFSET + arguments->stages * stage_bytes;
+    arguments->output_offset = overlays ? HOPPER_RING_OFFSET : ring_end;
+    int bytes = (int)rk_max(ring_end + tail, arguments->output_offset + output_bytes);
+    return fitting >= 3 && bytes <= budget ? bytes : 0;
+}
+
+static struct rk_tensor_map tensor_map(const struct rk_buffer *buffer, struct gemm_operand operand, size_t offset,
+                                       int box_rows) {
+    int element_bytes = rk_dtype_bits(buffer->dtype) / 8;
+    int64_t batch_stride = operand.batch_stride ? operand.batch_stride : buffer->rows * operand.row_stride;
+    return (struct rk_tensor_map){
+        .argument_offset = (int)offset,
+        .element_bytes = element_bytes,
+        .base = operand.data,
+        .extent = {(uint64_t)buffer->columns, (uint64_t)buffer->rows, (uint64_t)buffer->batches},
+        .stride_bytes = {(uint64_t)(operand.row_stride * element_bytes), (uint64_t)(batch_stride * element_bytes)},
+        .box = {(uint32_t)(HOPPER_ROW_BYTES / element_bytes), (uint32_t)box_rows},
+    };
+}
+
+static struct rk_tensor_map operand_map(const struct gemm_call *call, enum gemm_buffer which, bool k_major,
+                                        size_t offset, int box_rows) {
+    struct rk_buffer buffer = gemm_buffer(call->problem, which);
+    if (k_major && !gemm_is_k_major(call->problem, which)) { /* The repack has transposed it. */
+        buffer.rows = buffer.columns;
+        buffer.columns = call->arguments.k;
+    }
+    return tensor_map(&buffer, which == GEMM_A ? call->arguments.a : call->arguments.b, offset, box_rows);
+}
+
+static void add_tensor_maps(const struct gemm_call *call, const int32_t *value, const struct geometry *geometry,
+                            struct rk_step *step) {
+    step->tensor_maps[step->tensor_map_count++] =
+        operand_map(call, operand_p(value), geometry->p_is_k_major, offsetof(struct hopper_arguments, p),
+                    (geometry->p_is_k_major ? value[TILE_P] : 64) / value[CLUSTER_Q]);
+    step->tensor_maps[step->tensor_map_count++] =
+        operand_map(call, operand_q(value), geometry->q_is_k_major, offsetof(struct hopper_arguments, q),
+                    (geometry->q_is_k_major ? value[TILE_Q] : 64) / value[CLUSTER_P]);
+    if (geometry->panels && call->problem->value[GEMM_ALIGNED_C] && value[SPLIT_K] == 1) {
+        struct rk_buffer c = gemm_buffer(call->problem, GEMM_C);
+        struct gemm_operand output = {call->arguments.c, c.row_stride, c.batch_stride};
+        step->tensor_maps[step->tensor_map_count++] = tensor_map(&c, output, offsetof(struct hopper_arguments, c), 16);
+    }
+}
+
+static void note_tiling(struct rk_tiling *tiling, const int32_t *value, int stages, int lds_bytes) {
+    tiling->tile_m = value[value[SWAP] ? TILE_Q : TILE_P];
+    tiling->tile_n = value[value[SWAP] ? TILE_P : TILE_Q];
+    tiling->share_a = value[value[SWAP] ? CLUSTER_P : CLUSTER_Q];
+    tiling->share_b = value[value[SWAP] ? CLUSTER_Q : CLUSTER_P];
+    tiling->waves = 4 * value[WARPGROUPS] + 1;
+    tiling->stages = stages;
+    tiling->lds_bytes = lds_bytes;
+}
+
+static bool describe(const struct rk_problem *problem, const struct rk_config *config, const struct rk_target *target,
+                     const struct rk_operands *operands, struct rk_schedule *schedule, rocke_error *error) {
+    const int32_t *value = config->value;
+    struct geometry geometry = geometry_of(problem, value);
+    if (!check(value, &geometry, error))
+        return false;
+    struct gemm_call call;
+    gemm_begin(&call, problem, target, operands, schedule);
+    int span_p = value[TILE_P] * value[CLUSTER_P], span_q = value[TILE_Q] * value[CLUSTER_Q];
+    struct gemm_tiles tiles = {value[SWAP] ? span_q : span_p, value[SWAP] ? span_p : span_q,
+                               geometry.block_k * value[K_BLOCKS], value[SPLIT_K], value[BAND]};
+    if (!gemm_divide(&call, tiles, error) || !gemm_add_repack(&call, geometry.element_bytes != 2, error) ||
+        (value[REDUCE] == BY_FOLD && !gemm_reserve_partials(&call, error)))
+        return false;
+
+    struct hopper_arguments arguments = {.gemm = call.arguments};
+    arguments.clusters = count_clusters(&call, value);
+    arguments.k_blocks = value[K_BLOCKS];
+    arguments.tiles_p = (int)rk_ceil_div(value[SWAP] ? call.arguments.n : call.arguments.m, span_p);
+    arguments.tiles_q = (int)call.arguments.tiles.value / arguments.tiles_p;
+    /* A workgroup prefetches its part of one block in tiles_q of P, and in tiles_p of Q. */
+    double share_rows = (double)geometry.p_rows / (value[CLUSTER_Q] * arguments.tiles_q) +
+                        (double)geometry.q_rows / (value[CLUSTER_P] * arguments.tiles_p);
+    arguments.prefetch_blocks = (int)rk_min((int64_t)(value[PREFETCH_KB] * 1024 / (share_rows * HOPPER_ROW_BYTES)), 64);
+    int lds_bytes = lay_out_shared_memory(&call, value, &geometry, &arguments);
+    if (!lds_bytes)
+        return rk_fail(error, ROCKE_REJECTED, "three stages do not fit in shared memory");
+
+    struct rk_step *step = rk_schedule_add(schedule, GEMM_MAIN, (int64_t)arguments.clusters * cluster_size(value),
+                                           128 * value[WARPGROUPS] + 32, &arguments, sizeof arguments);
+    step->cluster[0] = (uint32_t)cluster_size(value);
+    step->shared_bytes = (uint32_t)lds_bytes;
+    step->overlaps = true;
+    add_tensor_maps(&call, value, &geometry, step);
+    note_tiling(&schedule->tiling, value, arguments.stages, lds_bytes);
+    gemm_add_fold(&call);
+    return true;
+}
+
+const struct rk_kernel rk_gemm_hopper = {
+    .name = "hopper",
+    .source = "kernels/gemm/hopper/hopper.hip",
+    .space = "spaces/gemm/hopper.json",
+    .abi = GEMM_ABI,
+    .functions = GEMM_FUNCTIONS("gemm_hopper"),
+    .parameters = parameters,
+    .parameter_count = RK_COUNT(parameters),
+    .describe = describe,
+    .define = define,
+};

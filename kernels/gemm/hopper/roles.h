@@ -1,0 +1,97 @@
+/* Device code: a workgroup's place in its cluster and in the problem.
+ *
+ * P is the operand on wgmma's 64-row side and Q the one on its N side. With SWAP, P is B, so that a small M wastes
+ * nothing. A cluster is CLUSTER_P x CLUSTER_Q tiles, which share their loads, times the slices of K if it reduces. */
+#ifndef RK_HOPPER_ROLES_H
+#define RK_HOPPER_ROLES_H
+
+#include "kernels/gemm/hopper/arguments.h"
+#include "kernels/gemm/hopper/instructions.h"
+#include "kernels/gemm/work.h"
+
+enum {
+    REDUCES = REDUCE == 1, /* The cluster sums the slices, and no fold follows. */
+    SHARERS = CLUSTER_P * CLUSTER_Q,
+    CONSUMER_WARPS = 4 * WARPGROUPS,
+    STRIP_UNITS = TILE_Q / 8, /* A strip is the 16 rows of P that one warp gets from one product. */
+    TILE_UNITS = (TILE_P + 15) / 16 * STRIP_UNITS,
+    BLOCK_BYTES = (P_ROWS + Q_ROWS) * HOPPER_ROW_BYTES
+};
+
+struct role {
+    const struct hopper_arguments *args;
+    u8 *shared;
+    u32 base; /* The address of `shared`. */
+    int warp, lane;
+    int rank_p, rank_q, slice;
+};
+
+struct tile {
+    struct work work;
+    int index_p, index_q; /* Of the cluster's tile. */
+    int p, q;             /* This workgroup's first row of each operand. */
+};
+
+/* A place in the ring. The parity flips on each lap. */
+struct cursor {
+    int stage;
+    u32 parity;
+};
+
+DEVICE void advance(const struct role *role, struct cursor *cursor) {
+    if (++cursor->stage == role->args->stages) {
+        cursor->stage = 0;
+        cursor->parity ^= 1;
+    }
+}
+
+DEVICE int stage_blocks(const struct role *role) {
+    return MAX_K_BLOCKS == 1 ? 1 : role->args->k_blocks;
+}
+
+DEVICE u32 stage_address(const struct role *role, int stage) {
+    return role->base + HOPPER_RING_OFFSET + stage * stage_blocks(role) * BLOCK_BYTES;
+}
+
+/* Completes when a stage has landed. */
+DEVICE u32 full_barrier(const struct role *role, int stage) {
+    return role->base + 8 * stage;
+}
+
+/* Completes when every warp that the stage's loads serve has read it. */
+DEVICE u32 empty_barrier(const struct role *role, int stage) {
+    return role->base + 8 * (HOPPER_MAX_STAGES + stage);
+}
+
+/* Completes when the other slices' sums have landed. */
+DEVICE u32 reduction_barrier(const struct role *role) {
+    return role->base + 8 * 2 * HOPPER_MAX_STAGES;
+}
+
+DEVICE int rank_of(int rank_p, int rank_q, int slice) {
+    return slice * SHARERS + rank_q * CLUSTER_P + rank_p;
+}
+
+/* A cluster that reduces takes one tile; any other takes every `clusters`-th work item. */
+DEVICE struct tile find_tile(const struct role *role, int item) {
+    const struct gemm_arguments *gemm = &role->args->gemm;
+    if (REDUCES)
+        item += (divide(item, gemm->tiles) * ((int)gemm->slices.value - 1) + role->slice) * (int)gemm->tiles.value;
+    struct tile tile;
+    tile.work = locate(gemm, item);
+    tile.index_p = SWAP ? tile.work.tile_n : tile.work.tile_m;
+    tile.index_q = SWAP ? tile.work.tile_m : tile.work.tile_n;
+    tile.p = (tile.index_p * CLUSTER_P + role->rank_p) * TILE_P;
+    tile.q = (tile.index_q * CLUSTER_Q + role->rank_q) * TILE_Q;
+    return tile;
+}
+
+DEVICE int next_tile(const struct role *role, int *item, struct tile *tile) {
+    *item += role->args->clusters;
+    if (REDUCES || *item >= role->args->gemm.works)
+        return 0;
+    *tile = find_tile(role, *item);
+    return 1;
+}
+
+#endif
