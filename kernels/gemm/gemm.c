@@ -147,6 +147,8 @@ static double flops(const struct rk_problem *problem) {
 }
 
 static const struct rk_kernel *const kernels[] = {
+    &rk_gemm_hopper,
+    &rk_gemm_cpu,
     NULL,
 };
 

@@ -59,7 +59,9 @@ static struct geometry geometry_of(const struct rk_problem *problem, const int32
     geometry.units = (int)rk_ceil_div(value[TILE_P], 16) * value[TILE_Q] / 8;
     bool staged = !value[SWAP] && value[REDUCE] == BY_FOLD && value[TILE_Q] >= 32 &&
                   rk_dtype_bits(problem->value[GEMM_OUT_DTYPE]) == 16;
-    geometry.panels = !staged ? 0 : problem->value[GEMM_ALIGNED_C] && accumulators > 64 && value[WARPGROUPS] < 3 ? 2 : 1;
+    geometry.panels = !staged                                                                        ? 0
+                      : problem->value[GEMM_ALIGNED_C] && accumulators > 64 && value[WARPGROUPS] < 3 ? 2
+                                                                                                     : 1;
     geometry.inbox_in_ring = geometry.units * HOPPER_UNIT_BYTES > 16384;
     return geometry;
 }
@@ -70,7 +72,8 @@ static void define_wgmma(rocke_dtype dtype, int width, const struct geometry *ge
     int sums = width / 2;
     rk_text_printf(source, "#define WGMMA(d, p, q, accumulate) asm volatile(\"{.reg .pred a; setp.ne.b32 a, %%%d, 0; ",
                    sums + 2);
-    rk_text_printf(source, "wgmma.mma_async.sync.aligned.m64n%dk%d.f32.%s.%s {", width, geometry->block_k / 4, type, type);
+    rk_text_printf(source, "wgmma.mma_async.sync.aligned.m64n%dk%d.f32.%s.%s {", width, geometry->block_k / 4, type,
+                   type);
     for (int index = 0; index < sums; index++)
         rk_text_printf(source, "%s%%%d", index ? "," : "", index);
     rk_text_printf(source, "}, %%%d, %%%d, a, 1, 1", sums, sums + 1);
@@ -114,7 +117,8 @@ static bool check(const int32_t *value, const struct geometry *geometry, rocke_e
     if (geometry->element_bytes > 4)
         return rk_fail(error, ROCKE_REJECTED, "wgmma has no 64-bit form");
     /* Each part of a shared tile starts on a period of the swizzle, 8 rows. */
-    if (value[TILE_P] % 8 || value[TILE_Q] % 8 || (geometry->p_is_k_major ? value[TILE_P] : 64) % (8 * value[CLUSTER_Q]) ||
+    if (value[TILE_P] % 8 || value[TILE_Q] % 8 ||
+        (geometry->p_is_k_major ? value[TILE_P] : 64) % (8 * value[CLUSTER_Q]) ||
         (geometry->q_is_k_major ? value[TILE_Q] : 64) % (8 * value[CLUSTER_P]))
         return rk_fail(error, ROCKE_REJECTED, "a tile's parts must be multiples of 8 rows");
     if (cluster_size(value) > MAX_CLUSTER || (value[REDUCE] == IN_CLUSTER && value[SPLIT_K] == 1))
@@ -140,7 +144,7 @@ static int lay_out_shared_memory(const struct gemm_call *call, const int32_t *va
     const struct gemm_arguments *gemm = &call->arguments;
     int rows = geometry->p_rows + geometry->q_rows, stage_bytes = rows * HOPPER_ROW_BYTES * value[K_BLOCKS];
     bool reduces = value[REDUCE] == IN_CLUSTER, one_tile = reduces || arguments->clusters == gemm->works;
-    int output_bytes = reduces ? (int)rk_round_up(geometry->units, value[SPLIT_K]) * HOPPER_UNIT_BYTES
+    int output_bytes = reduces              ? (int)rk_round_up(geometry->units, value[SPLIT_K]) * HOPPER_UNIT_BYTES
                        : value[SPLIT_K] > 1 ? 0
                                             : 4 * value[WARPGROUPS] * geometry->panels * HOPPER_PANEL_BYTES;
     bool overlays = reduces ? geometry->inbox_in_ring : one_tile;
@@ -196,7 +200,13 @@ static void add_tensor_maps(const struct gemm_call *call, const int32_t *value, 
     }
 }
 
-static void note_tiling(struct rk_tiling *tiling, const int32_t *value, int stages, int lds_bytes) {
+static void note_tiling(struct rk_tiling *tiling, const int32_t *value, int strips, int stages, int lds_bytes) {
+    int issued_p = 64 * strips * value[WARPGROUPS];
+    tiling->issued_m = value[SWAP] ? value[TILE_Q] : issued_p;
+    tiling->issued_n = value[SWAP] ? issued_p : value[TILE_Q];
+    tiling->wave_m = value[SWAP] ? value[TILE_Q] : 64 * strips;
+    tiling->wave_n = value[SWAP] ? 64 * strips : value[TILE_Q];
+    tiling->resident = value[RESIDENT];
     tiling->tile_m = value[value[SWAP] ? TILE_Q : TILE_P];
     tiling->tile_n = value[value[SWAP] ? TILE_P : TILE_Q];
     tiling->share_a = value[value[SWAP] ? CLUSTER_P : CLUSTER_Q];
@@ -240,7 +250,7 @@ static bool describe(const struct rk_problem *problem, const struct rk_config *c
     step->shared_bytes = (uint32_t)lds_bytes;
     step->overlaps = true;
     add_tensor_maps(&call, value, &geometry, step);
-    note_tiling(&schedule->tiling, value, arguments.stages, lds_bytes);
+    note_tiling(&schedule->tiling, value, geometry.strips, arguments.stages, lds_bytes);
     gemm_add_fold(&call);
     return true;
 }

@@ -1,0 +1,16 @@
+/* The arguments of the CPU main loop, shared by its host half and its device code. */
+#ifndef RK_GEMM_CPU_ARGUMENTS_H
+#define RK_GEMM_CPU_ARGUMENTS_H
+
+#include "kernels/gemm/arguments.h"
+
+/* Elements after each row of a packed strip, so that its rows fall in different cache sets. */
+enum { CPU_STRIP_PADDING = 16 };
+
+struct cpu_arguments {
+    struct gemm_arguments gemm;
+    int tile_m, tile_n, tile_k;
+    int strip_offset, sums_offset; /* In the scratch memory, which starts with the panels. */
+};
+
+#endif
