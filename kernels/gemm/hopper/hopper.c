@@ -30,6 +30,7 @@ struct geometry {
     bool p_is_k_major, q_is_k_major; /* As the tiles lie in shared memory. */
     int p_rows, q_rows;              /* That a workgroup loads. */
     int strips;                      /* 64-row products a warpgroup. */
+    int producer_warps;              /* One, or a whole warpgroup, which can hand its registers to the others. */
     int max_k_blocks, max_resident;
     int units;  /* Of 16 x 8 accumulators, in a tile. */
     int panels; /* That each warp stages outputs in; 0 to store from registers. */
@@ -55,13 +56,15 @@ static struct geometry geometry_of(const struct rk_problem *problem, const int32
     geometry.strips = (int)rk_ceil_div(value[TILE_P], 64 * value[WARPGROUPS]);
     geometry.max_k_blocks = geometry.p_rows + geometry.q_rows <= 192 ? 4 : 1;
     int accumulators = geometry.strips * value[TILE_Q] / 2;
-    geometry.max_resident = value[WARPGROUPS] == 1 || (value[WARPGROUPS] == 2 && accumulators <= 64) ? 2 : 1;
+    geometry.max_resident = value[WARPGROUPS] == 1 || (value[WARPGROUPS] == 2 && accumulators <= 48) ? 2 : 1;
+    geometry.producer_warps = value[WARPGROUPS] > 1 && accumulators * value[WARPGROUPS] > 208 ? 4 : 1;
     geometry.units = (int)rk_ceil_div(value[TILE_P], 16) * value[TILE_Q] / 8;
     bool staged = !value[SWAP] && value[REDUCE] == BY_FOLD && value[TILE_Q] >= 32 &&
                   rk_dtype_bits(problem->value[GEMM_OUT_DTYPE]) == 16;
-    geometry.panels = !staged                                                                        ? 0
-                      : problem->value[GEMM_ALIGNED_C] && accumulators > 64 && value[WARPGROUPS] < 3 ? 2
-                                                                                                     : 1;
+    geometry.panels =
+        !staged                                                                                               ? 0
+        : problem->value[GEMM_ALIGNED_C] && accumulators > 64 && accumulators <= 128 && value[WARPGROUPS] < 3 ? 2
+                                                                                                              : 1;
     geometry.inbox_in_ring = geometry.units * HOPPER_UNIT_BYTES > 16384;
     return geometry;
 }
@@ -99,6 +102,7 @@ static void define(const struct rk_problem *problem, const struct rk_config *con
         {"P_ROWS", geometry.p_rows},
         {"Q_ROWS", geometry.q_rows},
         {"STRIPS", geometry.strips},
+        {"PRODUCER_WARPS", geometry.producer_warps},
         {"MAX_K_BLOCKS", geometry.max_k_blocks},
         {"MAX_RESIDENT", geometry.max_resident},
         {"PANELS", geometry.panels},
@@ -244,8 +248,9 @@ static bool describe(const struct rk_problem *problem, const struct rk_config *c
     if (!lds_bytes)
         return rk_fail(error, ROCKE_REJECTED, "three stages do not fit in shared memory");
 
-    struct rk_step *step = rk_schedule_add(schedule, GEMM_MAIN, (int64_t)arguments.clusters * cluster_size(value),
-                                           128 * value[WARPGROUPS] + 32, &arguments, sizeof arguments);
+    struct rk_step *step =
+        rk_schedule_add(schedule, GEMM_MAIN, (int64_t)arguments.clusters * cluster_size(value),
+                        128 * value[WARPGROUPS] + 32 * geometry.producer_warps, &arguments, sizeof arguments);
     step->cluster[0] = (uint32_t)cluster_size(value);
     step->shared_bytes = (uint32_t)lds_bytes;
     step->overlaps = true;

@@ -32,7 +32,9 @@ DEVICE void multiply_tile(const struct role *role, int steps, struct cursor *cur
             multiply_block(role, stage + block * BLOCK_BYTES, sums, step | block);
             if (step && !block && releases)
                 mbarrier_arrive(empty + 8 * previous);
-        } while (++block < stage_blocks(role));
+        }
+        while (++block < stage_blocks(role))
+            ;
         previous = cursor->stage;
         advance(role, cursor);
     }
@@ -73,7 +75,7 @@ DEVICE void set_up(const struct role *role) {
     mbarrier_publish();
 }
 
-KERNEL_RESIDENT(gemm_hopper, struct hopper_arguments, 32 * CONSUMER_WARPS + 32, MAX_RESIDENT) {
+KERNEL_RESIDENT(gemm_hopper, struct hopper_arguments, 32 * (CONSUMER_WARPS + PRODUCER_WARPS), MAX_RESIDENT) {
     const int rank = SHARERS > 1 || REDUCES ? cluster_rank() : 0, item = cluster_index();
     const struct role role = {args,
                               (u8 *)place.scratch,
@@ -93,10 +95,14 @@ KERNEL_RESIDENT(gemm_hopper, struct hopper_arguments, 32 * CONSUMER_WARPS + 32, 
     if (SHARERS > 1 || (REDUCES && role.warp < CONSUMER_WARPS))
         cluster_wait();
     if (role.warp < CONSUMER_WARPS) {
+        if (PRODUCER_WARPS > 1)
+            TAKE_REGISTERS(WARPGROUPS == 2 ? 232 : 160);
         consume(&role, item, tile);
         return;
     }
-    if (elect_one_lane())
+    if (PRODUCER_WARPS > 1)
+        GIVE_REGISTERS(WARPGROUPS == 2 ? 40 : 32);
+    if (role.warp == CONSUMER_WARPS && elect_one_lane())
         produce(&role, item, tile);
     __syncwarp();
     if (REDUCES && SHARERS == 1)

@@ -20,6 +20,10 @@ DEVICE int elect_one_lane(void) {
     return elected;
 }
 
+/* A warpgroup gives registers back to the workgroup, or takes them. The count must be a constant. */
+#define GIVE_REGISTERS(count) asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(count))
+#define TAKE_REGISTERS(count) asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(count))
+
 DEVICE int cluster_rank(void) {
     int rank;
     asm("mov.u32 %0, %%cluster_ctarank;" : "=r"(rank));
@@ -76,17 +80,19 @@ DEVICE void mbarrier_wait(u32 mbarrier, u32 parity) {
 
 /* Waits for the first phase, and then sees what other workgroups sent. */
 DEVICE void mbarrier_acquire(u32 mbarrier) {
-    asm volatile("{.reg .pred p; W: mbarrier.try_wait.parity.acquire.cluster.shared::cta.b64 p, [%0], 0; @!p bra W;}" ::
-                     "r"(mbarrier)
-                 : "memory");
+    asm volatile(
+        "{.reg .pred p; W: mbarrier.try_wait.parity.acquire.cluster.shared::cta.b64 p, [%0], 0; @!p bra W;}" ::"r"(
+            mbarrier)
+        : "memory");
 }
 
 /* Stores four floats in another workgroup, and counts their bytes on its barrier. */
 DEVICE void send_four(u32 cluster_address, const float *values, u32 cluster_mbarrier) {
-    asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%1, %2, %3, %4}, [%5];" ::"r"(
-                     cluster_address),
-                 "f"(values[0]), "f"(values[1]), "f"(values[2]), "f"(values[3]), "r"(cluster_mbarrier)
-                 : "memory");
+    asm volatile(
+        "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%1, %2, %3, %4}, [%5];" ::"r"(
+            cluster_address),
+        "f"(values[0]), "f"(values[1]), "f"(values[2]), "f"(values[3]), "r"(cluster_mbarrier)
+        : "memory");
 }
 
 /* Where a box starts in a tensor, innermost first. */
