@@ -27,6 +27,7 @@ struct rk_config {
 struct rk_kernel {
     const char *name;
     const char *source; /* An embedded file, as in "kernels/gemm/tiled.hip". */
+    const char *text[3]; /* A user's kernel has its source here instead, by vendor; `source` is then NULL. */
     const char *space;  /* Likewise, "spaces/gemm/tiled.json"; NULL where there is nothing to tune. */
     int abi;            /* Rises when stored code objects no longer fit this host half's launches. */
     const char *functions[RK_MAX_FUNCTIONS]; /* A code object holds those that its launches need. */

@@ -76,6 +76,16 @@ char *rk_process_ending(int status, char text[RK_ENDING_TEXT]) {
     return text;
 }
 
+bool rk_process_was_interrupted(int status) {
+    int signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+    return signal == SIGKILL || signal == SIGINT || signal == SIGTERM || signal == SIGHUP;
+}
+
+void rk_log_read(int log, struct rk_text *text) {
+    char block[32768];
+    rk_text_append(text, block, (size_t)rk_max(pread(log, block, sizeof block, 0), 0));
+}
+
 static void (*worker_clean_up)(void);
 
 /* The socket hangs up when the parent dies, however it does and whatever the worker's main thread is stuck in. */
@@ -130,7 +140,9 @@ static enum rk_receipt receive_all(int socket, double deadline, int cancel, size
         struct pollfd watched[] = {{socket, POLLIN, 0}, {cancel, POLLIN, 0}};
         double left = fmax(deadline - rk_seconds(), 0);
         int ready = poll(watched, RK_COUNT(watched), (int)ceil(1e3 * fmin(left, 60)));
-        if (watched[1].revents || (ready == 0 && left == 0))
+        if (watched[1].revents)
+            return RK_CANCELLED;
+        if (ready == 0 && left == 0)
             return RK_TIMED_OUT;
         if (ready < 1)
             continue;

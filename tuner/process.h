@@ -15,7 +15,7 @@ struct rk_process {
     int socket;
 };
 
-enum rk_receipt { RK_RECEIVED, RK_CLOSED, RK_TIMED_OUT };
+enum rk_receipt { RK_RECEIVED, RK_CLOSED, RK_TIMED_OUT, RK_CANCELLED };
 
 /* Runs `executable subcommand operand`, on the calling thread's CPUs. A NULL `executable` is the running program, and
  * `operand` may be NULL. What the worker prints goes to the descriptor `log`. */
@@ -27,6 +27,12 @@ int rk_process_stop(struct rk_process *process);
 
 /* A wait status in words, as in "Segmentation fault" or "exit code 3"; returns `text`. */
 char *rk_process_ending(int status, char text[RK_ENDING_TEXT]);
+
+/* True if the wait status shows a signal that comes from outside, such as Ctrl-C or the kernel's want of memory. */
+bool rk_process_was_interrupted(int status);
+
+/* Appends the start of a log, which is a regular file. */
+void rk_log_read(int log, struct rk_text *text);
 
 /* The worker calls this first, and gets its socket or -1. `clean_up`, which may be NULL, runs on another thread when
  * the parent is gone. */

@@ -1,0 +1,148 @@
+/* LLVM's clang, run as a program: for the CPU, and for AMD where COMGR does not serve. */
+#include "library/base/hash.h"
+#include "library/base/numbers.h"
+#include "tuner/compile/compiler.h"
+#include "tuner/process.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* Version 15 is the first with _Float16 on x86. */
+enum { OLDEST_VERSION = 15, NEWEST_NAME = 40 };
+
+/* Returns 0 and the wait status, or an errno. Input and output are files in memory, which cannot block. */
+static int run_between(const char *const *words, int input, int output, int *status) {
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, output, STDERR_FILENO);
+    pid_t child;
+    int cause = posix_spawnp(&child, words[0], &actions, NULL, (char *const *)words, environ);
+    posix_spawn_file_actions_destroy(&actions);
+    while (!cause && waitpid(child, status, 0) < 0)
+        cause = errno == EINTR ? 0 : errno;
+    return cause;
+}
+
+static bool run(const char *const *words, const char *source, struct rk_build *build, rocke_error *error) {
+    int input = memfd_create("source", MFD_CLOEXEC), output = memfd_create("log", MFD_CLOEXEC), status = 0;
+    size_t length = strlen(source);
+    bool ready = input >= 0 && output >= 0 && pwrite(input, source, length, 0) == (ssize_t)length;
+    int cause = ready ? run_between(words, input, output, &status) : errno;
+    rk_log_read(output, &build->log);
+    close(input);
+    close(output);
+    if (!ready || cause)
+        return rk_fail(error, ROCKE_UNAVAILABLE, "cannot run %s: %s", words[0], strerror(cause));
+    if (status == 0)
+        return true;
+    /* The driver reports the death of its own child in words. */
+    build->interrupted = rk_process_was_interrupted(status) || strstr(build->log.data, "command: Killed") ||
+                         strstr(build->log.data, "command: Interrupt") || strstr(build->log.data, "No space left");
+    char ending[RK_ENDING_TEXT], otherwise[2 * RK_ENDING_TEXT];
+    snprintf(otherwise, sizeof otherwise, "clang failed: %s", rk_process_ending(status, ending));
+    return rk_compiler_refused(&build->log, otherwise, error);
+}
+
+static const char *cpu_triple(const struct rk_compiler *compiler) {
+    return strncmp(compiler->target, "x86", 3) == 0 ? "x86_64-linux-gnu" : "aarch64-linux-gnu";
+}
+
+/* The program's major version if it knows the target, with its identity; else 0. */
+static int probe(const char *program, const struct rk_compiler *compiler, char identity[RK_COMPILER_TEXT],
+                 rocke_error *error) {
+    char triple[RK_OPTION_TEXT], processor[RK_OPTION_TEXT];
+    bool is_amd = compiler->vendor == RK_AMD;
+    snprintf(triple, sizeof triple, "--target=%s", is_amd ? "amdgcn-amd-amdhsa" : cpu_triple(compiler));
+    snprintf(processor, sizeof processor, "%s=%s", is_amd ? "-mcpu" : "-march", compiler->target);
+    const char *words[] = {program, triple, processor, "-nogpulib", "-w", "-E", "-P", "-xc", "-", NULL};
+    struct rk_build build = {0};
+    const char *version = run(words, "__clang_version__\n", &build, error) ? strchr(build.log.data, '"') : "";
+    int major = version && *version ? (int)strtol(++version, NULL, 10) : 0;
+    if (major >= OLDEST_VERSION)
+        snprintf(identity, RK_COMPILER_TEXT, "clang %.*s (%08x)", (int)rk_min((int64_t)strcspn(version, " \""), 32),
+                 version, (unsigned)rk_hash(version, strcspn(version, "\""), 0));
+    else if (!version || *version)
+        rk_error_set(error, ROCKE_UNAVAILABLE, "%s is not clang %d or later", program, OLDEST_VERSION);
+    rk_build_free(&build);
+    return major >= OLDEST_VERSION ? major : 0;
+}
+
+static bool is_on_path(const char *name) {
+    char path[PATH_MAX];
+    for (const char *folder = getenv("PATH"); folder && *folder; folder += *folder == ':') {
+        int length = (int)strcspn(folder, ":");
+        if (rk_path(path, NULL, "%.*s/%s", length, folder, name) && access(path, X_OK) == 0)
+            return true;
+        folder += length;
+    }
+    return false;
+}
+
+static void consider(const char *program, struct rk_compiler *compiler, int *newest, rocke_error *error) {
+    char identity[RK_COMPILER_TEXT];
+    int major = probe(program, compiler, identity, error);
+    if (major <= *newest)
+        return;
+    *newest = major;
+    memcpy(compiler->identity, identity, sizeof identity);
+    snprintf(compiler->program, sizeof compiler->program, "%s", program);
+}
+
+static bool find_newest(struct rk_compiler *compiler, rocke_error *error) {
+    char program[PATH_MAX];
+    int newest = 0;
+    for (int version = NEWEST_NAME; version >= OLDEST_VERSION && !newest; version--)
+        if (rk_path(program, NULL, "clang-%d", version) && is_on_path(program))
+            consider(program, compiler, &newest, NULL);
+    if (is_on_path("clang"))
+        consider("clang", compiler, &newest, NULL);
+    const char *roots[] = {getenv("ROCM_PATH"), "/opt/rocm"};
+    for (int index = 0; index < RK_COUNT(roots); index++)
+        if (roots[index] && rk_path(program, NULL, "%s/llvm/bin/clang", roots[index]) && access(program, X_OK) == 0)
+            consider(program, compiler, &newest, NULL);
+    return newest || rk_fail(error, ROCKE_UNAVAILABLE,
+                             "no clang that knows it is on the PATH; install clang-22 and lld-22, or set ROCKE_CLANG");
+}
+
+bool rk_clang_find(struct rk_compiler *compiler, rocke_error *error) {
+    if (compiler->vendor == RK_AMD)
+        rk_compiler_add_options(compiler, "--offload-arch=%s --offload-device-only --no-gpu-bundle-output",
+                                compiler->target);
+    else /* Without F16C, fp16 conversions come from the compiler's static runtime; "defs" proves that they link. */
+        rk_compiler_add_options(compiler,
+                                "-std=gnu11 -O3 -w --target=%s -march=%s -ffp-contract=fast -fno-math-errno "
+                                "-fno-strict-aliasing -fno-stack-protector -fno-ident -fPIC -shared -nostartfiles "
+                                "-static-libgcc -Wl,-z,defs,--build-id=none,--as-needed,-Bsymbolic -lm",
+                                cpu_triple(compiler), compiler->target);
+    rk_compiler_add_options(compiler, "-fno-crash-diagnostics -ferror-limit=1");
+    const char *chosen = getenv("ROCKE_CLANG");
+    if (!chosen || !*chosen)
+        return find_newest(compiler, error);
+    int version = 0;
+    consider(chosen, compiler, &version, error);
+    return version || rk_fail(error, ROCKE_UNAVAILABLE, "ROCKE_CLANG: %s", error->message);
+}
+
+bool rk_clang_run(const struct rk_compiler *compiler, const char *source, struct rk_build *build, rocke_error *error) {
+    char folder[PATH_MAX], output[PATH_MAX];
+    if (!rk_scratch_make(folder, error))
+        return false;
+    /* The language must come before the input, and libraries after it. */
+    const char *words[RK_MAX_OPTIONS + 6] = {compiler->program, compiler->vendor == RK_AMD ? "-xhip" : "-xc", "-", "-o",
+                                             output};
+    for (int index = 0; index < compiler->option_count; index++)
+        words[5 + index] = compiler->options[index];
+    bool built = rk_path(output, error, "%s/object", folder) && run(words, source, build, error) &&
+                 rk_file_read(output, RK_OBJECT_LIMIT, &build->image, error);
+    rk_scratch_remove(folder);
+    return built;
+}

@@ -1,0 +1,155 @@
+/* AMD's code object manager, API 2 and 3, loaded at run time. Its types are restated from amd_comgr.h. */
+#include "library/base/numbers.h"
+#include "library/loader.h"
+#include "tuner/compile/compiler.h"
+
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { SOURCE = 1, LOG = 5, EXECUTABLE = 8, STAGES = 3 };
+
+/* Version 3 renumbered these. The stages: source to bitcode, bitcode to relocatable, relocatable to executable. */
+static const struct numbering {
+    int hip, stages[STAGES];
+} numberings[] = {[2] = {4, {2, 6, 9}}, [3] = {3, {2, 4, 7}}};
+
+typedef struct {
+    uint64_t number;
+} handle;
+
+static struct functions {
+    void (*get_version)(size_t *major, size_t *minor);
+    int (*get_isa_count)(size_t *count);
+    int (*get_isa_name)(size_t index, const char **name);
+    int (*create_data)(int kind, handle *data);
+    int (*release_data)(handle data);
+    int (*set_data)(handle data, size_t size, const char *bytes);
+    int (*set_data_name)(handle data, const char *name);
+    int (*get_data)(handle data, size_t *size, char *bytes);
+    int (*create_data_set)(handle *set);
+    int (*destroy_data_set)(handle set);
+    int (*data_set_add)(handle set, handle data);
+    int (*action_data_count)(handle set, int kind, size_t *count);
+    int (*action_data_get_data)(handle set, int kind, size_t index, handle *data);
+    int (*create_action_info)(handle *info);
+    int (*destroy_action_info)(handle info);
+    int (*action_info_set_isa_name)(handle info, const char *name);
+    int (*action_info_set_language)(handle info, int language);
+    int (*action_info_set_logging)(handle info, bool logging);
+    int (*action_info_set_option_list)(handle info, const char *options[], size_t count);
+    int (*do_action)(int action, handle info, handle input, handle result);
+} comgr;
+
+#define SYMBOL(name) {"amd_comgr_" #name, offsetof(struct functions, name), false}
+static const struct rk_symbol symbols[] = {
+    SYMBOL(get_version), SYMBOL(get_isa_count), SYMBOL(get_isa_name), SYMBOL(create_data), SYMBOL(release_data),
+    SYMBOL(set_data), SYMBOL(set_data_name), SYMBOL(get_data), SYMBOL(create_data_set), SYMBOL(destroy_data_set),
+    SYMBOL(data_set_add), SYMBOL(action_data_count), SYMBOL(action_data_get_data), SYMBOL(create_action_info),
+    SYMBOL(destroy_action_info), SYMBOL(action_info_set_isa_name), SYMBOL(action_info_set_language),
+    SYMBOL(action_info_set_logging), SYMBOL(action_info_set_option_list), SYMBOL(do_action), {0},
+};
+
+static const char isa_prefix[] = "amdgcn-amd-amdhsa--";
+static void *library;
+static size_t major, minor;
+static rocke_error load_error;
+
+static void load_once(void) {
+    static const char *const names[] = {"libamd_comgr.so.3", "libamd_comgr.so.2", "libamd_comgr.so", NULL};
+    library = rk_library_open(RK_AMD, names, &load_error);
+    if (!library || !rk_library_bind(library, symbols, &comgr, &load_error))
+        return;
+    comgr.get_version(&major, &minor);
+    /* Before 2.6, in ROCm 6.0, a second build in one process aborts. */
+    bool known = major == 3 || (major == 2 && minor >= 6);
+    rk_error_set(&load_error, known ? ROCKE_OK : ROCKE_UNAVAILABLE, "COMGR is %zu.%zu, not 2.6 to 3.x", major, minor);
+}
+
+static bool load(rocke_error *error) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, load_once);
+    return load_error.status == ROCKE_OK || rk_fail(error, ROCKE_UNAVAILABLE, "%s", load_error.message);
+}
+
+bool rk_comgr_find(struct rk_compiler *compiler, rocke_error *error) {
+    if (!load(error))
+        return false;
+    rk_compiler_name_library(compiler, "COMGR", (int)major, (int)minor, library);
+    size_t count = 0;
+    comgr.get_isa_count(&count);
+    for (size_t index = 0; index < count; index++) {
+        const char *name;
+        if (comgr.get_isa_name(index, &name) == 0 && strncmp(name, isa_prefix, strlen(isa_prefix)) == 0 &&
+            strcmp(name + strlen(isa_prefix), compiler->target) == 0)
+            return true;
+    }
+    return rk_fail(error, ROCKE_UNAVAILABLE, "COMGR %zu.%zu does not know %s", major, minor, compiler->target);
+}
+
+/* Appends all of the set's data of one kind. */
+static void collect(handle set, int kind, struct rk_text *text) {
+    size_t count = 0, size;
+    comgr.action_data_count(set, kind, &count);
+    handle data;
+    for (size_t index = 0; index < count && comgr.action_data_get_data(set, kind, index, &data) == 0; index++) {
+        char *bytes = comgr.get_data(data, &size, NULL) == 0 ? malloc(size + 1) : NULL;
+        if (bytes && comgr.get_data(data, &size, bytes) == 0)
+            rk_text_append(text, bytes, size);
+        else
+            text->failed = true;
+        free(bytes);
+        comgr.release_data(data);
+    }
+}
+
+static bool add_source(handle set, const char *source) {
+    handle data;
+    if (comgr.create_data(SOURCE, &data) != 0)
+        return false;
+    bool added = comgr.set_data(data, strlen(source), source) == 0 && comgr.set_data_name(data, "kernel.hip") == 0 &&
+                 comgr.data_set_add(set, data) == 0;
+    comgr.release_data(data);
+    return added;
+}
+
+static bool run_stages(const struct rk_compiler *compiler, handle info, const handle sets[STAGES + 1],
+                       struct rk_build *build, rocke_error *error) {
+    const char *options[RK_MAX_OPTIONS];
+    for (int index = 0; index < compiler->option_count; index++)
+        options[index] = compiler->options[index];
+    for (int stage = 0; stage < STAGES; stage++) {
+        /* The linker takes none of the compiler's options. */
+        size_t count = stage == STAGES - 1 ? 0 : (size_t)compiler->option_count;
+        if (comgr.action_info_set_option_list(info, options, count) != 0 ||
+            comgr.do_action(numberings[major].stages[stage], info, sets[stage], sets[stage + 1]) != 0) {
+            collect(sets[stage + 1], LOG, &build->log);
+            return rk_compiler_refused(&build->log, "COMGR failed without a message", error);
+        }
+    }
+    collect(sets[STAGES], EXECUTABLE, &build->image);
+    return true;
+}
+
+bool rk_comgr_run(const struct rk_compiler *compiler, const char *source, struct rk_build *build, rocke_error *error) {
+    if (!load(error))
+        return false;
+    char isa[sizeof isa_prefix + RK_TARGET_TEXT];
+    snprintf(isa, sizeof isa, "%s%s", isa_prefix, compiler->target);
+    handle info, sets[STAGES + 1];
+    if (comgr.create_action_info(&info) != 0)
+        return rk_out_of_memory(error);
+    int made = 0;
+    while (made < RK_COUNT(sets) && comgr.create_data_set(&sets[made]) == 0)
+        made++;
+    bool ready = made == RK_COUNT(sets) && add_source(sets[0], source) &&
+                 comgr.action_info_set_isa_name(info, isa) == 0 && comgr.action_info_set_logging(info, true) == 0 &&
+                 comgr.action_info_set_language(info, numberings[major].hip) == 0;
+    bool built = ready ? run_stages(compiler, info, sets, build, error)
+                       : rk_fail(error, ROCKE_UNAVAILABLE, "COMGR cannot set up a build for %s", isa);
+    while (made)
+        comgr.destroy_data_set(sets[--made]);
+    comgr.destroy_action_info(info);
+    return built;
+}

@@ -1,0 +1,186 @@
+/* Chooses the compiler for an arch, and does what all of them share. */
+#include "tuner/compile/compiler.h"
+
+#include "library/base/hash.h"
+#include "library/base/numbers.h"
+#include "library/loader.h"
+#include "tuner/compile/metadata.h"
+
+#include <errno.h>
+#include <ftw.h>
+#include <pthread.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+static const struct backend {
+    bool (*find)(struct rk_compiler *compiler, rocke_error *error);
+    bool (*run)(const struct rk_compiler *compiler, const char *source, struct rk_build *build, rocke_error *error);
+} backends[] = {[RK_CLANG] = {rk_clang_find, rk_clang_run},
+                [RK_COMGR] = {rk_comgr_find, rk_comgr_run},
+                [RK_NVRTC] = {rk_nvrtc_find, rk_nvrtc_run}};
+
+void rk_compiler_add_options(struct rk_compiler *compiler, const char *format, ...) {
+    char text[sizeof compiler->options], *rest;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    for (char *word = strtok_r(text, " ", &rest); word && compiler->option_count < RK_MAX_OPTIONS;
+         word = strtok_r(NULL, " ", &rest))
+        snprintf(compiler->options[compiler->option_count++], RK_OPTION_TEXT, "%s", word);
+}
+
+void rk_compiler_name_library(struct rk_compiler *compiler, const char *name, int major, int minor, void *library) {
+    /* The ELF headers at the start hold the size of every segment, and the build ID. */
+    char start[4096];
+    FILE *file = fopen(rk_library_path(library), "rbe");
+    size_t length = file ? fread(start, 1, sizeof start, file) : 0;
+    if (file)
+        fclose(file);
+    snprintf(compiler->identity, sizeof compiler->identity, "%s %d.%d (%08x)", name, major, minor,
+             (unsigned)rk_hash(start, length, 0));
+}
+
+static bool try_backend(enum rk_compiler_kind kind, const struct rk_arch *arch, struct rk_compiler *compiler,
+                        rocke_error *error) {
+    *compiler = (struct rk_compiler){.kind = kind, .vendor = arch->vendor};
+    snprintf(compiler->target, sizeof compiler->target, "%s", arch->compiler_target);
+    /* Every ROCm 6 loads version 5; only generic targets need 6. A unit's ID would be a hash of temporary paths. */
+    if (arch->vendor == RK_AMD)
+        rk_compiler_add_options(compiler, "-O3 -std=c++17 -w -nogpuinc -nogpulib -fuse-cuid=none -mcode-object-version=%d",
+                                strstr(arch->compiler_target, "generic") ? 6 : 5);
+    return backends[kind].find(compiler, error);
+}
+
+static bool choose_for_amd(const struct rk_arch *arch, struct rk_compiler *compiler, rocke_error *error) {
+    const char *wanted = getenv("ROCKE_AMD_COMPILER");
+    if (wanted && *wanted) {
+        if (strcmp(wanted, "clang") != 0 && strcmp(wanted, "comgr") != 0)
+            return rk_fail(error, ROCKE_BAD_INPUT, "ROCKE_AMD_COMPILER is '%.64s', but must be comgr or clang", wanted);
+        return try_backend(strcmp(wanted, "clang") == 0 ? RK_CLANG : RK_COMGR, arch, compiler, error);
+    }
+    rocke_error no_comgr;
+    return try_backend(RK_COMGR, arch, compiler, &no_comgr) || try_backend(RK_CLANG, arch, compiler, error) ||
+           rk_fail(error, error->status, "%s (and %s)", error->message, no_comgr.message);
+}
+
+struct search {
+    struct search *next;
+    const struct rk_arch *arch;
+    struct rk_compiler compiler;
+    rocke_error error;
+    bool found;
+};
+
+static void search_for(struct search *search) {
+    const struct rk_arch *arch = search->arch;
+    search->found = arch->vendor == RK_AMD ? choose_for_amd(arch, &search->compiler, &search->error)
+                                           : try_backend(arch->vendor == RK_CPU ? RK_CLANG : RK_NVRTC, arch,
+                                                         &search->compiler, &search->error);
+    if (!search->found && search->error.status != ROCKE_BAD_INPUT)
+        rk_error_set(&search->error, ROCKE_UNAVAILABLE, "no compiler for %s: %s", arch->name, search->error.message);
+}
+
+const struct rk_compiler *rk_compiler_find(const struct rk_arch *arch, rocke_error *error) {
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static struct search *searches;
+    pthread_mutex_lock(&lock);
+    struct search *search = searches;
+    while (search && search->arch != arch)
+        search = search->next;
+    if (!search && (search = calloc(1, sizeof *search))) {
+        search->arch = arch;
+        search->next = searches;
+        searches = search;
+        search_for(search);
+    }
+    pthread_mutex_unlock(&lock);
+    if (!search)
+        (void)rk_out_of_memory(error);
+    else if (!search->found && error)
+        *error = search->error;
+    return search && search->found ? &search->compiler : NULL;
+}
+
+bool rk_compiler_identity(const struct rk_arch *arch, char identity[RK_COMPILER_TEXT], rocke_error *error) {
+    const struct rk_compiler *compiler = rk_compiler_find(arch, error);
+    if (compiler)
+        memcpy(identity, compiler->identity, RK_COMPILER_TEXT);
+    return compiler;
+}
+
+bool rk_compiler_refused(const struct rk_text *log, const char *otherwise, rocke_error *error) {
+    static const char *const signs[] = {"undefined reference", "error:", "error ", "ERROR:", "fatal ", "Assertion"};
+    for (int index = 0; log->data && index < RK_COUNT(signs); index++) {
+        const char *line = strstr(log->data, signs[index]);
+        if (!line)
+            continue;
+        while (line > log->data && line[-1] != '\n')
+            line--;
+        return rk_fail(error, ROCKE_REJECTED, "%.*s", (int)rk_min((int64_t)strcspn(line, "\n"), 600), line);
+    }
+    return rk_fail(error, ROCKE_REJECTED, "%s", otherwise);
+}
+
+static void raise_to(int *most, const json_t *kernel, const char *key) {
+    *most = (int)rk_max(*most, json_integer_value(json_object_get(kernel, key)));
+}
+
+static bool read_amd_resources(struct rk_build *build, rocke_error *error) {
+    json_t *metadata = rk_metadata_read(build->image.data, build->image.length, error), *kernel;
+    if (!metadata)
+        return rk_fail(error, ROCKE_REJECTED, "the compiler's output has no kernel metadata");
+    size_t index;
+    json_array_foreach(json_object_get(metadata, "amdhsa.kernels"), index, kernel) {
+        raise_to(&build->resources.registers, kernel, ".vgpr_count"); /* It includes the AGPRs. */
+        raise_to(&build->resources.lds_bytes, kernel, ".group_segment_fixed_size");
+        raise_to(&build->resources.scratch_bytes, kernel, ".private_segment_fixed_size");
+        raise_to(&build->resources.spills, kernel, ".vgpr_spill_count");
+    }
+    json_decref(metadata);
+    return true;
+}
+
+bool rk_compiler_run(const struct rk_compiler *compiler, const char *source, struct rk_build *build,
+                     rocke_error *error) {
+    const struct backend *backend = &backends[compiler->kind];
+    if (backend->run(compiler, source, build, error))
+        return (!build->image.failed || rk_out_of_memory(error)) &&
+               (compiler->vendor != RK_AMD || read_amd_resources(build, error));
+    if (error->status != ROCKE_REJECTED || build->interrupted)
+        return false;
+    /* A missing linker or a full disk must not be remembered as the candidate's fault. */
+    struct rk_build empty = {0};
+    rocke_error broken;
+    if (!backend->run(compiler, "typedef int nothing;\n", &empty, &broken))
+        rk_error_set(error, ROCKE_UNAVAILABLE, "%s cannot build for %s: %s", compiler->identity, compiler->target,
+                     broken.message);
+    rk_build_free(&empty);
+    return false;
+}
+
+void rk_build_free(struct rk_build *build) {
+    rk_text_free(&build->image);
+    rk_text_free(&build->log);
+}
+
+bool rk_scratch_make(char path[PATH_MAX], rocke_error *error) {
+    const char *root = getenv("TMPDIR");
+    root = root && *root ? root : "/tmp";
+    return rk_path(path, error, "%s/rocke-XXXXXX", root) &&
+           (mkdtemp(path) ||
+            rk_fail(error, ROCKE_UNAVAILABLE, "%s: cannot make a temporary folder: %s", root, strerror(errno)));
+}
+
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk) {
+    (void)status, (void)kind, (void)walk;
+    remove(path);
+    return 0;
+}
+
+void rk_scratch_remove(const char *path) {
+    nftw(path, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+}

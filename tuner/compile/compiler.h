@@ -1,0 +1,57 @@
+/* The compilers behind compile.h: finding the one for an arch, and running it on a source text. */
+#ifndef RK_COMPILER_H
+#define RK_COMPILER_H
+
+#include "tuner/compile/compile.h"
+
+enum { RK_MAX_OPTIONS = 24, RK_OPTION_TEXT = 64, RK_TARGET_TEXT = 32, RK_OBJECT_LIMIT = 256 << 20 };
+
+enum rk_compiler_kind { RK_CLANG, RK_COMGR, RK_NVRTC };
+
+/* A compiler set up for one arch. It holds no pointers, so that it can be sent to a worker. */
+struct rk_compiler {
+    enum rk_compiler_kind kind;
+    enum rk_vendor vendor;
+    char identity[RK_COMPILER_TEXT];
+    char target[RK_TARGET_TEXT];
+    char program[PATH_MAX]; /* Only clang has one. */
+    int option_count;
+    char options[RK_MAX_OPTIONS][RK_OPTION_TEXT];
+};
+
+/* What one run of a compiler gave. Empty when zeroed. */
+struct rk_build {
+    struct rk_text image, log;
+    struct rk_resources resources;
+    bool interrupted; /* It failed by a signal from outside, which says nothing about the source. */
+};
+
+/* The search is made once for each arch, and its result lives for ever. */
+const struct rk_compiler *rk_compiler_find(const struct rk_arch *arch, rocke_error *error);
+
+/* Compiles in this process. A failure that an empty source would meet too is ROCKE_UNAVAILABLE, not ROCKE_REJECTED. */
+bool rk_compiler_run(const struct rk_compiler *compiler, const char *source, struct rk_build *build, rocke_error *error);
+void rk_build_free(struct rk_build *build);
+
+/* Fills `error` with ROCKE_REJECTED and the most telling line of a compiler's output, or else with `otherwise`. */
+bool rk_compiler_refused(const struct rk_text *log, const char *otherwise, rocke_error *error);
+
+/* Each backend has these two. `find` gets a compiler with only its vendor, target and that vendor's options set. */
+bool rk_clang_find(struct rk_compiler *compiler, rocke_error *error);
+bool rk_comgr_find(struct rk_compiler *compiler, rocke_error *error);
+bool rk_nvrtc_find(struct rk_compiler *compiler, rocke_error *error);
+bool rk_clang_run(const struct rk_compiler *compiler, const char *source, struct rk_build *build, rocke_error *error);
+bool rk_comgr_run(const struct rk_compiler *compiler, const char *source, struct rk_build *build, rocke_error *error);
+bool rk_nvrtc_run(const struct rk_compiler *compiler, const char *source, struct rk_build *build, rocke_error *error);
+
+/* For backends: appends options, which are separated by spaces. */
+RK_PRINTF(2) void rk_compiler_add_options(struct rk_compiler *compiler, const char *format, ...);
+
+/* For backends: names a compiler library by its version and its build, since one version spans many releases. */
+void rk_compiler_name_library(struct rk_compiler *compiler, const char *name, int major, int minor, void *library);
+
+/* A fresh folder under TMPDIR, and its removal with all that it holds. */
+bool rk_scratch_make(char path[PATH_MAX], rocke_error *error);
+void rk_scratch_remove(const char *path);
+
+#endif

@@ -1,0 +1,140 @@
+/* NVIDIA's run-time compiler, loaded at run time. Its types are restated from nvrtc.h. */
+#include "library/base/numbers.h"
+#include "library/loader.h"
+#include "tuner/compile/compiler.h"
+
+#include <dlfcn.h>
+#include <glob.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { OUT_OF_MEMORY = 1 };
+
+static struct functions {
+    int (*version)(int *major, int *minor);
+    const char *(*error_string)(int result);
+    int (*create)(void **program, const char *source, const char *name, int header_count, const char *const *headers,
+                  const char *const *header_names);
+    int (*destroy)(void **program);
+    int (*compile)(void *program, int option_count, const char *const *options);
+    int (*log_size)(void *program, size_t *bytes);
+    int (*log)(void *program, char *bytes);
+    int (*cubin_size)(void *program, size_t *bytes);
+    int (*cubin)(void *program, char *bytes);
+} nvrtc;
+
+#define SYMBOL(name, member) {"nvrtc" name, offsetof(struct functions, member), false}
+static const struct rk_symbol symbols[] = {
+    SYMBOL("Version", version), SYMBOL("GetErrorString", error_string), SYMBOL("CreateProgram", create),
+    SYMBOL("DestroyProgram", destroy), SYMBOL("CompileProgram", compile), SYMBOL("GetProgramLogSize", log_size),
+    SYMBOL("GetProgramLog", log), SYMBOL("GetCUBINSize", cubin_size), SYMBOL("GetCUBIN", cubin), {0},
+};
+
+static void *library;
+static int major, minor;
+static char include_option[PATH_MAX];
+static rocke_error load_error;
+
+/* PyTorch's wheels bring NVRTC, below the prefix of a Python that is on the PATH. */
+static void *open_from_wheel(void) {
+    void *opened = NULL;
+    for (const char *folder = getenv("PATH"); folder && *folder && !opened; folder += *folder == ':') {
+        int length = (int)strcspn(folder, ":");
+        char pattern[PATH_MAX];
+        glob_t found = {0};
+        if (rk_path(pattern, NULL, "%.*s/../lib/python3*/*-packages/nvidia/*/lib/libnvrtc.so.1[23]", length, folder) &&
+            glob(pattern, 0, NULL, &found) == 0)
+            opened = dlopen(found.gl_pathv[0], RTLD_NOW);
+        globfree(&found);
+        folder += length;
+    }
+    return opened;
+}
+
+static void load_once(void) {
+    static const char *const names[] = {"libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so", NULL};
+    library = rk_library_open(RK_NVIDIA, names, &load_error);
+    if (!library && !(library = open_from_wheel())) {
+        rk_error_set(&load_error, ROCKE_UNAVAILABLE, "%s; install CUDA's NVRTC, or set CUDA_HOME", load_error.message);
+        return;
+    }
+    if (!rk_library_bind(library, symbols, &nvrtc, &load_error))
+        return;
+    nvrtc.version(&major, &minor);
+    rk_error_set(&load_error, major >= 12 ? ROCKE_OK : ROCKE_UNAVAILABLE, "NVRTC is %d.%d, not 12 or later", major, minor);
+    /* NVRTC opens its second half by name alone, which fails outside the system's folders unless that is loaded. */
+    const char *path = rk_library_path(library), *slash = strrchr(path, '/');
+    int length = slash ? (int)(slash - path) : 0;
+    char builtins[PATH_MAX];
+    if (rk_path(builtins, NULL, "%.*s/libnvrtc-builtins.so.%d.%d", length, path, major, minor))
+        dlopen(builtins, RTLD_NOW);
+    rk_path(include_option, NULL, "-I%.*s/../include", length, path);
+}
+
+static bool load(rocke_error *error) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, load_once);
+    return load_error.status == ROCKE_OK || rk_fail(error, ROCKE_UNAVAILABLE, "%s", load_error.message);
+}
+
+bool rk_nvrtc_find(struct rk_compiler *compiler, rocke_error *error) {
+    if (!load(error))
+        return false;
+    rk_compiler_name_library(compiler, "NVRTC", major, minor, library);
+    rk_compiler_add_options(compiler, "-arch=%s -std=c++17 -default-device --ptxas-options=-v", compiler->target);
+    int version = major * 100 + minor;
+    if (version >= 1204)
+        rk_compiler_add_options(compiler, "--minimal");
+    /* NVRTC's own cache starts the driver in every worker, and a hit has no register report. */
+    if (version >= 1209)
+        rk_compiler_add_options(compiler, "--no-cache --frandom-seed=1");
+    return true;
+}
+
+static void fetch(void *program, int (*size)(void *, size_t *), int (*get)(void *, char *), struct rk_text *text) {
+    size_t length;
+    char *bytes = size(program, &length) == 0 ? malloc(length + 1) : NULL;
+    if (bytes && get(program, bytes) == 0)
+        rk_text_append(text, bytes, length);
+    else
+        text->failed = true;
+    free(bytes);
+}
+
+/* The largest number that stands before `label` in the report of ptxas. */
+static int largest_before(const char *log, const char *label) {
+    int64_t largest = 0;
+    for (const char *at = log ? strstr(log, label) : NULL; at; at = strstr(at + 1, label)) {
+        const char *digits = at;
+        while (digits > log && digits[-1] >= '0' && digits[-1] <= '9')
+            digits--;
+        largest = rk_max(largest, strtol(digits, NULL, 10));
+    }
+    return (int)largest;
+}
+
+bool rk_nvrtc_run(const struct rk_compiler *compiler, const char *source, struct rk_build *build, rocke_error *error) {
+    if (!load(error))
+        return false;
+    const char *options[RK_MAX_OPTIONS + 1] = {include_option};
+    for (int index = 0; index < compiler->option_count; index++)
+        options[index + 1] = compiler->options[index];
+    void *program;
+    int result = nvrtc.create(&program, source, "kernel.cu", 0, NULL, NULL);
+    if (result != 0)
+        return rk_fail(error, ROCKE_UNAVAILABLE, "nvrtcCreateProgram: %s", nvrtc.error_string(result));
+    result = nvrtc.compile(program, compiler->option_count + 1, options);
+    fetch(program, nvrtc.log_size, nvrtc.log, &build->log);
+    if (result == 0)
+        fetch(program, nvrtc.cubin_size, nvrtc.cubin, &build->image);
+    nvrtc.destroy(&program);
+    const char *log = build->log.data;
+    build->resources = (struct rk_resources){.registers = largest_before(log, " registers"),
+                                             .lds_bytes = largest_before(log, " bytes smem"),
+                                             .scratch_bytes = largest_before(log, " bytes stack frame"),
+                                             .spills = largest_before(log, " bytes spill stores")};
+    build->interrupted = result == OUT_OF_MEMORY;
+    return result == 0 || rk_compiler_refused(&build->log, nvrtc.error_string(result), error);
+}
