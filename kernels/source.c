@@ -91,6 +91,17 @@ static bool expand(struct expansion *expansion, const char *path, rocke_error *e
     return !expansion->source->failed || rk_out_of_memory(error);
 }
 
+static bool write_body(const struct rk_kernel *kernel, const struct rk_arch *arch, struct rk_text *source,
+                       rocke_error *error) {
+    if (kernel->source)
+        return expand(&(struct expansion){.vendor = arch->vendor, .source = source}, kernel->source, error);
+    const char *text = kernel->text[arch->vendor];
+    if (!text)
+        return rk_fail(error, ROCKE_UNAVAILABLE, "kernel %s has no source for %s", kernel->name, arch->name);
+    rk_text_append(source, text, strlen(text));
+    return !source->failed || rk_out_of_memory(error);
+}
+
 bool rk_source_write(const struct rk_problem *problem, const struct rk_config *config, const struct rk_arch *arch,
                      struct rk_text *source, rocke_error *error) {
     const struct rk_kernel *kernel = config->kernel;
@@ -102,12 +113,12 @@ bool rk_source_write(const struct rk_problem *problem, const struct rk_config *c
         define_field(source, &kernel->parameters[index], config->value[index]);
     if (kernel->define)
         kernel->define(problem, config, arch, source);
-    return expand(&(struct expansion){.vendor = arch->vendor, .source = source}, kernel->source, error);
+    return write_body(kernel, arch, source, error);
 }
 
 bool rk_source_hash(const struct rk_kernel *kernel, const struct rk_arch *arch, uint64_t *hash, rocke_error *error) {
     struct rk_text source = {0};
-    bool expanded = expand(&(struct expansion){.vendor = arch->vendor, .source = &source}, kernel->source, error);
+    bool expanded = write_body(kernel, arch, &source, error);
     if (expanded)
         *hash = rk_hash(source.data, source.length, (uint64_t)kernel->abi);
     rk_text_free(&source);
