@@ -14,9 +14,13 @@ struct rk_plan {
     struct rk_config config;
     const struct rk_program *program; /* NULL in a library without a device. */
     const struct rk_row *row;         /* The row whose code object runs; NULL for the general kernel. */
+    struct rk_shipped *shipped;
     size_t workspace_bytes;
+    int split_k;
     rocke_source source;
     float time_us;   /* Measured for a tuned row, predicted for the model's choice, else 0. */
+    float vendor_us; /* From the problem's own row, else 0. */
+    bool vendor_is_faster;
     const char *why; /* Static text: why it is no tuned row; NULL if it is one. */
 };
 
@@ -33,6 +37,9 @@ rocke_library *rk_library_open_target(const char *path, const struct rk_target *
 /* The family's table, which is empty if the folder has none; it lasts as long as the library. */
 const struct rk_table *rk_library_table(const rocke_library *library, const struct rk_family *family);
 
+/* The family of that name among those that it has a table for, a user's own too; NULL if there is none. */
+const struct rk_family *rk_library_family(const rocke_library *library, const char *name);
+
 /* The code object that a plan launches; its data is NULL if that is missing. */
 struct rk_bytes rk_library_object(const rocke_library *library, const struct rk_plan *plan);
 
@@ -44,6 +51,9 @@ bool rk_plan_make(rocke_library *library, const struct rk_problem *problem, size
  */
 bool rk_plan_launch(const struct rk_plan *plan, const struct rk_operands *operands, size_t workspace_bytes,
                     void *stream, rocke_error *error);
+
+/* Appends one line for people. */
+void rk_plan_format(const struct rk_plan *plan, struct rk_text *text);
 
 /* "tuned", "model" or "fallback". */
 const char *rk_source_name(rocke_source source);

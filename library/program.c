@@ -3,7 +3,7 @@
 
 bool rk_program_load(struct rk_program *program, struct rk_device *device, const struct rk_kernel *kernel,
                      const void *image, size_t bytes, rocke_error *error) {
-    *program = (struct rk_program){.device = device};
+    *program = (struct rk_program){.device = device, .target = device->info.target};
     if (!rk_device_call(device, load, image, bytes, &program->module, error))
         return false;
     for (int index = 0; index < RK_MAX_FUNCTIONS && kernel->functions[index]; index++)
@@ -32,6 +32,6 @@ bool rk_program_launch(const struct rk_program *program, const struct rk_problem
                        const struct rk_config *config, const struct rk_operands *operands, void *stream,
                        rocke_error *error) {
     struct rk_schedule schedule;
-    return rk_describe(problem, config, &program->device->info.target, operands, &schedule, error) &&
+    return rk_describe(problem, config, &program->target, operands, &schedule, error) &&
            rk_program_run(program, &schedule, stream, error);
 }

@@ -7,6 +7,7 @@
 
 struct rk_program {
     struct rk_device *device;
+    struct rk_target target; /* What launches are described for: the device's own, unless changed after loading. */
     void *module;
     void *functions[RK_MAX_FUNCTIONS];
     bool serial; /* Set after loading: no launch starts before the one ahead of it has ended. */

@@ -44,7 +44,7 @@ typedef struct rocke_plan {
     float vendor_us;          /* The vendor's library on this problem when it was tuned; 0 if not measured. */
     int32_t vendor_is_faster; /* 1 if that was faster by more than the noise, so that you may prefer it. */
     int32_t reserved[9];
-    uint64_t opaque[56];
+    unsigned char opaque[448];
 } rocke_plan;
 
 #define ROCKE_ANY_WORKSPACE SIZE_MAX
@@ -52,7 +52,7 @@ typedef struct rocke_plan {
 typedef struct rocke_counters {
     size_t size;
     uint64_t tuned, model, fallback; /* Plans made, by their source. The last two are the misses. */
-    uint64_t refused;                /* Misses that strict mode turned into errors. */
+    uint64_t refused;                /* Misses that became errors: in strict mode, or for want of any kernel. */
     uint64_t rows;                   /* In the device's tables. */
     uint64_t stale_rows;             /* Those of them that dispatch as misses, for want of a code object that fits. */
     uint64_t kernels_loaded;

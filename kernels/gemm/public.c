@@ -1,0 +1,68 @@
+/* The calls of rocke/gemm.h. */
+#include "library/public.h"
+#include "kernels/gemm/gemm.h"
+
+#include <rocke/gemm.h>
+
+_Static_assert((int)ROCKE_CRR == GEMM_CRR && (int)ROCKE_SILU == GEMM_SILU, "public choices are the fields' own");
+
+static void fill_problem(const rocke_gemm *gemm, struct rk_problem *problem) {
+    *problem = (struct rk_problem){&rk_gemm,
+                                   {[GEMM_M] = gemm->m,
+                                    [GEMM_N] = gemm->n,
+                                    [GEMM_K] = gemm->k,
+                                    [GEMM_DTYPE] = gemm->dtype,
+                                    [GEMM_LAYOUT] = gemm->layout,
+                                    [GEMM_BATCH] = gemm->batch,
+                                    [GEMM_OUT_DTYPE] = gemm->out_dtype,
+                                    [GEMM_BETA] = gemm->beta,
+                                    [GEMM_BIAS] = gemm->bias,
+                                    [GEMM_ACTIVATION] = gemm->activation,
+                                    [GEMM_LDA] = gemm->lda,
+                                    [GEMM_LDB] = gemm->ldb,
+                                    [GEMM_LDC] = gemm->ldc,
+                                    [GEMM_STRIDE_A] = gemm->stride_a,
+                                    [GEMM_STRIDE_B] = gemm->stride_b,
+                                    [GEMM_STRIDE_C] = gemm->stride_c,
+                                    [GEMM_ALIGN] = gemm->align}};
+}
+
+rocke_status rocke_gemm_plan(rocke_library *library, const rocke_gemm *gemm, size_t workspace_limit, rocke_plan *plan,
+                             rocke_error *error) {
+    rocke_error cause;
+    rocke_gemm copy;
+    struct rk_problem problem;
+    gemm = rk_public_struct("rocke_gemm", gemm, RK_SIZE_UP_TO(rocke_gemm, align), &copy, sizeof copy, &cause);
+    if (gemm)
+        fill_problem(gemm, &problem);
+    if (rk_public_plan(library, gemm ? &problem : NULL, workspace_limit, plan, &cause))
+        return ROCKE_OK;
+    return rk_public_failure(&cause, error);
+}
+
+static bool launch(const struct rk_plan *plan, const rocke_gemm_operands *given, double alpha, double beta,
+                   void *stream, rocke_error *error) {
+    rocke_gemm_operands copy;
+    given = rk_public_struct("rocke_gemm_operands", given, RK_SIZE_UP_TO(rocke_gemm_operands, workspace_bytes), &copy,
+                             sizeof copy, error);
+    if (!given)
+        return false;
+    if (beta != 0 && !plan->problem.value[GEMM_BETA])
+        return rk_fail(error, ROCKE_BAD_INPUT, "beta is %g, but the plan's rocke_gemm did not set beta to 1", beta);
+    if (given->bias && !plan->problem.value[GEMM_BIAS])
+        return rk_fail(error, ROCKE_BAD_INPUT, "there is a bias, but the plan's rocke_gemm did not set bias to 1");
+    const struct rk_operands operands = {.buffer = {[GEMM_A] = (void *)given->a,
+                                                    [GEMM_B] = (void *)given->b,
+                                                    [GEMM_C] = given->c,
+                                                    [GEMM_BIAS_VECTOR] = (void *)given->bias},
+                                         .scalar = {[GEMM_ALPHA_VALUE] = alpha, [GEMM_BETA_VALUE] = beta},
+                                         .workspace = given->workspace};
+    return rk_plan_launch(plan, &operands, given->workspace_bytes, stream, error);
+}
+
+rocke_status rocke_gemm_launch(const rocke_plan *plan, const rocke_gemm_operands *operands, double alpha, double beta,
+                               void *stream, rocke_error *error) {
+    rocke_error cause;
+    const struct rk_plan *inner = rk_public_plan_of(plan, &rk_gemm, &cause);
+    return inner && launch(inner, operands, alpha, beta, stream, &cause) ? ROCKE_OK : rk_public_failure(&cause, error);
+}

@@ -1,0 +1,202 @@
+/* Plans: the tuned row, else the model's choice, else the general kernel. And launches them. */
+#include "library/dispatch.h"
+
+#include "library/base/numbers.h"
+#include "library/choose.h"
+#include "library/library.h"
+#include "library/record.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+const char *rk_source_name(rocke_source source) {
+    static const char *const names[] = {
+        [ROCKE_TUNED] = "tuned", [ROCKE_MODEL] = "model", [ROCKE_FALLBACK] = "fallback"};
+    return names[source];
+}
+
+static void count(rocke_library *library, int counter) {
+    static atomic_uint threads;
+    static _Thread_local unsigned number;
+    if (!number)
+        number = atomic_fetch_add_explicit(&threads, 1, memory_order_relaxed) + 1;
+    atomic_fetch_add_explicit(&library->stripes[number % RK_STRIPES].count[counter], 1, memory_order_relaxed);
+}
+
+/* One write to a file opened for appending, so that the lines of threads and processes do not mix. */
+static void log_miss(rocke_library *library, const struct rk_problem *problem) {
+    char line[4096];
+    json_t *object = json_pack("{ss}", "family", problem->family->name);
+    size_t length = object && rk_problem_to_json(problem, object) ? json_dumpb(object, line, sizeof line, 0) : 0;
+    json_decref(object);
+    bool whole = length > 0 && length < sizeof line;
+    if (whole)
+        line[length++] = '\n';
+    if (!whole || write(library->miss_log, line, length) != (ssize_t)length)
+        count(library, RK_UNLOGGED);
+}
+
+static bool load(rocke_library *library, struct rk_shipped *shipped, const struct rk_kernel *kernel,
+                 rocke_error *error) {
+    if (atomic_load_explicit(&shipped->loaded, memory_order_acquire))
+        return true;
+    pthread_mutex_lock(&library->loading);
+    if (!atomic_load(&shipped->loaded) && rk_program_load(&shipped->program, library->device, kernel,
+                                                          shipped->bytes.data, shipped->bytes.length, error)) {
+        shipped->program.serial = library->serial;
+        shipped->program.target = library->target;
+        count(library, RK_LOADED);
+        atomic_store(&shipped->loaded, true);
+    }
+    bool loaded = atomic_load(&shipped->loaded);
+    pthread_mutex_unlock(&library->loading);
+    return loaded || rk_fail_in(error, "%s: loading kernel %s", rk_store_name(library->store), kernel->name);
+}
+
+static bool refuse(const struct rk_plan *plan, rocke_status status, const char *what, rocke_error *error) {
+    struct rk_text problem = {0};
+    rk_problem_format(&plan->problem, &problem);
+    rk_error_set(error, status, "%s %s: %s: %s", plan->problem.family->name, problem.failed ? "problem" : problem.data,
+                 what, plan->why);
+    rk_text_free(&problem);
+    return false;
+}
+
+static const char *why_missed(const struct rk_shelf *shelf, const struct rk_problem *problem) {
+    const struct rk_row *row =
+        shelf->entries.count < shelf->table.rows.count ? rk_table_find(&shelf->table, problem) : NULL;
+    return row ? shelf->unusable[row - shelf->table.rows.items] : "the table has no row for it";
+}
+
+static void note_vendor(const struct rk_evidence *evidence, struct rk_plan *plan) {
+    const double least_margin = 0.01;
+    plan->vendor_us = (float)evidence->peer_us;
+    plan->vendor_is_faster =
+        evidence->peer_us > 0 && evidence->peer_us * (1 + fmax(evidence->spread, least_margin)) < evidence->time_us;
+}
+
+/* Fills in the kernel for a plan that has its problem. Its `shipped` stays NULL if nothing can run it. */
+static void select_kernel(const struct rk_shelf *shelf, size_t workspace_limit, struct rk_plan *plan) {
+    const struct rk_place place = rk_place_of(&plan->problem);
+    const struct rk_entry *entry = rk_shelf_find(shelf, &plan->problem, &place);
+    struct rk_choice choice;
+    struct rk_schedule schedule;
+    if (entry)
+        note_vendor(&entry->row->evidence, plan);
+    if (entry && entry->workspace_bytes <= workspace_limit) {
+        plan->source = ROCKE_TUNED;
+        choice = (struct rk_choice){entry, entry->row->config, entry->workspace_bytes, entry->row->evidence.time_us};
+    } else {
+        plan->why = entry ? "its row needs more workspace than the limit" : why_missed(shelf, &plan->problem);
+        plan->source =
+            rk_choose(shelf, &plan->problem, &place, workspace_limit, &choice) ? ROCKE_MODEL : ROCKE_FALLBACK;
+    }
+    if (plan->source != ROCKE_FALLBACK) {
+        plan->config = choice.config;
+        plan->row = choice.entry->row;
+        plan->shipped = choice.entry->shipped;
+        plan->workspace_bytes = choice.workspace_bytes;
+        plan->time_us = (float)choice.time_us;
+        return;
+    }
+    plan->config.kernel = shelf->table.family->general;
+    if (shelf->general && rk_describe(&plan->problem, &plan->config, &shelf->table.target, NULL, &schedule, NULL) &&
+        schedule.workspace_bytes <= workspace_limit) {
+        plan->shipped = shelf->general;
+        plan->workspace_bytes = schedule.workspace_bytes;
+    }
+}
+
+static bool is_refused(const rocke_library *library, const struct rk_plan *plan) {
+    return !plan->shipped || (library->strict && plan->source != ROCKE_TUNED);
+}
+
+/* Makes a plan that the cache lacks, and adds it. Refusals are cached too, so that each is logged once. */
+static bool plan_anew(rocke_library *library, const struct rk_problem *request, size_t workspace_limit,
+                      struct rk_plan *plan, rocke_error *error) {
+    const struct rk_family *family = request->family;
+    *plan = (struct rk_plan){.problem = *request};
+    if (!rk_problem_complete(&plan->problem, error) ||
+        (family->runs_on && !family->runs_on(&plan->problem, library->target.arch, error)))
+        return false;
+    const struct rk_shelf *shelf = rk_library_shelf(library, family);
+    if (shelf)
+        select_kernel(shelf, workspace_limit, plan);
+    else
+        plan->why = "there is no table for its family";
+    if (library->device && !is_refused(library, plan)) {
+        if (!load(library, plan->shipped, plan->config.kernel, error))
+            return false;
+        plan->program = &plan->shipped->program;
+    }
+    plan->split_k = plan->shipped ? rk_config_split(&plan->config) : 1;
+    if (rk_plan_cache_add(&library->cache, request, workspace_limit, plan) && plan->source != ROCKE_TUNED &&
+        library->miss_log >= 0)
+        log_miss(library, &plan->problem);
+    return true;
+}
+
+bool rk_plan_make(rocke_library *library, const struct rk_problem *problem, size_t workspace_limit,
+                  struct rk_plan *plan, rocke_error *error) {
+    const struct rk_plan *cached = rk_plan_cache_find(&library->cache, problem, workspace_limit);
+    if (cached)
+        *plan = *cached;
+    else if (!plan_anew(library, problem, workspace_limit, plan, error))
+        return false;
+    if (!is_refused(library, plan)) {
+        count(library, plan->source);
+        return true;
+    }
+    count(library, RK_REFUSED);
+    return library->strict ? refuse(plan, ROCKE_REJECTED, "refused in strict mode", error)
+                           : refuse(plan, ROCKE_UNAVAILABLE, "no shipped kernel runs it", error);
+}
+
+struct rk_bytes rk_library_object(const rocke_library *library, const struct rk_plan *plan) {
+    (void)library;
+    return plan->shipped->bytes;
+}
+
+static bool check_operands(const struct rk_plan *plan, const struct rk_operands *operands, size_t workspace_bytes,
+                           rocke_error *error) {
+    struct rk_buffer buffers[RK_MAX_BUFFERS];
+    plan->problem.family->buffers(&plan->problem, buffers);
+    for (int index = 0; index < plan->problem.family->buffer_count; index++) {
+        const struct rk_buffer *buffer = &buffers[index];
+        const void *pointer = operands->buffer[index];
+        if (buffer->role == RK_UNUSED)
+            continue;
+        if (!pointer)
+            return rk_fail(error, ROCKE_BAD_INPUT, "%s is NULL", buffer->name);
+        int alignment = (int)rk_max(buffer->alignment, rk_dtype_bytes(buffer->dtype, 1));
+        if ((uintptr_t)pointer & (uintptr_t)(alignment - 1))
+            return rk_fail(error, ROCKE_BAD_INPUT, "%s is at %p, but the plan needs it aligned to %d bytes",
+                           buffer->name, pointer, alignment);
+    }
+    if (!plan->workspace_bytes)
+        return true;
+    if (!operands->workspace || workspace_bytes < plan->workspace_bytes)
+        return rk_fail(error, ROCKE_BAD_INPUT, "the workspace has %zu bytes, but the plan needs %zu",
+                       operands->workspace ? workspace_bytes : 0, plan->workspace_bytes);
+    return (uintptr_t)operands->workspace % RK_WORKSPACE_ALIGNMENT == 0 ||
+           rk_fail(error, ROCKE_BAD_INPUT, "the workspace is at %p, but must be aligned to %d bytes",
+                   operands->workspace, RK_WORKSPACE_ALIGNMENT);
+}
+
+bool rk_plan_launch(const struct rk_plan *plan, const struct rk_operands *operands, size_t workspace_bytes,
+                    void *stream, rocke_error *error) {
+    if (!plan->program)
+        return rk_fail(error, ROCKE_BAD_INPUT, "the plan was not made for a device");
+    return check_operands(plan, operands, workspace_bytes, error) &&
+           rk_program_launch(plan->program, &plan->problem, &plan->config, operands, stream, error);
+}
+
+void rk_plan_format(const struct rk_plan *plan, struct rk_text *text) {
+    rk_problem_format(&plan->problem, text);
+    rk_text_printf(text, ": %s: ", rk_source_name(plan->source));
+    rk_config_format(&plan->config, text);
+    if (plan->why)
+        rk_text_printf(text, " (%s)", plan->why);
+}

@@ -1,0 +1,201 @@
+/* Decides which rows can run, and indexes them. */
+#include "library/shelf.h"
+
+#include "kernels/source.h"
+#include "library/base/hash.h"
+#include "library/base/map.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct opening {
+    struct rk_shelf *shelf;
+    struct rk_store *store;
+    bool buildable;
+    struct rk_map shipped;          /* From what names a code object to its index. */
+    const struct rk_kernel *hashed; /* The kernel whose source hash is at hand. */
+    uint64_t source;
+};
+
+struct rk_place rk_place_of(const struct rk_problem *problem) {
+    struct rk_place place = {.class = rk_problem_class(problem)};
+    for (int index = 0, seen = 0; index < problem->family->field_count && seen <= RK_FIXED_SIZES; index++) {
+        if (!(problem->family->fields[index].flags & RK_IN_SHAPE))
+            continue;
+        int64_t size = problem->value[index];
+        *(seen ? &place.fixed[seen - 1] : &place.varying) = size;
+        *(seen ? &place.log_fixed[seen - 1] : &place.log_varying) = size > 1 ? log2f((float)size) : 0;
+        seen++;
+    }
+    return place;
+}
+
+static int compare_groups(const struct rk_place *left, const struct rk_place *right) {
+    if (left->class != right->class)
+        return left->class < right->class ? -1 : 1;
+    for (int size = 0; size < RK_FIXED_SIZES; size++)
+        if (left->fixed[size] != right->fixed[size])
+            return left->fixed[size] < right->fixed[size] ? -1 : 1;
+    return 0;
+}
+
+static int compare_entries(const void *left, const void *right) {
+    const struct rk_entry *a = left, *b = right;
+    int order = compare_groups(&a->place, &b->place);
+    if (!order && a->place.varying != b->place.varying)
+        order = a->place.varying < b->place.varying ? -1 : 1;
+    return order ? order : (a->row > b->row) - (a->row < b->row);
+}
+
+size_t rk_shelf_find_group(const struct rk_shelf *shelf, const struct rk_place *place) {
+    size_t low = 0;
+    for (size_t high = shelf->groups.count; low < high;) {
+        size_t middle = (low + high) / 2;
+        if (compare_groups(&shelf->groups.items[middle].entries->place, place) < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+size_t rk_group_find_entry(const struct rk_group *group, int64_t varying) {
+    size_t low = 0;
+    for (size_t high = group->count; low < high;) {
+        size_t middle = (low + high) / 2;
+        if (group->entries[middle].place.varying < varying)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+const struct rk_entry *rk_shelf_find(const struct rk_shelf *shelf, const struct rk_problem *problem,
+                                     const struct rk_place *place) {
+    size_t index = rk_shelf_find_group(shelf, place);
+    if (index == shelf->groups.count)
+        return NULL;
+    const struct rk_group *group = &shelf->groups.items[index];
+    for (index = rk_group_find_entry(group, place->varying);
+         index < group->count && group->entries[index].place.varying == place->varying; index++)
+        if (memcmp(&group->entries[index].row->problem, problem, sizeof *problem) == 0)
+            return &group->entries[index];
+    return NULL;
+}
+
+static bool has_source(struct opening *opening, const struct rk_kernel *kernel, const struct rk_code *code) {
+    if (opening->hashed != kernel)
+        opening->hashed =
+            rk_source_hash(kernel, opening->shelf->table.target.arch, &opening->source, NULL) ? kernel : NULL;
+    return opening->hashed && opening->source == code->source;
+}
+
+/* Gives the row's code object, reading it if no earlier row has. */
+static struct rk_shipped *ship(struct opening *opening, const struct rk_row *row, rocke_error *error) {
+    struct rk_shelf *shelf = opening->shelf;
+    uint64_t key = rk_hash(&row->code.object, sizeof row->code.object, rk_build_hash(&row->problem, &row->config));
+    int64_t index = rk_map_get(&opening->shipped, key);
+    if (index >= 0)
+        return &shelf->shipped[index];
+    struct rk_shipped *shipped = &shelf->shipped[shelf->shipped_count];
+    bool read = (rk_map_set(&opening->shipped, key, (int64_t)shelf->shipped_count++) || rk_out_of_memory(error)) &&
+                rk_store_object(opening->store, &shelf->table.target, &row->problem, &row->config, &row->code,
+                                &shipped->bytes, error);
+    return read ? shipped : NULL;
+}
+
+/* Sets *why if the row cannot run, and otherwise fills its entry. */
+static bool examine(struct opening *opening, const struct rk_row *row, struct rk_entry *entry, const char **why,
+                    rocke_error *error) {
+    const struct rk_shelf *shelf = opening->shelf;
+    const struct rk_kernel *kernel = row->config.kernel;
+    struct rk_schedule schedule;
+    if (!kernel)
+        *why = "its row is stale: this release lacks that kernel or those parameters";
+    else if (row->code.abi != kernel->abi)
+        *why = "its row is stale: the kernel's arguments have changed";
+    else if (shelf->table.family->definition && !has_source(opening, kernel, &row->code))
+        *why = "its row is stale: the family's definition has changed";
+    else if (!rk_describe(&row->problem, &row->config, &shelf->table.target, NULL, &schedule, NULL))
+        *why = "its row names a configuration that cannot run it";
+    if (*why)
+        return true;
+    *entry = (struct rk_entry){rk_place_of(&row->problem), row, ship(opening, row, error), schedule.workspace_bytes,
+                               (float)rk_predict(shelf->model, kernel, &schedule.tiling, &shelf->table.target)};
+    if (!entry->shipped || entry->shipped->bytes.data)
+        return entry->shipped != NULL;
+    if (!has_source(opening, kernel, &row->code))
+        *why = "its row is stale: the code object is missing and the kernel's source has changed";
+    else if (!opening->buildable)
+        *why = "its row's code object is missing; rocke-tune bundle builds it";
+    return true;
+}
+
+static bool add_general(struct opening *opening, rocke_error *error) {
+    struct rk_shelf *shelf = opening->shelf;
+    const struct rk_family *family = shelf->table.family;
+    const struct rk_row row = {{.family = family}, {.kernel = family->general}, .code = shelf->table.general};
+    if (!family->general)
+        return true;
+    struct rk_shipped *shipped = &shelf->shipped[shelf->shipped_count++];
+    if (row.code.abi == family->general->abi && !rk_store_object(opening->store, &shelf->table.target, &row.problem,
+                                                                 &row.config, &row.code, &shipped->bytes, error))
+        return false;
+    shelf->general = shipped->bytes.data || opening->buildable ? shipped : NULL;
+    return true;
+}
+
+static bool add_entries(struct opening *opening, rocke_error *error) {
+    struct rk_shelf *shelf = opening->shelf;
+    for (size_t index = 0; index < shelf->table.rows.count; index++) {
+        struct rk_entry *entry = rk_array_add(&shelf->entries);
+        if (!entry)
+            return rk_out_of_memory(error);
+        if (!examine(opening, &shelf->table.rows.items[index], entry, &shelf->unusable[index], error))
+            return false;
+        shelf->entries.count -= shelf->unusable[index] != NULL;
+    }
+    return true;
+}
+
+static bool add_groups(struct rk_shelf *shelf, rocke_error *error) {
+    if (shelf->entries.count)
+        qsort(shelf->entries.items, shelf->entries.count, sizeof *shelf->entries.items, compare_entries);
+    struct rk_group *group = NULL;
+    for (size_t index = 0; index < shelf->entries.count; index++) {
+        const struct rk_entry *entry = &shelf->entries.items[index];
+        if (!group || compare_groups(&group->entries->place, &entry->place) != 0) {
+            group = rk_array_add(&shelf->groups);
+            if (!group)
+                return rk_out_of_memory(error);
+            *group = (struct rk_group){.class = entry->place.class, .entries = entry};
+            memcpy(group->log_fixed, entry->place.log_fixed, sizeof group->log_fixed);
+        }
+        group->count++;
+    }
+    return true;
+}
+
+bool rk_shelf_open(struct rk_shelf *shelf, struct rk_store *store, bool buildable, rocke_error *error) {
+    /* Room for the worst case, since entries point here; pages that stay unused cost nothing. */
+    shelf->shipped = calloc(shelf->table.rows.count + 1, sizeof *shelf->shipped);
+    shelf->unusable = calloc(shelf->table.rows.count + 1, sizeof *shelf->unusable);
+    if (!shelf->shipped || !shelf->unusable)
+        return rk_out_of_memory(error);
+    struct opening opening = {.shelf = shelf, .store = store, .buildable = buildable};
+    bool opened = add_general(&opening, error) && add_entries(&opening, error) && add_groups(shelf, error);
+    rk_map_free(&opening.shipped);
+    return opened;
+}
+
+void rk_shelf_close(struct rk_shelf *shelf) {
+    for (size_t index = 0; index < shelf->shipped_count; index++)
+        rk_program_unload(&shelf->shipped[index].program);
+    free(shelf->shipped);
+    free(shelf->unusable);
+    free(shelf->entries.items);
+    free(shelf->groups.items);
+    rk_table_free(&shelf->table);
+}
