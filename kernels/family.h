@@ -33,6 +33,7 @@ struct rk_kernel {
     const char *functions[RK_MAX_FUNCTIONS]; /* A code object holds those that its launches need. */
     const struct rk_field *parameters;       /* A split factor is called "split_k". */
     int parameter_count;
+    bool takes_any_problem; /* Its source sees no macros of the problem, so that one code object an arch serves all. */
 
     /* Fills a cleared schedule. It is on the launch path: pure, quick, and free of allocation. Each parameter is in its
      * field's range, but may come from a damaged table: a configuration that cannot run this problem on this target
@@ -54,6 +55,11 @@ struct rk_buffer {
     rocke_dtype dtype;
     int64_t batches, rows, columns, batch_stride, row_stride;
     int alignment; /* The bytes that its address must be a multiple of. */
+
+    /* An output's expected values are as in kernels/check/expected.h, unless they are plain: in its own type and
+     * layout. Those are met within absolute + relative * |expected|. */
+    bool plain_expected;
+    double absolute_tolerance, relative_tolerance;
 };
 
 struct rk_family {

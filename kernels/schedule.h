@@ -21,6 +21,7 @@ enum {
 struct rk_operands {
     void *buffer[RK_MAX_BUFFERS];
     void *expected[RK_MAX_BUFFERS]; /* For a reference kernel only: where each output's expected values go. */
+    bool small_integers;            /* Likewise: the inputs are +-1 and +-2, and not near-normal with variance 1. */
     double scalar[RK_MAX_SCALARS];
     void *workspace; /* Aligned to RK_WORKSPACE_ALIGNMENT, and dirty. */
 };

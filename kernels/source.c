@@ -106,7 +106,7 @@ bool rk_source_write(const struct rk_problem *problem, const struct rk_config *c
                      struct rk_text *source, rocke_error *error) {
     const struct rk_kernel *kernel = config->kernel;
     define_arch(source, arch);
-    if (problem && kernel != problem->family->general)
+    if (problem && kernel != problem->family->general && !kernel->takes_any_problem)
         for (int index = 0; index < problem->family->field_count; index++)
             define_field(source, &problem->family->fields[index], problem->value[index]);
     for (int index = 0; index < kernel->parameter_count; index++)

@@ -158,7 +158,7 @@ const struct rk_family rk_gemm = {
     .field_count = GEMM_FIELD_COUNT,
     .kernels = kernels,
     .general = &rk_gemm_general,
-
+    .reference = &rk_gemm_reference,
     .buffer_count = GEMM_BUFFER_COUNT,
     .scalar_count = GEMM_SCALAR_COUNT,
     .complete = complete,

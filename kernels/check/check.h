@@ -1,0 +1,20 @@
+/* The kernel, of no family, that makes data and checks results. */
+#ifndef RK_CHECK_H
+#define RK_CHECK_H
+
+#include "kernels/check/arguments.h"
+#include "kernels/family.h"
+
+enum check_function { CHECK_FILL, CHECK_COMPARE, CHECK_EXPLAIN, CHECK_COPY, CHECK_SAME };
+
+extern const struct rk_kernel rk_check_kernel;
+
+struct check_matrix check_matrix(const struct rk_buffer *buffer, void *data);
+
+/* All but the pointers `expected`, `original` and `findings`, which the caller sets. */
+struct check_compare_arguments check_comparison(const struct rk_buffer *buffer, void *data);
+
+/* What an output's expected values take. */
+int64_t check_expected_bytes(const struct rk_buffer *buffer);
+
+#endif

@@ -1,0 +1,281 @@
+/* The kernels that make data and check results. They have no barriers, so one source serves every device. */
+#include "kernels/check/arguments.h"
+#include "kernels/check/expected.h"
+#include "kernels/elements.h"
+
+DEVICE void add_atomically(u64 *sum, u64 term) {
+#if RK_ON_NVIDIA
+    atomicAdd(sum, term);
+#else
+    __atomic_fetch_add(sum, term, __ATOMIC_RELAXED);
+#endif
+}
+
+/* Most threads have nothing to raise, and a plain read spares them the queue for one address. */
+DEVICE void raise_atomically(u64 *most, u64 value) {
+    if (value <= *(volatile u64 *)most)
+        return;
+#if RK_ON_NVIDIA
+    atomicMax(most, value);
+#else
+    __atomic_fetch_max(most, value, __ATOMIC_RELAXED);
+#endif
+}
+
+DEVICE u32 scramble(u32 x) {
+    x = (x ^ x >> 16) * 0x7feb352dU;
+    x = (x ^ x >> 15) * 0x846ca68bU;
+    return x ^ x >> 16;
+}
+
+DEVICE int is_integer(int dtype) {
+    return dtype == TYPE_INT8 || dtype == TYPE_INT32;
+}
+
+DEVICE double load_number(int dtype, const void *base, i64 index) {
+    if (is_integer(dtype))
+        return dtype == TYPE_INT8 ? ((const signed char *)base)[index] : ((const int *)base)[index];
+    return load_element(dtype, base, index);
+}
+
+/* A tf32 number has no bits that its multiplier would drop, since devices differ in how they drop them. */
+DEVICE void store_number(int dtype, void *base, i64 index, double value) {
+    if (dtype == TYPE_INT8)
+        ((signed char *)base)[index] = (signed char)value;
+    else if (dtype == TYPE_INT32)
+        ((int *)base)[index] = (int)value;
+    else if (dtype == TYPE_TF32)
+        ((u32 *)base)[index] = float_bits((float)value) & 0xffffe000U;
+    else
+        store_element(dtype, base, index, value);
+}
+
+DEVICE int element_bytes(int dtype) {
+    return dtype == TYPE_INT8 ? 1 : TYPE_BYTES(dtype);
+}
+
+DEVICE u64 load_bits(int dtype, const void *base, i64 index) {
+    if (element_bytes(dtype) < 4)
+        return element_bytes(dtype) == 1 ? ((const u8 *)base)[index] : ((const u16 *)base)[index];
+    return element_bytes(dtype) == 4 ? ((const u32 *)base)[index] : ((const u64 *)base)[index];
+}
+
+DEVICE void store_bits(int dtype, void *base, i64 index, u64 bits) {
+    if (element_bytes(dtype) == 1)
+        ((u8 *)base)[index] = (u8)bits;
+    else if (element_bytes(dtype) == 2)
+        ((u16 *)base)[index] = (u16)bits;
+    else if (element_bytes(dtype) == 4)
+        ((u32 *)base)[index] = (u32)bits;
+    else
+        ((u64 *)base)[index] = bits;
+}
+
+struct segment {
+    i64 offset, packed; /* Of its first element, in the buffer and among the expected values. */
+    int length;
+};
+
+DEVICE struct segment segment_from(const struct check_matrix *matrix, i64 row, i64 column) {
+    const i64 batch = row / matrix->rows, left = matrix->columns - column;
+    const struct segment segment = {batch * matrix->batch_stride + (row - batch * matrix->rows) * matrix->row_stride +
+                                        column,
+                                    row * matrix->columns + column, left < CHECK_SEGMENT ? (int)left : CHECK_SEGMENT};
+    return segment;
+}
+
+DEVICE struct segment segment_at(const struct check_matrix *matrix, i64 index) {
+    const i64 row = index / matrix->row_segments;
+    return segment_from(matrix, row, (index - row * matrix->row_segments) * CHECK_SEGMENT);
+}
+
+/* The sum of four uniform numbers, with variance 1. It keeps clear of fp16's subnormals, which some atoms flush. */
+DEVICE double near_normal(u32 random) {
+    const u32 more = scramble(random + 0x9e3779b9U);
+    const int sum = (int)((random & 0xffff) + (random >> 16) + (more & 0xffff) + (more >> 16)) - 2 * 0xffff;
+    return (sum < 0 ? sum - 8 : sum + 8) * (1.7320508075688772 / 65536);
+}
+
+/* Never zero, so that every term shows in its sum. */
+DEVICE double small_integer(u32 random) {
+    const int value = (int)(random >> 30) - 2;
+    return value < 0 ? value : value + 1;
+}
+
+/* A value depends on its address alone, so batches that overlap agree. */
+DEVICE void fill_as(int dtype, struct check_fill_arguments args, struct place place) {
+    for (i64 index = place.group; index < args.matrix.segments; index += place.groups) {
+        const struct segment segment = segment_at(&args.matrix, index);
+        for (int i = place.thread; i < segment.length; i += place.threads) {
+            const u64 key = args.seed + segment.offset + i;
+            const u32 random = scramble(scramble((u32)key) + (u32)(key >> 32));
+            const double normal = near_normal(random) * (is_integer(dtype) ? 32 : 1);
+            store_number(dtype, args.matrix.data, segment.offset + i,
+                         args.small_integers ? small_integer(random) : normal);
+        }
+    }
+}
+
+/* The commonest types get loops of their own, which vectorise. */
+KERNEL(check_fill, struct check_fill_arguments, CHECK_THREADS) {
+    if (args->matrix.dtype == TYPE_BF16)
+        fill_as(TYPE_BF16, *args, place);
+    else if (args->matrix.dtype == TYPE_FP32)
+        fill_as(TYPE_FP32, *args, place);
+    else
+        fill_as(args->matrix.dtype, *args, place);
+}
+
+struct judgement {
+    double found, value, slack, rounding;
+    double excess; /* The error that the last rounding does not explain. A NaN stays one, and so never passes. */
+};
+
+DEVICE double clamp(double x, double limit) {
+    return x > limit ? limit : x < -limit ? -limit : x;
+}
+
+/* The largest power of two that is no more than `x`. */
+DEVICE double binade(double x) {
+    union {
+        double value;
+        u64 bits;
+    } number = {x};
+    number.bits &= 0x7ffULL << 52;
+    return number.value;
+}
+
+DEVICE struct judgement judge(int dtype, int plain, const struct check_compare_arguments *args, struct segment segment,
+                              int i) {
+    struct expected expected = {0, 0};
+    if (plain)
+        expected.value = load_number(dtype, args->expected, segment.offset + i);
+    else
+        expected = load_expected(dtype, args->expected, segment.packed + i);
+    struct judgement judged;
+    judged.found = load_number(dtype, args->matrix.data, segment.offset + i);
+    judged.value = clamp(expected.value, args->largest);
+    judged.slack = expected.slack + args->absolute + args->relative * magnitude(judged.value);
+    const double rounding = args->rounding * binade(magnitude(judged.value) + judged.slack);
+    judged.rounding = rounding > args->least_rounding ? rounding : args->least_rounding;
+    judged.excess = magnitude(clamp(judged.found, args->largest) - judged.value) - judged.rounding;
+    return judged;
+}
+
+/* Returns the first of this thread's elements that misses, or -1. */
+DEVICE int judge_segment(int dtype, int plain, const struct check_compare_arguments *args, struct segment segment,
+                         struct place place, u64 *all_misses, int *worst) {
+    int misses = 0, first = CHECK_SEGMENT, most = *worst;
+    for (int i = place.thread; i < segment.length; i += place.threads) {
+        const struct judgement judged = judge(dtype, plain, args, segment, i);
+        const int passes = judged.excess <= judged.slack;
+        const float share = (float)judged.excess / ((float)judged.slack + 1e-37F);
+        misses += !passes;
+        first = smaller(first, passes ? CHECK_SEGMENT : i);
+        most = larger(most, passes ? (int)float_bits(share) : 0); /* Positive floats order as their bits do. */
+    }
+    *all_misses += misses;
+    *worst = most;
+    return misses ? first : -1;
+}
+
+DEVICE u64 sum_segment(int dtype, const void *data, struct segment segment, struct place place) {
+    u64 sum = 0;
+    for (int i = place.thread; i < segment.length; i += place.threads) {
+        const u64 bits = load_bits(dtype, data, segment.offset + i);
+        sum += scramble(scramble((u32)(segment.packed + i) + (u32)(bits >> 32)) + (u32)bits);
+    }
+    return sum;
+}
+
+DEVICE void compare_as(int dtype, int plain, struct check_compare_arguments args, struct place place) {
+    u64 misses = 0, sum = 0;
+    int worst = 0;
+    for (i64 index = place.group; index < args.matrix.segments; index += place.groups) {
+        const struct segment segment = segment_at(&args.matrix, index);
+        const int first = judge_segment(dtype, plain, &args, segment, place, &misses, &worst);
+        if (first >= 0) {
+            raise_atomically(&args.findings->first_miss, ~(u64)(segment.packed + first));
+            continue;
+        }
+        if (args.sums)
+            sum += sum_segment(dtype, args.matrix.data, segment, place);
+        for (int i = place.thread; i < segment.length; i += place.threads)
+            store_bits(dtype, args.matrix.data, segment.offset + i,
+                       load_bits(dtype, args.original, segment.offset + i));
+    }
+    if (misses)
+        add_atomically(&args.findings->misses, misses);
+    if (sum)
+        add_atomically(&args.findings->sums[global_thread(place) % CHECK_SUMS], sum);
+    raise_atomically(&args.findings->worst, (u64)worst);
+}
+
+KERNEL(check_compare, struct check_compare_arguments, CHECK_THREADS) {
+    if (!args->plain && args->matrix.dtype == TYPE_BF16)
+        compare_as(TYPE_BF16, 0, *args, place);
+    else if (!args->plain && args->matrix.dtype == TYPE_FP32)
+        compare_as(TYPE_FP32, 0, *args, place);
+    else
+        compare_as(args->matrix.dtype, args->plain, *args, place);
+}
+
+/* Leaves the numbers behind one element's miss, so that the host need not know every type. */
+KERNEL(check_explain, struct check_compare_arguments, CHECK_THREADS) {
+    if (global_thread(place) != 0)
+        return;
+    const i64 row = args->index / args->matrix.columns;
+    const struct segment segment = segment_from(&args->matrix, row, args->index - row * args->matrix.columns);
+    const struct judgement judged = judge(args->matrix.dtype, args->plain, args, segment, 0);
+    args->findings->found = judged.found;
+    args->findings->value = judged.value;
+    args->findings->tolerance = judged.slack + judged.rounding;
+}
+
+DEVICE chunk source_chunk(const struct check_range_arguments *args, i64 index) {
+    const chunk repeated = {{args->word, args->word, args->word, args->word}};
+    if (args->from)
+        return ((const chunk *)args->from)[index];
+    return repeated;
+}
+
+DEVICE i64 block_end(const struct check_range_arguments *args, i64 start) {
+    return start + CHECK_BLOCK < args->chunks ? start + CHECK_BLOCK : args->chunks;
+}
+
+/* With a delay it keeps the device busy, or plays a kernel that writes its results long after its successor began. */
+KERNEL(check_copy, struct check_range_arguments, CHECK_THREADS) {
+    let_next_kernel_start();
+    const struct check_range_arguments range = *args;
+    u32 idle = 1;
+    NO_UNROLL for (u32 step = 0; step < range.delay; step++) idle = (idle ^ idle >> 7) * 0x7feb352dU;
+    if (idle == 0) /* It never is, but the compiler cannot tell, so what follows waits for the arithmetic. */
+        *(volatile u32 *)range.to = 0;
+    for (i64 start = (i64)place.group * CHECK_BLOCK; start < range.chunks; start += (i64)place.groups * CHECK_BLOCK)
+        for (i64 index = start + place.thread; index < block_end(&range, start); index += place.threads)
+            ((chunk *)range.to)[index] = source_chunk(&range, index);
+}
+
+DEVICE void note_changes(const struct check_range_arguments *range, i64 index) {
+    const chunk was = source_chunk(range, index), is = ((const chunk *)range->to)[index];
+    UNROLL for (int byte = 0; byte < 16; byte++) {
+        if ((was.word[byte / 4] ^ is.word[byte / 4]) >> byte % 4 * 8 & 0xff)
+            raise_atomically(range->first_change, ~(u64)(index * 16 + byte));
+    }
+}
+
+KERNEL(check_same, struct check_range_arguments, CHECK_THREADS) {
+    const struct check_range_arguments range = *args;
+    for (i64 start = (i64)place.group * CHECK_BLOCK; start < range.chunks; start += (i64)place.groups * CHECK_BLOCK) {
+        chunk changes = {{0, 0, 0, 0}};
+        for (i64 index = start + place.thread; index < block_end(&range, start); index += place.threads) {
+            const chunk was = source_chunk(&range, index), is = ((const chunk *)range.to)[index];
+            UNROLL for (int i = 0; i < 4; i++) changes.word[i] |= was.word[i] ^ is.word[i];
+        }
+        if (!(changes.word[0] | changes.word[1] | changes.word[2] | changes.word[3]))
+            continue;
+        for (i64 index = start + place.thread; index < block_end(&range, start); index += place.threads)
+            note_changes(&range, index);
+        return;
+    }
+}

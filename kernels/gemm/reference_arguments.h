@@ -1,0 +1,27 @@
+/* The arguments of GEMM's reference kernel, shared by its host half and its device code. */
+#ifndef RK_GEMM_REFERENCE_ARGUMENTS_H
+#define RK_GEMM_REFERENCE_ARGUMENTS_H
+
+enum { REFERENCE_THREADS = 128, REFERENCE_TILE = 64, REFERENCE_DEPTH = 32 /* of K at a time */ };
+
+/* A or B, as `extent` lines of K elements. Strides count elements. */
+struct reference_operand {
+    const void *data;
+    long long line_stride, k_stride, batch_stride;
+    long long extent, tiles;
+};
+
+struct reference_arguments {
+    struct reference_operand a, b;
+    const void *c, *bias; /* NULL where the problem does not read them. */
+    long long ldc, stride_c;
+    long long k, batches;
+    long long slices, slice_k;
+    double *partials; /* [slice][batch][m][n], if there are several slices. */
+    void *expected;
+    double alpha, beta;
+    double sum_slack, epilogue_slack; /* Absolute, and as a share of the epilogue's terms. */
+    int dtype, out_dtype, activation;
+};
+
+#endif
