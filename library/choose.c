@@ -10,7 +10,7 @@
 enum {
     SCANNED_GROUPS = 24, /* To each side of the problem's place, so that the work does not grow with the table. */
     NEAR_GROUPS = 3,
-    MAX_CANDIDATES = 2 * NEAR_GROUPS + 2,
+    MAX_CANDIDATES = 2 * NEAR_GROUPS + 3,
     MAX_SPLIT = 1024
 };
 
@@ -33,6 +33,13 @@ struct near_group {
     float distance;
 };
 
+static float fixed_distance(const float *log_fixed, const struct rk_place *place) {
+    float distance = 0;
+    for (int size = 0; size < RK_FIXED_SIZES; size++)
+        distance += fabsf(log_fixed[size] - place->log_fixed[size]);
+    return distance;
+}
+
 /* Fills `near`, the nearest first, and returns how many there are. */
 static int find_near_groups(const struct search *search, struct near_group near[NEAR_GROUPS]) {
     const struct rk_shelf *shelf = search->shelf;
@@ -40,9 +47,8 @@ static int find_near_groups(const struct search *search, struct near_group near[
     int64_t end = rk_min(middle + SCANNED_GROUPS, (int64_t)shelf->groups.count);
     int count = 0;
     for (int64_t index = rk_max(middle - SCANNED_GROUPS, 0); index < end; index++) {
-        struct near_group found = {&shelf->groups.items[index], 0};
-        for (int size = 0; size < RK_FIXED_SIZES; size++)
-            found.distance += fabsf(found.group->log_fixed[size] - search->place->log_fixed[size]);
+        const struct rk_group *group = &shelf->groups.items[index];
+        struct near_group found = {group, fixed_distance(group->log_fixed, search->place)};
         if (found.group->class != search->place->class ||
             (count == NEAR_GROUPS && found.distance >= near[count - 1].distance))
             continue;
@@ -121,6 +127,23 @@ static void consider_group(struct search *search, struct near_group near, size_t
     }
 }
 
+/* Considers the nearest spare of the problem's class. A table has only a few. */
+static void consider_spare(struct search *search) {
+    const struct rk_entry *nearest = NULL;
+    float least = INFINITY;
+    for (size_t index = 0; index < search->shelf->spares.count; index++) {
+        const struct rk_entry *spare = &search->shelf->spares.items[index];
+        float distance = fixed_distance(spare->place.log_fixed, search->place) +
+                         fabsf(spare->place.log_varying - search->place->log_varying);
+        if (spare->place.class == search->place->class && distance < least) {
+            nearest = spare;
+            least = distance;
+        }
+    }
+    if (nearest)
+        consider(search, nearest, fixed_distance(nearest->place.log_fixed, search->place));
+}
+
 bool rk_choose(const struct rk_shelf *shelf, const struct rk_problem *problem, const struct rk_place *place,
                size_t workspace_limit, struct rk_choice *choice) {
     struct search search = {shelf, problem, place, workspace_limit, .best = choice};
@@ -129,5 +152,6 @@ bool rk_choose(const struct rk_shelf *shelf, const struct rk_problem *problem, c
     int count = find_near_groups(&search, near);
     for (int index = 0; index < count; index++)
         consider_group(&search, near[index], index == 0 && near[index].distance == 0 ? 2 : 1);
+    consider_spare(&search);
     return choice->entry != NULL;
 }

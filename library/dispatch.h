@@ -26,13 +26,13 @@ struct rk_plan {
 
 /* Opens a results folder or a bundle for a device that the caller keeps open meanwhile. `options` may be NULL; their
  * device and CPUs are ignored. */
-rocke_library *rk_library_open(const char *path, struct rk_device *device, const rocke_options *options,
-                               rocke_error *error);
+rocke_library *rk_dispatch_open(const char *path, struct rk_device *device, const rocke_options *options,
+                                rocke_error *error);
 
 /* Opens for planning alone, with no device. A row whose code object is missing counts as usable here if this release
  * has the source to build it from. */
-rocke_library *rk_library_open_target(const char *path, const struct rk_target *target, const rocke_options *options,
-                                      rocke_error *error);
+rocke_library *rk_dispatch_open_target(const char *path, const struct rk_target *target, const rocke_options *options,
+                                       rocke_error *error);
 
 /* The family's table, which is empty if the folder has none; it lasts as long as the library. */
 const struct rk_table *rk_library_table(const rocke_library *library, const struct rk_family *family);

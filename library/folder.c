@@ -161,8 +161,8 @@ static bool is_orphan(const char *file, const struct rk_table *table) {
         sscanf(file + prefix, "-%16[0-9a-f]-%16[0-9a-f].bin%n", build, object, &length) != 2 || !length ||
         file[prefix + (size_t)length] || !rk_hash_parse(object, &hash) || hash == table->general.object)
         return false;
-    for (size_t index = 0; index < table->rows.count; index++)
-        if (table->rows.items[index].code.object == hash)
+    for (size_t index = 0; index < rk_table_size(table); index++)
+        if (rk_table_at(table, index)->code.object == hash)
             return false;
     return true;
 }

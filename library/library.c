@@ -99,13 +99,13 @@ rocke_library *rk_library_create(struct rk_store *store, struct rk_device *devic
     return NULL;
 }
 
-rocke_library *rk_library_open(const char *path, struct rk_device *device, const rocke_options *options,
-                               rocke_error *error) {
+rocke_library *rk_dispatch_open(const char *path, struct rk_device *device, const rocke_options *options,
+                                rocke_error *error) {
     return rk_library_create(rk_store_open(path, error), device, &device->info.target, options, error);
 }
 
-rocke_library *rk_library_open_target(const char *path, const struct rk_target *target, const rocke_options *options,
-                                      rocke_error *error) {
+rocke_library *rk_dispatch_open_target(const char *path, const struct rk_target *target, const rocke_options *options,
+                                       rocke_error *error) {
     return rk_library_create(rk_store_open(path, error), NULL, target, options, error);
 }
 

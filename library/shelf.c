@@ -149,13 +149,14 @@ static bool add_general(struct opening *opening, rocke_error *error) {
 
 static bool add_entries(struct opening *opening, rocke_error *error) {
     struct rk_shelf *shelf = opening->shelf;
-    for (size_t index = 0; index < shelf->table.rows.count; index++) {
-        struct rk_entry *entry = rk_array_add(&shelf->entries);
+    for (size_t index = 0; index < rk_table_size(&shelf->table); index++) {
+        rk_entries *list = index < shelf->table.rows.count ? &shelf->entries : &shelf->spares;
+        struct rk_entry *entry = rk_array_add(list);
         if (!entry)
             return rk_out_of_memory(error);
-        if (!examine(opening, &shelf->table.rows.items[index], entry, &shelf->unusable[index], error))
+        if (!examine(opening, rk_table_at(&shelf->table, index), entry, &shelf->unusable[index], error))
             return false;
-        shelf->entries.count -= shelf->unusable[index] != NULL;
+        list->count -= shelf->unusable[index] != NULL;
     }
     return true;
 }
@@ -180,8 +181,8 @@ static bool add_groups(struct rk_shelf *shelf, rocke_error *error) {
 
 bool rk_shelf_open(struct rk_shelf *shelf, struct rk_store *store, bool buildable, rocke_error *error) {
     /* Room for the worst case, since entries point here; pages that stay unused cost nothing. */
-    shelf->shipped = calloc(shelf->table.rows.count + 1, sizeof *shelf->shipped);
-    shelf->unusable = calloc(shelf->table.rows.count + 1, sizeof *shelf->unusable);
+    shelf->shipped = calloc(rk_table_size(&shelf->table) + 1, sizeof *shelf->shipped);
+    shelf->unusable = calloc(rk_table_size(&shelf->table) + 1, sizeof *shelf->unusable);
     if (!shelf->shipped || !shelf->unusable)
         return rk_out_of_memory(error);
     struct opening opening = {.shelf = shelf, .store = store, .buildable = buildable};
@@ -196,6 +197,7 @@ void rk_shelf_close(struct rk_shelf *shelf) {
     free(shelf->shipped);
     free(shelf->unusable);
     free(shelf->entries.items);
+    free(shelf->spares.items);
     free(shelf->groups.items);
     rk_table_free(&shelf->table);
 }

@@ -34,6 +34,8 @@ struct rk_entry {
     float predicted_us; /* What the model makes of the row; 0 if its kernel is not tiled. */
 };
 
+typedef RK_ARRAY(struct rk_entry) rk_entries;
+
 /* The entries with one class and the same fixed sizes, sorted by the varying one. */
 struct rk_group {
     uint64_t class;
@@ -45,10 +47,11 @@ struct rk_group {
 struct rk_shelf {
     struct rk_table table;
     const struct rk_model *model;
-    struct rk_shipped *general;        /* NULL if it cannot run. */
-    const char **unusable;             /* For each of the table's rows, NULL or why it cannot run. */
-    RK_ARRAY(struct rk_entry) entries; /* Sorted by class, fixed sizes and varying size. */
-    RK_ARRAY(struct rk_group) groups;  /* Likewise. */
+    struct rk_shipped *general; /* NULL if it cannot run. */
+    const char **unusable;      /* For each of the table's rows, NULL or why it cannot run. */
+    rk_entries spares;
+    rk_entries entries;               /* Sorted by class, fixed sizes and varying size. */
+    RK_ARRAY(struct rk_group) groups; /* Likewise. */
     struct rk_shipped *shipped;
     size_t shipped_count;
 };

@@ -64,14 +64,23 @@ static bool read_config(const struct rk_family *family, const json_t *object, st
     return row->unknown || rk_out_of_memory(error);
 }
 
-static bool read_row(const json_t *object, struct rk_table *table, rocke_error *error) {
-    struct rk_row *row = rk_array_add(&table->rows);
+static bool read_row(const struct rk_family *family, const json_t *object, rk_rows *rows, rocke_error *error) {
+    struct rk_row *row = rk_array_add(rows);
     if (!row)
         return rk_out_of_memory(error);
-    return (rk_problem_from_json(table->family, object, &row->problem, error) &&
-            read_config(table->family, object, row, error) && read_code(object, &row->code, error) &&
-            read_evidence(object, &row->evidence, error)) ||
-           rk_fail_in(error, "row %zu", table->rows.count);
+    return rk_problem_from_json(family, object, &row->problem, error) && read_config(family, object, row, error) &&
+           read_code(object, &row->code, error) && read_evidence(object, &row->evidence, error);
+}
+
+static bool read_rows(const struct rk_family *family, const json_t *root, const char *key, rk_rows *rows,
+                      rocke_error *error) {
+    const json_t *array = json_object_get(root, key);
+    if (!json_is_array(array))
+        return rk_fail(error, ROCKE_BAD_INPUT, "%s must be an array", key);
+    for (size_t index = 0; index < json_array_size(array); index++)
+        if (!read_row(family, json_array_get(array, index), rows, error))
+            return rk_fail_in(error, "%s[%zu]", key, index);
+    return true;
 }
 
 static bool read_family(const json_t *root, struct rk_table *table, rocke_error *error) {
@@ -104,14 +113,14 @@ static bool read_header(const json_t *root, struct rk_table *table, rocke_error 
     return !general || read_code(general, &table->general, error) || rk_fail_in(error, "general");
 }
 
-bool rk_table_sort(struct rk_table *table, rocke_error *error) {
-    struct rk_row *rows = table->rows.items;
+static bool sort_rows(rk_rows *list, rocke_error *error) {
+    struct rk_row *rows = list->items;
     size_t at = 1;
-    while (at < table->rows.count && rk_problem_compare(&rows[at - 1], &rows[at]) < 0)
+    while (at < list->count && rk_problem_compare(&rows[at - 1], &rows[at]) < 0)
         at++;
-    if (at < table->rows.count)
-        qsort(rows, table->rows.count, sizeof *rows, rk_problem_compare); /* A row begins with its problem. */
-    for (at = 1; at < table->rows.count; at++) {
+    if (at < list->count)
+        qsort(rows, list->count, sizeof *rows, rk_problem_compare); /* A row begins with its problem. */
+    for (at = 1; at < list->count; at++) {
         if (rk_problem_compare(&rows[at - 1], &rows[at]) != 0)
             continue;
         struct rk_text problem = {0};
@@ -123,16 +132,17 @@ bool rk_table_sort(struct rk_table *table, rocke_error *error) {
     return true;
 }
 
+bool rk_table_sort(struct rk_table *table, rocke_error *error) {
+    return sort_rows(&table->rows, error) && sort_rows(&table->spares, error);
+}
+
 static bool parse(const char *text, size_t length, struct rk_table *table, rocke_error *error) {
     json_error_t syntax;
     json_t *root = json_loadb(text, length, JSON_REJECT_DUPLICATES, &syntax);
     if (!root)
         return rk_fail(error, ROCKE_BAD_INPUT, "line %d, column %d: %s", syntax.line, syntax.column, syntax.text);
-    const json_t *rows = json_object_get(root, "rows");
-    bool read = read_header(root, table, error) &&
-                (json_is_array(rows) || rk_fail(error, ROCKE_BAD_INPUT, "rows must be an array"));
-    for (size_t index = 0; read && index < json_array_size(rows); index++)
-        read = read_row(json_array_get(rows, index), table, error);
+    bool read = read_header(root, table, error) && read_rows(table->family, root, "rows", &table->rows, error) &&
+                (!json_object_get(root, "spares") || read_rows(table->family, root, "spares", &table->spares, error));
     json_decref(root);
     return read;
 }
@@ -161,9 +171,10 @@ const struct rk_row *rk_table_find(const struct rk_table *table, const struct rk
 }
 
 void rk_table_free(struct rk_table *table) {
-    for (size_t index = 0; index < table->rows.count; index++)
-        json_decref(table->rows.items[index].unknown);
+    for (size_t index = 0; index < rk_table_size(table); index++)
+        json_decref(rk_table_at(table, index)->unknown);
     free(table->rows.items);
+    free(table->spares.items);
     json_decref(table->provenance);
     *table = (struct rk_table){0};
 }

@@ -42,14 +42,26 @@ struct rk_row {
     struct rk_evidence evidence;
 };
 
+typedef RK_ARRAY(struct rk_row) rk_rows;
+
 /* To make one, zero it, set `family` and `target`, and add rows with rk_array_add. */
 struct rk_table {
     const struct rk_family *family;
     struct rk_target target;
     json_t *provenance;     /* Owned; any object ("device", "runtime", "peer", "tuner"...), or NULL. */
     struct rk_code general; /* The family's general kernel, which every tune ships. */
-    RK_ARRAY(struct rk_row) rows;
+    rk_rows rows;
+    rk_rows spares; /* Checked code that won no row, such as a class's default, but that the model may choose. */
 };
+
+/* The rows and then the spares, as one list. */
+static inline size_t rk_table_size(const struct rk_table *table) {
+    return table->rows.count + table->spares.count;
+}
+
+static inline struct rk_row *rk_table_at(const struct rk_table *table, size_t index) {
+    return index < table->rows.count ? &table->rows.items[index] : &table->spares.items[index - table->rows.count];
+}
 
 /* Reading is whole or not at all: after a failure the table is empty. Rows come out sorted by problem. `name` is for
  * messages. A newer format, or an arch or family that this release lacks, is ROCKE_UNAVAILABLE. */

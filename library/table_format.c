@@ -6,6 +6,8 @@
 
 #include <math.h>
 
+enum { EVIDENCE_DIGITS = 5, ALL_DIGITS = 17 };
+
 static int append(const char *bytes, size_t length, void *text) {
     rk_text_append(text, bytes, length);
     return 0;
@@ -46,8 +48,14 @@ json_t *rk_row_to_json(const struct rk_row *row) {
     return NULL;
 }
 
+static void append_rows(struct rk_text *text, const char *key, const rk_rows *rows) {
+    rk_text_printf(text, ",\n\"%s\": [", key);
+    for (size_t index = 0; index < rows->count; index++)
+        append_json(text, index ? ",\n" : "\n", rk_row_to_json(&rows->items[index]), EVIDENCE_DIGITS);
+    rk_text_printf(text, "\n]");
+}
+
 bool rk_table_format(struct rk_table *table, struct rk_text *text, rocke_error *error) {
-    enum { EVIDENCE_DIGITS = 5, ALL_DIGITS = 17 };
     if (!rk_table_sort(table, error))
         return false;
     rk_text_printf(text, "{\"format\": %d", RK_TABLE_FORMAT);
@@ -59,9 +67,9 @@ bool rk_table_format(struct rk_table *table, struct rk_text *text, rocke_error *
         append_json(text, ",\n\"provenance\": ", json_incref(table->provenance), ALL_DIGITS);
     if (table->general.abi)
         append_json(text, ",\n\"general\": ", code_to_json(&table->general), 0);
-    rk_text_printf(text, ",\n\"rows\": [");
-    for (size_t index = 0; index < table->rows.count; index++)
-        append_json(text, index ? ",\n" : "\n", rk_row_to_json(&table->rows.items[index]), EVIDENCE_DIGITS);
-    rk_text_printf(text, "\n]}\n");
+    if (table->spares.count)
+        append_rows(text, "spares", &table->spares);
+    append_rows(text, "rows", &table->rows);
+    rk_text_printf(text, "}\n");
     return !text->failed || rk_out_of_memory(error);
 }
