@@ -3,6 +3,7 @@
 
 #include "library/base/hash.h"
 
+#include <math.h>
 #include <string.h>
 #include <strings.h>
 
@@ -85,6 +86,21 @@ int rk_problem_compare(const void *left, const void *right) {
     return 0;
 }
 
+double rk_problem_distance(const struct rk_problem *one, const struct rk_problem *other) {
+    double distance = 0;
+    for (int index = 0; index < one->family->field_count; index++) {
+        const struct rk_field *field = &one->family->fields[index];
+        int64_t a = one->value[index], b = other->value[index];
+        if (a == b)
+            continue;
+        if (field->kind != RK_INTEGER || a <= 0 || b <= 0)
+            distance += 1;
+        else /* Other numbers, such as strides, mostly follow from the shape. */
+            distance += fabs(log2((double)a / (double)b)) * (field->flags & RK_IN_SHAPE ? 1 : 0.1);
+    }
+    return distance;
+}
+
 double rk_problem_bytes(const struct rk_problem *problem) {
     struct rk_buffer buffers[RK_MAX_BUFFERS];
     problem->family->buffers(problem, buffers);
@@ -106,6 +122,14 @@ int64_t rk_buffer_span(const struct rk_buffer *buffer) {
 int rk_config_split(const struct rk_config *config) {
     int index = rk_field_find(config->kernel->parameters, config->kernel->parameter_count, "split_k");
     return index < 0 ? 1 : config->value[index];
+}
+
+uint64_t rk_config_curve(const struct rk_config *config) {
+    struct rk_config unsplit = *config;
+    int index = rk_field_find(config->kernel->parameters, config->kernel->parameter_count, "split_k");
+    if (index >= 0)
+        unsplit.value[index] = 1;
+    return rk_hash(&unsplit, sizeof unsplit, 0);
 }
 
 bool rk_describe(const struct rk_problem *problem, const struct rk_config *config, const struct rk_target *target,

@@ -110,6 +110,9 @@ uint64_t rk_problem_class(const struct rk_problem *problem);
 /* Orders problems by family name, then field by field; for qsort. */
 int rk_problem_compare(const void *left, const void *right);
 
+/* How unlike two problems of one family are: about the doublings that lead from one shape to the other. */
+double rk_problem_distance(const struct rk_problem *one, const struct rk_problem *other);
+
 /* The bytes of all operands, each moved once. */
 double rk_problem_bytes(const struct rk_problem *problem);
 
@@ -118,6 +121,9 @@ int64_t rk_buffer_span(const struct rk_buffer *buffer);
 
 /* The split factor; 1 for a kernel without one. */
 int rk_config_split(const struct rk_config *config);
+
+/* Equal, within one process, for configurations that differ in the split factor alone. */
+uint64_t rk_config_curve(const struct rk_config *config);
 
 /* Clears the schedule and fills it. With NULL `operands` it serves for sizes and validity only. */
 bool rk_describe(const struct rk_problem *problem, const struct rk_config *config, const struct rk_target *target,

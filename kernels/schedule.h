@@ -2,6 +2,7 @@
 #ifndef RK_SCHEDULE_H
 #define RK_SCHEDULE_H
 
+#include <rocke/types.h>
 #include <stdalign.h>
 #include <stdbool.h>
 #include <stddef.h>
@@ -54,6 +55,7 @@ struct rk_step {
 /* The shape of a tiled kernel's work, for the cost model. All zero where the kernel is not tiled. */
 struct rk_tiling {
     int64_t m, n, k, batch;
+    rocke_dtype dtype;
     int operand_bits, output_bits;
     int tile_m, tile_n, tile_k, split_k;
     int waves, stages, lds_bytes; /* Of one workgroup. */

@@ -4,15 +4,11 @@
 #define RK_PREDICT_H
 
 #include "kernels/family.h"
+#include "models/constants.h"
 
 #include <jansson.h>
 
-enum { RK_MAX_CONSTANTS = 32, RK_MAX_MODEL_KERNELS = 4, RK_MODEL_NAME = 32 };
-
-/* Indexed by enum rk_constant of models/constants.h. */
-struct rk_constants {
-    double value[RK_MAX_CONSTANTS];
-};
+enum { RK_MODEL_FORMAT = 1, RK_MAX_MODEL_KERNELS = 8, RK_MODEL_NAME = 32 };
 
 enum rk_model_origin {
     RK_NO_MODEL,  /* Estimates from the catalog rank tiles, and rules choose split factors. */
@@ -41,8 +37,21 @@ bool rk_model_open(const char *folder, const struct rk_target *target, struct rk
 /* The same from a model file's parsed contents, as a bundle holds them, or from NULL. */
 bool rk_model_from_json(const json_t *json, const struct rk_target *target, struct rk_model *model, rocke_error *error);
 
-/* Where a results folder keeps the target's model. `path` holds PATH_MAX bytes. */
-bool rk_model_path(const char *folder, const struct rk_target *target, char *path, rocke_error *error);
+/* The same from a model file's text, or from NULL. `name` is for messages. */
+bool rk_model_parse(const char *name, const char *text, size_t length, const struct rk_target *target,
+                    struct rk_model *model, rocke_error *error);
+
+/* From a file that must exist. */
+bool rk_model_read(const char *path, const struct rk_target *target, struct rk_model *model, rocke_error *error);
+
+/* No model, even where one is shipped. */
+void rk_model_none(const struct rk_target *target, struct rk_model *model);
+
+/* Gives a kernel fitted constants. */
+bool rk_model_set(struct rk_model *model, const char *kernel, const struct rk_constants *constants, rocke_error *error);
+
+/* The kernel's fitted constants, or else the estimated ones. */
+const struct rk_constants *rk_model_constants(const struct rk_model *model, const struct rk_kernel *kernel);
 
 /* Always answers, with or without a model; 0 for a kernel that is not tiled. */
 double rk_predict(const struct rk_model *model, const struct rk_kernel *kernel, const struct rk_tiling *tiling,

@@ -60,6 +60,7 @@ bool gemm_divide(struct gemm_call *call, struct gemm_tiles tiles, rocke_error *e
                                                 .n = arguments->n,
                                                 .k = arguments->k,
                                                 .batch = value[GEMM_BATCH],
+                                                .dtype = value[GEMM_DTYPE],
                                                 .operand_bits = rk_dtype_bits(value[GEMM_DTYPE]),
                                                 .output_bits = rk_dtype_bits(value[GEMM_OUT_DTYPE]),
                                                 .tile_m = tiles.m,

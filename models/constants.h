@@ -1,0 +1,62 @@
+/* The cost model's constants. Each cost is in microseconds, so that zero turns its term off. */
+#ifndef RK_CONSTANTS_H
+#define RK_CONSTANTS_H
+
+#include "library/catalog.h"
+
+enum rk_constant {
+    /* Of a launch. */
+    RK_LAUNCH_US,
+    RK_WORKGROUP_US,
+    RK_CLUSTER_US, /* For each doubling of the cluster. */
+
+    /* What one step along K waits for, however idle its unit is. */
+    RK_STEP_US,
+    RK_LATENCY_US,  /* Of a load; shared among the stages in flight. */
+    RK_WAVE_FACTOR, /* How much slower one wave multiplies than a whole unit. */
+
+    /* What it uses of its unit, and of the device. */
+    RK_FLOP_US, /* With operands of 16 bits. */
+    RK_TF32_FLOP_US,
+    RK_FP32_FLOP_US,
+    RK_FP64_FLOP_US,
+    RK_LOAD_BYTE_US,
+    RK_LDS_BYTE_US,
+    RK_CACHE_BYTE_US,
+    RK_MEMORY_BYTE_US,
+
+    /* Of starting a tile and storing it. */
+    RK_TILE_US,
+    RK_STORE_BYTE_US,
+
+    /* Of the launches before and after, and of a reduction within a cluster. */
+    RK_REPACK_US,
+    RK_REPACK_BYTE_US,
+    RK_FOLD_US,
+    RK_FOLD_BYTE_US,
+    RK_PARTIAL_BYTE_US,
+    RK_REDUCE_US,
+    RK_REDUCE_BYTE_US,
+
+    /* How much two costs that could overlap get in each other's way: 0 gives the larger, and 1 the sum. */
+    RK_UNIT_CONTENTION,
+    RK_MEMORY_CONTENTION,
+    RK_LATENCY_CONTENTION,
+
+    RK_FITTED_CONSTANTS,                     /* The rest describe the hardware, and are not fitted. */
+    RK_REAL_OCCUPANCY = RK_FITTED_CONSTANTS, /* 1 if LDS and registers limit the resident workgroups, as waves do. */
+    RK_CLUSTER_LOSS,                         /* The share of the units that clusters of three or more cannot reach. */
+    RK_CONSTANT_COUNT
+};
+
+struct rk_constants {
+    double value[RK_CONSTANT_COUNT];
+};
+
+/* As model files spell them. */
+extern const char *const rk_constant_names[RK_CONSTANT_COUNT];
+
+/* Guesses from the catalog's datasheet figures, good enough to guide a search and to start a fit from. */
+void rk_constants_estimate(const struct rk_target *target, struct rk_constants *constants);
+
+#endif

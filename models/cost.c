@@ -1,0 +1,147 @@
+/* The cost formula. docs/cost-model.md states it in full. */
+#include "models/cost.h"
+
+#include "library/base/numbers.h"
+
+#include <math.h>
+
+enum { OTHER_REGISTERS = 40 }; /* What a lane needs besides its accumulators, roughly. */
+
+/* Sizes fit in 31 bits, and on many processors a division of 32 bits is several times quicker than one of 64. */
+static int64_t ceil_div(int64_t value, int64_t divisor) {
+    return divisor == 1 ? value : (uint32_t)(value + divisor - 1) / (uint32_t)divisor;
+}
+
+int64_t rk_tiles(const struct rk_tiling *tiling) {
+    return ceil_div(tiling->m, tiling->tile_m) * ceil_div(tiling->n, tiling->tile_n);
+}
+
+static int sum_bytes(const struct rk_tiling *tiling) {
+    return tiling->operand_bits == 64 ? 8 : 4;
+}
+
+int rk_cost_resident(const struct rk_constants *constants, const struct rk_tiling *tiling, const struct rk_arch *arch) {
+    if (arch->vendor == RK_CPU)
+        return 1;
+    int resident = arch->unit_waves / tiling->waves;
+    if (constants->value[RK_REAL_OCCUPANCY] > 0) {
+        int accumulators = tiling->tile_m * tiling->tile_n * sum_bytes(tiling) / 4;
+        int registers = accumulators + tiling->waves * arch->wave * OTHER_REGISTERS;
+        resident = (int)rk_min(resident, tiling->resident ? tiling->resident : arch->unit_vgprs / registers);
+        if (tiling->lds_bytes)
+            resident = (int)rk_min(resident, arch->unit_lds_bytes / tiling->lds_bytes);
+    }
+    return (int)rk_max(resident, 1);
+}
+
+static int reachable_units(const struct rk_constants *constants, int cluster, int units) {
+    return cluster > 2 ? (int)rk_max((int64_t)(units * (1 - constants->value[RK_CLUSTER_LOSS])), 1) : units;
+}
+
+int64_t rk_cost_slots(const struct rk_constants *constants, int resident, int cluster, int units) {
+    int slots = resident * reachable_units(constants, cluster, units);
+    return cluster == 1 ? slots : rk_max(slots - slots % cluster, cluster);
+}
+
+static void count_rounds(const struct rk_constants *constants, const struct rk_tiling *tiling,
+                         const struct rk_target *target, struct rk_counts *counts) {
+    int cluster = tiling->share_a * tiling->share_b * (tiling->folds ? 1 : tiling->split_k);
+    /* Workgroups that share loads come in whole groups, even at an edge. */
+    int64_t rows = ceil_div(tiling->m, (int64_t)tiling->tile_m * tiling->share_b) * tiling->share_b;
+    int64_t columns = ceil_div(tiling->n, (int64_t)tiling->tile_n * tiling->share_a) * tiling->share_a;
+    int64_t workgroups = rows * columns * tiling->batch * tiling->split_k;
+    int resident = rk_cost_resident(constants, tiling, target->arch);
+    int64_t slots = rk_cost_slots(constants, resident, cluster, target->units);
+    int64_t rounds = workgroups < slots ? 0 : workgroups / slots, rest = workgroups - rounds * slots;
+    int64_t crowd = ceil_div(rest, reachable_units(constants, cluster, target->units));
+    counts->workgroups = (double)workgroups;
+    counts->cluster_doublings = 31 - __builtin_clz(2 * (unsigned)cluster - 1);
+    counts->full = (struct rk_round){(double)rounds, (double)slots, resident};
+    counts->last = (struct rk_round){rest > 0, (double)rest, (double)crowd};
+}
+
+static enum rk_constant flop_cost(rocke_dtype dtype) {
+    if (dtype == ROCKE_TF32)
+        return RK_TF32_FLOP_US;
+    if (dtype == ROCKE_FP32)
+        return RK_FP32_FLOP_US;
+    return dtype == ROCKE_FP64 ? RK_FP64_FLOP_US : RK_FLOP_US;
+}
+
+void rk_cost_count(const struct rk_constants *constants, const struct rk_tiling *tiling, const struct rk_target *target,
+                   struct rk_counts *counts) {
+    count_rounds(constants, tiling, target, counts);
+    double m = (double)tiling->m, n = (double)tiling->n, batch = (double)tiling->batch;
+    double operand = tiling->operand_bits / 8.0, output = tiling->output_bits / 8.0, sum = sum_bytes(tiling);
+    /* Padding is multiplied, but is neither loaded nor stored. */
+    double live_m = (double)rk_min(tiling->tile_m, tiling->m), live_n = (double)rk_min(tiling->tile_n, tiling->n);
+    double issued = (double)rk_max(tiling->issued_m, tiling->tile_m) * (double)rk_max(tiling->issued_n, tiling->tile_n);
+    double row_bytes = tiling->tile_k * operand, outputs = batch * m * n;
+
+    counts->steps = (double)ceil_div(tiling->k, rk_min((int64_t)tiling->tile_k * tiling->split_k, tiling->k));
+    counts->stage_share = tiling->stages > 1 ? 1 / (tiling->stages - 0.5) : 1;
+    counts->wave_share = 1.0 / tiling->waves;
+    counts->flop_cost = flop_cost(tiling->dtype);
+    counts->flops = 2 * issued * tiling->tile_k * (operand < 2 ? operand / 2 : 1);
+    counts->load_bytes = (live_m + live_n) * row_bytes;
+    counts->cache_bytes = (live_m / tiling->share_a + live_n / tiling->share_b) * row_bytes;
+    counts->lds_bytes = 0;
+    if (tiling->wave_m && tiling->wave_n)
+        counts->lds_bytes = issued * (tiling->wave_m + tiling->wave_n) / (tiling->wave_m * tiling->wave_n) * row_bytes;
+    double moved = batch * (m + n) * (double)tiling->k * operand + outputs * output;
+    counts->memory_bytes = moved / (counts->workgroups * counts->steps);
+
+    bool split = tiling->split_k > 1, folds = split && tiling->folds;
+    counts->store_bytes = live_m * live_n * (folds ? sum : output / tiling->split_k);
+    counts->reduce_bytes = split && !folds ? live_m * live_n * sum : 0;
+    counts->repack_bytes = (double)tiling->repacked_bytes;
+    counts->fold_bytes = folds ? outputs * (2 * sum + output) : 0;
+    counts->partial_bytes = folds ? outputs * sum * tiling->split_k : 0;
+}
+
+/* The time of two things that go on at once: from the longer of them, without contention, to their sum. */
+static double overlap(double one, double other, double contention) {
+    double gap = one - other;
+    return (one + other + __builtin_sqrt(gap * gap + 4 * contention * contention * one * other)) / 2;
+}
+
+static double larger(double one, double other) {
+    return one > other ? one : other;
+}
+
+double rk_cost_price(const struct rk_constants *constants, const struct rk_counts *counts) {
+    const double *cost = constants->value;
+    double multiply = counts->flops * cost[counts->flop_cost];
+    double feed = larger(counts->load_bytes * cost[RK_LOAD_BYTE_US], counts->lds_bytes * cost[RK_LDS_BYTE_US]);
+    double unit = overlap(multiply, feed, cost[RK_UNIT_CONTENTION]);
+    double device = overlap(counts->memory_bytes * cost[RK_MEMORY_BYTE_US],
+                            counts->cache_bytes * cost[RK_CACHE_BYTE_US], cost[RK_MEMORY_CONTENTION]);
+    double wait = cost[RK_STEP_US] + larger(cost[RK_LATENCY_US] * counts->stage_share,
+                                            cost[RK_WAVE_FACTOR] * multiply * counts->wave_share);
+    double finish = counts->store_bytes * cost[RK_STORE_BYTE_US] + counts->reduce_bytes * cost[RK_REDUCE_BYTE_US];
+    double tile = cost[RK_TILE_US] + (counts->reduce_bytes > 0 ? cost[RK_REDUCE_US] : 0);
+
+    double time = cost[RK_LAUNCH_US] + counts->workgroups * cost[RK_WORKGROUP_US] +
+                  counts->cluster_doublings * cost[RK_CLUSTER_US];
+    const struct rk_round *rounds[] = {&counts->full, &counts->last};
+    for (int index = 0; index < RK_COUNT(rounds); index++) {
+        const struct rk_round *round = rounds[index];
+        if (round->count == 0)
+            continue;
+        double busy = overlap(round->resident * unit, round->workgroups * device, cost[RK_MEMORY_CONTENTION]);
+        double step = overlap(wait, busy, cost[RK_LATENCY_CONTENTION]);
+        time += round->count * (counts->steps * step + tile + round->resident * finish);
+    }
+    if (counts->repack_bytes > 0)
+        time += cost[RK_REPACK_US] + counts->repack_bytes * cost[RK_REPACK_BYTE_US];
+    if (counts->fold_bytes > 0)
+        time += cost[RK_FOLD_US] + counts->fold_bytes * cost[RK_FOLD_BYTE_US] +
+                counts->partial_bytes * cost[RK_PARTIAL_BYTE_US];
+    return time;
+}
+
+double rk_cost(const struct rk_constants *constants, const struct rk_tiling *tiling, const struct rk_target *target) {
+    struct rk_counts counts;
+    rk_cost_count(constants, tiling, target, &counts);
+    return rk_cost_price(constants, &counts);
+}

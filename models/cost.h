@@ -1,0 +1,40 @@
+/* The cost formula, in two steps: counting what a launch does, and pricing that. A fit counts once and prices often. */
+#ifndef RK_COST_H
+#define RK_COST_H
+
+#include "kernels/schedule.h"
+#include "models/constants.h"
+
+/* Workgroups that run side by side. */
+struct rk_round {
+    double count;      /* Of such rounds, one after another. */
+    double workgroups; /* In each. */
+    double resident;   /* On its busiest unit. */
+};
+
+struct rk_counts {
+    struct rk_round full, last;
+    double workgroups, cluster_doublings;
+    double steps; /* Along K, of the longest slice. */
+    double stage_share, wave_share;
+    enum rk_constant flop_cost;
+    double flops, load_bytes, lds_bytes, cache_bytes, memory_bytes; /* Of one workgroup in one step. */
+    double store_bytes, reduce_bytes;                               /* Of one workgroup. */
+    double repack_bytes, fold_bytes, partial_bytes;
+};
+
+/* The workgroups that a unit holds, and that the device holds. Only constants that are not fitted matter here. */
+int rk_cost_resident(const struct rk_constants *constants, const struct rk_tiling *tiling, const struct rk_arch *arch);
+int64_t rk_cost_slots(const struct rk_constants *constants, int resident, int cluster, int units);
+
+void rk_cost_count(const struct rk_constants *constants, const struct rk_tiling *tiling, const struct rk_target *target,
+                   struct rk_counts *counts);
+double rk_cost_price(const struct rk_constants *constants, const struct rk_counts *counts);
+
+/* Both steps. */
+double rk_cost(const struct rk_constants *constants, const struct rk_tiling *tiling, const struct rk_target *target);
+
+/* The output tiles of one matrix of the batch. */
+int64_t rk_tiles(const struct rk_tiling *tiling);
+
+#endif

@@ -1,0 +1,33 @@
+/* What every strategy knows of a search's candidates. */
+#ifndef RK_CANDIDATES_H
+#define RK_CANDIDATES_H
+
+#include "tuner/search/search.h"
+
+#include <gsl/gsl_rng.h>
+
+enum rk_candidate_state { RK_OPEN, RK_OUTSTANDING, RK_TOLD };
+
+struct rk_candidates {
+    size_t count, open;
+    uint8_t *state;
+    size_t *shuffled;
+    float *prior;   /* The predicted speed, as a fraction of the best predicted; NULL if nothing is predicted. */
+    size_t *ranked; /* By falling prior; without one, as they were given. */
+    gsl_rng *random;
+};
+
+/* The caller's wishes for one pick. */
+struct rk_wish {
+    rk_search_weight *weight;
+    void *context;
+};
+
+/* 0 for a candidate that is not open. */
+static inline double rk_candidate_weight(const struct rk_candidates *candidates, struct rk_wish wish, size_t index) {
+    if (candidates->state[index] != RK_OPEN)
+        return 0;
+    return wish.weight ? wish.weight(wish.context, index) : 1;
+}
+
+#endif

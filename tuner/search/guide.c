@@ -1,0 +1,262 @@
+/* Scoring every candidate after every measurement would cost more than the measurement. So only a pool is scored, and
+ * after each measurement its least promising members make way for others: neighbours of the leaders, the next in the
+ * prior's order, and some at random. */
+#include "tuner/search/guide.h"
+
+#include "library/base/numbers.h"
+#include "tuner/search/lengths.h"
+
+#include <gsl/gsl_sort.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    POOL = 512,
+    NEAR_ENTRANTS = 48, /* For each of two centres. */
+    FAR_ENTRANTS = 32,  /* In each of two orders. */
+    ENTRANTS = 2 * (NEAR_ENTRANTS + FAR_ENTRANTS),
+    SCAN = 32768, /* The most candidates that one look for neighbours passes over. */
+    LEADERS = 4,
+    MAX_EXPECTED = 128,
+    FIRST_FIT = 8,
+    LAST_FIT = 130 /* After this many measurements the lengths stay. */
+};
+
+struct member {
+    size_t index;
+    double gain;
+    struct rk_projection projection;
+};
+
+struct rk_guide {
+    const struct rk_candidates *candidates;
+    struct rk_encoding encoding;
+    struct rk_surrogate surrogate;
+    int observed, next_fit;
+    bool stale; /* The gains are older than the last observation. */
+
+    struct leader {
+        size_t index;
+        double speed;
+    } leaders[LEADERS]; /* The fastest first. */
+
+    int expected_count;
+    struct expected {
+        size_t index;
+        struct rk_point point;
+    } expected[MAX_EXPECTED];
+
+    bool *pooled;                                    /* For each candidate. */
+    size_t next_ranked, next_shuffled, next_scanned; /* Cursors that go round. */
+    int size;
+    struct member *pool[POOL + ENTRANTS]; /* The first `size` are in use. */
+    struct member members[POOL + ENTRANTS];
+};
+
+struct rk_guide *rk_guide_create(const struct rk_config *configs, const struct rk_candidates *candidates,
+                                 rocke_error *error) {
+    struct rk_guide *guide = calloc(1, sizeof *guide);
+    bool ok = guide && (guide->pooled = calloc(candidates->count + 1, sizeof *guide->pooled));
+    if (!(ok ? rk_encoding_make(&guide->encoding, configs, candidates->count, error) : rk_out_of_memory(error))) {
+        rk_guide_free(guide);
+        return NULL;
+    }
+    guide->candidates = candidates;
+    guide->next_fit = FIRST_FIT;
+    guide->stale = true;
+    for (int slot = 0; slot < POOL + ENTRANTS; slot++)
+        guide->pool[slot] = &guide->members[slot];
+    rk_surrogate_start(&guide->surrogate, guide->encoding.feature_count + (candidates->prior != NULL));
+    return guide;
+}
+
+void rk_guide_free(struct rk_guide *guide) {
+    if (!guide)
+        return;
+    rk_encoding_free(&guide->encoding);
+    free(guide->pooled);
+    free(guide);
+}
+
+static void locate(const struct rk_guide *guide, size_t index, struct rk_point *point) {
+    const float *prior = guide->candidates->prior;
+    rk_encode(&guide->encoding, index, point);
+    point->prior = prior ? prior[index] : 1;
+    point->feature[guide->encoding.feature_count] = prior ? prior[index] : 0;
+}
+
+static bool admit(struct rk_guide *guide, struct rk_wish wish, size_t index) {
+    if (guide->pooled[index] || guide->size == POOL + ENTRANTS ||
+        !(rk_candidate_weight(guide->candidates, wish, index) > 0))
+        return false;
+    struct member *member = guide->pool[guide->size++];
+    member->index = index;
+    member->projection.generation = guide->surrogate.generation - 1;
+    locate(guide, index, &member->projection.point);
+    member->gain = rk_surrogate_gain(&guide->surrogate, &member->projection);
+    return guide->pooled[index] = true;
+}
+
+static void admit_in_order(struct rk_guide *guide, struct rk_wish wish, const size_t *order, size_t *cursor,
+                           int wanted) {
+    size_t count = guide->candidates->count;
+    for (size_t passed = 0; passed < count && wanted > 0; passed++) {
+        wanted -= admit(guide, wish, order[*cursor]);
+        *cursor = *cursor + 1 < count ? *cursor + 1 : 0;
+    }
+}
+
+/* Takes a random few of those that differ from the centre in one parameter, and then of those that differ in two. */
+static void admit_near(struct rk_guide *guide, struct rk_wish wish, size_t centre) {
+    enum { FOUND = 512 };
+    size_t count = guide->candidates->count, found[2][FOUND], index = guide->next_scanned;
+    int counts[2] = {0}, wanted = NEAR_ENTRANTS;
+    for (size_t passed = 0; passed < count && passed < SCAN; passed++, index = index + 1 < count ? index + 1 : 0) {
+        unsigned ring = (unsigned)rk_encoding_distance(&guide->encoding, centre, index) - 1;
+        if (ring < 2 && counts[ring] < FOUND && !guide->pooled[index])
+            found[ring][counts[ring]++] = index;
+    }
+    guide->next_scanned = count > SCAN ? index : gsl_rng_uniform_int(guide->candidates->random, count);
+    for (int ring = 0; ring < 2; ring++)
+        while (counts[ring] > 0 && wanted > 0) {
+            size_t *drawn = &found[ring][gsl_rng_uniform_int(guide->candidates->random, counts[ring])];
+            wanted -= admit(guide, wish, *drawn);
+            *drawn = found[ring][--counts[ring]];
+        }
+}
+
+static void dismiss(struct rk_guide *guide, int slot) {
+    struct member *member = guide->pool[slot];
+    guide->pooled[member->index] = false;
+    guide->pool[slot] = guide->pool[--guide->size];
+    guide->pool[guide->size] = member;
+}
+
+/* Cuts the pool down to size. The members that the wish allows, and the others, may each keep half of it, so that a
+ * caller can alternate between wishes. */
+static void trim(struct rk_guide *guide, struct rk_wish wish, int size) {
+    if (guide->size <= size)
+        return;
+    double gains[POOL + ENTRANTS] = {0};
+    size_t order[POOL + ENTRANTS];
+    bool allowed[POOL + ENTRANTS], leaves[POOL + ENTRANTS] = {0};
+    int counts[2] = {0}, count = guide->size;
+    for (int slot = 0; slot < count; slot++) {
+        gains[slot] = guide->pool[slot]->gain;
+        allowed[slot] = rk_candidate_weight(guide->candidates, wish, guide->pool[slot]->index) > 0;
+        counts[allowed[slot]]++;
+    }
+    gsl_sort_index(order, gains, 1, count);
+    for (int rank = 0; rank < count && counts[0] + counts[1] > size; rank++) {
+        leaves[order[rank]] = counts[allowed[order[rank]]] > size / 2;
+        counts[allowed[order[rank]]] -= leaves[order[rank]];
+    }
+    for (int slot = count - 1; slot >= 0; slot--)
+        if (leaves[slot])
+            dismiss(guide, slot);
+}
+
+static void rescore(struct rk_guide *guide) {
+    if (!guide->stale)
+        return;
+    if (guide->observed >= guide->next_fit && guide->next_fit <= LAST_FIT) {
+        rk_lengths_fit(&guide->surrogate);
+        guide->next_fit = (int)(guide->observed * 1.2) + 1;
+    }
+    rk_surrogate_solve(&guide->surrogate);
+    for (int slot = guide->size - 1; slot >= 0; slot--) {
+        struct member *member = guide->pool[slot];
+        if (guide->candidates->state[member->index] == RK_TOLD)
+            dismiss(guide, slot);
+        else
+            member->gain = rk_surrogate_gain(&guide->surrogate, &member->projection);
+    }
+    guide->stale = false;
+}
+
+static void forget_settled(struct rk_guide *guide) {
+    for (int at = guide->expected_count - 1; at >= 0; at--)
+        if (guide->candidates->state[guide->expected[at].index] != RK_OUTSTANDING)
+            guide->expected[at] = guide->expected[--guide->expected_count];
+}
+
+/* The share of a member's variance that would be left once the nearest outstanding candidate is measured. */
+static double novelty(const struct rk_guide *guide, const struct member *member) {
+    float nearest = 0;
+    for (int at = 0; at < guide->expected_count; at++)
+        nearest = fmaxf(nearest, rk_surrogate_correlation(&guide->surrogate, &member->projection.point,
+                                                          &guide->expected[at].point));
+    return 1.001 - nearest * nearest;
+}
+
+static const struct member *most_promising(const struct rk_guide *guide, struct rk_wish wish) {
+    const struct member *best = NULL;
+    double best_score = -1;
+    for (int slot = 0; slot < guide->size; slot++) {
+        const struct member *member = guide->pool[slot];
+        double weight = rk_candidate_weight(guide->candidates, wish, member->index), score = weight * member->gain;
+        if (weight > 0 && score > best_score && (score *= novelty(guide, member)) > best_score) {
+            best = member;
+            best_score = score;
+        }
+    }
+    return best;
+}
+
+bool rk_guide_pick(struct rk_guide *guide, struct rk_wish wish, size_t *index) {
+    const struct rk_candidates *candidates = guide->candidates;
+    forget_settled(guide);
+    rescore(guide);
+    trim(guide, wish, POOL);
+    int room = (int)rk_max((POOL - guide->size) / 2, 0) + FAR_ENTRANTS;
+    if (candidates->prior)
+        admit_in_order(guide, wish, candidates->ranked, &guide->next_ranked, room);
+    admit_in_order(guide, wish, candidates->shuffled, &guide->next_shuffled, candidates->prior ? room : 2 * room);
+    if (candidates->open > POOL) {
+        /* The fastest on every other pick, and the other leaders in between. */
+        const struct leader *leader = &guide->leaders[guide->observed % 2 ? guide->observed / 2 % LEADERS : 0];
+        if (leader->speed > 0)
+            admit_near(guide, wish, leader->index);
+        const struct member *favourite = most_promising(guide, wish);
+        if (favourite)
+            admit_near(guide, wish, favourite->index);
+    }
+    const struct member *best = most_promising(guide, wish);
+    if (best)
+        *index = best->index;
+    return best != NULL;
+}
+
+void rk_guide_expect(struct rk_guide *guide, size_t index) {
+    forget_settled(guide);
+    if (guide->expected_count == MAX_EXPECTED)
+        return;
+    struct expected *expected = &guide->expected[guide->expected_count++];
+    expected->index = index;
+    locate(guide, index, &expected->point);
+}
+
+void rk_guide_observe(struct rk_guide *guide, size_t index, double speed) {
+    struct rk_point point;
+    locate(guide, index, &point);
+    rk_surrogate_add(&guide->surrogate, &point, speed);
+    guide->observed++;
+    guide->stale = true;
+    for (int rank = LEADERS - 1; rank >= 0 && speed > guide->leaders[rank].speed; rank--) {
+        if (rank + 1 < LEADERS)
+            guide->leaders[rank + 1] = guide->leaders[rank];
+        guide->leaders[rank] = (struct leader){index, speed};
+    }
+}
+
+double rk_guide_promise(struct rk_guide *guide) {
+    size_t unused;
+    if (guide->size == 0)
+        rk_guide_pick(guide, (struct rk_wish){0}, &unused);
+    rescore(guide);
+    double promise = 0;
+    for (int slot = 0; slot < guide->size; slot++)
+        promise = fmax(promise, guide->pool[slot]->gain);
+    return promise;
+}

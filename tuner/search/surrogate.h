@@ -1,0 +1,59 @@
+/* A Gaussian process over speed, as a fraction of the best speed seen, with failures at 0. Speed rather than time keeps
+ * slow candidates from dominating the fit. The mean is a line in the prior, and the covariance Matern 3/2 with a length
+ * for each feature, scaled down where the prior is low. */
+#ifndef RK_SURROGATE_H
+#define RK_SURROGATE_H
+
+#include "tuner/search/encoding.h"
+
+enum { RK_SURROGATE_ROWS = 192 };
+
+struct rk_surrogate {
+    int features, count;
+    struct rk_point relevance; /* For each feature, 1 over its length squared. */
+    double noise;              /* Its variance, relative to the signal's. */
+
+    struct rk_point points[RK_SURROGATE_ROWS];
+    double speed[RK_SURROGATE_ROWS];                                /* In any unit. */
+    alignas(16) float factor[RK_SURROGATE_ROWS][RK_SURROGATE_ROWS]; /* Cholesky's, of the covariance. */
+    unsigned generation;                                            /* Rises when rows of the factor change. */
+
+    /* These follow from the above, after rk_surrogate_solve. */
+    double best_speed;
+    double mean_at_best, mean_at_worst; /* Where the prior is 1, and where it is 0. */
+    double signal;                      /* Its standard deviation. */
+    alignas(16) float whitened[RK_SURROGATE_ROWS];
+};
+
+/* A candidate as the surrogate sees it. Zero it and set `point`; a new observation then costs it one dot product. */
+struct rk_projection {
+    struct rk_point point;
+    unsigned generation;
+    int count;
+    float explained;
+    alignas(16) float along[RK_SURROGATE_ROWS];
+};
+
+void rk_surrogate_start(struct rk_surrogate *surrogate, int features);
+
+/* When the rows are full, the slower half is forgotten. */
+void rk_surrogate_add(struct rk_surrogate *surrogate, const struct rk_point *point, double speed);
+
+/* Computes the factor anew, as it must be after the lengths or the noise have changed. */
+void rk_surrogate_refactor(struct rk_surrogate *surrogate);
+
+/* Call it after a change, and before predicting. */
+void rk_surrogate_solve(struct rk_surrogate *surrogate);
+
+/* The expected gain in speed over the best seen, as a fraction of that. */
+double rk_surrogate_gain(const struct rk_surrogate *surrogate, struct rk_projection *projection);
+
+/* An observation's speed less its mean. */
+double rk_surrogate_residual(const struct rk_surrogate *surrogate, int row);
+
+/* The argument of the Matern function for two points, and their correlation. */
+float rk_surrogate_distance(const struct rk_surrogate *surrogate, const struct rk_point *a, const struct rk_point *b);
+float rk_surrogate_correlation(const struct rk_surrogate *surrogate, const struct rk_point *a,
+                               const struct rk_point *b);
+
+#endif
