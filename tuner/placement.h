@@ -5,7 +5,8 @@
 
 #include "library/device/device.h"
 
-/* For rk_device_open: one CPU of each core, or of the first `threads` cores unless that is 0. */
+/* For rk_device_open: `threads` CPUs, on different cores as far as there are any. With 0 it is every CPU, as librocke
+ * takes by default, so that the tables' key matches. */
 void rk_place_cpu_device(int threads, cpu_set_t *cpus);
 
 /* Fills `timing[i]` for each device. A GPU gets a core of its own for its worker, near it; the CPU device gets the set

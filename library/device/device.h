@@ -34,6 +34,9 @@ struct rk_device {
 
 struct rk_device_operations {
     void (*close)(struct rk_device *device);
+    /* Other operations leave the thread's current device as they found it. This one changes it, as a vendor's own
+     * libraries need. */
+    bool (*make_current)(struct rk_device *device, rocke_error *error);
 
     /* Memory is aligned to RK_WORKSPACE_ALIGNMENT. Too little of it is ROCKE_UNAVAILABLE. */
     bool (*allocate)(struct rk_device *device, size_t bytes, void **memory, rocke_error *error);
@@ -53,7 +56,8 @@ struct rk_device_operations {
     void (*unload)(struct rk_device *device, void *module);
     /* NULL if the module has no such function. It is made ready for any LDS and cluster size that the arch allows. */
     void *(*function)(struct rk_device *device, void *module, const char *name);
-    /* Allocates nothing and does not wait. It encodes the step's tensor maps into its arguments. */
+    /* Allocates nothing and does not wait. It encodes the step's tensor maps into its arguments. A launch that the
+     * device refuses, for its LDS, registers or cluster size, is ROCKE_REJECTED and leaves the device usable. */
     bool (*launch)(struct rk_device *device, void *function, struct rk_step *step, void *stream, rocke_error *error);
 
     bool (*stream_create)(struct rk_device *device, void **stream, rocke_error *error);
@@ -80,8 +84,14 @@ struct rk_device_operations {
  * which a forked child cannot then use. */
 int rk_device_list(struct rk_device_info *infos, int capacity);
 
-/* A NULL `id` is the first GPU, or the CPU where no runtime reports one. `cpus` matters to the CPU only: a thread on
- * each of them, or on each that the process may use if it is NULL. */
+/* How many GPUs the vendor's runtime reports. If none, `error` says why. */
+int rk_device_count(enum rk_vendor vendor, rocke_error *error);
+
+/* Describes a device without opening it; false if it cannot be opened. The arguments are as below. */
+bool rk_device_describe(const char *id, const cpu_set_t *cpus, struct rk_device_info *info, rocke_error *error);
+
+/* A NULL `id` is the first usable GPU, or the CPU where no runtime reports a GPU. `cpus` matters to the CPU only: a
+ * thread on each of them, or on each that the process may use if it is NULL. */
 struct rk_device *rk_device_open(const char *id, const cpu_set_t *cpus, rocke_error *error);
 void rk_device_close(struct rk_device *device);
 
