@@ -1,0 +1,234 @@
+/* Walks a space depth first, one parameter a level, and tests each rule at the first level that binds all it needs. */
+#include "library/base/hash.h"
+#include "library/base/numbers.h"
+#include "library/base/spelling.h"
+#include "tuner/space/rules.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { DEFAULT_LIMIT = 500000, MAX_VISITS = 20000000, MAX_SETTINGS = 64 };
+
+/* Counts stay exact in JSON readers that use doubles. */
+#define MAX_RAW (UINT64_C(1) << 53)
+
+/* A rule to test, or a derived value that the rules after it need. */
+struct step {
+    const struct rk_expression *expression;
+    int variable; /* -1 for a rule. */
+    const char *rule;
+    uint64_t rejected;
+};
+
+struct level {
+    struct rk_axis axis;
+    uint64_t weight;  /* The combinations below one of its values. */
+    struct step *end; /* Its steps start where those of the level before end. */
+};
+
+/* Level 0 has one value and no parameter, for what needs none. */
+struct walk {
+    const struct rk_space_query *query;
+    struct rk_expansion *expansion;
+    struct rk_config config;
+    struct rk_values values;
+    int depth;
+    struct level levels[RK_MAX_PARAMETERS + 1];
+    struct step steps[RK_MAX_VARIABLES + RK_MAX_RULES];
+    int32_t set_values[RK_MAX_PARAMETERS][MAX_SETTINGS];
+    uint64_t visits, unlaunchable;
+    rocke_error *error;
+};
+
+/* Reservoir sampling: each valid configuration is kept with the same chance. */
+static bool keep(struct walk *walk) {
+    struct rk_expansion *expansion = walk->expansion;
+    uint64_t seen = ++expansion->valid;
+    if (seen > (walk->query->limit ? walk->query->limit : DEFAULT_LIMIT)) {
+        uint64_t place = rk_hash(&seen, sizeof seen, 0) % seen;
+        if (place < expansion->configs.count)
+            expansion->configs.items[place] = walk->config;
+        return expansion->sampled = true;
+    }
+    struct rk_config *config = rk_array_add(&expansion->configs);
+    if (config)
+        *config = walk->config;
+    return config || rk_out_of_memory(walk->error);
+}
+
+static bool reach_leaf(struct walk *walk) {
+    struct rk_schedule schedule;
+    const struct rk_space_query *query = walk->query;
+    if (query->shapeless || rk_describe(query->problem, &walk->config, &query->target, NULL, &schedule, NULL))
+        return keep(walk);
+    walk->unlaunchable++;
+    return true;
+}
+
+static bool passes(struct walk *walk, struct step *step, const struct level *level) {
+    for (; step < level->end; step++) {
+        int64_t value = rk_expression_evaluate(step->expression, &walk->values);
+        if (step->variable >= 0) {
+            walk->values.of[step->variable] = value;
+        } else if (!value || value == RK_UNDEFINED) {
+            step->rejected += level->weight;
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool visit(struct walk *walk, int depth) {
+    const struct level *level = &walk->levels[depth];
+    for (int index = 0; index < level->axis.count; index++) {
+        if (depth)
+            walk->values.of[level->axis.parameter] = walk->config.value[level->axis.parameter] = level->axis.values[index];
+        bool passed = passes(walk, depth ? level[-1].end : walk->steps, level), last = depth == walk->depth;
+        if ((last || !passed) && ++walk->visits > MAX_VISITS)
+            return rk_fail(walk->error, ROCKE_BAD_INPUT,
+                           "the space is too large: more than %d combinations need testing; list fewer values, or "
+                           "put first the parameters that the constraints use", MAX_VISITS);
+        if (passed && !(last ? reach_leaf(walk) : visit(walk, depth + 1)))
+            return false;
+    }
+    return true;
+}
+
+static void schedule_steps(struct walk *walk, const struct rk_kernel_space *space) {
+    bool shapeless = walk->query->shapeless;
+    struct step *step = walk->steps;
+    uint32_t bound = 0;
+    for (int depth = 0; depth <= walk->depth; depth++) {
+        uint32_t own = depth ? UINT32_C(1) << walk->levels[depth].axis.parameter : 0;
+        bound |= own;
+        uint32_t unbound = (RK_NEEDS_PARAMETERS & ~bound) | (shapeless ? RK_NEEDS_SIZES : 0);
+        for (int index = 0; index < space->scope.count; index++) {
+            const struct rk_expression *value = &space->scope.variables[index].value;
+            if (value->code && (value->needs & own) && !(value->needs & unbound))
+                *step++ = (struct step){value, index, NULL, 0};
+        }
+        for (const struct rk_rule *rule = space->rules; rule < space->rules + space->rule_count; rule++)
+            if ((rule->kind == RK_CONSTRAINT || (rule->kind == RK_POLICY && !shapeless)) &&
+                (!depth || (rule->test.needs & own)) && !(rule->test.needs & unbound))
+                *step++ = (struct step){&rule->test, -1, rule->name, 0};
+        walk->levels[depth].end = step;
+    }
+}
+
+/* A setting's value if it is for `name`; else NULL. */
+static const char *value_for(const char *setting, const char *name) {
+    size_t length = strlen(name);
+    return strncmp(setting, name, length) == 0 && setting[length] == '=' ? setting + length + 1 : NULL;
+}
+
+/* Replaces an axis's values with those that are set and that the kernel can take, if any are set. */
+static void apply_settings(struct walk *walk, struct rk_axis *axis) {
+    const struct rk_field *field = &walk->config.kernel->parameters[axis->parameter];
+    int32_t *values = walk->set_values[axis->parameter];
+    for (size_t index = 0; index < walk->query->setting_count; index++) {
+        const char *text = value_for(walk->query->settings[index], field->name);
+        int64_t value;
+        if (text && axis->values != values)
+            *axis = (struct rk_axis){axis->parameter, 0, values};
+        if (!text || !rk_field_parse(field, text, &value, NULL))
+            continue;
+        int place = 0;
+        while (place < axis->count && values[place] != value)
+            place++;
+        values[place] = (int32_t)value;
+        axis->count += place == axis->count;
+    }
+}
+
+static const struct rk_field *parameter_of(const struct rk_kernel *kernel, const char *setting) {
+    for (int index = 0; index < kernel->parameter_count; index++)
+        if (value_for(setting, kernel->parameters[index].name))
+            return &kernel->parameters[index];
+    return NULL;
+}
+
+static bool is_selected(const struct rk_kernel *kernel, const struct rk_space_query *query) {
+    bool any_named = false, named = false;
+    for (size_t index = 0; index < query->setting_count; index++) {
+        const char *name = value_for(query->settings[index], "kernel");
+        if (!name && !parameter_of(kernel, query->settings[index]))
+            return false;
+        any_named |= name != NULL;
+        named |= name && strcmp(name, kernel->name) == 0;
+    }
+    return named || !any_named;
+}
+
+static bool check_setting(const struct rk_space *space, const char *setting, rocke_error *error) {
+    const char *equals = strchr(setting, '='), *kernel_name = value_for(setting, "kernel");
+    if (!equals)
+        return rk_fail(error, ROCKE_BAD_INPUT, "a setting is NAME=VALUE");
+    char name[RK_NAME_TEXT];
+    snprintf(name, sizeof name, "%.*s", (int)(equals - setting), setting);
+    struct rk_spelling spelling = {.word = kernel_name ? kernel_name : name};
+    bool known = false;
+    for (const struct rk_kernel *const *kernel = space->family->kernels; *kernel; kernel++) {
+        const struct rk_field *field = parameter_of(*kernel, setting);
+        if (kernel_name ? strcmp((*kernel)->name, kernel_name) == 0 : field && rk_field_parse(field, equals + 1, &(int64_t){0}, error))
+            return true;
+        known |= field != NULL;
+        for (int index = 0; index < (kernel_name ? 1 : (*kernel)->parameter_count); index++)
+            rk_spelling_offer(&spelling, kernel_name ? (*kernel)->name : (*kernel)->parameters[index].name);
+    }
+    return !known && rk_spelling_refuse(&spelling, kernel_name ? "kernel" : "parameter", error);
+}
+
+static bool count_rejected(struct walk *walk, const char *rule, uint64_t count) {
+    struct rk_rejection *rejection = count ? rk_array_add(&walk->expansion->rejected) : NULL;
+    if (rejection)
+        *rejection = (struct rk_rejection){walk->config.kernel, rule, count};
+    return !count || rejection || rk_out_of_memory(walk->error);
+}
+
+static bool expand_kernel(struct walk *walk, const struct rk_kernel_space *space) {
+    const struct rk_space_query *query = walk->query;
+    walk->config = (struct rk_config){.kernel = space->kernel};
+    walk->depth = space->kernel->parameter_count;
+    walk->visits = walk->unlaunchable = 0;
+    uint64_t raw = 1;
+    for (int depth = walk->depth; depth >= 0; depth--) {
+        struct level *level = &walk->levels[depth];
+        *level = (struct level){depth ? space->axes[depth - 1] : (struct rk_axis){.count = 1}, raw, NULL};
+        if (depth)
+            apply_settings(walk, &level->axis);
+        if (__builtin_mul_overflow(raw, level->axis.count, &raw) || raw > MAX_RAW)
+            return rk_fail(walk->error, ROCKE_BAD_INPUT, "the space is too large: it has more than 2^53 combinations");
+    }
+    walk->expansion->raw += raw;
+    rk_scope_bind(&space->scope, query->problem, NULL, &query->target, &walk->values);
+    const char *excluded = rk_kernel_space_excluded(space, query->problem, &walk->values, query->shapeless);
+    if (excluded)
+        return count_rejected(walk, excluded, raw);
+    schedule_steps(walk, space);
+    bool fine = visit(walk, 0);
+    for (const struct step *step = walk->steps; fine && step < walk->levels[walk->depth].end; step++)
+        fine = count_rejected(walk, step->rule, step->rejected);
+    return fine && count_rejected(walk, RK_LAUNCH_RULE, walk->unlaunchable);
+}
+
+bool rk_space_expand(const struct rk_space *space, const struct rk_space_query *query, struct rk_expansion *expansion,
+                     rocke_error *error) {
+    *expansion = (struct rk_expansion){0};
+    if (query->setting_count > MAX_SETTINGS)
+        return rk_fail(error, ROCKE_BAD_INPUT, "--set may be given %d times at most", MAX_SETTINGS);
+    for (size_t index = 0; index < query->setting_count; index++)
+        if (!check_setting(space, query->settings[index], error))
+            return rk_fail_in(error, "--set %.64s", query->settings[index]);
+    struct walk walk = {.query = query, .expansion = expansion, .error = error};
+    for (const struct rk_kernel_space *part = space->kernels; part < space->kernels + space->count; part++)
+        if (is_selected(part->kernel, query) && !expand_kernel(&walk, part))
+            return rk_fail_in(error, "%s", part->kernel->space);
+    return expansion->raw || rk_fail(error, ROCKE_BAD_INPUT, "no one %s kernel takes all that --set gives", space->family->name);
+}
+
+void rk_expansion_free(struct rk_expansion *expansion) {
+    free(expansion->configs.items);
+    free(expansion->rejected.items);
+    *expansion = (struct rk_expansion){0};
+}
