@@ -11,7 +11,7 @@
 
 enum { MAX_ARCHS = 32, MAX_ATOMS = 512, MAX_BUILTIN = 80 };
 
-const char *const rk_vendor_names[] = {[RK_CPU] = "cpu", [RK_AMD] = "amd", [RK_NVIDIA] = "nvidia"};
+const char *const rk_vendor_names[] = {[RK_CPU] = "cpu", [RK_AMD] = "amd", [RK_NVIDIA] = "nvidia", NULL};
 
 static struct {
     json_t *root; /* Entries point into it. */

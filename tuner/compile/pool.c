@@ -1,6 +1,7 @@
 /* The background pool: a queue by priority, and a thread in front of each worker process. */
 #include "library/base/array.h"
 #include "library/base/hash.h"
+#include "library/base/map.h"
 #include "library/base/numbers.h"
 #include "tuner/cache.h"
 #include "tuner/compile/worker.h"
@@ -18,7 +19,6 @@
 enum { DEFAULT_TIME_LIMIT = 120 };
 
 struct request {
-    uint64_t key;
     struct rk_problem problem; /* Its family is NULL where there is none. */
     struct rk_config config;
     const struct rk_arch *arch;
@@ -45,8 +45,7 @@ struct rk_compile_pool {
     pthread_cond_t work, progress;
     RK_ARRAY(struct request *) requests;
     RK_ARRAY(struct turn) heap;
-    int *slots; /* Open addressing by key: a ticket plus one, or 0. */
-    size_t slot_count;
+    struct rk_map tickets; /* By request_key. */
     int queued, running, first_done, last_done;
     int done_signal, close_signal;
     bool paused, closing, cache_only;
@@ -207,7 +206,7 @@ void rk_compile_pool_close(struct rk_compile_pool *pool) {
     close(pool->close_signal);
     free(pool->requests.items);
     free(pool->heap.items);
-    free(pool->slots);
+    rk_map_free(&pool->tickets);
     free(pool);
 }
 
@@ -215,7 +214,7 @@ void rk_compile_pool_close(struct rk_compile_pool *pool) {
 static uint64_t request_key(const struct rk_problem *problem, const struct rk_config *config,
                             const struct rk_arch *arch) {
     const struct rk_kernel *kernel = config->kernel;
-    bool specialised = problem && kernel != problem->family->general;
+    bool specialised = problem && kernel != problem->family->general && !kernel->takes_any_problem;
     uint64_t words[3 + RK_MAX_PARAMETERS] = {(uintptr_t)kernel, (uintptr_t)arch,
                                              specialised ? rk_problem_class(problem) : 0};
     for (int index = 0; index < kernel->parameter_count; index++)
@@ -224,48 +223,21 @@ static uint64_t request_key(const struct rk_problem *problem, const struct rk_co
     return rk_hash(words, sizeof words, 0);
 }
 
-static int *find_slot(const struct rk_compile_pool *pool, uint64_t key) {
-    size_t at = key % pool->slot_count;
-    while (pool->slots[at] && pool->requests.items[pool->slots[at] - 1]->key != key)
-        at = (at + 1) % pool->slot_count;
-    return &pool->slots[at];
-}
-
-static bool reserve_slot(struct rk_compile_pool *pool) {
-    if (2 * pool->requests.count < pool->slot_count)
-        return true;
-    size_t count = 4 * pool->requests.count + 256;
-    int *slots = calloc(count, sizeof *slots);
-    if (!slots)
-        return false;
-    free(pool->slots);
-    pool->slots = slots;
-    pool->slot_count = count;
-    for (size_t index = 0; index < pool->requests.count; index++)
-        *find_slot(pool, pool->requests.items[index]->key) = (int)index + 1;
-    return true;
-}
-
 /* A new request starts as dropped. Returns -1 when memory runs out. */
 static int find_or_add(struct rk_compile_pool *pool, const struct rk_problem *problem, const struct rk_config *config,
                        const struct rk_arch *arch) {
     uint64_t key = request_key(problem, config, arch);
-    if (!reserve_slot(pool))
+    int ticket = (int)rk_map_get(&pool->tickets, key);
+    if (ticket >= 0)
+        return ticket;
+    ticket = (int)pool->requests.count;
+    struct request **item = rk_array_add(&pool->requests);
+    if (!item || !(*item = malloc(sizeof **item)))
         return -1;
-    int *slot = find_slot(pool, key);
-    if (*slot)
-        return *slot - 1;
-    struct request *request = malloc(sizeof *request), **item = request ? rk_array_add(&pool->requests) : NULL;
-    if (!item) {
-        free(request);
-        return -1;
-    }
-    *request = (struct request){.key = key, .config = *config, .arch = arch, .state = RK_COMPILE_DROPPED, .next_done = -1};
+    **item = (struct request){.config = *config, .arch = arch, .state = RK_COMPILE_DROPPED, .next_done = -1};
     if (problem)
-        request->problem = *problem;
-    *item = request;
-    *slot = (int)pool->requests.count;
-    return *slot - 1;
+        (*item)->problem = *problem;
+    return rk_map_set(&pool->tickets, key, ticket) ? ticket : -1;
 }
 
 static bool raise_priority(struct rk_compile_pool *pool, int ticket, double priority) {

@@ -167,16 +167,17 @@ static bool check_setting(const struct rk_space *space, const char *setting, roc
     char name[RK_NAME_TEXT];
     snprintf(name, sizeof name, "%.*s", (int)(equals - setting), setting);
     struct rk_spelling spelling = {.word = kernel_name ? kernel_name : name};
-    bool known = false;
+    rocke_error refusal = {0};
     for (const struct rk_kernel *const *kernel = space->family->kernels; *kernel; kernel++) {
         const struct rk_field *field = parameter_of(*kernel, setting);
-        if (kernel_name ? strcmp((*kernel)->name, kernel_name) == 0 : field && rk_field_parse(field, equals + 1, &(int64_t){0}, error))
+        if (kernel_name ? strcmp((*kernel)->name, kernel_name) == 0 : field && rk_field_parse(field, equals + 1, &(int64_t){0}, &refusal))
             return true;
-        known |= field != NULL;
         for (int index = 0; index < (kernel_name ? 1 : (*kernel)->parameter_count); index++)
             rk_spelling_offer(&spelling, kernel_name ? (*kernel)->name : (*kernel)->parameters[index].name);
     }
-    return !known && rk_spelling_refuse(&spelling, kernel_name ? "kernel" : "parameter", error);
+    if (refusal.status != ROCKE_OK)
+        return rk_fail(error, refusal.status, "%s", refusal.message);
+    return rk_spelling_refuse(&spelling, kernel_name ? "kernel" : "parameter", error);
 }
 
 static bool count_rejected(struct walk *walk, const char *rule, uint64_t count) {

@@ -1,0 +1,160 @@
+/* `space`: expands a family's space for some archs, and counts what each rule rejects. */
+#include "tuner/space/space.h"
+#include "library/custom/custom.h"
+#include "library/record.h"
+#include "library/base/numbers.h"
+#include "tools/columns.h"
+#include "tools/command.h"
+#include "tuner/targets.h"
+
+#include <inttypes.h>
+
+struct settings {
+    const char *family, *targets, *dtype, *layout, *shape;
+    struct words set;
+    int64_t units;
+    bool list;
+};
+
+#define AT(member) offsetof(struct settings, member)
+static const struct command_option options[] = {
+    {"family", OPTION_TEXT, AT(family), "F", "A family's name, or a space file.", true},
+    {"gpu-targets", OPTION_TEXT, AT(targets), "LIST", "Archs, as in \"gfx942;gfx950\"; CPU levels too.", true},
+    {"dtype", OPTION_TEXT, AT(dtype), "T", "bf16 by default on a GPU, and fp32 on the CPU.", false},
+    {"layout", OPTION_TEXT, AT(layout), "L", "GEMM's layout; rcr by default.", false},
+    {"shape", OPTION_TEXT, AT(shape), "S", "Also apply the rules that depend on the problem's sizes.", false},
+    {"units", OPTION_COUNT, AT(units), "N", "Compute units; the catalog's number by default.", false},
+    {"set", OPTION_TEXTS, AT(set), "NAME=VALUE", "Fix a parameter, or the kernel; may be repeated.", false},
+    {"list", OPTION_FLAG, AT(list), NULL, "List the valid configurations.", false},
+    {0},
+};
+
+struct result {
+    struct rk_target target;
+    struct rk_expansion expansion;
+};
+
+static bool set_field(struct rk_problem *problem, const char *name, const char *text, rocke_error *error) {
+    const struct rk_family *family = problem->family;
+    int index = rk_field_find(family->fields, family->field_count, name);
+    if (text && index < 0)
+        return rk_fail(error, ROCKE_BAD_INPUT, "--%s: family %s has no such field", name, family->name);
+    return !text || rk_field_parse(&family->fields[index], text, &problem->value[index], error);
+}
+
+static bool make_problem(const struct settings *settings, const struct rk_family *family, const struct rk_arch *arch,
+                         struct rk_problem *problem, rocke_error *error) {
+    *problem = (struct rk_problem){.family = family};
+    for (int index = 0; index < family->field_count; index++)
+        if (family->fields[index].flags & RK_IN_SHAPE)
+            problem->value[index] = rk_max(family->fields[index].minimum, 1);
+    set_field(problem, "dtype", arch->vendor == RK_CPU ? "fp32" : "bf16", NULL);
+    return (!settings->shape || rk_problem_parse_shape(problem, settings->shape, error)) &&
+           set_field(problem, "dtype", settings->dtype, error) && set_field(problem, "layout", settings->layout, error) &&
+           rk_problem_complete(problem, error);
+}
+
+static bool expand(const struct settings *settings, const struct rk_family *family, const struct rk_space *space,
+                   const struct rk_arch *arch, struct result *result, rocke_error *error) {
+    struct rk_problem problem;
+    result->target = (struct rk_target){arch, settings->units ? (int)settings->units : arch->default_units};
+    const struct rk_space_query query = {&problem, result->target, !settings->shape, settings->set.items,
+                                         settings->set.count, settings->list ? 0 : 1};
+    return make_problem(settings, family, arch, &problem, error) &&
+           rk_space_expand(space, &query, &result->expansion, error);
+}
+
+static bool add_count(json_t *object, const char *key, uint64_t count) {
+    json_int_t sum = json_integer_value(json_object_get(object, key)) + (json_int_t)count;
+    return json_object_set_new(object, key, json_integer(sum)) == 0;
+}
+
+static bool add_counts(json_t *object, const struct rk_expansion *expansion) {
+    bool added = add_count(object, "raw", expansion->raw) && add_count(object, "valid", expansion->valid);
+    for (size_t index = 0; added && index < expansion->rejected.count; index++)
+        added = add_count(json_object_get(object, "rejected"), expansion->rejected.items[index].rule,
+                          expansion->rejected.items[index].count);
+    return added;
+}
+
+static bool add_configs(json_t *object, const struct rk_expansion *expansion) {
+    json_t *configs = json_array();
+    bool added = json_object_set_new(object, "configs", configs) == 0 &&
+                 json_object_set_new(object, "sampled", json_boolean(expansion->sampled)) == 0;
+    for (size_t index = 0; added && index < expansion->configs.count; index++) {
+        json_t *config = json_object();
+        added = json_array_append_new(configs, config) == 0 && rk_config_to_json(&expansion->configs.items[index], config);
+    }
+    return added;
+}
+
+static json_t *to_json(const struct rk_family *family, const struct result *results, int count, bool list) {
+    json_t *root = json_pack("{ss si si s{} s[]}", "family", family->name, "raw", 0, "valid", 0, "rejected", "targets");
+    for (const struct result *result = results; root && result < results + count; result++) {
+        json_t *entry = json_pack("{ss si si si s{}}", "arch", result->target.arch->name, "units", result->target.units,
+                                  "raw", 0, "valid", 0, "rejected");
+        if (json_array_append_new(json_object_get(root, "targets"), entry) != 0 || !add_counts(root, &result->expansion) ||
+            !add_counts(entry, &result->expansion) || (list && !add_configs(entry, &result->expansion))) {
+            json_decref(root);
+            root = NULL;
+        }
+    }
+    return root;
+}
+
+static void print_result(const struct result *result, bool list) {
+    const struct rk_expansion *expansion = &result->expansion;
+    printf("%s, %d units: %" PRIu64 " of %" PRIu64 " combinations are valid\n", result->target.arch->name,
+           result->target.units, expansion->valid, expansion->raw);
+    struct rk_text text = {0};
+    for (size_t index = 0; index < expansion->rejected.count; index++) {
+        const struct rk_rejection *rejection = &expansion->rejected.items[index];
+        rk_text_printf(&text, "%s\t%s\t%s\t%" PRIu64 "\n", index ? "" : "\tkernel\trule\trejected\n",
+                       rejection->kernel->name, rejection->rule, rejection->count);
+    }
+    columns_print(stdout, &text, "lllr");
+    if (list && expansion->sampled)
+        printf("A uniform sample of %zu:\n", expansion->configs.count);
+    for (size_t index = 0; list && index < expansion->configs.count; index++) {
+        rk_config_format(&expansion->configs.items[index], &text);
+        puts(text.data ? text.data : "");
+        text.length = 0;
+    }
+    rk_text_free(&text);
+}
+
+static int run(const struct invocation *invocation, rocke_error *error) {
+    const struct settings *settings = invocation->settings;
+    struct rk_archs archs;
+    const struct rk_family *family = rk_family_open(settings->family, error);
+    struct rk_space *space = family && rk_archs_parse(settings->targets, &archs, error) ? rk_space_open(family, error) : NULL;
+    if (!space)
+        return command_failed(error);
+    struct result results[RK_MAX_ARCHS] = {0};
+    bool expanded = true;
+    int code = EXIT_FOUND;
+    for (int index = 0; expanded && index < archs.count; index++) {
+        expanded = expand(settings, family, space, archs.items[index], &results[index], error);
+        code = results[index].expansion.valid ? EXIT_FINE : code;
+    }
+    if (!expanded)
+        code = command_failed(error);
+    else if (invocation->json)
+        code = command_print_json(to_json(family, results, archs.count, settings->list), code, error);
+    for (int index = 0; index < archs.count; index++) {
+        if (expanded && !invocation->json)
+            print_result(&results[index], settings->list);
+        rk_expansion_free(&results[index].expansion);
+    }
+    rk_space_close(space);
+    return code;
+}
+
+const struct command space_command = {
+    .name = "space",
+    .summary = "Expands a tuning space, and counts what each rule rejects.",
+    .example = "rocke-tune space --family gemm --gpu-targets gfx950 --dtype bf16 --set atom=16x16x32",
+    .options = options,
+    .settings_bytes = sizeof(struct settings),
+    .run = run,
+};

@@ -1,0 +1,18 @@
+/* The list that --gpu-targets gives. */
+#ifndef RK_TARGETS_H
+#define RK_TARGETS_H
+
+#include "library/base/error.h"
+#include "library/catalog.h"
+
+enum { RK_MAX_ARCHS = 32 };
+
+struct rk_archs {
+    int count;
+    const struct rk_arch *items[RK_MAX_ARCHS];
+};
+
+/* Reads archs or target IDs separated by semicolons, commas or spaces. Each arch is kept once; none is an error. */
+bool rk_archs_parse(const char *list, struct rk_archs *archs, rocke_error *error);
+
+#endif
