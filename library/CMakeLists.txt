@@ -16,3 +16,28 @@ target_include_directories(rocke_objects SYSTEM PRIVATE ${ROCKE_XXHASH_INCLUDE})
 add_library(rocke_internal STATIC $<TARGET_OBJECTS:rocke_objects>)
 set_target_properties(rocke_internal PROPERTIES ARCHIVE_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(rocke_internal PUBLIC ${ROCKE_JANSSON} Threads::Threads ${CMAKE_DL_LIBS} m)
+
+# What users link: rocke::rocke is shared and rocke::static is not. Both define only the public names.
+add_library(rocke SHARED $<TARGET_OBJECTS:rocke_objects>)
+target_link_libraries(rocke PRIVATE ${ROCKE_JANSSON} Threads::Threads ${CMAKE_DL_LIBS} m)
+target_link_options(rocke PRIVATE -Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map -Wl,--as-needed
+                    $<$<NOT:$<BOOL:${ROCKE_SANITIZE}>>:-Wl,-z,defs>)
+set_target_properties(rocke PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0
+                                       LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+
+# An archive's hidden names still clash with a program's own, so its objects are joined first and those made local.
+set(joined ${CMAKE_CURRENT_BINARY_DIR}/rocke.o)
+add_custom_command(OUTPUT ${joined}
+                   COMMAND ${CMAKE_C_COMPILER} -r -nostdlib -o ${joined} $<TARGET_OBJECTS:rocke_objects>
+                   COMMAND ${CMAKE_OBJCOPY} --localize-hidden ${joined}
+                   DEPENDS rocke_objects $<TARGET_OBJECTS:rocke_objects> COMMAND_EXPAND_LISTS VERBATIM)
+add_library(rocke_static STATIC ${joined})
+set_target_properties(rocke_static PROPERTIES OUTPUT_NAME rocke EXPORT_NAME static LINKER_LANGUAGE C)
+target_link_libraries(rocke_static INTERFACE $<BUILD_INTERFACE:${ROCKE_JANSSON}> $<INSTALL_INTERFACE:jansson> pthread
+                                             ${CMAKE_DL_LIBS} m)
+
+foreach(target rocke rocke_static)
+  target_include_directories(${target} INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
+endforeach()
+add_library(rocke::rocke ALIAS rocke)
+add_library(rocke::static ALIAS rocke_static)

@@ -12,7 +12,10 @@
 #include "library/base/files.h"
 #include "library/table.h"
 
-enum { RK_NAME_BYTES = 208, RK_OBJECT_BYTES = 64 << 20 /* A larger code object is refused. */ };
+enum { RK_NAME_BYTES = 208 };
+
+/* Larger files are refused. */
+enum { RK_OBJECT_BYTES = 64 << 20, RK_MODEL_BYTES = 1 << 20 };
 
 /* Names within a folder or a bundle; each returns `name`. An object's name holds the hash of its bytes and a hash of
  * what it was compiled for, so that a row whose parameters were edited finds no code object rather than a wrong one.

@@ -7,36 +7,12 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { MODEL_BYTES = 16 << 20 };
-
-static bool refuse_target(const rocke_library *library, rocke_error *error) {
-    size_t count;
-    const struct rk_target *targets = rk_store_targets(library->store, &count);
-    if (!count)
-        return rk_fail(error, ROCKE_BAD_INPUT, "%s: there are no tables here, such as %s-%d/gemm.json",
-                       rk_store_name(library->store), library->target.arch->name, library->target.units);
-    struct rk_text list = {0};
-    for (size_t index = 0; index < count; index++)
-        rk_text_printf(&list, "%s%s with %d", index ? ", " : "", targets[index].arch->name, targets[index].units);
-    rk_error_set(error, ROCKE_UNAVAILABLE, "%s: no table for %s with %d units; the tables are for %s",
-                 rk_store_name(library->store), library->target.arch->name, library->target.units,
-                 list.failed ? "other targets" : list.data);
-    rk_text_free(&list);
-    return false;
-}
-
 static bool open_model(rocke_library *library, rocke_error *error) {
     char name[RK_NAME_BYTES];
     struct rk_bytes text;
-    if (!rk_store_read(library->store, rk_model_name(&library->target, name), MODEL_BYTES, &text, error))
-        return false;
-    json_error_t syntax;
-    json_t *json = text.data ? json_loadb(text.data, text.length, 0, &syntax) : NULL;
-    bool opened = text.data && !json ? rk_fail(error, ROCKE_BAD_INPUT, "line %d, column %d: %s", syntax.line,
-                                               syntax.column, syntax.text)
-                                     : rk_model_from_json(json, &library->target, &library->model, error);
-    json_decref(json);
-    return opened || rk_fail_in(error, "%s: %s", rk_store_name(library->store), name);
+    return rk_store_read(library->store, rk_model_name(&library->target, name), RK_MODEL_BYTES, &text, error) &&
+           (rk_model_parse(name, text.data, text.length, &library->target, &library->model, error) ||
+            rk_fail_in(error, "%s", rk_store_name(library->store)));
 }
 
 static bool open_shelf(rocke_library *library, size_t table, rocke_error *error) {
@@ -55,14 +31,16 @@ static bool open_shelf(rocke_library *library, size_t table, rocke_error *error)
 }
 
 static bool open_shelves(rocke_library *library, rocke_error *error) {
+    struct rk_target target;
+    if (!rk_store_find_target(library->store, library->target.arch, library->target.units, &target, error))
+        return false;
     for (size_t index = 0; index < rk_store_table_count(library->store); index++) {
-        struct rk_target target;
         if (rk_is_table_name(rk_store_table_name(library->store, index), &target) &&
             target.arch == library->target.arch && target.units == library->target.units &&
             !open_shelf(library, index, error))
             return false;
     }
-    return library->shelves.count || refuse_target(library, error);
+    return true;
 }
 
 static bool apply_options(rocke_library *library, const rocke_options *options, rocke_error *error) {

@@ -134,6 +134,38 @@ const struct rk_target *rk_store_targets(const struct rk_store *store, size_t *c
     return store->targets.items;
 }
 
+static void explain_targets(const struct rk_store *store, const struct rk_arch *arch, int units, size_t matches,
+                            rocke_error *error) {
+    struct rk_text text = {0};
+    if (matches)
+        rk_text_printf(&text, "name the arch and units");
+    else
+        rk_text_printf(&text, "no table for %s", arch ? arch->name : "any arch");
+    if (!matches && units)
+        rk_text_printf(&text, " with %d units", units);
+    for (size_t index = 0; index < store->targets.count; index++)
+        rk_text_printf(&text, "%s%s with %d units", index ? ", " : "; the tables are for ",
+                       store->targets.items[index].arch->name, store->targets.items[index].units);
+    if (!store->targets.count)
+        rk_text_printf(&text, "; it holds no ARCH-UNITS/FAMILY.json at all");
+    rk_error_set(error, matches || !store->targets.count ? ROCKE_BAD_INPUT : ROCKE_UNAVAILABLE, "%s: %s", store->path,
+                 text.failed ? "no such table" : text.data);
+    rk_text_free(&text);
+}
+
+size_t rk_store_find_target(const struct rk_store *store, const struct rk_arch *arch, int units,
+                            struct rk_target *target, rocke_error *error) {
+    size_t matches = 0;
+    for (size_t index = 0; index < store->targets.count; index++) {
+        const struct rk_target *stored = &store->targets.items[index];
+        if ((!arch || stored->arch == arch) && (!units || stored->units == units) && !matches++)
+            *target = *stored;
+    }
+    if (matches != 1)
+        explain_targets(store, arch, units, matches, error);
+    return matches;
+}
+
 size_t rk_store_table_count(const struct rk_store *store) {
     return store->tables.count;
 }

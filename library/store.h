@@ -22,6 +22,11 @@ const char *rk_store_name(const struct rk_store *store);
 /* The targets that it has a table for, sorted by name. They last as long as the store. */
 const struct rk_target *rk_store_targets(const struct rk_store *store, size_t *count);
 
+/* Counts the targets with this arch and these units, where NULL and 0 match any, and gives the first. Unless there is
+ * exactly one, `error` says what there is. */
+size_t rk_store_find_target(const struct rk_store *store, const struct rk_arch *arch, int units,
+                            struct rk_target *target, rocke_error *error);
+
 /* The names of its tables, sorted. */
 size_t rk_store_table_count(const struct rk_store *store);
 const char *rk_store_table_name(const struct rk_store *store, size_t index);

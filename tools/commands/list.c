@@ -3,9 +3,10 @@
 
 extern const struct command compile_worker_command;
 extern const struct command space_command;
+extern const struct command explain_command;
+extern const struct command bundle_command;
+extern const struct command manual_command;
 
 const struct command *const commands[] = {
-    &compile_worker_command,
-    &space_command,
-    NULL,
+    &compile_worker_command, &space_command, &bundle_command, &manual_command, NULL,
 };

@@ -1,0 +1,247 @@
+/* rocke-tune explain: what librocke would run for some problems, and why. It needs no GPU. */
+#include "library/custom/custom.h"
+#include "library/dispatch.h"
+#include "library/record.h"
+#include "library/target.h"
+#include "tools/columns.h"
+#include "tools/command.h"
+#include "tuner/workload/workload.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+struct settings {
+    const char *tables, *family, *dtype, *layout, *arch, *tokens, *workspace;
+    struct words shapes, workloads;
+    int64_t units, tp;
+};
+
+#define AT(member) offsetof(struct settings, member)
+static const struct command_option options[] = {
+    {"tables", OPTION_TEXT, AT(tables), "DIR", "A results folder or a bundle.", true},
+    {"family", OPTION_TEXT, AT(family), "F", "The family of shapes that name none (default: gemm).", false},
+    {"shape", OPTION_TEXTS, AT(shapes), "S", "A problem, as in 16x4096x4096; may be repeated.", false},
+    {"workload", OPTION_TEXTS, AT(workloads), "FILE", "Problems, and the share of them that is tuned.", false},
+    {"dtype", OPTION_TEXT, AT(dtype), "T", "For problems without one (default: bf16; fp32 on a CPU).", false},
+    {"layout", OPTION_TEXT, AT(layout), "L", "For problems without one (default: rcr).", false},
+    {"tp", OPTION_COUNT, AT(tp), "N", "The tensor-parallel size, for a model's config.", false},
+    {"tokens", OPTION_TEXT, AT(tokens), "LIST", "The token counts, for a model's config.", false},
+    {"arch", OPTION_TEXT, AT(arch), "A", "The arch, where DIR has tables for several.", false},
+    {"units", OPTION_COUNT, AT(units), "N", "The compute units, likewise.", false},
+    {"workspace", OPTION_TEXT, AT(workspace), "BYTES", "The caller's workspace limit (default: none).", false},
+    {0},
+};
+
+/* The workload's problems by the source of their plans; 0 stands for those that cannot run. */
+struct coverage {
+    double problems[ROCKE_FALLBACK + 1], calls[ROCKE_FALLBACK + 1], flops[ROCKE_FALLBACK + 1];
+};
+
+struct explanation {
+    const struct settings *settings;
+    struct rk_target target;
+    size_t workspace_limit;
+    rocke_library *library;
+    struct rk_workload workload;
+};
+
+/* The one target that the options leave, or else that of the device at hand. */
+static bool find_target(const struct settings *settings, struct rk_target *target, rocke_error *error) {
+    const struct rk_arch *arch = settings->arch ? rk_arch_resolve(settings->arch, error) : NULL;
+    struct rk_store *store = arch || !settings->arch ? rk_store_open(settings->tables, error) : NULL;
+    size_t matches = store ? rk_store_find_target(store, arch, (int)settings->units, target, error) : 0;
+    struct rk_device_info here;
+    if (matches > 1 && !settings->units && rk_device_list(&here, 1) == 1 && here.target.arch &&
+        (!arch || arch == here.target.arch))
+        matches = rk_store_find_target(store, here.target.arch, here.target.units, target, NULL);
+    rk_store_close(store);
+    return matches == 1;
+}
+
+static bool open_tables(struct explanation *explanation, rocke_error *error) {
+    const struct settings *settings = explanation->settings;
+    const struct rk_field bytes = {"--workspace", RK_INTEGER, 0, 0, INT64_MAX, NULL};
+    int64_t limit = INT64_MAX;
+    if (!settings->shapes.count && !settings->workloads.count)
+        return rk_fail(error, ROCKE_BAD_INPUT, "explain needs --shape or --workload");
+    if ((settings->workspace && !rk_field_parse(&bytes, settings->workspace, &limit, error)) ||
+        !find_target(settings, &explanation->target, error))
+        return false;
+    explanation->workspace_limit = (size_t)limit;
+    explanation->library = rk_dispatch_open_target(settings->tables, &explanation->target, NULL, error);
+    return explanation->library != NULL;
+}
+
+static bool read_workload(struct explanation *explanation, rocke_error *error) {
+    const struct settings *settings = explanation->settings;
+    const struct rk_field dtype = {"--dtype", RK_CHOICE, 0, 0, 0, rk_dtype_names};
+    int64_t type = explanation->target.arch->vendor == RK_CPU ? ROCKE_FP32 : ROCKE_BF16;
+    if (settings->dtype && !rk_field_parse(&dtype, settings->dtype, &type, error))
+        return false;
+    const struct rk_workload_options defaults = {rk_family_open(settings->family ? settings->family : "gemm", error),
+                                                 (rocke_dtype)type, settings->layout, (int)settings->tp,
+                                                 settings->tokens};
+    bool read = defaults.family != NULL;
+    for (size_t index = 0; read && index < settings->shapes.count; index++)
+        read = rk_workload_add_shape(&explanation->workload, settings->shapes.items[index], &defaults, error);
+    for (size_t index = 0; read && index < settings->workloads.count; index++)
+        read = rk_workload_read(&explanation->workload, settings->workloads.items[index], &defaults, error);
+    if (read)
+        rk_workload_print_notes(&explanation->workload, stderr);
+    return read;
+}
+
+/* A NULL plan is a problem that cannot run, for the reason given. */
+static json_t *plan_to_json(const struct explanation *explanation, const struct rk_workload_entry *entry,
+                            const struct rk_plan *plan, const char *reason) {
+    json_t *object = json_pack("{ss}", "family", entry->problem.family->name);
+    bool made =
+        object && rk_problem_to_json(&entry->problem, object) &&
+        json_object_update_new(object, json_pack("{sIsssissso*}", "calls", (json_int_t)entry->calls, "arch",
+                                                 explanation->target.arch->name, "units", explanation->target.units,
+                                                 "source", plan ? rk_source_name(plan->source) : "none", "reason",
+                                                 reason ? json_string(reason) : NULL)) == 0;
+    if (made && plan)
+        made = rk_config_to_json(&plan->config, object) &&
+               json_object_update_new(object,
+                                      json_pack("{sIsfsfsbsbso*}", "workspace_bytes", (json_int_t)plan->workspace_bytes,
+                                                "time_us", (double)plan->time_us, "vendor_us", (double)plan->vendor_us,
+                                                "vendor_is_faster", plan->vendor_is_faster, "built",
+                                                rk_library_object(explanation->library, plan).data != NULL, "row",
+                                                plan->row ? rk_row_to_json(plan->row) : NULL)) == 0;
+    if (made)
+        return object;
+    json_decref(object);
+    return NULL;
+}
+
+static void print_plan(const struct explanation *explanation, const struct rk_plan *plan) {
+    struct rk_text cells = {0};
+    rk_text_printf(&cells, "problem\t%s ", plan->problem.family->name);
+    rk_problem_format(&plan->problem, &cells);
+    rk_text_printf(&cells, "\ntarget\t%s with %d units\nsource\t%s%s%s\nkernel\t", explanation->target.arch->name,
+                   explanation->target.units, rk_source_name(plan->source), plan->why ? ": " : "",
+                   plan->why ? plan->why : "");
+    rk_config_format(&plan->config, &cells);
+    if (plan->source == ROCKE_MODEL) {
+        rk_text_printf(&cells, "\nshipped for\t");
+        rk_problem_format(&plan->row->problem, &cells);
+    }
+    if (plan->time_us > 0)
+        rk_text_printf(&cells, "\ntime\t%.2f us, %s", plan->time_us,
+                       plan->source == ROCKE_TUNED ? "measured" : "predicted");
+    if (plan->vendor_us > 0)
+        rk_text_printf(&cells, "\nvendor\t%.2f us%s", plan->vendor_us,
+                       plan->vendor_is_faster ? ", which is faster" : "");
+    rk_text_printf(&cells, "\nworkspace\t%zu bytes\n", plan->workspace_bytes);
+    if (!rk_library_object(explanation->library, plan).data)
+        rk_text_printf(&cells, "code\tnot beside the table; rocke-tune bundle builds it\n");
+    columns_print(stdout, &cells, "ll");
+}
+
+static int explain_one(const struct explanation *explanation, bool json, rocke_error *error) {
+    const struct rk_workload_entry *entry = explanation->workload.entries.items;
+    struct rk_plan plan;
+    if (!rk_plan_make(explanation->library, &entry->problem, explanation->workspace_limit, &plan, error))
+        return command_failed(error);
+    if (json)
+        return command_print_json(plan_to_json(explanation, entry, &plan, plan.why), EXIT_FINE, error);
+    print_plan(explanation, &plan);
+    return EXIT_FINE;
+}
+
+static double share(const double *amounts, int source) {
+    double total = amounts[0] + amounts[ROCKE_TUNED] + amounts[ROCKE_MODEL] + amounts[ROCKE_FALLBACK];
+    return total > 0 ? amounts[source] / total : 0;
+}
+
+static json_t *coverage_to_json(const struct coverage *coverage) {
+    json_t *object = json_object();
+    for (int source = 0; source <= ROCKE_FALLBACK; source++)
+        json_object_set_new(object, source ? rk_source_name(source) : "none",
+                            json_pack("{sfsfsf}", "problems", share(coverage->problems, source), "calls",
+                                      share(coverage->calls, source), "flops", share(coverage->flops, source)));
+    return object;
+}
+
+static void print_coverage(const struct coverage *coverage) {
+    struct rk_text cells = {0};
+    rk_text_printf(&cells, "coverage\tproblems\tof calls\tof arithmetic\n");
+    for (int step = 1; step <= ROCKE_FALLBACK + (coverage->problems[0] > 0); step++) {
+        int source = step % (ROCKE_FALLBACK + 1);
+        rk_text_printf(&cells, "%s\t%.0f\t%.1f%%\t%.1f%%\n", source ? rk_source_name(source) : "cannot run",
+                       coverage->problems[source], 100 * share(coverage->calls, source),
+                       100 * share(coverage->flops, source));
+    }
+    putchar('\n');
+    columns_print(stdout, &cells, "lrrr");
+}
+
+static void add_line(struct rk_text *cells, const struct rk_workload_entry *entry, const struct rk_plan *plan,
+                     const char *reason) {
+    rk_text_printf(cells, "%s ", entry->problem.family->name);
+    rk_problem_format(&entry->problem, cells);
+    rk_text_printf(cells, "\t%" PRId64 "\t%s\t", entry->calls, plan ? rk_source_name(plan->source) : "cannot run");
+    if (plan)
+        rk_config_format(&plan->config, cells);
+    rk_text_printf(cells, "%s\n", plan ? "" : reason);
+}
+
+static int explain_all(const struct explanation *explanation, bool json, rocke_error *error) {
+    const struct rk_workload *workload = &explanation->workload;
+    struct coverage coverage = {0};
+    for (size_t index = 0; index < workload->skips.count; index++) {
+        coverage.problems[0] += (double)workload->skips.items[index].entries;
+        coverage.calls[0] += (double)workload->skips.items[index].calls;
+    }
+    json_t *rows = json ? json_array() : NULL;
+    struct rk_text cells = {0};
+    rk_text_printf(&cells, "problem\tcalls\tsource\tkernel\n");
+    for (size_t index = 0; index < workload->entries.count; index++) {
+        const struct rk_workload_entry *entry = &workload->entries.items[index];
+        struct rk_plan plan;
+        rocke_error cause;
+        bool runs = rk_plan_make(explanation->library, &entry->problem, explanation->workspace_limit, &plan, &cause);
+        int source = runs ? (int)plan.source : 0;
+        coverage.problems[source]++;
+        coverage.calls[source] += (double)entry->calls;
+        coverage.flops[source] += (double)entry->calls * entry->problem.family->flops(&entry->problem);
+        if (json)
+            json_array_append_new(
+                rows, plan_to_json(explanation, entry, runs ? &plan : NULL, runs ? plan.why : cause.message));
+        else
+            add_line(&cells, entry, runs ? &plan : NULL, cause.message);
+    }
+    if (json) {
+        rk_text_free(&cells);
+        return command_print_json(json_pack("{soso}", "rows", rows, "coverage", coverage_to_json(&coverage)), EXIT_FINE,
+                                  error);
+    }
+    columns_print(stdout, &cells, "lrll");
+    print_coverage(&coverage);
+    return EXIT_FINE;
+}
+
+static int run(const struct invocation *invocation, rocke_error *error) {
+    const struct settings *settings = invocation->settings;
+    struct explanation explanation = {.settings = settings};
+    int code;
+    if (!open_tables(&explanation, error) || !read_workload(&explanation, error))
+        code = command_failed(error);
+    else if (settings->shapes.count == 1 && !settings->workloads.count)
+        code = explain_one(&explanation, invocation->json, error);
+    else
+        code = explain_all(&explanation, invocation->json, error);
+    rk_workload_free(&explanation.workload);
+    rocke_close(explanation.library);
+    return code;
+}
+
+const struct command explain_command = {
+    .name = "explain",
+    .summary = "Says what librocke would run, and why. Needs no GPU.",
+    .example = "rocke-tune explain --tables results --family gemm --shape 16x4096x4096",
+    .options = options,
+    .settings_bytes = sizeof(struct settings),
+    .run = run,
+};

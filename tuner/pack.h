@@ -1,0 +1,26 @@
+/* Makes a bundle from tables, compiling the code objects that are not beside them. */
+#ifndef RK_PACK_H
+#define RK_PACK_H
+
+#include "library/store.h"
+#include "tuner/targets.h"
+
+/* What became of one table. */
+struct rk_packed_table {
+    const struct rk_family *family;
+    struct rk_target target;
+    size_t rows;
+    size_t stale;                 /* Rows that are kept without code, and dispatch as misses. */
+    size_t compiled;              /* Rows whose code was built here from the JSON. */
+    size_t changed;               /* Those of them whose bytes are not the ones that were checked and timed. */
+    struct rk_code before, after; /* Of one that changed. */
+};
+
+typedef RK_ARRAY(struct rk_packed_table) rk_packed_tables;
+
+/* Packs the store's tables for `archs`, or for every arch if there are none. An arch without a table
+ * is an error. `bundle` and `packed` start empty, and the caller frees both either way. */
+bool rk_pack(struct rk_store *store, const struct rk_archs *archs, struct rk_text *bundle, rk_packed_tables *packed,
+             rocke_error *error);
+
+#endif
