@@ -24,9 +24,7 @@ void rk_monitor_close(struct rk_monitor *monitor);
 /* It asks the driver and may take a millisecond: call it between batches of samples, not for each. */
 struct rk_conditions rk_monitor_read(struct rk_monitor *monitor);
 
-/* True if samples taken between two readings should be taken again: the device throttled for heat or for a cause other
- * than power, its clock fell by over 5%, or a process came or went. The power limit alone is no disturbance, since
- * large GEMMs always reach it. */
+/* True if samples taken between two readings should be taken again: a process came or went, the device throttled for a cause other than power, or its clock fell by over 5% and power is known not to be the cause. The power limit alone is no disturbance, since large GEMMs always reach it. */
 bool rk_conditions_disturbed(const struct rk_conditions *before, const struct rk_conditions *after);
 
 /* A new object with the values that are known, "throttle" as a list of names; NULL when memory runs out. */
