@@ -2,11 +2,13 @@
 #include "tools/command.h"
 
 extern const struct command compile_worker_command;
+extern const struct command devices_command;
+extern const struct command target_command;
 extern const struct command space_command;
 extern const struct command explain_command;
 extern const struct command bundle_command;
 extern const struct command manual_command;
 
 const struct command *const commands[] = {
-    &compile_worker_command, &space_command, &bundle_command, &manual_command, NULL,
+    &compile_worker_command, &devices_command, &target_command, &space_command, &bundle_command, &manual_command, NULL,
 };
