@@ -77,6 +77,7 @@ static void add_arch(const char *name, const json_t *entry) {
     arch->unit_waves = (int)rk_arch_fact(arch, "unit_waves");
     arch->vgprs = (int)rk_arch_fact(arch, "vgprs");
     arch->unit_vgprs = (int)rk_arch_fact(arch, "unit_vgprs");
+    arch->direct_to_lds_bytes = (int)rk_arch_fact(arch, "direct_to_lds_bytes");
     arch->dies = (int)rk_arch_fact(arch, "dies");
     arch->default_units = (int)rk_arch_fact(arch, "default_units");
     arch->last_level_cache_bytes = rk_arch_fact(arch, "last_level_cache_bytes");

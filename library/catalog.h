@@ -28,12 +28,13 @@ struct rk_arch {
     const char *name;            /* "gfx942", "sm_90", "x86-64-v3". */
     const char *compiler_target; /* "gfx942", "sm_90a", "x86-64-v3". */
     enum rk_vendor vendor;
-    int wave;           /* Lanes that run in step; 1 on a CPU. */
-    int lds_bytes;      /* The most that one workgroup may use. */
-    int unit_lds_bytes; /* What the workgroups resident on one unit share. */
-    int unit_waves;     /* The most that are resident on one unit. */
-    int vgprs;          /* The most that one lane may use, accumulators included; vector registers on a CPU. */
-    int unit_vgprs;     /* 32-bit registers in one unit, over all lanes. */
+    int wave;                /* Lanes that run in step; 1 on a CPU. */
+    int lds_bytes;           /* The most that one workgroup may use. */
+    int unit_lds_bytes;      /* What the workgroups resident on one unit share. */
+    int unit_waves;          /* The most that are resident on one unit. */
+    int vgprs;               /* The most that one lane may use, accumulators included; vector registers on a CPU. */
+    int unit_vgprs;          /* 32-bit registers in one unit, over all lanes. */
+    int direct_to_lds_bytes; /* What an AMD lane can load straight into LDS; 0 for nothing. */
     int dies;
     int default_units;
     int64_t last_level_cache_bytes;

@@ -148,6 +148,7 @@ static double flops(const struct rk_problem *problem) {
 
 static const struct rk_kernel *const kernels[] = {
     &rk_gemm_hopper,
+    &rk_gemm_tiled,
     &rk_gemm_cpu,
     NULL,
 };

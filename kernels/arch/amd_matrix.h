@@ -1,0 +1,86 @@
+/* kernels/arch/matrix.h on AMD's MFMA and WMMA instructions. B takes the place of the instruction's first operand, so
+ * that a lane's sums are neighbours in a row of C and not in a column. */
+#if !PLAIN_ATOM
+enum {
+    LANE_GROUPS = ATOM_K / ATOM_LANE_ELEMENTS, /* That hold different parts of K; gfx11's half-waves hold the same. */
+    BLOCK_INSTRUCTIONS = SLICE_K / ATOM_K,
+    SUM_RUN = DTYPE == TYPE_FP64 || LANE_GROUPS == 1 ? 1
+              : ARCH_WAVE == 64                      ? 4
+                                                     : 8
+};
+
+#define FRAGMENT_CHUNKS(side) (SLICE_K / LANE_GROUPS / PER_CHUNK)
+
+#if ATOM_OPERAND_COUNT == 1
+typedef ATOM_OPERAND_TYPE atom_operand;
+#else
+typedef ATOM_OPERAND_TYPE atom_operand __attribute__((ext_vector_type(ATOM_OPERAND_COUNT)));
+#endif
+
+struct block_sums {
+    real at __attribute__((ext_vector_type(LANE_SUMS)));
+};
+
+DEVICE struct operand_spot fragment_spot(int side, u32 lane, u32 element) {
+    (void)side;
+    const u32 chunk_index = element / PER_CHUNK * LANE_GROUPS + lane / BLOCK % LANE_GROUPS;
+    const struct operand_spot spot = {lane % BLOCK, chunk_index * PER_CHUNK + element % PER_CHUNK};
+    return spot;
+}
+
+DEVICE struct sum_spot sum_spot(u32 lane, u32 element) {
+    const u32 run = element / SUM_RUN * (ARCH_WAVE / BLOCK) + lane / BLOCK;
+    const struct sum_spot spot = {lane % BLOCK, run * SUM_RUN + element % SUM_RUN};
+    return spot;
+}
+
+DEVICE atom_operand operand_of(const struct fragment *fragment, int instruction) {
+    atom_operand operand;
+    __builtin_memcpy(&operand, (const u8 *)fragment + instruction * sizeof operand, sizeof operand);
+    return operand;
+}
+
+DEVICE void multiply_block(struct block_sums *sums, const struct fragment *a, const struct fragment *b) {
+    UNROLL for (int i = 0; i < BLOCK_INSTRUCTIONS; i++) {
+#if ARCH_WAVE == 64
+        sums->at = ATOM_BUILTIN(operand_of(b, i), operand_of(a, i), sums->at, 0, 0, 0);
+#elif defined(__gfx1250__)
+        sums->at = ATOM_BUILTIN(false, operand_of(b, i), false, operand_of(a, i), 0, sums->at, false, false);
+#else
+        sums->at = ATOM_BUILTIN(operand_of(b, i), operand_of(a, i), sums->at);
+#endif
+    }
+}
+
+#ifdef __gfx950__
+#define LOADS_MATRICES(k_major) (!(k_major) && OPERAND_BYTES == 2)
+#else
+#define LOADS_MATRICES(k_major) 0
+#endif
+enum { MATRIX_LOADS = 2 };
+
+/* Sixteen lanes name the four rows of a 4 x 16 matrix, a quarter of a row each, and get a column each. */
+DEVICE struct operand_spot matrix_spot(int side, bool k_major, u32 lane, u32 index) {
+    (void)k_major;
+    struct operand_spot spot = fragment_spot(side, lane & ~15U, index * 4);
+    spot.outer += lane % 4 * 4;
+    spot.k += lane / 4 % 4;
+    return spot;
+}
+
+DEVICE void load_matrices(bool k_major, struct fragment *fragment, int index, const u8 *__restrict__ address,
+                          u32 displacement) {
+    (void)k_major, (void)fragment, (void)index, (void)address, (void)displacement;
+#ifdef __gfx950__
+    typedef short column __attribute__((ext_vector_type(4)));
+    const column loaded = __builtin_amdgcn_ds_read_tr16_b64_v4i16((IN_LDS column *)(address + displacement));
+    __builtin_memcpy(&fragment->part[0].word[2 * index], &loaded, sizeof loaded);
+#endif
+}
+
+/* The rows that are read together differ in k / PER_CHUNK, and for a matrix in k % 4 as well. */
+DEVICE u32 transposed_swizzle(u32 k, u32 lines) {
+    const u32 turn = LOADS_MATRICES(false) ? (k % 4 + k / 8 * 4) / lines : k / PER_CHUNK;
+    return turn * (BLOCK / PER_CHUNK);
+}
+#endif

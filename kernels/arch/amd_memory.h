@@ -1,0 +1,105 @@
+/* Device code: how tiles travel from global memory into LDS, and from there into registers, on AMD GPUs.
+ *
+ * Each vendor's file defines:
+ *   open_window(base, is_open)     2 GiB of global memory; an offset of OUTSIDE, or a closed window, reads as zeros;
+ *   load_window(window, offset)    a chunk, into registers;
+ *   copy_window(window, offset, wave_target, lane, displacement)
+ *                                  DIRECT_BYTES straight to the lane's place in LDS, in the background;
+ *   prefetch_window(window, offset)  a hint to the cache, which may come before wait_for_previous_kernel();
+ *   end_copy_group(), WAIT_FOR_COPIES(groups, copies)
+ *                                  waits until only this lane's newest `groups`, of `copies` each, are still under way;
+ *   load_shared(address)           a chunk, which may have arrived that way, and store_shared(address, chunk);
+ *   shared_barrier()               a barrier that orders LDS accesses and leaves loads and copies running;
+ *   wave_index(thread), keep_order(). */
+#ifndef RK_KERNELS_AMD_MEMORY_H
+#define RK_KERNELS_AMD_MEMORY_H
+
+#include "kernels/device.h"
+
+#define OUTSIDE 0x80000000U
+#define COPIES_MIX_WITH_READS 1
+#define IN_LDS __attribute__((address_space(3)))
+
+#ifdef ARCH_DIRECT_TO_LDS_BYTES
+#define DIRECT_BYTES ARCH_DIRECT_TO_LDS_BYTES
+#else
+#define DIRECT_BYTES 4
+#endif
+
+typedef u32 words __attribute__((ext_vector_type(4)));
+
+/* A buffer resource: the hardware checks each offset against its size. */
+struct window {
+    words resource;
+};
+
+/* LLVM's own names, since the compilers of ROCm 6 have no builtins for these. */
+__attribute__((device)) words buffer_load(words resource, u32 offset, u32 scalar_offset,
+                                          u32 cache_policy) __asm("llvm.amdgcn.raw.buffer.load.v4i32");
+__attribute__((device)) void buffer_load_lds(words resource, IN_LDS void *target, u32 bytes, u32 offset,
+                                             u32 scalar_offset, u32 constant_offset,
+                                             u32 cache_policy) __asm("llvm.amdgcn.raw.buffer.load.lds");
+
+DEVICE struct window open_window(const u8 *base, bool is_open) {
+#ifdef __gfx1250__
+    const u32 size = OUTSIDE >> 7, format = 0; /* The size's low seven bits lie in the second word. */
+#else
+    const u32 size = OUTSIDE, format = ARCH_WAVE == 64 ? 0x00020000 : 0x31004000; /* Raw 32-bit data. */
+#endif
+    const struct window window = {{(u32)(u64)base, (u32)((u64)base >> 32), is_open ? size : 0, format}};
+    return window;
+}
+
+DEVICE chunk load_window(struct window window, u32 offset) {
+    return __builtin_bit_cast(chunk, buffer_load(window.resource, offset, 0, 0));
+}
+
+DEVICE void copy_window(struct window window, u32 offset, u8 *wave_target, u32 lane, u32 displacement) {
+    (void)lane;
+    buffer_load_lds(window.resource, (IN_LDS u8 *)wave_target + displacement, DIRECT_BYTES, offset, 0, 0, 0);
+}
+
+DEVICE void prefetch_window(struct window window, u32 offset) {
+    (void)window, (void)offset;
+}
+
+DEVICE void end_copy_group(void) {
+}
+
+/* CDNA's s_waitcnt keeps the count of vector memory loads in bits 0-3 and 14-15, and that of LDS accesses in 8-11. */
+#define WAIT_FOR_LOADS(count) __builtin_amdgcn_s_waitcnt(0x0f70 | ((count) & 15) | (count) >> 4 << 14)
+#define WAIT_FOR_COPIES(groups, copies) WAIT_FOR_LOADS((groups) * (copies) < 63 ? (groups) * (copies) : 63)
+
+/* The compiler waits for all copies before it reads LDS, unless the read has an alias scope, as `restrict` gives it. */
+DEVICE chunk load_shared(const u8 *__restrict__ address) {
+    return __builtin_bit_cast(chunk, *(const words *)address);
+}
+
+DEVICE void store_shared(u8 *address, chunk value) {
+    *(words *)address = __builtin_bit_cast(words, value);
+}
+
+DEVICE void shared_barrier(void) {
+#if ARCH_WAVE == 64
+    /* A fence would wait for the copies too. */
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    __builtin_amdgcn_s_waitcnt(0xc07f);
+    __builtin_amdgcn_s_barrier();
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+#else
+    barrier();
+#endif
+}
+
+/* In a scalar register. */
+DEVICE u32 wave_index(u32 thread) {
+    return __builtin_amdgcn_readfirstlane(thread / ARCH_WAVE);
+}
+
+/* Keeps the scheduler from moving anything across. Left alone it bunches the memory accesses, and the matrix unit idles
+ * while they queue. */
+DEVICE void keep_order(void) {
+    __builtin_amdgcn_sched_barrier(0);
+}
+
+#endif

@@ -1,0 +1,92 @@
+/* kernels/arch/matrix.h on NVIDIA's mma.sync. A block is two 16x8 atoms side by side, or four of 8x8. */
+#if !PLAIN_ATOM
+enum { BLOCK_INSTRUCTIONS = BLOCK / ATOM_M * 2 * SLICE_K / ATOM_K, SUM_RUN = 2, MATRIX_LOADS = 1 };
+
+#define FRAGMENT_CHUNKS(side) (DTYPE == TYPE_FP64 ? 2 : 1)
+#define LOADS_MATRICES(k_major) (OPERAND_BYTES == 2 || ((k_major) && OPERAND_BYTES == 4))
+
+struct block_sums {
+    real at[LANE_SUMS];
+};
+
+/* A fragment's four words come from four matrices of 8 rows by one chunk; this is where one of those begins. */
+DEVICE struct operand_spot matrix_corner(int side, u32 matrix) {
+    const u32 down = side == SIDE_A ? matrix % 2 : matrix / 2, along = side == SIDE_A ? matrix / 2 : matrix % 2;
+    const struct operand_spot corner = {down * 8, along * PER_CHUNK};
+    return corner;
+}
+
+DEVICE struct operand_spot fragment_spot(int side, u32 lane, u32 element) {
+#if DTYPE == TYPE_FP64
+    (void)side;
+    const struct operand_spot spot = {element / 2 * 8 + lane / 4, lane % 4 * 2 + element % 2};
+#else
+    enum { PER_WORD = PER_CHUNK / 4 };
+    const struct operand_spot corner = matrix_corner(side, element / PER_WORD);
+    const struct operand_spot spot = {corner.outer + lane / 4, corner.k + lane % 4 * PER_WORD + element % PER_WORD};
+#endif
+    return spot;
+}
+
+DEVICE struct sum_spot sum_spot(u32 lane, u32 element) {
+    const struct sum_spot spot = {element / 2 % 2 * 8 + lane / 4, element / 4 * 8 + lane % 4 * 2 + element % 2};
+    return spot;
+}
+
+/* The instruction drops a tf32 operand's low bits, which would make every product too small. */
+DEVICE u32 rounded(u32 word) {
+    if (DTYPE == TYPE_TF32)
+        asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(word) : "f"(float_from_bits(word)));
+    return word;
+}
+
+DEVICE void multiply_block(struct block_sums *sums, const struct fragment *a, const struct fragment *b) {
+    UNROLL for (int i = 0; i < BLOCK_INSTRUCTIONS; i++) {
+#if DTYPE == TYPE_FP64
+        const int down = i % 2, across = i / 2 % 2, k = i / 4;
+        real *sum = &sums->at[across * 4 + down * 2];
+        asm(ATOM_TEXT " {%0, %1}, {%2}, {%3}, {%0, %1};"
+            : "+d"(sum[0]), "+d"(sum[1])
+            : "d"(fragment_element(a, down * 2 + k)), "d"(fragment_element(b, across * 2 + k)));
+#else
+        const u32 *left = a->part[0].word, *right = &b->part[0].word[2 * i];
+        real *sum = &sums->at[4 * i];
+        asm(ATOM_TEXT " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+            : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])
+            : "r"(rounded(left[0])), "r"(rounded(left[1])), "r"(rounded(left[2])), "r"(rounded(left[3])),
+              "r"(rounded(right[0])), "r"(rounded(right[1])));
+#endif
+    }
+}
+
+/* Eight lanes name the rows of each matrix, as it lies in memory. */
+DEVICE struct operand_spot matrix_spot(int side, bool k_major, u32 lane, u32 index) {
+    (void)index;
+    struct operand_spot spot = matrix_corner(side, lane / 8);
+    spot.outer += k_major ? lane % 8 : 0;
+    spot.k += k_major ? 0 : lane % 8;
+    return spot;
+}
+
+/* The addition is hidden from the optimiser, as in copy_window. */
+DEVICE void load_matrices(bool k_major, struct fragment *fragment, int index, const u8 *address, u32 displacement) {
+    u32 *word = fragment->part[index].word;
+    if (k_major)
+        asm volatile("{ .reg .u32 from; add.u32 from, %4, %5;"
+                     " ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [from]; }"
+                     : "=r"(word[0]), "=r"(word[1]), "=r"(word[2]), "=r"(word[3])
+                     : "r"(shared_address(address)), "r"(displacement)
+                     : "memory");
+    else
+        asm volatile("{ .reg .u32 from; add.u32 from, %4, %5;"
+                     " ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [from]; }"
+                     : "=r"(word[0]), "=r"(word[1]), "=r"(word[2]), "=r"(word[3])
+                     : "r"(shared_address(address)), "r"(displacement)
+                     : "memory");
+}
+
+/* Read together are a chunk of eight rows (16 bits), two of four rows (tf32), or some of every other row (fp64). */
+DEVICE u32 transposed_swizzle(u32 k, u32 lines) {
+    return OPERAND_BYTES == 2 ? k / lines : OPERAND_BYTES == 4 ? k / lines * 2 : k / 2 * 2;
+}
+#endif

@@ -1,0 +1,71 @@
+/* Device code: how tiles travel from global memory into shared memory on NVIDIA GPUs; see amd_memory.h. */
+#ifndef RK_KERNELS_NVIDIA_MEMORY_H
+#define RK_KERNELS_NVIDIA_MEMORY_H
+
+#include "kernels/device.h"
+
+#define OUTSIDE 0x80000000U
+#define DIRECT_BYTES 16
+#define COPIES_MIX_WITH_READS 0 /* A copy that follows a read of shared memory gets three idle accesses before it. */
+
+struct window {
+    const u8 *base;
+    u32 size;
+};
+
+DEVICE u32 shared_address(const void *pointer) {
+    return (u32)__cvta_generic_to_shared(pointer);
+}
+
+DEVICE struct window open_window(const u8 *base, bool is_open) {
+    const struct window window = {base, is_open ? OUTSIDE : 0};
+    return window;
+}
+
+DEVICE chunk load_window(struct window window, u32 offset) {
+    const chunk zeros = {{0, 0, 0, 0}};
+    return offset < window.size ? *(const chunk *)(window.base + offset) : zeros;
+}
+
+/* The additions are hidden from the optimiser, which would keep each copy's two addresses in registers of their own. */
+DEVICE void copy_window(struct window window, u32 offset, u8 *wave_target, u32 lane, u32 displacement) {
+    asm volatile("{ .reg .pred outside; .reg .u64 from; .reg .u32 to;"
+                 " setp.ge.u32 outside, %0, %1; mad.wide.u32 from, %0, 1, %2; add.u32 to, %3, %4;"
+                 " cp.async.cg.shared.global.L2::128B [to], [from], 16, outside; }"
+                 :
+                 : "r"(offset), "r"(window.size), "l"(window.base), "r"(shared_address(wave_target) + lane * 16),
+                   "r"(displacement)
+                 : "memory");
+}
+
+DEVICE void prefetch_window(struct window window, u32 offset) {
+    if (offset < window.size)
+        asm volatile("prefetch.global.L2 [%0];" ::"l"(window.base + offset));
+}
+
+DEVICE void end_copy_group(void) {
+    asm volatile("cp.async.commit_group;" ::: "memory");
+}
+
+#define WAIT_FOR_COPIES(groups, copies) asm volatile("cp.async.wait_group %0;" ::"n"(groups) : "memory")
+
+DEVICE chunk load_shared(const u8 *address) {
+    return *(const chunk *)address;
+}
+
+DEVICE void store_shared(u8 *address, chunk value) {
+    *(chunk *)address = value;
+}
+
+DEVICE void shared_barrier(void) {
+    barrier();
+}
+
+DEVICE u32 wave_index(u32 thread) {
+    return thread / ARCH_WAVE;
+}
+
+DEVICE void keep_order(void) {
+}
+
+#endif

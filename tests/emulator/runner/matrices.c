@@ -1,0 +1,203 @@
+/* The matrix instructions. Lane maps are those of AMD's matrix instruction calculator (gfx90a, gfx942, gfx11, gfx12),
+ * of the CDNA 4 and gfx1250 ISA documents, and of the PTX manual; none comes from the kernels or the catalog. */
+#include "tests/emulator/runner/machine.h"
+
+#include "library/base/numbers.h"
+
+#include <string.h>
+
+enum { MAX_SIDE = 32, MAX_K = 32 };
+
+enum type { F16, BF16, TF32, F32, F64 };
+static const unsigned type_bytes[] = {[F16] = 2, [BF16] = 2, [TF32] = 4, [F32] = 4, [F64] = 8};
+
+/* For A, `outer` is the row and `inner` is k; for B, the column and k; for the result, the row and the column. */
+struct cell {
+    int outer, inner;
+};
+
+/* Where element `e` of the `count` in a lane lies, in a matrix of `side` rows or columns. */
+typedef struct cell lane_map(int lane, int e, int count, int side);
+
+static struct cell in_runs(int lane, int e, int count, int side) {
+    return (struct cell){lane % side, e + count * (lane / side)};
+}
+
+static struct cell mfma_result(int lane, int e, int count, int side) {
+    (void)count;
+    return (struct cell){e % 4 + 4 * (lane / side) + 8 * (e / 4), lane % side};
+}
+
+static struct cell interleaved_result(int lane, int e, int count, int side) {
+    return (struct cell){lane / 16 + side / count * e, lane % 16};
+}
+
+static struct cell gfx11_operand(int lane, int e, int count, int side) {
+    (void)count;
+    return (struct cell){lane % side, e};
+}
+
+static struct cell gfx12_operand(int lane, int e, int count, int side) {
+    (void)count;
+    return (struct cell){lane % side, e % 4 + 4 * (lane / 16) + 8 * (e / 4)};
+}
+
+static struct cell gfx12_result(int lane, int e, int count, int side) {
+    return (struct cell){e + count * (lane / 16), lane % side};
+}
+
+/* The manual's groupID is lane / 4, and its threadID_in_group lane % 4. */
+static struct cell ptx_16_bits(int lane, int e, int count, int side) {
+    (void)count;
+    if (side == 16)
+        return (struct cell){lane / 4 + (e < 2 || (e >= 4 && e < 6) ? 0 : 8), lane % 4 * 2 + (e & 1) + (e < 4 ? 0 : 8)};
+    return (struct cell){lane / 4, lane % 4 * 2 + (e & 1) + (e < 2 ? 0 : 8)};
+}
+
+static struct cell ptx_wide(int lane, int e, int count, int side) {
+    (void)count;
+    if (side == 16)
+        return (struct cell){lane / 4 + (e & 1) * 8, lane % 4 + (e < 2 ? 0 : 4)};
+    return (struct cell){lane / 4, lane % 4 + 4 * e};
+}
+
+static struct cell ptx_result(int lane, int e, int count, int side) {
+    (void)count, (void)side;
+    return (struct cell){lane / 4 + (e < 2 ? 0 : 8), lane % 4 * 2 + (e & 1)};
+}
+
+static const struct instruction {
+    const char *name;
+    enum type type;
+    int m, n, k;
+    lane_map *operand, *result;
+} instructions[] = {
+    {"mfma_f32_16x16x16bf16_1k", BF16, 16, 16, 16, in_runs, mfma_result},
+    {"mfma_f32_32x32x8bf16_1k", BF16, 32, 32, 8, in_runs, mfma_result},
+    {"mfma_f32_16x16x32_bf16", BF16, 16, 16, 32, in_runs, mfma_result},
+    {"mfma_f32_32x32x16_bf16", BF16, 32, 32, 16, in_runs, mfma_result},
+    {"mfma_f32_16x16x16f16", F16, 16, 16, 16, in_runs, mfma_result},
+    {"mfma_f32_32x32x8f16", F16, 32, 32, 8, in_runs, mfma_result},
+    {"mfma_f32_16x16x32_f16", F16, 16, 16, 32, in_runs, mfma_result},
+    {"mfma_f32_32x32x16_f16", F16, 32, 32, 16, in_runs, mfma_result},
+    {"mfma_f32_16x16x8_xf32", TF32, 16, 16, 8, in_runs, mfma_result},
+    {"mfma_f32_32x32x4_xf32", TF32, 32, 32, 4, in_runs, mfma_result},
+    {"mfma_f32_16x16x4f32", F32, 16, 16, 4, in_runs, mfma_result},
+    {"mfma_f32_32x32x2f32", F32, 32, 32, 2, in_runs, mfma_result},
+    {"mfma_f64_16x16x4f64", F64, 16, 16, 4, in_runs, interleaved_result},
+    {"wmma_f32_16x16x16_bf16_w32", BF16, 16, 16, 16, gfx11_operand, interleaved_result},
+    {"wmma_f32_16x16x16_f16_w32", F16, 16, 16, 16, gfx11_operand, interleaved_result},
+    {"wmma_f32_16x16x16_bf16_w32_gfx12", BF16, 16, 16, 16, gfx12_operand, gfx12_result},
+    {"wmma_f32_16x16x16_f16_w32_gfx12", F16, 16, 16, 16, gfx12_operand, gfx12_result},
+    {"wmma_f32_16x16x32_bf16", BF16, 16, 16, 32, in_runs, gfx12_result},
+    {"wmma_f32_16x16x32_f16", F16, 16, 16, 32, in_runs, gfx12_result},
+    {"wmma_f32_16x16x4_f32", F32, 16, 16, 4, in_runs, gfx12_result},
+    {"m16n8k16.row.col.f32.bf16.bf16.f32", BF16, 16, 8, 16, ptx_16_bits, ptx_result},
+    {"m16n8k16.row.col.f32.f16.f16.f32", F16, 16, 8, 16, ptx_16_bits, ptx_result},
+    {"m16n8k8.row.col.f32.tf32.tf32.f32", TF32, 16, 8, 8, ptx_wide, ptx_result},
+    {"m8n8k4.row.col.f64.f64.f64.f64", F64, 8, 8, 4, ptx_wide, ptx_result},
+};
+
+struct product {
+    const char *name;
+    struct assembly_operand operand[2], sums;
+};
+
+static double element_value(enum type type, const void *elements, int e) {
+    if (type == F64)
+        return ((const double *)elements)[e];
+    if (type == F16)
+        return (double)((const _Float16 *)elements)[e];
+    union {
+        uint32_t bits;
+        float value;
+    } single = {type == BF16 ? (uint32_t)((const uint16_t *)elements)[e] << 16 : ((const uint32_t *)elements)[e]};
+    single.bits &= type == TF32 ? ~UINT32_C(0x1fff) : ~UINT32_C(0);
+    return single.value;
+}
+
+/* Collects one operand from the lanes. Where two of them hold the same cell, they must agree. */
+static void gather(const struct instruction *instruction, void *const *requests, int which,
+                   double matrix[MAX_SIDE][MAX_K]) {
+    int side = which ? instruction->n : instruction->m;
+    uint32_t filled[MAX_SIDE] = {0};
+    for (int lane = 0; lane < job->wave; lane++) {
+        const struct product *product = requests[lane];
+        if (!product)
+            fault("%s without lane %d", instruction->name, lane);
+        int count = (int)(product->operand[which].bytes / type_bytes[instruction->type]);
+        for (int e = 0; e < count; e++) {
+            struct cell cell = instruction->operand(lane, e, count, side);
+            double value = element_value(instruction->type, product->operand[which].address, e);
+            if (cell.inner >= instruction->k ||
+                (filled[cell.outer] >> cell.inner & 1 && matrix[cell.outer][cell.inner] != value && value == value))
+                fault("%s: lane %d has too many elements, or disagrees with its twin", instruction->name, lane);
+            filled[cell.outer] |= UINT32_C(1) << cell.inner;
+            matrix[cell.outer][cell.inner] = value;
+        }
+    }
+    if (__builtin_popcount(filled[0]) != instruction->k)
+        fault("%s: the lanes have too few elements", instruction->name);
+}
+
+static const struct instruction *find_instruction(const char *name) {
+    size_t length = strcspn(name, " ");
+    for (const struct instruction *known = instructions; known < instructions + RK_COUNT(instructions); known++)
+        if (strlen(known->name) == length && strncmp(known->name, name, length) == 0)
+            return known;
+    fault("the emulator does not know %s", name);
+}
+
+static void multiply(void *const *requests) {
+    if (!requests[0])
+        fault("a matrix instruction without lane 0");
+    const struct instruction *instruction = find_instruction(((const struct product *)requests[0])->name);
+    static double a[MAX_SIDE][MAX_K], b[MAX_SIDE][MAX_K];
+    gather(instruction, requests, 0, a);
+    gather(instruction, requests, 1, b);
+    int count = instruction->m * instruction->n / job->wave;
+    for (int lane = 0; lane < job->wave; lane++) {
+        struct assembly_operand sums = ((const struct product *)requests[lane])->sums;
+        if (sums.bytes != (unsigned)count * type_bytes[instruction->type == F64 ? F64 : F32])
+            fault("%s with %u bytes of sums", instruction->name, sums.bytes);
+        for (int e = 0; e < count; e++) {
+            struct cell cell = instruction->result(lane, e, count, instruction->m);
+            double sum = 0;
+            for (int k = 0; k < instruction->k; k++)
+                sum += a[cell.outer][k] * b[cell.inner][k];
+            if (instruction->type == F64)
+                ((double *)sums.address)[e] += sum;
+            else
+                ((float *)sums.address)[e] += (float)sum;
+        }
+    }
+}
+
+void emulate_matrix(const char *name, struct assembly_operand a, struct assembly_operand b,
+                    struct assembly_operand sums) {
+    with_wave(multiply, &(struct product){name, {a, b}, sums});
+}
+
+struct transposing_read {
+    uint16_t loaded[4], *result;
+};
+
+/* Each sixteen lanes load a 4 x 16 matrix, in order, and a lane then gets its own column. */
+static void transpose(void *const *requests) {
+    for (int lane = 0; lane < job->wave; lane++) {
+        for (int row = 0; row < 4; row++) {
+            const struct transposing_read *own = requests[lane];
+            const struct transposing_read *source = requests[lane / 16 * 16 + row * 4 + lane % 16 / 4];
+            if (!own || !source)
+                fault("a transposing read needs all lanes");
+            own->result[row] = source->loaded[lane % 4];
+        }
+    }
+}
+
+void emulate_transposing_read(const void *address, void *result) {
+    struct transposing_read request = {.result = result};
+    trace_access(address, sizeof request.loaded, false);
+    move_checked(request.loaded, address, sizeof request.loaded);
+    with_wave(transpose, &request);
+}

@@ -1,0 +1,91 @@
+/* Stands before an emulated kernel: what HIP's and CUDA's compilers provide, in terms of the runner's services. */
+extern "C" {
+#include "tests/emulator/runner/services.h"
+}
+
+template <class Arguments> static void call_kernel(void (*kernel)(Arguments), const void *arguments) {
+    kernel(*(const Arguments *)arguments);
+}
+
+#define EXPORT_STEP(step, kernel)                        \
+    extern "C" void step_##step(const void *arguments) { \
+        call_kernel(kernel, arguments);                  \
+    }
+
+template <class Type> static assembly_operand operand(const Type &value) {
+    return {(void *)&value, sizeof value};
+}
+
+template <class... Operands> static void assembly(const char *text, Operands... operands) {
+    const assembly_operand list[] = {operands..., {}};
+    emulate_assembly(text, list, sizeof...(operands));
+}
+
+static unsigned emulated_lane(void) {
+    return emulated_position.thread[0] % 32;
+}
+
+#ifdef __CUDA_ARCH__
+struct emulated_triple {
+    unsigned x, y, z;
+};
+
+#define __device__
+#define __global__
+#define __forceinline__ inline
+#define __grid_constant__
+#define __launch_bounds__(...)
+#define __align__(bytes) __attribute__((aligned(bytes)))
+#define blockIdx __builtin_bit_cast(emulated_triple, emulated_position.group)
+#define gridDim __builtin_bit_cast(emulated_triple, emulated_position.groups)
+#define threadIdx __builtin_bit_cast(emulated_triple, emulated_position.thread)
+#define __syncthreads emulate_barrier
+#define __syncwarp() emulate_shuffle(0, -1)
+#define __shfl_xor_sync(mask, value, distance) \
+    __builtin_bit_cast(__typeof__(+(value)),   \
+                       emulate_shuffle(__builtin_bit_cast(unsigned, value), emulated_lane() ^ (distance)))
+#define __uint_as_float(bits) __builtin_bit_cast(float, bits)
+#define __float_as_uint(value) __builtin_bit_cast(unsigned, value)
+#define __cvta_generic_to_shared(pointer) ((const unsigned char *)(pointer) - dynamic_shared)
+#else
+/* The three ways in which AMD's builtins take their operands: gfx11 and gfx12, CDNA, gfx1250. No modifier is emulated.
+ */
+struct matrix_instruction {
+    const char *name;
+
+    template <class A, class B, class Sums> Sums operator()(A a, B b, Sums sums) {
+        emulate_matrix(name, operand(a), operand(b), operand(sums));
+        return sums;
+    }
+
+    template <class A, class B, class Sums> Sums operator()(A a, B b, Sums sums, int cbsz, int abid, int blgp) {
+        return cbsz || abid || blgp ? __builtin_trap(), sums : (*this)(a, b, sums);
+    }
+
+    template <class A, class B, class Sums>
+    Sums operator()(bool negate_a, A a, bool negate_b, B b, short modifier, Sums sums, bool, bool) {
+        return (*this)(a, b, sums, negate_a, negate_b, modifier);
+    }
+};
+
+template <class Column> static Column amdgcn_ds_read_tr16_b64_v4i16(Column *address) {
+    Column result;
+    emulate_transposing_read(address, &result);
+    return result;
+}
+
+/* These only carry bits here, and the host may have no conversions for them. */
+#define __bf16 unsigned short
+
+#define amdgcn_workgroup_id_x() emulated_position.group[0]
+#define amdgcn_workitem_id_x() emulated_position.thread[0]
+#define amdgcn_grid_size_x() (emulated_position.groups[0] * emulated_position.threads[0])
+#define amdgcn_s_barrier emulate_barrier
+#define amdgcn_s_waitcnt emulate_waitcnt
+#define amdgcn_wave_barrier() emulate_shuffle(0, -1)
+#define amdgcn_readfirstlane(value) emulate_shuffle(value, -1)
+#define amdgcn_ds_bpermute(address, value) (int)emulate_shuffle(value, (address) / 4 % ARCH_WAVE)
+#define amdgcn_fence(...)
+#define amdgcn_sched_barrier(mask)
+#define amdgcn_exp2f __builtin_exp2f
+#endif

@@ -1,0 +1,35 @@
+/* What the runner does for an emulated kernel. Each call is made by one lane; those that say so wait for its wave. */
+#ifndef RK_EMULATOR_SERVICES_H
+#define RK_EMULATOR_SERVICES_H
+
+/* Kernels have no headers, so neither has this. */
+struct lane_position {
+    unsigned group[3], groups[3], thread[3], threads[3];
+};
+
+struct assembly_operand {
+    void *address;
+    unsigned bytes;
+};
+
+extern struct lane_position emulated_position;
+extern unsigned char *dynamic_shared;
+
+void emulate_barrier(void);
+
+/* With the wave: the value that lane `source` gave, or for -1 the first lane that is still running. */
+unsigned emulate_shuffle(unsigned value, int source);
+
+/* With the wave: adds a product to `sums`. The name is a builtin's or a PTX instruction's, without its prefix. */
+void emulate_matrix(const char *name, struct assembly_operand a, struct assembly_operand b,
+                    struct assembly_operand sums);
+
+/* With the wave: gfx950's ds_read_b64_tr_b16. */
+void emulate_transposing_read(const void *address, void *result);
+
+void emulate_waitcnt(unsigned counts);
+
+/* Interprets inline PTX. */
+void emulate_assembly(const char *text, const struct assembly_operand *operands, int count);
+
+#endif

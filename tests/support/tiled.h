@@ -1,0 +1,17 @@
+/* Configurations of the portable GEMM kernel, for the tests that emulate, compile or trace it. */
+#ifndef RK_TESTING_TILED_H
+#define RK_TESTING_TILED_H
+
+#include "kernels/family.h"
+
+/* The arch with its default number of units. */
+struct rk_target test_tiled_target(const char *arch);
+
+/* The kernel's default, changed by JSON in which ' stands for ", as in "{'split_k': 2}". */
+RK_PRINTF(3)
+struct rk_config test_tiled_config(const struct rk_problem *problem, const char *arch, const char *format, ...);
+
+/* Any configuration of the space's values that passes its constraints, whatever its policy says. */
+struct rk_config test_tiled_random_config(const struct rk_problem *problem, const char *arch, uint64_t *seed);
+
+#endif
