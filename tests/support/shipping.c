@@ -31,18 +31,24 @@ struct rk_table test_table_begin(const char *folder, struct rk_target target) {
     return table;
 }
 
+struct rk_row *test_table_add_config(const char *folder, struct rk_table *table, struct rk_problem problem,
+                                     struct rk_config config) {
+    struct rk_row *row = rk_array_add(&table->rows);
+    if (!row)
+        test_fail("out of memory");
+    *row = (struct rk_row){problem, config, .evidence = {.time_us = 10}};
+    add_code(folder, &table->target, &problem, &config, &row->code);
+    return row;
+}
+
 struct rk_row *test_table_add(const char *folder, struct rk_table *table, struct rk_problem problem, int split_k) {
     rocke_error error;
+    struct rk_config config;
     struct rk_space *space = rk_space_open(&rk_gemm, &error);
-    struct rk_row *row = rk_array_add(&table->rows);
-    assert_ok(space && row, error);
-    *row = (struct rk_row){.problem = problem, .evidence = {.time_us = 10}};
-    assert_ok(rk_space_default(space, &problem, &table->target, &row->config, &error), error);
+    assert_ok(space && rk_space_default(space, &problem, &table->target, &config, &error), error);
     rk_space_close(space);
-    const struct rk_kernel *kernel = row->config.kernel;
-    row->config.value[rk_field_find(kernel->parameters, kernel->parameter_count, "split_k")] = split_k;
-    add_code(folder, &table->target, &problem, &row->config, &row->code);
-    return row;
+    config.value[rk_field_find(config.kernel->parameters, config.kernel->parameter_count, "split_k")] = split_k;
+    return test_table_add_config(folder, table, problem, config);
 }
 
 void test_table_end(const char *folder, struct rk_table *table) {
