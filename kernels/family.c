@@ -2,6 +2,7 @@
 #include "kernels/family.h"
 
 #include "library/base/hash.h"
+#include "library/custom/custom.h"
 
 #include <math.h>
 #include <string.h>
@@ -11,6 +12,9 @@ const struct rk_family *rk_family_find(const char *name, rocke_error *error) {
     for (int index = 0; rk_families[index]; index++)
         if (strcasecmp(rk_families[index]->name, name) == 0)
             return rk_families[index];
+    const struct rk_family *custom = rk_custom_find(name);
+    if (custom)
+        return custom;
     struct rk_text list = {0};
     for (int index = 0; rk_families[index]; index++)
         rk_text_printf(&list, "%s%s", index ? ", " : "", rk_families[index]->name);
@@ -78,8 +82,9 @@ uint64_t rk_problem_class(const struct rk_problem *problem) {
 
 int rk_problem_compare(const void *left, const void *right) {
     const struct rk_problem *a = left, *b = right;
-    if (a->family != b->family)
-        return strcmp(a->family->name, b->family->name);
+    int order = a->family == b->family ? 0 : strcmp(a->family->name, b->family->name);
+    if (order)
+        return order;
     for (int index = 0; index < a->family->field_count; index++)
         if (a->value[index] != b->value[index])
             return a->value[index] < b->value[index] ? -1 : 1;

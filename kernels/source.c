@@ -19,36 +19,36 @@ struct expansion {
     struct rk_text *source;
 };
 
-static void define(struct rk_text *source, const char *prefix, const char *name, const char *suffix, int64_t value) {
+void rk_source_define(struct rk_text *source, const char *prefix, const char *name, const char *suffix, int64_t value) {
     size_t start = source->length + strlen("#define ");
     rk_text_printf(source, "#define %s%s%s %" PRId64 "\n", prefix, name, suffix, value);
     for (size_t at = start; at < source->length; at++)
         source->data[at] = (char)toupper((unsigned char)source->data[at]);
 }
 
-static void define_field(struct rk_text *source, const struct rk_field *field, int64_t value) {
+void rk_source_define_field(struct rk_text *source, const struct rk_field *field, int64_t value) {
     if (!(field->flags & RK_COMPILED))
         return;
     if (field->kind == RK_SHAPE) {
-        define(source, "", field->name, "_M", RK_SHAPE_M(value));
-        define(source, "", field->name, "_N", RK_SHAPE_N(value));
-        define(source, "", field->name, "_K", RK_SHAPE_K(value));
+        rk_source_define(source, "", field->name, "_M", RK_SHAPE_M(value));
+        rk_source_define(source, "", field->name, "_N", RK_SHAPE_N(value));
+        rk_source_define(source, "", field->name, "_K", RK_SHAPE_K(value));
     } else {
-        define(source, "", field->name, "", value);
+        rk_source_define(source, "", field->name, "", value);
     }
 }
 
 static void define_arch(struct rk_text *source, const struct rk_arch *arch) {
     for (enum rk_vendor vendor = RK_CPU; vendor <= RK_NVIDIA; vendor++)
-        define(source, "RK_ON_", rk_vendor_names[vendor], "", vendor == arch->vendor);
+        rk_source_define(source, "RK_ON_", rk_vendor_names[vendor], "", vendor == arch->vendor);
     const char *name;
     json_t *fact;
     json_object_foreach((json_t *)arch->facts, name, fact) {
         if (json_is_integer(fact) || json_is_boolean(fact))
-            define(source, "ARCH_", name, "", rk_arch_fact(arch, name));
+            rk_source_define(source, "ARCH_", name, "", rk_arch_fact(arch, name));
     }
     for (int dtype = 1; dtype < RK_DTYPE_COUNT; dtype++)
-        define(source, "TYPE_", rk_dtype_names[dtype], "", dtype);
+        rk_source_define(source, "TYPE_", rk_dtype_names[dtype], "", dtype);
 }
 
 /* True, with the file's path, if the line includes one of ours. */
@@ -108,9 +108,9 @@ bool rk_source_write(const struct rk_problem *problem, const struct rk_config *c
     define_arch(source, arch);
     if (problem && kernel != problem->family->general && !kernel->takes_any_problem)
         for (int index = 0; index < problem->family->field_count; index++)
-            define_field(source, &problem->family->fields[index], problem->value[index]);
+            rk_source_define_field(source, &problem->family->fields[index], problem->value[index]);
     for (int index = 0; index < kernel->parameter_count; index++)
-        define_field(source, &kernel->parameters[index], config->value[index]);
+        rk_source_define_field(source, &kernel->parameters[index], config->value[index]);
     if (kernel->define)
         kernel->define(problem, config, arch, source);
     return write_body(kernel, arch, source, error);

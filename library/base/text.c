@@ -48,3 +48,7 @@ void rk_text_free(struct rk_text *text) {
     free(text->data);
     *text = (struct rk_text){0};
 }
+
+const char *rk_skip_byte_order_mark(const char *text) {
+    return strncmp(text, "\xEF\xBB\xBF", 3) == 0 ? text + 3 : text;
+}

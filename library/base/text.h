@@ -18,4 +18,7 @@ void rk_text_append(struct rk_text *text, const void *bytes, size_t length);
 RK_PRINTF(2) void rk_text_printf(struct rk_text *text, const char *format, ...);
 void rk_text_free(struct rk_text *text);
 
+/* The text after the UTF-8 byte order mark that some editors put first. */
+const char *rk_skip_byte_order_mark(const char *text);
+
 #endif

@@ -71,4 +71,10 @@ void rk_expression_free(struct rk_expression *expression);
 
 int64_t rk_expression_evaluate(const struct rk_expression *expression, const struct rk_values *values);
 
+/* A rule that is undefined does not hold. */
+static inline bool rk_expression_holds(const struct rk_expression *expression, const struct rk_values *values) {
+    int64_t value = rk_expression_evaluate(expression, values);
+    return value && value != RK_UNDEFINED;
+}
+
 #endif

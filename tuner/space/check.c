@@ -18,7 +18,7 @@ static const char *skipping_mark(const struct rk_kernel_space *space, const stru
 const char *rk_kernel_space_excluded(const struct rk_kernel_space *space, const struct rk_problem *problem,
                                      const struct rk_values *values, bool shapeless) {
     for (const struct rk_rule *rule = space->rules; rule < space->rules + space->rule_count; rule++)
-        if (rule->kind == RK_APPLIES && !(shapeless && (rule->test.needs & RK_NEEDS_SIZES)) && !rk_rule_holds(rule, values))
+        if (rule->kind == RK_APPLIES && !(shapeless && (rule->test.needs & RK_NEEDS_SIZES)) && !rk_expression_holds(&rule->test, values))
             return rule->name;
     if (problem->family->runs_on && !problem->family->runs_on(problem, values->arch, NULL))
         return "family_runs_on_arch";
@@ -50,7 +50,7 @@ static bool admits(const struct rk_kernel_space *space, const struct rk_problem 
     rk_scope_bind(&space->scope, problem, config, target, &values);
     const char *broken = rk_kernel_space_excluded(space, problem, &values, false);
     for (const struct rk_rule *rule = space->rules; !broken && rule < space->rules + space->rule_count; rule++)
-        if (rule->kind == RK_CONSTRAINT && !rk_rule_holds(rule, &values))
+        if (rule->kind == RK_CONSTRAINT && !rk_expression_holds(&rule->test, &values))
             broken = rule->name;
     if (broken)
         return rk_fail(error, ROCKE_REJECTED, "rejected by %s", broken);

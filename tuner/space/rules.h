@@ -45,11 +45,6 @@ struct rk_space {
     struct rk_kernel_space kernels[];
 };
 
-static inline bool rk_rule_holds(const struct rk_rule *rule, const struct rk_values *values) {
-    int64_t value = rk_expression_evaluate(&rule->test, values);
-    return value && value != RK_UNDEFINED;
-}
-
 /* The rule or mark by which the kernel cannot run the problem on the bound arch whatever its parameters, or NULL. */
 const char *rk_kernel_space_excluded(const struct rk_kernel_space *space, const struct rk_problem *problem,
                                      const struct rk_values *values, bool shapeless);
