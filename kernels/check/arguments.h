@@ -40,6 +40,7 @@ struct check_compare_arguments {
     const void *expected;
     const void *original; /* Elements that pass get these bits back, which readies them for the next candidate. */
     struct check_findings *findings;
+    long long first_index; /* Added to the position of a miss, to tell one output from another. */
     long long index; /* For check_explain: the element, in packed order. */
     int plain;       /* See rk_buffer.plain_expected. */
     int sums;

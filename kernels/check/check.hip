@@ -195,7 +195,7 @@ DEVICE void compare_as(int dtype, int plain, struct check_compare_arguments args
         const struct segment segment = segment_at(&args.matrix, index);
         const int first = judge_segment(dtype, plain, &args, segment, place, &misses, &worst);
         if (first >= 0) {
-            raise_atomically(&args.findings->first_miss, ~(u64)(segment.packed + first));
+            raise_atomically(&args.findings->first_miss, ~(u64)(args.first_index + segment.packed + first));
             continue;
         }
         if (args.sums)

@@ -71,24 +71,42 @@ DEVICE void finish(const struct reference_arguments *args, i64 batch, i64 row, i
     store_expected(args->out_dtype, args->expected, (batch * args->a.extent + row) * args->b.extent + column, expected);
 }
 
-/* Neighbouring threads read neighbouring elements. Lines past the edge keep whatever they had, and are never used. */
+#if RK_ON_CPU
+/* Lines past the edge keep whatever they had, and their sums are never used. */
 DEVICE void stage_as(int dtype, const struct reference_operand *operand, struct window window, struct panel *panel,
                      int thread) {
-    const void *data = operand->data;
-    if (operand->k_stride == 1) {
-        const int across = RK_ON_CPU ? 1 : REFERENCE_DEPTH;
-        const i64 stride = operand->line_stride;
-        for (int line = thread / across; line < window.lines; line += THREADS / across)
-            for (int k = thread % across; k < window.depth; k += across)
-                panel->at[k][line] = load_element(dtype, data, window.offset + line * stride + k);
+    const struct reference_operand from = *operand;
+    if (from.k_stride == 1) {
+        for (int line = thread; line < window.lines; line++)
+            for (int k = 0; k < window.depth; k++)
+                panel->at[k][line] = load_element(dtype, from.data, window.offset + line * from.line_stride + k);
     } else {
-        const int across = RK_ON_CPU ? 1 : REFERENCE_TILE;
-        const i64 stride = operand->k_stride;
-        for (int k = thread / across; k < window.depth; k += THREADS / across)
-            for (int line = thread % across; line < window.lines; line += across)
-                panel->at[k][line] = load_element(dtype, data, window.offset + k * stride + line);
+        for (int k = thread; k < window.depth; k++)
+            for (int line = 0; line < window.lines; line++)
+                panel->at[k][line] = load_element(dtype, from.data, window.offset + k * from.k_stride + line);
     }
 }
+#else
+/* Neighbouring threads read neighbouring elements. Past the edge they read the window's first one, which is never
+ * used, so that the loads need no branches and are in flight together. */
+DEVICE void stage_as(int dtype, const struct reference_operand *operand, struct window window, struct panel *panel,
+                     int thread) {
+    const int along_k = operand->k_stride == 1;
+    const int line = along_k ? thread / REFERENCE_DEPTH : thread % REFERENCE_TILE;
+    const int k = along_k ? thread % REFERENCE_DEPTH : thread / REFERENCE_TILE;
+    const int line_step = along_k ? THREADS / REFERENCE_DEPTH : 0, k_step = along_k ? 0 : THREADS / REFERENCE_TILE;
+    const i64 first = line * operand->line_stride + k * operand->k_stride;
+    const i64 stride = line_step * operand->line_stride + k_step * operand->k_stride;
+    double values[REFERENCE_TILE * REFERENCE_DEPTH / THREADS];
+    UNROLL for (int i = 0; i < REFERENCE_TILE * REFERENCE_DEPTH / THREADS; i++) {
+        const int inside = line + i * line_step < window.lines && k + i * k_step < window.depth;
+        values[i] = load_element(dtype, operand->data, window.offset + (inside ? first + i * stride : 0));
+    }
+    UNROLL for (int i = 0; i < REFERENCE_TILE * REFERENCE_DEPTH / THREADS; i++) {
+        panel->at[k + i * k_step][line + i * line_step] = values[i];
+    }
+}
+#endif
 
 DEVICE void stage(int dtype, const struct reference_operand *operand, struct window window, struct panel *panel,
                   int thread) {

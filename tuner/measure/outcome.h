@@ -3,8 +3,10 @@
 #define RK_OUTCOME_H
 
 #include "kernels/family.h"
+#include "tuner/monitor.h"
 
 #include <limits.h>
+#include <rocke/rocke.h>
 
 enum { RK_MAX_SAMPLES = 64, RK_MAX_RACERS = 40, RK_MAX_PEER_CHOICES = 32 };
 
@@ -18,6 +20,7 @@ struct rk_candidate {
     enum rk_candidate_kind kind;
     struct rk_config config;
     int peer_choice; /* Which of the peer's heuristic choices; 0 is its first. */
+    bool checked;    /* A peer that has passed on this problem before, which a race then need not check. */
     char path[PATH_MAX];
 };
 
@@ -39,6 +42,11 @@ struct rk_outcome {
     double error;     /* The largest error that a check saw, as a share of its tolerance. */
     int64_t workspace_bytes;
 
+    /* What a RK_CANDIDATE_LIBRARY dispatched; all zero if it made no plan. */
+    struct rk_config config;
+    rocke_source source;
+    uint64_t object_hash;
+
     /* Microseconds for one call on operands that are in no cache. All zero where nothing was timed. */
     double time_us; /* The samples' median. */
     double spread;  /* Their robust standard deviation, as a share of the median; 0 for a single one. */
@@ -47,6 +55,7 @@ struct rk_outcome {
     int disturbed;                     /* Samples that were still disturbed after being taken again. */
     bool cut_short;                    /* Far slower than the cut-off, so its time is a rough one. */
     bool too_fast;                     /* It moved its bytes faster than the memory can, so a cache served it. */
+    struct rk_conditions conditions; /* At the end of a race. */
 };
 
 /* How long a race lasts: `least_rounds`, and then on until `seconds` have passed or `most_rounds` are done. */

@@ -8,6 +8,7 @@
 #ifndef RK_WORKER_H
 #define RK_WORKER_H
 
+#include "kernels/check/check.h"
 #include "library/device/device.h"
 #include "tuner/measure/outcome.h"
 
@@ -26,7 +27,7 @@ struct rk_worker_info {
     int64_t pool_bytes; /* What operands rotate through. */
 };
 
-/* Returns at once; the process opens its device meanwhile. */
+/* Returns at once; the process opens its device meanwhile. It may use the CPUs that the calling thread may now. */
 struct rk_worker *rk_worker_start(const struct rk_worker_options *options, rocke_error *error);
 
 /* Accepts NULL. */
@@ -35,12 +36,13 @@ void rk_worker_stop(struct rk_worker *worker);
 /* Waits until the device is open. The caller then need not start a GPU runtime itself. Lasts as long as the worker. */
 const struct rk_worker_info *rk_worker_info(struct rk_worker *worker, rocke_error *error);
 
-/* The code objects that a worker needs besides the candidates'. It compiles any that the cache lacks, so compile them
- * first, and for --build-only too. The first is of no family: its problem is NULL. The second is the family's
- * reference, compiled for the problem. */
-extern const struct rk_kernel rk_check_kernel;
+/* Keeps a GPU's timing thread on these CPUs from now on. The CPU device places its own threads. */
+void rk_worker_pin(struct rk_worker *worker, const cpu_set_t *cpus);
 
-/* Makes `problem` the one that later calls measure. ROCKE_UNAVAILABLE if it does not fit in memory. */
+/* Makes `problem` the one that later calls measure. ROCKE_UNAVAILABLE if it does not fit in memory.
+ *
+ * The worker needs two code objects besides the candidates': rk_check_kernel, whose problem is NULL, and the family's
+ * reference. It compiles them if the cache lacks them, so queue them first, and for --build-only too. */
 bool rk_worker_prepare(struct rk_worker *worker, const struct rk_problem *problem, rocke_error *error);
 
 /* The quick check of every element and then, if that passes, a cheap timing sample or a few. `cutoff_us` is the best

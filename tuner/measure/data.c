@@ -1,0 +1,276 @@
+/* Lays out, makes and rotates a problem's operands. */
+#include "tuner/measure/data.h"
+
+#include "library/base/hash.h"
+#include "library/base/numbers.h"
+#include "library/record.h"
+
+#include <math.h>
+
+enum { ALIGNMENT = RK_WORKSPACE_ALIGNMENT, LEAST_GUARD = 4096, MOST_GUARD = 1 << 20, VECTOR_BYTES = 16 };
+
+int64_t rk_measure_pool_bytes(const struct rk_device_info *device) {
+    /* A GPU's cache hints can keep a share of a smaller pool resident. A CPU has none, and fills its pool slowly. */
+    int64_t most = INT64_C(2) << 30, cache = device->last_level_cache_bytes;
+    if (device->target.arch->vendor != RK_CPU)
+        return rk_max(most, 4 * cache);
+    return rk_max(rk_min(rk_max(4 * cache, INT64_C(128) << 20), most), 2 * cache);
+}
+
+void rk_data_free(struct rk_data *data) {
+    rk_arena_release(data->rig, &data->images);
+    rk_arena_release(data->rig, &data->workspace);
+    rk_arena_release(data->rig, &data->pool);
+}
+
+static int64_t misalignment(const struct rk_buffer *buffer, enum rk_data_kind kind) {
+    if (kind == RK_NORMAL_DATA && buffer->alignment >= VECTOR_BYTES)
+        return 0;
+    int bits = rk_dtype_bits(buffer->dtype);
+    return rk_max(buffer->alignment, bits % 8 ? 1 : bits / 8) % ALIGNMENT;
+}
+
+static void lay_out(struct rk_data *data) {
+    const struct rk_family *family = data->problem.family;
+    family->buffers(&data->problem, data->buffers);
+    for (int index = 0; index < family->buffer_count; index++) {
+        const struct rk_buffer *buffer = &data->buffers[index];
+        int64_t bytes = 0, guard = 0, expected = 0;
+        if (buffer->role != RK_UNUSED) {
+            int64_t rows = rk_min(2 * rk_dtype_bytes(buffer->dtype, buffer->row_stride), MOST_GUARD);
+            guard = rk_round_up(LEAST_GUARD + (rk_is_output(buffer) ? rows : 0), ALIGNMENT);
+            bytes = rk_round_up(rk_buffer_span(buffer), ALIGNMENT) + 2 * guard;
+        }
+        if (rk_is_output(buffer))
+            expected = buffer->plain_expected ? bytes : rk_round_up(check_expected_bytes(buffer), ALIGNMENT);
+        for (enum rk_data_kind kind = 0; kind < RK_DATA_KINDS; kind++)
+            data->sets[kind].offset[index] = data->region[index] + guard + misalignment(buffer, kind);
+        data->region[index + 1] = data->region[index] + bytes;
+        data->expected_offset[index + 1] = data->expected_offset[index] + expected;
+    }
+}
+
+static void empty_pool(struct rk_data *data) {
+    rk_arena_release(data->rig, &data->pool);
+    data->slots = 0;
+}
+
+static bool find_memory(struct rk_data *data, rocke_error *error) {
+    struct rk_rig *rig = data->rig;
+    int64_t image = rk_data_image_bytes(data), set = image + data->expected_offset[data->problem.family->buffer_count];
+    /* Where memory is short the two kinds of data take turns in one place. */
+    int64_t apart = set;
+    if (image + 2 * set > data->images.bytes && image + 2 * set > rk_rig_spare_bytes(rig) / 2) {
+        rk_data_free(data);
+        apart = image + 2 * set <= rk_rig_spare_bytes(rig) / 2 ? set : 0;
+    }
+    if (!rk_arena_reserve(rig, &data->images, image + set + apart, error))
+        return false;
+    data->live = data->images.base;
+    for (enum rk_data_kind kind = 0; kind < RK_DATA_KINDS; kind++) {
+        data->sets[kind].original = data->live + image + kind * apart;
+        data->sets[kind].expected = data->sets[kind].original + image;
+    }
+    return true;
+}
+
+bool rk_data_prepare(struct rk_data *data, const struct rk_problem *problem, rocke_error *error) {
+    data->problem = *problem;
+    data->seed = rk_hash(problem->value, sizeof problem->value, 0);
+    rk_data_discard(data, false);
+    lay_out(data);
+    if (find_memory(data, error))
+        return true;
+    struct rk_text name = {0};
+    rk_problem_format(problem, &name);
+    rk_error_prefix(error, "%s %s is too large to check", problem->family->name, name.data ? name.data : "");
+    rk_text_free(&name);
+    data->problem.family = NULL;
+    return false;
+}
+
+void rk_data_discard(struct rk_data *data, bool fresh) {
+    for (enum rk_data_kind kind = 0; kind < RK_DATA_KINDS; kind++)
+        data->sets[kind].made = data->sets[kind].solved = false;
+    data->live_kind = RK_DATA_KINDS;
+    data->slots = 0;
+    if (fresh)
+        data->seed = rk_hash(&data->seed, sizeof data->seed, 1);
+}
+
+bool rk_data_reserve_workspace(struct rk_data *data, int64_t bytes, rocke_error *error) {
+    struct rk_rig *rig = data->rig;
+    bytes = rk_round_up(bytes, ALIGNMENT) + 2 * RK_WORKSPACE_GUARD;
+    if (bytes <= data->workspace.bytes)
+        return true;
+    if (bytes > rk_rig_spare_bytes(rig) && bytes <= rk_rig_spare_bytes(rig) + data->pool.bytes)
+        empty_pool(data);
+    /* Touched now, so that no sample pays for a CPU's page faults. */
+    return (rk_arena_reserve(rig, &data->workspace, bytes, error) &&
+            rk_rig_poison(rig, data->workspace.base, RK_WORKSPACE_POISON, data->workspace.bytes, error)) ||
+           rk_fail_in(error, "the workspace");
+}
+
+struct rk_operands rk_data_operands(const struct rk_data *data, enum rk_data_kind kind, char *image) {
+    const struct rk_family *family = data->problem.family;
+    const struct rk_data_set *set = &data->sets[kind];
+    struct rk_operands operands = {.small_integers = kind == RK_INTEGER_DATA};
+    operands.workspace = data->workspace.base ? data->workspace.base + RK_WORKSPACE_GUARD : NULL;
+    for (int index = 0; index < family->buffer_count; index++) {
+        const struct rk_buffer *buffer = &data->buffers[index];
+        int64_t inset = buffer->plain_expected ? set->offset[index] - data->region[index] : 0;
+        if (buffer->role != RK_UNUSED)
+            operands.buffer[index] = image + set->offset[index];
+        if (rk_is_output(buffer))
+            operands.expected[index] = set->expected + data->expected_offset[index] + inset;
+    }
+    if (family->sample_scalars)
+        family->sample_scalars(&data->problem, operands.scalar);
+    return operands;
+}
+
+static bool make_operand(struct rk_data *data, enum rk_data_kind kind, int index, rocke_error *error) {
+    const struct rk_buffer *buffer = &data->buffers[index];
+    struct rk_data_set *set = &data->sets[kind];
+    char *begin = set->original + data->region[index];
+    int64_t bytes = data->region[index + 1] - data->region[index];
+    if (buffer->role == RK_UNUSED)
+        return true;
+    if (buffer->role == RK_OUT)
+        return rk_rig_poison(data->rig, begin, RK_OUTPUT_POISON, bytes, error);
+    struct check_fill_arguments fill = {check_matrix(buffer, set->original + set->offset[index]),
+                                        rk_hash(&index, sizeof index, data->seed + kind), kind == RK_INTEGER_DATA};
+    /* An input without padding has nothing to poison but its ends. */
+    bool dense = buffer->role == RK_IN && fill.matrix.segments == fill.matrix.row_segments;
+    int64_t end = dense ? rk_min(LEAST_GUARD + ALIGNMENT, bytes) : bytes;
+    unsigned poison = buffer->role == RK_IN ? RK_INPUT_POISON : RK_OUTPUT_POISON;
+    return rk_rig_poison(data->rig, begin, poison, end, error) &&
+           (!dense || rk_rig_poison(data->rig, begin + bytes - end, poison, end, error)) &&
+           rk_rig_launch(data->rig, CHECK_FILL, fill.matrix.segments, &fill, sizeof fill, error);
+}
+
+static bool make(struct rk_data *data, enum rk_data_kind kind, rocke_error *error) {
+    struct rk_data_set *set = &data->sets[kind], *other = &data->sets[!kind];
+    if (set->made)
+        return true;
+    if (other->original == set->original)
+        other->made = other->solved = false;
+    for (int index = 0; index < data->problem.family->buffer_count; index++)
+        if (!make_operand(data, kind, index, error))
+            return false;
+    return set->made = true;
+}
+
+/* What the reference leaves unwritten stays poison, and fails every candidate. */
+static bool clear_expected(struct rk_data *data, const struct rk_data_set *set, rocke_error *error) {
+    for (int index = 0; index < data->problem.family->buffer_count; index++) {
+        char *expected = set->expected + data->expected_offset[index];
+        int64_t bytes = data->expected_offset[index + 1] - data->expected_offset[index];
+        if (bytes && !(data->buffers[index].plain_expected
+                           ? rk_rig_copy(data->rig, expected, set->original + data->region[index], bytes, error)
+                           : rk_rig_poison(data->rig, expected, RK_OUTPUT_POISON, bytes, error)))
+            return false;
+    }
+    return true;
+}
+
+static bool solve(struct rk_data *data, enum rk_data_kind kind, rocke_error *error) {
+    struct rk_rig *rig = data->rig;
+    struct rk_data_set *set = &data->sets[kind];
+    if (set->solved)
+        return true;
+    const struct rk_config config = {.kernel = data->problem.family->reference};
+    struct rk_program program;
+    struct rk_schedule schedule;
+    if (!rk_rig_build(rig, &data->problem, config.kernel, &program, error) ||
+        !rk_describe(&data->problem, &config, &rig->device->info.target, NULL, &schedule, error) ||
+        !rk_data_reserve_workspace(data, (int64_t)schedule.workspace_bytes, error) || !clear_expected(data, set, error))
+        return false;
+    struct rk_operands operands = rk_data_operands(data, kind, set->original);
+    set->solved = rk_program_launch(&program, &data->problem, &config, &operands, rig->stream, error) &&
+                  rk_rig_wait(rig, error);
+    return set->solved || rk_fail_in(error, "the reference kernel");
+}
+
+/* Does `work` on the measurer's own account, and waits for it, so that no candidate is blamed for it. */
+static bool on_own_account(struct rk_data *data, bool (*work)(struct rk_data *, enum rk_data_kind, rocke_error *),
+                           enum rk_data_kind kind, rocke_error *error) {
+    struct rk_rig *rig = data->rig;
+    int candidate = rig->candidate;
+    enum rk_phase phase = rk_rig_enter(rig, RK_PHASE_PREPARE);
+    rk_rig_announce(rig, RK_OWN_WORK);
+    if (!work(data, kind, error) || !rk_rig_wait(rig, error))
+        return false;
+    rk_rig_enter(rig, phase);
+    rk_rig_announce(rig, candidate);
+    return true;
+}
+
+static bool make_live(struct rk_data *data, enum rk_data_kind kind, rocke_error *error) {
+    if (!make(data, kind, error) || !solve(data, kind, error))
+        return false;
+    data->live_kind = kind;
+    if (data->first_slot == data->live)
+        data->slots = 0;
+    return rk_rig_copy(data->rig, data->live, data->sets[kind].original, rk_data_image_bytes(data), error);
+}
+
+bool rk_data_use(struct rk_data *data, enum rk_data_kind kind, rocke_error *error) {
+    return (data->live_kind == kind && data->sets[kind].solved) || on_own_account(data, make_live, kind, error);
+}
+
+/* Doubles the filled slots until there are `count`. The last copy is a whole half, so that by its end the first slots
+ * have long left the cache. */
+static bool replicate(struct rk_data *data, int64_t count, rocke_error *error) {
+    if (count == 1)
+        return true;
+    int64_t filled = rk_ceil_div(count, 2), image = rk_data_image_bytes(data), bytes = (count - filled) * image;
+    struct rk_rig *rig = data->rig;
+    bool last = count == data->slots;
+    double elapsed_us = 0;
+    if (!replicate(data, filled, error) || (last && !rk_rig_mark(rig, RK_EVENT_START, error)) ||
+        !rk_rig_copy(rig, data->first_slot + filled * image, data->first_slot, bytes, error))
+        return false;
+    if (last && !(rk_rig_mark(rig, RK_EVENT_STOP, error) &&
+                  rk_rig_elapsed(rig, RK_EVENT_START, RK_EVENT_STOP, &elapsed_us, error)))
+        return false;
+    if (elapsed_us > 0)
+        data->copy_bytes_per_us = fmax(data->copy_bytes_per_us, 2 * (double)bytes / elapsed_us);
+    return true;
+}
+
+static bool fill_pool(struct rk_data *data, enum rk_data_kind kind, rocke_error *error) {
+    struct rk_rig *rig = data->rig;
+    int64_t image = rk_data_image_bytes(data), wanted = rk_measure_pool_bytes(&rig->device->info);
+    if (!data->pool.base && 2 * image <= wanted)
+        rk_arena_reserve(rig, &data->pool, rk_min(wanted, rk_rig_spare_bytes(rig) / 2), NULL);
+    data->slots = data->pool.bytes / image;
+    if (data->slots > 1) {
+        /* Each filling lies at another offset, as allocations do from one run to the next. */
+        uint64_t places = (uint64_t)(data->pool.bytes % image / ALIGNMENT + 1);
+        data->first_slot = data->pool.base + rk_hash(&rig->phase_began, sizeof(double), 0) % places * ALIGNMENT;
+    } else {
+        /* Operands that large push themselves out of the cache. */
+        data->slots = 1;
+        data->first_slot = data->live;
+    }
+    data->next_slot = 0;
+    return make(data, kind, error) && rk_rig_copy(rig, data->first_slot, data->sets[kind].original, image, error) &&
+           replicate(data, data->slots, error);
+}
+
+bool rk_data_fill_pool(struct rk_data *data, rocke_error *error) {
+    if (!data->slots && !on_own_account(data, fill_pool, RK_NORMAL_DATA, error)) {
+        data->slots = 0;
+        return false;
+    }
+    if (data->first_slot == data->live)
+        data->live_kind = RK_DATA_KINDS;
+    return true;
+}
+
+struct rk_operands rk_data_next_cold(struct rk_data *data) {
+    char *slot = data->first_slot + data->next_slot * rk_data_image_bytes(data);
+    data->next_slot = (data->next_slot + 1) % data->slots;
+    return rk_data_operands(data, RK_NORMAL_DATA, slot);
+}

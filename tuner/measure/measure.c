@@ -1,0 +1,177 @@
+/* Puts data, checks and timing together, and tells a candidate's failures from the measurer's own. */
+#include "tuner/measure/measure.h"
+
+#include "library/base/numbers.h"
+#include "tuner/measure/timing.h"
+#include "tuner/measure/verify.h"
+
+#include <stdlib.h>
+
+struct rk_measurer {
+    struct rk_rig rig;
+    struct rk_data data;
+    struct rk_stable stable;
+    struct rk_timer timer;
+    uint32_t peers_checked; /* A bit for each of the peer's choices that has passed on this problem. */
+};
+
+struct rk_measurer *rk_measurer_open(struct rk_device *device, const struct rk_measure_options *options,
+                                     rocke_error *error) {
+    struct rk_measurer *measurer = calloc(1, sizeof *measurer);
+    if (!measurer) {
+        (void)rk_out_of_memory(error);
+        return NULL;
+    }
+    measurer->data.rig = &measurer->rig;
+    measurer->timer.data = &measurer->data;
+    if (rk_rig_open(&measurer->rig, device, options, error))
+        return measurer;
+    rk_measurer_close(measurer);
+    return NULL;
+}
+
+void rk_measurer_close(struct rk_measurer *measurer) {
+    if (!measurer)
+        return;
+    rk_data_free(&measurer->data);
+    rk_monitor_close(measurer->timer.monitor);
+    rk_stable_free(&measurer->stable);
+    rk_rig_close(&measurer->rig);
+    free(measurer);
+}
+
+const char *rk_measure_peer_name(const struct rk_measurer *measurer) {
+    return measurer->stable.peer ? measurer->stable.peer->name : "";
+}
+
+struct rk_effort rk_measure_effort(const struct rk_measurer *measurer) {
+    return measurer->rig.effort;
+}
+
+/* Ends a call, passing its result through. */
+static bool leave(struct rk_measurer *measurer, bool result) {
+    rk_rig_enter(&measurer->rig, RK_PHASE_COUNT);
+    return result;
+}
+
+bool rk_measure_prepare(struct rk_measurer *measurer, const struct rk_problem *problem, rocke_error *error) {
+    struct rk_rig *rig = &measurer->rig;
+    const double slowest_flops = rig->on_cpu ? 2e8 : 1e11, slowest_bytes = rig->on_cpu ? 5e7 : 1e8;
+    rk_rig_enter(rig, RK_PHASE_PREPARE);
+    rig->call_seconds = problem->family->flops(problem) / slowest_flops + rk_problem_bytes(problem) / slowest_bytes;
+    measurer->peers_checked = 0;
+    return leave(measurer, rk_data_prepare(&measurer->data, problem, error));
+}
+
+static bool begin(struct rk_measurer *measurer, enum rk_phase phase, rocke_error *error) {
+    if (!measurer->data.problem.family)
+        return rk_fail(error, ROCKE_BAD_INPUT, "no problem is prepared for measuring");
+    rk_rig_enter(&measurer->rig, phase);
+    rk_rig_trim(&measurer->rig);
+    return true;
+}
+
+static bool load(struct rk_measurer *measurer, struct rk_runner *runner, rocke_error *cause) {
+    *runner->outcome = (struct rk_outcome){.conditions = rk_monitor_read(NULL)};
+    runner->data = &measurer->data;
+    rk_rig_announce(&measurer->rig, runner->index);
+    return rk_runner_load(runner, &measurer->stable, cause);
+}
+
+/* After a step failed: true, with a verdict, if that was the runner's doing. */
+static bool blame(struct rk_measurer *measurer, const struct rk_runner *runner, const rocke_error *cause,
+                  rocke_error *error) {
+    struct rk_outcome *outcome = runner->outcome;
+    /* It may have written anywhere, or stopped half-way. */
+    rk_data_discard(&measurer->data, false);
+    if (measurer->rig.candidate == RK_OWN_WORK)
+        return rk_fail(error, cause->status == ROCKE_REJECTED ? ROCKE_BAD_INPUT : cause->status, "%s", cause->message);
+    /* A launch that was merely refused leaves the device usable. */
+    if (outcome->verdict == RK_PASSED)
+        rk_outcome_fail(outcome, rk_rig_wait(&measurer->rig, NULL) ? RK_DECLINED : RK_FAULTED, "%s", cause->message);
+    return true;
+}
+
+/* One that does not load has touched nothing. */
+static bool decline(const struct rk_runner *runner, const rocke_error *cause) {
+    rk_outcome_fail(runner->outcome, RK_DECLINED, "%s", cause->message);
+    return true;
+}
+
+bool rk_measure_screen(struct rk_measurer *measurer, const struct rk_candidate *candidate, double cutoff_us,
+                       struct rk_outcome *outcome, rocke_error *error) {
+    struct rk_runner runner = {.candidate = candidate, .outcome = outcome};
+    rocke_error cause = {0};
+    if (!begin(measurer, RK_PHASE_CHECK, error))
+        return false;
+    if (!load(measurer, &runner, &cause))
+        return leave(measurer, decline(&runner, &cause));
+    bool passed = rk_verify_quickly(&runner, &cause);
+    rk_rig_enter(&measurer->rig, RK_PHASE_SCREEN);
+    passed = passed && rk_time_screen(&measurer->timer, &runner, cutoff_us, &cause);
+    return leave(measurer, passed || blame(measurer, &runner, &cause, error));
+}
+
+bool rk_measure_verify(struct rk_measurer *measurer, const struct rk_candidate *candidate, struct rk_outcome *outcome,
+                       rocke_error *error) {
+    struct rk_runner runner = {.candidate = candidate, .outcome = outcome};
+    rocke_error cause = {0};
+    if (!begin(measurer, RK_PHASE_VERIFY, error))
+        return false;
+    if (!load(measurer, &runner, &cause))
+        return leave(measurer, decline(&runner, &cause));
+    if (candidate->kind == RK_CANDIDATE_LIBRARY)
+        rk_data_discard(&measurer->data, true);
+    /* A peer promises neither repeatable bits nor sums in fp32. */
+    bool passed = runner.peer ? rk_verify_quickly(&runner, &cause) : rk_verify_thoroughly(&runner, &cause);
+    return leave(measurer, passed || blame(measurer, &runner, &cause, error));
+}
+
+/* Loads a racer, and checks it if it is a peer. Whether it can race is then its verdict. */
+static bool enter_racer(struct rk_measurer *measurer, struct rk_runner *runner, rocke_error *error) {
+    rocke_error cause = {0};
+    if (!load(measurer, runner, &cause))
+        return decline(runner, &cause);
+    uint32_t bit = UINT32_C(1) << runner->candidate->peer_choice % RK_MAX_PEER_CHOICES;
+    if (!runner->peer || runner->candidate->checked || measurer->peers_checked & bit)
+        return true;
+    rk_rig_enter(&measurer->rig, RK_PHASE_PEER);
+    bool passed = rk_verify_quickly(runner, &cause);
+    rk_rig_enter(&measurer->rig, RK_PHASE_RACE);
+    measurer->peers_checked |= passed ? bit : 0;
+    return passed || blame(measurer, runner, &cause, error);
+}
+
+bool rk_measure_race(struct rk_measurer *measurer, const struct rk_candidate *candidates, int count,
+                     struct rk_race race, struct rk_outcome *outcomes, rocke_error *error) {
+    struct rk_runner runners[RK_MAX_RACERS], *field[RK_MAX_RACERS];
+    if (count > RK_MAX_RACERS)
+        return rk_fail(error, ROCKE_BAD_INPUT, "a race has %d candidates at most", RK_MAX_RACERS);
+    if (!begin(measurer, RK_PHASE_RACE, error))
+        return false;
+    for (int index = 0; index < count; index++) {
+        outcomes[index] = (struct rk_outcome){0};
+        runners[index] = (struct rk_runner){.candidate = &candidates[index], .outcome = &outcomes[index], .index = index};
+    }
+    for (int index = 0; index < count; index++) {
+        bool entered = enter_racer(measurer, &runners[index], error);
+        if (!entered || outcomes[index].verdict == RK_FAULTED)
+            return leave(measurer, entered);
+    }
+    for (;;) {
+        int size = 0;
+        for (int index = 0; index < count; index++)
+            if (outcomes[index].verdict == RK_PASSED)
+                field[size++] = &runners[index];
+        rocke_error cause = {0};
+        if (size == 0)
+            return leave(measurer, true);
+        rk_rig_announce(&measurer->rig, field[0]->index);
+        if (rk_time_race(&measurer->timer, field, size, race, &cause))
+            return leave(measurer, true);
+        struct rk_runner *culprit = &runners[rk_max(measurer->rig.candidate, 0)];
+        bool blamed = blame(measurer, culprit, &cause, error);
+        if (!blamed || culprit->outcome->verdict == RK_FAULTED)
+            return leave(measurer, blamed);
+    }
+}

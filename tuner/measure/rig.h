@@ -1,0 +1,85 @@
+/* What the parts of a measurer share: the stream, the checking kernels, memory, and the account of time. */
+#ifndef RK_RIG_H
+#define RK_RIG_H
+
+#include "kernels/check/check.h"
+#include "library/base/array.h"
+#include "library/base/map.h"
+#include "library/program.h"
+#include "tuner/measure/measure.h"
+
+enum rk_event { RK_EVENT_LEAD, RK_EVENT_START, RK_EVENT_STOP, RK_EVENT_COUNT };
+
+/* Device memory that only grows, so that a run of shapes allocates a few times in all. */
+struct rk_arena {
+    char *base;
+    int64_t bytes;
+};
+
+struct rk_rig {
+    struct rk_device *device;
+    struct rk_measure_options options;
+    bool on_cpu;
+    void *stream, *events[RK_EVENT_COUNT];
+    struct rk_program check;
+    struct check_findings *findings; /* On the device. */
+
+    RK_ARRAY(struct rk_program) programs; /* Kept from one problem to the next. */
+    struct rk_map program_index;
+
+    struct rk_effort effort;
+    enum rk_phase phase;
+    double phase_began;
+
+    int candidate;       /* Whose work was last announced. */
+    double call_seconds; /* The most that one call on the current problem could take. */
+};
+
+/* Close the rig even if opening fails. */
+bool rk_rig_open(struct rk_rig *rig, struct rk_device *device, const struct rk_measure_options *options,
+                 rocke_error *error);
+void rk_rig_close(struct rk_rig *rig);
+
+/* Books the time so far to the current phase and begins another; returns the former. RK_PHASE_COUNT is idleness. */
+enum rk_phase rk_rig_enter(struct rk_rig *rig, enum rk_phase phase);
+
+void rk_rig_announce(struct rk_rig *rig, int candidate);
+
+/* Gives a copy of the loaded code object, which holds until rk_rig_trim. */
+bool rk_rig_load(struct rk_rig *rig, const struct rk_kernel *kernel, const char *path, struct rk_program *program,
+                 rocke_error *error);
+
+/* The same for a kernel without parameters, which it compiles if the cache lacks it. */
+bool rk_rig_build(struct rk_rig *rig, const struct rk_problem *problem, const struct rk_kernel *kernel,
+                  struct rk_program *program, rocke_error *error);
+
+/* Unloads the code objects, if there are very many. */
+void rk_rig_trim(struct rk_rig *rig);
+
+/* Queues one of the checking kernels over `items` segments or blocks. */
+bool rk_rig_launch(struct rk_rig *rig, enum check_function function, int64_t items, const void *arguments,
+                   size_t argument_bytes, rocke_error *error);
+
+/* These queue work on whole, aligned chunks. */
+bool rk_rig_copy(struct rk_rig *rig, void *to, const void *from, int64_t bytes, rocke_error *error);
+bool rk_rig_poison(struct rk_rig *rig, void *to, unsigned word, int64_t bytes, rocke_error *error);
+
+/* Keeps the stream busy, and the device all but idle, for `steps` of about 10 clocks. */
+bool rk_rig_hold(struct rk_rig *rig, unsigned steps, rocke_error *error);
+
+bool rk_rig_mark(struct rk_rig *rig, enum rk_event event, rocke_error *error);
+bool rk_rig_elapsed(struct rk_rig *rig, enum rk_event from, enum rk_event to, double *microseconds, rocke_error *error);
+bool rk_rig_wait(struct rk_rig *rig, rocke_error *error);
+
+/* Records what `queue` launches as a graph, which the caller destroys. The capture ends even if `queue` fails. */
+bool rk_rig_capture(struct rk_rig *rig, bool (*queue)(void *context, rocke_error *error), void *context, void **graph,
+                    rocke_error *error);
+
+/* Sees to it that the arena has `bytes`. Growing loses its content; after a failure it is empty. */
+bool rk_arena_reserve(struct rk_rig *rig, struct rk_arena *arena, int64_t bytes, rocke_error *error);
+void rk_arena_release(struct rk_rig *rig, struct rk_arena *arena);
+
+/* The memory that can still be had, less a reserve for code objects and the vendor's library. */
+int64_t rk_rig_spare_bytes(struct rk_rig *rig);
+
+#endif

@@ -1,0 +1,104 @@
+/* Loads and launches kernels, librocke's plans and the vendor's library alike. */
+#include "tuner/measure/runner.h"
+
+#include "library/base/hash.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+bool rk_outcome_fail(struct rk_outcome *outcome, enum rk_verdict verdict, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(outcome->detail, sizeof outcome->detail, format, arguments);
+    va_end(arguments);
+    /* The text goes into JSON, where a character that was cut in two would be an error. */
+    if (strlen(outcome->detail) == sizeof outcome->detail - 1)
+        for (char *last = outcome->detail + sizeof outcome->detail - 2; last > outcome->detail && *last & 0x80; last--)
+            *last = 0;
+    outcome->verdict = verdict;
+    outcome->time_us = outcome->spread = 0;
+    outcome->sample_count = 0;
+    return false;
+}
+
+void rk_stable_free(struct rk_stable *stable) {
+    rocke_close(stable->library);
+    rk_peer_close(stable->peer);
+}
+
+static bool load_kernel(struct rk_runner *runner, rocke_error *error) {
+    struct rk_rig *rig = runner->data->rig;
+    const struct rk_candidate *candidate = runner->candidate;
+    struct rk_schedule schedule;
+    if (!rk_describe(&runner->data->problem, &candidate->config, &rig->device->info.target, NULL, &schedule, error) ||
+        !rk_rig_load(rig, candidate->config.kernel, candidate->path, &runner->program, error))
+        return false;
+    runner->program.serial = rig->options.no_overlap;
+    runner->outcome->workspace_bytes = (int64_t)schedule.workspace_bytes;
+    return true;
+}
+
+/* Changes whenever the bundle or the family's table does. */
+static uint64_t stamp_of(const char *path, const struct rk_family *family, const struct rk_target *target) {
+    char name[RK_NAME_BYTES], table[PATH_MAX];
+    struct stat file = {0};
+    if (!rk_path(table, NULL, "%s/%s", path, rk_table_name(family, target, name)) || stat(table, &file) != 0)
+        stat(path, &file);
+    const int64_t facts[] = {(int64_t)file.st_ino, file.st_size, file.st_ctim.tv_sec, file.st_ctim.tv_nsec};
+    return rk_hash(facts, sizeof facts, rk_hash(path, strlen(path), 0));
+}
+
+static bool load_plan(struct rk_runner *runner, struct rk_stable *stable, rocke_error *error) {
+    struct rk_rig *rig = runner->data->rig;
+    const struct rk_problem *problem = &runner->data->problem;
+    uint64_t stamp = stamp_of(runner->candidate->path, problem->family, &rig->device->info.target);
+    if (!stable->library || stamp != stable->library_stamp) {
+        const rocke_options options = {.size = sizeof options, .no_overlap = rig->options.no_overlap};
+        rocke_close(stable->library);
+        stable->library = rk_library_open(runner->candidate->path, rig->device, &options, error);
+        stable->library_stamp = stamp;
+    }
+    if (!stable->library || !rk_plan_make(stable->library, problem, ROCKE_ANY_WORKSPACE, &runner->plan, error))
+        return false;
+    struct rk_outcome *outcome = runner->outcome;
+    struct rk_bytes object = rk_library_object(stable->library, &runner->plan);
+    outcome->workspace_bytes = (int64_t)runner->plan.workspace_bytes;
+    outcome->config = runner->plan.config;
+    outcome->source = runner->plan.source;
+    outcome->object_hash = object.data ? rk_hash(object.data, object.length, 0) : 0;
+    return true;
+}
+
+static bool load_peer(struct rk_runner *runner, struct rk_stable *stable, rocke_error *error) {
+    if (!stable->peer && stable->no_peer.status == ROCKE_OK)
+        stable->peer = rk_peer_open(runner->data->rig->device, &stable->no_peer);
+    if (!stable->peer)
+        return rk_fail(error, ROCKE_UNAVAILABLE, "%s", stable->no_peer.message);
+    runner->peer = stable->peer;
+    runner->outcome->workspace_bytes = runner->peer->workspace_bytes;
+    return runner->peer->plan(runner->peer, &runner->data->problem, runner->candidate->peer_choice, error);
+}
+
+bool rk_runner_load(struct rk_runner *runner, struct rk_stable *stable, rocke_error *error) {
+    struct rk_rig *rig = runner->data->rig;
+    enum rk_candidate_kind kind = runner->candidate->kind;
+    enum rk_phase phase = rk_rig_enter(rig, kind == RK_CANDIDATE_PEER ? RK_PHASE_PEER : RK_PHASE_LOAD);
+    bool loaded = kind == RK_CANDIDATE_KERNEL    ? load_kernel(runner, error)
+                  : kind == RK_CANDIDATE_LIBRARY ? load_plan(runner, stable, error)
+                                                 : load_peer(runner, stable, error);
+    loaded = loaded && rk_data_reserve_workspace(runner->data, runner->outcome->workspace_bytes, error);
+    rk_rig_enter(rig, phase);
+    return loaded;
+}
+
+bool rk_runner_launch(const struct rk_runner *runner, const struct rk_operands *operands, rocke_error *error) {
+    const struct rk_candidate *candidate = runner->candidate;
+    void *stream = runner->data->rig->stream;
+    if (candidate->kind == RK_CANDIDATE_PEER)
+        return runner->peer->launch(runner->peer, candidate->peer_choice, operands, stream, error);
+    if (candidate->kind == RK_CANDIDATE_LIBRARY)
+        return rk_plan_launch(&runner->plan, operands, runner->plan.workspace_bytes, stream, error);
+    return rk_program_launch(&runner->program, &runner->data->problem, &candidate->config, operands, stream, error);
+}

@@ -1,0 +1,39 @@
+/* A candidate of any kind, loaded and ready to launch on the current problem. */
+#ifndef RK_RUNNER_H
+#define RK_RUNNER_H
+
+#include "library/dispatch.h"
+#include "tuner/measure/data.h"
+#include "tuner/peer/peer.h"
+
+/* What runners draw on, kept from one problem to the next. Empty when zeroed. */
+struct rk_stable {
+    rocke_library *library;
+    uint64_t library_stamp; /* Of the files that it was opened from. */
+    struct rk_peer *peer;
+    rocke_error no_peer; /* Why it could not be opened, so that it is looked for once. */
+};
+
+struct rk_runner {
+    const struct rk_candidate *candidate;
+    struct rk_outcome *outcome;
+    int index; /* In the caller's list. */
+    struct rk_data *data;
+    struct rk_program program;
+    struct rk_plan plan;
+    struct rk_peer *peer;
+    double estimate_us; /* Of one call; 0 until one has been timed. */
+};
+
+void rk_stable_free(struct rk_stable *stable);
+
+/* Loads the candidate and reserves its workspace. The first four members are set beforehand. */
+bool rk_runner_load(struct rk_runner *runner, struct rk_stable *stable, rocke_error *error);
+
+/* Queues one call. */
+bool rk_runner_launch(const struct rk_runner *runner, const struct rk_operands *operands, rocke_error *error);
+
+/* Gives the outcome a verdict and its reason; evaluates to false. */
+RK_PRINTF(3) bool rk_outcome_fail(struct rk_outcome *outcome, enum rk_verdict verdict, const char *format, ...);
+
+#endif

@@ -1,0 +1,28 @@
+/* Times runners on operands that are in no cache. False comes with an error, caused by whoever was last announced. */
+#ifndef RK_TIMING_H
+#define RK_TIMING_H
+
+#include "tuner/measure/runner.h"
+
+/* What timing has learnt of the device. Zero it, and set `data`. */
+struct rk_timer {
+    struct rk_data *data;
+    unsigned hold_steps; /* How long the device is kept waiting while the host queues a sample. */
+    bool calibrated;
+    double graph_us;  /* What starting and ending a graph adds between two events. */
+    double rested_at; /* By rk_seconds. */
+
+    struct rk_monitor *monitor;
+    bool monitor_sought;
+    struct rk_conditions conditions;
+    double conditions_at;
+};
+
+/* A few short samples of a runner that has an estimate. */
+bool rk_time_screen(struct rk_timer *timer, struct rk_runner *runner, double cutoff_us, rocke_error *error);
+
+/* Replaces the samples of each runner's outcome. */
+bool rk_time_race(struct rk_timer *timer, struct rk_runner **runners, int count, struct rk_race race,
+                  rocke_error *error);
+
+#endif

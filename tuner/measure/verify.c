@@ -1,0 +1,241 @@
+/* Runs a candidate on the live image, and judges what it did there. */
+#include "tuner/measure/verify.h"
+
+#include "library/base/numbers.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+enum { CHUNK = 16, LATE_STEPS = 20000 };
+
+/* Rounding to 16 bits hides a wrong term from some outputs, so few outputs get several sets of integers. */
+enum { ENOUGH_OUTPUTS = 64, MOST_INTEGER_SETS = 24 };
+
+enum manner { DIRECTLY, AGAIN, BEHIND_LATE_WRITER };
+
+struct trial {
+    struct rk_runner *runner;
+    enum rk_data_kind kind;
+    enum manner manner;
+    bool sums;
+    struct rk_operands operands;
+    struct check_findings findings;
+};
+
+static const char *circumstance(const struct trial *trial) {
+    if (trial->kind == RK_INTEGER_DATA)
+        return "on small integers, ";
+    return trial->manner == AGAIN                ? "on a second call, "
+           : trial->manner == BEHIND_LATE_WRITER ? "behind a kernel that writes the operands late, "
+                                                 : "";
+}
+
+static int64_t workspace_bytes(const struct trial *trial) {
+    return rk_round_up(trial->runner->outcome->workspace_bytes, CHUNK);
+}
+
+static bool queue_call(void *context, rocke_error *error) {
+    const struct trial *trial = context;
+    return rk_runner_launch(trial->runner, &trial->operands, error);
+}
+
+/* Through a graph, as timed calls are. */
+static bool call_again(struct trial *trial, rocke_error *error) {
+    struct rk_rig *rig = trial->runner->data->rig;
+    void *graph;
+    if (!rig->device->operations->capture_begin)
+        return queue_call(trial, error);
+    if (!rk_rig_capture(rig, queue_call, trial, &graph, error))
+        return false;
+    bool ran = rk_device_call(rig->device, graph_launch, graph, rig->stream, error) && rk_rig_wait(rig, error);
+    rk_device_call(rig->device, graph_destroy, graph);
+    return ran;
+}
+
+/* The writer lets its successor start at once, and leaves most of the device free for it. A candidate that reads too
+ * early finds poison, and what it writes too early is overwritten. */
+static bool queue_late_writer(const struct trial *trial, rocke_error *error) {
+    struct rk_data *data = trial->runner->data;
+    struct rk_rig *rig = data->rig;
+    int64_t bytes = rk_data_image_bytes(data);
+    const struct check_range_arguments late = {
+        .to = data->live, .from = data->sets[trial->kind].original, .chunks = bytes / CHUNK, .delay = LATE_STEPS};
+    return rk_rig_poison(rig, data->live, RK_INPUT_POISON, bytes, error) && rk_rig_hold(rig, LATE_STEPS, error) &&
+           rk_rig_launch(rig, CHECK_COPY, rig->device->info.target.units / 4, &late, sizeof late, error);
+}
+
+static bool call(struct trial *trial, rocke_error *error) {
+    struct rk_data *data = trial->runner->data;
+    struct rk_rig *rig = data->rig;
+    if (trial->manner == AGAIN) /* On the workspace as the last call left it. */
+        return call_again(trial, error);
+    if (!rk_rig_poison(rig, data->workspace.base, RK_WORKSPACE_POISON, workspace_bytes(trial) + 2 * RK_WORKSPACE_GUARD,
+                       error))
+        return false;
+    if (trial->manner == BEHIND_LATE_WRITER)
+        return queue_late_writer(trial, error) && queue_call(trial, error);
+    return rk_rig_mark(rig, RK_EVENT_START, error) && queue_call(trial, error) &&
+           rk_rig_mark(rig, RK_EVENT_STOP, error);
+}
+
+static struct check_compare_arguments comparison(const struct trial *trial, int index) {
+    const struct rk_data *data = trial->runner->data;
+    const struct rk_data_set *set = &data->sets[trial->kind];
+    struct check_compare_arguments compare = check_comparison(&data->buffers[index], trial->operands.buffer[index]);
+    compare.expected = trial->operands.expected[index];
+    compare.original = set->original + set->offset[index];
+    compare.findings = data->rig->findings;
+    compare.first_index = data->expected_offset[index]; /* No element is smaller than a byte, so these never meet. */
+    compare.sums = trial->sums;
+    if (trial->runner->peer)
+        compare.absolute += rk_peer_allowance(&data->problem);
+    return compare;
+}
+
+static bool queue_same(struct rk_rig *rig, enum check_region region, void *memory, const void *original, int64_t bytes,
+                       rocke_error *error) {
+    const struct check_range_arguments range = {.to = memory,
+                                                .from = original,
+                                                .chunks = bytes / CHUNK,
+                                                .word = RK_WORKSPACE_POISON,
+                                                .first_change = &rig->findings->first_change[region]};
+    return rk_rig_launch(rig, CHECK_SAME, rk_ceil_div(range.chunks, CHECK_BLOCK), &range, sizeof range, error);
+}
+
+static bool fetch_findings(struct trial *trial, rocke_error *error) {
+    struct rk_rig *rig = trial->runner->data->rig;
+    return rk_device_call(rig->device, download, &trial->findings, rig->findings, sizeof trial->findings, rig->stream,
+                          error);
+}
+
+/* Comparing puts the outputs back as they were, after which the whole image must be. */
+static bool inspect(struct trial *trial, rocke_error *error) {
+    struct rk_data *data = trial->runner->data;
+    struct rk_rig *rig = data->rig;
+    if (!rk_device_call(rig->device, fill, rig->findings, 0, sizeof *rig->findings, rig->stream, error))
+        return false;
+    for (int index = 0; index < data->problem.family->buffer_count; index++) {
+        if (!rk_is_output(&data->buffers[index]))
+            continue;
+        struct check_compare_arguments compare = comparison(trial, index);
+        if (!rk_rig_launch(rig, CHECK_COMPARE, compare.matrix.segments, &compare, sizeof compare, error))
+            return false;
+    }
+    char *after = (char *)trial->operands.workspace + workspace_bytes(trial);
+    return queue_same(rig, CHECK_OPERANDS, data->live, data->sets[trial->kind].original, rk_data_image_bytes(data),
+                      error) &&
+           queue_same(rig, CHECK_BEFORE_WORKSPACE, data->workspace.base, NULL, RK_WORKSPACE_GUARD, error) &&
+           queue_same(rig, CHECK_AFTER_WORKSPACE, after, NULL, RK_WORKSPACE_GUARD, error) &&
+           fetch_findings(trial, error);
+}
+
+/* The buffer whose stretch of `starts` holds the position. */
+static int buffer_at(const int64_t *starts, int64_t position) {
+    int index = 0;
+    while (position >= starts[index + 1])
+        index++;
+    return index;
+}
+
+static bool report_miss(struct trial *trial, rocke_error *error) {
+    struct rk_data *data = trial->runner->data;
+    int64_t position = (int64_t)~trial->findings.first_miss;
+    int index = buffer_at(data->expected_offset, position);
+    struct check_compare_arguments compare = comparison(trial, index);
+    compare.index = position - compare.first_index;
+    if (!rk_rig_launch(data->rig, CHECK_EXPLAIN, 1, &compare, sizeof compare, error) || !fetch_findings(trial, error))
+        return false;
+    const struct rk_buffer *buffer = &data->buffers[index];
+    const struct check_findings *findings = &trial->findings;
+    int64_t row = compare.index / buffer->columns;
+    return rk_outcome_fail(trial->runner->outcome, RK_WRONG,
+                           "%s%s[%" PRId64 ", %" PRId64 ", %" PRId64 "] is %.9g%s, not %.9g (within %.3g); %llu of "
+                           "%" PRId64 " elements miss",
+                           circumstance(trial), buffer->name, row / buffer->rows, row % buffer->rows,
+                           (int64_t)compare.index % buffer->columns, findings->found,
+                           isnan(findings->found) ? " (unwritten, or computed from poison)" : "", findings->value,
+                           findings->tolerance, findings->misses, buffer->batches * buffer->rows * buffer->columns);
+}
+
+static bool report_change(const struct trial *trial) {
+    const struct rk_data *data = trial->runner->data;
+    const unsigned long long *first = trial->findings.first_change;
+    const char *name = "the workspace", *deed = "wrote outside";
+    int64_t size = trial->runner->outcome->workspace_bytes;
+    int64_t byte = first[CHECK_BEFORE_WORKSPACE] ? (int64_t)~first[CHECK_BEFORE_WORKSPACE] - RK_WORKSPACE_GUARD
+                                                 : (int64_t)~first[CHECK_AFTER_WORKSPACE] + workspace_bytes(trial);
+    if (first[CHECK_OPERANDS]) {
+        int index = buffer_at(data->region, (int64_t)~first[CHECK_OPERANDS]);
+        const struct rk_buffer *buffer = &data->buffers[index];
+        name = buffer->name;
+        size = rk_buffer_span(buffer);
+        byte = (int64_t)~first[CHECK_OPERANDS] - data->sets[trial->kind].offset[index];
+        if (byte >= 0 && byte < size)
+            deed = buffer->role == RK_IN ? "changed the input" : "wrote to the padding of";
+    }
+    return rk_outcome_fail(trial->runner->outcome, RK_WRONG, "%sit %s %s, at byte %" PRId64 " of %" PRId64,
+                           circumstance(trial), deed, name, byte, size);
+}
+
+static bool run(struct trial *trial, rocke_error *error) {
+    struct rk_data *data = trial->runner->data;
+    if (!rk_data_use(data, trial->kind, error))
+        return false;
+    rk_rig_announce(data->rig, trial->runner->index);
+    trial->operands = rk_data_operands(data, trial->kind, data->live);
+    if (!call(trial, error) || !inspect(trial, error))
+        return false;
+    if (trial->findings.misses)
+        return report_miss(trial, error);
+    for (int region = 0; region < CHECK_REGION_COUNT; region++)
+        if (trial->findings.first_change[region])
+            return report_change(trial);
+    float worst;
+    memcpy(&worst, &(uint32_t){(uint32_t)trial->findings.worst}, sizeof worst);
+    trial->runner->outcome->error = fmax(trial->runner->outcome->error, worst);
+    return true;
+}
+
+bool rk_verify_quickly(struct rk_runner *runner, rocke_error *error) {
+    return run(&(struct trial){.runner = runner, .kind = RK_NORMAL_DATA}, error) &&
+           rk_rig_elapsed(runner->data->rig, RK_EVENT_START, RK_EVENT_STOP, &runner->estimate_us, error);
+}
+
+static bool verify_repeats(struct rk_runner *runner, rocke_error *error) {
+    uint64_t first = 0;
+    for (enum manner manner = DIRECTLY; manner <= BEHIND_LATE_WRITER; manner++) {
+        struct trial trial = {.runner = runner, .kind = RK_NORMAL_DATA, .manner = manner, .sums = true};
+        if (manner == BEHIND_LATE_WRITER && runner->data->rig->on_cpu)
+            break;
+        if (!run(&trial, error))
+            return false;
+        uint64_t sum = 0;
+        for (int index = 0; index < CHECK_SUMS; index++)
+            sum += trial.findings.sums[index];
+        if (manner != DIRECTLY && sum != first)
+            return rk_outcome_fail(runner->outcome, RK_WRONG, "%sthe same inputs gave other bits", circumstance(&trial));
+        first = sum;
+    }
+    return true;
+}
+
+static bool verify_integers(struct rk_runner *runner, rocke_error *error) {
+    struct rk_data *data = runner->data;
+    int64_t outputs = 0;
+    for (const struct rk_buffer *buffer = data->buffers; buffer < data->buffers + data->problem.family->buffer_count;
+         buffer++)
+        outputs += rk_is_output(buffer) ? buffer->batches * buffer->rows * buffer->columns : 0;
+    int64_t sets = rk_min(rk_ceil_div(ENOUGH_OUTPUTS, rk_max(outputs, 1)), MOST_INTEGER_SETS);
+    for (int64_t set = 0; set < sets; set++) {
+        if (set > 0)
+            rk_data_discard(data, true);
+        if (!run(&(struct trial){.runner = runner, .kind = RK_INTEGER_DATA}, error))
+            return false;
+    }
+    return true;
+}
+
+bool rk_verify_thoroughly(struct rk_runner *runner, rocke_error *error) {
+    return verify_repeats(runner, error) && verify_integers(runner, error);
+}

@@ -1,0 +1,13 @@
+/* Checks what a runner computes. False comes with RK_WRONG in the runner's outcome, or else with an error. */
+#ifndef RK_VERIFY_H
+#define RK_VERIFY_H
+
+#include "tuner/measure/runner.h"
+
+/* One call on normal data: every element, the guard bands, the padding and the inputs. It also leaves the call's rough
+ * time as the runner's estimate. */
+bool rk_verify_quickly(struct rk_runner *runner, rocke_error *error);
+
+bool rk_verify_thoroughly(struct rk_runner *runner, rocke_error *error);
+
+#endif
