@@ -87,8 +87,9 @@ static bool blame(struct rk_measurer *measurer, const struct rk_runner *runner, 
     if (measurer->rig.candidate == RK_OWN_WORK)
         return rk_fail(error, cause->status == ROCKE_REJECTED ? ROCKE_BAD_INPUT : cause->status, "%s", cause->message);
     /* A launch that was merely refused leaves the device usable. */
+    bool usable = cause->status != ROCKE_DEVICE_FAULT && rk_rig_wait(&measurer->rig, NULL);
     if (outcome->verdict == RK_PASSED)
-        rk_outcome_fail(outcome, rk_rig_wait(&measurer->rig, NULL) ? RK_DECLINED : RK_FAULTED, "%s", cause->message);
+        rk_outcome_fail(outcome, usable ? RK_DECLINED : RK_FAULTED, "%s", cause->message);
     return true;
 }
 

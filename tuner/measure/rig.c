@@ -35,7 +35,8 @@ bool rk_rig_open(struct rk_rig *rig, struct rk_device *device, const struct rk_m
                            .options = *options,
                            .on_cpu = device->info.target.arch->vendor == RK_CPU,
                            .phase = RK_PHASE_COUNT};
-    if (!rk_device_call(device, stream_create, &rig->stream, error))
+    /* The vendor's library works on whichever device is current. */
+    if (!rk_device_call(device, make_current, error) || !rk_device_call(device, stream_create, &rig->stream, error))
         return false;
     for (int event = 0; event < RK_EVENT_COUNT; event++)
         if (!rk_device_call(device, event_create, &rig->events[event], error))

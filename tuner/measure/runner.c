@@ -57,7 +57,7 @@ static bool load_plan(struct rk_runner *runner, struct rk_stable *stable, rocke_
     if (!stable->library || stamp != stable->library_stamp) {
         const rocke_options options = {.size = sizeof options, .no_overlap = rig->options.no_overlap};
         rocke_close(stable->library);
-        stable->library = rk_library_open(runner->candidate->path, rig->device, &options, error);
+        stable->library = rk_dispatch_open(runner->candidate->path, rig->device, &options, error);
         stable->library_stamp = stamp;
     }
     if (!stable->library || !rk_plan_make(stable->library, problem, ROCKE_ANY_WORKSPACE, &runner->plan, error))

@@ -23,6 +23,7 @@ struct rk_runner {
     struct rk_plan plan;
     struct rk_peer *peer;
     double estimate_us; /* Of one call; 0 until one has been timed. */
+    double least_us;    /* What the quick check's call took at the least: its time, less any wait for the host. */
 };
 
 void rk_stable_free(struct rk_stable *stable);

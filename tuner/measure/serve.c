@@ -3,7 +3,6 @@
 #include "library/custom/custom.h"
 #include "tuner/measure/protocol.h"
 #include "tuner/peer/peer.h"
-#include "tuner/placement.h"
 #include "tuner/process.h"
 
 #include <jansson.h>
@@ -51,17 +50,13 @@ static void *load_peer(void *context) {
 
 static bool open_device(struct server *server, const struct rk_request *request, rocke_error *error) {
     double began = rk_seconds();
-    cpu_set_t cores;
     sched_setaffinity(0, sizeof request->open.cpus, &request->open.cpus);
-    rk_place_cpu_device(0, &cores);
-    server->device = rk_device_open(request->open.device[0] ? request->open.device : NULL, &cores, error);
+    server->device = rk_device_open(request->open.device[0] ? request->open.device : NULL, NULL, error);
     if (!server->device)
         return false;
     const struct rk_device_info *info = &server->device->info;
     pthread_t thread;
-    if (info->target.arch->vendor == RK_CPU)
-        sched_setaffinity(0, sizeof cores, &cores); /* The peer's threads inherit them. */
-    else if (request->open.peer && pthread_create(&thread, NULL, load_peer, server->device) == 0)
+    if (request->open.peer && info->target.arch->vendor != RK_CPU && pthread_create(&thread, NULL, load_peer, server->device) == 0)
         pthread_detach(thread);
     const struct rk_measure_options options = {request->open.no_overlap, announce, server};
     server->measurer = rk_measurer_open(server->device, &options, error);

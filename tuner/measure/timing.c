@@ -171,15 +171,14 @@ static void conclude(const struct rk_timer *timer, struct rk_outcome *outcome) {
 bool rk_time_screen(struct rk_timer *timer, struct rk_runner *runner, double cutoff_us, rocke_error *error) {
     const struct pace *pace = pace_of(timer);
     struct rk_outcome *outcome = runner->outcome;
-    if (cutoff_us > 0 && runner->estimate_us > pace->hopeless * cutoff_us + pace->hopeless_excess) {
+    if (cutoff_us > 0 && runner->least_us > pace->hopeless * cutoff_us + pace->hopeless_excess) {
         outcome->cut_short = true;
         outcome->samples_us[outcome->sample_count++] = runner->estimate_us;
         rk_outcome_summarise(outcome);
         return true;
     }
-    /* The checked call's time includes the host's work, so a short one says less than the cut-off does. */
-    if (cutoff_us > 0 && has_graphs(timer) && runner->estimate_us < pace->screen_sample)
-        runner->estimate_us = fmin(cutoff_us, runner->estimate_us);
+    if (cutoff_us > 0)
+        runner->estimate_us = fmax(cutoff_us, runner->least_us);
     if (!get_ready(timer, error))
         return false;
     double spent_us = 0;

@@ -19,6 +19,7 @@ struct trial {
     enum rk_data_kind kind;
     enum manner manner;
     bool sums;
+    double queueing_us;
     struct rk_operands operands;
     struct check_findings findings;
 };
@@ -75,8 +76,11 @@ static bool call(struct trial *trial, rocke_error *error) {
         return false;
     if (trial->manner == BEHIND_LATE_WRITER)
         return queue_late_writer(trial, error) && queue_call(trial, error);
-    return rk_rig_mark(rig, RK_EVENT_START, error) && queue_call(trial, error) &&
-           rk_rig_mark(rig, RK_EVENT_STOP, error);
+    double began = rk_seconds();
+    bool queued =
+        rk_rig_mark(rig, RK_EVENT_START, error) && queue_call(trial, error) && rk_rig_mark(rig, RK_EVENT_STOP, error);
+    trial->queueing_us = rig->on_cpu ? 0 : 1e6 * (rk_seconds() - began);
+    return queued;
 }
 
 static struct check_compare_arguments comparison(const struct trial *trial, int index) {
@@ -198,8 +202,12 @@ static bool run(struct trial *trial, rocke_error *error) {
 }
 
 bool rk_verify_quickly(struct rk_runner *runner, rocke_error *error) {
-    return run(&(struct trial){.runner = runner, .kind = RK_NORMAL_DATA}, error) &&
-           rk_rig_elapsed(runner->data->rig, RK_EVENT_START, RK_EVENT_STOP, &runner->estimate_us, error);
+    struct trial trial = {.runner = runner, .kind = RK_NORMAL_DATA};
+    if (!run(&trial, error) ||
+        !rk_rig_elapsed(runner->data->rig, RK_EVENT_START, RK_EVENT_STOP, &runner->estimate_us, error))
+        return false;
+    runner->least_us = runner->estimate_us - trial.queueing_us;
+    return true;
 }
 
 static bool verify_repeats(struct rk_runner *runner, rocke_error *error) {

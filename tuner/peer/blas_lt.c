@@ -281,11 +281,11 @@ static void close_peer(struct rk_peer *peer) {
 }
 
 void rk_peer_preload(enum rk_vendor vendor) {
-    rk_library_load(vendor, dialects[vendor].files, NULL);
+    rk_library_open(vendor, dialects[vendor].files, NULL);
 }
 
 static bool bind(struct blas_lt *lt, enum rk_vendor vendor, rocke_error *error) {
-    void *library = rk_library_load(vendor, lt->dialect->files, error);
+    void *library = rk_library_open(vendor, lt->dialect->files, error);
     for (int index = 0; library && index < RK_COUNT(symbols); index++) {
         char name[64];
         snprintf(name, sizeof name, "%s%s", lt->dialect->prefix, symbols[index].name);

@@ -75,7 +75,7 @@ struct rk_peer *rk_openblas_open(int threads, rocke_error *error) {
     /* Its idle threads would spin for 2^28 clocks, into the next racer's sample. 2^20 outlast the gap between calls. */
     setenv("OPENBLAS_THREAD_TIMEOUT", "20", 0);
     struct openblas found = {.peer = {.plan = plan, .launch = launch, .close = close_peer}};
-    void *library = rk_library_load(RK_CPU, names, error);
+    void *library = rk_library_open(RK_CPU, names, error);
     if (!library || !rk_library_bind(library, symbols, &found, error))
         return NULL;
     found.set_threads(threads);
