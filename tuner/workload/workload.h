@@ -7,6 +7,8 @@
 
 #include <stdio.h>
 
+enum { RK_WORKLOAD_MAX_PROBLEMS = 200000 };
+
 /* What a file leaves unsaid. Zero in any member asks for its default. */
 struct rk_workload_options {
     /* The family of entries that name none, which may be a user's own. Entries of other families are read too. */
@@ -25,6 +27,7 @@ struct rk_workload_entry {
     char *marks;               /* Separated by single spaces, as in "slow skip-gfx90a"; those of all its repeats. */
     char *label;               /* Its class, as in "decode"; the first that it was given. */
     char *origin;              /* Where it first stood, as in "run.log:17". */
+    bool column_major;         /* It stood there as a column-major call. */
 };
 
 /* The entries that cannot be tuned for one reason. */

@@ -1,0 +1,226 @@
+/* Converts column-major BLAS calls. A column-major D = A B has the bytes of the row-major D' = B' A'. */
+#include "tuner/workload/blas.h"
+
+#include "library/base/numbers.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#define AT(member) offsetof(struct blas_call, member)
+
+/* Sorted, ignoring case. Those at `unsupported` are switches. */
+static const struct key {
+    const char *name;
+    size_t offset;
+} keys[] = {
+    {"a_type", AT(matrix[BLAS_A].type)},
+    {"activation_type", AT(activation)},
+    {"amaxD", AT(unsupported)},
+    {"b_type", AT(matrix[BLAS_B].type)},
+    {"batch", AT(batch)},
+    {"batch_count", AT(batch)},
+    {"batch_mode", AT(unsupported)},
+    {"beta", AT(beta)},
+    {"bias_type", AT(bias_type)},
+    {"bias_vector", AT(bias)},
+    {"c_type", AT(matrix[BLAS_C].type)},
+    {"call_count", AT(calls)},
+    {"compute_type", AT(compute)},
+    {"d_type", AT(matrix[BLAS_D].type)},
+    {"f", AT(function)},
+    {"function", AT(function)},
+    {"gradient", AT(unsupported)},
+    {"grouped_gemm", AT(unsupported)},
+    {"k", AT(k)},
+    {"lda", AT(matrix[BLAS_A].ld)},
+    {"ldb", AT(matrix[BLAS_B].ld)},
+    {"ldc", AT(matrix[BLAS_C].ld)},
+    {"ldd", AT(matrix[BLAS_D].ld)},
+    {"m", AT(m)},
+    {"math_mode", AT(math_mode)},
+    {"n", AT(n)},
+    {"precision", AT(precision)},
+    {"r", AT(precision)},
+    {"rocblas_function", AT(function)},
+    {"scaleA", AT(matrix[BLAS_A].scale)},
+    {"scaleAlpha_vector", AT(unsupported)},
+    {"scaleB", AT(matrix[BLAS_B].scale)},
+    {"scaleC", AT(unsupported)},
+    {"scaleD", AT(unsupported)},
+    {"sizek", AT(k)},
+    {"sizem", AT(m)},
+    {"sizen", AT(n)},
+    {"stride_a", AT(matrix[BLAS_A].stride)},
+    {"stride_b", AT(matrix[BLAS_B].stride)},
+    {"stride_c", AT(matrix[BLAS_C].stride)},
+    {"stride_d", AT(matrix[BLAS_D].stride)},
+    {"swizzleA", AT(unsupported)},
+    {"swizzleB", AT(unsupported)},
+    {"transA", AT(matrix[BLAS_A].transpose)},
+    {"transB", AT(matrix[BLAS_B].transpose)},
+    {"transposeA", AT(matrix[BLAS_A].transpose)},
+    {"transposeB", AT(matrix[BLAS_B].transpose)},
+    {"use_e", AT(unsupported)},
+};
+
+static int compare_key(const void *name, const void *key) {
+    return strcasecmp(name, ((const struct key *)key)->name);
+}
+
+void rk_blas_set(struct blas_call *call, const char *key, const char *text) {
+    const struct key *found = bsearch(key, keys, RK_COUNT(keys), sizeof *keys, compare_key);
+    if (!found)
+        return;
+    const char **member = (const char **)((char *)call + found->offset);
+    /* Two threads wrote into one line. */
+    call->garbled |= member == &call->m && call->m;
+    if (member != &call->unsupported)
+        *member = text;
+    else if (rk_spelling_is_true(text))
+        *member = found->name;
+}
+
+static bool is(const char *text, const char *word) {
+    return text && strcasecmp(text, word) == 0;
+}
+
+/* rocBLAS's profile may give the type only as a letter in the function's name. */
+static const char *type_in_function(const char *function) {
+    static const char *const types[][2] = {{"rocblas_hgemm", "fp16"}, {"rocblas_sgemm", "fp32"},
+                                           {"rocblas_dgemm", "fp64"}, {"rocblas_cgemm", "f32_c"},
+                                           {"rocblas_zgemm", "f64_c"}};
+    for (int index = 0; function && index < RK_COUNT(types); index++)
+        if (strncasecmp(function, types[index][0], strlen(types[index][0])) == 0)
+            return types[index][1];
+    return NULL;
+}
+
+static const char *type_of(const struct blas_call *call, enum blas_operand operand) {
+    const char *type = call->matrix[operand].type;
+    type = type ? type : call->precision ? call->precision : type_in_function(call->function);
+    return type ? rk_spelling_dtype(type) : NULL;
+}
+
+struct input {
+    const char *type, *scale;
+    bool k_major;
+};
+
+/* False if the log's way of scaling or transposing is unknown. */
+static bool describe_input(const struct blas_call *call, enum blas_operand operand, struct input *input) {
+    static const char *const scales[][2] = {
+        {"0", NULL},          {"false", NULL},  {"1", "tensor"},          {"true", "tensor"},
+        {"SCALAR_32F", "tensor"}, {"2", "row"}, {"OUTER_VEC_32F", "row"}, {"VEC128_32F", "block"},
+        {"BLK128x128_32F", "block"}, {"3", "mx"}, {"1001", "mx"},         {"VEC32_UE8M0", "mx"}};
+    const struct blas_matrix *matrix = &call->matrix[operand];
+    int mode = 0;
+    while (matrix->scale && mode < RK_COUNT(scales) && !is(matrix->scale, scales[mode][0]))
+        mode++;
+    bool transposed = is(matrix->transpose, "T") || is(matrix->transpose, "C");
+    if (mode == RK_COUNT(scales) || (matrix->transpose && !transposed && !is(matrix->transpose, "N")))
+        return false;
+    *input = (struct input){type_of(call, operand), scales[mode][1], (transposed != matrix->row_major) == (operand == BLAS_A)};
+    if (is(input->scale, "mx")) {
+        input->type = is(input->type, "fp8") ? "mxfp8" : is(input->type, "bf8") ? "mxbf8" : input->type;
+        input->scale = NULL;
+    }
+    bool rounds = (call->compute && (strcasestr(call->compute, "xf32") || strstr(call->compute, "TF32"))) ||
+                  rk_spelling_is_true(call->math_mode);
+    if (rounds && is(input->type, "fp32"))
+        input->type = "tf32";
+    return true;
+}
+
+static bool reads_c(const struct blas_call *call) {
+    return call->beta && (*call->beta == '?' || call->beta[strspn(call->beta, "-0.")]);
+}
+
+static bool differ(const char *a, const char *b) {
+    return a && b && strcmp(a, b) != 0;
+}
+
+/* Why a call of the right function cannot be tuned, or NULL. */
+static const char *obstacle(const struct blas_call *call) {
+    const struct blas_matrix *c = &call->matrix[BLAS_C], *d = &call->matrix[BLAS_D];
+    if (call->garbled || !call->m || !call->n || !call->k)
+        return "the line is cut off or garbled";
+    if (!type_of(call, BLAS_A) || !type_of(call, BLAS_B) || !(type_of(call, BLAS_C) || type_of(call, BLAS_D)))
+        return "the line does not give its element types";
+    if (call->function && strcasestr(call->function, "batched") && !strcasestr(call->function, "strided"))
+        return "batches as arrays of pointers are not supported";
+    if (reads_c(call) && (differ(c->ld, d->ld) || differ(c->type, d->type) || c->row_major != d->row_major))
+        return "a C that is stored otherwise than D is not supported";
+    return NULL;
+}
+
+static void note_assumptions(struct rk_reader *reader, const struct blas_call *call, const char *out_type) {
+    if (call->beta && *call->beta == '?')
+        rk_reader_note(reader, "beta is on the device in some calls, and was taken to be other than 0.");
+    if (rk_spelling_is_true(call->bias) && call->bias_type && !is(rk_spelling_dtype(call->bias_type), out_type))
+        rk_reader_note(reader, "a bias is tuned in its output's type, which is not the logged one in some calls.");
+    if (call->compute && (strstr(call->compute, "16") || is(call->compute, "h")))
+        rk_reader_note(reader, "calls with compute type %.32s are tuned with sums in fp32.", call->compute);
+    if (is(call->matrix[BLAS_A].type, "f8_r"))
+        rk_reader_note(reader, "f8_r was read as OCP fp8; older logs from gfx942 mean fp8_fnuz by it.");
+}
+
+static void set_batches(struct rk_draft *draft, const struct blas_call *call, const struct blas_matrix *const stored[3]) {
+    static const char *const names[] = {"stride_a", "stride_b", "stride_c"};
+    /* rocblas-bench ignores the count for a function without batches. */
+    bool single = call->function && strcasestr(call->function, "gemm") && !strcasestr(call->function, "batched");
+    if (!call->batch || is(call->batch, "1") || single)
+        return;
+    rk_draft_set(draft, "batch", is(call->batch, "0") ? "none" : call->batch);
+    for (int index = 0; index < 3; index++)
+        rk_draft_set(draft, names[index], index < 2 && is(stored[index]->stride, "0") ? "-1" : stored[index]->stride);
+}
+
+static void convert(struct rk_reader *reader, const char *format, const struct blas_call *call,
+                    const struct input inputs[2]) {
+    static const char *const layouts[2][2] = {{"crr", "ccr"}, {"rrr", "rcr"}};
+    struct blas_matrix out = call->matrix[BLAS_D];
+    out.ld = out.ld ? out.ld : call->matrix[BLAS_C].ld;
+    out.stride = out.stride ? out.stride : call->matrix[BLAS_C].stride;
+    const char *out_type = type_of(call, out.type || !call->matrix[BLAS_C].type ? BLAS_D : BLAS_C);
+    enum blas_operand left = out.row_major ? BLAS_A : BLAS_B, right = out.row_major ? BLAS_B : BLAS_A;
+
+    struct rk_draft draft = {.column_major = !out.row_major};
+    rk_draft_set(&draft, "family", "gemm");
+    rk_draft_set(&draft, "calls", call->calls);
+    rk_draft_set(&draft, "m", out.row_major ? call->m : call->n);
+    rk_draft_set(&draft, "n", out.row_major ? call->n : call->m);
+    rk_draft_set(&draft, "k", call->k);
+    rk_draft_set(&draft, "dtype", inputs[left].type);
+    rk_draft_set(&draft, "dtype_b", differ(inputs[left].type, inputs[right].type) ? inputs[right].type : NULL);
+    rk_draft_set(&draft, "out_dtype", is(out_type, "tf32") ? "fp32" : out_type);
+    rk_draft_set(&draft, "layout", layouts[inputs[left].k_major][inputs[right].k_major]);
+    rk_draft_set(&draft, "lda", call->matrix[left].ld);
+    rk_draft_set(&draft, "ldb", call->matrix[right].ld);
+    rk_draft_set(&draft, "ldc", out.ld);
+    rk_draft_set(&draft, "scale_a", inputs[left].scale);
+    rk_draft_set(&draft, "scale_b", inputs[right].scale);
+    rk_draft_set(&draft, "beta", reads_c(call) ? "1" : NULL);
+    rk_draft_set(&draft, "bias", rk_spelling_is_true(call->bias) ? "1" : NULL);
+    rk_draft_set(&draft, "activation", is(call->activation, "swish") ? "silu" : call->activation);
+    set_batches(&draft, call, (const struct blas_matrix *const[]){&call->matrix[left], &call->matrix[right], &out});
+    int64_t before = reader->source->entries;
+    rk_reader_submit(reader, format, &draft);
+    if (reader->source->entries > before && !reader->latest.skipped)
+        note_assumptions(reader, call, out_type);
+}
+
+void rk_blas_submit(struct rk_reader *reader, const char *format, const struct blas_call *call) {
+    const char *function = call->function ? call->function : "matmul", *why = obstacle(call);
+    struct input inputs[2];
+    if ((!strcasestr(function, "gemm") || strcasestr(function, "gemmt")) && !is(function, "matmul"))
+        rk_reader_skip(reader, format, call->calls, "%.64s is not a GEMM", function);
+    else if (why)
+        rk_reader_skip(reader, format, call->calls, "%s", why);
+    else if (call->unsupported)
+        rk_reader_skip(reader, format, call->calls, "a GEMM with %.64s is not supported", call->unsupported);
+    else if (!describe_input(call, BLAS_A, &inputs[BLAS_A]) || !describe_input(call, BLAS_B, &inputs[BLAS_B]))
+        rk_reader_skip(reader, format, call->calls, "this way of scaling or transposing A or B is not supported");
+    else
+        convert(reader, format, call, inputs);
+}

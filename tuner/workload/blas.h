@@ -1,0 +1,31 @@
+/* One logged BLAS call, D(m x n) = op(A)(m x k) op(B)(k x n), in the terms that all such logs share. */
+#ifndef RK_WORKLOAD_BLAS_H
+#define RK_WORKLOAD_BLAS_H
+
+#include "tuner/workload/reader.h"
+
+enum blas_operand { BLAS_A, BLAS_B, BLAS_C, BLAS_D, BLAS_OPERANDS };
+
+/* The texts are borrowed, and NULL where the log does not say. */
+struct blas_call {
+    const char *function; /* "matmul", "gemm_ex", "rocblas_sgemm_strided_batched". */
+    const char *m, *n, *k, *batch, *calls;
+    const char *precision; /* The type of operands that have none of their own. */
+    const char *compute, *math_mode, *beta, *bias, *bias_type, *activation;
+    struct blas_matrix {
+        const char *type, *ld, *stride;
+        const char *transpose; /* "N", "T" or "C". */
+        const char *scale;     /* One of hipBLASLt's numbers, or of cuBLASLt's names. */
+        bool row_major;
+    } matrix[BLAS_OPERANDS];
+    const char *unsupported; /* The name of a feature that it uses and GEMM lacks. */
+    bool garbled;
+};
+
+/* Takes an option of a bench line or a key of a YAML profile. Those on how to time a call are passed over. */
+void rk_blas_set(struct blas_call *call, const char *key, const char *text);
+
+/* Submits the row-major GEMM that computes the same bytes, or skips the call with the reason. */
+void rk_blas_submit(struct rk_reader *reader, const char *format, const struct blas_call *call);
+
+#endif

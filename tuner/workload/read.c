@@ -1,0 +1,216 @@
+/* Streams a file's lines, and hands each to the format that recognises it. */
+#include "library/base/hash.h"
+#include "library/base/numbers.h"
+#include "tuner/workload/reader.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    BLOCK_BYTES = 1 << 17,
+    MAX_TEXT_BYTES = 16 << 20, /* Of one line, and of a JSON document. */
+    MAX_ITEM_BYTES = 1 << 16,  /* Of a YAML item of several lines. */
+    MAX_TITLE_LINES = 200,     /* Above a table's header. */
+    REMEMBERED_LINES = 1 << 15
+};
+
+struct stream {
+    struct rk_reader reader;
+    int64_t lines;
+    struct rk_csv *table;
+    struct rk_text document; /* A JSON document, so far. */
+    struct rk_text item;     /* A YAML item of several lines, so far. */
+    int64_t item_start, item_lines;
+
+    /* A log says the same few things over and over. */
+    struct remembered {
+        uint64_t hash;
+        struct rk_placement placement;
+    } remembered[REMEMBERED_LINES];
+};
+
+static void finish_item(struct stream *stream) {
+    if (!stream->item_lines)
+        return;
+    stream->reader.line = stream->item_start;
+    if (stream->item.failed)
+        stream->reader.failed = !rk_out_of_memory(&stream->reader.error);
+    else if (!rk_read_yaml_item(&stream->reader, stream->item.data))
+        stream->reader.source->other_lines += stream->item_lines;
+    stream->reader.line = stream->lines;
+    stream->item.length = 0;
+    stream->item_lines = 0;
+}
+
+/* YAML as the libraries write it has an item a line; as an editor or a script saves it, an item has several. */
+static bool gather_item(struct stream *stream, const char *line, const char *start) {
+    bool opens = start[0] == '-' && start[1] == ' ';
+    if (opens || start == line || stream->item.length > MAX_ITEM_BYTES)
+        finish_item(stream);
+    if (!opens && !stream->item_lines)
+        return false;
+    if (!stream->item_lines++)
+        stream->item_start = stream->lines;
+    rk_text_printf(&stream->item, "%s\n", line);
+    return true;
+}
+
+static bool read_yaml_line(struct rk_reader *reader, char *line) {
+    const char *item = strstr(line, "- {");
+    return item && (item == line + strspn(line, " ") ? strchr(item, '}') : strstr(item, "function")) &&
+           rk_read_yaml_item(reader, item);
+}
+
+static bool read_log_line(struct stream *stream, char *line, size_t length) {
+    static bool (*const formats[])(struct rk_reader *, char *) = {
+        rk_read_json_line, rk_read_bench_line, rk_read_trace_line, rk_read_tunable_line, rk_read_aiter_line, read_yaml_line};
+    struct rk_reader *reader = &stream->reader;
+    uint64_t hash = rk_hash(line, length, 0);
+    struct remembered *remembered = &stream->remembered[hash % REMEMBERED_LINES];
+    if (remembered->hash == hash && remembered->placement.calls) {
+        rk_reader_repeat(reader, remembered->placement);
+        return true;
+    }
+    int64_t before = reader->source->entries;
+    for (int index = 0; index < RK_COUNT(formats); index++) {
+        if (!formats[index](reader, line))
+            continue;
+        if (reader->source->entries == before + 1)
+            *remembered = (struct remembered){hash, reader->latest};
+        return true;
+    }
+    return false;
+}
+
+static void gather_document(struct stream *stream, const char *line) {
+    struct rk_reader *reader = &stream->reader;
+    /* Blank lines above it keep the parser's line numbers right. */
+    for (int64_t blank = stream->document.length ? 0 : stream->lines - 1; blank > 0; blank--)
+        rk_text_append(&stream->document, "\n", 1);
+    rk_text_printf(&stream->document, "%s\n", line);
+    if (stream->document.failed)
+        reader->failed = !rk_out_of_memory(&reader->error);
+    else if (stream->document.length > MAX_TEXT_BYTES)
+        rk_reader_fail(reader, "a JSON document has a limit of %d MiB; JSON Lines has none", MAX_TEXT_BYTES >> 20);
+}
+
+static void read_line(struct stream *stream, char *line, size_t length) {
+    struct rk_reader *reader = &stream->reader;
+    struct rk_workload_source *source = reader->source;
+    reader->line = ++stream->lines;
+    /* Files that were joined have a byte-order mark at the start of each. */
+    if (strncmp(line, "\ufeff", 3) == 0) {
+        line += 3;
+        length -= 3;
+    }
+    const char *start = line + strspn(line, " \t");
+    bool first = !source->entries && !source->other_lines && !stream->item_lines;
+    if (stream->table) {
+        rk_csv_read_line(stream->table, line);
+    } else if (stream->document.length || (first && rk_opens_json_document(start))) {
+        gather_document(stream, line);
+    } else if (*start) {
+        if (start == line)
+            finish_item(stream);
+        if (*start != '#' && (read_log_line(stream, line, length) || gather_item(stream, line, start)))
+            return;
+        if (!source->entries && source->other_lines < MAX_TITLE_LINES)
+            stream->table = rk_csv_open(reader, line);
+        source->other_lines += !stream->table;
+    }
+}
+
+/* Reads the whole lines of terminated text, or at the file's end all of it; returns the bytes that it used. */
+static size_t read_lines(struct stream *stream, char *text, size_t length, bool at_end) {
+    char *line = text, *limit = text + length;
+    while (line < limit && !stream->reader.failed) {
+        char *end = line + strcspn(line, "\r\n");
+        if (!at_end && (end == limit || (*end == '\r' && end + 1 == limit)))
+            break;
+        char *next = end + (end[0] == '\r' && end[1] == '\n') + (end < limit);
+        *end = '\0';
+        read_line(stream, line, (size_t)(end - line));
+        line = next;
+    }
+    return (size_t)(line - text);
+}
+
+static void read_blocks(struct stream *stream, FILE *file, char *buffer) {
+    struct rk_reader *reader = &stream->reader;
+    for (size_t kept = 0, length = BLOCK_BYTES; length == BLOCK_BYTES && !reader->failed;) {
+        char *block = buffer + kept;
+        length = fread(block, 1, BLOCK_BYTES, file);
+        if (ferror(file))
+            rk_reader_fail(reader, "cannot read: %s", strerror(errno));
+        /* Processes that share a log leave runs of zero bytes in it. */
+        for (char *zero = block; (zero = memchr(zero, 0, (size_t)(block + length - zero)));)
+            *zero = ' ';
+        block[length] = '\0';
+        size_t used = read_lines(stream, buffer, kept + length, length < BLOCK_BYTES);
+        kept += length - used;
+        memmove(buffer, buffer + used, kept);
+        reader->line = stream->lines + 1;
+        if (kept > MAX_TEXT_BYTES)
+            rk_reader_fail(reader, "the line is longer than the limit of %d MiB", MAX_TEXT_BYTES >> 20);
+    }
+}
+
+static void finish(struct stream *stream) {
+    struct rk_reader *reader = &stream->reader;
+    bool had_table = stream->table;
+    finish_item(stream);
+    rk_csv_close(stream->table);
+    reader->line = 0;
+    if (stream->document.length && !reader->failed)
+        rk_read_json_document(reader, stream->document.data);
+    rk_text_free(&stream->document);
+    rk_text_free(&stream->item);
+    if (reader->source->entries)
+        return;
+    if (had_table)
+        rk_reader_fail(reader, "the table has a header but no rows");
+    rk_reader_fail(reader,
+                   "no shapes found. A workload is uncompressed UTF-8 text: CSV whose header names all of a family's sizes "
+                   "(such as m, n and k), JSON, a model's config.json, or a log of hipBLASLt, rocBLAS, cuBLASLt, "
+                   "TunableOp or AITER");
+}
+
+/* Closes the file, which is NULL, with errno set, if it could not be opened. */
+static bool read_file(struct rk_workload *workload, const char *name, FILE *file,
+                      const struct rk_workload_options *options, rocke_error *error) {
+    if (!file)
+        return rk_fail(error, ROCKE_BAD_INPUT, "%s: cannot read: %s", name, strerror(errno));
+    struct stream *stream = calloc(1, sizeof *stream);
+    char *buffer = malloc(MAX_TEXT_BYTES + BLOCK_BYTES + 1);
+    struct rk_workload_source *source = stream && buffer ? rk_array_add(&workload->sources) : NULL;
+    bool read = (source && (source->name = rk_workload_copy_text(name))) || rk_out_of_memory(error);
+    if (read) {
+        source->format = "unknown";
+        stream->reader = (struct rk_reader){.workload = workload, .source = source};
+        if (options)
+            stream->reader.options = *options;
+        read_blocks(stream, file, buffer);
+        finish(stream);
+        read = !stream->reader.failed;
+        if (!read && error)
+            *error = stream->reader.error;
+    }
+    free(buffer);
+    free(stream);
+    if (file != stdin)
+        fclose(file);
+    return read;
+}
+
+bool rk_workload_read(struct rk_workload *workload, const char *path, const struct rk_workload_options *options,
+                      rocke_error *error) {
+    if (strcmp(path, "-") == 0)
+        return read_file(workload, "standard input", stdin, options, error);
+    return read_file(workload, path, fopen(path, "rbe"), options, error);
+}
+
+bool rk_workload_read_text(struct rk_workload *workload, const char *name, const char *text,
+                           const struct rk_workload_options *options, rocke_error *error) {
+    return read_file(workload, name, fmemopen((char *)text, strlen(text), "r"), options, error);
+}

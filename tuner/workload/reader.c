@@ -1,0 +1,270 @@
+/* Turns drafts into problems, and keeps count of what became of each. */
+#include "tuner/workload/reader.h"
+
+#include "library/base/numbers.h"
+#include "tuner/markup.h"
+
+#include <stdarg.h>
+#include <string.h>
+#include <strings.h>
+
+enum outcome { BUILT, UNTUNABLE, MALFORMED };
+
+static bool same_name(const char *a, const char *b) {
+    return ((*a ^ *b) & ~0x20) == 0 && strcasecmp(a, b) == 0;
+}
+
+static int find_pair(const struct rk_draft *draft, const char *name) {
+    int index = 0;
+    while (index < draft->count && !same_name(draft->pairs[index].name, name))
+        index++;
+    return index;
+}
+
+void rk_draft_set(struct rk_draft *draft, const char *name, const char *text) {
+    int index = text && *text ? find_pair(draft, name) : RK_MAX_PAIRS;
+    if (index == RK_MAX_PAIRS)
+        return;
+    draft->pairs[index] = (struct rk_pair){name, text};
+    draft->count += index == draft->count;
+}
+
+const char *rk_draft_get(const struct rk_draft *draft, const char *name) {
+    int index = find_pair(draft, name);
+    return index < draft->count ? draft->pairs[index].text : NULL;
+}
+
+/* By our name for it, or by another that people use. */
+static const char *get_column(const struct rk_draft *draft, const char *name) {
+    const char *text = rk_draft_get(draft, name);
+    for (int index = 0; !text && draft->by_hand && index < draft->count; index++)
+        if (same_name(rk_spelling_column(draft->pairs[index].name), name))
+            text = draft->pairs[index].text;
+    return text;
+}
+
+/* The first of the family's sizes that the draft lacks, or NULL. */
+static const char *missing_size(const struct rk_family *family, const struct rk_draft *draft) {
+    for (int index = 0; index < family->field_count; index++)
+        if ((family->fields[index].flags & RK_IN_SHAPE) && !get_column(draft, family->fields[index].name))
+            return family->fields[index].name;
+    return NULL;
+}
+
+const char *rk_draft_family(const struct rk_reader *reader, const struct rk_draft *draft) {
+    const char *name = rk_draft_get(draft, "family");
+    if (name)
+        return name;
+    const struct rk_family *preferred = reader->options.family;
+    if (preferred && !missing_size(preferred, draft))
+        return preferred->name;
+    for (int index = 0; rk_families[index]; index++)
+        if (!missing_size(rk_families[index], draft))
+            return rk_families[index]->name;
+    if (rk_draft_get(draft, "shape"))
+        return preferred ? preferred->name : "gemm";
+    if (get_column(draft, "rows") && get_column(draft, "cols"))
+        return "norm";
+    return get_column(draft, "experts") && get_column(draft, "top_k") ? "moe" : NULL;
+}
+
+static int find_field(const struct rk_family *family, const char *name) {
+    for (int index = 0; index < family->field_count; index++)
+        if (same_name(family->fields[index].name, name) && !(family->fields[index].flags & RK_DERIVED))
+            return index;
+    return -1;
+}
+
+static bool is_about_the_entry(const char *name) {
+    static const char *const names[] = {"family", "calls", "class", "marks", "shape", "origin", "converted_from"};
+    for (int index = 0; index < RK_COUNT(names); index++)
+        if (same_name(names[index], name))
+            return true;
+    return false;
+}
+
+static bool parse_value(const struct rk_field *field, const char *text, int64_t *value, rocke_error *why) {
+    char digits[RK_FIELD_TEXT];
+    if (field->kind == RK_INTEGER)
+        text = rk_spelling_integer(text, digits);
+    else if (field->choices == rk_dtype_names)
+        text = rk_spelling_dtype(text);
+    /* Zero asks for the default, so a spreadsheet may hold it in place of an empty cell. */
+    if (field->kind == RK_INTEGER && !(field->flags & RK_IN_SHAPE) && strcmp(text, "0") == 0) {
+        *value = 0;
+        return true;
+    }
+    return rk_field_parse(field, text, value, why);
+}
+
+static bool parse_calls(const char *text, int64_t *calls, rocke_error *why) {
+    static const struct rk_field field = {"calls", RK_INTEGER, RK_IN_SHAPE, 1, RK_MAX_CALLS, NULL};
+    *calls = 1;
+    return !text || parse_value(&field, text, calls, why);
+}
+
+static bool apply_options(const struct rk_workload_options *options, const struct rk_draft *draft,
+                          struct rk_problem *problem, rocke_error *why) {
+    const struct rk_family *family = problem->family;
+    const struct rk_pair defaults[] = {{"dtype", rk_dtype_names[options->dtype ? options->dtype : ROCKE_BF16]},
+                                       {"layout", options->layout}};
+    for (const struct rk_pair *pair = defaults; pair < defaults + RK_COUNT(defaults); pair++) {
+        int index = pair->text && !get_column(draft, pair->name) ? find_field(family, pair->name) : -1;
+        if (index >= 0 && !rk_field_parse(&family->fields[index], pair->text, &problem->value[index], why))
+            return false;
+    }
+    return true;
+}
+
+static enum outcome set_fields(struct rk_reader *reader, const struct rk_draft *draft, struct rk_problem *problem,
+                               rocke_error *why) {
+    const struct rk_family *family = problem->family;
+    for (const struct rk_pair *pair = draft->pairs; pair < draft->pairs + draft->count; pair++) {
+        const char *name = pair->name;
+        int index = find_field(family, name);
+        if (index < 0 && draft->by_hand && !rk_draft_get(draft, rk_spelling_column(name)))
+            index = find_field(family, name = rk_spelling_column(name));
+        if (index >= 0 && !parse_value(&family->fields[index], pair->text, &problem->value[index], why))
+            return MALFORMED;
+        if (index >= 0 || is_about_the_entry(name))
+            continue;
+        if (!draft->by_hand) {
+            rk_error_set(why, ROCKE_BAD_INPUT, "%s with %s = %.64s is not supported", family->name, name, pair->text);
+            return UNTUNABLE;
+        }
+        rk_reader_note(reader, "'%.64s' is no field of %s, and was passed over.", pair->name, family->name);
+    }
+    return BUILT;
+}
+
+static enum outcome build(struct rk_reader *reader, const struct rk_draft *draft, struct rk_problem *problem,
+                          rocke_error *why) {
+    const struct rk_family *family = reader->options.family;
+    const char *name = rk_draft_family(reader, draft), *shape = rk_draft_get(draft, "shape");
+    if (name && !(family && same_name(family->name, name)) && !(family = rk_family_find(name, why)))
+        return UNTUNABLE;
+    *problem = (struct rk_problem){.family = family ? family : rk_families[0]};
+    const char *missing = missing_size(problem->family, draft);
+    if (missing && !shape) {
+        rk_error_set(why, ROCKE_BAD_INPUT, "%s is missing", missing);
+        return MALFORMED;
+    }
+    if ((missing && !rk_problem_parse_shape(problem, shape, why)) ||
+        !apply_options(&reader->options, draft, problem, why))
+        return MALFORMED;
+    enum outcome outcome = set_fields(reader, draft, problem, why);
+    return outcome == BUILT && !rk_problem_complete(problem, why) ? UNTUNABLE : outcome;
+}
+
+bool rk_draft_is_tunable(struct rk_reader *reader, const struct rk_draft *draft) {
+    struct rk_problem problem;
+    return build(reader, draft, &problem, NULL) == BUILT;
+}
+
+static void run_out_of_memory(struct rk_reader *reader) {
+    reader->failed = !rk_out_of_memory(&reader->error);
+}
+
+static void count_entry(struct rk_reader *reader, const char *format) {
+    if (!reader->source->entries++)
+        reader->source->format = format;
+}
+
+void rk_reader_repeat(struct rk_reader *reader, struct rk_placement placement) {
+    struct rk_workload *workload = reader->workload;
+    reader->source->entries++;
+    if (placement.skipped)
+        workload->skips.items[placement.index].entries++;
+    rk_workload_count(placement.skipped ? &workload->skips.items[placement.index].calls
+                                        : &workload->entries.items[placement.index].calls,
+                      placement.calls);
+}
+
+void rk_reader_skip(struct rk_reader *reader, const char *format, const char *calls, const char *why, ...) {
+    if (reader->failed)
+        return;
+    char reason[sizeof reader->error.message];
+    va_list arguments;
+    va_start(arguments, why);
+    vsnprintf(reason, sizeof reason, why, arguments);
+    va_end(arguments);
+    rk_make_printable(reason);
+    struct rk_workload_skip *skip = rk_workload_skip_for(reader->workload, reason, reader->source->name, reader->line);
+    if (!skip) {
+        run_out_of_memory(reader);
+        return;
+    }
+    reader->latest = (struct rk_placement){.index = (uint32_t)(skip - reader->workload->skips.items), .skipped = true};
+    parse_calls(calls, &reader->latest.calls, NULL);
+    skip->entries++;
+    rk_workload_count(&skip->calls, reader->latest.calls);
+    count_entry(reader, format);
+}
+
+void rk_reader_submit(struct rk_reader *reader, const char *format, const struct rk_draft *draft) {
+    if (reader->failed)
+        return;
+    struct rk_workload *workload = reader->workload;
+    struct rk_workload_entry entry = {.column_major = draft->column_major};
+    rocke_error why;
+    const char *calls = get_column(draft, "calls");
+    enum outcome outcome = parse_calls(calls, &entry.calls, &why) ? build(reader, draft, &entry.problem, &why) : MALFORMED;
+    reader->source->column_major |= draft->column_major;
+    if (outcome == MALFORMED && draft->by_hand)
+        rk_reader_fail(reader, "%s", why.message);
+    if (outcome != BUILT) {
+        rk_reader_skip(reader, format, calls, "%s", why.message);
+        return;
+    }
+    char origin[RK_ORIGIN_TEXT];
+    const struct rk_workload_entry *known = rk_workload_find(workload, &entry.problem);
+    size_t index = known ? (size_t)(known - workload->entries.items) : workload->entries.count;
+    entry.origin = known ? NULL : rk_workload_origin(reader->source->name, reader->line, origin);
+    entry.marks = (char *)get_column(draft, "marks");
+    entry.label = (char *)get_column(draft, "class");
+    if (!rk_workload_add(workload, &entry, &why)) {
+        rk_reader_fail(reader, "%s", why.message);
+        reader->error.status = why.status;
+    }
+    reader->latest = (struct rk_placement){.calls = entry.calls, .index = (uint32_t)index};
+    count_entry(reader, format);
+}
+
+void rk_reader_note(struct rk_reader *reader, const char *format, ...) {
+    char note[2 * RK_ORIGIN_TEXT];
+    int length = snprintf(note, sizeof note, "%.1000s: ", reader->source->name);
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(note + length, sizeof note - (size_t)length, format, arguments);
+    va_end(arguments);
+    if (!reader->failed && !rk_workload_note(reader->workload, note))
+        run_out_of_memory(reader);
+}
+
+void rk_reader_fail(struct rk_reader *reader, const char *format, ...) {
+    if (reader->failed)
+        return;
+    char cause[sizeof reader->error.message], origin[RK_ORIGIN_TEXT];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(cause, sizeof cause, format, arguments);
+    va_end(arguments);
+    rk_error_set(&reader->error, ROCKE_BAD_INPUT, "%s: %s",
+                 rk_workload_origin(reader->source->name, reader->line, origin), cause);
+    reader->failed = true;
+}
+
+bool rk_workload_add_shape(struct rk_workload *workload, const char *shape, const struct rk_workload_options *options,
+                           rocke_error *error) {
+    static const struct rk_workload_options defaults;
+    static const struct rk_draft nothing;
+    options = options ? options : &defaults;
+    char origin[] = "--shape";
+    struct rk_workload_entry entry = {.calls = 1, .origin = origin};
+    entry.problem.family = options->family ? options->family : rk_families[0];
+    if (!rk_problem_parse_shape(&entry.problem, shape, error) || !apply_options(options, &nothing, &entry.problem, error))
+        return false;
+    if (!rk_problem_complete(&entry.problem, error))
+        return rk_fail_in(error, "shape '%.64s'", shape);
+    return rk_workload_add(workload, &entry, error);
+}

@@ -1,0 +1,110 @@
+/* What the readers of all formats share. Each turns its entries into drafts, which become problems by field name. */
+#ifndef RK_WORKLOAD_READER_H
+#define RK_WORKLOAD_READER_H
+
+#include "tuner/workload/workload.h"
+
+#include <jansson.h>
+
+#define RK_MAX_CALLS INT64_C(1000000000000000)
+enum { RK_MAX_PAIRS = 128, RK_ORIGIN_TEXT = 1024 };
+
+/* One file being read. After a failure, which fills `error`, the functions below do nothing. */
+struct rk_reader {
+    struct rk_workload *workload;
+    struct rk_workload_options options;
+    struct rk_workload_source *source;
+    int64_t line; /* From 1; 0 in a format without lines. */
+    bool failed;
+    rocke_error error;
+
+    /* Where the latest entry went, so that a repeat of its line need not be parsed. */
+    struct rk_placement {
+        int64_t calls;
+        uint32_t index; /* Into the workload's entries, or its skips. */
+        bool skipped;
+    } latest;
+};
+
+/* An entry as text, which it borrows. Beside a family's fields, the names may be "family", "shape", "calls", "marks"
+ * and "class". Letter case is ignored. */
+struct rk_draft {
+    bool by_hand;      /* A wrong value is then an error, and an unknown name a note; else both skip the entry. */
+    bool column_major; /* It was converted. */
+    int count;
+    struct rk_pair {
+        const char *name, *text;
+    } pairs[RK_MAX_PAIRS];
+};
+
+/* Sets or replaces a pair; NULL or empty text does nothing. */
+void rk_draft_set(struct rk_draft *draft, const char *name, const char *text);
+
+/* NULL if there is no such pair. */
+const char *rk_draft_get(const struct rk_draft *draft, const char *name);
+
+/* The family that the draft names, or that its names fit; NULL if there is neither. This build may lack it. */
+const char *rk_draft_family(const struct rk_reader *reader, const struct rk_draft *draft);
+
+/* True if the draft gives a problem that can be tuned. It adds no entry. */
+bool rk_draft_is_tunable(struct rk_reader *reader, const struct rk_draft *draft);
+
+/* Each of these two counts one entry of `format`. The first adds or skips it; the second skips it. */
+void rk_reader_submit(struct rk_reader *reader, const char *format, const struct rk_draft *draft);
+RK_PRINTF(4) void rk_reader_skip(struct rk_reader *reader, const char *format, const char *calls, const char *why, ...);
+
+/* Counts an entry that went to the same place as an earlier one. */
+void rk_reader_repeat(struct rk_reader *reader, struct rk_placement placement);
+
+/* Both put the file's name first, and the second its line too. */
+RK_PRINTF(2) void rk_reader_note(struct rk_reader *reader, const char *format, ...);
+RK_PRINTF(2) void rk_reader_fail(struct rk_reader *reader, const char *format, ...);
+
+/* Our name for an element type as any of the formats spells it; else `text` itself. */
+const char *rk_spelling_dtype(const char *text);
+
+/* True for "true", "1" and the like; false for NULL. */
+bool rk_spelling_is_true(const char *text);
+
+/* The digits of a whole number as spreadsheets write it ("4,096", "16.0", "True"); else `text` itself. */
+const char *rk_spelling_integer(const char *text, char buffer[RK_FIELD_TEXT]);
+
+/* Our name for a column, such as "calls" for "call_count"; else `name` itself. */
+const char *rk_spelling_column(const char *name);
+
+/* The formats of one entry a line. Each returns false, with the line unchanged, if it is not of its format. */
+bool rk_read_bench_line(struct rk_reader *reader, char *line);
+bool rk_read_trace_line(struct rk_reader *reader, char *line);
+bool rk_read_tunable_line(struct rk_reader *reader, char *line);
+bool rk_read_aiter_line(struct rk_reader *reader, char *line);
+bool rk_read_json_line(struct rk_reader *reader, char *line);
+
+/* One item of a YAML list, of one line or more; false if it is no BLAS call. */
+bool rk_read_yaml_item(struct rk_reader *reader, const char *item);
+
+/* Whether a file's first line opens JSON that is not JSON Lines, and the reading of such a file. */
+bool rk_opens_json_document(const char *line);
+void rk_read_json_document(struct rk_reader *reader, const char *text);
+
+/* False if the object is no Hugging Face configuration. */
+bool rk_read_model(struct rk_reader *reader, const json_t *config);
+
+/* A CSV table: NULL unless the line is its header. It takes all further lines. Closing accepts NULL. */
+struct rk_csv *rk_csv_open(struct rk_reader *reader, const char *line);
+void rk_csv_read_line(struct rk_csv *table, const char *line);
+void rk_csv_close(struct rk_csv *table);
+
+/* Whether a table with these columns is AITER's, and the reading of such a row. */
+bool rk_is_aiter_table(const struct rk_reader *reader, const struct rk_draft *header);
+void rk_read_aiter_row(struct rk_reader *reader, const struct rk_draft *row);
+
+/* The workload's own lists. Those that allocate give NULL or false when memory runs out. */
+struct rk_workload_entry *rk_workload_find(const struct rk_workload *workload, const struct rk_problem *problem);
+struct rk_workload_skip *rk_workload_skip_for(struct rk_workload *workload, const char *reason, const char *name,
+                                              int64_t line);
+bool rk_workload_note(struct rk_workload *workload, const char *note);
+char *rk_workload_copy_text(const char *text);
+char *rk_workload_origin(const char *name, int64_t line, char origin[RK_ORIGIN_TEXT]);
+void rk_workload_count(int64_t *total, int64_t calls);
+
+#endif
