@@ -8,7 +8,9 @@ extern const struct command space_command;
 extern const struct command explain_command;
 extern const struct command bundle_command;
 extern const struct command manual_command;
+extern const struct command shapes_command;
 
 const struct command *const commands[] = {
-    &compile_worker_command, &devices_command, &target_command, &space_command, &bundle_command, &manual_command, NULL,
+    &compile_worker_command, &devices_command, &target_command, &space_command,
+    &bundle_command,         &manual_command,  &shapes_command, NULL,
 };

@@ -1,0 +1,105 @@
+/* rocke-tune shapes: prints workloads as they are understood. */
+#include "library/custom/custom.h"
+#include "library/record.h"
+#include "tools/columns.h"
+#include "tools/command.h"
+#include "tuner/workload/workload.h"
+
+#include <inttypes.h>
+
+struct settings {
+    const char *family, *dtype, *layout, *tokens;
+    int64_t tp;
+};
+
+static json_t *entry_to_json(const struct rk_workload_entry *entry) {
+    json_t *object = json_pack("{ss}", "family", entry->problem.family->name);
+    json_t *rest = json_pack("{sI ss* ss* ss ss*}", "calls", (json_int_t)entry->calls, "class",
+                             *entry->label ? entry->label : NULL, "marks", *entry->marks ? entry->marks : NULL,
+                             "origin", entry->origin, "converted_from", entry->column_major ? "column-major" : NULL);
+    if (object && rk_problem_to_json(&entry->problem, object) && json_object_update(object, rest) == 0) {
+        json_decref(rest);
+        return object;
+    }
+    json_decref(object);
+    json_decref(rest);
+    return NULL;
+}
+
+/* An entry at a time, since a tree of them all would take several times the workload's own memory. */
+static bool print_json(const struct rk_workload *workload, rocke_error *error) {
+    putchar('[');
+    for (size_t index = 0; index < workload->entries.count; index++) {
+        json_t *object = entry_to_json(&workload->entries.items[index]);
+        if (!object)
+            return rk_out_of_memory(error);
+        fputs(index ? ",\n" : "\n", stdout);
+        json_dumpf(object, stdout, 0);
+        json_decref(object);
+    }
+    puts("\n]");
+    return true;
+}
+
+static bool print_table(const struct rk_workload *workload, rocke_error *error) {
+    struct rk_text cells = {0};
+    rk_text_printf(&cells, "calls\tfamily\tproblem\tclass\tfirst at\n");
+    for (size_t index = 0; index < workload->entries.count; index++) {
+        const struct rk_workload_entry *entry = &workload->entries.items[index];
+        rk_text_printf(&cells, "%" PRId64 "\t%s\t", entry->calls, entry->problem.family->name);
+        rk_problem_format(&entry->problem, &cells);
+        rk_text_printf(&cells, *entry->marks ? "\t%s\t%s [%s]\n" : "\t%s\t%s%s\n", entry->label, entry->origin,
+                       entry->marks);
+    }
+    if (cells.failed) {
+        rk_text_free(&cells);
+        return rk_out_of_memory(error);
+    }
+    columns_print(stdout, &cells, "r");
+    return true;
+}
+
+static int run(const struct invocation *invocation, rocke_error *error) {
+    static const struct rk_field dtype_field = {"--dtype", RK_CHOICE, 0, 0, 0, rk_dtype_names};
+    const struct settings *settings = invocation->settings;
+    struct rk_workload_options options = {
+        .layout = settings->layout, .tp = (int)settings->tp, .tokens = settings->tokens};
+    int64_t dtype = 0;
+    if ((settings->family && !(options.family = rk_family_open(settings->family, error))) ||
+        (settings->dtype && !rk_field_parse(&dtype_field, settings->dtype, &dtype, error)))
+        return command_failed(error);
+    options.dtype = (rocke_dtype)dtype;
+    struct rk_workload workload = {0};
+    bool done = true;
+    for (size_t index = 0; done && index < invocation->operands.count; index++)
+        done = rk_workload_read(&workload, invocation->operands.items[index], &options, error);
+    done = done && (invocation->json ? print_json(&workload, error) : print_table(&workload, error));
+    fflush(stdout);
+    if (done)
+        rk_workload_print_notes(&workload, stderr);
+    rk_workload_free(&workload);
+    return done ? EXIT_FINE : command_failed(error);
+}
+
+static const struct command_option options[] = {
+    {"tp", OPTION_COUNT, offsetof(struct settings, tp), "N", "A model's tensor-parallel size (1).", false},
+    {"tokens", OPTION_TEXT, offsetof(struct settings, tokens), "LIST", "A model's token counts (1,16,256,4096).",
+     false},
+    {"dtype", OPTION_TEXT, offsetof(struct settings, dtype), "T", "The type of entries that give none (bf16).", false},
+    {"layout", OPTION_TEXT, offsetof(struct settings, layout), "L", "The layout of GEMMs that give none (rcr).", false},
+    {"family", OPTION_TEXT, offsetof(struct settings, family), "F",
+     "A family or space file whose sizes to look for first.", false},
+    {0},
+};
+
+const struct command shapes_command = {
+    .name = "shapes",
+    .operands = "FILE...",
+    .least_operands = 1,
+    .most_operands = SIZE_MAX,
+    .summary = "Print workloads as understood: CSV, JSON, BLAS logs or a model's config.json.",
+    .example = "rocke-tune shapes config.json --tp 8 --tokens 1,16,4096",
+    .options = options,
+    .settings_bytes = sizeof(struct settings),
+    .run = run,
+};
