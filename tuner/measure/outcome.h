@@ -85,4 +85,9 @@ struct rk_effort {
     int respawns;
 };
 
+void rk_effort_add(struct rk_effort *total, struct rk_effort more);
+
+/* A new object: the seconds of each phase, and the counts. NULL when memory runs out. */
+struct json_t *rk_effort_to_json(const struct rk_effort *effort);
+
 #endif

@@ -48,10 +48,7 @@ static bool spawn(struct rk_worker *worker, rocke_error *error) {
 
 struct rk_effort rk_worker_effort(const struct rk_worker *worker) {
     struct rk_effort total = worker->past;
-    for (int phase = 0; phase < RK_PHASE_COUNT; phase++)
-        total.seconds[phase] += worker->reply.effort.seconds[phase];
-    total.samples += worker->reply.effort.samples;
-    total.retaken += worker->reply.effort.retaken;
+    rk_effort_add(&total, worker->reply.effort);
     return total;
 }
 

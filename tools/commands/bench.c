@@ -1,0 +1,289 @@
+/* rocke-tune bench: checks and times what librocke dispatches, beside the vendor's library. */
+#include "library/base/numbers.h"
+#include "library/custom/custom.h"
+#include "library/dispatch.h"
+#include "tools/columns.h"
+#include "tools/command.h"
+#include "tuner/bench/run.h"
+
+#include <math.h>
+#include <string.h>
+
+enum { DEFAULT_ROUNDS = 8 };
+
+struct settings {
+    const char *tables, *family, *dtype, *layout, *tokens, *device, *out;
+    struct words shapes, workloads;
+    int64_t tp, peer_top, rounds;
+    bool peer, defaults, no_overlap;
+};
+
+#define AT(member) offsetof(struct settings, member)
+static const struct command_option options[] = {
+    {"tables", OPTION_TEXT, AT(tables), "DIR", "A results folder or a bundle.", true},
+    {"family", OPTION_TEXT, AT(family), "F", "Only this family; also that of shapes that name none.", false},
+    {"shape", OPTION_TEXTS, AT(shapes), "S", "A problem, as in 16x4096x4096; may be repeated.", false},
+    {"workload", OPTION_TEXTS, AT(workloads), "FILE", "The problems (default: the tables' rows).", false},
+    {"dtype", OPTION_TEXT, AT(dtype), "T", "For problems without one (default: bf16; fp32 on a CPU).", false},
+    {"layout", OPTION_TEXT, AT(layout), "L", "For problems without one (default: rcr).", false},
+    {"tp", OPTION_COUNT, AT(tp), "N", "The tensor-parallel size, for a model's config.", false},
+    {"tokens", OPTION_TEXT, AT(tokens), "LIST", "The token counts, for a model's config.", false},
+    {"device", OPTION_TEXT, AT(device), "D", "cpu, hip:N or cuda:N (default: the first GPU, or the CPU).", false},
+    {"peer", OPTION_FLAG, AT(peer), NULL, "Also time the vendor's library, as its heuristic first chooses.", false},
+    {"peer-top", OPTION_COUNT, AT(peer_top), "N", "Likewise, and the best of its first N choices (up to 32).", false},
+    {"default", OPTION_FLAG, AT(defaults), NULL, "Also time the untuned configuration; needs a compiler.", false},
+    {"no-overlap", OPTION_FLAG, AT(no_overlap), NULL, "No launch of ours starts before the last has ended.", false},
+    {"rounds", OPTION_COUNT, AT(rounds), "N", "Passes over all rows (default: 8; up to 64).", false},
+    {"out", OPTION_TEXT, AT(out), "FILE", "Write the results there, for compare and report.", false},
+    {0},
+};
+
+static bool check_settings(const struct settings *settings, rocke_error *error) {
+    if (settings->rounds > RK_BENCH_MAX_ROUNDS)
+        return rk_fail(error, ROCKE_BAD_INPUT, "--rounds takes %d at most", RK_BENCH_MAX_ROUNDS);
+    if (settings->peer_top > RK_MAX_PEER_CHOICES)
+        return rk_fail(error, ROCKE_BAD_INPUT, "--peer-top takes %d at most", RK_MAX_PEER_CHOICES);
+    return !settings->out || rk_file_can_replace(settings->out, error);
+}
+
+static bool add_rows(const struct rk_table *table, struct rk_workload *workload, rocke_error *error) {
+    for (size_t index = 0; index < table->rows.count; index++) {
+        const struct rk_workload_entry entry = {.problem = table->rows.items[index].problem, .calls = 1};
+        if (!rk_workload_add(workload, &entry, error))
+            return false;
+    }
+    return true;
+}
+
+static bool read_listed(const struct settings *settings, const struct rk_family *family, const struct rk_arch *arch,
+                        struct rk_workload *workload, rocke_error *error) {
+    const struct rk_field dtype = {"--dtype", RK_CHOICE, 0, 0, 0, rk_dtype_names};
+    int64_t type = arch->vendor == RK_CPU ? ROCKE_FP32 : ROCKE_BF16;
+    if (settings->dtype && !rk_field_parse(&dtype, settings->dtype, &type, error))
+        return false;
+    const struct rk_workload_options defaults = {family, (rocke_dtype)type, settings->layout, (int)settings->tp,
+                                                 settings->tokens};
+    struct rk_workload all = {0};
+    bool read = true;
+    for (size_t index = 0; read && index < settings->shapes.count; index++)
+        read = rk_workload_add_shape(&all, settings->shapes.items[index], &defaults, error);
+    for (size_t index = 0; read && index < settings->workloads.count; index++)
+        read = rk_workload_read(&all, settings->workloads.items[index], &defaults, error);
+    if (read)
+        rk_workload_print_notes(&all, stderr);
+    for (size_t index = 0; read && index < all.entries.count; index++)
+        if (!family || all.entries.items[index].problem.family == family)
+            read = rk_workload_add(workload, &all.entries.items[index], error);
+    rk_workload_free(&all);
+    return read;
+}
+
+static bool find_problems(const struct settings *settings, const rocke_library *library, const struct rk_arch *arch,
+                          struct rk_workload *workload, rocke_error *error) {
+    const struct rk_family *family = settings->family ? rk_library_family(library, settings->family) : NULL;
+    if (settings->family && !family && !(family = rk_family_open(settings->family, error)))
+        return false;
+    bool listed = settings->shapes.count || settings->workloads.count;
+    if (listed && !read_listed(settings, family, arch, workload, error))
+        return false;
+    const struct rk_table *table;
+    for (size_t index = 0; !listed && (table = rk_library_table_at(library, index)); index++)
+        if ((!family || table->family == family) && !add_rows(table, workload, error))
+            return false;
+    return workload->entries.count ||
+           rk_fail(error, ROCKE_BAD_INPUT, "%s has no %s%sproblem to time", listed ? "the workload" : settings->tables,
+                   family ? family->name : "", family ? " " : "");
+}
+
+/* Lists the compilers of the rows' code. */
+static void name_compiler(const rocke_library *library, struct rk_bench *bench) {
+    const struct rk_table *table;
+    for (size_t index = 0; (table = rk_library_table_at(library, index)); index++)
+        for (size_t row = 0; row < table->rows.count; row++) {
+            const char *compiler = table->rows.items[row].code.compiler;
+            size_t used = strlen(bench->compiler);
+            if (!strstr(bench->compiler, compiler) && used + strlen(compiler) + 3 < sizeof bench->compiler)
+                snprintf(bench->compiler + used, sizeof bench->compiler - used, "%s%s", used ? ", " : "", compiler);
+        }
+}
+
+enum rival { PEER, FIRST_PEER, DEFAULT, RIVALS };
+
+static double rival_us(const struct rk_bench_result *result, size_t index, enum rival rival) {
+    const struct rk_bench_row *row = &result->bench.rows.items[index];
+    if (rival == FIRST_PEER)
+        return result->first_peers ? rk_bench_median(&result->first_peers[index]) : 0;
+    return rk_bench_median(rival == PEER ? &row->peer_times : &row->default_times);
+}
+
+struct summary {
+    int rows, compared[RIVALS];
+    double ratio[RIVALS], worst[RIVALS]; /* The rival's time over ours: the geometric mean, and the least. */
+};
+
+/* Of one class, or of all rows if `label` is NULL. */
+static struct summary summarise(const struct rk_bench_result *result, const char *label) {
+    struct summary summary = {0};
+    for (size_t index = 0; index < result->bench.rows.count; index++) {
+        const struct rk_bench_row *row = &result->bench.rows.items[index];
+        if (label && strcmp(row->label, label) != 0)
+            continue;
+        summary.rows++;
+        for (enum rival rival = 0; rival < RIVALS && row->times.rounds; rival++) {
+            double ratio = rival_us(result, index, rival) / rk_bench_median(&row->times);
+            if (ratio <= 0)
+                continue;
+            summary.worst[rival] = summary.compared[rival]++ ? fmin(summary.worst[rival], ratio) : ratio;
+            summary.ratio[rival] += log(ratio);
+        }
+    }
+    for (enum rival rival = 0; rival < RIVALS; rival++)
+        summary.ratio[rival] = summary.compared[rival] ? exp(summary.ratio[rival] / summary.compared[rival]) : 0;
+    return summary;
+}
+
+/* The summaries by class, in the order of first appearance, and then "all". */
+static json_t *classes_to_json(const struct rk_bench_result *result) {
+    static const char *const keys[RIVALS][2] = {
+        {"peer_ratio", "worst_peer_ratio"},
+        {"first_peer_ratio", "worst_first_peer_ratio"},
+        {"default_ratio", "worst_default_ratio"},
+    };
+    json_t *classes = json_array(), *seen = json_object();
+    for (size_t index = 0; index <= result->bench.rows.count; index++) {
+        const char *label = index < result->bench.rows.count ? result->bench.rows.items[index].label : NULL;
+        if (label && (!*label || json_object_get(seen, label) || json_object_set(seen, label, json_true()) != 0))
+            continue;
+        struct summary summary = summarise(result, label);
+        json_t *object = json_pack("{sssi}", "class", label ? label : "all", "rows", summary.rows);
+        for (enum rival rival = 0; rival < RIVALS; rival++)
+            if (summary.compared[rival])
+                json_object_update_new(object, json_pack("{sfsf}", keys[rival][0], summary.ratio[rival], keys[rival][1],
+                                                         summary.worst[rival]));
+        json_array_append_new(classes, object);
+    }
+    json_decref(seen);
+    return classes;
+}
+
+static const char *rival_name(const struct rk_bench_result *result, enum rival rival) {
+    return rival == DEFAULT ? "default" : rival == FIRST_PEER ? "first" : result->first_peers ? "best" : "peer";
+}
+
+static void add_row(struct rk_text *cells, const struct rk_bench_result *result, size_t index,
+                    const struct summary *all) {
+    const struct rk_bench_row *row = &result->bench.rows.items[index];
+    double time_us = rk_bench_median(&row->times);
+    rk_text_printf(cells, "%s\t%s\t%s", row->name, row->label, row->source);
+    if (row->correct)
+        rk_text_printf(cells, "\t%.2f\t%.3g\t%.0f", time_us, 1e-6 * row->flops / time_us, 1e-3 * row->bytes / time_us);
+    else
+        rk_text_printf(cells, "\tFAILED");
+    for (enum rival rival = 0; rival < RIVALS && row->correct; rival++) {
+        double theirs = rival_us(result, index, rival);
+        if (all->compared[rival])
+            rk_text_printf(cells, theirs > 0 ? "\t%.2f\t%.2fx" : "\t-\t-", theirs, theirs / time_us);
+    }
+    rk_text_printf(cells, "\n");
+}
+
+static void print_classes(const struct rk_bench_result *result, const struct summary *all) {
+    struct rk_text cells = {0};
+    rk_text_printf(&cells, "class\trows");
+    for (enum rival rival = 0; rival < RIVALS; rival++)
+        if (all->compared[rival])
+            rk_text_printf(&cells, "\tover %s\tworst", rival_name(result, rival));
+    json_t *classes = classes_to_json(result), *class;
+    size_t index;
+    json_array_foreach(classes, index, class) {
+        const char *label = json_string_value(json_object_get(class, "class"));
+        struct summary summary = index + 1 < json_array_size(classes) ? summarise(result, label) : *all;
+        rk_text_printf(&cells, "\n%s\t%d", label, summary.rows);
+        for (enum rival rival = 0; rival < RIVALS; rival++)
+            if (all->compared[rival])
+                rk_text_printf(&cells, summary.compared[rival] ? "\t%.3fx\t%.2fx" : "\t-\t-", summary.ratio[rival],
+                               summary.worst[rival]);
+    }
+    json_decref(classes);
+    rk_text_printf(&cells, "\n");
+    printf("\nSpeed-ups, as geometric means%s%s:\n", *result->bench.peer ? "; the peer is " : "", result->bench.peer);
+    columns_print(stdout, &cells, "lrrrrrrr");
+}
+
+static void print_result(const struct rk_bench_result *result) {
+    const struct summary all = summarise(result, NULL);
+    struct rk_text cells = {0};
+    rk_text_printf(&cells, "problem\tclass\tsource\tus\tTFLOP/s\tGB/s");
+    for (enum rival rival = 0; rival < RIVALS; rival++)
+        if (all.compared[rival])
+            rk_text_printf(&cells, "\t%s us\tspeed-up", rival_name(result, rival));
+    rk_text_printf(&cells, "\n");
+    for (size_t index = 0; index < result->bench.rows.count; index++)
+        add_row(&cells, result, index, &all);
+    columns_print(stdout, &cells, "lllrrrrrrrrr");
+    if (all.compared[PEER] || all.compared[DEFAULT])
+        print_classes(result, &all);
+}
+
+static int report(const struct invocation *invocation, const struct rk_bench_result *result, rocke_error *error) {
+    const struct settings *settings = invocation->settings;
+    int code = EXIT_FINE;
+    if (!invocation->json)
+        print_result(result);
+    fflush(stdout);
+    for (size_t index = 0; index < result->bench.rows.count; index++) {
+        const struct rk_bench_row *row = &result->bench.rows.items[index];
+        if (!row->correct) {
+            fprintf(stderr, "%s: %s\n", row->name, row->failure);
+            code = EXIT_FOUND;
+        }
+    }
+    if (settings->out && !rk_bench_write(&result->bench, settings->out, error))
+        return command_failed(error);
+    if (!invocation->json)
+        return code;
+    json_t *json = rk_bench_to_json(&result->bench);
+    for (size_t index = 0; index < result->bench.rows.count; index++)
+        if (rival_us(result, index, FIRST_PEER) > 0)
+            json_object_set_new(json_array_get(json_object_get(json, "rows"), index), "first_peer_us",
+                                json_real(rival_us(result, index, FIRST_PEER)));
+    json_object_set_new(json, "classes", classes_to_json(result));
+    json_object_set_new(json, "effort", rk_effort_to_json(&result->effort));
+    return command_print_json(json, code, error);
+}
+
+static int run(const struct invocation *invocation, rocke_error *error) {
+    const struct settings *settings = invocation->settings;
+    const int peer_choices = (int)rk_max(settings->peer_top, settings->peer);
+    const struct rk_bench_options bench = {
+        .tables = settings->tables,
+        .worker = {.device = settings->device, .peer = peer_choices > 0, .no_overlap = settings->no_overlap},
+        .rounds = settings->rounds ? (int)settings->rounds : DEFAULT_ROUNDS,
+        .peer_choices = peer_choices,
+        .defaults = settings->defaults,
+        .notes = stderr};
+    struct rk_worker *worker = check_settings(settings, error) ? rk_worker_start(&bench.worker, error) : NULL;
+    const struct rk_worker_info *info = worker ? rk_worker_info(worker, error) : NULL;
+    rocke_library *library = info ? rk_dispatch_open_target(settings->tables, &info->device.target, NULL, error) : NULL;
+    struct rk_workload workload = {0};
+    struct rk_bench_result result = {0};
+    bool done = library && find_problems(settings, library, info->device.target.arch, &workload, error);
+    if (!done)
+        rk_worker_stop(worker);
+    else if ((done = rk_bench_run(&bench, worker, &workload, &result, error)))
+        name_compiler(library, &result.bench);
+    int code = done ? report(invocation, &result, error) : command_failed(error);
+    rk_bench_result_free(&result);
+    rk_workload_free(&workload);
+    rocke_close(library);
+    return code;
+}
+
+const struct command bench_command = {
+    .name = "bench",
+    .summary = "Checks and times what librocke dispatches, beside the vendor's library.",
+    .example = "rocke-tune bench --tables results --peer --out bench.json",
+    .options = options,
+    .settings_bytes = sizeof(struct settings),
+    .run = run,
+};

@@ -1,0 +1,70 @@
+/* Draws the self-test's cases: for each kernel and dtype, configurations that together take every value of every
+ * parameter, each on a few awkward problems. It knows a family only by its fields. Equal seeds give equal cases. */
+#ifndef RK_CASES_H
+#define RK_CASES_H
+
+#include "tuner/selftest/problems.h"
+#include "tuner/space/space.h"
+
+enum { RK_CASE_PROBLEMS = 6 };
+
+struct rk_case_options {
+    struct rk_target target;
+    uint64_t seed;
+    /* Each of these narrows the cases, unless it is NULL or 0. */
+    const struct rk_family *family;
+    const char *kernel, *shape;
+    rocke_dtype dtype;
+    const char *const *settings; /* As in rk_space_query. */
+    size_t setting_count;
+};
+
+/* A value of a parameter that has not run yet. */
+struct rk_untried {
+    int parameter;
+    int32_t value;
+    bool drawn; /* It is in a case that may still run. */
+};
+
+/* One kernel on one dtype. */
+struct rk_lane {
+    const struct rk_kernel *kernel;
+    struct rk_problem base;
+    const struct rk_space *space;
+    struct rk_expansion expansion;
+    RK_ARRAY(struct rk_untried) untried;
+    int drawn;
+    bool barren; /* No problem could be found for it. */
+
+    /* The caller keeps these. */
+    int objects, checks, failures;
+    double error;
+};
+
+/* Problems that one code object serves, each with a configuration that may differ in what is not compiled. */
+struct rk_case {
+    struct rk_lane *lane;
+    int count;
+    struct rk_problem problems[RK_CASE_PROBLEMS];
+    struct rk_config configs[RK_CASE_PROBLEMS];
+};
+
+struct rk_cases {
+    struct rk_case_options options;
+    struct rk_dice dice;
+    RK_ARRAY(struct rk_space *) spaces;
+    RK_ARRAY(struct rk_lane) lanes;
+    size_t next_lane;
+};
+
+/* Release the cases even if opening fails. */
+bool rk_cases_open(struct rk_cases *cases, const struct rk_case_options *options, rocke_error *error);
+void rk_cases_free(struct rk_cases *cases);
+
+/* Lanes take turns. False once each has had its fill, which with `endless` means only that it cannot run. */
+bool rk_cases_draw(struct rk_cases *cases, bool endless, struct rk_case *drawn);
+
+/* Notes that a configuration ran, rightly or not. */
+void rk_lane_tried(struct rk_lane *lane, const struct rk_config *config);
+
+#endif

@@ -1,0 +1,101 @@
+/* Changes one field at a time, and keeps each change that the family accepts. */
+#include "tuner/selftest/problems.h"
+
+#include "library/base/hash.h"
+#include "library/base/numbers.h"
+
+enum { MOST_BYTES = 96 << 20, SMALL_RANGE = 64 };
+
+/* Just under, on and just over the sizes of tiles, and a few that take many tiles or slices. */
+static const int64_t ragged_sizes[] = {1,   2,   3,   7,   9,   15,  17,  31,  33,   63,   65,   100,
+                                       127, 129, 191, 255, 257, 385, 511, 1001, 2049, 4099, 20011};
+static const int64_t even_sizes[] = {8, 16, 24, 40, 64, 72, 128, 136, 200, 256, 384, 520, 1024, 2056, 4104, 32776};
+
+int64_t rk_dice_throw(struct rk_dice *dice, int64_t count) {
+    dice->throws++;
+    return (int64_t)(rk_hash(&dice->throws, sizeof dice->throws, dice->seed) % (uint64_t)count);
+}
+
+static bool is_dtype(const struct rk_family *family, int index) {
+    return index == rk_field_find(family->fields, family->field_count, "dtype");
+}
+
+bool rk_problem_plain(const struct rk_family *family, rocke_dtype dtype, const char *shape, struct rk_problem *problem,
+                      rocke_error *error) {
+    *problem = (struct rk_problem){.family = family};
+    for (int index = 0; index < family->field_count; index++) {
+        const struct rk_field *field = &family->fields[index];
+        if (field->flags & RK_IN_SHAPE)
+            problem->value[index] = rk_max(field->minimum, rk_min(256, field->maximum));
+        else if (is_dtype(family, index))
+            problem->value[index] = dtype;
+    }
+    return (!shape || rk_problem_parse_shape(problem, shape, error)) && rk_problem_complete(problem, error);
+}
+
+/* `given` is not completed, so that the other fields' defaults follow a change. */
+static void try_value(struct rk_problem *given, int index, int64_t value) {
+    struct rk_problem trial = *given;
+    trial.value[index] = value;
+    if (rk_problem_complete(&trial, NULL))
+        given->value[index] = value;
+}
+
+static int64_t other_value(const struct rk_problem *given, int index, bool even, struct rk_dice *dice) {
+    const struct rk_field *field = &given->family->fields[index];
+    int64_t choices = 0;
+    if (field->kind == RK_CHOICE) {
+        while (field->choices[choices])
+            choices++;
+        /* The first few are the likeliest to go with the rest. */
+        return rk_dice_throw(dice, rk_dice_throw(dice, 2) ? rk_min(choices, 4) : choices);
+    }
+    if (field->maximum < SMALL_RANGE)
+        return field->maximum > 2 ? INT64_C(1) << rk_dice_throw(dice, 5) : field->maximum;
+    if (field->minimum < 0 && rk_dice_throw(dice, 3) == 0)
+        return field->minimum;
+    /* A count or a stride: a little more than its default. */
+    struct rk_problem completed = *given;
+    rk_problem_complete(&completed, NULL);
+    int64_t step = even && completed.value[index] > 1 ? 8 : 1;
+    return completed.value[index] + step * (1 + rk_dice_throw(dice, 3));
+}
+
+static struct rk_problem keep_fields(const struct rk_problem *problem, unsigned flags) {
+    struct rk_problem given = {.family = problem->family};
+    for (int index = 0; index < problem->family->field_count; index++) {
+        unsigned own = problem->family->fields[index].flags;
+        if ((own & flags && !(own & RK_DERIVED)) || is_dtype(problem->family, index))
+            given.value[index] = problem->value[index];
+    }
+    return given;
+}
+
+struct rk_problem rk_problem_restyle(const struct rk_problem *plain, struct rk_dice *dice) {
+    const struct rk_family *family = plain->family;
+    struct rk_problem given = keep_fields(plain, RK_IN_SHAPE);
+    for (int index = 0; index < family->field_count; index++)
+        if ((family->fields[index].flags & (RK_COMPILED | RK_DERIVED | RK_IN_SHAPE)) == RK_COMPILED &&
+            !is_dtype(family, index) && rk_dice_throw(dice, 5) < (family->fields[index].flags & RK_SHOWN ? 5 : 2))
+            try_value(&given, index, other_value(&given, index, false, dice));
+    rk_problem_complete(&given, NULL);
+    return given;
+}
+
+bool rk_problem_vary(const struct rk_problem *style, bool keep_shape, double most_flops, struct rk_dice *dice,
+                     struct rk_problem *problem) {
+    const struct rk_family *family = style->family;
+    bool even = rk_dice_throw(dice, 2);
+    *problem = keep_fields(style, RK_IN_SHAPE | RK_COMPILED);
+    for (int index = 0; index < family->field_count && !keep_shape; index++)
+        if (family->fields[index].flags & RK_IN_SHAPE)
+            try_value(problem, index,
+                      even || rk_dice_throw(dice, 3) == 0 ? even_sizes[rk_dice_throw(dice, RK_COUNT(even_sizes))]
+                                                          : ragged_sizes[rk_dice_throw(dice, RK_COUNT(ragged_sizes))]);
+    for (int index = 0; index < family->field_count; index++)
+        if (!(family->fields[index].flags & (RK_IN_SHAPE | RK_COMPILED | RK_DERIVED)) && !is_dtype(family, index) &&
+            rk_dice_throw(dice, 4) == 0)
+            try_value(problem, index, other_value(problem, index, even, dice));
+    return rk_problem_complete(problem, NULL) &&
+           (keep_shape || (family->flops(problem) <= most_flops && rk_problem_bytes(problem) <= MOST_BYTES));
+}
