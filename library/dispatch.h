@@ -37,6 +37,9 @@ rocke_library *rk_dispatch_open_target(const char *path, const struct rk_target 
 /* The family's table, which is empty if the folder has none; it lasts as long as the library. */
 const struct rk_table *rk_library_table(const rocke_library *library, const struct rk_family *family);
 
+/* Each of its tables in turn; NULL past the last. */
+const struct rk_table *rk_library_table_at(const rocke_library *library, size_t index);
+
 /* The family of that name among those that it has a table for, a user's own too; NULL if there is none. */
 const struct rk_family *rk_library_family(const rocke_library *library, const char *name);
 

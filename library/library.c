@@ -116,6 +116,10 @@ const struct rk_table *rk_library_table(const rocke_library *library, const stru
     return shelf ? &shelf->table : &none;
 }
 
+const struct rk_table *rk_library_table_at(const rocke_library *library, size_t index) {
+    return index < library->shelves.count ? &library->shelves.items[index].table : NULL;
+}
+
 const struct rk_family *rk_library_family(const rocke_library *library, const char *name) {
     for (size_t index = 0; index < library->shelves.count; index++)
         if (strcmp(library->shelves.items[index].table.family->name, name) == 0)

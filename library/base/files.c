@@ -62,6 +62,18 @@ bool rk_file_replace(const char *path, const void *bytes, size_t length, bool du
                    strerror(cause));
 }
 
+bool rk_file_can_replace(const char *path, rocke_error *error) {
+    const char *slash = strrchr(path, '/');
+    char folder[PATH_MAX];
+    struct stat status;
+    if (!rk_path(folder, error, "%.*s.", slash ? (int)(slash - path) + 1 : 0, path))
+        return false;
+    int cause = access(folder, W_OK | X_OK) != 0 ? errno : !*path ? ENOENT : 0;
+    if (!cause && stat(path, &status) == 0 && S_ISDIR(status.st_mode))
+        cause = EISDIR;
+    return !cause || rk_fail(error, ROCKE_BAD_INPUT, "%s: cannot write: %s", path, strerror(cause));
+}
+
 bool rk_folder_make(const char *path, rocke_error *error) {
     char partial[PATH_MAX];
     if (!*path)

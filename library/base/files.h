@@ -16,6 +16,9 @@ bool rk_file_read(const char *path, size_t limit, struct rk_text *text, rocke_er
  * that also holds after a power cut. */
 bool rk_file_replace(const char *path, const void *bytes, size_t length, bool durable, rocke_error *error);
 
+/* Finds out before long work whether rk_file_replace could write its result. It changes nothing. */
+bool rk_file_can_replace(const char *path, rocke_error *error);
+
 /* Makes the folder and its parents, where missing. */
 bool rk_folder_make(const char *path, rocke_error *error);
 

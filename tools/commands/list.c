@@ -13,4 +13,10 @@ extern const struct command shapes_command;
 const struct command *const commands[] = {
     &compile_worker_command, &devices_command, &target_command, &space_command,
     &bundle_command,         &manual_command,  &shapes_command, NULL,
+extern const struct command selftest_command;
+extern const struct command measure_worker_command;
+
+const struct command *const commands[] = {
+    &compile_worker_command, &devices_command,  &target_command,         &space_command, &bundle_command,
+    &manual_command,         &selftest_command, &measure_worker_command, NULL,
 };
