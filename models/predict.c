@@ -6,6 +6,7 @@
 #include "library/folder.h"
 #include "models/cost.h"
 
+#include <jansson.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -105,14 +106,6 @@ static bool read_model(const json_t *json, const struct rk_arch *arch, struct rk
 void rk_model_none(const struct rk_target *target, struct rk_model *model) {
     *model = (struct rk_model){.origin = RK_NO_MODEL};
     rk_constants_estimate(target, &model->estimated);
-}
-
-bool rk_model_from_json(const json_t *json, const struct rk_target *target, struct rk_model *model,
-                        rocke_error *error) {
-    if (!json)
-        return rk_model_parse(NULL, NULL, 0, target, model, error);
-    rk_model_none(target, model);
-    return read_model(json, target->arch, model, error);
 }
 
 bool rk_model_parse(const char *name, const char *text, size_t length, const struct rk_target *target,

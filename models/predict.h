@@ -6,8 +6,6 @@
 #include "kernels/family.h"
 #include "models/constants.h"
 
-#include <jansson.h>
-
 enum { RK_MODEL_FORMAT = 1, RK_MAX_MODEL_KERNELS = 8, RK_MODEL_NAME = 32 };
 
 enum rk_model_origin {
@@ -33,9 +31,6 @@ extern const char *const rk_model_origins[];
 /* The target's model under a results folder, which may be NULL; else the one shipped for its arch; else no model.
  * Only a damaged file fails. */
 bool rk_model_open(const char *folder, const struct rk_target *target, struct rk_model *model, rocke_error *error);
-
-/* The same from a model file's parsed contents, as a bundle holds them, or from NULL. */
-bool rk_model_from_json(const json_t *json, const struct rk_target *target, struct rk_model *model, rocke_error *error);
 
 /* The same from a model file's text, or from NULL. `name` is for messages. */
 bool rk_model_parse(const char *name, const char *text, size_t length, const struct rk_target *target,
@@ -65,5 +60,8 @@ int rk_choose_split(const struct rk_model *model, const struct rk_kernel *kernel
 /* The two rules of thumb: a slice for each 512 of K while there are few tiles, and enough slices to fill the device. */
 int rk_split_by_depth(const struct rk_tiling *tiling);
 int rk_split_to_fill(const struct rk_tiling *tiling, const struct rk_target *target);
+
+/* The rule that applies where there is no model: the first for one matrix, and the second for a batch. */
+int rk_split_by_rule(const struct rk_tiling *tiling, const struct rk_target *target);
 
 #endif

@@ -39,6 +39,10 @@ int rk_split_to_fill(const struct rk_tiling *tiling, const struct rk_target *tar
     return (int)(split >= step ? split - split % step : step <= largest ? step : split);
 }
 
+int rk_split_by_rule(const struct rk_tiling *tiling, const struct rk_target *target) {
+    return tiling->batch > 1 ? rk_split_to_fill(tiling, target) : rk_split_by_depth(tiling);
+}
+
 /* Cost falls only where a slice gets shorter, and rises in a jump where one more round starts. */
 static bool is_at_an_edge(const struct rk_tiling *tiling, int64_t split, int64_t units, int64_t slots) {
     int64_t steps = rk_ceil_div(tiling->k, tiling->tile_k), tiles = rk_tiles(tiling) * tiling->batch;
@@ -78,5 +82,5 @@ int rk_choose_split(const struct rk_model *model, const struct rk_kernel *kernel
         return cheapest_split(&model->published, *tiling, target, limit, LADDER_MARGIN);
     if (model->origin == RK_FITTED)
         return cheapest_split(rk_model_constants(model, kernel), *tiling, target, limit, 1);
-    return (int)rk_min(tiling->batch > 1 ? rk_split_to_fill(tiling, target) : rk_split_by_depth(tiling), limit);
+    return (int)rk_min(rk_split_by_rule(tiling, target), limit);
 }

@@ -1,0 +1,76 @@
+/* Groups samples by shape, and finds each shape's split curve. */
+#include "models/fit/dataset.h"
+
+#include "library/base/hash.h"
+
+#include <stdlib.h>
+
+enum { LEAST_POINTS = 3, LEADERS = 64 };
+
+#define NEAR_BEST 1.25
+
+bool rk_dataset_add(struct rk_dataset *data, const struct rk_problem *problem, const struct rk_config *config,
+                    double time_us, rocke_error *error) {
+    struct rk_schedule schedule;
+    if (!rk_describe(problem, config, &data->target, NULL, &schedule, NULL) || !schedule.tiling.tile_k)
+        return true;
+    struct rk_sample *sample = rk_array_add(&data->samples);
+    if (!sample)
+        return rk_out_of_memory(error);
+    *sample = (struct rk_sample){.problem = rk_hash(problem->value, sizeof problem->value, 0),
+                                 .curve = rk_config_curve(config),
+                                 .kernel = config->kernel,
+                                 .tiling = schedule.tiling,
+                                 .time_us = time_us};
+    return true;
+}
+
+static int compare_samples(const void *left, const void *right) {
+    const struct rk_sample *a = left, *b = right;
+    if (a->problem != b->problem)
+        return a->problem < b->problem ? -1 : 1;
+    return (a->time_us > b->time_us) - (a->time_us < b->time_us);
+}
+
+static void mark_curve(struct rk_sample *samples, size_t count) {
+    const struct rk_sample *chosen = NULL;
+    int most = LEAST_POINTS - 1;
+    for (size_t at = 0; at < count && at < LEADERS && samples[at].time_us <= NEAR_BEST * samples->time_us; at++) {
+        int points = 0;
+        for (size_t other = at; other < count; other++)
+            points += samples[other].curve == samples[at].curve;
+        if (points > most) {
+            chosen = &samples[at];
+            most = points;
+        }
+    }
+    for (size_t at = 0; at < count; at++)
+        samples[at].on_curve = chosen && samples[at].curve == chosen->curve;
+}
+
+bool rk_dataset_arrange(struct rk_dataset *data, rocke_error *error) {
+    struct rk_sample *samples = data->samples.items;
+    size_t count = 0;
+    for (size_t index = 0; index < data->samples.count; index++)
+        if (samples[index].time_us > 0)
+            samples[count++] = samples[index];
+    data->samples.count = count;
+    if (count > 0)
+        qsort(samples, count, sizeof *samples, compare_samples);
+    for (size_t first = 0, end = 0; first < count; first = end) {
+        while (end < count && samples[end].problem == samples[first].problem)
+            end++;
+        struct rk_shape *shape = rk_array_add(&data->shapes);
+        if (!shape)
+            return rk_out_of_memory(error);
+        *shape = (struct rk_shape){samples + first, end - first};
+        mark_curve(samples + first, end - first);
+    }
+    return true;
+}
+
+void rk_dataset_free(struct rk_dataset *data) {
+    free(data->samples.items);
+    free(data->shapes.items);
+    *data = (struct rk_dataset){0};
+}

@@ -1,0 +1,124 @@
+/* Chooses the samples to fit, and fits each kernel: once for each fold of the shapes, without it, and once with all. */
+#include "models/fit/fit.h"
+
+#include "library/base/numbers.h"
+#include "models/fit/solve.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+enum {
+    FOLDS = 4,
+    LEAST_SHAPES = FOLDS,
+    LEAST_SAMPLES = 48,
+    LEAST_SPLIT = 4, /* Samples with a split factor above 1: without them the reduction's cost would be a guess. */
+    LEAST_QUOTA = 12 /* With more shapes than can each have this many samples, some shapes are left out. */
+};
+
+struct tally {
+    const struct rk_kernel *kernel;
+    size_t shapes, samples, split;
+    const struct rk_shape *last_shape;
+};
+
+static int count_kernels(const struct rk_dataset *data, struct tally tallies[RK_MAX_MODEL_KERNELS]) {
+    int count = 0;
+    for (size_t index = 0; index < data->shapes.count; index++) {
+        const struct rk_shape *shape = &data->shapes.items[index];
+        for (const struct rk_sample *sample = shape->samples; sample < shape->samples + shape->count; sample++) {
+            struct tally *tally = tallies;
+            while (tally < tallies + count && tally->kernel != sample->kernel)
+                tally++;
+            if (tally == tallies + RK_MAX_MODEL_KERNELS)
+                continue;
+            if (tally == tallies + count)
+                tallies[count++] = (struct tally){.kernel = sample->kernel};
+            tally->shapes += tally->last_shape != shape;
+            tally->last_shape = shape;
+            tally->samples++;
+            tally->split += sample->tiling.split_k > 1;
+        }
+    }
+    return count;
+}
+
+static bool is_enough(const struct tally *tally) {
+    return tally->shapes >= LEAST_SHAPES && tally->samples >= LEAST_SAMPLES && tally->split >= LEAST_SPLIT;
+}
+
+struct selection {
+    const struct rk_kernel *kernel;
+    const struct rk_target *target;
+    const struct rk_constants *constants;
+    size_t quota; /* For each shape. */
+    struct rk_observation *observations;
+    size_t count;
+};
+
+/* Whether rank `rank` of `count` is among `quota` that are spread over all, but more densely over the first. */
+static bool is_drawn(size_t rank, size_t count, size_t quota, size_t drawn) {
+    double share = (double)drawn / (double)quota;
+    return drawn < quota && (count <= quota || (double)rank >= share * share * (double)count);
+}
+
+/* Up to half of the quota goes to the split curve. */
+static void select_from(struct selection *selection, const struct rk_shape *shape) {
+    size_t counts[2] = {0}, ranks[2] = {0}, drawn[2] = {0}, first = selection->count;
+    for (size_t index = 0; index < shape->count; index++)
+        counts[shape->samples[index].on_curve] += shape->samples[index].kernel == selection->kernel;
+    size_t quotas[2] = {0, (size_t)rk_min((int64_t)counts[1], (int64_t)selection->quota / 2)};
+    quotas[0] = selection->quota - quotas[1];
+    for (const struct rk_sample *sample = shape->samples; sample < shape->samples + shape->count; sample++) {
+        int part = sample->on_curve;
+        if (sample->kernel != selection->kernel || !is_drawn(ranks[part]++, counts[part], quotas[part], drawn[part]))
+            continue;
+        drawn[part]++;
+        struct rk_observation *observation = &selection->observations[selection->count];
+        rk_cost_count(selection->constants, &sample->tiling, selection->target, &observation->counts);
+        observation->log_time = log(sample->time_us);
+        observation->starts_shape = selection->count++ == first;
+        observation->on_curve = sample->on_curve;
+    }
+}
+
+/* Fold number FOLDS leaves out nothing. */
+static bool fit_kernel(const struct rk_dataset *data, const struct tally *tally, size_t most_samples, size_t fold,
+                       struct rk_model *model, rocke_error *error) {
+    struct rk_constants constants = *rk_model_constants(model, tally->kernel);
+    struct selection selection = {.kernel = tally->kernel, .target = &data->target, .constants = &constants};
+    most_samples = (size_t)rk_min((int64_t)most_samples, (int64_t)(tally->samples * tally->shapes));
+    selection.quota = (size_t)rk_max((int64_t)(most_samples / tally->shapes), LEAST_QUOTA);
+    size_t room = (size_t)rk_min((int64_t)(most_samples + selection.quota), (int64_t)tally->samples);
+    if (!(selection.observations = calloc(room, sizeof *selection.observations)))
+        return rk_out_of_memory(error);
+    for (size_t index = 0; index < data->shapes.count && selection.count < most_samples; index++)
+        if (index % FOLDS != fold)
+            select_from(&selection, &data->shapes.items[index]);
+    bool ok = rk_solve(selection.observations, selection.count, &constants, error) &&
+              rk_model_set(model, tally->kernel->name, &constants, error);
+    free(selection.observations);
+    return ok;
+}
+
+bool rk_fit(const struct rk_dataset *data, const struct rk_model *start, size_t most_samples, struct rk_fit *fit,
+            rocke_error *error) {
+    struct tally tallies[RK_MAX_MODEL_KERNELS], most = {0};
+    struct rk_model models[FOLDS + 1];
+    int count = count_kernels(data, tallies), fitted = 0;
+    for (size_t fold = 0; fold <= FOLDS; fold++)
+        models[fold] = *start;
+    for (const struct tally *tally = tallies; tally < tallies + count; tally++) {
+        most = tally->samples > most.samples ? *tally : most;
+        fitted += is_enough(tally);
+        for (size_t fold = 0; fold <= FOLDS && is_enough(tally); fold++)
+            if (!fit_kernel(data, tally, most_samples, fold, &models[fold], error))
+                return false;
+    }
+    if (fitted == 0)
+        return rk_fail(error, ROCKE_REJECTED,
+                       "too little data for a cost model: it takes %d times of one kernel on %d shapes, %d of them "
+                       "with K split, but there are %zu on %zu, %zu with K split; tune more shapes, some with a long K",
+                       LEAST_SAMPLES, LEAST_SHAPES, LEAST_SPLIT, most.samples, most.shapes, most.split);
+    *fit = (struct rk_fit){.model = models[FOLDS], .shapes = (int)data->shapes.count, .samples = (int)data->samples.count};
+    return rk_judge(data, models, FOLDS, &fit->held_out, error);
+}

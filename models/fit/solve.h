@@ -1,0 +1,19 @@
+/* Finds one kernel's constants. */
+#ifndef RK_SOLVE_H
+#define RK_SOLVE_H
+
+#include "library/base/error.h"
+#include "models/cost.h"
+
+struct rk_observation {
+    struct rk_counts counts;
+    double log_time;
+    bool starts_shape; /* A shape's observations are adjacent, the fastest first. */
+    bool on_curve;
+};
+
+/* Starts from `constants`, and stays near them in whatever the observations leave open. A zero stays zero. */
+bool rk_solve(const struct rk_observation *observations, size_t count, struct rk_constants *constants,
+              rocke_error *error);
+
+#endif

@@ -1,0 +1,169 @@
+/* rocke-tune fit: fits the cost model to a folder's journals, or judges a stored model by them. */
+#include "tools/columns.h"
+#include "tools/command.h"
+#include "tuner/refit.h"
+
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+struct settings {
+    const char *tables, *device, *judge;
+    int64_t samples;
+    bool fresh, stale;
+};
+
+#define AT(member) offsetof(struct settings, member)
+static const struct command_option options[] = {
+    {"tables", OPTION_TEXT, AT(tables), "DIR", "The results folder: its journals are read, and its model written.", true},
+    {"device", OPTION_TEXT, AT(device), "NAME", "Use only the times of devices whose name contains this.", false},
+    {"judge", OPTION_TEXT, AT(judge), "MODEL", "Fit nothing; judge this model file, or 'shipped' or 'none'.", false},
+    {"samples", OPTION_COUNT, AT(samples), "N", "The most times to fit, for each kernel (default: 1200).", false},
+    {"fresh", OPTION_FLAG, AT(fresh), NULL, "Start from the catalog's estimates, not from the shipped model.", false},
+    {"stale", OPTION_FLAG, AT(stale), NULL, "Also use the times of kernels whose source has changed since.", false},
+    {0},
+};
+
+static void print_judgement(const struct rk_judgement *judgement, const char *heading) {
+    static const char *const picks[RK_PICK_COUNT] = {[RK_PICK_CONFIG] = "configuration, by the model",
+                                                     [RK_PICK_SPLIT] = "split factor, by the model",
+                                                     [RK_PICK_BY_DEPTH] = "split factor, by K/512",
+                                                     [RK_PICK_TO_FILL] = "split factor, by filling the device"};
+    struct rk_text cells = {0};
+    rk_text_printf(&cells, "%s\tshapes\tgeomean\tp90\tworst\n", heading);
+    for (int pick = 0; pick < RK_PICK_COUNT; pick++) {
+        const struct rk_regret *regret = &judgement->regret[pick];
+        if (regret->count > 0)
+            rk_text_printf(&cells, "%s\t%d\t%.3f\t%.3f\t%.3f\n", picks[pick], regret->count, regret->geomean,
+                           regret->p90, regret->worst);
+        else
+            rk_text_printf(&cells, "%s\t0\t-\t-\t-\n", picks[pick]);
+    }
+    columns_print(stdout, &cells, "lrrrr");
+    printf("The median error of a predicted time is %.1f%%.\n", 100 * judgement->time_error);
+}
+
+static void print_device(const struct rk_recording *recording) {
+    printf("%s (%s, %d units): %zu times on %zu shapes\n", recording->run.device, recording->run.target.arch->name,
+           recording->run.target.units, recording->data.samples.count, recording->data.shapes.count);
+}
+
+/* Both print for people if `report` is NULL, and else set it. */
+static bool judge(const struct settings *settings, const struct rk_recording *recording, json_t **report,
+                  rocke_error *error) {
+    const struct rk_target *target = &recording->run.target;
+    struct rk_model model;
+    struct rk_judgement judgement;
+    rk_model_none(target, &model);
+    bool opened = strcmp(settings->judge, "none") == 0 ||
+                  (strcmp(settings->judge, "shipped") == 0 ? rk_model_open(NULL, target, &model, error)
+                                                           : rk_model_read(settings->judge, target, &model, error));
+    if (!opened || !rk_judge(&recording->data, &model, 1, &judgement, error))
+        return false;
+    if (report) {
+        *report = json_pack("{ss ss ss so}", "arch", target->arch->name, "device", recording->run.device, "origin",
+                            rk_model_origins[model.origin], "judged", rk_judgement_to_json(&judgement));
+        return true;
+    }
+    print_device(recording);
+    if (model.origin == RK_NO_MODEL)
+        printf("With no model of %s, estimates rank configurations and the rules split K.\n", target->arch->name);
+    print_judgement(&judgement, "regret");
+    return true;
+}
+
+static bool fit(const struct settings *settings, const struct rk_recording *recording, json_t **report,
+                rocke_error *error) {
+    struct rk_model start;
+    struct rk_fit fitted;
+    rk_model_none(&recording->run.target, &start);
+    if ((!settings->fresh && !rk_model_open(NULL, &recording->run.target, &start, error)) ||
+        !rk_fit(&recording->data, &start, settings->samples ? (size_t)settings->samples : RK_QUICK_FIT, &fitted, error) ||
+        !rk_fit_store(settings->tables, &fitted, &recording->run, error))
+        return false;
+    if (report) {
+        *report = rk_fit_to_json(&fitted, &recording->run);
+        return true;
+    }
+    print_device(recording);
+    print_judgement(&fitted.held_out, "regret on held-out shapes");
+    return true;
+}
+
+static bool is_wanted(const struct settings *settings, const struct rk_recording *recording) {
+    return recording->data.samples.count > 0 && (!settings->device || strcasestr(recording->run.device, settings->device));
+}
+
+/* A target has one model file, so of the devices that share a target, the one that was tuned last is fitted. */
+static bool is_superseded(const struct settings *settings, const rk_recordings *recordings, size_t index) {
+    const struct rk_journal_run *run = &recordings->items[index].run;
+    for (size_t other = 0; other < recordings->count; other++) {
+        const struct rk_journal_run *rival = &recordings->items[other].run;
+        if (is_wanted(settings, &recordings->items[other]) && rival->target.arch == run->target.arch &&
+            rival->target.units == run->target.units &&
+            (rival->started_ms != run->started_ms ? rival->started_ms > run->started_ms : other > index))
+            return true;
+    }
+    return false;
+}
+
+/* One device with too little data does not keep the others from their models. */
+static bool run_all(const struct settings *settings, const rk_recordings *recordings, json_t *reports,
+                    rocke_error *error) {
+    int done = 0;
+    rocke_error lack = {0};
+    for (size_t index = 0; index < recordings->count; index++) {
+        const struct rk_recording *recording = &recordings->items[index];
+        json_t *report = NULL;
+        if (!is_wanted(settings, recording) || (!settings->judge && is_superseded(settings, recordings, index)))
+            continue;
+        if ((settings->judge ? judge : fit)(settings, recording, reports ? &report : NULL, error)) {
+            done++;
+            if (reports && json_array_append_new(reports, report) != 0)
+                return rk_out_of_memory(error);
+        } else if (error->status != ROCKE_REJECTED) {
+            return false;
+        } else {
+            if (lack.status)
+                fprintf(stderr, "%s\n", lack.message);
+            rk_error_set(&lack, ROCKE_UNAVAILABLE, "%s: %s", recording->run.device, error->message);
+        }
+    }
+    if (done > 0 && lack.status)
+        fprintf(stderr, "%s\n", lack.message);
+    if (done == 0 && lack.status)
+        return rk_fail(error, ROCKE_UNAVAILABLE, "%s: %s", settings->tables, lack.message);
+    return done > 0 || rk_fail(error, ROCKE_UNAVAILABLE,
+                               "%s: too little data for a cost model: its journals hold no times of today's GEMM "
+                               "kernels%s; tune into it first",
+                               settings->tables, settings->device ? " on such a device" : "");
+}
+
+static int run(const struct invocation *invocation, rocke_error *error) {
+    const struct settings *settings = invocation->settings;
+    rk_recordings recordings = {0};
+    json_t *reports = invocation->json ? json_array() : NULL;
+    bool ok = (access(settings->tables, R_OK) == 0 ||
+               rk_fail(error, ROCKE_BAD_INPUT, "%s: %s", settings->tables, strerror(errno))) &&
+              rk_recordings_read(settings->tables, settings->stale, &recordings, error) &&
+              run_all(settings, &recordings, reports, error);
+    rk_recordings_free(&recordings);
+    /* Most folders hold one device, so the first report stands at the top. */
+    json_t *first = json_incref(json_array_get(reports, 0));
+    if (json_array_size(reports) > 1 && json_array_remove(reports, 0) == 0)
+        json_object_set(first, "others", reports);
+    json_decref(reports);
+    if (ok && invocation->json)
+        return command_print_json(first, EXIT_FINE, error);
+    json_decref(first);
+    return ok ? EXIT_FINE : command_failed(error);
+}
+
+const struct command fit_command = {
+    .name = "fit",
+    .summary = "Refits the cost model from the journals.",
+    .example = "rocke-tune fit --tables results",
+    .options = options,
+    .settings_bytes = sizeof(struct settings),
+    .run = run,
+};
