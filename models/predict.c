@@ -10,8 +10,6 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { MODEL_BYTES = 1 << 20 };
-
 const char *const rk_model_origins[] = {"none", "published", "fitted", NULL};
 
 static int find_kernel(const struct rk_model *model, const char *name) {
@@ -130,7 +128,7 @@ bool rk_model_parse(const char *name, const char *text, size_t length, const str
 
 bool rk_model_read(const char *path, const struct rk_target *target, struct rk_model *model, rocke_error *error) {
     struct rk_text text = {0};
-    bool ok = rk_file_read(path, MODEL_BYTES, &text, error) &&
+    bool ok = rk_file_read(path, RK_MODEL_BYTES, &text, error) &&
               rk_model_parse(path, text.data ? text.data : "", text.length, target, model, error);
     rk_text_free(&text);
     return ok;

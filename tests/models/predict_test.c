@@ -1,0 +1,190 @@
+/* The cost formula, the split rules and model files. Tests of gfx950 alone are of its published constants; tests of
+ * sm_90 alone compare with times measured on an H100, or are of clusters. */
+#include "models/cost.h"
+#include "models/predict.h"
+#include "tests/support/testing.h"
+
+#include <math.h>
+
+static const struct rk_kernel kernel = {.name = "unfitted"};
+
+static struct rk_target target_of(const char *arch) {
+    return (struct rk_target){rk_arch_find(arch), rk_arch_find(arch)->default_units};
+}
+
+static struct rk_model shipped(const struct rk_target *target) {
+    struct rk_model model;
+    rocke_error error;
+    assert_ok(rk_model_open(NULL, target, &model, &error), error);
+    return model;
+}
+
+static struct rk_tiling tiling_of(int64_t m, int64_t n, int64_t k, int64_t batch, int tile_m, int tile_n, int tile_k,
+                                  int waves) {
+    return (struct rk_tiling){m,      n,      k, batch, ROCKE_BF16,  16,           16,          tile_m,
+                              tile_n, tile_k, 1, waves, .stages = 1, .share_a = 1, .share_b = 1};
+}
+
+static void published_constants_give_rockes_vectors(void **state) {
+    (void)state;
+    const struct {
+        struct rk_tiling tiling;
+        int pick;
+        double cost, unsplit_cost;
+    } vectors[] = {
+        {tiling_of(24, 27, 3225600, 1, 32, 16, 64, 2), 1024, 181.5430, 63487.7467},
+        {tiling_of(1024, 2048, 6272, 1, 128, 128, 64, 4), 1, 343.2413, 343.2413},
+        {tiling_of(128, 128, 32768, 1, 64, 64, 64, 4), 64, 24.7159, 937.5040},
+        {tiling_of(1, 9, 201600, 192, 16, 16, 32, 1), 32, 426.5811, 6506.8565},
+    };
+    struct rk_target target = target_of("gfx950");
+    struct rk_model model = shipped(&target);
+    assert_int_equal(model.origin, RK_PUBLISHED);
+    for (int index = 0; index < RK_COUNT(vectors); index++) {
+        struct rk_tiling tiling = vectors[index].tiling;
+        assert_true(fabs(rk_cost(&model.published, &tiling, &target) - vectors[index].unsplit_cost) < 1e-4);
+        tiling.split_k = rk_choose_split(&model, &kernel, &tiling, &target, 1 << 20);
+        tiling.folds = true;
+        assert_int_equal(tiling.split_k, vectors[index].pick);
+        assert_true(fabs(rk_cost(&model.published, &tiling, &target) - vectors[index].cost) < 1e-4);
+    }
+}
+
+static void published_constants_do_not_predict_times(void **state) {
+    (void)state;
+    struct rk_target target = target_of("gfx950");
+    struct rk_model model = shipped(&target), none;
+    rk_model_none(&target, &none);
+    struct rk_tiling tiling = tiling_of(1024, 2048, 6272, 1, 128, 128, 64, 4);
+    assert_true(rk_predict(&model, &kernel, &tiling, &target) == rk_predict(&none, &kernel, &tiling, &target));
+}
+
+/* gfx942 is the arch that has no model. */
+static void rules_apply_without_a_model(void **state) {
+    (void)state;
+    struct rk_target target = target_of("gfx942"), newer = target_of("gfx950");
+    struct rk_model model = shipped(&target);
+    assert_int_equal(model.origin, RK_NO_MODEL);
+    const struct {
+        struct rk_tiling tiling;
+        int split;
+    } cases[] = {
+        {tiling_of(16, 4096, 4096, 1, 16, 64, 64, 4), 8},  {tiling_of(16, 8192, 4096, 1, 16, 64, 64, 4), 1},
+        {tiling_of(16, 64, 1280, 1, 16, 64, 64, 4), 2},    /* 2.5 rounds to even. */
+        {tiling_of(16, 64, 64 * 35, 1, 16, 64, 64, 4), 1}, /* Neither 4, 3 nor 2 divides 35. */
+        {tiling_of(16, 64, 4097, 1, 16, 64, 64, 4), 1},
+        {tiling_of(1, 9, 201600, 192, 16, 16, 32, 1), 24}, /* 304 x 16 / 192 is 25; eight dies. */
+    };
+    for (int index = 0; index < RK_COUNT(cases); index++)
+        assert_int_equal(rk_choose_split(&model, &kernel, &cases[index].tiling, &target, 1024), cases[index].split);
+    struct rk_tiling small = tiling_of(256, 2304, 50176, 1, 64, 64, 64, 4);
+    struct rk_tiling large = tiling_of(256, 2304, 50176, 1, 128, 128, 64, 4);
+    assert_int_equal(rk_split_to_fill(&small, &target), 4);
+    assert_int_equal(rk_split_to_fill(&large, &target), 16);
+    assert_int_equal(rk_split_to_fill(&small, &newer), 3);
+    assert_int_equal(rk_split_to_fill(&large, &newer), 14);
+}
+
+static void every_limit_holds_for_any_problem(void **state) {
+    (void)state;
+    uint64_t seed = 1;
+    for (const char *const *arch = test_archs; *arch; arch++)
+        for (int trial = 0; trial < 600; trial++) {
+            struct rk_target target = {rk_arch_find(*arch), (int)test_random_in(&seed, 1, 1 << (trial % 17))};
+            struct rk_model model = shipped(&target);
+            if (trial % 2)
+                assert_true(rk_model_set(&model, kernel.name, &model.estimated, NULL));
+            struct rk_tiling tiling = tiling_of(test_random_in(&seed, 1, 300), test_random_in(&seed, 1, 300),
+                                                test_random_in(&seed, 1, 2000000000 >> trial % 23),
+                                                test_random_in(&seed, 1, 100000 >> trial % 19 | 1), 64, 32, 32, 4);
+            int limit = (int)test_random_in(&seed, 1, 2000);
+            tiling.split_k = rk_choose_split(&model, &kernel, &tiling, &target, limit);
+            tiling.folds = true;
+            assert_in_range(tiling.split_k, 1, rk_min(limit, rk_ceil_div(tiling.k, 32)));
+            assert_true(tiling.split_k == 1 || tiling.split_k * tiling.batch <= 65535);
+            double time_us = rk_predict(&model, &kernel, &tiling, &target);
+            assert_true(isfinite(time_us) && time_us > 0);
+        }
+}
+
+static void estimates_are_near_times_measured_on_an_h100(void **state) {
+    (void)state;
+    static const struct {
+        int m, n, k, tile_m, tile_n, tile_k, stages, share_a, share_b, split_k;
+        bool folds;
+        double time_us;
+    } winners[] = {
+        {1, 4096, 4096, 8, 64, 128, 5, 1, 1, 2, false, 12.88},     {16, 6144, 4096, 16, 48, 256, 4, 1, 1, 1, false, 18.47},
+        {8, 1280, 8192, 8, 64, 128, 6, 1, 1, 4, false, 8.77},      {32, 256, 7168, 32, 40, 64, 8, 1, 1, 16, false, 3.56},
+        {64, 64, 65536, 16, 64, 128, 6, 1, 1, 33, true, 8.84},     {256, 256, 32768, 128, 64, 64, 9, 4, 1, 14, true, 15.96},
+        {256, 4096, 4096, 128, 64, 64, 9, 1, 2, 1, false, 16.74},  {4096, 4096, 4096, 128, 256, 64, 4, 1, 2, 1, false, 171.7},
+    };
+    struct rk_target target = target_of("sm_90");
+    struct rk_model model;
+    rk_model_none(&target, &model);
+    for (__typeof__(&winners[0]) won = winners; won < winners + RK_COUNT(winners); won++) {
+        struct rk_tiling tiling = tiling_of(won->m, won->n, won->k, 1, won->tile_m, won->tile_n, won->tile_k, 5);
+        tiling.stages = won->stages;
+        tiling.share_a = won->share_a;
+        tiling.share_b = won->share_b;
+        tiling.split_k = won->split_k;
+        tiling.folds = won->folds;
+        tiling.resident = 1;
+        double time_us = rk_predict(&model, &kernel, &tiling, &target);
+        if (fabs(log(time_us / won->time_us)) > log(1.4))
+            test_fail("%dx%dx%d took %g us, not %g", won->m, won->n, won->k, won->time_us, time_us);
+    }
+}
+
+static void one_cluster_too_many_costs_a_round(void **state) {
+    (void)state;
+    struct rk_target target = target_of("sm_90");
+    struct rk_constants constants;
+    rk_constants_estimate(&target, &constants);
+    static const int fitting[][2] = {{2, 66}, {4, 30}, {8, 15}, {16, 7}}; /* As an H100 reports. */
+    for (int index = 0; index < RK_COUNT(fitting); index++)
+        for (int extra = 0; extra < 2; extra++) {
+            struct rk_tiling tiling = tiling_of(64, 64 * (fitting[index][1] + extra), 65536, 1, 64, 64, 64, 5);
+            tiling.split_k = fitting[index][0];
+            tiling.resident = 1;
+            struct rk_counts counts;
+            rk_cost_count(&constants, &tiling, &target, &counts);
+            assert_int_equal(counts.full.count + counts.last.count, 1 + extra);
+        }
+}
+
+static void damaged_models_are_refused_with_the_cause(void **state) {
+    (void)state;
+    static const char *const cases[][2] = {
+        {"{\n\"format\": ", "model.json:2"},
+        {"[]", "needs a format"},
+        {"{\"format\": 2}", "format 2"},
+        {"{\"format\": 1, \"arch\": \"gfx90a\", \"origin\": \"fitted\"}", "a model of gfx90a"},
+        {"{\"format\": 1, \"arch\": \"sm_90\", \"origin\": \"guessed\"}", "guessed"},
+        {"{\"format\": 1, \"arch\": \"sm_90\", \"origin\": \"fitted\"}", "kernels must"},
+        {"{\"format\": 1, \"arch\": \"sm_90\", \"origin\": \"fitted\", \"kernels\": {\"x\": {\"launch_us\": -1}}}",
+         "kernel 'x': launch_us"},
+        {"{\"format\": 1, \"arch\": \"sm_90\", \"origin\": \"published\", \"published\": {\"flops_per_unit\": 0}}",
+         "flops_per_unit"},
+    };
+    struct rk_target target = target_of("sm_90");
+    for (int index = 0; index < RK_COUNT(cases); index++) {
+        struct rk_model model;
+        rocke_error error;
+        assert_false(rk_model_read(test_write("model.json", cases[index][0]), &target, &model, &error));
+        assert_contains(error.message, cases[index][1]);
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(published_constants_give_rockes_vectors),
+        cmocka_unit_test(published_constants_do_not_predict_times),
+        cmocka_unit_test(rules_apply_without_a_model),
+        cmocka_unit_test(every_limit_holds_for_any_problem),
+        cmocka_unit_test(estimates_are_near_times_measured_on_an_h100),
+        cmocka_unit_test(one_cluster_too_many_costs_a_round),
+        cmocka_unit_test(damaged_models_are_refused_with_the_cause),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
