@@ -55,7 +55,7 @@ static struct rk_constants estimate_gpu(const struct rk_target *target) {
         [RK_FP64_FLOP_US] = clock / 128,
         [RK_LOAD_BYTE_US] = clock / 64,
         [RK_LDS_BYTE_US] = clock / 160,
-        [RK_CACHE_BYTE_US] = byte / 2.5,
+        [RK_CACHE_BYTE_US] = byte / 4,
         [RK_MEMORY_BYTE_US] = byte,
         [RK_TILE_US] = 0.6,
         [RK_STORE_BYTE_US] = clock / 32,

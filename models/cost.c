@@ -96,7 +96,7 @@ void rk_cost_count(const struct rk_constants *constants, const struct rk_tiling 
     counts->reduce_bytes = split && !folds ? live_m * live_n * sum : 0;
     counts->repack_bytes = (double)tiling->repacked_bytes;
     counts->fold_bytes = folds ? outputs * (2 * sum + output) : 0;
-    counts->partial_bytes = folds ? outputs * sum * tiling->split_k : 0;
+    counts->partial_bytes = folds ? counts->workgroups * counts->store_bytes : 0;
 }
 
 /* The time of two things that go on at once: from the longer of them, without contention, to their sum. */
