@@ -13,6 +13,7 @@ extern const struct command selftest_command;
 extern const struct command manual_command;
 extern const struct command compile_worker_command;
 extern const struct command measure_worker_command;
+extern const struct command atoms_command;
 
 /* clang-format off */
 const struct command *const commands[] = {
@@ -29,5 +30,7 @@ const struct command *const commands[] = {
     &compile_worker_command,
     &measure_worker_command,
     NULL,
+    &compile_worker_command, &devices_command, &target_command, &space_command,
+    &bundle_command,         &manual_command,  &atoms_command,  NULL,
 };
 /* clang-format on */
