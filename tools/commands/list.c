@@ -25,12 +25,11 @@ const struct command *const commands[] = {
     &space_command,
     &devices_command,
     &target_command,
+    &atoms_command,
     &selftest_command,
     &manual_command,
     &compile_worker_command,
     &measure_worker_command,
     NULL,
-    &compile_worker_command, &devices_command, &target_command, &space_command,
-    &bundle_command,         &manual_command,  &atoms_command,  NULL,
 };
 /* clang-format on */
