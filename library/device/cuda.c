@@ -147,6 +147,7 @@ const struct rk_gpu_vendor rk_cuda = {
     .title = "CUDA",
     .driver_file = "/dev/nvidiactl",
     .libraries = (const char *const[]){"libcuda.so.1", NULL},
+    .library_folders = RK_CPU, /* It comes with the driver, not the toolkit. */
     .symbols = (const struct rk_symbol[]){RK_GPU_FUNCTIONS(SYMBOL){0}},
     .runtime = &runtime,
     .major_version_unit = 1000,

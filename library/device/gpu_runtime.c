@@ -56,7 +56,7 @@ static void explain_no_device(const struct rk_gpu_vendor *vendor, void *library,
 /* A runtime that lacks some functions is still asked for its devices, which are then unusable for that reason. */
 static void start(const struct rk_gpu_vendor *vendor) {
     struct rk_gpu_runtime *runtime = vendor->runtime;
-    void *library = rk_library_open(vendor->vendor, vendor->libraries, &runtime->problem);
+    void *library = rk_library_open(vendor->library_folders, vendor->libraries, &runtime->problem);
     if (!library)
         return;
     if (!rk_library_bind(library, vendor->symbols, &runtime->api, &runtime->problem) ||

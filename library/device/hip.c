@@ -88,6 +88,7 @@ const struct rk_gpu_vendor rk_hip = {
     .driver_file = "/dev/kfd",
     .libraries =
         (const char *const[]){"libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so", "libamdhip64.so.5", NULL},
+    .library_folders = RK_AMD,
     .symbols = (const struct rk_symbol[]){RK_GPU_FUNCTIONS(SYMBOL){0}},
     .runtime = &runtime,
     .major_version_unit = 10000000,

@@ -1,0 +1,48 @@
+/* Compiles and describes the probe kernel. */
+#include "tests/support/probe.h"
+
+#include "tests/support/testing.h"
+#include "tuner/compile/compile.h"
+
+struct arguments {
+    uint32_t *counts;
+    uint64_t last_word;
+};
+
+/* The loop gives two tasks that wrongly share their scratch memory the time to spoil each other's count. */
+static const char text[] = "#include \"kernels/device.h\"\n"
+                           "struct arguments { u32 *counts; u64 last_word; };\n"
+                           "KERNEL(probe, struct arguments, 64) {\n"
+                           "    volatile u32 *last = (u32 *)place.scratch + args->last_word;\n"
+                           "    if (place.thread != 0) return;\n"
+                           "    *last = place.group;\n"
+                           "    for (int round = 0; round < 100; round++) *last = *last + INCREMENT;\n"
+                           "    args->counts[place.group] += (*last - place.group) / 100;\n"
+                           "}\n";
+static const struct rk_field parameters[] = {{"increment", RK_INTEGER, RK_COMPILED, 1, 100, NULL}};
+static const struct rk_kernel probe = {.name = "probe", .text = {text, text, text}, .functions = {"probe", "absent"}, .parameters = parameters, .parameter_count = 1};
+
+void test_probe_image(const struct rk_arch *arch, int increment, struct rk_text *image) {
+    rocke_error error;
+    struct rk_object object;
+    assert_ok(rk_compile(NULL, &(struct rk_config){&probe, {increment}}, arch, &object, &error), error);
+    assert_ok(rk_object_read(&object, image, &error), error);
+}
+
+struct rk_program test_probe_load(struct rk_device *device, int increment) {
+    rocke_error error;
+    struct rk_text image = {0};
+    struct rk_program program;
+    test_probe_image(device->info.target.arch, increment, &image);
+    assert_ok(rk_program_load(&program, device, &probe, image.data, image.length, &error), error);
+    rk_text_free(&image);
+    return program;
+}
+
+struct rk_step *test_probe_step(struct rk_schedule *schedule, uint32_t *counts, int workgroups, int lds_bytes) {
+    struct arguments arguments = {counts, (uint64_t)lds_bytes / 4 - 1};
+    rk_schedule_clear(schedule);
+    struct rk_step *step = rk_schedule_add(schedule, 0, workgroups, TEST_PROBE_THREADS, &arguments, sizeof arguments);
+    step->shared_bytes = (uint32_t)lds_bytes;
+    return step;
+}
