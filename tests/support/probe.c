@@ -10,15 +10,30 @@ struct arguments {
 };
 
 /* The loop gives two tasks that wrongly share their scratch memory the time to spoil each other's count. */
-static const char text[] = "#include \"kernels/device.h\"\n"
-                           "struct arguments { u32 *counts; u64 last_word; };\n"
-                           "KERNEL(probe, struct arguments, 64) {\n"
-                           "    volatile u32 *last = (u32 *)place.scratch + args->last_word;\n"
-                           "    if (place.thread != 0) return;\n"
-                           "    *last = place.group;\n"
-                           "    for (int round = 0; round < 100; round++) *last = *last + INCREMENT;\n"
-                           "    args->counts[place.group] += (*last - place.group) / 100;\n"
-                           "}\n";
+static const char text[] =
+    "struct arguments { unsigned *counts; unsigned long long last_word; };\n"
+    "#if RK_ON_CPU\n"
+    "struct task { unsigned group[3], groups[3]; unsigned *scratch; };\n"
+    "__attribute__((visibility(\"default\"))) void probe(const struct arguments *args, const struct task *task) {\n"
+    "    unsigned group = task->group[0], *scratch = task->scratch;\n"
+    "#else\n"
+    "extern __attribute__((shared)) unsigned scratch[];\n"
+    "extern \"C\" __attribute__((global)) void\n"
+    "#if RK_ON_AMD\n"
+    "__attribute__((amdgpu_flat_work_group_size(64, 64))) probe(const struct arguments all) {\n"
+    "    const unsigned group = __builtin_amdgcn_workgroup_id_x(), thread = __builtin_amdgcn_workitem_id_x();\n"
+    "#else\n"
+    "probe(const struct arguments all) {\n"
+    "    const unsigned group = blockIdx.x, thread = threadIdx.x;\n"
+    "#endif\n"
+    "    const struct arguments *args = &all;\n"
+    "    if (thread != 0) return;\n"
+    "#endif\n"
+    "    volatile unsigned *last = scratch + args->last_word;\n"
+    "    *last = group;\n"
+    "    for (int round = 0; round < 100; round++) *last = *last + INCREMENT;\n"
+    "    args->counts[group] += (*last - group) / 100;\n"
+    "}\n";
 static const struct rk_field parameters[] = {{"increment", RK_INTEGER, RK_COMPILED, 1, 100, NULL}};
 static const struct rk_kernel probe = {.name = "probe", .text = {text, text, text}, .functions = {"probe", "absent"}, .parameters = parameters, .parameter_count = 1};
 

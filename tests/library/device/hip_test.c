@@ -166,8 +166,9 @@ static void wrong_launches_are_refused(void **state) {
 
 /* Plans and launches through librocke, and returns where the kernel came from; 0 if the tables are refused. */
 static int dispatch(const char *folder, const struct rk_problem *problem, int table_units, rocke_error *error) {
-    rocke_library *library = rk_dispatch_open(folder, NULL, &(rocke_options){sizeof(rocke_options), "hip:1", .table_units = table_units}, error);
-    if (!library)
+    const rocke_options options = {.size = sizeof options, .device = "hip:1", .table_units = table_units};
+    rocke_library *library;
+    if (rocke_open(folder, &options, &library, error) != ROCKE_OK)
         return 0;
     struct rk_plan plan;
     struct rk_operands operands = {.buffer = {(void *)4096, (void *)4096, (void *)4096}, .scalar = {1}, .workspace = (void *)4096};
