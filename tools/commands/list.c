@@ -5,6 +5,7 @@ extern const struct command bench_command;
 extern const struct command explain_command;
 extern const struct command bundle_command;
 extern const struct command fit_command;
+extern const struct command replay_command;
 extern const struct command shapes_command;
 extern const struct command space_command;
 extern const struct command devices_command;
@@ -20,7 +21,7 @@ const struct command *const commands[] = {
     &bench_command,
     &explain_command,
     &bundle_command,
-    &fit_command,
+    &fit_command, &replay_command,
     &shapes_command,
     &space_command,
     &devices_command,

@@ -6,6 +6,7 @@
 #include "library/base/hash.h"
 
 #include <csv.h>
+#include <ctype.h>
 #include <gsl/gsl_sort.h>
 #include <math.h>
 #include <stdlib.h>
@@ -22,8 +23,8 @@ struct reader {
     bool has_content;
     double row[MAX_COLUMNS + 1]; /* Text stands as its hash. */
     bool has_text[MAX_COLUMNS];
-    int time_column; /* Of a line that may be the header. */
-    int empty_column; /* The row's first empty one, from 1. */
+    int time_column;         /* Of a line that may be the header. */
+    int empty_column;        /* The row's first empty one, from 1. */
     RK_ARRAY(double) values; /* Row after row. */
 };
 
@@ -51,7 +52,7 @@ static void read_cell(void *bytes, size_t length, void *context) {
     if (reader->error.status)
         return;
     if (!reader->parameters) {
-        bool is_time = strncasecmp(text, "time", 4) == 0 && column <= MAX_COLUMNS;
+        bool is_time = strncasecmp(text, "time", 4) == 0 && !isalpha((unsigned char)text[4]) && column <= MAX_COLUMNS;
         reader->time_column = is_time ? column : reader->time_column;
     } else if (column == reader->parameters) {
         read_time(reader, text);
@@ -181,7 +182,7 @@ bool rk_recorded_read(const char *path, struct rk_recorded *space, rocke_error *
     bool ok = rk_file_read(path, FILE_BYTES, &text, error);
     if (ok && text.data && strlen(text.data) != text.length)
         ok = rk_fail(error, ROCKE_BAD_INPUT, "%s: it holds a zero byte, so is not UTF-8 text", path);
-    ok = ok && read_text(path, text.data ? text.data : "", space, error);
+    ok = ok && read_text(path, text.data ? rk_skip_byte_order_mark(text.data) : "", space, error);
     rk_text_free(&text);
     return ok;
 }
