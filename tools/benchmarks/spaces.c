@@ -5,6 +5,7 @@
 #include "tuner/compile/compile.h"
 #include "tuner/space/space.h"
 
+#include <jansson.h>
 #include <stdio.h>
 #include <sys/resource.h>
 
