@@ -10,7 +10,7 @@
  *                                  waits until only this lane's newest `groups`, of `copies` each, are still under way;
  *   load_shared(address)           a chunk, which may have arrived that way, and store_shared(address, chunk);
  *   shared_barrier()               a barrier that orders LDS accesses and leaves loads and copies running;
- *   wave_index(thread), keep_order(). */
+ *   wave_index(thread), finish_reads(), keep_order(). */
 #ifndef RK_KERNELS_AMD_MEMORY_H
 #define RK_KERNELS_AMD_MEMORY_H
 
@@ -79,11 +79,18 @@ DEVICE void store_shared(u8 *address, chunk value) {
     *(words *)address = __builtin_bit_cast(words, value);
 }
 
+/* One wait for all reads of LDS, where the compiler would put one before the first use of each. */
+DEVICE void finish_reads(void) {
+#if ARCH_WAVE == 64
+    __builtin_amdgcn_s_waitcnt(0xc07f);
+#endif
+}
+
 DEVICE void shared_barrier(void) {
 #if ARCH_WAVE == 64
     /* A fence would wait for the copies too. */
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
-    __builtin_amdgcn_s_waitcnt(0xc07f);
+    finish_reads();
     __builtin_amdgcn_s_barrier();
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
 #else

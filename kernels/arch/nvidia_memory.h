@@ -57,6 +57,9 @@ DEVICE void store_shared(u8 *address, chunk value) {
     *(chunk *)address = value;
 }
 
+DEVICE void finish_reads(void) {
+}
+
 DEVICE void shared_barrier(void) {
     barrier();
 }

@@ -3,6 +3,7 @@
 enum { SUM_RUN = 2 };
 
 #define FRAGMENT_CHUNKS(side) ((side) == SIDE_A ? 2 : 4)
+#define LOADS_MATRICES(k_major) 0
 
 struct block_sums {
     real at[LANE_SUMS];

@@ -14,7 +14,9 @@ enum {
     BLOCKS = BLOCKS_M * BLOCKS_N,
     FRAGMENTS = BLOCKS_M + BLOCKS_N,
     SLICES = TILE_K / WAVES_K / SLICE_K,
-    PASSES = PASSES_A + PASSES_B
+    PASSES = PASSES_A + PASSES_B,
+    /* Fragments are then put together from 16-bit reads, and the compiler must be free to wait for those later. */
+    PACKS_HALVES = OPERAND_BYTES == 2 && !(K_MAJOR_A && K_MAJOR_B) && !LOADS_MATRICES(false)
 };
 
 /* One slice of a wave's operands. */
@@ -37,7 +39,8 @@ DEVICE void multiply_share(struct main_loop *loop, int first, int count, int sha
         if (block < first + (share + 1) * count / shares)
             multiply_block(&loop->sums[block], &loop->present.a[block / BLOCKS_N], &loop->present.b[block % BLOCKS_N]);
     }
-    keep_order();
+    if (!PACKS_HALVES)
+        keep_order();
 }
 
 /* Reads one fragment of the next slice. They come in the order of their first use. */
@@ -162,7 +165,11 @@ DEVICE void multiply_tiles(struct main_loop *loop, int steps, u32 last_k, u8 *ri
     int left = steps;
     NO_UNROLL do {
         const u32 following = STAGES == 1 || stage == (STAGES - 1) * STAGE_BYTES ? 0 : stage + STAGE_BYTES;
-        UNROLL for (int slice = 1; slice < SLICES; slice++) multiply_and_read(loop, 0, BLOCKS, slice, ring + stage);
+        UNROLL for (int slice = 1; slice < SLICES; slice++) {
+finish_reads();
+keep_order();
+multiply_and_read(loop, 0, BLOCKS, slice, ring + stage);
+}
         if (left <= AHEAD)
             let_next_kernel_start();
         turn_ring(loop, left > AHEAD, ring + stage, ring + following);

@@ -52,7 +52,8 @@ static const struct function {
                  {"ceil_div", OP_CEIL_DIV, 2, {0}, NULL}, {"round_up", OP_ROUND_UP, 2, {0}, NULL},
                  {"bits", OP_BITS, 1, {&dtype_type}, NULL}, {"shape", OP_SHAPE, 3, {0}, &shape_type},
                  {"has_atom", OP_HAS_ATOM, 2, {&dtype_type, &shape_type}, NULL},
-                 {"largest_k", OP_LARGEST_K, 3, {&dtype_type}, NULL}};
+                 {"lds_ways", OP_LDS_WAYS, 2, {0}, NULL},
+{"largest_k", OP_LARGEST_K, 3, {&dtype_type}, NULL}};
 
 /* What people write who know Python or arithmetic. */
 static const struct habit {

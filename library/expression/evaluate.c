@@ -2,6 +2,7 @@
 #include "library/base/numbers.h"
 #include "library/expression/expression.h"
 #include "library/expression/instruction.h"
+#include "library/lds.h"
 
 static bool is_dtype(int64_t value) {
     return value > 0 && value < RK_DTYPE_COUNT;
@@ -31,6 +32,11 @@ static int64_t largest_k(const struct rk_arch *arch, int64_t dtype, int64_t m, i
     return atom ? atom->k : 0;
 }
 
+static int64_t lds_ways(const struct rk_arch *arch, int64_t rows, int64_t pitch) {
+    bool valid = arch && is_extent(rows) && pitch >= 0 && pitch <= arch->lds_bytes && pitch % 4 == 0;
+    return valid ? rk_lds_operand_ways(arch, rows, pitch) : RK_UNDEFINED;
+}
+
 static inline int64_t combine(enum rk_operation operation, int64_t left, int64_t right, const struct rk_arch *arch) {
     int64_t sum;
     switch (operation) {
@@ -55,6 +61,7 @@ static inline int64_t combine(enum rk_operation operation, int64_t left, int64_t
     case OP_CEIL_DIV: return ceil_div(left, right);
     case OP_ROUND_UP: return multiply(ceil_div(left, right), right);
     case OP_HAS_ATOM: return arch ? has_atom(arch, left, right) : RK_UNDEFINED;
+    case OP_LDS_WAYS: return lds_ways(arch, left, right);
     case OP_ABS: return left < 0 ? -left : left;
     case OP_BITS: return is_dtype(left) ? rk_dtype_bits(left) : RK_UNDEFINED;
     default: return RK_UNDEFINED;

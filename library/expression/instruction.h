@@ -11,7 +11,7 @@ enum rk_operation {
     /* These combine the accumulator, on the left, with the operand. */
     OP_ADD, OP_SUBTRACT, OP_MULTIPLY, OP_DIVIDE, OP_REMAINDER, OP_SHIFT_LEFT, OP_SHIFT_RIGHT, OP_AND, OP_OR, OP_XOR,
     OP_LESS, OP_AT_MOST, OP_GREATER, OP_AT_LEAST, OP_EQUAL, OP_UNEQUAL, OP_MIN, OP_MAX, OP_CEIL_DIV, OP_ROUND_UP,
-    OP_HAS_ATOM,
+    OP_HAS_ATOM, OP_LDS_WAYS,
     /* These two pop a first argument as well. */
     OP_LARGEST_K, OP_SHAPE,
     /* These change the accumulator. */

@@ -91,7 +91,7 @@ static const char *build_kernel(struct rk_text *source, const struct rk_kernel *
               " -fsanitize=address,alignment,bounds -fno-sanitize-recover=all -fsanitize-address-use-after-return=never"
               " -fsanitize-address-outline-instrumentation %s -D%s " INCLUDES " -include '" RUNNER_FOLDER
               "/prelude.hip' '%s' -o '%s' -lgcc",
-        traces ? "-fsanitize-coverage=func,trace-loads,trace-stores" : "", macro,
+        traces ? "-fsanitize-coverage=func,trace-loads,trace-stores -Wl,--wrap=__asan_memcpy" : "", macro,
         test_write("kernel.hip", source->data), library);
     return succeeded(run, "compiling for the emulator", error) ? library : NULL;
 }

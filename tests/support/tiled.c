@@ -30,9 +30,18 @@ struct rk_target test_tiled_target(const char *arch) {
     return (struct rk_target){found, found->default_units};
 }
 
-static void set_parameter(struct rk_config *config, const char *name, const json_t *json) {
+static int index_of(const char *name) {
     int index = rk_field_find(rk_gemm_tiled.parameters, rk_gemm_tiled.parameter_count, name);
     assert_true(index >= 0);
+    return index;
+}
+
+int test_tiled_parameter(const struct rk_config *config, const char *name) {
+    return config->value[index_of(name)];
+}
+
+static void set_parameter(struct rk_config *config, const char *name, const json_t *json) {
+    int index = index_of(name);
     int64_t value;
     rocke_error error;
     assert_ok(rk_field_from_json(&rk_gemm_tiled.parameters[index], json, &value, &error), error);

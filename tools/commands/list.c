@@ -2,6 +2,11 @@
 #include "tools/command.h"
 
 extern const struct command bench_command;
+extern const struct command compile_worker_command;
+extern const struct command devices_command;
+extern const struct command target_command;
+extern const struct command space_command;
+extern const struct command lds_command;
 extern const struct command explain_command;
 extern const struct command bundle_command;
 extern const struct command fit_command;
@@ -32,5 +37,7 @@ const struct command *const commands[] = {
     &compile_worker_command,
     &measure_worker_command,
     NULL,
+    &compile_worker_command, &devices_command, &target_command, &space_command, &lds_command,
+    &bundle_command,         &manual_command,  &shapes_command, NULL,
 };
 /* clang-format on */

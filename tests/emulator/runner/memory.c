@@ -156,3 +156,13 @@ TRACE_HOOKS(2)
 TRACE_HOOKS(4)
 TRACE_HOOKS(8)
 TRACE_HOOKS(16)
+
+/* It copies structures with this, in place of the sanitizer's function. */
+void *__wrap___asan_memcpy(void *to, const void *from, size_t bytes);
+void *__wrap___asan_memcpy(void *to, const void *from, size_t bytes) {
+    if (bytes <= 16) {
+        trace_access(from, (int)bytes, false);
+        trace_access(to, (int)bytes, true);
+    }
+    return memcpy(to, from, bytes);
+}

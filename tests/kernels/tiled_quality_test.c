@@ -1,0 +1,147 @@
+/* The portable GEMM kernel as real compilers build it, and what its space offers. */
+#include "kernels/gemm/gemm.h"
+#include "tests/support/testing.h"
+#include "tests/support/tiled.h"
+#include "tuner/compile/compile.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct loop_counts {
+    int products, others, full_waits;
+};
+
+static struct rk_object compile(const struct rk_problem *problem, const struct rk_config *config, const char *arch) {
+    struct rk_object object;
+    rocke_error error;
+    assert_ok(rk_compile(problem, config, rk_arch_find(arch), &object, &error), error);
+    if (object.resources.spills || object.resources.scratch_bytes)
+        test_fail("%s on %s spills", rk_dtype_names[problem->value[GEMM_DTYPE]], arch);
+    return object;
+}
+
+/* The main loop is the one block, from a label to a branch back to it, that multiplies with `instruction`. */
+static struct loop_counts count_main_loop(const struct rk_object *object, const char *instruction) {
+    struct test_run run = test_run("\"$(command -v llvm-objdump-22 || command -v llvm-objdump)\" -d --symbolize-operands "
+                                   "--no-leading-addr '%s'", object->path);
+    assert_exit(run, 0);
+    struct loop_counts counts = {0};
+    char label[32] = "", mnemonic[64], operand[32];
+    for (char *rest = run.out.data, *line; (line = strsep(&rest, "\n"));) {
+        if (sscanf(line, "<%31[^>]>:", label) == 1)
+            counts = (struct loop_counts){0};
+        if (*line != '\t' || sscanf(line, "%63s %31s", mnemonic, operand) != 2)
+            continue;
+        counts.products += strcmp(mnemonic, instruction) == 0;
+        counts.others += strcmp(mnemonic, instruction) != 0;
+        counts.full_waits += strstr(line, "vmcnt(0)") != NULL;
+        if (counts.products && strcmp(operand, label) == 0) {
+            test_run_free(&run);
+            return counts;
+        }
+    }
+    test_fail("%s has no loop of %s", object->path, instruction);
+}
+
+static struct rk_problem square(int size, const char *dtype) {
+    return test_problem("gemm", "{'m': %d, 'n': %d, 'k': 1024, 'dtype': '%s'}", size, size, dtype);
+}
+
+/* The bars are Triton 3.9's fewest other instructions per MFMA; tools/peers/triton_instructions.py prints them. */
+static void default_loops_are_as_lean_as_tritons(void **state) {
+    (void)state;
+    static const struct {
+        const char *arch, *instruction;
+        double bar[2];
+    } cases[] = {{"gfx942", "v_mfma_f32_16x16x16_bf16", {1.141, 0.566}}, {"gfx950", "v_mfma_f32_16x16x32_bf16", {2.344, 1.203}}};
+    for (int index = 0; index < RK_COUNT(cases); index++) {
+        for (int large = 0; large < 2; large++) {
+            struct rk_problem problem = square(large ? TEST_SIZE_FOR_256_TILES : TEST_SIZE_FOR_128_TILES, "bf16");
+            struct rk_config config = test_tiled_config(&problem, cases[index].arch, "{}");
+            assert_int_equal(test_tiled_parameter(&config, "tile_m"), 128 << large);
+            assert_int_equal(test_tiled_parameter(&config, "tile_n"), 128 << large);
+            struct rk_object object = compile(&problem, &config, cases[index].arch);
+            struct loop_counts counts = count_main_loop(&object, cases[index].instruction);
+            print_message("%s %d: %d others, %d MFMA\n", cases[index].arch, 128 << large, counts.others, counts.products);
+            assert_true(counts.others <= counts.products * cases[index].bar[large]);
+        }
+    }
+}
+
+/* Compilers like to wait for every direct load before a read of LDS, which would undo the stages. */
+static void direct_loads_stay_in_flight(void **state) {
+    (void)state;
+    static const char *const cases[][2] = {{"gfx942", "v_mfma_f32_16x16x16_f16"}, {"gfx950", "v_mfma_f32_16x16x32_f16"}};
+    for (int index = 0; index < RK_COUNT(cases); index++) {
+        for (int turned = 0; turned < 2; turned++) {
+            struct rk_problem problem = test_problem("gemm", "{'m': 32, 'n': 4096, 'k': 4096, 'dtype': 'fp16', 'layout': '%s'}", turned ? "rrr" : "rcr");
+            struct rk_config config = test_tiled_config(&problem, cases[index][0], "{'direct_to_lds': 1, 'stages': 4}");
+            struct rk_object object = compile(&problem, &config, cases[index][0]);
+            assert_int_equal(count_main_loop(&object, cases[index][1]).full_waits, 0);
+        }
+    }
+}
+
+static void defaults_compile_without_spills_on_every_amd_arch(void **state) {
+    (void)state;
+    for (int index = 0; index < rk_arch_count(); index++) {
+        const struct rk_arch *arch = rk_arch_at(index);
+        for (rocke_dtype dtype = ROCKE_BF16; arch->vendor == RK_AMD && dtype <= ROCKE_FP64; dtype++) {
+            struct rk_problem problem = square(TEST_SIZE_FOR_256_TILES, rk_dtype_names[dtype]);
+            bool sampled = dtype == ROCKE_BF16 || (int)dtype == ROCKE_FP16 + index % 4;
+            if (!(sampled || test_is_full()) || !rk_gemm.runs_on(&problem, arch, NULL))
+                continue;
+            struct rk_config config = test_tiled_config(&problem, arch->name, "{}");
+            compile(&problem, &config, arch->name);
+        }
+    }
+}
+
+static void every_problem_has_a_default(void **state) {
+    (void)state;
+    uint64_t seed = 7;
+    for (int round = 0; round < 4000; round++) {
+        const struct rk_arch *arch = rk_arch_at(round % rk_arch_count());
+        struct rk_problem problem = {.family = &rk_gemm};
+        for (int field = GEMM_M; field <= GEMM_K; field++)
+            problem.value[field] = test_random_in(&seed, 1, INT64_C(1) << test_random_in(&seed, 0, field == GEMM_K ? 23 : 14));
+        problem.value[GEMM_DTYPE] = test_random_in(&seed, ROCKE_BF16, ROCKE_FP64);
+        problem.value[GEMM_LAYOUT] = test_random_in(&seed, GEMM_RCR, GEMM_CRR);
+        problem.value[GEMM_BATCH] = test_random_in(&seed, 1, 3);
+        assert_true(rk_problem_complete(&problem, NULL));
+        if (arch->vendor == RK_CPU || !rk_gemm.runs_on(&problem, arch, NULL) || rk_problem_bytes(&problem) > 30e9)
+            continue;
+        struct rk_config config = test_tiled_config(&problem, arch->name, "{}");
+        struct rk_target target = test_tiled_target(arch->name);
+        struct rk_schedule schedule;
+        rocke_error error;
+        assert_ok(rk_describe(&problem, &config, &target, NULL, &schedule, &error), error);
+    }
+}
+
+/* Published winners on gfx942 and gfx950 are nearly all multiples of 16 up to 256 on both sides. */
+static void the_cdna_space_has_the_tiles_of_fast_kernels(void **state) {
+    (void)state;
+    static const int tiles[][2] = {{16, 16}, {16, 64},   {16, 256},  {48, 64},   {80, 64},   {96, 64},
+                                   {32, 16}, {128, 96}, {192, 256}, {224, 256}, {256, 224}, {256, 240}, {256, 256}};
+    for (int index = 0; test_archs[index]; index++) {
+        for (int tile = 0; tile < RK_COUNT(tiles); tile++) {
+            struct test_run run = test_run("rocke-tune space --family gemm --gpu-targets %s --set tile_m=%d --set tile_n=%d",
+                                           test_archs[index], tiles[tile][0], tiles[tile][1]);
+            assert_exit(run, 0);
+            test_run_free(&run);
+        }
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(default_loops_are_as_lean_as_tritons),
+        cmocka_unit_test(direct_loads_stay_in_flight),
+        cmocka_unit_test(defaults_compile_without_spills_on_every_amd_arch),
+        cmocka_unit_test(every_problem_has_a_default),
+        cmocka_unit_test(the_cdna_space_has_the_tiles_of_fast_kernels),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
