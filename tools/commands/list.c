@@ -2,11 +2,6 @@
 #include "tools/command.h"
 
 extern const struct command bench_command;
-extern const struct command compile_worker_command;
-extern const struct command devices_command;
-extern const struct command target_command;
-extern const struct command space_command;
-extern const struct command lds_command;
 extern const struct command explain_command;
 extern const struct command bundle_command;
 extern const struct command fit_command;
@@ -20,6 +15,7 @@ extern const struct command manual_command;
 extern const struct command compile_worker_command;
 extern const struct command measure_worker_command;
 extern const struct command atoms_command;
+extern const struct command lds_command;
 
 /* clang-format off */
 const struct command *const commands[] = {
@@ -32,12 +28,11 @@ const struct command *const commands[] = {
     &devices_command,
     &target_command,
     &atoms_command,
+    &lds_command,
     &selftest_command,
     &manual_command,
     &compile_worker_command,
     &measure_worker_command,
     NULL,
-    &compile_worker_command, &devices_command, &target_command, &space_command, &lds_command,
-    &bundle_command,         &manual_command,  &shapes_command, NULL,
 };
 /* clang-format on */
