@@ -55,6 +55,7 @@ struct rk_journal_record {
     double time_us; /* The median. */
     double spread;  /* Of the samples, relative to the median. */
     int samples;
+    int is_default; /* 1 for the space's default configuration. */
 
     /* Failures: "compile", "spill", "wrong", "crash", "timeout" and so on. Rejections: the rule. */
     const char *reason;
@@ -67,11 +68,11 @@ struct rk_journal_record {
     double error;     /* The check's worst error, as a fraction of the tolerance. */
     int64_t workspace_bytes;
     double calls;
+    const char *label; /* The workload's class, or NULL. */
     int64_t decided_ms; /* Since 1970. */
     uint64_t search;    /* Identifies the space and the method that were searched. */
     int64_t effort;     /* The evaluations that it answers for; less than was asked if the run was cut short. */
-    int clock_mhz;      /* During the race; 0 where the vendor's library does not tell. */
-    int disturbed;      /* Samples that were taken again for throttling or another user. */
+    int disturbed;      /* Samples that throttling or another user still disturbed when taken again. */
 };
 
 bool rk_journal_same_device(const struct rk_journal_run *a, const struct rk_journal_run *b);
@@ -84,7 +85,7 @@ bool rk_journal_is_current(const struct rk_journal_candidate *candidate, const s
 typedef bool rk_journal_visitor(const struct rk_journal_record *record, void *context, rocke_error *error);
 
 /* Streams the journals of a results folder, oldest file first; a folder without any is fine. `family` selects one
- * family's records, or all built-in ones' if it is NULL. Torn or damaged lines, and records of an arch, kernel or
+ * family's records, or every family's if it is NULL. Torn or damaged lines, and records of an arch, kernel or
  * parameter that this release lacks, are passed over. A file of a newer format is an error. */
 bool rk_journal_read(const char *folder, const struct rk_family *family, rk_journal_visitor *visit, void *context,
                      rocke_error *error);

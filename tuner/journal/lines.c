@@ -46,7 +46,7 @@ static const struct member record_members[] = {
     MEMBER(rk_journal_record, error, REAL),        MEMBER(rk_journal_record, workspace_bytes, INT64),
     MEMBER(rk_journal_record, calls, REAL),        MEMBER(rk_journal_record, decided_ms, INT64),
     MEMBER(rk_journal_record, search, HASH),       MEMBER(rk_journal_record, effort, INT64),
-    MEMBER(rk_journal_record, clock_mhz, INT),     MEMBER(rk_journal_record, disturbed, INT),
+    MEMBER(rk_journal_record, is_default, INT), MEMBER(rk_journal_record, label, TEXT),     MEMBER(rk_journal_record, disturbed, INT),
     {0},
 };
 

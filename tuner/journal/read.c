@@ -2,6 +2,7 @@
 #include "library/base/array.h"
 #include "library/base/files.h"
 #include "library/base/map.h"
+#include "library/custom/custom.h"
 #include "library/record.h"
 #include "tuner/journal/lines.h"
 
@@ -11,8 +12,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-enum { MAX_LINE = 16384 };
 
 struct known_candidate {
     const struct rk_family *family;
@@ -110,6 +109,8 @@ static bool read_line(struct reader *reader, const char *path, const json_t *lin
     for (enum rk_journal_kind index = 0; (int)index < JOURNAL_KINDS; index++)
         if (strcmp(kind, journal_kind_names[index]) == 0)
             return read_record(reader, index, line, error);
+    if (strcmp(kind, "family") == 0 && !reader->family)
+        rk_family_define(json_object_get(line, "definition"), NULL); /* If it fails, its records are passed over. */
     if (strcmp(kind, "problem") == 0)
         return read_problem(reader, line, error);
     return strcmp(kind, "candidate") != 0 || read_candidate(reader, line, error);
@@ -122,11 +123,14 @@ static bool read_file(const char *path, void *context, rocke_error *error) {
         return rk_fail(error, ROCKE_BAD_INPUT, "%s: cannot read: %s", path, strerror(errno));
     reader->run.target.arch = NULL;
     bool fine = true;
-    for (char text[MAX_LINE]; fine && fgets(text, sizeof text, file);) {
+    char *text = NULL;
+    size_t capacity = 0;
+    while (fine && getline(&text, &capacity, file) > 0) {
         json_t *line = json_loads(text, 0, NULL);
         fine = read_line(reader, path, line, error);
         json_decref(line);
     }
+    free(text);
     if (fine && ferror(file))
         fine = rk_fail(error, ROCKE_BAD_INPUT, "%s: cannot read: %s", path, strerror(errno));
     fclose(file);

@@ -18,6 +18,7 @@ struct rk_journal {
     int descriptor;                     /* Negative until the first append. */
     struct rk_map problems, candidates; /* From a hash to the ID in this file. */
     struct rk_text lines;               /* Not yet written. */
+    const struct rk_family *defined;
     rocke_error failure;
 };
 
@@ -72,11 +73,19 @@ static json_t *cite(struct rk_journal *journal, json_t *record, const char *kind
     return definition;
 }
 
+/* A user's family is stored whole, so that readers need not have its file. */
+static void define_family(struct rk_journal *journal, const struct rk_family *family) {
+    if (family->definition && family != journal->defined)
+        add_line(journal, json_pack("{ss sO}", "kind", "family", "definition", family->definition), true);
+    journal->defined = family;
+}
+
 static void add_record(struct rk_journal *journal, const struct rk_journal_record *record) {
     const struct rk_problem *problem = record->problem;
     const struct rk_journal_candidate *candidate = record->candidate;
     json_t *line = json_pack("{ss}", "kind", journal_kind_names[record->kind]);
     if (problem) {
+        define_family(journal, problem->family);
         uint64_t key = rk_hash(problem, sizeof *problem, 0);
         json_t *definition = cite(journal, line, "problem", &journal->problems, key, problem->family);
         if (definition) {

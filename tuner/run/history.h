@@ -1,0 +1,46 @@
+/* What a folder's journals already know about one family on one device, less what has gone out of date. */
+#ifndef RK_HISTORY_H
+#define RK_HISTORY_H
+
+#include "library/base/array.h"
+#include "library/base/map.h"
+#include "tuner/journal.h"
+
+struct rk_past_time {
+    uint32_t config; /* An index into the history's `configs`. */
+    float time_us;   /* 0 for a failure. */
+};
+
+/* A verdict that needs no reader to stay valid: its record's pointers are NULL. */
+struct rk_decision {
+    struct rk_journal_record record;
+    struct rk_journal_candidate winner;
+    char peer[64];
+};
+
+struct rk_past {
+    struct rk_problem problem;
+    RK_ARRAY(struct rk_past_time) times; /* Screenings and failures, oldest first. */
+    struct rk_decision *decision;        /* NULL if there is none, or if code that took part in it has changed. */
+    int64_t outdated_run;                /* When the last run with an outdated record started. */
+};
+
+/* Empty when zeroed. */
+struct rk_history {
+    RK_ARRAY(struct rk_past) problems;
+    RK_ARRAY(struct rk_config) configs;
+    struct rk_map problem_index, config_index;
+};
+
+/* `compiler` is the identity that records must have, or "" for any. Release the history either way. */
+bool rk_history_read(struct rk_history *history, const char *folder, const struct rk_family *family,
+                     const struct rk_journal_run *device, const char *compiler, rocke_error *error);
+
+/* NULL if the journals have nothing on the problem. */
+const struct rk_past *rk_history_find(const struct rk_history *history, const struct rk_problem *problem);
+
+void rk_history_free(struct rk_history *history);
+
+struct rk_decision rk_decision_of(const struct rk_journal_record *verdict);
+
+#endif
