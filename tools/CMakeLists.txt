@@ -1,4 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS *.c commands/*.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c commands/*.c tune/*.c)
 add_executable(rocke-tune ${sources})
 target_link_libraries(rocke-tune PRIVATE rocke_tuner)
 

@@ -68,7 +68,7 @@ struct rk_journal_record {
     double error;     /* The check's worst error, as a fraction of the tolerance. */
     int64_t workspace_bytes;
     double calls;
-    const char *label; /* The workload's class, or NULL. */
+    const char *label;  /* The workload's class, or NULL. */
     int64_t decided_ms; /* Since 1970. */
     uint64_t search;    /* Identifies the space and the method that were searched. */
     int64_t effort;     /* The evaluations that it answers for; less than was asked if the run was cut short. */
@@ -77,8 +77,11 @@ struct rk_journal_record {
 
 bool rk_journal_same_device(const struct rk_journal_run *a, const struct rk_journal_run *b);
 
-/* False if the kernel's source has changed since, so that the candidate's records describe other code. Thread-safe, and
- * quick after the first call for a kernel. */
+/* As rk_source_hash, but quick after the first call for a kernel. */
+bool rk_journal_source_hash(const struct rk_kernel *kernel, const struct rk_arch *arch, uint64_t *hash,
+                            rocke_error *error);
+
+/* False if the kernel's source has changed since, so that the candidate's records describe other code. */
 bool rk_journal_is_current(const struct rk_journal_candidate *candidate, const struct rk_arch *arch);
 
 /* Gets each record, whose pointers last until it returns. False, with an error, stops the reading. */

@@ -1,6 +1,8 @@
 /* The list of subcommands, in the order of the help. */
 #include "tools/command.h"
 
+extern const struct command tune_command;
+
 extern const struct command bench_command;
 extern const struct command explain_command;
 extern const struct command bundle_command;
@@ -19,6 +21,7 @@ extern const struct command lds_command;
 
 /* clang-format off */
 const struct command *const commands[] = {
+    &tune_command,
     &bench_command,
     &explain_command,
     &bundle_command,

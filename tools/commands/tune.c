@@ -1,0 +1,170 @@
+/* `tune`: finds the fastest correct kernel for each shape of a workload, and writes the tables. */
+#include "kernels/gemm/gemm.h"
+#include "library/base/numbers.h"
+#include "library/record.h"
+#include "tools/tune/output.h"
+#include "tools/tune/progress.h"
+#include "tools/tune/refit.h"
+#include "tools/tune/request.h"
+
+#include <signal.h>
+
+#define AT(member) offsetof(struct tune_settings, member)
+static const struct command_option options[] = {
+    {"family", OPTION_TEXT, AT(family), "F", "A family's name, or a space file.", true},
+    {"shape", OPTION_TEXTS, AT(shapes), "S", "A shape such as 16x4096x4096; may be repeated.", false},
+    {"workload", OPTION_TEXTS, AT(workloads), "FILE", "A CSV, a log or a model's config.json; may be repeated.", false},
+    {"dtype", OPTION_TEXT, AT(dtype), "T", "For problems without one (default: bf16; fp32 on the CPU).", false},
+    {"layout", OPTION_TEXT, AT(layout), "L", "For GEMMs without one (default: rcr).", false},
+    {"tp", OPTION_COUNT, AT(tp), "N", "A model's tensor-parallel size.", false},
+    {"tokens", OPTION_TEXT, AT(tokens), "LIST", "A model's token counts, as in 1,16,4096.", false},
+    {"device", OPTION_TEXT, AT(device), "ID", "cpu, hip:N, cuda:N, a list, or all (default: the first GPU, else cpu).",
+     false},
+    {"units", OPTION_COUNT, AT(units), "N", "The CPU's threads, or the compute units to build for.", false},
+    {"out", OPTION_TEXT, AT(out), "DIR", "Where tables go, and whence a tune resumes (default: results).", false},
+    {"budget", OPTION_NUMBER, AT(budget), "SECONDS", "Time for the whole run, spent where calls x time is greatest.",
+     false},
+    {"search", OPTION_TEXT, AT(search), "HOW", "guided (the default), exhaustive or random.", false},
+    {"evals", OPTION_COUNT, AT(evaluations), "N", "Candidates to search for each shape (default: while it pays).",
+     false},
+    {"seed", OPTION_NATURAL, AT(seed), "N", "Of the search.", false},
+    {"set", OPTION_TEXTS, AT(set), "NAME=VALUE", "Fix a parameter; may be repeated.", false},
+    {"kernel", OPTION_TEXT, AT(kernel), "NAME", "Search only this kernel.", false},
+    {"retune", OPTION_FLAG, AT(retune), NULL, "Race the leaders of finished shapes again.", false},
+    {"no-peer", OPTION_FLAG, AT(no_peer), NULL, "Do not time the vendor's library.", false},
+    {"no-overlap", OPTION_FLAG, AT(no_overlap), NULL, "Time calls that never start before the last has ended.", false},
+    {"gpu-targets", OPTION_TEXT, AT(targets), "LIST", "Archs to plan or build for, as in \"gfx942;gfx950\".", false},
+    {"collect-only", OPTION_FLAG, AT(collect_only), NULL, "List the jobs and run none.", false},
+    {"build-only", OPTION_FLAG, AT(build_only), NULL, "Compile into the cache and time nothing.", false},
+    {"use-cache", OPTION_FLAG, AT(use_cache), NULL, "Time what the cache holds and compile nothing.", false},
+    {"shard", OPTION_TEXT, AT(shard), "I/N", "Do one share, I from 0; auto asks Slurm or mpirun.", false},
+    {0},
+};
+
+enum { MOST_LISTED = 10, SIGNAL_EXIT = 128 };
+
+static atomic_int stop_signal;
+
+static void on_signal(int number) {
+    stop_signal = number;
+}
+
+/* A second Ctrl-C ends the process at once. Launchers often send SIGTERM twice, so that one stays caught. */
+static void catch_signals(void) {
+    sigaction(SIGINT, &(struct sigaction){.sa_handler = on_signal, .sa_flags = SA_RESTART | SA_RESETHAND}, NULL);
+    sigaction(SIGTERM, &(struct sigaction){.sa_handler = on_signal, .sa_flags = SA_RESTART}, NULL);
+    signal(SIGXFSZ, SIG_IGN); /* A limit on file sizes is then reported as a full disk is. */
+}
+
+static int conclude(int code, rocke_error *error) {
+    if (!stop_signal || code != EXIT_FINE)
+        return code;
+    rk_error_set(error, ROCKE_UNAVAILABLE, "interrupted; the best so far is written, and the same command resumes");
+    return SIGNAL_EXIT + stop_signal;
+}
+
+static int build(struct request *request, bool json, rocke_error *error) {
+    struct progress progress = progress_begin("code objects");
+    struct rk_build_report report;
+    request->options.context = &progress;
+    bool fine = rk_build(&request->jobs, &request->options, &report, error);
+    progress_end(&progress);
+    if (fine && report.failed)
+        fprintf(stderr, "The first that did not compile: %s\n", report.first_failure.message);
+    int code = fine ? EXIT_FINE : command_failed(error);
+    if (fine && json)
+        code = command_print_json(output_build_json(&request->jobs, &report), code, error);
+    else if (fine)
+        output_print_build(&request->jobs, &report);
+    rk_build_report_free(&report);
+    return code;
+}
+
+/* Names each job that failed. The last is left in `error`, for the caller to print. */
+static bool report_failures(const struct rk_run_report *report, rocke_error *error) {
+    bool fine = true;
+    for (size_t index = 0; index < report->results.count; index++) {
+        const struct rk_result *result = &report->results.items[index];
+        if (result->state != RK_FAILED)
+            continue;
+        if (!fine)
+            fprintf(stderr, "rocke-tune: %s\n", error->message);
+        struct rk_text problem = {0};
+        rk_problem_format(&result->job->entry->problem, &problem);
+        fine = result->failure ? rk_fail(error, result->failure->status, "%s: %s", problem.data ? problem.data : "",
+                                         result->failure->message)
+                               : rk_out_of_memory(error);
+        rk_text_free(&problem);
+    }
+    return fine;
+}
+
+/* Shards leave that to `merge`, which sees all their times. */
+static bool fit_models(const struct request *request, struct rk_run_report *report, rocke_error *error) {
+    const struct rk_jobs *jobs = &request->jobs;
+    if (jobs->family != &rk_gemm || jobs->shard_count > 1 || stop_signal)
+        return true;
+    double start = rk_seconds();
+    for (const struct rk_target *target = jobs->targets; target < jobs->targets + jobs->target_count; target++) {
+        const struct rk_crew_member *member = request->crew.members;
+        while (member->info.target.arch != target->arch || member->info.target.units != target->units)
+            member++;
+        if (!refit_and_tell(request->options.folder, target, member->info.name, report->measured > 0, error))
+            return false;
+    }
+    report->seconds[RK_FITTING] = rk_seconds() - start;
+    return true;
+}
+
+static int tune(struct request *request, bool json, rocke_error *error) {
+    struct progress progress = progress_begin("shapes");
+    struct rk_run_report report;
+    request->options.context = &progress;
+    bool ran = rk_run(&request->jobs, &request->crew, &request->options, &report, error);
+    progress_end(&progress);
+    fputs(report.notes.data ? report.notes.data : "", stderr);
+    bool any = false;
+    for (size_t index = 0; index < report.results.count; index++)
+        any |= report.results.items[index].state != RK_FAILED;
+    bool fine = ran && (!any || fit_models(request, &report, error)) && report_failures(&report, error);
+    int code = fine ? EXIT_FINE : command_failed(error);
+    double seconds = rk_seconds() - request->options.started;
+    if (ran && json)
+        code = command_print_json(output_run_json(&request->jobs, &report, seconds), code, error);
+    else if (ran && (any || fine))
+        output_print_run(&request->jobs, &report, request->options.folder, seconds);
+    rk_run_report_free(&report);
+    return code;
+}
+
+static int serve(struct request *request, const struct invocation *invocation, rocke_error *error) {
+    const struct tune_settings *settings = invocation->settings;
+    if (settings->collect_only && invocation->json)
+        return command_print_json(output_plan_json(&request->jobs, true), EXIT_FINE, error);
+    if (settings->collect_only) {
+        output_print_jobs(&request->jobs);
+        return EXIT_FINE;
+    }
+    output_print_exclusions(&request->jobs, stderr, MOST_LISTED);
+    catch_signals();
+    request->options.stop = &stop_signal;
+    request->options.observe = progress_show;
+    return conclude((settings->build_only ? build : tune)(request, invocation->json, error), error);
+}
+
+static int run(const struct invocation *invocation, rocke_error *error) {
+    struct request request;
+    int code = request_open(&request, invocation->settings, error) ? serve(&request, invocation, error)
+                                                                   : command_failed(error);
+    request_close(&request);
+    return code;
+}
+
+const struct command tune_command = {
+    .name = "tune",
+    .summary = "Finds the fastest correct kernel for each shape, and writes the tables that librocke reads.",
+    .example = "rocke-tune --family gemm --shape 16x4096x4096 --workload hipblaslt.log --out results",
+    .options = options,
+    .settings_bytes = sizeof(struct tune_settings),
+    .run = run,
+};

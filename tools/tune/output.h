@@ -1,0 +1,25 @@
+/* What `tune` prints, for people and as JSON. A JSON value is NULL when memory runs out. */
+#ifndef RK_TUNE_OUTPUT_H
+#define RK_TUNE_OUTPUT_H
+
+#include "tuner/run/run.h"
+
+/* Adds a problem's fields, and then `more`, which it takes over, to a new object at the end of `list`. */
+json_t *output_add_problem(json_t *list, const struct rk_problem *problem, json_t *more);
+
+/* `root`, or NULL after releasing it if it is not whole. */
+json_t *output_unless_failed(json_t *root, bool whole);
+
+/* The plan. Its JSON is the start of the other two, and lists the jobs only if asked. */
+void output_print_exclusions(const struct rk_jobs *jobs, FILE *file, size_t most);
+void output_print_jobs(const struct rk_jobs *jobs);
+json_t *output_plan_json(const struct rk_jobs *jobs, bool with_jobs);
+
+void output_print_build(const struct rk_jobs *jobs, const struct rk_build_report *report);
+json_t *output_build_json(const struct rk_jobs *jobs, const struct rk_build_report *report);
+
+void output_print_run(const struct rk_jobs *jobs, const struct rk_run_report *report, const char *folder,
+                      double seconds);
+json_t *output_run_json(const struct rk_jobs *jobs, const struct rk_run_report *report, double seconds);
+
+#endif

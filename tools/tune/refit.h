@@ -1,0 +1,13 @@
+/* The last step of `tune` and `merge`. */
+#ifndef RK_TUNE_REFIT_H
+#define RK_TUNE_REFIT_H
+
+#include "library/base/error.h"
+#include "library/catalog.h"
+
+/* Fits the target's cost model if the journals have news or the folder has no model, and says on standard error how
+ * that went. Too little data is no failure. */
+bool refit_and_tell(const char *folder, const struct rk_target *target, const char *device, bool has_news,
+                    rocke_error *error);
+
+#endif

@@ -1,0 +1,170 @@
+/* Checks the options, finds the targets, reads the workload and plans its jobs. */
+#include "tools/tune/request.h"
+
+#include "library/base/numbers.h"
+#include "library/custom/custom.h"
+#include "tuner/plan/shard.h"
+#include "tuner/targets.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static bool add_setting(struct request *request, const char *setting, rocke_error *error) {
+    const char **item = rk_array_add(&request->settings);
+    if (item)
+        *item = setting;
+    return item || rk_out_of_memory(error);
+}
+
+static bool read_options(struct request *request, const struct tune_settings *settings, rocke_error *error) {
+    if (settings->build_only && settings->use_cache)
+        return rk_fail(error, ROCKE_BAD_INPUT,
+                       "--build-only fills the cache that --use-cache reads; run one, then the other");
+    for (size_t index = 0; index < settings->set.count; index++)
+        if (!add_setting(request, settings->set.items[index], error))
+            return false;
+    snprintf(request->kernel_setting, sizeof request->kernel_setting, "kernel=%s",
+             settings->kernel ? settings->kernel : "");
+    if (settings->kernel && !add_setting(request, request->kernel_setting, error))
+        return false;
+    request->options = (struct rk_run_options){.folder = settings->out ? settings->out : "results",
+                                               .settings = request->settings.items,
+                                               .setting_count = request->settings.count,
+                                               .seed = (uint64_t)settings->seed,
+                                               .evaluations = settings->evaluations,
+                                               .started = rk_seconds(),
+                                               .budget = settings->budget,
+                                               .retune = settings->retune,
+                                               .use_cache = settings->use_cache};
+    if (!*request->options.folder)
+        return rk_fail(error, ROCKE_BAD_INPUT, "--out is empty");
+    return !settings->search || rk_strategy_parse(settings->search, &request->options.strategy, error) ||
+           rk_fail_in(error, "--search");
+}
+
+static bool add_target(struct rk_jobs *jobs, struct rk_target target, rocke_error *error) {
+    for (int index = 0; index < jobs->target_count; index++)
+        if (jobs->targets[index].arch == target.arch && jobs->targets[index].units == target.units)
+            return true;
+    if (jobs->target_count == RK_MAX_TARGETS)
+        return rk_fail(error, ROCKE_BAD_INPUT, "a tune takes %d targets at most", RK_MAX_TARGETS);
+    jobs->targets[jobs->target_count++] = target;
+    return true;
+}
+
+static bool is_listed(const struct rk_archs *archs, const struct rk_arch *arch) {
+    for (int index = 0; index < archs->count; index++)
+        if (archs->items[index] == arch)
+            return true;
+    return false;
+}
+
+static bool start_devices(struct request *request, const struct tune_settings *settings, const struct rk_archs *archs,
+                          rocke_error *error) {
+    bool times = !settings->build_only && !settings->collect_only;
+    struct rk_crew_options options = {
+        .devices = settings->device,
+        .units = (int)settings->units,
+        .worker = {.peer = times && !settings->no_peer, .no_overlap = settings->no_overlap}};
+    if (!rk_crew_start(&request->crew, &options, error))
+        return false;
+    fputs(request->crew.notes.data ? request->crew.notes.data : "", stderr);
+    for (int index = 0; index < request->crew.count; index++) {
+        const struct rk_device_info *info = &request->crew.members[index].info;
+        if ((!archs->count || is_listed(archs, info->target.arch)) && !add_target(&request->jobs, info->target, error))
+            return false;
+    }
+    const struct rk_device_info *first = &request->crew.members[0].info;
+    if (request->jobs.target_count == 0)
+        return rk_fail(error, ROCKE_UNAVAILABLE,
+                       "%s is %s, which --gpu-targets does not list; --build-only needs no device", first->id,
+                       first->target.arch->name);
+    if (!times)
+        rk_crew_stop(&request->crew);
+    return true;
+}
+
+static bool find_targets(struct request *request, const struct tune_settings *settings, rocke_error *error) {
+    struct rk_archs archs = {0};
+    if (settings->targets && !rk_archs_parse(settings->targets, &archs, error))
+        return false;
+    if (!settings->targets || !(settings->build_only || settings->collect_only))
+        return start_devices(request, settings, &archs, error);
+    for (int index = 0; index < archs.count; index++) {
+        const struct rk_arch *arch = archs.items[index];
+        if (!add_target(&request->jobs,
+                        (struct rk_target){arch, settings->units ? (int)settings->units : arch->default_units}, error))
+            return false;
+    }
+    return true;
+}
+
+static bool read_workload(struct request *request, const struct tune_settings *settings, rocke_dtype dtype,
+                          rocke_error *error) {
+    bool on_cpu = request->jobs.targets[0].arch->vendor == RK_CPU;
+    struct rk_workload *workload = &request->workload;
+    const struct rk_workload_options options = {.family = request->jobs.family,
+                                                .dtype = dtype || !on_cpu ? dtype : ROCKE_FP32,
+                                                .layout = settings->layout,
+                                                .tp = (int)settings->tp,
+                                                .tokens = settings->tokens};
+    bool fine = settings->shapes.count || settings->workloads.count ||
+                rk_workload_add_default(workload, &options, on_cpu, error);
+    for (size_t index = 0; fine && index < settings->shapes.count; index++)
+        fine = rk_workload_add_shape(workload, settings->shapes.items[index], &options, error);
+    for (size_t index = 0; fine && index < settings->workloads.count; index++)
+        fine = rk_workload_read(workload, settings->workloads.items[index], &options, error);
+    if (fine)
+        rk_workload_print_notes(workload, stderr);
+    return fine;
+}
+
+/* A misspelt setting is reported now, and not by each job. */
+static bool check_settings(const struct request *request, rocke_error *error) {
+    const struct rk_jobs *jobs = &request->jobs;
+    if (request->settings.count == 0 || jobs->list.count == 0)
+        return true;
+    const struct rk_job *job = &jobs->list.items[0];
+    struct rk_space_query query = {.problem = &job->entry->problem,
+                                   .target = jobs->targets[__builtin_ctz(job->targets)],
+                                   .settings = request->settings.items,
+                                   .setting_count = request->settings.count,
+                                   .limit = 1};
+    struct rk_expansion expansion = {0};
+    bool fine = rk_space_expand(request->space, &query, &expansion, error);
+    rk_expansion_free(&expansion);
+    return fine;
+}
+
+static bool plan(struct request *request, struct rk_shard shard, rocke_error *error) {
+    struct rk_jobs *jobs = &request->jobs;
+    if (!rk_jobs_select(jobs, &request->workload, request->space, error))
+        return false;
+    if (jobs->list.count + jobs->deselected == 0)
+        return rk_fail(error, ROCKE_BAD_INPUT,
+                       "the workload has no %s problem that can be tuned; see rocke-tune shapes", jobs->family->name);
+    return check_settings(request, error) && rk_jobs_keep_shard(jobs, shard, error);
+}
+
+bool request_open(struct request *request, const struct tune_settings *settings, rocke_error *error) {
+    *request = (struct request){0};
+    const struct rk_field dtype_field = {"--dtype", RK_CHOICE, 0, 0, 0, rk_dtype_names};
+    int64_t dtype = ROCKE_DTYPE_DEFAULT;
+    struct rk_shard shard = {0, 1};
+    return read_options(request, settings, error) &&
+           (!settings->dtype || rk_field_parse(&dtype_field, settings->dtype, &dtype, error)) &&
+           (!settings->shard || rk_shard_parse(settings->shard, &shard, error)) &&
+           (request->jobs.family = rk_family_open(settings->family, error)) &&
+           (request->options.space = request->space = rk_space_open(request->jobs.family, error)) &&
+           find_targets(request, settings, error) && read_workload(request, settings, (rocke_dtype)dtype, error) &&
+           plan(request, shard, error);
+}
+
+void request_close(struct request *request) {
+    rk_crew_stop(&request->crew);
+    rk_jobs_free(&request->jobs);
+    rk_workload_free(&request->workload);
+    if (request->space)
+        rk_space_close(request->space);
+    free(request->settings.items);
+}

@@ -1,0 +1,30 @@
+/* From the command line of `tune` to its devices and its plan. */
+#ifndef RK_TUNE_REQUEST_H
+#define RK_TUNE_REQUEST_H
+
+#include "tools/command.h"
+#include "tuner/run/run.h"
+
+struct tune_settings {
+    const char *family, *dtype, *layout, *tokens, *device, *targets, *out, *shard, *search, *kernel;
+    struct words shapes, workloads, set;
+    int64_t tp, units, evaluations, seed;
+    double budget;
+    bool collect_only, build_only, use_cache, retune, no_peer, no_overlap;
+};
+
+struct request {
+    struct rk_space *space;
+    struct words settings; /* Those of --set, and --kernel as one more. */
+    char kernel_setting[128];
+    struct rk_crew crew; /* Empty where nothing is to be timed. */
+    struct rk_workload workload;
+    struct rk_jobs jobs;
+    struct rk_run_options options;
+};
+
+/* Close the request either way. */
+bool request_open(struct request *request, const struct tune_settings *settings, rocke_error *error);
+void request_close(struct request *request);
+
+#endif

@@ -1,0 +1,180 @@
+/* Prints a run's winners, and where its time went. */
+#include "library/folder.h"
+#include "library/record.h"
+#include "tools/columns.h"
+#include "tools/tune/output.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+static const char *const expense_names[RK_EXPENSE_COUNT] = {"start", "compile_wait", "search", "check",
+                                                            "time",  "write",        "fit"};
+
+static bool is_decided(const struct rk_result *result) {
+    return result->state == RK_TUNED || result->state == RK_REUSED;
+}
+
+/* Beyond the noise of a race. */
+static bool peer_wins(const struct rk_journal_record *verdict) {
+    return verdict->peer_us > 0 && verdict->peer_us * (1 + fmax(verdict->spread, 0.01)) < verdict->time_us;
+}
+
+/* Bytes say more than arithmetic about a problem that reuses each of them little. */
+static void append_rate(struct rk_text *cells, const struct rk_result *result) {
+    const struct rk_problem *problem = &result->job->entry->problem;
+    double flops = problem->family->flops(problem), bytes = rk_problem_bytes(problem);
+    double time_us = result->decision.record.time_us, balance = result->target->arch->vendor == RK_CPU ? 10 : 200;
+    if (flops < balance * bytes)
+        rk_text_printf(cells, "\t%.1f\tGB/s", bytes / time_us * 1e-3);
+    else
+        rk_text_printf(cells, "\t%.*f\tTFLOP/s", flops / time_us < 1e7 ? 3 : 1, flops / time_us * 1e-6);
+}
+
+static void append_ratio(struct rk_text *cells, double other_us, double time_us) {
+    if (other_us > 0)
+        rk_text_printf(cells, "\t%.2fx", other_us / time_us);
+    else
+        rk_text_printf(cells, "\t-");
+}
+
+/* Only the values, so that a row fits on a line; a legend names them. */
+static void append_winner(struct rk_text *cells, const struct rk_config *config) {
+    rk_text_printf(cells, "\t%s", config->kernel->name);
+    for (int index = 0; index < config->kernel->parameter_count; index++) {
+        char buffer[RK_FIELD_TEXT];
+        rk_text_printf(cells, "%c%s", index ? ',' : ' ',
+                       rk_field_format(&config->kernel->parameters[index], config->value[index], buffer));
+    }
+}
+
+struct tally {
+    size_t rows, defaults, peers, peer_wins;
+    double default_logs, peer_logs;
+    const char *peer;
+};
+
+static void append_row(struct rk_text *cells, const struct rk_result *result, struct tally *tally) {
+    const struct rk_journal_record *verdict = &result->decision.record;
+    rk_problem_format(&result->job->entry->problem, cells);
+    append_winner(cells, &result->decision.winner.config);
+    rk_text_printf(cells, "\t%.2f", verdict->time_us);
+    append_rate(cells, result);
+    append_ratio(cells, verdict->default_us, verdict->time_us);
+    if (tally->peer)
+        append_ratio(cells, verdict->peer_us, verdict->time_us);
+    rk_text_printf(cells, "%s\n", peer_wins(verdict) ? "\tpeer wins" : "");
+    tally->rows++;
+    tally->defaults += verdict->default_us > 0;
+    tally->default_logs += verdict->default_us > 0 ? log(verdict->default_us / verdict->time_us) : 0;
+    tally->peers += verdict->peer_us > 0;
+    tally->peer_logs += verdict->peer_us > 0 ? log(verdict->peer_us / verdict->time_us) : 0;
+    tally->peer_wins += peer_wins(verdict);
+}
+
+static void print_legend(const struct rk_kernel *kernel, const struct rk_result *results, size_t count) {
+    size_t index = 0;
+    while (index < count && !(is_decided(&results[index]) && results[index].decision.winner.config.kernel == kernel))
+        index++;
+    if (index == count)
+        return;
+    printf("A winner reads: %s", kernel->name);
+    for (int parameter = 0; parameter < kernel->parameter_count; parameter++)
+        printf("%c%s", parameter ? ',' : ' ', kernel->parameters[parameter].name);
+    putchar('\n');
+}
+
+static void print_target(const struct rk_family *family, const struct rk_result *results, size_t count,
+                         const char *folder) {
+    struct tally tally = {0};
+    for (size_t index = 0; index < count; index++)
+        if (is_decided(&results[index]) && *results[index].decision.peer)
+            tally.peer = results[index].decision.peer;
+    struct rk_text cells = {0};
+    rk_text_printf(&cells, "shape\twinner\ttime (us)\trate\t\tvs default%s\n", tally.peer ? "\tvs peer" : "");
+    for (size_t index = 0; index < count; index++)
+        if (is_decided(&results[index]))
+            append_row(&cells, &results[index], &tally);
+    if (tally.rows == 0) {
+        rk_text_free(&cells);
+        return;
+    }
+    columns_print(stdout, &cells, "llrrlrrl");
+    putchar('\n');
+    for (const struct rk_kernel *const *kernel = family->kernels; *kernel; kernel++)
+        print_legend(*kernel, results, count);
+    if (tally.defaults)
+        printf("Geometric mean: %.2fx the default's speed", exp(tally.default_logs / (double)tally.defaults));
+    if (tally.peers)
+        printf("%s %.2fx that of %s, which wins %zu of %zu",
+               tally.defaults ? " and" : "Speed:", exp(tally.peer_logs / (double)tally.peers), tally.peer,
+               tally.peer_wins, tally.peers);
+    char name[RK_NAME_BYTES];
+    printf("%sTable: %s/%s\n", tally.defaults || tally.peers ? ".\n" : "", folder,
+           rk_table_name(family, results->target, name));
+}
+
+void output_print_run(const struct rk_jobs *jobs, const struct rk_run_report *report, const char *folder,
+                      double seconds) {
+    const struct rk_result *results = report->results.items;
+    for (size_t first = 0, end = 0; first < report->results.count; first = end) {
+        while (end < report->results.count && results[end].target == results[first].target)
+            end++;
+        print_target(jobs->family, &results[first], end - first, folder);
+    }
+    printf("%" PRId64 " measured, %" PRId64 " reused, %" PRId64 " failed, %" PRId64 " compiled, in %.1f s:",
+           report->measured, report->reused, report->failed, report->compiled, seconds);
+    for (int expense = 0; expense < RK_EXPENSE_COUNT; expense++) {
+        fputs(expense ? ", " : " ", stdout);
+        for (const char *letter = expense_names[expense]; *letter; letter++)
+            putchar(*letter == '_' ? ' ' : *letter);
+        printf(" %.1f", report->seconds[expense]);
+    }
+    puts(".");
+}
+
+static json_t *time_or_null(double time_us) {
+    return time_us > 0 ? json_real(time_us) : json_null();
+}
+
+static bool add_result(json_t *root, const struct rk_result *result) {
+    const struct rk_workload_entry *entry = result->job->entry;
+    const struct rk_journal_record *verdict = &result->decision.record;
+    const char *arch = result->target->arch->name;
+    if (!is_decided(result))
+        return output_add_problem(json_object_get(root, "untuned"), &entry->problem,
+                                  json_pack("{ss so*}", "arch", arch, "reason",
+                                            json_string(result->failure ? result->failure->message : "not reached")));
+    json_t *row = output_add_problem(
+        json_object_get(root, "rows"), &entry->problem,
+        json_pack("{ss si ss sI sf sf so so ss* sb sI sb}", "arch", arch, "units", result->target->units, "class",
+                  entry->label, "calls", (json_int_t)entry->calls, "time_us", verdict->time_us, "spread",
+                  verdict->spread, "default_us", time_or_null(verdict->default_us), "peer_us",
+                  time_or_null(verdict->peer_us), "peer", *result->decision.peer ? result->decision.peer : NULL,
+                  "peer_wins", peer_wins(verdict), "tried", (json_int_t)verdict->count, "reused",
+                  result->state == RK_REUSED));
+    return row && rk_config_to_json(&result->decision.winner.config, row);
+}
+
+static bool add_seconds(json_t *object, const char *const *names, const double *seconds, int count) {
+    for (int index = 0; index < count; index++)
+        if (json_object_set_new(object, names[index], json_real(round(seconds[index] * 1000) / 1000)) != 0)
+            return false;
+    return true;
+}
+
+json_t *output_run_json(const struct rk_jobs *jobs, const struct rk_run_report *report, double seconds) {
+    json_t *root = output_plan_json(jobs, false);
+    json_t *counts =
+        json_pack("{sI sI sI sI sI si s{sf} s{} s[] s[]}", "measured", (json_int_t)report->measured, "reused",
+                  (json_int_t)report->reused, "failed", (json_int_t)report->failed, "compiled",
+                  (json_int_t)report->compiled, "retaken", (json_int_t)report->effort.retaken, "respawns",
+                  report->effort.respawns, "seconds", "total", seconds, "worker_seconds", "untuned", "rows");
+    bool whole =
+        json_object_update_new(root, counts) == 0 &&
+        add_seconds(json_object_get(root, "seconds"), expense_names, report->seconds, RK_EXPENSE_COUNT) &&
+        add_seconds(json_object_get(root, "worker_seconds"), rk_phase_names, report->effort.seconds, RK_PHASE_COUNT);
+    for (size_t index = 0; whole && index < report->results.count; index++)
+        whole = add_result(root, &report->results.items[index]);
+    return output_unless_failed(root, whole);
+}

@@ -1,0 +1,28 @@
+/* Each job's share is worked out when it starts, so that overruns and savings pass to the later ones. */
+#include "tuner/run/budget.h"
+
+#include <math.h>
+
+double rk_job_weight(const struct rk_job *job) {
+    return (double)job->entry->calls * job->time_us;
+}
+
+void rk_budget_add(struct rk_budget *budget, const struct rk_job *job) {
+    budget->cost += job->cost;
+    budget->weight += rk_job_weight(job);
+}
+
+double rk_budget_take(struct rk_budget *budget, const struct rk_job *job, double seconds_left, int devices) {
+    const double first_guess = 0.2; /* The part of a job's planned cost that cannot be saved. */
+    double least = (budget->spent_least + first_guess * job->cost) / (budget->spent_cost + job->cost);
+    double spare = fmax(seconds_left * devices - least * budget->cost, 0), weight = rk_job_weight(job);
+    double seconds = least * job->cost + spare * weight / fmax(budget->weight, weight);
+    budget->cost -= job->cost;
+    budget->weight -= weight;
+    return fmin(seconds, seconds_left);
+}
+
+void rk_budget_learn(struct rk_budget *budget, const struct rk_job *job, double least_seconds) {
+    budget->spent_cost += job->cost;
+    budget->spent_least += least_seconds;
+}

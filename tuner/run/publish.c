@@ -1,0 +1,111 @@
+/* Turns verdicts into rows of a table, with their code objects beside it. */
+#include "library/base/numbers.h"
+#include "tuner/revise.h"
+#include "tuner/run/session.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+static bool ship(struct site *site, const char *folder, const struct rk_problem *problem,
+                 const struct rk_config *config, int ticket, struct rk_code *code, rocke_error *error) {
+    struct rk_object object;
+    return ticket >= 0 && rk_compile_wait(site->session->forge.pool, ticket, &object, error) &&
+           rk_folder_add_object(folder, &site->identity.target, problem, config, object.path, object.compiler, code,
+                                error);
+}
+
+static bool ship_general(struct site *site, struct rk_revision *revision, const struct rk_problem *problem,
+                         rocke_error *error) {
+    const struct rk_config config = {.kernel = problem->family->general};
+    if (!config.kernel)
+        return true;
+    int ticket =
+        rk_forge_order(&site->session->forge, problem, &config, site->identity.target.arch, RK_NEEDED_NOW, error);
+    return ship(site, revision->folder, problem, &config, ticket, &revision->table.general, error);
+}
+
+static bool put_row(struct site *site, struct rk_revision *revision, const struct rk_result *result,
+                    rocke_error *error) {
+    const struct rk_journal_record *verdict = &result->decision.record;
+    struct rk_row fresh = {.problem = result->job->entry->problem,
+                           .config = result->decision.winner.config,
+                           .evidence = {.time_us = verdict->time_us,
+                                        .spread = verdict->spread,
+                                        .error = verdict->error,
+                                        .default_us = verdict->default_us,
+                                        .peer_us = verdict->peer_us,
+                                        .workspace_bytes = verdict->workspace_bytes}};
+    if (!ship(site, revision->folder, &fresh.problem, &fresh.config, result->unpublished, &fresh.code, error))
+        return false;
+    struct rk_row *row = rk_revision_row(revision, &fresh.problem);
+    if (!row)
+        return rk_out_of_memory(error);
+    /* The same code at much the same speed keeps its evidence, so that retuning leaves an empty diff. */
+    const double drift = 0.1;
+    if (row->code.object == fresh.code.object && memcmp(&row->config, &fresh.config, sizeof fresh.config) == 0 &&
+        fabs(row->evidence.time_us / verdict->time_us - 1) < drift && (row->evidence.peer_us || !verdict->peer_us))
+        fresh.evidence = row->evidence;
+    json_decref(row->unknown);
+    *row = fresh;
+    return true;
+}
+
+static bool put_spare(struct site *site, struct rk_revision *revision, const struct rk_result *result,
+                      rocke_error *error) {
+    struct rk_row spare = {.problem = result->job->entry->problem, .config = result->spare};
+    if (!spare.config.kernel)
+        return true;
+    int ticket =
+        rk_forge_find(&site->session->forge, rk_forge_key(&spare.problem, &spare.config, result->target->arch));
+    return ship(site, revision->folder, &spare.problem, &spare.config, ticket, &spare.code, error) &&
+           (rk_revision_add_spare(revision, &spare) || rk_out_of_memory(error));
+}
+
+static bool set_provenance(const struct site *site, struct rk_table *table, const char *peer, rocke_error *error) {
+    const struct rk_journal_run *run = &site->identity;
+    json_t *known = json_pack("{ss ss ss ss ss*}", "device", run->device, "target_id", run->target_id, "runtime",
+                              run->runtime, "tuner", "rocke-tune " RK_VERSION, "peer", peer);
+    if (!table->provenance)
+        table->provenance = json_object();
+    return json_object_update_new(table->provenance, known) == 0 || rk_out_of_memory(error);
+}
+
+static bool write_rows(struct site *site, const char *folder, const struct rk_result *results, size_t count,
+                       rocke_error *error) {
+    struct rk_revision revision;
+    const struct rk_problem *problem = &results->job->entry->problem;
+    if (!rk_revision_begin(&revision, folder, problem->family, &site->identity.target, error))
+        return false;
+    bool fine = ship_general(site, &revision, problem, error);
+    const char *peer = NULL;
+    for (size_t index = 0; fine && index < count; index++) {
+        fine = put_row(site, &revision, &results[index], error) && put_spare(site, &revision, &results[index], error);
+        peer = *results[index].decision.peer ? results[index].decision.peer : peer;
+    }
+    return rk_revision_end(&revision, fine && set_provenance(site, &revision.table, peer, error), error);
+}
+
+bool site_stage(struct site *site, const char *folder, const struct rk_result *result, rocke_error *error) {
+    return write_rows(site, folder, result, 1, error);
+}
+
+bool site_publish(struct site *site, rocke_error *error) {
+    RK_ARRAY(struct rk_result) batch = {0};
+    bool fine = true;
+    pthread_mutex_lock(&site->session->lock);
+    site->published_at = rk_seconds();
+    for (size_t index = 0; fine && index < site->result_count; index++) {
+        struct rk_result *result = &site->results[index];
+        if (result->unpublished < 0)
+            continue;
+        fine = rk_array_add(&batch) || rk_out_of_memory(error);
+        if (fine)
+            batch.items[batch.count - 1] = *result;
+        result->unpublished = -1; /* If writing fails, the journal still has the verdict for the next run. */
+    }
+    pthread_mutex_unlock(&site->session->lock);
+    fine = fine && (!batch.count || write_rows(site, site->session->options->folder, batch.items, batch.count, error));
+    free(batch.items);
+    return fine;
+}

@@ -1,0 +1,252 @@
+/* Sets up a run's sites and lanes, watches them, and closes the books. */
+#include "library/base/embedded.h"
+#include "library/base/hash.h"
+#include "library/base/numbers.h"
+#include "tuner/run/session.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct run {
+    struct session session;
+    struct site sites[RK_MAX_TARGETS];
+    struct lane lanes[RK_MAX_DEVICES];
+    int lane_count;
+    double start;
+};
+
+static uint64_t hash_text(const char *text, uint64_t seed) {
+    return text ? rk_hash(text, strlen(text), seed) : seed;
+}
+
+/* A verdict answers a later command if that searches the same space in the same way, and no harder. */
+static void identify_search(struct session *session) {
+    const struct rk_run_options *options = session->options;
+    const struct rk_family *family = session->jobs->family;
+    const uint64_t method[] = {options->strategy,        options->seed,
+                               options->evaluations > 0, options->budget > 0,
+                               options->use_cache,       options->budget ? (uint64_t)options->evaluations : 0};
+    uint64_t hash = rk_hash(method, sizeof method, 0);
+    for (const struct rk_kernel *const *kernel = family->kernels; *kernel; kernel++)
+        hash = hash_text((*kernel)->space ? rk_embedded((*kernel)->space) : NULL, hash);
+    char *definition = family->definition ? json_dumps(family->definition, JSON_COMPACT | JSON_SORT_KEYS) : NULL;
+    hash = hash_text(definition, hash);
+    free(definition);
+    for (size_t index = 0; index < options->setting_count; index++)
+        hash += hash_text(options->settings[index], 0);
+    session->search = hash;
+    session->effort =
+        options->budget ? (int64_t)ceil(fmin(options->budget, 1e9) * 1000) : rk_max(options->evaluations, 1);
+}
+
+static bool list_results(struct run *run, rocke_error *error) {
+    const struct rk_jobs *jobs = run->session.jobs;
+    struct rk_run_report *report = run->session.report;
+    for (int target = 0; target < jobs->target_count; target++) {
+        for (size_t index = 0; index < jobs->list.count; index++) {
+            if (!(jobs->list.items[index].targets >> target & 1))
+                continue;
+            struct rk_result *result = rk_array_add(&report->results);
+            if (!result)
+                return rk_out_of_memory(error);
+            *result = (struct rk_result){&jobs->list.items[index], &jobs->targets[target], .unpublished = -1};
+            run->sites[target].result_count++;
+        }
+    }
+    for (size_t target = 0, first = 0; report->results.items && target < (size_t)jobs->target_count; target++) {
+        run->sites[target].results = report->results.items + first;
+        first += run->sites[target].result_count;
+    }
+    return true;
+}
+
+static bool open_site(struct run *run, int target_index, rocke_error *error) {
+    struct session *session = &run->session;
+    const struct rk_target *target = &session->jobs->targets[target_index];
+    struct site *site = &run->sites[target_index];
+    struct lane *lanes = &run->lanes[run->lane_count];
+    site->session = session;
+    for (int index = 0; index < session->crew->count; index++) {
+        struct rk_crew_member *member = &session->crew->members[index];
+        if (member->info.target.arch == target->arch && member->info.target.units == target->units)
+            lanes[site->lanes++] = (struct lane){.site = site, .member = member};
+    }
+    run->lane_count += site->lanes;
+    if (site->lanes == 0)
+        return rk_fail(error, ROCKE_UNAVAILABLE, "no device here is a %s", target->arch->name);
+    if (!site_open(site, &lanes->member->info, error))
+        return false;
+    for (struct lane *lane = lanes; lane < lanes + site->lanes; lane++) {
+        lane->journal = rk_journal_open(session->options->folder, &site->identity, error);
+        if (!lane->journal)
+            return false;
+        lane->experience = rk_experience_create();
+        if (!lane->experience)
+            return rk_out_of_memory(error);
+    }
+    return true;
+}
+
+static bool open_run(struct run *run, rocke_error *error) {
+    struct session *session = &run->session;
+    const struct rk_run_options *options = session->options;
+    struct rk_compile_options compiling = {
+        .cpus = &session->crew->compile_cpus, .cache_only = options->use_cache, .executable = options->program};
+    identify_search(session);
+    bool fine = list_results(run, error) &&
+                rk_forge_open(&session->forge, &compiling, session->jobs->targets[0].arch->vendor == RK_CPU, error);
+    for (int index = 0; fine && index < session->jobs->target_count; index++)
+        fine = open_site(run, index, error);
+    return fine;
+}
+
+/* The caller holds the lock. */
+static struct rk_progress measure_progress(const struct run *run) {
+    const struct rk_run_report *report = run->session.report;
+    const struct rk_run_options *options = run->session.options;
+    struct rk_progress progress = {.total = report->results.count};
+    double work = 0, done = 0, now = rk_seconds();
+    for (const struct rk_result *result = report->results.items;
+         progress.total && result < report->results.items + progress.total; result++) {
+        progress.done += result->state >= RK_TUNED;
+        work += result->state == RK_REUSED ? 0 : result->job->cost;
+        done += result->state == RK_TUNED || result->state == RK_FAILED ? result->job->cost : 0;
+    }
+    for (const struct lane *lane = run->lanes; lane < run->lanes + run->lane_count; lane++) {
+        const struct rk_job *job = lane->shown;
+        if (job) {
+            done += lane->fraction * job->cost;
+            progress.problem = &job->entry->problem;
+        }
+    }
+    progress.fraction = work > 0 ? fmin(done / work, 1) : 1;
+    if (options->budget)
+        progress.fraction = fmax(progress.fraction, fmin((now - options->started) / options->budget, 0.99));
+    double elapsed = now - (options->budget ? options->started : run->start);
+    progress.seconds_left =
+        progress.fraction > 0.02 || elapsed > 10 ? elapsed * (1 / fmax(progress.fraction, 1e-6) - 1) : -1;
+    return progress;
+}
+
+static void watch(struct run *run) {
+    struct session *session = &run->session;
+    const struct rk_run_options *options = session->options;
+    pthread_mutex_lock(&session->lock);
+    while (session->running_lanes > 0) {
+        struct timespec until;
+        clock_gettime(CLOCK_MONOTONIC, &until);
+        until.tv_nsec += 250000000;
+        until.tv_sec += until.tv_nsec / 1000000000;
+        until.tv_nsec %= 1000000000;
+        pthread_cond_clockwait(&session->changed, &session->lock, CLOCK_MONOTONIC, &until);
+        struct rk_progress progress = measure_progress(run);
+        pthread_mutex_unlock(&session->lock);
+        if (options->observe)
+            options->observe(&progress, options->context);
+        pthread_mutex_lock(&session->lock);
+    }
+    pthread_mutex_unlock(&session->lock);
+}
+
+static void drive(struct run *run) {
+    struct session *session = &run->session;
+    run->start = rk_seconds();
+    session->report->seconds[RK_STARTING] = run->start - session->options->started;
+    int started = 0;
+    pthread_mutex_lock(&session->lock);
+    while (started < run->lane_count &&
+           pthread_create(&run->lanes[started].thread, NULL, lane_run, &run->lanes[started]) == 0)
+        session->running_lanes = ++started;
+    pthread_mutex_unlock(&session->lock);
+    if (started < run->lane_count)
+        session_abort(session, &(rocke_error){ROCKE_UNAVAILABLE, "cannot start a thread for each device"});
+    watch(run);
+    for (int index = 0; index < started; index++)
+        pthread_join(run->lanes[index].thread, NULL);
+    rk_compile_drop_all(session->forge.pool);
+}
+
+/* `merge` takes the closing record as proof that a shard is whole. */
+static bool record_end(const struct run *run, const struct site *site, rocke_error *error) {
+    bool has_news = run->session.jobs->shard_count > 1;
+    for (size_t index = 0; index < site->result_count; index++) {
+        const struct rk_result *result = &site->results[index];
+        if ((result->state != RK_TUNED && result->state != RK_REUSED) || result->decision.record.effort == 0)
+            return true;
+        has_news |= result->state == RK_TUNED;
+    }
+    const struct lane *lane = run->lanes;
+    while (lane->site != site)
+        lane++;
+    return !has_news || rk_journal_append(lane->journal, &(struct rk_journal_record){.kind = RK_JOURNAL_END}, error);
+}
+
+static void publish(struct run *run) {
+    double start = rk_seconds();
+    for (int index = 0; index < run->session.jobs->target_count; index++) {
+        rocke_error error;
+        if (!site_publish(&run->sites[index], &error) ||
+            (!run->session.aborted && !record_end(run, &run->sites[index], &error)))
+            session_abort(&run->session, &error);
+    }
+    run->session.report->seconds[RK_WRITING] += rk_seconds() - start;
+}
+
+static void close_run(struct run *run) {
+    struct rk_run_report *report = run->session.report;
+    for (struct lane *lane = run->lanes; lane < run->lanes + run->lane_count; lane++) {
+        report->measured += lane->measured;
+        report->reused += lane->reused;
+        report->failed += lane->failed;
+        report->compiled += lane->compiled;
+        for (int expense = 0; expense < RK_EXPENSE_COUNT; expense++)
+            report->seconds[expense] += lane->seconds[expense];
+        rk_journal_close(lane->journal);
+        if (lane->experience)
+            rk_experience_free(lane->experience);
+        rk_map_free(&lane->class_counts);
+        rk_map_free(&lane->counted);
+        rk_map_free(&lane->spares);
+    }
+    static const enum rk_expense expenses[RK_PHASE_COUNT] = {
+        [RK_PHASE_PREPARE] = RK_CHECKING, [RK_PHASE_LOAD] = RK_CHECKING, [RK_PHASE_PEER] = RK_TIMING,
+        [RK_PHASE_CHECK] = RK_CHECKING,   [RK_PHASE_SCREEN] = RK_TIMING, [RK_PHASE_VERIFY] = RK_CHECKING,
+        [RK_PHASE_RACE] = RK_TIMING};
+    for (int phase = RK_PHASE_PREPARE; phase < RK_PHASE_COUNT; phase++)
+        report->seconds[expenses[phase]] += report->effort.seconds[phase];
+    for (int index = 0; index < run->session.jobs->target_count; index++)
+        site_close(&run->sites[index]);
+    rk_forge_close(&run->session.forge);
+}
+
+bool rk_run(const struct rk_jobs *jobs, struct rk_crew *crew, const struct rk_run_options *options,
+            struct rk_run_report *report, rocke_error *error) {
+    *report = (struct rk_run_report){0};
+    struct run *run = calloc(1, sizeof *run);
+    if (!run)
+        return rk_out_of_memory(error);
+    run->session = (struct session){.jobs = jobs,
+                                    .options = options,
+                                    .crew = crew,
+                                    .lock = PTHREAD_MUTEX_INITIALIZER,
+                                    .changed = PTHREAD_COND_INITIALIZER,
+                                    .report = report};
+    bool fine = open_run(run, error);
+    if (fine) {
+        drive(run);
+        publish(run);
+        fine = !run->session.aborted || rk_fail(error, run->session.error.status, "%s", run->session.error.message);
+    }
+    close_run(run);
+    free(run);
+    return fine;
+}
+
+void rk_run_report_free(struct rk_run_report *report) {
+    for (size_t index = 0; index < report->results.count; index++)
+        free(report->results.items[index].failure);
+    free(report->results.items);
+    rk_text_free(&report->notes);
+    *report = (struct rk_run_report){0};
+}

@@ -1,0 +1,96 @@
+/* Runs a plan's jobs on a crew of devices, and writes the journals and tables of a results folder. */
+#ifndef RK_RUN_H
+#define RK_RUN_H
+
+#include "library/table.h"
+#include "tuner/plan/jobs.h"
+#include "tuner/run/crew.h"
+#include "tuner/run/history.h"
+#include "tuner/search/search.h"
+
+#include <stdatomic.h>
+
+struct rk_progress {
+    size_t done, total;               /* Jobs, counted once for each target. */
+    double fraction;                  /* Of the work. */
+    double seconds_left;              /* Negative while unknown. */
+    const struct rk_problem *problem; /* One that is being tuned, or NULL. */
+};
+
+struct rk_run_options {
+    const char *folder;
+    const struct rk_space *space;
+    const char *const *settings; /* As in a space's query. */
+    size_t setting_count;
+    enum rk_strategy strategy;
+    uint64_t seed;
+    int64_t evaluations; /* For each job; 0 lets the search decide. */
+    double started;      /* By rk_seconds: when the command began. */
+    double budget;       /* Seconds from then; 0 for none. */
+    bool retune, use_cache;
+    const char *program;    /* The rocke-tune that compiles; NULL for the running one. */
+    const atomic_int *stop; /* Optional. Once it is set, the run settles for the best so far. */
+    void (*observe)(const struct rk_progress *progress, void *context); /* Optional; called on the caller's thread. */
+    void *context;
+};
+
+enum rk_result_state { RK_UNSTARTED, RK_UNDER_WAY, RK_TUNED, RK_REUSED, RK_FAILED };
+
+/* What became of one job on one target. */
+struct rk_result {
+    const struct rk_job *job;
+    const struct rk_target *target;
+    enum rk_result_state state;
+    struct rk_decision decision; /* If it is tuned or reused. */
+    rocke_error *failure;        /* If it failed; NULL when memory ran out. */
+    int unpublished;             /* The ticket of the winner's code object, until the table has its row; then -1. */
+    struct rk_config spare;      /* The default, if it is to be shipped beside the winner; else its kernel is NULL. */
+};
+
+/* Where the devices' time went, summed over them. */
+enum rk_expense {
+    RK_STARTING,
+    RK_WAITING_FOR_COMPILERS,
+    RK_SEARCHING,
+    RK_CHECKING,
+    RK_TIMING,
+    RK_WRITING,
+    RK_FITTING,
+    RK_EXPENSE_COUNT
+};
+
+struct rk_run_report {
+    RK_ARRAY(struct rk_result) results; /* By target, then in the plan's order. */
+    int64_t measured, reused, failed;   /* Candidates. */
+    int64_t compiled;                   /* Code objects that the cache lacked. */
+    double seconds[RK_EXPENSE_COUNT];
+    struct rk_effort effort; /* The workers' own account. */
+    struct rk_text notes;    /* Candidates that misbehaved and devices that were lost, a line each. */
+};
+
+/* The jobs' targets must be the crew's. A job that fails costs only itself; false means that the run could not go on,
+ * and what was decided until then is still written. Release the report either way. */
+bool rk_run(const struct rk_jobs *jobs, struct rk_crew *crew, const struct rk_run_options *options,
+            struct rk_run_report *report, rocke_error *error);
+
+void rk_run_report_free(struct rk_run_report *report);
+
+struct rk_built {
+    const struct rk_arch *arch;
+    const struct rk_kernel *kernel;
+    char *path;
+};
+
+struct rk_build_report {
+    RK_ARRAY(struct rk_built) objects;
+    int64_t compiled, spilled, failed;
+    rocke_error first_failure;
+};
+
+/* Compiles what a run of the jobs would try first, and needs no device. Release the report either way. */
+bool rk_build(const struct rk_jobs *jobs, const struct rk_run_options *options, struct rk_build_report *report,
+              rocke_error *error);
+
+void rk_build_report_free(struct rk_build_report *report);
+
+#endif

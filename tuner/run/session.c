@@ -1,0 +1,36 @@
+/* Stopping a run, and what it tells the user on the side. */
+#include "tuner/run/session.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <time.h>
+
+bool session_is_stopping(const struct session *session) {
+    return session->aborted || (session->options->stop && *session->options->stop);
+}
+
+void session_abort(struct session *session, const rocke_error *error) {
+    pthread_mutex_lock(&session->lock);
+    if (!session->aborted)
+        session->error = *error;
+    session->aborted = true;
+    pthread_cond_broadcast(&session->changed);
+    pthread_mutex_unlock(&session->lock);
+}
+
+void session_note(struct session *session, const char *format, ...) {
+    char line[2 * sizeof(rocke_error)];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(line, sizeof line, format, arguments);
+    va_end(arguments);
+    pthread_mutex_lock(&session->lock);
+    rk_text_printf(&session->report->notes, "%s\n", line);
+    pthread_mutex_unlock(&session->lock);
+}
+
+int64_t session_now_ms(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}

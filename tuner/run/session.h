@@ -1,0 +1,124 @@
+/* What the stages of one run share.
+ *
+ * A site is one target, with its table and its queue of jobs. A lane is one device, with a thread that takes its site's
+ * jobs one by one: it explores a job's candidates (explore.c), decides among the leaders (decide.c), and meanwhile
+ * keeps the compilers busy with the next job. */
+#ifndef RK_SESSION_H
+#define RK_SESSION_H
+
+#include "tuner/run/budget.h"
+#include "tuner/run/run.h"
+#include "tuner/run/study.h"
+
+struct session {
+    const struct rk_jobs *jobs;
+    const struct rk_run_options *options;
+    struct rk_crew *crew;
+    struct rk_forge forge;
+    uint64_t search; /* With `effort`, what a verdict must answer for. */
+    int64_t effort;
+    atomic_bool aborted;
+
+    pthread_mutex_t lock; /* Guards what follows, the results, and the sites' queues. */
+    pthread_cond_t changed;
+    struct rk_run_report *report;
+    rocke_error error; /* Why it was aborted. */
+    int running_lanes;
+};
+
+struct site {
+    struct session *session;
+    struct rk_journal_run identity;
+    char compiler[RK_COMPILER_TEXT]; /* Empty where the cache serves without one. */
+    struct rk_history history;
+    struct rk_table table; /* As the run found it. */
+    struct rk_model model;
+    struct rk_result *results;
+    size_t result_count;
+
+    RK_ARRAY(struct rk_result *) queue; /* The last goes first. */
+    int lanes, claimed;
+    struct rk_budget budget;
+    double published_at;
+};
+
+/* A job that a lane has claimed. */
+struct task {
+    struct rk_result *result; /* NULL for none. */
+    struct rk_study study;
+    struct rk_study_setup setup;
+    pthread_t scout; /* Opens the study in the background. */
+    bool scouting, opened, begun;
+    atomic_bool scouted;
+    rocke_error error; /* If it is not opened. */
+    bool settled;      /* An earlier run finished its search. */
+    bool cut_short;    /* A signal ended its search. */
+    int64_t most_orders;
+    int support[RK_SUPPORT_COUNT];
+    double deadline; /* For all of its work; INFINITY without a budget. */
+};
+
+struct lane {
+    struct site *site;
+    struct rk_crew_member *member;
+    pthread_t thread;
+    struct rk_journal *journal;
+    struct rk_experience *experience;
+    struct task tasks[2], *current, *ahead;
+    struct rk_map class_counts; /* The jobs that it has begun in each class of problems. */
+    struct rk_map spares;       /* The code objects of the defaults that it has put up for shipping. */
+    struct rk_map counted;      /* The tickets that `compiled` counts. */
+    char staging[PATH_MAX];     /* Where a winner's row is tried before it is published; empty until needed. */
+    double compile_seconds;     /* The longest wait for a compile. */
+    double screen_seconds;      /* What the last screening of a leader took. */
+    bool worker_failed;         /* The last error was the worker's. */
+
+    int64_t measured, reused, failed, compiled;
+    double seconds[RK_EXPENSE_COUNT];
+    _Atomic double fraction; /* Of the current job. */
+    _Atomic(const struct rk_job *) shown;
+};
+
+/* session.c */
+bool session_is_stopping(const struct session *session);
+void session_abort(struct session *session, const rocke_error *error);
+RK_PRINTF(2) void session_note(struct session *session, const char *format, ...);
+int64_t session_now_ms(void);
+
+/* site.c. Opening sorts the results into reused and queued ones. Close it either way. */
+bool site_open(struct site *site, const struct rk_device_info *device, rocke_error *error);
+void site_close(struct site *site);
+bool site_is_settled(const struct site *site, const struct rk_past *past);
+
+/* publish.c. The first writes the rows that the table lacks; the second, one row into a folder of its own. */
+bool site_publish(struct site *site, rocke_error *error);
+bool site_stage(struct site *site, const char *folder, const struct rk_result *result, rocke_error *error);
+
+/* lane.c: the thread's body, and an empty scratch folder that lasts until the next call. */
+void *lane_run(void *context);
+bool lane_staging(struct lane *lane, char path[PATH_MAX], rocke_error *error);
+
+/* task.c. Beginning a task starts its search and orders what it surely needs; that is done once. */
+void task_start(struct lane *lane, struct task *task, struct rk_result *result, bool in_background);
+bool task_begin(struct lane *lane, struct task *task, enum rk_urgency urgency, rocke_error *error);
+bool task_look_ahead(struct lane *lane, rocke_error *error);
+void task_close(struct task *task);
+
+/* trial.c, for the current task. */
+void trial_await(struct lane *lane, const int *tickets, size_t count);
+/* A candidate that turns out to have no usable code object is recorded as failed. */
+bool trial_load(struct lane *lane, size_t index, struct rk_candidate *candidate, bool *usable, rocke_error *error);
+bool trial_screen(struct lane *lane, size_t index, enum rk_journal_stage stage, rocke_error *error);
+bool trial_record(struct lane *lane, size_t index, const struct rk_outcome *outcome, enum rk_journal_stage stage,
+                  rocke_error *error);
+bool trial_describe(struct lane *lane, size_t index, struct rk_journal_candidate *candidate, rocke_error *error);
+bool trial_worker_failed(struct lane *lane); /* Notes that, and returns false. */
+
+/* explore.c and decide.c, for the current task. `decided` stays false if the winner failed a check. */
+bool explore_order_first(struct lane *lane, rocke_error *error); /* Starts the compilers before the device is ready. */
+/* Adds to `optional_seconds` what it spends after the first candidate has passed. */
+bool explore(struct lane *lane, double *optional_seconds, rocke_error *error);
+bool decide(struct lane *lane, struct rk_result *result, bool *decided, rocke_error *error);
+double decide_seconds(const struct lane *lane); /* What deciding will take, roughly. */
+
+#endif

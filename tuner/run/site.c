@@ -1,0 +1,121 @@
+/* Finds out what a folder already holds for a target, and queues the jobs that are left. */
+#include "library/folder.h"
+#include "tuner/run/session.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static void identify(struct site *site, const struct rk_device_info *device) {
+    const struct rk_jobs *jobs = site->session->jobs;
+    struct rk_journal_run *run = &site->identity;
+    *run = (struct rk_journal_run){.target = device->target,
+                                   .version = RK_VERSION,
+                                   .started_ms = session_now_ms(),
+                                   .shard = jobs->shard,
+                                   .shard_count = jobs->shard_count,
+                                   .plan_hash = jobs->hash};
+    snprintf(run->device, sizeof run->device, "%s", device->name);
+    snprintf(run->target_id, sizeof run->target_id, "%s", device->target_id);
+    snprintf(run->runtime, sizeof run->runtime, "%s", device->runtime_version);
+}
+
+bool site_is_settled(const struct site *site, const struct rk_past *past) {
+    return past && past->decision && past->decision->record.search == site->session->search &&
+           past->decision->record.effort >= site->session->effort;
+}
+
+static bool is_shipped(const struct site *site, const struct rk_row *row) {
+    char name[RK_NAME_BYTES], path[PATH_MAX];
+    rk_object_name(&site->identity.target, &row->problem, &row->config, &row->code, name);
+    return rk_path(path, NULL, "%s/%s", site->session->options->folder, name) && access(path, R_OK) == 0;
+}
+
+/* Takes over an earlier verdict, unless the table has since got another winner from elsewhere. If the table or the
+ * folder lacks the winner, it orders the code object. */
+static bool reuse(struct site *site, struct rk_result *result, rocke_error *error) {
+    const struct rk_problem *problem = &result->job->entry->problem;
+    const struct rk_past *past = rk_history_find(&site->history, problem);
+    if (site->session->options->retune || !site_is_settled(site, past))
+        return true;
+    const struct rk_journal_candidate *winner = &past->decision->winner;
+    const struct rk_row *row = rk_table_find(&site->table, problem);
+    if (row && memcmp(&row->config, &winner->config, sizeof row->config) != 0)
+        return true;
+    result->state = RK_REUSED;
+    result->decision = *past->decision;
+    if (row && row->code.object == winner->object_hash && is_shipped(site, row))
+        return true;
+    result->unpublished =
+        rk_forge_order(&site->session->forge, problem, &winner->config, result->target->arch, RK_NEEDED_NOW, error);
+    return result->unpublished >= 0;
+}
+
+/* Only the very bytes that were checked may be published without another check. */
+static void confirm_reuse(struct site *site, struct rk_result *result) {
+    struct rk_forge *forge = &site->session->forge;
+    struct rk_object object;
+    if (result->unpublished >= 0) {
+        rk_forge_finish(forge, &result->unpublished, 1);
+        if (!rk_compile_wait(forge->pool, result->unpublished, &object, NULL) ||
+            object.hash != result->decision.winner.object_hash)
+            *result = (struct rk_result){.job = result->job, .target = result->target, .unpublished = -1};
+    }
+    if (result->state == RK_REUSED)
+        site->session->report->reused += result->decision.record.count;
+}
+
+static int by_place(const struct rk_job *a, const struct rk_job *b) {
+    return (a < b) - (a > b);
+}
+
+static int longest_first(const void *left, const void *right) {
+    const struct rk_job *a = (*(struct rk_result *const *)left)->job, *b = (*(struct rk_result *const *)right)->job;
+    return a->cost != b->cost ? (a->cost > b->cost ? 1 : -1) : by_place(a, b);
+}
+
+static int lightest_first(const void *left, const void *right) {
+    const struct rk_job *a = (*(struct rk_result *const *)left)->job, *b = (*(struct rk_result *const *)right)->job;
+    return rk_job_weight(a) != rk_job_weight(b) ? (rk_job_weight(a) < rk_job_weight(b) ? 1 : -1) : by_place(a, b);
+}
+
+static bool fill_queue(struct site *site, rocke_error *error) {
+    for (size_t index = 0; index < site->result_count; index++)
+        if (!reuse(site, &site->results[index], error))
+            return false;
+    for (size_t index = 0; index < site->result_count; index++) {
+        struct rk_result *result = &site->results[index];
+        confirm_reuse(site, result);
+        if (result->state == RK_REUSED)
+            continue;
+        if (!rk_array_add(&site->queue))
+            return rk_out_of_memory(error);
+        site->queue.items[site->queue.count - 1] = result;
+        rk_budget_add(&site->budget, result->job);
+    }
+    /* Several devices end together if the long jobs go first. One device does best to learn, and to fill the cache, on
+     * the jobs that matter least; under a budget, those that matter most then get all that is left. */
+    if (site->queue.count > 1)
+        qsort(site->queue.items, site->queue.count, sizeof(struct rk_result *),
+              site->lanes > 1 ? longest_first : lightest_first);
+    return true;
+}
+
+bool site_open(struct site *site, const struct rk_device_info *device, rocke_error *error) {
+    const struct rk_run_options *options = site->session->options;
+    const struct rk_family *family = site->session->jobs->family;
+    identify(site, device);
+    site->published_at = options->started;
+    return (options->use_cache || rk_compiler_identity(device->target.arch, site->compiler, error)) &&
+           rk_folder_read_table(options->folder, family, &device->target, &site->table, error) &&
+           rk_model_open(options->folder, &device->target, &site->model, error) &&
+           rk_history_read(&site->history, options->folder, family, &site->identity, site->compiler, error) &&
+           fill_queue(site, error);
+}
+
+void site_close(struct site *site) {
+    rk_history_free(&site->history);
+    rk_table_free(&site->table);
+    free(site->queue.items);
+}
