@@ -55,13 +55,13 @@ static bool load(rocke_library *library, struct rk_shipped *shipped, const struc
     return loaded || rk_fail_in(error, "%s: loading kernel %s", rk_store_name(library->store), kernel->name);
 }
 
-static bool refuse(const struct rk_plan *plan, rocke_status status, const char *what, rocke_error *error) {
+static void refuse(const struct rk_plan *plan, bool strict, rocke_error *error) {
     struct rk_text problem = {0};
     rk_problem_format(&plan->problem, &problem);
-    rk_error_set(error, status, "%s %s: %s: %s", plan->problem.family->name, problem.failed ? "problem" : problem.data,
-                 what, plan->why);
+    rk_error_set(error, strict ? ROCKE_REJECTED : ROCKE_UNAVAILABLE, "%s %s: %s: %s", plan->problem.family->name,
+                 problem.failed ? "problem" : problem.data,
+                 strict ? "refused in strict mode" : "no shipped kernel runs it", plan->why);
     rk_text_free(&problem);
-    return false;
 }
 
 static const char *why_missed(const struct rk_shelf *shelf, const struct rk_problem *problem) {
@@ -113,11 +113,9 @@ static bool is_refused(const rocke_library *library, const struct rk_plan *plan)
     return !plan->shipped || (library->strict && plan->source != ROCKE_TUNED);
 }
 
-/* Makes a plan that the cache lacks, and adds it. Refusals are cached too, so that each is logged once. */
-static bool plan_anew(rocke_library *library, const struct rk_problem *request, size_t workspace_limit,
-                      struct rk_plan *plan, rocke_error *error) {
-    const struct rk_family *family = request->family;
-    *plan = (struct rk_plan){.problem = *request};
+/* Fills a plan that is zeroed but for its problem. */
+static bool decide(rocke_library *library, size_t workspace_limit, struct rk_plan *plan, rocke_error *error) {
+    const struct rk_family *family = plan->problem.family;
     if (!rk_problem_complete(&plan->problem, error) ||
         (family->runs_on && !family->runs_on(&plan->problem, library->target.arch, error)))
         return false;
@@ -126,32 +124,49 @@ static bool plan_anew(rocke_library *library, const struct rk_problem *request, 
         select_kernel(shelf, workspace_limit, plan);
     else
         plan->why = "there is no table for its family";
-    if (library->device && !is_refused(library, plan)) {
-        if (!load(library, plan->shipped, plan->config.kernel, error))
-            return false;
-        plan->program = &plan->shipped->program;
-    }
-    plan->split_k = plan->shipped ? rk_config_split(&plan->config) : 1;
-    if (rk_plan_cache_add(&library->cache, request, workspace_limit, plan) && plan->source != ROCKE_TUNED &&
-        library->miss_log >= 0)
+    if (is_refused(library, plan))
+        return true;
+    plan->split_k = rk_config_split(&plan->config);
+    plan->program = library->device ? &plan->shipped->program : NULL;
+    return !library->device || load(library, plan->shipped, plan->config.kernel, error);
+}
+
+/* Makes a plan that the cache lacks, and adds it. Refusals are cached too, so that each is logged once. */
+__attribute__((noinline)) static const struct rk_plan *plan_anew(rocke_library *library, const struct rk_problem *given,
+                                                                 size_t workspace_limit, struct rk_plan *plan,
+                                                                 rocke_error *error) {
+    struct rk_problem request = {.family = given->family};
+    memcpy(request.value, given->value, (size_t)given->family->field_count * sizeof *given->value);
+    *plan = (struct rk_plan){.problem = request};
+    if (!decide(library, workspace_limit, plan, error))
+        return NULL;
+    bool is_first;
+    const struct rk_plan *cached = rk_plan_cache_add(&library->cache, &request, workspace_limit, plan, &is_first);
+    if (is_first && plan->source != ROCKE_TUNED && library->miss_log >= 0)
         log_miss(library, &plan->problem);
-    return true;
+    return cached ? cached : plan;
+}
+
+const struct rk_plan *rk_plan_find(rocke_library *library, const struct rk_problem *problem, size_t workspace_limit,
+                                   struct rk_plan *spare, rocke_error *error) {
+    const struct rk_plan *plan = rk_plan_cache_find(&library->cache, problem, workspace_limit);
+    if (!plan)
+        plan = plan_anew(library, problem, workspace_limit, spare, error);
+    if (!plan)
+        return NULL;
+    bool refused = is_refused(library, plan);
+    count(library, refused ? RK_REFUSED : (int)plan->source);
+    if (refused)
+        refuse(plan, library->strict, error);
+    return refused ? NULL : plan;
 }
 
 bool rk_plan_make(rocke_library *library, const struct rk_problem *problem, size_t workspace_limit,
                   struct rk_plan *plan, rocke_error *error) {
-    const struct rk_plan *cached = rk_plan_cache_find(&library->cache, problem, workspace_limit);
-    if (cached)
-        *plan = *cached;
-    else if (!plan_anew(library, problem, workspace_limit, plan, error))
-        return false;
-    if (!is_refused(library, plan)) {
-        count(library, plan->source);
-        return true;
-    }
-    count(library, RK_REFUSED);
-    return library->strict ? refuse(plan, ROCKE_REJECTED, "refused in strict mode", error)
-                           : refuse(plan, ROCKE_UNAVAILABLE, "no shipped kernel runs it", error);
+    const struct rk_plan *found = rk_plan_find(library, problem, workspace_limit, plan, error);
+    if (found)
+        *plan = *found;
+    return found != NULL;
 }
 
 struct rk_bytes rk_library_object(const rocke_library *library, const struct rk_plan *plan) {

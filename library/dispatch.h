@@ -50,6 +50,11 @@ struct rk_bytes rk_library_object(const rocke_library *library, const struct rk_
 bool rk_plan_make(rocke_library *library, const struct rk_problem *problem, size_t workspace_limit,
                   struct rk_plan *plan, rocke_error *error);
 
+/* The same without a copy: it gives the library's own plan, or `spare` once its cache is full; NULL after a failure.
+ * Values past the family's fields need not be set. */
+const struct rk_plan *rk_plan_find(rocke_library *library, const struct rk_problem *problem, size_t workspace_limit,
+                                   struct rk_plan *spare, rocke_error *error);
+
 /* Checks the pointers and the size of the workspace, and queues the launches. It allocates nothing and does not wait.
  */
 bool rk_plan_launch(const struct rk_plan *plan, const struct rk_operands *operands, size_t workspace_bytes,

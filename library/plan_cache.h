@@ -19,7 +19,8 @@ struct rk_cached_plan {
 struct rk_plan_cache {
     _Atomic uint32_t *slots; /* 0 if free; else an entry's number from 1, under the high bits of its hash. */
     struct rk_cached_plan *entries;
-    atomic_uint *count; /* Apart from the pointers, which every hit reads. */
+    uint64_t multipliers[RK_MAX_FIELDS + 1]; /* Of the hash. */
+    atomic_uint *count;                      /* Apart from the pointers, which every hit reads. */
 };
 
 bool rk_plan_cache_open(struct rk_plan_cache *cache, rocke_error *error);
@@ -27,12 +28,12 @@ bool rk_plan_cache_open(struct rk_plan_cache *cache, rocke_error *error);
 /* Accepts a zeroed cache. */
 void rk_plan_cache_close(struct rk_plan_cache *cache);
 
-/* NULL if there is none. */
+/* NULL if there is none. Values past the family's fields are never read. */
 const struct rk_plan *rk_plan_cache_find(const struct rk_plan_cache *cache, const struct rk_problem *request,
                                          size_t workspace_limit);
 
-/* False if another thread has added it meanwhile. */
-bool rk_plan_cache_add(struct rk_plan_cache *cache, const struct rk_problem *request, size_t workspace_limit,
-                       const struct rk_plan *plan);
+/* Returns the cache's copy, or NULL if it is full. `is_first` is false if another thread has added one meanwhile. */
+const struct rk_plan *rk_plan_cache_add(struct rk_plan_cache *cache, const struct rk_problem *request,
+                                        size_t workspace_limit, const struct rk_plan *plan, bool *is_first);
 
 #endif

@@ -6,7 +6,13 @@
 #include <stdio.h>
 #include <string.h>
 
-_Static_assert(sizeof(struct rk_plan) <= sizeof((rocke_plan *)0)->opaque, "a plan must fit the caller's");
+/* What a public plan hides. It points to the library's plan; where that has no room for more, it holds its own. */
+struct hidden_plan {
+    const struct rk_plan *cached;
+    struct rk_plan own;
+};
+
+_Static_assert(sizeof(struct hidden_plan) <= sizeof((rocke_plan *)0)->opaque, "a plan must fit the caller's");
 
 enum { MOST_STRUCT_BYTES = 4096 };
 
@@ -114,11 +120,13 @@ bool rk_public_plan(rocke_library *library, const struct rk_problem *problem, si
     if (!plan)
         return rk_fail(error, ROCKE_BAD_INPUT, "the plan is NULL");
     memset(plan, 0, offsetof(rocke_plan, opaque));
-    struct rk_plan *inner = (struct rk_plan *)plan->opaque;
     if (!library)
         return rk_fail(error, ROCKE_BAD_INPUT, "the library is NULL");
-    if (!problem || !rk_plan_make(library, problem, workspace_limit, inner, error))
+    struct hidden_plan *hidden = (struct hidden_plan *)plan->opaque;
+    const struct rk_plan *inner = problem ? rk_plan_find(library, problem, workspace_limit, &hidden->own, error) : NULL;
+    if (!inner)
         return false;
+    hidden->cached = inner == &hidden->own ? NULL : inner;
     plan->workspace_bytes = inner->workspace_bytes;
     plan->source = (int32_t)inner->source;
     plan->split_k = inner->split_k;
@@ -129,7 +137,8 @@ bool rk_public_plan(rocke_library *library, const struct rk_problem *problem, si
 }
 
 const struct rk_plan *rk_public_plan_of(const rocke_plan *plan, const struct rk_family *family, rocke_error *error) {
-    const struct rk_plan *inner = plan && plan->source ? (const struct rk_plan *)plan->opaque : NULL;
+    const struct hidden_plan *hidden = plan && plan->source ? (const struct hidden_plan *)plan->opaque : NULL;
+    const struct rk_plan *inner = !hidden ? NULL : hidden->cached ? hidden->cached : &hidden->own;
     if (inner && (!family || inner->problem.family == family))
         return inner;
     rk_error_set(error, ROCKE_BAD_INPUT, inner ? "the plan is for another family" : "the plan has not been made");

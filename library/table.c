@@ -5,9 +5,12 @@
 #include "library/base/hash.h"
 #include "library/base/numbers.h"
 #include "library/custom/custom.h"
+#include "library/device/cpu.h"
+#include "library/outline.h"
 #include "library/record.h"
 
 #include <inttypes.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -64,23 +67,86 @@ static bool read_config(const struct rk_family *family, const json_t *object, st
     return row->unknown || rk_out_of_memory(error);
 }
 
-static bool read_row(const struct rk_family *family, const json_t *object, rk_rows *rows, rocke_error *error) {
-    struct rk_row *row = rk_array_add(rows);
-    if (!row)
-        return rk_out_of_memory(error);
-    return rk_problem_from_json(family, object, &row->problem, error) && read_config(family, object, row, error) &&
-           read_code(object, &row->code, error) && read_evidence(object, &row->evidence, error);
+/* A run of rows, which one thread reads. */
+struct share {
+    const struct rk_family *family;
+    const char *text;
+    const struct rk_span *spans;
+    struct rk_row *rows;
+    size_t count;
+    pthread_t thread;
+    bool has_thread;
+    rocke_error error;
+};
+
+static bool read_row(const struct share *share, size_t index, rocke_error *error) {
+    struct rk_span span = share->spans[index];
+    struct rk_row *row = &share->rows[index];
+    json_error_t syntax;
+    json_t *object = json_loadb(share->text + span.start, span.length, JSON_REJECT_DUPLICATES, &syntax);
+    if (!object)
+        return rk_fail(error, ROCKE_BAD_INPUT, "line %zu: %s", span.line + (size_t)rk_max(syntax.line - 1, 0),
+                       syntax.text);
+    bool read = rk_problem_from_json(share->family, object, &row->problem, error) &&
+                read_config(share->family, object, row, error) && read_code(object, &row->code, error) &&
+                read_evidence(object, &row->evidence, error);
+    json_decref(object);
+    return read || rk_fail_in(error, "line %zu", span.line);
 }
 
-static bool read_rows(const struct rk_family *family, const json_t *root, const char *key, rk_rows *rows,
-                      rocke_error *error) {
-    const json_t *array = json_object_get(root, key);
-    if (!json_is_array(array))
-        return rk_fail(error, ROCKE_BAD_INPUT, "%s must be an array", key);
-    for (size_t index = 0; index < json_array_size(array); index++)
-        if (!read_row(family, json_array_get(array, index), rows, error))
-            return rk_fail_in(error, "%s[%zu]", key, index);
-    return true;
+static void *read_share(void *argument) {
+    struct share *share = argument;
+    for (size_t index = 0; index < share->count && read_row(share, index, &share->error);)
+        index++;
+    return NULL;
+}
+
+/* Parsing is most of the time that opening takes, so several threads share a large table. */
+static bool read_rows(const struct rk_family *family, const char *text, const struct rk_span *spans, size_t count,
+                      rk_rows *rows, rocke_error *error) {
+    enum { MOST_THREADS = 8, LEAST_ROWS = 500 };
+    rows->items = calloc(count + 1, sizeof *rows->items);
+    if (!rows->items)
+        return rk_out_of_memory(error);
+    rows->count = rows->capacity = count;
+    cpu_set_t cpus = rk_cpu_set(NULL);
+    size_t threads = (size_t)rk_max(rk_min(rk_min(CPU_COUNT(&cpus), MOST_THREADS), (int64_t)count / LEAST_ROWS), 1);
+    struct share shares[MOST_THREADS];
+    for (size_t index = 0; index < threads; index++) {
+        size_t first = count * index / threads, end = count * (index + 1) / threads;
+        struct share *share = &shares[index];
+        *share = (struct share){family, text, spans + first, rows->items + first, .count = end - first};
+        share->has_thread = index > 0 && pthread_create(&share->thread, NULL, read_share, share) == 0;
+    }
+    bool read = true;
+    for (struct share *share = shares; share < shares + threads; share++) {
+        if (share->has_thread)
+            pthread_join(share->thread, NULL);
+        else
+            read_share(share);
+        if (read && share->error.status != ROCKE_OK)
+            read = rk_fail(error, share->error.status, "%s", share->error.message);
+    }
+    return read;
+}
+
+/* Reads the rows and the spares, of which `root` has only the outline. */
+static bool read_lists(json_t *root, const char *text, const struct rk_span *spans, struct rk_table *table,
+                       rocke_error *error) {
+    const char *key;
+    json_t *list;
+    json_object_foreach(root, key, list) {
+        size_t objects = 0;
+        for (size_t index = 0; index < json_array_size(list); index++)
+            objects += json_is_object(json_array_get(list, index));
+        rk_rows *rows = strcmp(key, "rows") == 0 ? &table->rows : strcmp(key, "spares") == 0 ? &table->spares : NULL;
+        if (rows && (!json_is_array(list) || objects != json_array_size(list)))
+            return rk_fail(error, ROCKE_BAD_INPUT, "%s must be an array of objects", key);
+        if (rows && objects && !read_rows(table->family, text, spans, objects, rows, error))
+            return false;
+        spans = objects ? spans + objects : spans;
+    }
+    return json_object_get(root, "rows") || rk_fail(error, ROCKE_BAD_INPUT, "rows is missing");
 }
 
 static bool read_family(const json_t *root, struct rk_table *table, rocke_error *error) {
@@ -137,13 +203,11 @@ bool rk_table_sort(struct rk_table *table, rocke_error *error) {
 }
 
 static bool parse(const char *text, size_t length, struct rk_table *table, rocke_error *error) {
-    json_error_t syntax;
-    json_t *root = json_loadb(text, length, JSON_REJECT_DUPLICATES, &syntax);
-    if (!root)
-        return rk_fail(error, ROCKE_BAD_INPUT, "line %d, column %d: %s", syntax.line, syntax.column, syntax.text);
-    bool read = read_header(root, table, error) && read_rows(table->family, root, "rows", &table->rows, error) &&
-                (!json_object_get(root, "spares") || read_rows(table->family, root, "spares", &table->spares, error));
+    rk_spans spans = {0};
+    json_t *root = rk_outline_parse(text, length, RK_TABLE_ROWS, &spans, error);
+    bool read = root && read_header(root, table, error) && read_lists(root, text, spans.items, table, error);
     json_decref(root);
+    free(spans.items);
     return read;
 }
 

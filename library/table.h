@@ -8,7 +8,10 @@
 
 #include <jansson.h>
 
-enum { RK_TABLE_FORMAT = 1, RK_MAX_UNITS = 1 << 16, RK_TABLE_BYTES = 256 << 20 /* A larger file is refused. */ };
+enum { RK_TABLE_FORMAT = 1 };
+
+/* A table with more is refused. */
+enum { RK_TABLE_BYTES = 256 << 20, RK_TABLE_ROWS = 1000000, RK_MAX_UNITS = 1 << 16 };
 
 /* Which code was measured. rk_folder_add_object fills it. */
 struct rk_code {

@@ -6,25 +6,29 @@
 
 _Static_assert((int)ROCKE_CRR == GEMM_CRR && (int)ROCKE_SILU == GEMM_SILU, "public choices are the fields' own");
 
+/* Sets the family's fields alone: clearing the rest would take a third of a repeated plan's time. */
 static void fill_problem(const rocke_gemm *gemm, struct rk_problem *problem) {
-    *problem = (struct rk_problem){&rk_gemm,
-                                   {[GEMM_M] = gemm->m,
-                                    [GEMM_N] = gemm->n,
-                                    [GEMM_K] = gemm->k,
-                                    [GEMM_DTYPE] = gemm->dtype,
-                                    [GEMM_LAYOUT] = gemm->layout,
-                                    [GEMM_BATCH] = gemm->batch,
-                                    [GEMM_OUT_DTYPE] = gemm->out_dtype,
-                                    [GEMM_BETA] = gemm->beta,
-                                    [GEMM_BIAS] = gemm->bias,
-                                    [GEMM_ACTIVATION] = gemm->activation,
-                                    [GEMM_LDA] = gemm->lda,
-                                    [GEMM_LDB] = gemm->ldb,
-                                    [GEMM_LDC] = gemm->ldc,
-                                    [GEMM_STRIDE_A] = gemm->stride_a,
-                                    [GEMM_STRIDE_B] = gemm->stride_b,
-                                    [GEMM_STRIDE_C] = gemm->stride_c,
-                                    [GEMM_ALIGN] = gemm->align}};
+    _Static_assert(GEMM_FIELD_COUNT == 18, "every field needs a value here");
+    int64_t *value = problem->value;
+    problem->family = &rk_gemm;
+    value[GEMM_M] = gemm->m;
+    value[GEMM_N] = gemm->n;
+    value[GEMM_K] = gemm->k;
+    value[GEMM_DTYPE] = gemm->dtype;
+    value[GEMM_LAYOUT] = gemm->layout;
+    value[GEMM_BATCH] = gemm->batch;
+    value[GEMM_OUT_DTYPE] = gemm->out_dtype;
+    value[GEMM_BETA] = gemm->beta;
+    value[GEMM_BIAS] = gemm->bias;
+    value[GEMM_ACTIVATION] = gemm->activation;
+    value[GEMM_LDA] = gemm->lda;
+    value[GEMM_LDB] = gemm->ldb;
+    value[GEMM_LDC] = gemm->ldc;
+    value[GEMM_STRIDE_A] = gemm->stride_a;
+    value[GEMM_STRIDE_B] = gemm->stride_b;
+    value[GEMM_STRIDE_C] = gemm->stride_c;
+    value[GEMM_ALIGN] = gemm->align;
+    value[GEMM_ALIGNED_C] = 0;
 }
 
 rocke_status rocke_gemm_plan(rocke_library *library, const rocke_gemm *gemm, size_t workspace_limit, rocke_plan *plan,

@@ -172,8 +172,8 @@ static void test_refusals_give_the_reason(void **state) {
         {SED("s/\"units\": 2/\"units\": 3/"), ROCKE_BAD_INPUT, "belongs at x86-64-v3-3/gemm.json"},
         {"mv x86-64-v3-2 x86-64-v3-4", ROCKE_UNAVAILABLE, "the tables are for x86-64-v3 with 4 units"},
         {"rm -r x86-64-v3-2", ROCKE_BAD_INPUT, "no ARCH-UNITS/FAMILY.json"},
-        {SED("s/\"m\": 33/\"m\": -33/"), ROCKE_BAD_INPUT, "rows[2]: m is '-33'"},
-        {SED("s/\"tile_m\": 24/\"tile_m\": 0/"), ROCKE_BAD_INPUT, "rows[0]: tile_m is '0'"},
+        {SED("s/\"m\": 33/\"m\": -33/"), ROCKE_BAD_INPUT, "line 10: m is '-33'"},
+        {SED("s/\"tile_m\": 24/\"tile_m\": 0/"), ROCKE_BAD_INPUT, "line 8: tile_m is '0'"},
         {SED("s/12.345/-1/"), ROCKE_BAD_INPUT, "time_us must be"},
         {SED("s/\"m\": 32, \"n\": 64, \"k\": 64/\"m\": 16, \"n\": 64, \"k\": 4096/"), ROCKE_BAD_INPUT, "two rows"},
         {SED("s/\"m\": 32,/\"m\": 32/"), ROCKE_BAD_INPUT, "line 9"},
@@ -218,6 +218,38 @@ static void add_row(const char *folder, struct rk_table *table, struct rk_proble
                                    &row->code, &error),
               error);
     rk_space_close(space);
+}
+
+/* Large enough for several threads to read it. */
+static void test_every_row_of_a_large_table_is_found(void **state) {
+    (void)state;
+    enum { ROWS = 2000 };
+    const char *folder = test_path("large");
+    struct rk_table table = {&rk_gemm, frozen_target(), .provenance = json_pack("[{ss}]", "text", "}]\\\"{\\")};
+    add_row(folder, &table, test_problem("gemm", FROZEN_ROW), "code");
+    struct rk_problem problems[ROWS] = {table.rows.items[0].problem};
+    for (int index = 1; index < ROWS; index++) {
+        struct rk_row *row = rk_array_add(&table.rows);
+        *row = table.rows.items[0];
+        row->problem = problems[index] =
+            test_problem("gemm", "{'m': %d, 'n': %d, 'k': %d, 'dtype': 'fp32', 'batch': %d}", index / 40 + 1,
+                         index % 5 * 8 + 8, index % 4 + 1, index / 20 % 2 + 1);
+        row->evidence.time_us = index;
+    }
+    rocke_error error;
+    assert_ok(rk_folder_write_table(folder, &table, &error), error);
+    rk_table_free(&table);
+    rocke_library *library = open_for(folder, frozen_target());
+    for (int index = 0; index < ROWS; index++) {
+        struct rk_plan plan = plan_for(library, problems[index]);
+        assert_true(plan.source == ROCKE_TUNED && plan.time_us == (float)index);
+    }
+    rocke_close(library);
+    struct test_run run = test_run("cd '%s' && sed -i '1900s/fp32/fp33/' " FROZEN_TABLE, folder);
+    test_run_free(&run);
+    assert_false(rk_table_read(test_path("large/" FROZEN_TABLE), &table, &error));
+    assert_contains(error.message, "line 1900: dtype is 'fp33'");
+    assert_int_equal(table.rows.count, 0);
 }
 
 static void test_the_key_is_arch_and_units(void **state) {
@@ -340,6 +372,7 @@ int main(void) {
         cmocka_unit_test(test_argument_layouts_belong_to_the_abi),
         cmocka_unit_test(test_refusals_give_the_reason),
         cmocka_unit_test(test_rows_without_fitting_code_are_misses),
+        cmocka_unit_test(test_every_row_of_a_large_table_is_found),
         cmocka_unit_test(test_the_key_is_arch_and_units),
         cmocka_unit_test(test_a_write_removes_only_its_own_old_objects),
         cmocka_unit_test(test_damaged_bundles_and_tables),

@@ -4,6 +4,7 @@
 #include "kernels/gemm/gemm.h"
 #include "library/base/numbers.h"
 #include "tuner/cache.h"
+#include "tuner/peer/peer.h"
 
 #include <pthread.h>
 #include <rocke/gemm.h>
@@ -112,9 +113,9 @@ struct task {
     double seconds; /* Of the thread's own CPU time, which leaves out waiting for a core. */
 };
 
-static double thread_seconds(void) {
+static double cpu_seconds(clockid_t clock) {
     struct timespec now;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+    clock_gettime(clock, &now);
     return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
 }
 
@@ -126,10 +127,10 @@ static void *plan_shapes(void *argument) {
     rocke_plan plan;
     rocke_error error;
     pthread_barrier_wait(task->start);
-    double start = thread_seconds();
+    double start = cpu_seconds(CLOCK_THREAD_CPUTIME_ID);
     for (int call = 0, index = 0; call < task->calls; call++, index = index + 1 < task->shapes ? index + 1 : 0)
         require(rocke_gemm_plan(task->library, &shapes[index], ROCKE_ANY_WORKSPACE, &plan, &error) == ROCKE_OK, &error);
-    task->seconds = thread_seconds() - start;
+    task->seconds = cpu_seconds(CLOCK_THREAD_CPUTIME_ID) - start;
     return NULL;
 }
 
@@ -164,13 +165,14 @@ static double median(double *numbers) {
 }
 
 static void time_library(const struct bench *bench, const char *path, int threads) {
-    double open_ms[ROUNDS], new_ns[ROUNDS], repeated_ns[ROUNDS];
+    double open_ms[ROUNDS], open_cpu_ms[ROUNDS], new_ns[ROUNDS], repeated_ns[ROUNDS];
     size_t rows = 0;
     for (int round = 0; round < ROUNDS; round++) {
         rocke_error error;
-        double start = rk_seconds();
+        double start = rk_seconds(), cpu_start = cpu_seconds(CLOCK_PROCESS_CPUTIME_ID);
         rocke_library *library = rk_dispatch_open(path, bench->device, NULL, &error);
         open_ms[round] = 1e3 * (rk_seconds() - start);
+        open_cpu_ms[round] = 1e3 * (cpu_seconds(CLOCK_PROCESS_CPUTIME_ID) - cpu_start);
         require(library != NULL, &error);
         const struct rk_table *table = rk_library_table(library, &rk_gemm);
         rows = table->rows.count;
@@ -184,8 +186,35 @@ static void time_library(const struct bench *bench, const char *path, int thread
             run_threads((struct task){library, bench->dtype, 0, REPEATED_SHAPES, .calls = REPEATS}, threads, 0);
         rocke_close(library);
     }
-    printf("%-10s %6zu %7d %8.2f %12.1f %10.0f\n", "librocke", rows, threads, median(open_ms), median(repeated_ns),
-           median(new_ns));
+    printf("%-10s %6zu %7d %8.2f %8.2f %12.1f %10.0f\n", "librocke", rows, threads, median(open_ms),
+           median(open_cpu_ms), median(repeated_ns), median(new_ns));
+}
+
+/* Nanoseconds a call, over `shapes` shapes from `first` on. */
+static double ask_peer(const struct bench *bench, struct rk_peer *peer, int first, int shapes, int calls) {
+    double total = 0, seconds = 0;
+    rocke_error error;
+    for (int index = first; index < first + shapes; index++, total += seconds) {
+        rocke_gemm shape = new_shape(bench->dtype, index);
+        struct rk_problem problem = problem_of(bench->dtype, shape.m, shape.n, shape.k);
+        require(peer->time_heuristic(peer, &problem, calls, &seconds, &error), &error);
+    }
+    return 1e9 * total / shapes / calls;
+}
+
+static void time_peer(const struct bench *bench) {
+    enum { PEER_SHAPES = 200, PEER_REPEATS = 2000 };
+    struct rk_peer *peer = rk_device_call(bench->device, make_current, NULL) ? rk_peer_open(bench->device, NULL) : NULL;
+    if (peer && peer->time_heuristic) {
+        double new_ns[ROUNDS], repeated_ns[ROUNDS];
+        for (int round = 0; round < ROUNDS; round++) {
+            new_ns[round] = ask_peer(bench, peer, round * PEER_SHAPES, PEER_SHAPES, 1);
+            repeated_ns[round] = ask_peer(bench, peer, 0, REPEATED_SHAPES, PEER_REPEATS);
+        }
+        printf("%-10s %6s %7d %8s %8s %12.1f %10.0f  the heuristic of %s\n", "vendor", "", 1, "", "",
+               median(repeated_ns), median(new_ns), peer->name);
+    }
+    rk_peer_close(peer);
 }
 
 int main(int count, char **words) {
@@ -197,13 +226,14 @@ int main(int count, char **words) {
             &error);
     bench.dtype = bench.device->info.target.arch->vendor == RK_CPU ? ROCKE_FP32 : ROCKE_BF16;
     write_large(&bench, words[1], large);
-    printf("%s; medians of %d rounds\n%-10s %6s %7s %8s %12s %10s\n", bench.device->info.name, ROUNDS, "", "rows",
-           "threads", "open ms", "repeated ns", "new ns");
+    printf("%s; medians of %d rounds\n%-10s %6s %7s %8s %8s %12s %10s\n", bench.device->info.name, ROUNDS, "", "rows",
+           "threads", "open ms", "its CPU", "repeated ns", "new ns");
     for (int threads = 1; threads <= MOST_THREADS; threads *= MOST_THREADS) {
         time_library(&bench, words[1], threads);
         time_library(&bench, large, threads);
     }
     unlink(large);
+    time_peer(&bench);
     rk_device_close(bench.device);
     return 0;
 }

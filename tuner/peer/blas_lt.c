@@ -13,7 +13,8 @@
 
 /* The same in both. */
 enum { PREFER_WORKSPACE = 1, EPILOGUE_NONE = 1, EPILOGUE_BIAS = 4, MOST_RESULT_BYTES = 96, FULL_ALIGNMENT = 256 };
-static const int data_types[] = {[ROCKE_BF16] = 14, [ROCKE_FP16] = 2, [ROCKE_FP32] = 0, [ROCKE_TF32] = 0, [ROCKE_FP64] = 1};
+static const int data_types[] = {
+    [ROCKE_BF16] = 14, [ROCKE_FP16] = 2, [ROCKE_FP32] = 0, [ROCKE_TF32] = 0, [ROCKE_FP64] = 1};
 
 struct dialect {
     const char *name, *prefix;
@@ -234,6 +235,24 @@ static const unsigned char *result_of(const struct blas_lt *lt, int choice) {
     return choices->results + (size_t)choice * (lt->dialect->algorithm_bytes + sizeof(struct result_tail));
 }
 
+static bool ask(struct blas_lt *lt, int wanted, struct choices *choices, rocke_error *error) {
+    int status =
+        lt->call.heuristic(lt->handle, lt->operation, lt->layouts[GEMM_B], lt->layouts[GEMM_A], lt->layouts[GEMM_C],
+                           lt->layouts[GEMM_C], lt->preference, wanted, choices->results, &choices->count);
+    return choices->asked = check(lt, status, "MatmulAlgoGetHeuristic", error);
+}
+
+static bool time_heuristic(struct rk_peer *peer, const struct rk_problem *problem, int calls, double *seconds,
+                           rocke_error *error) {
+    struct blas_lt *lt = (struct blas_lt *)peer;
+    bool asked = describe(lt, problem, error);
+    double start = rk_seconds();
+    while (asked && calls--)
+        asked = ask(lt, 1, &lt->first, error);
+    *seconds = rk_seconds() - start;
+    return asked;
+}
+
 static bool plan(struct rk_peer *peer, const struct rk_problem *problem, int choice, rocke_error *error) {
     struct blas_lt *lt = (struct blas_lt *)peer;
     if (memcmp(&lt->problem, problem, sizeof *problem) != 0 && !describe(lt, problem, error))
@@ -241,15 +260,12 @@ static bool plan(struct rk_peer *peer, const struct rk_problem *problem, int cho
     struct choices *choices = choice ? &lt->all : &lt->first;
     if (!choices->asked) {
         *choices = (struct choices){0};
-        int status = lt->call.heuristic(lt->handle, lt->operation, lt->layouts[GEMM_B], lt->layouts[GEMM_A],
-                                        lt->layouts[GEMM_C], lt->layouts[GEMM_C], lt->preference,
-                                        choice ? RK_MAX_PEER_CHOICES : 1, choices->results, &choices->count);
-        if (!check(lt, status, "MatmulAlgoGetHeuristic", error))
+        if (!ask(lt, choice ? RK_MAX_PEER_CHOICES : 1, choices, error))
             return false;
-        choices->asked = true;
     }
     if (choice >= choices->count)
-        return rk_fail(error, ROCKE_UNAVAILABLE, "%s has %d kernels for this problem", lt->dialect->name, choices->count);
+        return rk_fail(error, ROCKE_UNAVAILABLE, "%s has %d kernels for this problem", lt->dialect->name,
+                       choices->count);
     const struct result_tail *tail = (const void *)(result_of(lt, choice) + lt->dialect->algorithm_bytes);
     return check(lt, tail->state, "MatmulAlgoGetHeuristic", error);
 }
@@ -265,10 +281,10 @@ static bool launch(struct rk_peer *peer, int choice, const struct rk_operands *o
     void *const *buffer = operands->buffer, *const *layouts = lt->layouts;
     if (lt->problem.value[GEMM_BIAS] && !set_bias(lt, buffer[GEMM_BIAS_VECTOR], error))
         return false;
-    int status = lt->call.multiply(lt->handle, lt->operation, alpha, buffer[GEMM_B], layouts[GEMM_B], buffer[GEMM_A],
-                                   layouts[GEMM_A], beta, buffer[GEMM_C], layouts[GEMM_C], buffer[GEMM_C],
-                                   layouts[GEMM_C], result_of(lt, choice), operands->workspace,
-                                   (size_t)peer->workspace_bytes, stream);
+    int status =
+        lt->call.multiply(lt->handle, lt->operation, alpha, buffer[GEMM_B], layouts[GEMM_B], buffer[GEMM_A],
+                          layouts[GEMM_A], beta, buffer[GEMM_C], layouts[GEMM_C], buffer[GEMM_C], layouts[GEMM_C],
+                          result_of(lt, choice), operands->workspace, (size_t)peer->workspace_bytes, stream);
     return check(lt, status, "Matmul", error);
 }
 
@@ -303,7 +319,7 @@ struct rk_peer *rk_blas_lt_open(enum rk_vendor vendor, rocke_error *error) {
         return NULL;
     }
     lt->dialect = &dialects[vendor];
-    lt->peer = (struct rk_peer){"", lt->dialect->workspace_bytes, plan, launch, close_peer};
+    lt->peer = (struct rk_peer){"", lt->dialect->workspace_bytes, plan, launch, close_peer, time_heuristic};
     if (!bind(lt, vendor, error) || !check(lt, lt->call.create(&lt->handle), "Create", error)) {
         close_peer(&lt->peer);
         return NULL;

@@ -19,6 +19,10 @@ struct rk_peer {
     bool (*launch)(struct rk_peer *peer, int choice, const struct rk_operands *operands, void *stream,
                    rocke_error *error);
     void (*close)(struct rk_peer *peer);
+
+    /* The time that `calls` requests for the first choice take, and nothing else; NULL where there is no heuristic. */
+    bool (*time_heuristic)(struct rk_peer *peer, const struct rk_problem *problem, int calls, double *seconds,
+                           rocke_error *error);
 };
 
 /* The one for the device's vendor; ROCKE_UNAVAILABLE if that is not installed. */
