@@ -17,8 +17,10 @@ typedef ATOM_OPERAND_TYPE atom_operand;
 typedef ATOM_OPERAND_TYPE atom_operand __attribute__((ext_vector_type(ATOM_OPERAND_COUNT)));
 #endif
 
+typedef real atom_sums __attribute__((ext_vector_type(LANE_SUMS)));
+
 struct block_sums {
-    real at __attribute__((ext_vector_type(LANE_SUMS)));
+    atom_sums at;
 };
 
 DEVICE struct operand_spot fragment_spot(int side, u32 lane, u32 element) {

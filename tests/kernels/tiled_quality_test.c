@@ -23,8 +23,10 @@ static struct rk_object compile(const struct rk_problem *problem, const struct r
 
 /* The main loop is the one block, from a label to a branch back to it, that multiplies with `instruction`. */
 static struct loop_counts count_main_loop(const struct rk_object *object, const char *instruction) {
-    struct test_run run = test_run("\"$(command -v llvm-objdump-22 || command -v llvm-objdump)\" -d --symbolize-operands "
-                                   "--no-leading-addr '%s'", object->path);
+    struct test_run run =
+        test_run("\"$(command -v llvm-objdump-22 || command -v llvm-objdump)\" -d --symbolize-operands "
+                 "--no-leading-addr '%s'",
+                 object->path);
     assert_exit(run, 0);
     struct loop_counts counts = {0};
     char label[32] = "", mnemonic[64], operand[32];
@@ -54,7 +56,8 @@ static void default_loops_are_as_lean_as_tritons(void **state) {
     static const struct {
         const char *arch, *instruction;
         double bar[2];
-    } cases[] = {{"gfx942", "v_mfma_f32_16x16x16_bf16", {1.141, 0.566}}, {"gfx950", "v_mfma_f32_16x16x32_bf16", {2.344, 1.203}}};
+    } cases[] = {{"gfx942", "v_mfma_f32_16x16x16_bf16", {1.141, 0.566}},
+                 {"gfx950", "v_mfma_f32_16x16x32_bf16", {2.344, 1.203}}};
     for (int index = 0; index < RK_COUNT(cases); index++) {
         for (int large = 0; large < 2; large++) {
             struct rk_problem problem = square(large ? TEST_SIZE_FOR_256_TILES : TEST_SIZE_FOR_128_TILES, "bf16");
@@ -63,7 +66,8 @@ static void default_loops_are_as_lean_as_tritons(void **state) {
             assert_int_equal(test_tiled_parameter(&config, "tile_n"), 128 << large);
             struct rk_object object = compile(&problem, &config, cases[index].arch);
             struct loop_counts counts = count_main_loop(&object, cases[index].instruction);
-            print_message("%s %d: %d others, %d MFMA\n", cases[index].arch, 128 << large, counts.others, counts.products);
+            print_message("%s, %s, tile %d: %d others for %d MFMA\n", cases[index].arch, object.compiler, 128 << large,
+                          counts.others, counts.products);
             assert_true(counts.others <= counts.products * cases[index].bar[large]);
         }
     }
@@ -72,10 +76,12 @@ static void default_loops_are_as_lean_as_tritons(void **state) {
 /* Compilers like to wait for every direct load before a read of LDS, which would undo the stages. */
 static void direct_loads_stay_in_flight(void **state) {
     (void)state;
-    static const char *const cases[][2] = {{"gfx942", "v_mfma_f32_16x16x16_f16"}, {"gfx950", "v_mfma_f32_16x16x32_f16"}};
+    static const char *const cases[][2] = {{"gfx942", "v_mfma_f32_16x16x16_f16"},
+                                           {"gfx950", "v_mfma_f32_16x16x32_f16"}};
     for (int index = 0; index < RK_COUNT(cases); index++) {
         for (int turned = 0; turned < 2; turned++) {
-            struct rk_problem problem = test_problem("gemm", "{'m': 32, 'n': 4096, 'k': 4096, 'dtype': 'fp16', 'layout': '%s'}", turned ? "rrr" : "rcr");
+            struct rk_problem problem = test_problem(
+                "gemm", "{'m': 32, 'n': 4096, 'k': 4096, 'dtype': 'fp16', 'layout': '%s'}", turned ? "rrr" : "rcr");
             struct rk_config config = test_tiled_config(&problem, cases[index][0], "{'direct_to_lds': 1, 'stages': 4}");
             struct rk_object object = compile(&problem, &config, cases[index][0]);
             assert_int_equal(count_main_loop(&object, cases[index][1]).full_waits, 0);
@@ -105,7 +111,8 @@ static void every_problem_has_a_default(void **state) {
         const struct rk_arch *arch = rk_arch_at(round % rk_arch_count());
         struct rk_problem problem = {.family = &rk_gemm};
         for (int field = GEMM_M; field <= GEMM_K; field++)
-            problem.value[field] = test_random_in(&seed, 1, INT64_C(1) << test_random_in(&seed, 0, field == GEMM_K ? 23 : 14));
+            problem.value[field] =
+                test_random_in(&seed, 1, INT64_C(1) << test_random_in(&seed, 0, field == GEMM_K ? 23 : 14));
         problem.value[GEMM_DTYPE] = test_random_in(&seed, ROCKE_BF16, ROCKE_FP64);
         problem.value[GEMM_LAYOUT] = test_random_in(&seed, GEMM_RCR, GEMM_CRR);
         problem.value[GEMM_BATCH] = test_random_in(&seed, 1, 3);
@@ -123,25 +130,42 @@ static void every_problem_has_a_default(void **state) {
 /* Published winners on gfx942 and gfx950 are nearly all multiples of 16 up to 256 on both sides. */
 static void the_cdna_space_has_the_tiles_of_fast_kernels(void **state) {
     (void)state;
-    static const int tiles[][2] = {{16, 16}, {16, 64},   {16, 256},  {48, 64},   {80, 64},   {96, 64},
-                                   {32, 16}, {128, 96}, {192, 256}, {224, 256}, {256, 224}, {256, 240}, {256, 256}};
+    static const int tiles[][2] = {{16, 16},  {16, 64},   {16, 256},  {48, 64},   {80, 64},   {96, 64},  {32, 16},
+                                   {128, 96}, {192, 256}, {224, 256}, {256, 224}, {256, 240}, {256, 256}};
     for (int index = 0; test_archs[index]; index++) {
         for (int tile = 0; tile < RK_COUNT(tiles); tile++) {
-            struct test_run run = test_run("rocke-tune space --family gemm --gpu-targets %s --set tile_m=%d --set tile_n=%d",
-                                           test_archs[index], tiles[tile][0], tiles[tile][1]);
+            struct test_run run =
+                test_run("rocke-tune space --family gemm --gpu-targets %s --set tile_m=%d --set tile_n=%d",
+                         test_archs[index], tiles[tile][0], tiles[tile][1]);
             assert_exit(run, 0);
             test_run_free(&run);
         }
     }
 }
 
-int main(void) {
-    const struct CMUnitTest tests[] = {
+/* A process keeps the compiler that it first finds, so this runs the tests of compiled code again in another. */
+static void the_compiler_of_rocm_6_does_as_well(void **state) {
+    (void)state;
+    test_need(getenv("ROCKE_TEST_ROCM"), "ROCm 6.3.3's libraries, in ROCKE_TEST_ROCM");
+    struct test_run run =
+        test_run("ROCM_PATH=\"$ROCKE_TEST_ROCM\" '" TEST_BUILD_DIR "/tests/tiled_quality_test' compiled");
+    assert_exit(run, 0);
+    assert_contains(run.out.data, "gfx942, COMGR");
+    test_run_free(&run);
+}
+
+int main(int count, char **words) {
+    (void)words;
+    const struct CMUnitTest compiled[] = {
         cmocka_unit_test(default_loops_are_as_lean_as_tritons),
         cmocka_unit_test(direct_loads_stay_in_flight),
         cmocka_unit_test(defaults_compile_without_spills_on_every_amd_arch),
+    };
+    const struct CMUnitTest others[] = {
+        cmocka_unit_test(the_compiler_of_rocm_6_does_as_well),
         cmocka_unit_test(every_problem_has_a_default),
         cmocka_unit_test(the_cdna_space_has_the_tiles_of_fast_kernels),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    int failures = cmocka_run_group_tests(compiled, NULL, NULL);
+    return count > 1 ? failures : failures + cmocka_run_group_tests(others, NULL, NULL);
 }
