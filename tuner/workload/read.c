@@ -100,10 +100,9 @@ static void read_line(struct stream *stream, char *line, size_t length) {
     struct rk_workload_source *source = reader->source;
     reader->line = ++stream->lines;
     /* Files that were joined have a byte-order mark at the start of each. */
-    if (strncmp(line, "\ufeff", 3) == 0) {
-        line += 3;
-        length -= 3;
-    }
+    size_t mark = (size_t)(rk_skip_byte_order_mark(line) - line);
+    line += mark;
+    length -= mark;
     const char *start = line + strspn(line, " \t");
     bool first = !source->entries && !source->other_lines && !stream->item_lines;
     if (stream->table) {

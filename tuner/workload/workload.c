@@ -22,27 +22,8 @@ void rk_workload_count(int64_t *total, int64_t calls) {
     *total = rk_min(*total + calls, RK_MAX_CALLS);
 }
 
-static uint32_t *find_slot(const struct rk_workload *workload, const struct rk_problem *problem) {
-    for (uint64_t at = rk_hash(problem, sizeof *problem, 0);; at++) {
-        uint32_t *slot = &workload->slots[at & (workload->slot_count - 1)];
-        if (!*slot || memcmp(&workload->entries.items[*slot - 1].problem, problem, sizeof *problem) == 0)
-            return slot;
-    }
-}
-
-static bool make_room(struct rk_workload *workload) {
-    if (2 * workload->entries.count < workload->slot_count)
-        return true;
-    size_t count = workload->slot_count ? 2 * workload->slot_count : 64;
-    uint32_t *slots = calloc(count, sizeof *slots);
-    if (!slots)
-        return false;
-    free(workload->slots);
-    workload->slots = slots;
-    workload->slot_count = count;
-    for (size_t index = 0; index < workload->entries.count; index++)
-        *find_slot(workload, &workload->entries.items[index].problem) = (uint32_t)index + 1;
-    return true;
+static uint64_t key_of(const struct rk_problem *problem) {
+    return rk_hash(problem, sizeof *problem, 0);
 }
 
 static bool has_mark(const char *marks, const char *mark) {
@@ -74,8 +55,8 @@ static bool merge_marks(struct rk_workload_entry *entry, const char *marks, rock
 }
 
 struct rk_workload_entry *rk_workload_find(const struct rk_workload *workload, const struct rk_problem *problem) {
-    uint32_t slot = workload->slot_count ? *find_slot(workload, problem) : 0;
-    return slot ? &workload->entries.items[slot - 1] : NULL;
+    int64_t index = rk_map_get(&workload->index, key_of(problem));
+    return index < 0 ? NULL : &workload->entries.items[index];
 }
 
 static struct rk_workload_entry *insert(struct rk_workload *workload, const struct rk_workload_entry *entry) {
@@ -83,7 +64,7 @@ static struct rk_workload_entry *insert(struct rk_workload *workload, const stru
     copy.marks = rk_workload_copy_text(NULL);
     copy.label = rk_workload_copy_text(NULL);
     copy.origin = rk_workload_copy_text(entry->origin);
-    bool ready = copy.marks && copy.label && copy.origin && make_room(workload);
+    bool ready = copy.marks && copy.label && copy.origin;
     struct rk_workload_entry *added = ready ? rk_array_add(&workload->entries) : NULL;
     if (!added) {
         free(copy.marks);
@@ -92,8 +73,7 @@ static struct rk_workload_entry *insert(struct rk_workload *workload, const stru
         return NULL;
     }
     *added = copy;
-    *find_slot(workload, &entry->problem) = (uint32_t)workload->entries.count;
-    return added;
+    return rk_map_set(&workload->index, key_of(&entry->problem), added - workload->entries.items) ? added : NULL;
 }
 
 bool rk_workload_add(struct rk_workload *workload, const struct rk_workload_entry *entry, rocke_error *error) {
@@ -195,6 +175,6 @@ void rk_workload_free(struct rk_workload *workload) {
     free(workload->skips.items);
     free(workload->sources.items);
     free(workload->notes.items);
-    free(workload->slots);
+    rk_map_free(&workload->index);
     *workload = (struct rk_workload){0};
 }

@@ -4,6 +4,7 @@
 
 #include "kernels/family.h"
 #include "library/base/array.h"
+#include "library/base/map.h"
 
 #include <stdio.h>
 
@@ -52,8 +53,7 @@ struct rk_workload {
     RK_ARRAY(struct rk_workload_skip) skips;
     RK_ARRAY(struct rk_workload_source) sources;
     RK_ARRAY(char *) notes; /* What was assumed or left out in reading, a sentence each. */
-    uint32_t *slots;        /* The hash index of `entries`, which must keep their order while more are added. */
-    size_t slot_count;
+    struct rk_map index;       /* Of `entries`, which must keep their order while more are added. */
 };
 
 /* These add a file's entries, recognising its format from its content; "-" is standard input, and `options` may be

@@ -1,0 +1,187 @@
+/* Judges times. All arithmetic is on logarithms, so that a difference is a ratio, and a round is the unit of sampling. */
+#include "tuner/bench/judge.h"
+
+#include "library/catalog.h"
+
+#include <gsl/gsl_cdf.h>
+#include <gsl/gsl_sort.h>
+#include <gsl/gsl_statistics_double.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { LEAST_ROUNDS = 3, LEAST_CONTROLS = 4 };
+
+#define FALSE_ALARM_RATE 0.01 /* Of a whole comparison, however many rows it has. */
+#define NOISY_SPREAD 0.02     /* Between the rounds of a typical row. */
+#define GPU_DRIFT 0.10        /* The most that clocks explain: a card at its power limit drifts this far. */
+#define CPU_DRIFT 0.35        /* The same for an unseen neighbour on a core's other thread or on its memory. */
+#define CPU_RUN_ERROR 0.02    /* CPU runs differ by more than their rounds do, even on a quiet machine. */
+
+struct summary {
+    double centre;
+    double spread; /* Of one round. */
+    int kept;      /* Rounds left after trimming. */
+};
+
+/* Yuen's trimmed mean and winsorised spread, so that one spoilt round neither moves nor blurs a row. */
+static struct summary summarise(const struct rk_bench_times *times) {
+    int count = times->rounds, cut = (count + 3) / 8, kept = count - 2 * cut;
+    if (!count)
+        return (struct summary){0};
+    double logs[RK_BENCH_MAX_ROUNDS];
+    for (int round = 0; round < count; round++)
+        logs[round] = log(times->us[round]);
+    gsl_sort(logs, 1, (size_t)count);
+    for (int round = 0; round < cut; round++) {
+        logs[round] = logs[cut];
+        logs[count - 1 - round] = logs[count - 1 - cut];
+    }
+    double squares = gsl_stats_tss(logs, 1, (size_t)count);
+    return (struct summary){gsl_stats_mean(logs + cut, 1, (size_t)kept), kept > 1 ? sqrt(squares / (kept - 1)) : 0, kept};
+}
+
+struct pair {
+    struct rk_compared_row *row;
+    struct summary runs[2];
+    double change;
+    bool control; /* The same bytes ran in the same way. */
+};
+
+/* What the rows say together about the two runs. */
+struct setting {
+    struct pair *pairs;
+    size_t count;
+    double *scratch;
+    double typical_spread[2];
+    double scatter; /* The variance of a row between the runs, beyond what its rounds explain. */
+    double drift;
+    bool on_cpu, disturbed, same_versions, noisy;
+};
+
+static double median_of(double *values, size_t count) {
+    return count ? gsl_stats_median(values, 1, count) : 0;
+}
+
+/* The variance of a row's change as its rounds give it, and the degrees of freedom of that estimate. */
+static double variance_of(const struct setting *setting, const struct pair *pair, double *freedom) {
+    double variance = 0, weights = 0;
+    for (int run = 0; run < 2; run++) {
+        /* A few rounds can agree by luck, so no row is taken to be steadier than the typical one. */
+        double spread = fmax(fmax(pair->runs[run].spread, setting->typical_spread[run]), 1e-4);
+        /* Noise that comes from neighbours lasts longer than a run, and so does not average out over rounds. */
+        double part = spread * spread / (setting->noisy ? 1 : pair->runs[run].kept);
+        variance += part;
+        weights += part * part / (pair->runs[run].kept - 1);
+    }
+    *freedom = variance * variance / weights;
+    return variance;
+}
+
+static void measure_noise(struct setting *setting) {
+    for (int run = 0; run < 2; run++) {
+        for (size_t index = 0; index < setting->count; index++)
+            setting->scratch[index] = setting->pairs[index].runs[run].spread;
+        setting->typical_spread[run] = median_of(setting->scratch, setting->count);
+        setting->noisy |= setting->typical_spread[run] > NOISY_SPREAD;
+    }
+}
+
+/* Rows whose code is unchanged show how far runs move, together and apart. */
+static void measure_controls(struct setting *setting) {
+    size_t count = 0;
+    for (size_t index = 0; index < setting->count; index++)
+        if (setting->pairs[index].control)
+            setting->scratch[count++] = setting->pairs[index].change;
+    if (count < LEAST_CONTROLS)
+        return;
+    double shift = median_of(setting->scratch, count), freedom;
+    double limit = setting->disturbed ? INFINITY : log1p(setting->on_cpu ? CPU_DRIFT : GPU_DRIFT);
+    setting->drift = fmax(-limit, fmin(shift, limit));
+    for (size_t index = 0; index < count; index++)
+        setting->scratch[index] = fabs(setting->scratch[index] - shift);
+    double deviation = 1.4826 * median_of(setting->scratch, count);
+    for (size_t index = 0; index < setting->count; index++)
+        setting->scratch[index] = variance_of(setting, &setting->pairs[index], &freedom);
+    setting->scatter = fmax(0, deviation * deviation - median_of(setting->scratch, setting->count));
+}
+
+/* Where no rows are unchanged, the vendor's library, timed in the same rounds, shows the drift. */
+static void measure_peer(struct setting *setting) {
+    size_t count = 0;
+    for (size_t index = 0; index < setting->count; index++) {
+        const struct rk_compared_row *row = setting->pairs[index].row;
+        if (row->base->peer_times.rounds >= LEAST_ROUNDS && row->latest->peer_times.rounds >= LEAST_ROUNDS)
+            setting->scratch[count++] = summarise(&row->latest->peer_times).centre - summarise(&row->base->peer_times).centre;
+    }
+    setting->drift = median_of(setting->scratch, count);
+}
+
+static void judge_pair(const struct setting *setting, const struct pair *pair, double threshold) {
+    double freedom, variance = variance_of(setting, pair, &freedom) + setting->scatter;
+    double error = sqrt(variance + (setting->on_cpu ? CPU_RUN_ERROR * CPU_RUN_ERROR : 0));
+    double margin = gsl_cdf_tdist_Qinv(0.05, freedom) * sqrt(variance);
+    struct rk_compared_row *row = pair->row;
+    row->change = expm1(pair->change);
+    row->low = expm1(pair->change - margin);
+    row->high = expm1(fmin(pair->change + margin, 100));
+
+    double least = log1p(threshold), own = pair->change - setting->drift;
+    double needed = !(setting->on_cpu && pair->control) ? least : setting->disturbed ? INFINITY : fmax(least, log1p(CPU_DRIFT));
+    bool certain = gsl_cdf_tdist_Q(fabs(own) / error, freedom) < FALSE_ALARM_RATE / (double)setting->count;
+    /* A row that merely failed to follow the drift has not changed. */
+    bool moved = own * pair->change > 0 && fabs(pair->change) > least / 2;
+    if (certain && moved && fabs(own) > needed)
+        row->judgement = own > 0 ? RK_ROW_SLOWER : RK_ROW_FASTER;
+    else if (fabs(pair->change) + margin < least)
+        row->judgement = RK_ROW_SAME;
+}
+
+static void collect_pairs(struct rk_comparison *comparison, struct setting *setting) {
+    for (size_t index = 0; index < comparison->rows.count; index++) {
+        struct rk_compared_row *row = &comparison->rows.items[index];
+        struct pair pair = {.row = row};
+        if (row->base && (pair.runs[0] = summarise(&row->base->times)).kept)
+            row->base_us = exp(pair.runs[0].centre);
+        if (row->latest && (pair.runs[1] = summarise(&row->latest->times)).kept)
+            row->latest_us = exp(pair.runs[1].centre);
+        row->timed = row->judgement == RK_ROW_INCONCLUSIVE && pair.runs[0].kept >= LEAST_ROUNDS && pair.runs[1].kept >= LEAST_ROUNDS;
+        if (!row->timed)
+            continue;
+        pair.change = pair.runs[1].centre - pair.runs[0].centre;
+        pair.control = setting->same_versions && !*row->changes && row->base->object_hash && row->latest->object_hash;
+        setting->pairs[setting->count++] = pair;
+    }
+}
+
+bool rk_judge_times(struct rk_comparison *comparison) {
+    const struct rk_bench *base = comparison->base, *latest = comparison->latest;
+    const struct rk_arch *arch = rk_arch_find(base->arch);
+    bool same_runtime = strcmp(base->runtime, latest->runtime) == 0 && strcmp(base->target_id, latest->target_id) == 0;
+    struct setting setting = {
+        .pairs = calloc(comparison->rows.count + 1, sizeof *setting.pairs),
+        .scratch = calloc(comparison->rows.count + 1, sizeof *setting.scratch),
+        .on_cpu = arch && arch->vendor == RK_CPU,
+        .disturbed = *base->disturbed || *latest->disturbed,
+        .same_versions = same_runtime && strcmp(base->version, latest->version) == 0,
+    };
+    bool ready = setting.pairs && setting.scratch;
+    if (ready) {
+        collect_pairs(comparison, &setting);
+        measure_noise(&setting);
+        if (same_runtime && strcmp(base->peer, latest->peer) == 0)
+            measure_peer(&setting);
+        measure_controls(&setting);
+        double sum = 0;
+        for (size_t index = 0; index < setting.count; index++) {
+            judge_pair(&setting, &setting.pairs[index], comparison->threshold);
+            sum += setting.pairs[index].change;
+        }
+        comparison->change = setting.count ? expm1(sum / (double)setting.count) : 0;
+        comparison->drift = expm1(setting.drift);
+        comparison->noisy = setting.noisy;
+    }
+    free(setting.pairs);
+    free(setting.scratch);
+    return ready;
+}
