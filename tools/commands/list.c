@@ -4,6 +4,7 @@
 extern const struct command tune_command;
 
 extern const struct command bench_command;
+extern const struct command compare_command;
 extern const struct command explain_command;
 extern const struct command bundle_command;
 extern const struct command fit_command;
@@ -23,6 +24,7 @@ extern const struct command lds_command;
 const struct command *const commands[] = {
     &tune_command,
     &bench_command,
+    &compare_command,
     &explain_command,
     &bundle_command,
     &fit_command, &replay_command,
