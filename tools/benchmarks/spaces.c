@@ -50,16 +50,19 @@ static bool time_compiles(const struct rk_problem *problem, const struct rk_expa
                           const struct rk_arch *arch, rocke_error *error) {
     enum { COMPILES = 4, HITS = 1000 };
     struct rk_object object;
-    for (int pass = 0; pass < 2; pass++) {
-        int count = pass ? HITS : COMPILES;
+    double spent[2] = {0};
+    int counts[2] = {0};
+    for (size_t index = 0; index < COMPILES + HITS; index++) {
+        const struct rk_config *config = &found->configs.items[found->configs.count * (index % COMPILES) / COMPILES];
         double start = cpu_ms();
-        for (int index = 0; index < count; index++)
-            if (!rk_compile(problem,
-                            &found->configs.items[found->configs.count * (size_t)(index % COMPILES) / COMPILES], arch,
-                            &object, error))
-                return false;
-        printf("; %s %.2f ms", object.cached ? "cache hit" : object.compiler, (cpu_ms() - start) / count);
+        if (!rk_compile(problem, config, arch, &object, error))
+            return false;
+        spent[object.cached] += cpu_ms() - start;
+        counts[object.cached]++;
     }
+    if (counts[0])
+        printf("; %s %.0f ms", object.compiler, spent[0] / counts[0]);
+    printf("; cache hit %.2f ms", spent[1] / counts[1]);
     return true;
 }
 

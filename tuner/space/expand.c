@@ -41,28 +41,25 @@ struct walk {
     rocke_error *error;
 };
 
-/* Reservoir sampling: each valid configuration is kept with the same chance. */
-static bool keep(struct walk *walk) {
-    struct rk_expansion *expansion = walk->expansion;
-    uint64_t seen = ++expansion->valid;
-    if (seen > (walk->query->limit ? walk->query->limit : DEFAULT_LIMIT)) {
-        uint64_t place = rk_hash(&seen, sizeof seen, 0) % seen;
-        if (place < expansion->configs.count)
-            expansion->configs.items[place] = walk->config;
-        return expansion->sampled = true;
-    }
-    struct rk_config *config = rk_array_add(&expansion->configs);
-    if (config)
-        *config = walk->config;
-    return config || rk_out_of_memory(walk->error);
-}
-
+/* Reservoir sampling: each valid configuration is kept with the same chance. The host half is the dearest rule, so in
+ * a huge space it sees only those that are about to be kept. */
 static bool reach_leaf(struct walk *walk) {
-    struct rk_schedule schedule;
     const struct rk_space_query *query = walk->query;
-    if (query->shapeless || rk_describe(query->problem, &walk->config, &query->target, NULL, &schedule, NULL))
-        return keep(walk);
-    walk->unlaunchable++;
+    struct rk_expansion *expansion = walk->expansion;
+    uint64_t seen = expansion->valid + 1, limit = query->limit ? query->limit : DEFAULT_LIMIT;
+    uint64_t place = seen <= limit ? seen - 1 : rk_hash(&seen, sizeof seen, walk->visits) % seen;
+    struct rk_schedule schedule;
+    if (!query->shapeless && (place < limit || seen <= DEFAULT_LIMIT) &&
+        !rk_describe(query->problem, &walk->config, &query->target, NULL, &schedule, NULL)) {
+        walk->unlaunchable++;
+        return true;
+    }
+    if (seen <= limit && !rk_array_add(&expansion->configs))
+        return rk_out_of_memory(walk->error);
+    if (place < limit)
+        expansion->configs.items[place] = walk->config;
+    expansion->valid = seen;
+    expansion->sampled = seen > limit;
     return true;
 }
 

@@ -27,7 +27,7 @@ struct rk_rejection {
 struct rk_expansion {
     RK_ARRAY(struct rk_config) configs; /* In the same order for the same query. */
     RK_ARRAY(struct rk_rejection) rejected;
-    uint64_t raw, valid; /* `raw` is `valid` plus all the counts. */
+    uint64_t raw, valid; /* `raw` is `valid` plus all the counts. Past 500,000, `valid` may be too high. */
     bool sampled;        /* `configs` holds only some of the valid ones. */
 };
 
