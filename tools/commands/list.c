@@ -5,6 +5,7 @@ extern const struct command tune_command;
 
 extern const struct command bench_command;
 extern const struct command compare_command;
+extern const struct command report_command;
 extern const struct command explain_command;
 extern const struct command bundle_command;
 extern const struct command fit_command;
@@ -25,6 +26,7 @@ const struct command *const commands[] = {
     &tune_command,
     &bench_command,
     &compare_command,
+    &report_command,
     &explain_command,
     &bundle_command,
     &fit_command, &replay_command,
