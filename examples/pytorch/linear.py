@@ -156,7 +156,9 @@ def main() -> int:
         layer = torch.nn.Linear(k, n, bias, device, dtype).requires_grad_(False)
         linear = Linear(rocke, layer)
         inputs = torch.randn(m, k, device=device, dtype=dtype)
-        right = is_right(layer, inputs, linear(inputs)) and (not inputs.is_cuda or is_right_from_a_graph(linear, inputs))
+        right = is_right(layer, inputs, linear(inputs)) and (
+            not inputs.is_cuda or is_right_from_a_graph(linear, inputs)
+        )
         print("right" if right else "WRONG", rocke.describe(linear.last_plan))
         wrong += not right
     rocke.close()

@@ -281,6 +281,91 @@ static void test_crossing_unit_counts_is_explicit(void **state) {
     rocke_close(library);
 }
 
+static const struct rk_device_operations *real_operations;
+static int launches, overlapping;
+
+static bool watch_launch(struct rk_device *device, void *function, struct rk_step *step, void *stream,
+                         rocke_error *error) {
+    launches++;
+    overlapping += step->overlaps;
+    return real_operations->launch(device, function, step, stream, error);
+}
+
+static void test_overlap_can_be_turned_off(void **state) {
+    (void)state;
+    rocke_error error;
+    struct rk_device *device = rk_device_open("cpu", NULL, &error);
+    assert_ok(device, error);
+    real_operations = device->operations;
+    struct rk_device_operations watched = *real_operations;
+    watched.launch = watch_launch;
+    device->operations = &watched;
+    for (int off = 0; off <= 1; off++) {
+        rocke_library *library = rk_dispatch_open(folder, device, &(rocke_options){.no_overlap = off}, &error);
+        assert_ok(library, error);
+        launches = overlapping = 0;
+        run(library, FP32(8, 16, 4096), ROCKE_ANY_WORKSPACE);
+        assert_true(launches == 2 && (overlapping == 0) == off);
+        rocke_close(library);
+    }
+    rk_device_close(device);
+}
+
+static void capture_on_hip(const char *tables, int ordinal) {
+    char id[16];
+    snprintf(id, sizeof id, "hip:%d", ordinal);
+    rocke_error error;
+    rocke_library *library;
+    struct rk_device *device = rk_device_open(id, NULL, &error);
+    assert_ok(device && !rocke_open(tables, &(rocke_options){sizeof(rocke_options), .device = id}, &library, &error),
+              error);
+    rocke_plan plans[] = {
+        plan_for(library, test_problem("gemm", "{'m': 16, 'n': 64, 'k': 4096, 'dtype': 'bf16'}"), 1 << 20),
+        plan_for(library, FP32(5, 5, 5), 0)};
+    void *memory, *stream, *graph;
+    assert_ok(rk_device_call(device, allocate, 1 << 20, &memory, &error) &&
+                  rk_device_call(device, stream_create, &stream, &error) &&
+                  rk_device_call(device, capture_begin, stream, &error),
+              error);
+    rocke_gemm_operands operands = {sizeof operands, memory, memory, memory, NULL, memory, 1 << 20};
+    for (int index = 0; index < RK_COUNT(plans); index++)
+        assert_ok(rocke_gemm_launch(&plans[index], &operands, 1, 0, stream, &error) == ROCKE_OK, error);
+    assert_ok(rk_device_call(device, capture_end, stream, &graph, &error), error);
+    rk_device_call(device, graph_destroy, graph);
+    rk_device_call(device, stream_destroy, stream);
+    rk_device_call(device, release, memory);
+    rocke_close(library);
+    rk_device_close(device);
+}
+
+/* The stand-in runs no kernel. It checks each launch against its code object, and that a capture neither loads,
+ * allocates nor waits. */
+static void test_amd_launches_can_be_captured(void **state) {
+    (void)state;
+    const char *tables = test_path("amd"), *log = test_path("hip.log");
+    struct rk_text devices = {0};
+    for (int index = 0; test_archs[index]; index++)
+        rk_text_printf(&devices, "%s%s:xnack-,38,1,Renamed VF", index ? ";" : "", test_archs[index]);
+    setenv("ROCM_PATH", TEST_BUILD_DIR "/tests/hip-stand-in", 1);
+    setenv("HIP_STAND_IN_DEVICES", devices.data, 1);
+    setenv("HIP_STAND_IN_LOG", log, 1);
+    rk_text_free(&devices);
+    int index = 0;
+    for (; test_archs[index]; index++) {
+        struct rk_table table = test_table_begin(tables, (struct rk_target){rk_arch_find(test_archs[index]), 38});
+        test_table_add(tables, &table, test_problem("gemm", "{'m': 16, 'n': 64, 'k': 4096, 'dtype': 'bf16'}"), 4);
+        test_table_end(tables, &table);
+        capture_on_hip(tables, index);
+    }
+    struct test_run lines =
+        test_run("grep -c '^launch . gemm_fold' '%s'; grep -c '^launch . gemm_general' '%s'; grep violation '%s'", log,
+                 log, log);
+    char expected[32];
+    snprintf(expected, sizeof expected, "%d\n%d\n", index, index);
+    assert_string_equal(lines.out.data, expected);
+    test_run_free(&lines);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_each_source_is_right_and_counted),
@@ -293,6 +378,8 @@ int main(void) {
         cmocka_unit_test(test_threads_plan_at_once),
         cmocka_unit_test(test_planning_goes_on_when_the_cache_is_full),
         cmocka_unit_test(test_crossing_unit_counts_is_explicit),
+        cmocka_unit_test(test_overlap_can_be_turned_off),
+        cmocka_unit_test(test_amd_launches_can_be_captured),
     };
     return cmocka_run_group_tests(tests, make_tables, NULL);
 }

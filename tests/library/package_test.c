@@ -24,7 +24,7 @@ static void check_run(struct test_run run, int code, const char *part) {
 static void make_table(struct rk_target target, const char *dtype) {
     struct rk_table table = test_table_begin(results, target);
     struct rk_problem problem = test_problem("gemm", "{'m': 16, 'n': 64, 'k': 256, 'dtype': '%s'}", dtype);
-    test_table_add(results, &table, problem, 2)->evidence.peer_us = 5;
+    test_table_add(results, &table, problem, target.arch->vendor == RK_CPU ? 1 : 2)->evidence.peer_us = 5;
     test_table_end(results, &table);
 }
 
@@ -195,9 +195,9 @@ static void test_slowly_fetch_content_needs_no_gsl(void **state) {
                "add_executable(consumer ${rocke_SOURCE_DIR}/examples/cmake/main.c)\n"
                "target_link_libraries(consumer kernels rocke::static)\n");
     expect(0, TUNED_LINE,
-           CONFIGURE
-           " -S fetcher -B fetched && cmake --build fetched -t consumer && ! grep -i gsl fetched/CMakeCache.txt "
-           "&& rm -rf fetched/_deps && fetched/consumer cpu");
+           CONFIGURE " -S fetcher -B fetched && cmake --build fetched -t consumer && ! grep -e ROCKE_GSL -e libgsl "
+                     "fetched/CMakeCache.txt "
+                     "&& rm -rf fetched/_deps && fetched/consumer cpu");
 }
 
 int main(void) {

@@ -64,6 +64,9 @@ static bool open_tables(struct explanation *explanation, rocke_error *error) {
     int64_t limit = INT64_MAX;
     if (!settings->shapes.count && !settings->workloads.count)
         return rk_fail(error, ROCKE_BAD_INPUT, "explain needs --shape or --workload");
+    /* A space file goes first, so that the tables' rows are judged against it; a name may need the tables. */
+    if (settings->family)
+        rk_family_open(settings->family, NULL);
     if ((settings->workspace && !rk_field_parse(&bytes, settings->workspace, &limit, error)) ||
         !find_target(settings, &explanation->target, error))
         return false;
