@@ -6,6 +6,7 @@
 #define RK_JOURNAL_H
 
 #include "kernels/family.h"
+#include "tuner/monitor.h"
 
 enum { RK_JOURNAL_TEXT = 256 };
 
@@ -72,7 +73,8 @@ struct rk_journal_record {
     int64_t decided_ms; /* Since 1970. */
     uint64_t search;    /* Identifies the space and the method that were searched. */
     int64_t effort;     /* The evaluations that it answers for; less than was asked if the run was cut short. */
-    int disturbed;      /* Samples that throttling or another user still disturbed when taken again. */
+    struct rk_conditions conditions; /* At the end of the race. What is unknown reads back as 0. */
+    int disturbed;                   /* Samples that throttling or another user still disturbed when taken again. */
 };
 
 bool rk_journal_same_device(const struct rk_journal_run *a, const struct rk_journal_run *b);

@@ -2,7 +2,7 @@
 #include "tools/command.h"
 
 extern const struct command tune_command;
-
+extern const struct command merge_command;
 extern const struct command bench_command;
 extern const struct command compare_command;
 extern const struct command report_command;
@@ -24,6 +24,7 @@ extern const struct command lds_command;
 /* clang-format off */
 const struct command *const commands[] = {
     &tune_command,
+    &merge_command,
     &bench_command,
     &compare_command,
     &report_command,

@@ -156,24 +156,16 @@ static bool add_result(json_t *root, const struct rk_result *result) {
     return row && rk_config_to_json(&result->decision.winner.config, row);
 }
 
-static bool add_seconds(json_t *object, const char *const *names, const double *seconds, int count) {
-    for (int index = 0; index < count; index++)
-        if (json_object_set_new(object, names[index], json_real(round(seconds[index] * 1000) / 1000)) != 0)
-            return false;
-    return true;
-}
-
 json_t *output_run_json(const struct rk_jobs *jobs, const struct rk_run_report *report, double seconds) {
     json_t *root = output_plan_json(jobs, false);
-    json_t *counts =
-        json_pack("{sI sI sI sI sI si s{sf} s{} s[] s[]}", "measured", (json_int_t)report->measured, "reused",
-                  (json_int_t)report->reused, "failed", (json_int_t)report->failed, "compiled",
-                  (json_int_t)report->compiled, "retaken", (json_int_t)report->effort.retaken, "respawns",
-                  report->effort.respawns, "seconds", "total", seconds, "worker_seconds", "untuned", "rows");
-    bool whole =
-        json_object_update_new(root, counts) == 0 &&
-        add_seconds(json_object_get(root, "seconds"), expense_names, report->seconds, RK_EXPENSE_COUNT) &&
-        add_seconds(json_object_get(root, "worker_seconds"), rk_phase_names, report->effort.seconds, RK_PHASE_COUNT);
+    json_t *counts = json_pack("{sI sI sI sI s{sf} so s[] s[]}", "measured", (json_int_t)report->measured, "reused",
+                               (json_int_t)report->reused, "failed", (json_int_t)report->failed, "compiled",
+                               (json_int_t)report->compiled, "seconds", "total", seconds, "worker",
+                               rk_effort_to_json(&report->effort), "untuned", "rows");
+    bool whole = json_object_update_new(root, counts) == 0;
+    for (int expense = 0; whole && expense < RK_EXPENSE_COUNT; expense++)
+        whole = json_object_set_new(json_object_get(root, "seconds"), expense_names[expense],
+                                    json_real(round(report->seconds[expense] * 1000) / 1000)) == 0;
     for (size_t index = 0; whole && index < report->results.count; index++)
         whole = add_result(root, &report->results.items[index]);
     return output_unless_failed(root, whole);

@@ -14,7 +14,7 @@ static const struct rk_field stage_field = {"stage", RK_CHOICE, 0, 0, 0, stage_n
 
 enum member_type { INT, INT64, REAL, HASH, TEXT, BUFFER };
 
-/* A member that is zero or empty is not written. */
+/* A member that is zero, negative or empty is not written. */
 struct member {
     const char *name;
     enum member_type type;
@@ -23,11 +23,17 @@ struct member {
 
 #define MEMBER(owner, name, type) {#name, type, offsetof(struct owner, name), sizeof(((struct owner *)0)->name)}
 
+#define CONDITION(name) {#name, INT, offsetof(struct rk_journal_record, conditions.name), sizeof(int)}
+
 static const struct member run_members[] = {
-    MEMBER(rk_journal_run, device, BUFFER),    MEMBER(rk_journal_run, target_id, BUFFER),
-    MEMBER(rk_journal_run, runtime, BUFFER),   MEMBER(rk_journal_run, version, BUFFER),
-    MEMBER(rk_journal_run, started_ms, INT64), MEMBER(rk_journal_run, shard, INT),
-    MEMBER(rk_journal_run, shard_count, INT),  MEMBER(rk_journal_run, plan_hash, HASH),
+    MEMBER(rk_journal_run, device, BUFFER),
+    MEMBER(rk_journal_run, target_id, BUFFER),
+    MEMBER(rk_journal_run, runtime, BUFFER),
+    MEMBER(rk_journal_run, version, BUFFER),
+    MEMBER(rk_journal_run, started_ms, INT64),
+    MEMBER(rk_journal_run, shard, INT),
+    MEMBER(rk_journal_run, shard_count, INT),
+    MEMBER(rk_journal_run, plan_hash, HASH),
     {0},
 };
 
@@ -38,15 +44,31 @@ static const struct member candidate_members[] = {
 };
 
 static const struct member record_members[] = {
-    MEMBER(rk_journal_record, time_us, REAL),      MEMBER(rk_journal_record, spread, REAL),
-    MEMBER(rk_journal_record, samples, INT),       MEMBER(rk_journal_record, reason, TEXT),
-    MEMBER(rk_journal_record, detail, TEXT),       MEMBER(rk_journal_record, count, INT64),
-    MEMBER(rk_journal_record, default_us, REAL),   MEMBER(rk_journal_record, runner_up_us, REAL),
-    MEMBER(rk_journal_record, peer_us, REAL),      MEMBER(rk_journal_record, peer, TEXT),
-    MEMBER(rk_journal_record, error, REAL),        MEMBER(rk_journal_record, workspace_bytes, INT64),
-    MEMBER(rk_journal_record, calls, REAL),        MEMBER(rk_journal_record, decided_ms, INT64),
-    MEMBER(rk_journal_record, search, HASH),       MEMBER(rk_journal_record, effort, INT64),
-    MEMBER(rk_journal_record, is_default, INT), MEMBER(rk_journal_record, label, TEXT),     MEMBER(rk_journal_record, disturbed, INT),
+    MEMBER(rk_journal_record, time_us, REAL),
+    MEMBER(rk_journal_record, spread, REAL),
+    MEMBER(rk_journal_record, samples, INT),
+    MEMBER(rk_journal_record, reason, TEXT),
+    MEMBER(rk_journal_record, detail, TEXT),
+    MEMBER(rk_journal_record, count, INT64),
+    MEMBER(rk_journal_record, default_us, REAL),
+    MEMBER(rk_journal_record, runner_up_us, REAL),
+    MEMBER(rk_journal_record, peer_us, REAL),
+    MEMBER(rk_journal_record, peer, TEXT),
+    MEMBER(rk_journal_record, error, REAL),
+    MEMBER(rk_journal_record, workspace_bytes, INT64),
+    MEMBER(rk_journal_record, calls, REAL),
+    MEMBER(rk_journal_record, decided_ms, INT64),
+    MEMBER(rk_journal_record, search, HASH),
+    MEMBER(rk_journal_record, effort, INT64),
+    MEMBER(rk_journal_record, is_default, INT),
+    MEMBER(rk_journal_record, label, TEXT),
+    MEMBER(rk_journal_record, disturbed, INT),
+    CONDITION(clock_mhz),
+    CONDITION(memory_clock_mhz),
+    CONDITION(temperature_c),
+    CONDITION(power_w),
+    CONDITION(throttle),
+    CONDITION(processes),
     {0},
 };
 
@@ -69,7 +91,7 @@ static json_t *member_to_json(const struct member *member, const void *at) {
     const char *text = member->type == TEXT ? *(const char *const *)at : at;
     switch (member->type) {
     case INT:
-        return *(const int *)at ? json_integer(*(const int *)at) : json_null();
+        return *(const int *)at > 0 ? json_integer(*(const int *)at) : json_null();
     case INT64:
         return *(const int64_t *)at ? json_integer(*(const int64_t *)at) : json_null();
     case REAL:
@@ -113,17 +135,21 @@ static bool member_from_json(const struct member *member, const json_t *value, v
 }
 
 static bool members_from_json(const struct member *members, const json_t *line, void *owner) {
-    for (const struct member *member = members; member->name; member++) {
-        const json_t *value = json_object_get(line, member->name);
-        if (value && !member_from_json(member, value, (char *)owner + member->offset))
+    const char *name;
+    json_t *value;
+    json_object_foreach((json_t *)line, name, value) {
+        const struct member *member = members;
+        while (member->name && (member->name[0] != name[0] || strcmp(member->name, name) != 0))
+            member++;
+        if (member->name && !member_from_json(member, value, (char *)owner + member->offset))
             return false;
     }
     return true;
 }
 
 bool journal_run_to_json(const struct rk_journal_run *run, json_t *line) {
-    json_t *key = json_pack("{si ss si}", "format", JOURNAL_FORMAT, "arch", run->target.arch->name, "units",
-                            run->target.units);
+    json_t *key =
+        json_pack("{si ss si}", "format", JOURNAL_FORMAT, "arch", run->target.arch->name, "units", run->target.units);
     return json_object_update_new(line, key) == 0 && members_to_json(run_members, run, line);
 }
 

@@ -6,6 +6,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { MOST_RACERS = 12, HURRIED_ROUNDS = 3, LEAST_ROUNDS = 7, MOST_ROUNDS = 21 };
 
@@ -129,6 +130,7 @@ static bool write_decision(const struct contest *contest, int winner, struct rk_
                                         .decided_ms = session_now_ms(),
                                         .search = session->search,
                                         .effort = lane->current->cut_short ? 0 : session->effort,
+                                        .conditions = outcome->conditions,
                                         .disturbed = outcome->disturbed};
     for (int at = 0; at < contest->count; at++) {
         const struct rk_outcome *other = &contest->outcomes[at];
@@ -158,6 +160,11 @@ static bool stage(struct lane *lane, const struct rk_result *result, struct rk_c
     return staged;
 }
 
+static bool is_winner_dispatched(const struct rk_outcome *outcome, const struct rk_journal_candidate *winner) {
+    return outcome->source == ROCKE_TUNED && outcome->object_hash == winner->object_hash &&
+           memcmp(&outcome->config, &winner->config, sizeof winner->config) == 0;
+}
+
 /* The outcome of the race stays, unless a check fails. */
 static bool check_winner(struct contest *contest, int winner, struct rk_result *result, rocke_error *error) {
     struct lane *lane = contest->lane;
@@ -174,6 +181,8 @@ static bool check_winner(struct contest *contest, int winner, struct rk_result *
             return false;
         if (!rk_worker_verify(lane->member->worker, &library, &outcome, error))
             return trial_worker_failed(lane);
+        if (outcome.verdict == RK_PASSED && !is_winner_dispatched(&outcome, &result->decision.winner))
+            outcome = (struct rk_outcome){.verdict = RK_WRONG, .detail = "librocke does not dispatch its row"};
     }
     if (outcome.verdict == RK_PASSED)
         return true;

@@ -38,9 +38,15 @@ static bool has_had_its_time(const struct exploration *exploration) {
     return rk_seconds() - exploration->start - exploration->idle_seconds > exploration->habit->seconds;
 }
 
+/* Until something passes, a job may go past its effort. When this many have failed, the fault is not theirs. */
+static bool is_desperate(const struct rk_study *study) {
+    const int64_t hopeless = 256;
+    return study->best_us == 0 && study->waiting.count == 0 && study->tried < hopeless;
+}
+
 static bool wants_more(struct exploration *exploration) {
     struct rk_study *study = exploration->study;
-    if (study->best_us == 0 && study->waiting.count == 0)
+    if (is_desperate(study))
         return true;
     if (exploration->task->settled || study->picks >= exploration->most_picks)
         return false;
@@ -51,7 +57,7 @@ static bool wants_more(struct exploration *exploration) {
 
 static bool may_order(const struct exploration *exploration) {
     const struct rk_study *study = exploration->study;
-    if (study->best_us == 0 && study->waiting.count == 0)
+    if (is_desperate(study))
         return true;
     return study->orders < exploration->task->most_orders &&
            seconds_left(exploration) > exploration->lane->compile_seconds;

@@ -174,13 +174,9 @@ static bool tune(struct lane *lane, struct rk_result *result, rocke_error *error
 }
 
 static void add_effort(struct lane *lane) {
-    struct rk_effort effort = rk_worker_effort(lane->member->worker), *total = &lane->site->session->report->effort;
+
     pthread_mutex_lock(&lane->site->session->lock);
-    for (int phase = 0; phase < RK_PHASE_COUNT; phase++)
-        total->seconds[phase] += effort.seconds[phase];
-    total->samples += effort.samples;
-    total->retaken += effort.retaken;
-    total->respawns += effort.respawns;
+    rk_effort_add(&lane->site->session->report->effort, rk_worker_effort(lane->member->worker));
     pthread_mutex_unlock(&lane->site->session->lock);
 }
 

@@ -1,0 +1,32 @@
+/* What `merge` needs from journals: when each row was decided, and which shards finished. */
+#ifndef RK_LEDGER_H
+#define RK_LEDGER_H
+
+#include "library/base/map.h"
+#include "library/table.h"
+#include "tuner/merge/merge.h"
+
+struct sharding {
+    uint64_t plan;
+    int count;
+    unsigned char *progress; /* For each shard. */
+};
+
+/* Empty when zeroed. */
+struct ledger {
+    struct rk_map decided_ms;
+    RK_ARRAY(struct sharding) shardings;
+    bool counts_shards; /* In the folder that is being read. */
+};
+
+bool ledger_read(struct ledger *ledger, const char *folder, bool counts_shards, rocke_error *error);
+
+/* Negative if no journal has the row's verdict. */
+int64_t ledger_decided_ms(const struct ledger *ledger, const struct rk_target *target, const struct rk_row *row);
+
+/* A plan that was finished in any number of shards lacks nothing. */
+bool ledger_list_missing(const struct ledger *ledger, struct rk_merge_report *report, rocke_error *error);
+
+void ledger_free(struct ledger *ledger);
+
+#endif
