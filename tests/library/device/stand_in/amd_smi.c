@@ -1,5 +1,6 @@
 /* A stand-in for libamd_smi, with the layouts of amdsmi.h. It knows the HIP stand-in's first device, 0003:c1:02.0. */
 #include <stdint.h>
+#include <stdlib.h>
 
 enum { NOT_SUPPORTED = 2, NOT_FOUND = 31, CLOCK_GFX = 0, CLOCK_MEM = 4, HOTSPOT = 1 };
 
@@ -44,7 +45,7 @@ int amdsmi_get_temp_metric(const void *handle, int sensor, int metric, int64_t *
 int amdsmi_get_gpu_process_list(const void *handle, uint32_t *count, const void *list) {
     if (handle != &card || (*count && !list))
         return NOT_SUPPORTED;
-    *count = 2;
+    *count = getenv("AMD_SMI_STAND_IN_INTRUDER") ? 3 : 2;
     return 0;
 }
 

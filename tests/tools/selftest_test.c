@@ -1,0 +1,106 @@
+/* rocke-tune selftest, and the cases that it draws. */
+#include "kernels/gemm/gemm.h"
+#include "library/device/device.h"
+#include "tests/support/planted.h"
+#include "tuner/selftest/cases.h"
+
+#include <string.h>
+
+static json_int_t total(const json_t *report, const char *key) {
+    json_int_t sum = 0;
+    size_t index;
+    const json_t *kernel;
+    json_array_foreach(json_object_get(report, "kernels"), index, kernel) sum +=
+        json_integer_value(json_object_get(kernel, key));
+    return sum;
+}
+
+static void assert_passes(const char *words) {
+    struct test_run run = test_run("rocke-tune selftest %s --json --out %s", words, test_path("report.json"));
+    assert_exit(run, 0);
+    assert_true(total(run.json, "checks") >= RK_CASE_PROBLEMS && total(run.json, "failures") == 0);
+    test_run_free(&run);
+}
+
+static void the_cpu_passes(void **state) {
+    (void)state;
+    assert_passes(test_is_full() ? "--device cpu" : "--device cpu --budget 5");
+}
+
+static void the_gpu_passes(void **state) {
+    (void)state;
+    struct rk_device_info first;
+    if (rk_device_list(&first, 1) < 1 || strcmp(first.id, "cpu") == 0)
+        test_skip("there is no GPU");
+    assert_passes("");
+}
+
+static void a_miscompiled_kernel_is_reported_with_its_first_wrong_element(void **state) {
+    (void)state;
+    const char *clang = test_editing_clang("wrong-clang", "s/(real)gemm->alpha \\* sum/column == 2 ? 0 : &/");
+    const char *path = test_path("wrong.json");
+    struct test_run run = test_run("ROCKE_CLANG=%s ROCKE_CACHE=%s rocke-tune selftest --device cpu --kernel general "
+                                   "--dtype fp32 --shape 3x5x40 --out %s",
+                                   clang, test_path("cache"), path);
+    assert_exit(run, 1);
+    assert_contains(run.err.data, "FAILED gemm 3x5x40 fp32");
+    json_t *report = json_load_file(path, 0, NULL);
+    const char *kernel, *verdict, *detail;
+    int m;
+    assert_int_equal(json_unpack(report, "{s[{si s{ss} ss ss}]}", "failures", "m", &m, "params", "kernel", &kernel,
+                                 "verdict", &verdict, "detail", &detail),
+                     0);
+    assert_true(m == 3 && strcmp(kernel, "general") == 0 && strcmp(verdict, "wrong") == 0);
+    assert_contains(detail, "c[0, 0, 2] is 0, not");
+    json_decref(report);
+    test_run_free(&run);
+}
+
+static void cases_cover_every_atom_layout_and_epilogue(void **state) {
+    (void)state;
+    for (int arch = 0; test_archs[arch]; arch++) {
+        const struct rk_case_options options = {
+            .target = {rk_arch_find(test_archs[arch]), 256}, .family = &rk_gemm, .kernel = "tiled", .dtype = ROCKE_BF16};
+        struct rk_cases cases;
+        struct rk_case drawn;
+        rocke_error error;
+        unsigned layouts = 0, activations = 0, splits = 0, misaligned = 0, batched = 0;
+        assert_ok(rk_cases_open(&cases, &options, &error), error);
+        assert_true(cases.lanes.count == 1 && cases.lanes.items->untried.count > 20);
+        while (rk_cases_draw(&cases, false, &drawn))
+            for (int index = 0; index < drawn.count; index++) {
+                const int64_t *value = drawn.problems[index].value;
+                assert_true(rk_problem_class(&drawn.problems[index]) == rk_problem_class(drawn.problems));
+                layouts |= 1U << value[GEMM_LAYOUT];
+                activations |= 1U << value[GEMM_ACTIVATION];
+                splits += rk_config_split(&drawn.configs[index]) > 1;
+                misaligned += value[GEMM_ALIGN] < 16;
+                batched += value[GEMM_BATCH] > 1;
+                rk_lane_tried(drawn.lane, &drawn.configs[index]);
+            }
+        assert_true(layouts == 15 && activations == 15 && splits && misaligned && batched);
+        const struct rk_lane *lane = cases.lanes.items;
+        for (size_t index = 0; index < lane->untried.count; index++)
+            assert_string_equal(lane->kernel->parameters[lane->untried.items[index].parameter].name, "split_k");
+        rk_cases_free(&cases);
+    }
+}
+
+static void options_that_leave_nothing_are_an_error(void **state) {
+    (void)state;
+    struct test_run run = test_run("rocke-tune selftest --device cpu --kernel hopper --out %s", test_path("none.json"));
+    assert_exit(run, 2);
+    assert_contains(run.err.data, "no kernel that runs on");
+    test_run_free(&run);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_cpu_passes),
+        cmocka_unit_test(the_gpu_passes),
+        cmocka_unit_test(a_miscompiled_kernel_is_reported_with_its_first_wrong_element),
+        cmocka_unit_test(cases_cover_every_atom_layout_and_epilogue),
+        cmocka_unit_test(options_that_leave_nothing_are_an_error),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
