@@ -16,6 +16,8 @@ enum racer { OURS, PEER, FIRST_PEER, DEFAULT, RACERS };
 /* A GPU takes most of a second to open, so on a large one this many workers do so together, before any timing. */
 enum { MOST_WAITING = 8 };
 #define ROOMY_DEVICE_BYTES (INT64_C(32) << 30)
+/* The medians shrug off this share of disturbed samples. */
+#define HARMLESS_SHARE 0.05
 
 struct entry {
     const struct rk_problem *problem;
@@ -34,7 +36,7 @@ struct run {
     struct rk_worker *workers[RK_BENCH_MAX_ROUNDS];
     struct entry *entries;
     size_t count;
-    int disturbed, too_fast;
+    int samples, disturbed, too_fast;
     bool told_of_peer;
 };
 
@@ -166,6 +168,7 @@ static void record(struct run *run, const struct entry *entry, enum racer racer,
         times->us[times->rounds++] = outcome->time_us;
     else if (racer == OURS)
         condemn(row, outcome);
+    run->samples += outcome->sample_count;
     run->disturbed += outcome->disturbed;
     run->too_fast += outcome->too_fast;
 }
@@ -242,8 +245,9 @@ static bool time_round(struct run *run, int round, rocke_error *error) {
 static void note_disturbances(struct run *run) {
     struct rk_bench *bench = &run->result->bench;
     struct rk_text text = {0};
-    if (run->disturbed)
-        rk_text_printf(&text, "%d samples stayed disturbed by throttling, another user or a busy host", run->disturbed);
+    if (run->disturbed > HARMLESS_SHARE * run->samples)
+        rk_text_printf(&text, "%d of %d samples stayed disturbed by throttling or other processes", run->disturbed,
+                       run->samples);
     if (run->too_fast)
         rk_text_printf(&text, "%s%d times are shorter than the memory's peak rate allows", text.length ? "; " : "",
                        run->too_fast);

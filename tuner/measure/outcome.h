@@ -81,7 +81,7 @@ extern const char *const rk_phase_names[RK_PHASE_COUNT];
 
 struct rk_effort {
     double seconds[RK_PHASE_COUNT];
-    int64_t samples, retaken; /* Timing samples, and those of them that were thrown away as disturbed. */
+    int64_t samples, retaken; /* Timing samples, and those of them that were thrown away. */
     int respawns;
 };
 

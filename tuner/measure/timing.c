@@ -6,6 +6,7 @@
 #include "tuner/measure/statistics.h"
 
 #include <math.h>
+#include <sys/resource.h>
 
 enum { MOST_CALLS = 64, ATTEMPTS = 4, SCREEN_SAMPLES = 3, MOST_RETAKES = 2 };
 enum { LEAST_HOLD = 1 << 13, MOST_HOLD = 1 << 20, CALIBRATION_SAMPLES = 5, CALIBRATION_NODES = 9 };
@@ -26,6 +27,10 @@ static const struct pace cpu_pace = {1000, 3000, 50000, 1.25, 2, 3000, 3};
 #define HOT_INTENSITY 50.0
 /* Reading the monitor may take a millisecond, so it is done this often at most. */
 #define MONITOR_SECONDS 0.05
+/* An idle system preempts a busy process about this often, and briefly. */
+#define HOUSEKEEPING_US 20000.0
+/* No sample is taken again once its attempts have lasted this long. */
+#define RETAKING_US 30000.0
 
 static const struct pace *pace_of(const struct rk_timer *timer) {
     return timer->data->rig->on_cpu ? &cpu_pace : &gpu_pace;
@@ -36,7 +41,7 @@ struct run {
     struct rk_runner *runner; /* NULL for calls of an empty kernel. */
     int calls;
     bool warms_up;
-    bool starved; /* The device caught up with the host, so the time may include waiting. */
+    bool waited; /* The time may include waiting: a GPU's for the host, or a CPU's for another process. */
     double elapsed_us;
 };
 
@@ -61,12 +66,23 @@ static void rest(const struct rk_timer *timer) {
         nanosleep(&(struct timespec){(time_t)seconds, (long)(fmod(seconds, 1) * 1e9)}, NULL);
 }
 
+static long preemptions(void) {
+    struct rusage usage = {0};
+    getrusage(RUSAGE_SELF, &usage);
+    return usage.ru_nivcsw;
+}
+
 static bool time_directly(struct run *run, rocke_error *error) {
     struct rk_rig *rig = run->timer->data->rig;
     rest(run->timer);
-    return (!run->warms_up || queue_one(run, error)) && rk_rig_mark(rig, RK_EVENT_START, error) &&
-           queue_all(run, error) && rk_rig_mark(rig, RK_EVENT_STOP, error) &&
-           rk_rig_elapsed(rig, RK_EVENT_START, RK_EVENT_STOP, &run->elapsed_us, error);
+    if (run->warms_up && !queue_one(run, error))
+        return false;
+    long before = preemptions();
+    if (!rk_rig_mark(rig, RK_EVENT_START, error) || !queue_all(run, error) || !rk_rig_mark(rig, RK_EVENT_STOP, error) ||
+        !rk_rig_elapsed(rig, RK_EVENT_START, RK_EVENT_STOP, &run->elapsed_us, error))
+        return false;
+    run->waited = (double)(preemptions() - before) > run->elapsed_us / HOUSEKEEPING_US;
+    return true;
 }
 
 static bool time_held(struct run *run, void *graph, rocke_error *error) {
@@ -86,8 +102,8 @@ static bool time_held(struct run *run, void *graph, rocke_error *error) {
     if (!rk_rig_elapsed(rig, RK_EVENT_START, RK_EVENT_STOP, &run->elapsed_us, error) ||
         !rk_rig_elapsed(rig, RK_EVENT_LEAD, RK_EVENT_START, &held_us, error))
         return false;
-    run->starved = queueing_us > held_us;
-    if (run->starved)
+    run->waited = queueing_us > held_us;
+    if (run->waited)
         timer->hold_steps *= 2;
     else if (4 * queueing_us < held_us)
         timer->hold_steps -= timer->hold_steps / 8;
@@ -137,34 +153,38 @@ static double rest_after(const struct rk_timer *timer, double elapsed_us) {
     return problem->family->flops(problem) > HOT_INTENSITY * rk_problem_bytes(problem) ? 1e-6 * elapsed_us : 0;
 }
 
-/* Adds a sample of about `sample_us` to the runner's outcome. A starved or much too short one is taken again. */
+/* Adds a sample of about `sample_us` to the runner's outcome. One that waited, or was much too short, is taken again. */
 static bool take_sample(struct rk_timer *timer, struct rk_runner *runner, double sample_us, rocke_error *error) {
     struct rk_rig *rig = timer->data->rig;
     struct run run = {.timer = timer, .runner = runner};
-    for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
+    double least_us = INFINITY, spent_us = 0;
+    for (int attempt = 0; attempt < ATTEMPTS && spent_us < RETAKING_US; attempt++) {
         rk_rig_announce(rig, runner->index);
         run.calls = calls_for(sample_us, runner->estimate_us);
         run.warms_up = run.calls > 1;
         if (!(has_graphs(timer) ? time_graph(&run, error) : time_directly(&run, error)))
             return false;
         runner->estimate_us = fmax(fmax(run.elapsed_us - timer->graph_us, run.elapsed_us / 2), 1e-3) / run.calls;
+        least_us = fmin(least_us, runner->estimate_us);
+        spent_us += run.elapsed_us;
         timer->rested_at = rk_seconds() + rest_after(timer, run.elapsed_us);
         rig->effort.samples++;
-        rig->effort.retaken += run.starved;
-        if (!run.starved && calls_for(sample_us, runner->estimate_us) <= 2 * run.calls)
+        rig->effort.retaken += attempt > 0;
+        if (!run.waited && calls_for(sample_us, runner->estimate_us) <= 2 * run.calls)
             break;
     }
-    runner->outcome->disturbed += run.starved;
-    runner->outcome->samples_us[runner->outcome->sample_count++] = runner->estimate_us;
+    /* Waiting only ever adds, so of attempts that all waited the shortest is the truest. */
+    runner->outcome->disturbed += run.waited;
+    runner->outcome->samples_us[runner->outcome->sample_count++] = run.waited ? least_us : runner->estimate_us;
     return true;
 }
 
 static void conclude(const struct rk_timer *timer, struct rk_outcome *outcome) {
     const struct rk_data *data = timer->data;
     rk_outcome_summarise(outcome);
-    /* The catalog knows one card of each arch; a copy speaks for a faster one. */
+    /* The catalog knows one card of each arch. A copy can speak for another that is up to twice as fast. */
     double listed = 1e3 * (double)rk_arch_fact(data->rig->device->info.target.arch, "memory_gb_per_s");
-    double peak = fmax(listed, pace_of(timer)->over_copy * data->copy_bytes_per_us);
+    double peak = fmax(listed, fmin(pace_of(timer)->over_copy * data->copy_bytes_per_us, listed ? 2 * listed : INFINITY));
     outcome->too_fast = peak > 0 && rk_problem_bytes(&data->problem) > peak * outcome->time_us;
 }
 

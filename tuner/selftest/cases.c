@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { SAMPLED_CONFIGS = 4000, CONFIG_THROWS = 48, PROBLEM_THROWS = 160, CASE_THROWS = 12 };
+enum { SAMPLED_CONFIGS = 4000, CONFIG_THROWS = 48, STYLE_THROWS = 64, PROBLEM_THROWS = 160, CASE_THROWS = 12 };
 enum { LEAST_CASES = 6, MOST_CASES = 48, MOST_FAILURES = 12, ATOM_WEIGHT = 100, MOST_SETTINGS = 64 };
 
 static int find_untried(const struct rk_lane *lane, int parameter, int32_t value) {
@@ -151,14 +151,32 @@ static struct rk_config vary_config(struct rk_cases *cases, const struct rk_lane
     return config;
 }
 
-static void draw_once(struct rk_cases *cases, struct rk_lane *lane, struct rk_case *drawn) {
+static uint64_t bit_of(const struct rk_problem *problem, int field) {
+    return problem->family->fields[field].flags & RK_COMPILED ? UINT64_C(1) << (problem->value[field] & 63) : 0;
+}
+
+/* Every third case is of the plainest kind, which is what most users run. The others seek what has not been. */
+static struct rk_problem choose_style(struct rk_cases *cases, const struct rk_lane *lane) {
+    struct rk_problem best = lane->base;
+    for (int attempt = 0, most = -1; lane->drawn % 3 && attempt < STYLE_THROWS; attempt++) {
+        struct rk_problem style = rk_problem_restyle(&lane->base, &cases->dice);
+        int news = 0;
+        for (int field = 0; field < style.family->field_count; field++)
+            news += (bit_of(&style, field) & ~lane->styled[field]) != 0;
+        best = news > most ? style : best;
+        most = (int)rk_max(most, news);
+    }
+    return best;
+}
+
+/* What is new may be what the kernel cannot run, so later attempts are not `choosy`. */
+static void draw_once(struct rk_cases *cases, struct rk_lane *lane, bool choosy, struct rk_case *drawn) {
     const struct rk_config *config = any_config(cases, lane);
-    for (int attempt = 0; attempt < CONFIG_THROWS; attempt++) {
+    for (int attempt = 0; choosy && attempt < CONFIG_THROWS; attempt++) {
         const struct rk_config *other = any_config(cases, lane);
         config = novelty(lane, other) > novelty(lane, config) ? other : config;
     }
-    /* Every third case is of the plainest kind, which is what most users run. */
-    struct rk_problem style = lane->drawn % 3 ? rk_problem_restyle(&lane->base, &cases->dice) : lane->base;
+    struct rk_problem style = choosy ? choose_style(cases, lane) : lane->base;
     double most_flops = cases->options.target.arch->vendor == RK_CPU || !lane->space ? 1e8 : 2e10;
     *drawn = (struct rk_case){.lane = lane};
     for (int attempt = 0; attempt < PROBLEM_THROWS && drawn->count < RK_CASE_PROBLEMS; attempt++) {
@@ -184,12 +202,14 @@ bool rk_cases_draw(struct rk_cases *cases, bool endless, struct rk_case *drawn) 
         struct rk_lane *lane = &cases->lanes.items[cases->next_lane++ % cases->lanes.count];
         drawn->count = 0;
         for (int attempt = 0; !drawn->count && wants_more(lane, endless); attempt++) {
-            draw_once(cases, lane, drawn);
+            draw_once(cases, lane, attempt < CASE_THROWS / 2, drawn);
             lane->barren = !drawn->count && attempt == CASE_THROWS;
         }
         if (!drawn->count)
             continue;
         lane->drawn++;
+        for (int field = 0; field < lane->base.family->field_count; field++)
+            lane->styled[field] |= bit_of(drawn->problems, field);
         for (size_t index = 0; index < lane->untried.count; index++)
             for (int at = 0; at < drawn->count; at++) {
                 struct rk_untried *untried = &lane->untried.items[index];
