@@ -7,7 +7,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { SAMPLED_CONFIGS = 4000, CONFIG_THROWS = 48, STYLE_THROWS = 64, PROBLEM_THROWS = 160, CASE_THROWS = 12 };
+enum {
+    SURVEYS = 9,
+    SAMPLED_CONFIGS = 400,
+    CONFIG_THROWS = 48,
+    STYLE_THROWS = 64,
+    PROBLEM_THROWS = 160,
+    CASE_THROWS = 12
+};
 enum { LEAST_CASES = 6, MOST_CASES = 48, MOST_FAILURES = 12, ATOM_WEIGHT = 100, MOST_SETTINGS = 64 };
 
 static int find_untried(const struct rk_lane *lane, int parameter, int32_t value) {
@@ -19,8 +26,8 @@ static int find_untried(const struct rk_lane *lane, int parameter, int32_t value
 
 static bool list_values(struct rk_lane *lane, rocke_error *error) {
     for (int parameter = 0; parameter < lane->kernel->parameter_count; parameter++)
-        for (size_t index = 0; index < lane->expansion.configs.count; index++) {
-            int32_t value = lane->expansion.configs.items[index].value[parameter];
+        for (size_t index = 0; index < lane->configs.count; index++) {
+            int32_t value = lane->configs.items[index].value[parameter];
             if (find_untried(lane, parameter, value) >= 0)
                 continue;
             struct rk_untried *untried = rk_array_add(&lane->untried);
@@ -31,10 +38,24 @@ static bool list_values(struct rk_lane *lane, rocke_error *error) {
     return true;
 }
 
-static bool expand(const struct rk_cases *cases, struct rk_lane *lane, rocke_error *error) {
+static bool add_configs(struct rk_lane *lane, const struct rk_space_query *query, rocke_error *error) {
+    struct rk_expansion expansion = {0};
+    bool added = rk_space_expand(lane->space, query, &expansion, error);
+    for (size_t index = 0; added && index < expansion.configs.count; index++) {
+        struct rk_config *config = rk_array_add(&lane->configs);
+        added = config || rk_out_of_memory(error);
+        if (config)
+            *config = expansion.configs.items[index];
+    }
+    rk_expansion_free(&expansion);
+    return added;
+}
+
+/* The configurations are those that tuning would try on problems of all proportions. A whole space can be vast. */
+static bool find_configs(struct rk_cases *cases, struct rk_lane *lane, rocke_error *error) {
     const struct rk_case_options *options = &cases->options;
     if (!lane->space) {
-        struct rk_config *only = rk_array_add(&lane->expansion.configs);
+        struct rk_config *only = rk_array_add(&lane->configs);
         return only ? (only->kernel = lane->kernel) != NULL : rk_out_of_memory(error);
     }
     if (options->setting_count >= MOST_SETTINGS)
@@ -44,17 +65,27 @@ static bool expand(const struct rk_cases *cases, struct rk_lane *lane, rocke_err
     snprintf(kernel, sizeof kernel, "kernel=%s", lane->kernel->name);
     for (size_t index = 0; index < options->setting_count; index++)
         settings[index + 1] = options->settings[index];
-    const struct rk_space_query query = {.problem = &lane->base,
-                                         .target = options->target,
-                                         .shapeless = true,
-                                         .settings = settings,
-                                         .setting_count = options->setting_count + 1,
-                                         .limit = SAMPLED_CONFIGS};
-    return rk_space_expand(lane->space, &query, &lane->expansion, error) && list_values(lane, error);
+    struct rk_problem problem;
+    struct rk_space_query query = {.problem = &problem,
+                                   .target = options->target,
+                                   .settings = settings,
+                                   .setting_count = options->setting_count + 1,
+                                   .limit = SAMPLED_CONFIGS};
+    for (int survey = 0; survey < SURVEYS; survey++) {
+        problem = survey % 3 == 2 ? rk_problem_restyle(&lane->base, &cases->dice) : lane->base;
+        problem = rk_problem_enlarge(&problem, survey);
+        if (!add_configs(lane, &query, error))
+            return false;
+    }
+    /* The user may ask for what policy would never choose. */
+    problem = lane->base;
+    query.shapeless = true;
+    return (lane->configs.count || !options->setting_count || add_configs(lane, &query, error)) &&
+           list_values(lane, error);
 }
 
 static void free_lane(struct rk_lane *lane) {
-    rk_expansion_free(&lane->expansion);
+    free(lane->configs.items);
     free(lane->untried.items);
 }
 
@@ -62,15 +93,16 @@ static void free_lane(struct rk_lane *lane) {
 static bool add_lane(struct rk_cases *cases, const struct rk_kernel *kernel, const struct rk_space *space,
                      const struct rk_problem *base, rocke_error *error) {
     const struct rk_case_options *options = &cases->options;
-    if (!kernel || (options->kernel && strcmp(options->kernel, kernel->name) != 0) || (!space && options->setting_count))
+    if (!kernel || (options->kernel && strcmp(options->kernel, kernel->name) != 0) ||
+        (!space && options->setting_count))
         return true;
     struct rk_lane *lane = rk_array_add(&cases->lanes);
     if (!lane)
         return rk_out_of_memory(error);
     *lane = (struct rk_lane){.kernel = kernel, .base = *base, .space = space};
-    if (!expand(cases, lane, error))
+    if (!find_configs(cases, lane, error))
         return false;
-    if (lane->expansion.configs.count == 0)
+    if (lane->configs.count == 0)
         free_lane(&cases->lanes.items[--cases->lanes.count]);
     return true;
 }
@@ -107,8 +139,8 @@ bool rk_cases_open(struct rk_cases *cases, const struct rk_case_options *options
     for (int index = 0; !options->family && rk_families[index]; index++)
         if (!add_family(cases, rk_families[index], error))
             return false;
-    return cases->lanes.count || rk_fail(error, ROCKE_BAD_INPUT, "no kernel that runs on %s matches the options",
-                                         options->target.arch->name);
+    return cases->lanes.count ||
+           rk_fail(error, ROCKE_BAD_INPUT, "no kernel that runs on %s matches the options", options->target.arch->name);
 }
 
 void rk_cases_free(struct rk_cases *cases) {
@@ -140,7 +172,7 @@ static bool runs(const struct rk_cases *cases, const struct rk_lane *lane, const
 }
 
 static const struct rk_config *any_config(struct rk_cases *cases, const struct rk_lane *lane) {
-    return &lane->expansion.configs.items[rk_dice_throw(&cases->dice, (int64_t)lane->expansion.configs.count)];
+    return &lane->configs.items[rk_dice_throw(&cases->dice, (int64_t)lane->configs.count)];
 }
 
 /* Half the time, what costs no compile is borrowed from another configuration. */

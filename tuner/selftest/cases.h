@@ -31,7 +31,7 @@ struct rk_lane {
     const struct rk_kernel *kernel;
     struct rk_problem base;
     const struct rk_space *space;
-    struct rk_expansion expansion;
+    RK_ARRAY(struct rk_config) configs;
     RK_ARRAY(struct rk_untried) untried;
     uint64_t styled[RK_MAX_FIELDS]; /* A bit for each value, modulo 64, that a compiled field has had. */
     int drawn;

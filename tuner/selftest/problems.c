@@ -7,7 +7,7 @@
 enum { MOST_BYTES = 96 << 20, SMALL_RANGE = 64 };
 
 /* Just under, on and just over the sizes of tiles, and a few that take many tiles or slices. */
-static const int64_t ragged_sizes[] = {1,   2,   3,   7,   9,   15,  17,  31,  33,   63,   65,   100,
+static const int64_t ragged_sizes[] = {1,   2,   3,   7,   9,   15,  17,  31,   33,   63,   65,   100,
                                        127, 129, 191, 255, 257, 385, 511, 1001, 2049, 4099, 20011};
 static const int64_t even_sizes[] = {8, 16, 24, 40, 64, 72, 128, 136, 200, 256, 384, 520, 1024, 2056, 4104, 32776};
 
@@ -78,6 +78,18 @@ struct rk_problem rk_problem_restyle(const struct rk_problem *plain, struct rk_d
         if ((family->fields[index].flags & (RK_COMPILED | RK_DERIVED | RK_IN_SHAPE)) == RK_COMPILED &&
             !is_dtype(family, index) && rk_dice_throw(dice, 5) < (family->fields[index].flags & RK_SHOWN ? 5 : 2))
             try_value(&given, index, other_value(&given, index, false, dice));
+    rk_problem_complete(&given, NULL);
+    return given;
+}
+
+struct rk_problem rk_problem_enlarge(const struct rk_problem *style, int proportions) {
+    static const int64_t sizes[][3] = {{4096, 4096, 4096}, {16, 4096, 4096},  {384, 7168, 2304},
+                                       {64, 64, 65536},    {1, 28672, 1024},  {96, 1280, 8192},
+                                       {512, 16, 500000},  {1000, 1000, 512}, {48, 2112, 7168}};
+    struct rk_problem given = keep_fields(style, RK_IN_SHAPE | RK_COMPILED);
+    for (int index = 0, axis = 0; index < style->family->field_count; index++)
+        if (style->family->fields[index].flags & RK_IN_SHAPE)
+            try_value(&given, index, sizes[proportions % RK_COUNT(sizes)][axis++ % RK_COUNT(*sizes)]);
     rk_problem_complete(&given, NULL);
     return given;
 }

@@ -18,6 +18,9 @@ bool rk_problem_plain(const struct rk_family *family, rocke_dtype dtype, const c
 /* A problem like `plain` with other compiled fields, such as the layout and the epilogue. */
 struct rk_problem rk_problem_restyle(const struct rk_problem *plain, struct rk_dice *dice);
 
+/* The same with the sizes of real work, in one of a series of proportions. */
+struct rk_problem rk_problem_enlarge(const struct rk_problem *style, int proportions);
+
 /* A problem with the compiled fields that `style` was given, and its own strides and alignment; also its own sizes,
  * unless `keep_shape`. False if this throw gave none, or one of more than `most_flops`. */
 bool rk_problem_vary(const struct rk_problem *style, bool keep_shape, double most_flops, struct rk_dice *dice,
