@@ -1,0 +1,167 @@
+/* Choosing and missing compilers, COMGR, and `atoms`. A process settles on its compilers once, so these run commands. */
+#include "tests/support/testing.h"
+#include "tuner/compile/compiler.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define DIALECT TEST_SOURCE_DIR "/tests/library/custom/dialect.json"
+
+static const char *real_rocm(void) {
+    const char *path = getenv("ROCKE_TEST_ROCM");
+    test_need(path && *path, "ROCm 6.3.3");
+    return path;
+}
+
+static const char *clang(void) {
+    setenv("ROCKE_AMD_COMPILER", "clang", true);
+    rocke_error error;
+    const struct rk_compiler *compiler = rk_compiler_find(rk_arch_find("gfx950"), &error);
+    unsetenv("ROCKE_AMD_COMPILER");
+    assert_ok(compiler, error);
+    return compiler->program;
+}
+
+static void assert_one_line(struct test_run run, int code, const char *part) {
+    assert_contains(run.err.data, part);
+    assert_exit(run, code);
+    assert_ptr_equal(strchr(run.err.data, '\n'), run.err.data + run.err.length - 1);
+    test_run_free(&run);
+}
+
+static void the_catalog_agrees_with_the_compiler(void **state) {
+    (void)state;
+    for (int index = 0; test_is_full() ? index < rk_arch_count() : test_archs[index] != NULL; index++) {
+        const struct rk_arch *arch = test_is_full() ? rk_arch_at(index) : rk_arch_find(test_archs[index]);
+        if (arch->vendor != RK_AMD)
+            continue;
+        struct test_run run = test_run("ROCKE_AMD_COMPILER=clang rocke-tune atoms --gpu-targets %s --json", arch->name);
+        const json_t *atoms = json_object_get(run.json, "atoms");
+        assert_true(json_array_size(atoms) > 40);
+        for (size_t place = 0; place < json_array_size(atoms); place++) {
+            const char *builtin, *status;
+            assert_int_equal(json_unpack(json_array_get(atoms, place), "{ss ss}", "builtin", &builtin, "status", &status), 0);
+            bool listed = false;
+            for (int atom = 0; atom < arch->atom_count; atom++)
+                listed |= strcmp(arch->atoms[atom].builtin, builtin) == 0;
+            if (strcmp(status, listed ? "accepted" : "absent") != 0)
+                test_fail("%s on %s: %s", builtin, arch->name, status);
+        }
+        assert_exit(run, 0);
+        test_run_free(&run);
+    }
+}
+
+/* Only gfx942: this COMGR is older than gfx950 and its instructions. */
+static void an_old_compiler_says_unknown(void **state) {
+    (void)state;
+    struct test_run run = test_run("ROCM_PATH='%s' rocke-tune atoms --gpu-targets gfx942 --all | tr -s ' '", real_rocm());
+    assert_contains(run.out.data, "mfma_f32_16x16x8_xf32 accepted COMGR 2.8");
+    assert_contains(run.out.data, "mfma_f32_16x16x32_bf16 unknown COMGR 2.8");
+    assert_contains(run.out.data, "wmma_f32_16x16x16_f16_w32 absent COMGR 2.8");
+    test_run_free(&run);
+}
+
+/* Real COMGR serves gfx942 and leaves gfx950 to clang. */
+static void built_objects_use_each_archs_own_mfma(void **state) {
+    (void)state;
+    for (const char *const *arch = test_archs; *arch; arch++) {
+        struct test_run run = test_run(
+            "ROCM_PATH='%s' rocke-tune --family gemm --shape 256x256x256 --evals 1 --gpu-targets %s --build-only --json | "
+            "grep -o '/.*hsaco' | xargs \"$(command -v llvm-objdump-22 || command -v llvm-objdump)\" -d | "
+            "grep -o 'v_mfma[a-z0-9_]*' | sort -u", real_rocm(), *arch);
+        bool is_950 = strcmp(*arch, "gfx950") == 0;
+        assert_contains(run.out.data, is_950 ? "v_mfma_f32_16x16x32_bf16" : "v_mfma_f32_16x16x16_bf16");
+        assert_true(is_950 || !(strstr(run.out.data, "16x16x32") || strstr(run.out.data, "32x32x16")));
+        test_run_free(&run);
+    }
+}
+
+/* Lists the objects, which are named by their bytes, and the compilers of a build into an empty cache. */
+static struct test_run build_fresh(const char *environment, const char *family, const char *arch) {
+    static int count;
+    return test_run("export ROCKE_CACHE=%s %s; rocke-tune --family '%s' --gpu-targets %s --build-only --set method=slow >&2; "
+                    "cd $ROCKE_CACHE/%s && ls *.hsaco && grep -ho '\"\\(compiler\\|failure\\)\":\"[^\"]*' *.json | sort -u",
+                    test_path("cache%d", count++), environment, family, arch, arch);
+}
+
+/* Only gfx942, as above. */
+static void real_comgr_repeats_its_bytes(void **state) {
+    (void)state;
+    struct rk_text environment = {0};
+    rk_text_printf(&environment, "ROCM_PATH='%s' ROCKE_CLANG=false", real_rocm());
+    struct test_run first = build_fresh(environment.data, DIALECT, "gfx942");
+    struct test_run second = build_fresh(environment.data, DIALECT, "gfx942");
+    assert_contains(first.err.data, "0 failed");
+    assert_contains(first.out.data, "COMGR 2.8");
+    assert_string_equal(first.out.data, second.out.data);
+    test_run_free(&first);
+    test_run_free(&second);
+    rk_text_free(&environment);
+}
+
+static void comgr_3_builds_and_may_abort(void **state) {
+    (void)state;
+    const char *family = test_write("abort.json",
+        "{\"format\": 1, \"family\": \"abort\", \"shape\": [\"n\"], \"shapes\": [\"1\"], \"kernel\": \"f\", \"source\": \"a\","
+        "\"files\": {\"a\": \"STAND_IN_ABORTS\", \"b\": \"__global__ void f(int *x) { *x = 1; }\"},"
+        "\"parameters\": {\"method\": [\"slow\"]}, \"reference\": {\"kernel\": \"f\", \"source\": \"b\"},"
+        "\"arguments\": [{\"name\": \"x\", \"role\": \"out\", \"type\": \"int32\", \"size\": 1}]}");
+    struct rk_text environment = {0};
+    rk_text_printf(&environment, "ROCM_PATH='" TEST_BUILD_DIR "/tests/comgr-stand-in' ROCKE_CLANG='%s'", clang());
+    for (const char *const *arch = test_archs; *arch; arch++) {
+        struct test_run run = build_fresh(environment.data, family, *arch);
+        assert_contains(run.out.data, ".hsaco");
+        assert_contains(run.out.data, "COMGR 3.0");
+        assert_contains(run.out.data, "the compiler crashed (Aborted): LLVM ERROR: planted");
+        test_run_free(&run);
+    }
+    rk_text_free(&environment);
+}
+
+static void a_missing_compiler_is_one_line(void **state) {
+    (void)state;
+    assert_one_line(test_run("ROCKE_AMD_COMPILER=clang ROCKE_CLANG=/nowhere rocke-tune atoms"), 3, "cannot run /nowhere");
+    assert_one_line(test_run("ROCKE_AMD_COMPILER=clang ROCKE_CLANG=true rocke-tune atoms"), 3, "is not clang 15");
+    assert_one_line(test_run("ROCKE_AMD_COMPILER=gcc rocke-tune atoms"), 2, "comgr or clang");
+    assert_one_line(test_run("ROCKE_CLANG=/nowhere rocke-tune --family gemm --device cpu --out %s", test_path("none")), 3, "no compiler for");
+}
+
+static void a_broken_linker_is_not_the_candidates_fault(void **state) {
+    (void)state;
+    struct rk_text script = {0};
+    rk_text_printf(&script, "#!/bin/sh\nexec '%s' \"$@\" $BREAK\n", clang());
+    const char *wrapper = test_write("clang", script.data);
+    rk_text_free(&script);
+    for (int mended = 0; mended < 2; mended++) {
+        struct test_run run = test_run("chmod +x %s; BREAK=%s ROCKE_CLANG=%s ROCKE_CACHE=%s rocke-tune --family '" TEST_SOURCE_DIR
+            "/examples/own-kernel/filter.json' --set tile_x=1 --set tile_y=1 --gpu-targets \"$(rocke-tune devices --json | "
+            "grep base_arch | tail -1 | cut -d'\"' -f4)\" --build-only", wrapper, mended ? "" : "-lnowhere", wrapper, test_path("linker"));
+        assert_exit(run, mended ? 0 : 3);
+        assert_contains(run.err.data, mended ? "0 failed" : "cannot build for");
+        test_run_free(&run);
+    }
+}
+
+static void the_cache_serves_a_host_without_a_compiler(void **state) {
+    (void)state;
+    static const char family[] = "--family '" TEST_SOURCE_DIR "/examples/own-kernel/filter.json' --shape 8x8 --set tile_x=1 --set tile_y=1";
+    struct test_run run = test_run("export ROCKE_CACHE=%s; rocke-tune %s --device cpu --build-only && ROCKE_CLANG=/nowhere "
+                                   "rocke-tune %s --device cpu --use-cache --out %s", test_path("shared"), family, family, test_path("cached"));
+    assert_exit(run, 0);
+    test_run_free(&run);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_catalog_agrees_with_the_compiler),
+        cmocka_unit_test(an_old_compiler_says_unknown),
+        cmocka_unit_test(built_objects_use_each_archs_own_mfma),
+        cmocka_unit_test(real_comgr_repeats_its_bytes),
+        cmocka_unit_test(comgr_3_builds_and_may_abort),
+        cmocka_unit_test(a_missing_compiler_is_one_line),
+        cmocka_unit_test(a_broken_linker_is_not_the_candidates_fault),
+        cmocka_unit_test(the_cache_serves_a_host_without_a_compiler),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
