@@ -97,8 +97,8 @@ bool rk_config_from_json(const struct rk_family *family, const json_t *object, s
         int64_t value;
         if (!json)
             return rk_fail(error, ROCKE_REJECTED, "parameter %s is missing", parameter->name);
-        if (!rk_field_from_json(parameter, json, &value, error))
-            return false;
+        if (!rk_field_from_json(parameter, json, &value, error)) /* A user may have edited the list since. */
+            return family->definition && error ? rk_fail(error, ROCKE_REJECTED, "%s", error->message) : false;
         config->value[index] = (int32_t)value;
         keys += !is_split(parameter);
     }
@@ -114,7 +114,7 @@ void rk_problem_format(const struct rk_problem *problem, struct rk_text *text) {
         const char *value = rk_field_format(field, brief.value[index], buffer);
         if (field->flags & RK_IN_SHAPE)
             rk_text_printf(text, "%s%s", index ? "x" : "", value);
-        else if (field->flags & RK_SHOWN)
+        else if ((field->flags & RK_SHOWN) && field->kind == RK_CHOICE)
             rk_text_printf(text, " %s", value);
         else if (is_written(&brief, index))
             rk_text_printf(text, " %s=%s", field->name, value);

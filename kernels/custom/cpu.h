@@ -14,11 +14,11 @@ static _Thread_local struct {
     unsigned x, y, z;
 } threadIdx, blockIdx, blockDim, gridDim;
 
-/* Each argument has 8 bytes, and the block's extents follow them. */
-#define RK_ARGUMENT(type, index) (*(type const *)(rk_slots + (index)))
-#define RK_CPU_ENTRY(name, count, call) \
-    __attribute__((flatten)) void name(const long long *__restrict rk_slots, const struct cpu_task *rk_task) { \
-        const unsigned *rk_block = (const unsigned *)(rk_slots + (count)); \
+/* The block's extents follow the arguments. */
+#define RK_ARGUMENT(type, offset) (*(type const *)(rk_arguments + (offset)))
+#define RK_CPU_ENTRY(name, bytes, call) \
+    __attribute__((flatten)) void name(const char *__restrict rk_arguments, const struct cpu_task *rk_task) { \
+        const unsigned *rk_block = (const unsigned *)(rk_arguments + (bytes)); \
         blockDim = (__typeof__(blockDim)){rk_block[0], rk_block[1], rk_block[2]}; \
         blockIdx = (__typeof__(blockIdx)){rk_task->group[0], rk_task->group[1], rk_task->group[2]}; \
         gridDim = (__typeof__(gridDim)){rk_task->groups[0], rk_task->groups[1], rk_task->groups[2]}; \

@@ -8,7 +8,7 @@
 /* The CPU's way into a user's function; see kernels/custom/cpu.h. */
 #define CUSTOM_CPU_ENTRY "rk_entry"
 
-enum { CUSTOM_VENDORS = 3, CUSTOM_FILE_LIMIT = 4 << 20, CUSTOM_SLOT_BYTES = 8 };
+enum { CUSTOM_VENDORS = 3, CUSTOM_FILE_LIMIT = 4 << 20 };
 
 enum custom_argument_kind { CUSTOM_BUFFER, CUSTOM_VALUE, CUSTOM_SCALAR };
 
@@ -23,6 +23,7 @@ struct custom_type {
 struct custom_argument {
     const char *name;
     enum custom_argument_kind kind;
+    int offset, bytes; /* As in a struct of all the arguments. */
     int index;                       /* Among the buffers, or among the scalars. */
     enum rk_role role;               /* Of a buffer. */
     rocke_dtype dtype;               /* Of a buffer; ROCKE_DTYPE_DEFAULT for the problem's own. */
@@ -55,7 +56,7 @@ struct custom_family {
     const struct rk_kernel *kernels[2];
     struct rk_scope scope;
     RK_ARRAY(struct custom_rule) rules; /* The constraints, which also guard shapes that were never tuned. */
-    int argument_count;
+    int argument_count, argument_bytes;
     struct custom_argument arguments[RK_MAX_ARGUMENTS];
     struct rk_expression flops;
     double absolute, relative; /* The tolerance; negative for that of each output's type. */

@@ -101,7 +101,7 @@ static bool read_option(struct custom_family *custom, const char *name, const js
         if (!value && (place || field->choices == rk_dtype_names))
             return rk_fail(error, ROCKE_BAD_INPUT, "0 may only be the first value, and \"default\" is no type");
     }
-    field->flags |= field->choices == rk_dtype_names ? RK_SHOWN : 0;
+    field->flags |= RK_SHOWN; /* So that stored rows keep their meaning when the default changes. */
     custom->allowed[custom->family.field_count++] = list;
     return true;
 }

@@ -113,7 +113,7 @@ static bool set_geometry(const struct custom_kernel *part, const struct rk_value
 }
 
 static void set_argument(const struct custom_argument *argument, const struct rk_values *values,
-                         const struct rk_operands *operands, bool is_reference, unsigned char *slot) {
+                         const struct rk_operands *operands, bool is_reference, unsigned char *arguments) {
     union {
         void *pointer;
         int64_t whole;
@@ -132,7 +132,7 @@ static void set_argument(const struct custom_argument *argument, const struct rk
         else
             value.wide = real;
     }
-    memcpy(slot, &value, CUSTOM_SLOT_BYTES);
+    memcpy(arguments + argument->offset, &value, (size_t)argument->bytes);
 }
 
 static bool describe(const struct rk_problem *problem, const struct rk_config *config, const struct rk_target *target,
@@ -144,18 +144,17 @@ static bool describe(const struct rk_problem *problem, const struct rk_config *c
     for (size_t index = 0; !is_reference && index < custom->rules.count; index++)
         if (!rk_expression_holds(&custom->rules.items[index].test, &values))
             return rk_fail(error, ROCKE_REJECTED, "rejected by %s", custom->rules.items[index].name);
-    unsigned char slots[RK_MAX_ARGUMENTS * CUSTOM_SLOT_BYTES];
-    size_t bytes = (size_t)custom->argument_count * CUSTOM_SLOT_BYTES;
+    unsigned char arguments[RK_MAX_ARGUMENTS * sizeof(double)] = {0};
     for (int index = 0; index < custom->argument_count; index++)
-        set_argument(&custom->arguments[index], &values, operands, is_reference, slots + index * CUSTOM_SLOT_BYTES);
-    struct rk_step *step = rk_schedule_add(schedule, on_cpu, 1, 1, slots, bytes);
+        set_argument(&custom->arguments[index], &values, operands, is_reference, arguments);
+    struct rk_step *step = rk_schedule_add(schedule, on_cpu, 1, 1, arguments, (size_t)custom->argument_bytes);
     step->argument_count = custom->argument_count;
     for (int index = 0; index < custom->argument_count; index++)
-        step->argument_offset[index] = (uint16_t)(index * CUSTOM_SLOT_BYTES);
+        step->argument_offset[index] = (uint16_t)custom->arguments[index].offset;
     if (!set_geometry(is_reference ? &custom->reference : &custom->tuned, &values, step, error))
         return false;
     /* The CPU's entry point finds the block's extents after the arguments. */
-    memcpy(step->arguments + bytes, step->block, sizeof step->block);
+    memcpy(step->arguments + custom->argument_bytes, step->block, sizeof step->block);
     step->argument_bytes += on_cpu ? (int)sizeof step->block : 0;
     return true;
 }

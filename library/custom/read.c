@@ -91,6 +91,9 @@ static bool read_arguments(struct custom_family *custom, rocke_error *error) {
         if (!(is_buffer ? read_buffer : read_number)(custom, json, argument, error) ||
             !(rk_name_check(argument->name, error) || rk_fail_in(error, "name")))
             return rk_fail_in(error, "arguments[%zu]", index);
+        argument->bytes = argument->type ? argument->type->bytes : (int)sizeof(void *);
+        argument->offset = (int)rk_round_up(custom->argument_bytes, argument->bytes);
+        custom->argument_bytes = argument->offset + argument->bytes;
         writes |= argument->role == RK_OUT || argument->role == RK_IN_OUT;
     }
     return writes || rk_fail(error, ROCKE_BAD_INPUT, "arguments: none has the role out or in-out, so nothing could be checked");

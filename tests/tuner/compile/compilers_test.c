@@ -92,7 +92,7 @@ static void real_comgr_repeats_its_bytes(void **state) {
     rk_text_printf(&environment, "ROCM_PATH='%s' ROCKE_CLANG=false", real_rocm());
     struct test_run first = build_fresh(environment.data, DIALECT, "gfx942");
     struct test_run second = build_fresh(environment.data, DIALECT, "gfx942");
-    assert_contains(first.err.data, "0 failed");
+    assert_contains(first.err.data, " 0 did not compile");
     assert_contains(first.out.data, "COMGR 2.8");
     assert_string_equal(first.out.data, second.out.data);
     test_run_free(&first);
@@ -138,7 +138,7 @@ static void a_broken_linker_is_not_the_candidates_fault(void **state) {
             "/examples/own-kernel/filter.json' --set tile_x=1 --set tile_y=1 --gpu-targets \"$(rocke-tune devices --json | "
             "grep base_arch | tail -1 | cut -d'\"' -f4)\" --build-only", wrapper, mended ? "" : "-lnowhere", wrapper, test_path("linker"));
         assert_exit(run, mended ? 0 : 3);
-        assert_contains(run.err.data, mended ? "0 failed" : "cannot build for");
+        assert_contains(mended ? run.out.data : run.err.data, mended ? " 0 did not compile" : "cannot build for");
         test_run_free(&run);
     }
 }
