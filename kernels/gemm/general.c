@@ -24,7 +24,7 @@ static int64_t shared_bytes(const struct rk_problem *problem, const struct rk_ta
     if (target->arch->vendor == RK_CPU)
         return sums + panels * (int64_t)sizeof(double);
     panels *= problem->value[GEMM_DTYPE] == ROCKE_FP64 ? 8 : 4;
-    return side == GENERAL_SMALL ? rk_max(panels, sums) : panels;
+    return rk_max(panels, sums); /* The sums take the panels' place at the end. */
 }
 
 static bool describe(const struct rk_problem *problem, const struct rk_config *config, const struct rk_target *target,

@@ -4,7 +4,7 @@
 #include "kernels/gemm/general_arguments.h"
 
 /* The block of sums that stays in registers. */
-enum { ROWS = 4, COLUMNS = RK_ON_CPU ? 32 : 4 };
+enum { ROWS = 4, COLUMNS = RK_ON_CPU ? 16 : 4 };
 
 /* One operand as a tile sees it. "Outer" is M for A and N for B. */
 struct view {
@@ -37,22 +37,23 @@ DEVICE struct tile locate_tile(const struct gemm_general_arguments *args, i64 wo
     return tile;
 }
 
-/* Stages `depth` of K from `k` on as panel[k][outer], with zeros outside. `dtype` is a constant. */
+/* Stages K from `k` on, where `depth` of it is left, as panel[k][outer]. `dtype` is a constant. */
 DEVICE void stage_as(int dtype, struct view view, int side, int k, int depth, void *panel, struct place place) {
     const int full = GENERAL_PANEL / side, staged = dtype == TYPE_FP64 ? TYPE_FP64 : TYPE_FP32;
 #if RK_ON_CPU
-    /* Rows past the last block that is multiplied are never read. */
-    for (int outer = 0; outer < smaller(side, (view.outer + COLUMNS - 1) / COLUMNS * COLUMNS); outer++) {
-        const i64 step = view.k_major ? 1 : view.stride;
-        const i64 from = view.start + outer * (view.k_major ? view.stride : 1) + k * step;
-        for (int inner = 0; inner < full; inner++) {
-            const real value =
-                outer < view.outer && inner < depth ? load_element(dtype, view.data, from + inner * step) : 0;
-            store_element(staged, panel, inner * (side + GENERAL_PAD) + outer, value);
-        }
-    }
+    /* Only what lies inside is written: the rest is never multiplied, or goes into sums that are never stored. */
+    const int pitch = side + GENERAL_PAD, inside = smaller(depth, full);
+    for (int outer = 0; view.k_major && outer < view.outer; outer++)
+        for (int inner = 0; inner < inside; inner++)
+            store_element(staged, panel, inner * pitch + outer,
+                          load_element(dtype, view.data, view.start + outer * view.stride + k + inner));
+    for (int inner = 0; !view.k_major && inner < inside; inner++)
+        for (int outer = 0; outer < view.outer; outer++)
+            store_element(staged, panel, inner * pitch + outer,
+                          load_element(dtype, view.data, view.start + (k + inner) * view.stride + outer));
 #else
-    /* Neighbouring threads read neighbouring elements, and all loads are in flight before the first store. */
+    /* Neighbouring threads read neighbouring elements, all loads are in flight before the first store, and what lies
+     * outside is zero. */
     const int outer = view.k_major ? place.thread / full : place.thread % side;
     const int inner = view.k_major ? place.thread % full : place.thread / side;
     const int outer_step = view.k_major ? GENERAL_THREADS / full : 0;
@@ -109,18 +110,9 @@ DEVICE void stage_both(const struct gemm_general_arguments *args, struct tile ti
 DEFINE_MULTIPLY(multiply_fp32, float)
 DEFINE_MULTIPLY(multiply_fp64, double)
 
-/* The tile's blocks are numbered row by row. */
-DEVICE int block_row(int side, int block) {
-    return block / (side / COLUMNS) * ROWS;
-}
-
-DEVICE int block_column(int side, int block) {
-    return block % (side / COLUMNS) * COLUMNS;
-}
-
-/* Multiplies `depth` of the panels' K, from `k` on. A block that lies outside C is left alone. */
+/* Multiplies `depth` of the panels' K, from `k` on. Blocks are numbered row by row; one outside C is left alone. */
 DEVICE void multiply(int dtype, struct tile tile, const void *panels, int block, int k, int depth, real *sums) {
-    const int row = block_row(tile.side, block), column = block_column(tile.side, block);
+    const int row = block / (tile.side / COLUMNS) * ROWS, column = block % (tile.side / COLUMNS) * COLUMNS;
     const int a = k * (tile.side + GENERAL_PAD) + row;
     const int b = k * (tile.side + GENERAL_PAD) + column + panel_elements(tile.side);
     if (row >= tile.a.outer || column >= tile.b.outer)
@@ -131,53 +123,54 @@ DEVICE void multiply(int dtype, struct tile tile, const void *panels, int block,
         multiply_fp32(panels, a, b, tile.side, depth, sums);
 }
 
-/* Finishes and stores element `i` of a block. */
-DEVICE void store_sum(const struct gemm_general_arguments *args, struct tile tile, int block, int i, real sum) {
-    const int row = tile.row + block_row(tile.side, block) + i / COLUMNS;
-    const int column = tile.column + block_column(tile.side, block) + i % COLUMNS;
-    if (row >= args->gemm.m || column >= args->gemm.n)
-        return;
+/* Finishes and stores a tile whose sums lie block after block, in `copies` that are to be added up. */
+DEVICE void store_tile(const struct gemm_general_arguments *args, struct tile tile, const real *sums, int copies,
+                       struct place place) {
     const struct epilogue epilogue = {args->out_dtype, args->beta, args->bias, args->activation};
-    const i64 index = output_index(&args->gemm, tile.batch, row, column);
-    store_element(args->out_dtype, args->gemm.c, index, finish_with(&args->gemm, epilogue, index, column, sum));
+    NO_UNROLL for (int at = place.thread; at < tile.a.outer * tile.side; at += place.threads) {
+        const int row = at / tile.side, column = at % tile.side;
+        const int block = row / ROWS * (tile.side / COLUMNS) + column / COLUMNS;
+        if (column >= tile.b.outer)
+            continue;
+        real sum = 0;
+        for (int copy = 0; copy < copies; copy++)
+            sum += sums[copy * tile.side * tile.side + (block * ROWS + row % ROWS) * COLUMNS + column % COLUMNS];
+        const i64 index = output_index(&args->gemm, tile.batch, tile.row + row, tile.column + column);
+        store_element(args->out_dtype, args->gemm.c, index,
+                      finish_with(&args->gemm, epilogue, index, tile.column + column, sum));
+    }
 }
 
 #if RK_ON_CPU
 DEVICE void compute_tile(const struct gemm_general_arguments *args, struct tile tile, struct place place) {
     const int elements = tile.side * tile.side, depth = GENERAL_PANEL / tile.side;
     real *sums = (real *)place.scratch, *panels = sums + elements;
-    for (int i = 0; i < elements; i++)
+    /* The panels too, since arithmetic on stray subnormal numbers is slow. */
+    for (int i = 0; i < elements + 2 * panel_elements(tile.side); i++)
         sums[i] = 0;
     for (int k = 0; k < args->gemm.k; k += depth) {
         stage_both(args, tile, k, panels, place);
         for (int block = 0; block < elements / (ROWS * COLUMNS); block++)
-            multiply(args->dtype, tile, panels, block, 0, depth, sums + block * ROWS * COLUMNS);
+            multiply(args->dtype, tile, panels, block, 0, smaller(depth, args->gemm.k - k),
+                     sums + block * ROWS * COLUMNS);
     }
-    for (int i = 0; i < elements; i++)
-        store_sum(args, tile, i / (ROWS * COLUMNS), i % (ROWS * COLUMNS), sums[i]);
+    store_tile(args, tile, sums, 1, place);
 }
 #else
 /* A large tile has a block for each thread. In a small one, teams of threads share each panel's K. */
 DEVICE void compute_tile(const struct gemm_general_arguments *args, struct tile tile, struct place place) {
     const int blocks = tile.side * tile.side / (ROWS * COLUMNS), teams = GENERAL_THREADS / blocks;
     const int block = place.thread % blocks, team = place.thread / blocks, depth = GENERAL_PANEL / tile.side;
-    real sums[ROWS * COLUMNS] = {0};
+    real sums[ROWS * COLUMNS] = {0}, *shared = (real *)place.scratch;
     for (int k = 0; k < args->gemm.k; k += depth) {
         stage_both(args, tile, k, place.scratch, place);
         barrier();
         multiply(args->dtype, tile, place.scratch, block, team * (depth / teams), depth / teams, sums);
         barrier();
     }
-    if (teams == 1) {
-        UNROLL for (int i = 0; i < ROWS * COLUMNS; i++) store_sum(args, tile, block, i, sums[i]);
-        return;
-    }
-    real *shared = (real *)place.scratch, total = 0;
-    UNROLL for (int i = 0; i < ROWS * COLUMNS; i++) shared[i * GENERAL_THREADS + place.thread] = sums[i];
+    UNROLL for (int i = 0; i < ROWS * COLUMNS; i++) shared[place.thread * ROWS * COLUMNS + i] = sums[i];
     barrier();
-    for (int other = 0; other < teams; other++) /* There are as many teams as a block has elements. */
-        total += shared[team * GENERAL_THREADS + other * blocks + block];
-    store_sum(args, tile, block, team, total);
+    store_tile(args, tile, shared, teams, place);
     barrier();
 }
 

@@ -12,7 +12,9 @@
 enum { MAX_CHOICES = 64 };
 
 /* Problems share a record with these in workloads, tables and reports; parameters only with the first. */
-static const char *const reserved[] = {"kernel", "family", "params", "split_k", "calls", "marks", "class", "time_us", "source", "shape"};
+static const char *const reserved[] = {"kernel",   "family",  "params", "split_k",    "calls",   "marks",
+                                       "class",    "time_us", "source", "shape",      "abi",     "object",
+                                       "compiler", "spread",  "error",  "default_us", "peer_us", "workspace_bytes"};
 
 static bool check_name(const struct custom_family *custom, const char *name, bool is_parameter, rocke_error *error) {
     if (!rk_name_check(name ? name : "", error))
@@ -60,7 +62,8 @@ static bool read_list(struct custom_family *custom, const char *name, const json
     if (first && strcmp(name, "dtype") == 0) {
         field->kind = RK_CHOICE;
         field->choices = rk_dtype_names;
-    } else if (first && rk_field_parse(&(struct rk_field){.name = name, .kind = RK_SHAPE}, first, &(int64_t){0}, NULL)) {
+    } else if (first &&
+               rk_field_parse(&(struct rk_field){.name = name, .kind = RK_SHAPE}, first, &(int64_t){0}, NULL)) {
         field->kind = RK_SHAPE;
     } else if (first && !read_choices(custom, list, field, error)) {
         return false;
@@ -80,7 +83,8 @@ static bool read_shape(struct custom_family *custom, rocke_error *error) {
         const char *name = json_string_value(json_array_get(names, index));
         if (!check_name(custom, name, false, error))
             return false;
-        custom->fields[custom->family.field_count++] = (struct rk_field){name, RK_INTEGER, RK_IN_SHAPE, 1, MAX_SIZE, NULL};
+        custom->fields[custom->family.field_count++] =
+            (struct rk_field){name, RK_INTEGER, RK_IN_SHAPE, 1, MAX_SIZE, NULL};
     }
     return true;
 }
