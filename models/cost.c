@@ -43,13 +43,16 @@ int64_t rk_cost_slots(const struct rk_constants *constants, int resident, int cl
     return cluster == 1 ? slots : rk_max(slots - slots % cluster, cluster);
 }
 
+int64_t rk_cost_workgroups(const struct rk_tiling *tiling, int split) {
+    int64_t rows = ceil_div(tiling->m, (int64_t)tiling->tile_m * tiling->share_b) * tiling->share_b;
+    int64_t columns = ceil_div(tiling->n, (int64_t)tiling->tile_n * tiling->share_a) * tiling->share_a;
+    return rows * columns * tiling->batch * split;
+}
+
 static void count_rounds(const struct rk_constants *constants, const struct rk_tiling *tiling,
                          const struct rk_target *target, struct rk_counts *counts) {
     int cluster = tiling->share_a * tiling->share_b * (tiling->folds ? 1 : tiling->split_k);
-    /* Workgroups that share loads come in whole groups, even at an edge. */
-    int64_t rows = ceil_div(tiling->m, (int64_t)tiling->tile_m * tiling->share_b) * tiling->share_b;
-    int64_t columns = ceil_div(tiling->n, (int64_t)tiling->tile_n * tiling->share_a) * tiling->share_a;
-    int64_t workgroups = rows * columns * tiling->batch * tiling->split_k;
+    int64_t workgroups = rk_cost_workgroups(tiling, tiling->split_k);
     int resident = rk_cost_resident(constants, tiling, target->arch);
     int64_t slots = rk_cost_slots(constants, resident, cluster, target->units);
     int64_t rounds = workgroups < slots ? 0 : workgroups / slots, rest = workgroups - rounds * slots;

@@ -23,6 +23,9 @@ struct rk_counts {
     double repack_bytes, fold_bytes, partial_bytes;
 };
 
+/* Workgroups that share loads come in whole groups, even at an edge. */
+int64_t rk_cost_workgroups(const struct rk_tiling *tiling, int split);
+
 /* The workgroups that a unit holds, and that the device holds. Only constants that are not fitted matter here. */
 int rk_cost_resident(const struct rk_constants *constants, const struct rk_tiling *tiling, const struct rk_arch *arch);
 int64_t rk_cost_slots(const struct rk_constants *constants, int resident, int cluster, int units);

@@ -57,6 +57,14 @@ double rk_predict(const struct rk_model *model, const struct rk_kernel *kernel, 
 int rk_choose_split(const struct rk_model *model, const struct rk_kernel *kernel, const struct rk_tiling *tiling,
                     const struct rk_target *target, int limit);
 
+/* The fitted model's way to that factor, in two steps, so that dispatch can spend the second on a few tilings only.
+ * Each sets the tiling's factor and returns its cost. The first fills the units once, and the second goes on from
+ * there. */
+double rk_split_roughly(const struct rk_constants *constants, struct rk_tiling *tiling, const struct rk_target *target,
+                        int limit);
+double rk_split_finely(const struct rk_constants *constants, struct rk_tiling *tiling, const struct rk_target *target,
+                       int limit, double rough_cost);
+
 /* The two rules of thumb: a slice for each 512 of K while there are few tiles, and enough slices to fill the device. */
 int rk_split_by_depth(const struct rk_tiling *tiling);
 int rk_split_to_fill(const struct rk_tiling *tiling, const struct rk_target *target);

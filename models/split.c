@@ -5,7 +5,12 @@
 
 #include <math.h>
 
-enum { GRID_LIMIT = 65535, LARGEST_SPLIT = 1024 };
+enum { GRID_LIMIT = 65535, LARGEST_SPLIT = 1024, LARGEST_CLUSTER = 16, LARGEST_CROWD = 6 };
+
+struct priced {
+    int split;
+    double cost;
+};
 
 /* Published constants were fitted on powers of two, so another factor must beat those by this much. */
 #define LADDER_MARGIN 1.05
@@ -51,36 +56,103 @@ static bool is_at_an_edge(const struct rk_tiling *tiling, int64_t split, int64_t
            rk_ceil_div(tiles * (split + 1), slots) > rk_ceil_div(tiles * split, slots);
 }
 
-static int cheapest_split(const struct rk_constants *constants, struct rk_tiling tiling, const struct rk_target *target,
-                          int limit, double margin) {
+/* rocKE's procedure, for its constants. */
+static int published_split(const struct rk_constants *constants, struct rk_tiling tiling,
+                           const struct rk_target *target, int limit) {
     int64_t step = die_step(&tiling, target->arch);
     int64_t slots = (int64_t)target->units * rk_cost_resident(constants, &tiling, target->arch);
-    struct {
-        int split;
-        double cost;
-    } ladder = {1, INFINITY}, other = ladder;
-    tiling.folds = tiling.folds || tiling.split_k == 1;
-    for (int split = 1; split <= limit; split++) {
+    struct priced ladder = {1, INFINITY}, other = ladder;
+    double growth = 0; /* What each slice adds to the cost, whatever it saves. */
+    tiling.folds = true;
+    for (int split = 1; split <= limit && split * growth < ladder.cost; split++) {
         bool on_ladder = (split & (split - 1)) == 0;
         if (!on_ladder && (step > 1 ? split % step != 0 : !is_at_an_edge(&tiling, split, target->units, slots)))
             continue;
+        struct rk_counts counts;
         tiling.split_k = split;
-        double cost = rk_cost(constants, &tiling, target);
-        __typeof__(ladder) *best = on_ladder ? &ladder : &other;
-        if (cost < best->cost)
-            *best = (__typeof__(ladder)){split, cost};
+        rk_cost_count(constants, &tiling, target, &counts);
+        struct priced priced = {split, rk_cost_price(constants, &counts)}, *best = on_ladder ? &ladder : &other;
+        *best = priced.cost < best->cost ? priced : *best;
+        growth = (counts.workgroups * constants->value[RK_WORKGROUP_US] +
+                  counts.partial_bytes * constants->value[RK_PARTIAL_BYTE_US]) /
+                 split;
     }
-    return ladder.cost <= margin * other.cost ? ladder.split : other.split;
+    return ladder.cost <= LADDER_MARGIN * other.cost ? ladder.split : other.split;
+}
+
+static bool reduces_in_cluster(const struct rk_tiling *tiling) {
+    return tiling->split_k > 1 && !tiling->folds;
+}
+
+static int split_limit(const struct rk_tiling *tiling, int limit) {
+    if (reduces_in_cluster(tiling))
+        limit = (int)rk_min(limit, LARGEST_CLUSTER / (tiling->share_a * tiling->share_b));
+    return (int)rk_max(rk_min(rk_min(limit, LARGEST_SPLIT), largest_split(tiling)), 1);
+}
+
+/* The largest factor that puts no more than `crowd` workgroups on a unit. */
+static int filling_split(const struct rk_constants *constants, const struct rk_tiling *tiling,
+                         const struct rk_target *target, int crowd, int limit) {
+    int64_t tiles = rk_cost_workgroups(tiling, 1), room = (int64_t)crowd * target->units;
+    int sharers = tiling->share_a * tiling->share_b, least = reduces_in_cluster(tiling) ? 2 : 1;
+    int split = tiles * least >= room ? least : (int)rk_min((uint32_t)room / (uint32_t)tiles, limit);
+    while (split > least && (least > 1 || sharers > 2) &&
+           tiles * split > rk_cost_slots(constants, crowd, sharers * (least > 1 ? split : 1), target->units))
+        split--;
+    return split;
+}
+
+/* Keeps the factor if it is the cheapest so far, and says so. */
+static bool try_split(const struct rk_constants *constants, struct rk_tiling *tiling, const struct rk_target *target,
+                      int split, struct priced *best) {
+    tiling->split_k = split;
+    struct priced priced = {split, split == best->split ? INFINITY : rk_cost(constants, tiling, target)};
+    *best = priced.cost < best->cost ? priced : *best;
+    return isfinite(priced.cost) && best->split == split;
+}
+
+double rk_split_roughly(const struct rk_constants *constants, struct rk_tiling *tiling, const struct rk_target *target,
+                        int limit) {
+    int split = filling_split(constants, tiling, target, 1, split_limit(tiling, limit));
+    tiling->folds = !reduces_in_cluster(tiling);
+    tiling->split_k = split;
+    return rk_cost(constants, tiling, target);
+}
+
+/* Between two factors that just fill the units, cost has one minimum, and above the first it is at the upper end. So
+ * it is enough to try those for a few crowds, and to go down from the first while that pays. */
+double rk_split_finely(const struct rk_constants *constants, struct rk_tiling *tiling, const struct rk_target *target,
+                       int limit, double rough_cost) {
+    const struct rk_tiling rough = *tiling;
+    struct priced best = {rough.split_k, rough_cost};
+    int least = reduces_in_cluster(&rough) ? 2 : 1;
+    limit = split_limit(&rough, limit);
+    for (int split = best.split * 2 / 3; split >= least && try_split(constants, tiling, target, split, &best);)
+        split = split * 2 / 3;
+    if (best.split == rough.split_k)
+        for (int crowd = 2, last = best.split; crowd <= LARGEST_CROWD; crowd++) {
+            int split = filling_split(constants, &rough, target, crowd, limit);
+            if (split != last && !try_split(constants, tiling, target, split, &best) && crowd > 2)
+                break;
+            last = split;
+        }
+    if (best.split > least && rough.split_k > 2)
+        try_split(constants, tiling, target, least, &best);
+    tiling->split_k = best.split;
+    return best.cost;
 }
 
 int rk_choose_split(const struct rk_model *model, const struct rk_kernel *kernel, const struct rk_tiling *tiling,
                     const struct rk_target *target, int limit) {
     if (!tiling->tile_k)
         return 1;
-    limit = (int)rk_max(rk_min(rk_min(limit, LARGEST_SPLIT), largest_split(tiling)), 1);
     if (model->origin == RK_PUBLISHED)
-        return cheapest_split(&model->published, *tiling, target, limit, LADDER_MARGIN);
-    if (model->origin == RK_FITTED)
-        return cheapest_split(rk_model_constants(model, kernel), *tiling, target, limit, 1);
-    return (int)rk_min(rk_split_by_rule(tiling, target), limit);
+        return published_split(&model->published, *tiling, target, split_limit(tiling, limit));
+    if (model->origin == RK_NO_MODEL)
+        return (int)rk_max(rk_min(rk_split_by_rule(tiling, target), split_limit(tiling, limit)),
+                           reduces_in_cluster(tiling) ? 2 : 1);
+    const struct rk_constants *constants = rk_model_constants(model, kernel);
+    struct rk_tiling split = *tiling;
+    rk_split_finely(constants, &split, target, limit, rk_split_roughly(constants, &split, target, limit));
+    return split.split_k;
 }

@@ -9,10 +9,9 @@
 #include <gsl/gsl_sort.h>
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 enum {
-    POOL = 512,
+    POOL = 320,
     NEAR_ENTRANTS = 48, /* For each of two centres. */
     FAR_ENTRANTS = 32,  /* In each of two orders. */
     ENTRANTS = 2 * (NEAR_ENTRANTS + FAR_ENTRANTS),
@@ -67,7 +66,8 @@ struct rk_guide *rk_guide_create(const struct rk_config *configs, const struct r
     guide->stale = true;
     for (int slot = 0; slot < POOL + ENTRANTS; slot++)
         guide->pool[slot] = &guide->members[slot];
-    rk_surrogate_start(&guide->surrogate, guide->encoding.feature_count + (candidates->prior != NULL));
+    rk_surrogate_start(&guide->surrogate, guide->encoding.feature_count + (candidates->prior != NULL),
+                       candidates->prior != NULL);
     return guide;
 }
 
@@ -185,8 +185,9 @@ static void forget_settled(struct rk_guide *guide) {
 static double novelty(const struct rk_guide *guide, const struct member *member) {
     float nearest = 0;
     for (int at = 0; at < guide->expected_count; at++)
-        nearest = fmaxf(nearest, rk_surrogate_correlation(&guide->surrogate, &member->projection.point,
-                                                          &guide->expected[at].point));
+        nearest = fmaxf(
+            nearest,
+            rk_surrogate_compare(&guide->surrogate, &member->projection.point, &guide->expected[at].point).correlation);
     return 1.001 - nearest * nearest;
 }
 

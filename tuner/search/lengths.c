@@ -6,10 +6,11 @@
 #include <gsl/gsl_linalg.h>
 #include <math.h>
 #include <stdlib.h>
-#define STEPS 6
+
+#define STEPS 5
 #define FIRST_STRIDE 0.5
 #define USUAL_RELEVANCE 0.5
-#define RELEVANCE_SPREAD 1.2
+#define RELEVANCE_SPREAD 0.8
 #define USUAL_NOISE 0.005
 #define NOISE_SPREAD 1.5
 #define LEAST_NOISE 1e-4
@@ -25,10 +26,11 @@ static void invert(const struct rk_surrogate *surrogate, struct work *work, gsl_
     for (int row = 0; row < surrogate->count; row++) {
         const struct rk_point *point = &surrogate->points[row];
         for (int column = 0; column <= row; column++) {
-            float distance = fminf(rk_surrogate_distance(surrogate, point, &surrogate->points[column]), 20);
-            work->decay[row][column] = sqrtf(point->prior * surrogate->points[column].prior) * expf(-distance);
+            struct rk_likeness likeness = rk_surrogate_compare(surrogate, point, &surrogate->points[column]);
+            float scale = sqrtf(point->prior * surrogate->points[column].prior);
+            work->decay[row][column] = scale * likeness.decay;
             work->covariance[row * surrogate->count + column] =
-                (1.0 + distance) * work->decay[row][column] + (row == column ? surrogate->noise : 0);
+                scale * likeness.correlation + (row == column ? surrogate->noise : 0);
         }
     }
     gsl_vector_view residual = gsl_vector_view_array(work->residual, surrogate->count);

@@ -10,6 +10,12 @@
 #define FIRST_SIGNAL 0.15
 #define FIRST_SIGNAL_WEIGHT 1.0
 
+/* The share of the signal that each feature adds on its own, which few measurements can already tell. */
+#define ADDITIVE_SHARE 0.5F
+
+/* Without a prior, the mean lies this far from the average speed towards the best, which draws picks to the unknown. */
+#define OPTIMISM 0.4
+
 static float total(rk_lanes lanes) {
     return lanes[0] + lanes[1] + (lanes[2] + lanes[3]);
 }
@@ -28,19 +34,19 @@ static float dot(const float *a, const float *b, int count) {
     return sum;
 }
 
-float rk_surrogate_distance(const struct rk_surrogate *surrogate, const struct rk_point *a, const struct rk_point *b) {
-    rk_lanes sum = {0};
+struct rk_likeness rk_surrogate_compare(const struct rk_surrogate *surrogate, const struct rk_point *a,
+                                        const struct rk_point *b) {
+    typedef int32_t bits __attribute__((vector_size(16)));
+    rk_lanes squares = {0}, gaps = {0};
     for (int index = 0; 4 * index < surrogate->features; index++) {
         rk_lanes gap = a->lanes[index] - b->lanes[index];
-        sum += gap * gap * surrogate->relevance.lanes[index];
+        squares += gap * gap * surrogate->relevance.lanes[index];
+        gaps += (rk_lanes)((bits)gap & INT32_MAX); /* Without its sign. */
     }
-    return sqrtf(3 * total(sum));
-}
-
-float rk_surrogate_correlation(const struct rk_surrogate *surrogate, const struct rk_point *a,
-                               const struct rk_point *b) {
-    float distance = rk_surrogate_distance(surrogate, a, b);
-    return distance > 20 ? 0 : (1 + distance) * expf(-distance); /* Tiny products would be slow, as subnormals. */
+    float distance = sqrtf(3 * total(squares));
+    float decay = distance > 20 ? 0 : (1 - ADDITIVE_SHARE) * expf(-distance); /* Subnormals would be slow. */
+    float additive = 1 - total(gaps) / (float)surrogate->features;
+    return (struct rk_likeness){ADDITIVE_SHARE * additive + (1 + distance) * decay, decay};
 }
 
 /* Solves the factor's triangular system in place, for the rows from `first` to before `end`. */
@@ -53,7 +59,7 @@ static void project(const struct rk_surrogate *surrogate, const struct rk_point 
                     int end) {
     for (int row = first; row < end; row++)
         along[row] = sqrtf(point->prior * surrogate->points[row].prior) *
-                     rk_surrogate_correlation(surrogate, point, &surrogate->points[row]);
+                     rk_surrogate_compare(surrogate, point, &surrogate->points[row]).correlation;
     whiten(surrogate, along, first, end);
 }
 
@@ -69,8 +75,9 @@ void rk_surrogate_refactor(struct rk_surrogate *surrogate) {
     surrogate->generation++;
 }
 
-void rk_surrogate_start(struct rk_surrogate *surrogate, int features) {
-    surrogate->features = features;
+void rk_surrogate_start(struct rk_surrogate *surrogate, int features, bool has_prior) {
+    surrogate->features = features > 0 ? features : 1;
+    surrogate->has_prior = has_prior;
     surrogate->count = 0;
     surrogate->noise = 0.01;
     surrogate->relevance = (struct rk_point){0};
@@ -118,8 +125,10 @@ void rk_surrogate_solve(struct rk_surrogate *surrogate) {
     surrogate->best_speed = GSL_DBL_MIN;
     for (int row = 0; row < count; row++)
         surrogate->best_speed = fmax(surrogate->best_speed, surrogate->speed[row]);
+    double average = 0;
     for (int row = 0; row < count; row++) {
         speed[row] = (float)(surrogate->speed[row] / surrogate->best_speed);
+        average += (double)speed[row] / count;
         high[row] = surrogate->points[row].prior;
         low[row] = 1 - high[row];
     }
@@ -133,6 +142,8 @@ void rk_surrogate_solve(struct rk_surrogate *surrogate) {
     double hs = dot(high, speed, count) + pull_high, ls = dot(low, speed, count);
     surrogate->mean_at_best = (hs * ll - ls * hl) / (hh * ll - hl * hl);
     surrogate->mean_at_worst = (ls * hh - hs * hl) / (hh * ll - hl * hl);
+    if (!surrogate->has_prior)
+        surrogate->mean_at_best = average + OPTIMISM * (1 - average);
     for (int row = 0; row < count; row++)
         speed[row] -= (float)(surrogate->mean_at_best * high[row] + surrogate->mean_at_worst * low[row]);
     surrogate->signal = sqrt((dot(speed, speed, count) + FIRST_SIGNAL_WEIGHT * FIRST_SIGNAL * FIRST_SIGNAL) /

@@ -1,6 +1,6 @@
 /* A Gaussian process over speed, as a fraction of the best speed seen, with failures at 0. Speed rather than time keeps
- * slow candidates from dominating the fit. The mean is a line in the prior, and the covariance Matern 3/2 with a length
- * for each feature, scaled down where the prior is low. */
+ * slow candidates from dominating the fit. The mean is a line in the prior. The covariance is half additive and
+ * half Matern 3/2 with a length for each feature, and is scaled down where the prior is low. */
 #ifndef RK_SURROGATE_H
 #define RK_SURROGATE_H
 
@@ -10,6 +10,7 @@ enum { RK_SURROGATE_ROWS = 192 };
 
 struct rk_surrogate {
     int features, count;
+    bool has_prior;
     struct rk_point relevance; /* For each feature, 1 over its length squared. */
     double noise;              /* Its variance, relative to the signal's. */
 
@@ -34,7 +35,7 @@ struct rk_projection {
     alignas(16) float along[RK_SURROGATE_ROWS];
 };
 
-void rk_surrogate_start(struct rk_surrogate *surrogate, int features);
+void rk_surrogate_start(struct rk_surrogate *surrogate, int features, bool has_prior);
 
 /* When the rows are full, the slower half is forgotten. */
 void rk_surrogate_add(struct rk_surrogate *surrogate, const struct rk_point *point, double speed);
@@ -51,9 +52,12 @@ double rk_surrogate_gain(const struct rk_surrogate *surrogate, struct rk_project
 /* An observation's speed less its mean. */
 double rk_surrogate_residual(const struct rk_surrogate *surrogate, int row);
 
-/* The argument of the Matern function for two points, and their correlation. */
-float rk_surrogate_distance(const struct rk_surrogate *surrogate, const struct rk_point *a, const struct rk_point *b);
-float rk_surrogate_correlation(const struct rk_surrogate *surrogate, const struct rk_point *a,
-                               const struct rk_point *b);
+struct rk_likeness {
+    float correlation;
+    float decay; /* The correlation's derivative by a feature's relevance is this, times -1.5 times the gap squared. */
+};
+
+struct rk_likeness rk_surrogate_compare(const struct rk_surrogate *surrogate, const struct rk_point *a,
+                                        const struct rk_point *b);
 
 #endif
