@@ -3,7 +3,6 @@
 #include "tuner/markup.h"
 #include "tuner/report/charts.h"
 
-#include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
@@ -57,8 +56,10 @@ static void draw_speed_ups(struct rk_text *page, const struct rk_report_row *row
     open_line(page, row->name, "");
     for (int index = 0; index < 2; index++)
         if (ratios[index] > 0)
-            draw_bar(page, index ? "default" : "peer", even, (log(ratios[index]) - low) / (high - low), 2 + 8 * index, 6);
-    rk_text_printf(page, "<line class=\"even\" x1=\"%.2f%%\" x2=\"%.2f%%\" y1=\"-3\" y2=\"21\"/></svg><span class=\"value\">",
+            draw_bar(page, index ? "default" : "peer", even, (log(ratios[index]) - low) / (high - low), 2 + 8 * index,
+                     6);
+    rk_text_printf(page,
+                   "<line class=\"even\" x1=\"%.2f%%\" x2=\"%.2f%%\" y1=\"-3\" y2=\"21\"/></svg><span class=\"value\">",
                    100 * even, 100 * even);
     for (int index = 0; index < 2; index++) {
         rk_text_printf(page, "<b class=\"%s\">", index ? "default" : "peer");
@@ -76,7 +77,8 @@ void rk_chart_speed_ups(struct rk_text *page, const struct rk_report_device *dev
         if (row->over_default <= 0 && row->over_peer <= 0)
             continue;
         shown[count++] = row;
-        double logs[] = {row->over_peer > 0 ? log(row->over_peer) : 0, row->over_default > 0 ? log(row->over_default) : 0};
+        double logs[] = {row->over_peer > 0 ? log(row->over_peer) : 0,
+                         row->over_default > 0 ? log(row->over_default) : 0};
         low = fmin(low, fmin(logs[0], logs[1]));
         high = fmax(high, fmax(logs[0], logs[1]));
     }
@@ -105,7 +107,12 @@ void rk_chart_reasons(struct rk_text *page, const struct rk_report_device *devic
         const struct rk_report_reason *reason = &device->reasons.items[index];
         open_line(page, reason->name, "");
         draw_bar(page, reason->failed ? "bad" : "muted", 0, log1p((double)reason->count) / largest, 3, 12);
-        rk_text_printf(page, "</svg><span class=\"value\">%" PRId64 "</span></div>\n", reason->count);
+        static const char *const units[] = {"", " k", " M", " G", " T"};
+        double count = (double)reason->count;
+        int unit = 0;
+        for (; count >= 999.5 && unit < RK_COUNT(units) - 1; unit++)
+            count /= 1000;
+        rk_text_printf(page, "</svg><span class=\"value\">%.3g%s</span></div>\n", count, units[unit]);
     }
     rk_text_printf(page, "</div>");
     rk_card_close(page);

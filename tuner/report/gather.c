@@ -35,7 +35,8 @@ static struct rk_report_row *row_for(struct rk_report_device *device, const char
 static struct rk_report_device *device_for(struct rk_report *report, const char *name, const char *arch, int units) {
     for (size_t index = 0; index < report->devices.count; index++) {
         struct rk_report_device *device = &report->devices.items[index];
-        if (!device->benched && strcmp(device->name, name) == 0 && strcmp(device->arch, arch) == 0 && device->units == units)
+        if (!device->benched && strcmp(device->name, name) == 0 && strcmp(device->arch, arch) == 0 &&
+            device->units == units)
             return device;
     }
     struct rk_report_device *device = rk_array_add(&report->devices);
@@ -101,8 +102,10 @@ static bool count_reason(struct rk_report_device *device, const char *name, bool
 
 static bool add_rejection(struct reading *reading, const struct rk_journal_record *record) {
     uint64_t key = rk_hash(record->problem, sizeof *record->problem, key_of(record->reason));
-    int64_t before = rk_max(rk_map_get(&reading->counts, key), 0), count = rk_min(rk_max(record->count, 0), INT32_MAX);
-    return rk_map_set(&reading->counts, key, count) && count_reason(reading->device, record->reason, false, count - before);
+    int64_t before = rk_max(rk_map_get(&reading->counts, key), 0),
+            count = rk_min(rk_max(record->count, 0), INT64_C(1) << 44);
+    return rk_map_set(&reading->counts, key, count) &&
+           count_reason(reading->device, record->reason, false, count - before);
 }
 
 static bool differs_only_in_split(const struct rk_config *winner, const struct rk_config *other) {
@@ -132,7 +135,8 @@ static bool add_time(struct rk_report_row *row, const struct rk_journal_record *
     if (at == row->splits.count || row->splits.items[at].split != split) {
         if (!rk_array_add(&row->splits))
             return false;
-        memmove(&row->splits.items[at + 1], &row->splits.items[at], (row->splits.count - 1 - at) * sizeof *row->splits.items);
+        memmove(&row->splits.items[at + 1], &row->splits.items[at],
+                (row->splits.count - 1 - at) * sizeof *row->splits.items);
     }
     row->splits.items[at] = (struct rk_split_point){split, record->time_us, 0};
     return true;
@@ -159,7 +163,8 @@ static bool visit(const struct rk_journal_record *record, void *context, rocke_e
         added = count_reason(device, record->reason, true, 1);
     } else if (record->kind == RK_JOURNAL_TIME && record->stage != RK_STAGE_RACE && record->time_us > 0) {
         /* A race's rested times would not fit among these, and nor would those of another version of the kernel. */
-        bool outdated = record->candidate->config.kernel == stored->config.kernel && record->candidate->source_hash != stored->code.source;
+        bool outdated = record->candidate->config.kernel == stored->config.kernel &&
+                        record->candidate->source_hash != stored->code.source;
         device->timed += !outdated;
         added = outdated || add_time(row, record);
     }
@@ -170,7 +175,8 @@ static void predict_splits(struct rk_report_row *row, const struct rk_model *mod
     for (size_t index = 0; index < row->splits.count; index++) {
         struct rk_config config = row->config;
         const struct rk_kernel *kernel = config.kernel;
-        config.value[rk_field_find(kernel->parameters, kernel->parameter_count, "split_k")] = row->splits.items[index].split;
+        config.value[rk_field_find(kernel->parameters, kernel->parameter_count, "split_k")] =
+            row->splits.items[index].split;
         struct rk_schedule schedule;
         if (rk_describe(&row->problem, &config, target, NULL, &schedule, NULL))
             row->splits.items[index].predicted_us = rk_predict(model, kernel, &schedule.tiling, target);
@@ -183,13 +189,13 @@ static const char *provenance_of(const struct rk_table *table, const char *key) 
 }
 
 static void describe_versions(struct rk_report_device *device, const char *const parts[4]) {
-    static const char *const names[] = {"rocke-tune ", "runtime ", "", ""};
+    static const char *const names[] = {"", "runtime ", "", ""};
     *device->versions = '\0';
     for (int index = 0; index < 4; index++) {
         size_t length = strlen(device->versions);
         if (*parts[index])
-            snprintf(device->versions + length, sizeof device->versions - length, "%s%s%.100s", length ? " \u00b7 " : "",
-                     names[index], parts[index]);
+            snprintf(device->versions + length, sizeof device->versions - length, "%s%s%.100s",
+                     length ? " \u00b7 " : "", names[index], parts[index]);
     }
 }
 
@@ -208,8 +214,9 @@ static bool add_table(struct rk_report *report, const char *folder, const struct
         device->model = rk_model_origins[model.origin];
         if (!*device->peer)
             COPY(device->peer, provenance_of(table, "peer"));
-        describe_versions(device, (const char *const[]){provenance_of(table, "tuner"), provenance_of(table, "runtime"),
-                                                        table->rows.count ? table->rows.items[0].code.compiler : "", ""});
+        describe_versions(device,
+                          (const char *const[]){provenance_of(table, "tuner"), provenance_of(table, "runtime"),
+                                                table->rows.count ? table->rows.items[0].code.compiler : "", ""});
         for (size_t index = 0; index < table->rows.count; index++)
             predict_splits(&device->rows.items[reading.rows[index]], &model, &table->target);
     }
@@ -284,7 +291,10 @@ bool rk_report_add_bench(struct rk_report *report, const struct rk_bench *bench,
     if (*bench->peer)
         COPY(device->peer, bench->peer);
     COPY(device->disturbed, bench->disturbed);
-    describe_versions(device, (const char *const[]){bench->version, bench->runtime, bench->compiler, bench->date});
+    char tuner[64] = "";
+    if (*bench->version)
+        snprintf(tuner, sizeof tuner, "rocke-tune %s", bench->version);
+    describe_versions(device, (const char *const[]){tuner, bench->runtime, bench->compiler, bench->date});
     for (size_t index = 0; index < bench->rows.count; index++)
         if (!add_bench_row(device, &bench->rows.items[index]))
             return rk_out_of_memory(error);

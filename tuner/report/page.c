@@ -27,7 +27,8 @@ static const char style[] =
     ".tiles{grid-template-columns:repeat(auto-fit,minmax(140px,1fr))}\n"
     ".cards{grid-template-columns:repeat(auto-fit,minmax(min(100%,480px),1fr))}\n"
     ".multiples{grid-template-columns:repeat(auto-fill,minmax(min(100%,250px),1fr));margin-top:4px}\n"
-    ".tile,.card{min-width:0;padding:16px 18px;background:var(--card);border:1px solid var(--rule);border-radius:12px}\n"
+    ".tile,.card{min-width:0;padding:16px 18px;background:var(--card);border:1px solid "
+    "var(--rule);border-radius:12px}\n"
     ".tile{color:var(--soft);font-size:13px}.tile b{display:block;font-size:26px;line-height:1.25}\n"
     ".wide{grid-column:1/-1}.columns{columns:2 420px;column-gap:40px}\n"
     ".ink{color:var(--ink)}.ours,.faint{color:var(--ours)}.peer{color:var(--peer)}.default{color:var(--default)}\n"
@@ -35,10 +36,10 @@ static const char style[] =
     ".key{display:inline-block;margin:0 14px 8px 0;color:var(--soft);font-size:12px}\n"
     ".key i{display:inline-block;width:9px;height:9px;margin-right:6px;border-radius:3px;background:currentColor}\n"
     ".shares p{margin-bottom:35px}\n"
-    ".line{display:grid;grid-template-columns:minmax(0,6fr) minmax(0,4fr) auto;gap:0 10px;align-items:center;\n"
+    ".line{display:grid;grid-template-columns:minmax(0,1fr) minmax(0,1fr) auto;gap:0 10px;align-items:center;\n"
     " padding:2px 0;break-inside:avoid}\n"
     ".name{font:12px/1.4 ui-monospace,monospace}small{color:var(--soft);font:11px system-ui,sans-serif}\n"
-    ".value{min-width:52px;font-size:12px;text-align:right;white-space:nowrap}.reasons .value{min-width:72px}\n"
+    ".value{min-width:52px;font-size:12px;text-align:right;white-space:nowrap}\n"
     ".value b{display:inline-block;width:48px;font-weight:600}\n"
     "@media(max-width:560px){.line{grid-template-columns:minmax(0,1fr) auto}.line .name{grid-column:1/-1}\n"
     " .shares p{margin-bottom:10px}.tile,.card{padding:12px}}\n"
@@ -87,8 +88,9 @@ static void write_speed_up_tile(struct rk_text *page, const struct rk_report_dev
         ahead += ratio > 1;
     }
     if (count)
-        rk_text_printf(page, "<div class=\"tile\"><b class=\"%s\">%.2f&times;</b>over %s, geometric mean; ahead on %d of %d</div>",
-                       peer ? "peer" : "default", exp(sum / count), peer ? "the vendor" : "the default", ahead, count);
+        rk_text_printf(
+            page, "<div class=\"tile\"><b class=\"%s\">%.2f&times;</b>over %s, geometric mean; ahead on %d of %d</div>",
+            peer ? "peer" : "default", exp(sum / count), peer ? "the vendor" : "the default", ahead, count);
 }
 
 static void write_tiles(struct rk_text *page, const struct rk_report_device *device) {
@@ -103,10 +105,14 @@ static void write_tiles(struct rk_text *page, const struct rk_report_device *dev
     double total = rk_device_total_us(device);
     rk_text_printf(page, "<div class=\"tile\"><b class=\"ink\">");
     rk_append_figure(page, total >= 1e6 ? total / 1e6 : total >= 1e3 ? total / 1e3 : total);
-    rk_text_printf(page, " %s</b>for all calls of %zu shape%s</div>", total >= 1e6 ? "s" : total >= 1e3 ? "ms" : "&micro;s",
+    rk_text_printf(page, " %s</b>for all calls of %zu shape%s</div>",
+                   total >= 1e6   ? "s"
+                   : total >= 1e3 ? "ms"
+                                  : "&micro;s",
                    device->rows.count, device->rows.count == 1 ? "" : "s");
     if (device->timed)
-        rk_text_printf(page, "<div class=\"tile\"><b class=\"ink\">%" PRId64 "</b>candidates checked and timed</div>", device->timed);
+        rk_text_printf(page, "<div class=\"tile\"><b class=\"ink\">%" PRId64 "</b>candidates checked and timed</div>",
+                       device->timed);
     rk_text_printf(page, "</div>\n");
 }
 
@@ -117,7 +123,8 @@ static void write_table_row(struct rk_text *page, const struct rk_report_row *ro
     rk_append_xml(page, row->label);
     rk_text_printf(page, "<td>%.0f", row->calls);
     double rate = row->time_us > 0 ? 1 / row->time_us : 0;
-    const double figures[] = {row->time_us, 1e-6 * row->flops * rate, 1e-3 * row->bytes * rate, row->over_peer, row->over_default};
+    const double figures[] = {row->time_us, 1e-6 * row->flops * rate, 1e-3 * row->bytes * rate, row->over_peer,
+                              row->over_default};
     for (size_t index = 0; index < sizeof figures / sizeof *figures; index++) {
         rk_text_printf(page, figures[index] > 0 ? "<td>" : "<td>&ndash;");
         if (figures[index] > 0)
@@ -130,8 +137,9 @@ static void write_table_row(struct rk_text *page, const struct rk_report_row *ro
 
 static void write_table(struct rk_text *page, const struct rk_report_device *device) {
     rk_card_open(page, "shapes wide", "Shapes", "Wrong results first, then by share of the time.", NULL);
-    rk_text_printf(page, "<div class=\"scroll\" tabindex=\"0\"><table><tr><th>problem<th>class<th>calls<th>&micro;s<th>TFLOP/s"
-                         "<th>GB/s<th>over vendor<th>over default<th>timed by<th>kernel\n");
+    rk_text_printf(
+        page, "<div class=\"scroll\" tabindex=\"0\"><table><tr><th>problem<th>class<th>calls<th>&micro;s<th>TFLOP/s"
+              "<th>GB/s<th>over vendor<th>over default<th>timed by<th>kernel\n");
     size_t written = 0;
     for (int wrong = 1; wrong >= 0; wrong--)
         for (size_t index = 0; index < device->rows.count && written < MOST_TABLE_ROWS; index++)
@@ -192,12 +200,13 @@ static void write_device(struct rk_text *page, struct rk_report_device *device) 
 }
 
 void rk_report_write(struct rk_report *report, struct rk_text *page) {
-    rk_text_printf(page,
-                   "<!DOCTYPE html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">\n"
-                   "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'\">\n"
-                   "<meta name=\"viewport\" content=\"width=device-width,initial-scale=1\">\n"
-                   "<title>rocke-tune report</title>\n<style>\n%s</style></head>\n<body><h1>rocke-tune report</h1>\n",
-                   style);
+    rk_text_printf(
+        page,
+        "<!DOCTYPE html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">\n"
+        "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'\">\n"
+        "<meta name=\"viewport\" content=\"width=device-width,initial-scale=1\">\n"
+        "<title>rocke-tune report</title>\n<style>\n%s</style></head>\n<body><h1>rocke-tune report</h1>\n",
+        style);
     for (size_t index = 0; index < report->devices.count; index++)
         write_device(page, &report->devices.items[index]);
     rk_text_printf(page, "</body></html>\n");

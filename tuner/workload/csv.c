@@ -3,8 +3,10 @@
 
 #include <csv.h>
 #include <ctype.h>
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 enum { MAX_ROW_BYTES = 1 << 20 };
 
@@ -116,16 +118,26 @@ struct rk_csv *rk_csv_open(struct rk_reader *reader, const char *line) {
     return NULL;
 }
 
+static bool is_total(const char *cell) {
+    return strcasecmp(cell, "total") == 0 || strcasecmp(cell, "totals") == 0 || strcasecmp(cell, "sum") == 0 ||
+           strcasecmp(cell, "grand total") == 0;
+}
+
 static void read_row(struct rk_csv *table) {
     struct rk_draft row = {.by_hand = true};
     const char *cell = table->cells.data, *name = table->names.data;
-    bool has_number = false, has_content = false;
+    bool has_number = false, has_content = false, has_total = false;
     for (int column = 0; column < table->cell_count; column++, cell = next_cell(cell)) {
         has_number |= isdigit((unsigned char)*cell) != 0;
+        has_total |= is_total(cell);
         has_content |= cell[strspn(cell, "-:")] != '\0'; /* A Markdown table has a rule under its header. */
     }
     if (!has_content || (!has_number && take_header(table)))
         return;
+    if (has_total) {
+        rk_reader_note(table->reader, "line %" PRId64 " is a total, and was passed over.", table->reader->line);
+        return;
+    }
     cell = table->cells.data;
     for (int column = 0; column < table->cell_count; column++, cell = next_cell(cell)) {
         if (column < table->name_count) {
@@ -143,7 +155,9 @@ static void read_row(struct rk_csv *table) {
 }
 
 void rk_csv_read_line(struct rk_csv *table, const char *line) {
-    if (!table->row_start && line[0] == '#') {
+    /* A spreadsheet's "#DIV/0!" or "#N/A" starts no comment. */
+    bool comment = line[0] == '#' && !(isupper((unsigned char)line[1]) && strcspn(line, "/!?") < sizeof "#VALUE");
+    if (!table->row_start && comment) {
         table->reader->source->other_lines++;
     } else if (feed(table, line)) {
         read_row(table);

@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-enum { NUMBER_TEXT = 32, MAX_JSON_LINE_BYTES = 1 << 16 };
+enum { NUMBER_TEXT = 32 };
 
 /* A draft, and the texts of those values that are no strings. */
 struct object_draft {
@@ -46,8 +46,9 @@ static bool read_object(struct rk_reader *reader, const char *format, const json
     if (json_is_array(json_object_get(object, "marks")))
         rk_draft_set(&built.draft, "marks", built.marks.length ? built.marks.data : " ");
     /* An application's own records may well have a "shape". */
-    bool is_problem = must || (rk_draft_family(reader, &built.draft) &&
-                               (rk_draft_get(&built.draft, "family") || !json_is_array(json_object_get(object, "shape"))));
+    bool is_problem =
+        must || (rk_draft_family(reader, &built.draft) &&
+                 (rk_draft_get(&built.draft, "family") || !json_is_array(json_object_get(object, "shape"))));
     if (is_problem)
         rk_reader_submit(reader, format, &built.draft);
     rk_text_free(&built.marks);
@@ -78,9 +79,12 @@ static bool read_value(struct rk_reader *reader, const char *format, const json_
 
 bool rk_read_json_line(struct rk_reader *reader, char *line) {
     const char *start = line + strspn(line, " \t");
-    if (*start != '{' || (reader->source->entries && strlen(start) > MAX_JSON_LINE_BYTES))
+    if (*start != '{')
         return false;
-    json_t *object = json_loads(start, JSON_REJECT_DUPLICATES, NULL);
+    size_t length = strlen(start);
+    while (strchr(", \t", start[length - 1]))
+        length--;
+    json_t *object = json_loadb(start, length, JSON_REJECT_DUPLICATES, NULL);
     bool known = object ? read_value(reader, "JSON Lines", object) : strstr(start, "\"family\"") != NULL;
     /* A process that was killed leaves its miss log so. */
     if (known && !object)
@@ -95,7 +99,7 @@ bool rk_opens_json_document(const char *line) {
     char next = line[1 + strspn(line + 1, " \t")];
     if (*line == '[')
         return !next || strchr("{\"]", next);
-    json_t *whole = next == '"' ? json_loads(line, 0, NULL) : NULL;
+    json_t *whole = next == '"' ? json_loads(line, JSON_DISABLE_EOF_CHECK, NULL) : NULL;
     json_decref(whole);
     return !next || (next == '"' && !whole);
 }

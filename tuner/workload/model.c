@@ -25,9 +25,11 @@ static int64_t size_of(const struct model *model, const char *keys, int64_t othe
         const json_t *json = json_object_getn(model->config, keys, length);
         if (!json || json_is_null(json))
             continue;
-        if (json_is_integer(json) && json_integer_value(json) >= 0 && json_integer_value(json) <= MAX_SIZE)
-            return json_integer_value(json);
-        rk_reader_fail(model->reader, "%.*s must be one whole number, up to %d", (int)length, keys, MAX_SIZE);
+        double number = json_is_number(json) ? json_number_value(json) : -1;
+        if (number >= 0 && number <= MAX_SIZE && number == (double)(int64_t)number)
+            return (int64_t)number;
+        rk_reader_fail(model->reader, "%.*s must be one whole number, without quotes, up to %d", (int)length, keys,
+                       MAX_SIZE);
     }
     return otherwise;
 }
@@ -80,7 +82,8 @@ static void submit_weighted(const struct model *model, const struct layer *layer
     rk_draft_set(&quantised, "scale_b", model->scale);
     bool tunable = model->weights && rk_draft_is_tunable(model->reader, &quantised);
     if (model->weights && !tunable && rk_draft_is_tunable(model->reader, &layer->draft))
-        rk_reader_note(model->reader, "%s layers with the model's %.32s weights cannot be tuned, and are given in %.32s.",
+        rk_reader_note(model->reader,
+                       "%s layers with the model's %.32s weights cannot be tuned, and are given in %.32s.",
                        rk_draft_get(&layer->draft, "family"), model->weights, model->dtype);
     rk_reader_submit(model->reader, FORMAT, tunable ? &quantised : &layer->draft);
 }
@@ -124,8 +127,10 @@ static void add_attention(const struct model *model) {
     /* With fewer key heads than ranks, each rank keeps a copy of one. */
     kv_heads = kv_heads < model->tp ? 1 : share_of(model, kv_heads, "num_key_value_heads");
     int64_t width = size_of(model, "head_dim", model->hidden / model->heads);
-    bool biased = json_is_true(json_object_get(model->config, "attention_bias")) || strncmp(model->type, "qwen2", 5) == 0;
-    add_linear(model, "qkv", (heads + 2 * kv_heads) * width, model->hidden, model->layers, QUANTISED | (biased ? BIASED : 0));
+    bool biased =
+        json_is_true(json_object_get(model->config, "attention_bias")) || strncmp(model->type, "qwen2", 5) == 0;
+    add_linear(model, "qkv", (heads + 2 * kv_heads) * width, model->hidden, model->layers,
+               QUANTISED | (biased ? BIASED : 0));
     add_linear(model, "attention_out", model->hidden, heads * width, model->layers, QUANTISED);
     if (strncmp(model->type, "qwen3", 5) == 0 || strncmp(model->type, "gemma3", 6) == 0) {
         add_norm(model, "q_norm", heads, width, model->layers, false);
@@ -180,7 +185,8 @@ static void add_experts(const struct model *model, int64_t experts, int64_t call
     set_number(&layer, "intermediate", share_of(model, width, "an expert's width"));
     submit_weighted(model, &layer);
     int64_t shared = size_of(model, "n_shared_experts num_shared_experts", strncmp(model->type, "llama4", 6) == 0);
-    add_mlp(model, "shared_up", "shared_down", size_of(model, "shared_expert_intermediate_size", shared * width), calls);
+    add_mlp(model, "shared_up", "shared_down", size_of(model, "shared_expert_intermediate_size", shared * width),
+            calls);
 }
 
 static void add_forward_pass(const struct model *model) {
@@ -225,8 +231,8 @@ static void add_token_counts(struct model *model, const char *list) {
         char *end;
         model->tokens = strtoll(at, &end, 10);
         if (model->tokens < 1 || model->tokens > MAX_SIZE || (*end && *end != ',')) {
-            rk_reader_fail(model->reader, "--tokens is '%.64s', but must be numbers from 1 to %d, as in 1,16,4096", list,
-                           MAX_SIZE);
+            rk_reader_fail(model->reader, "--tokens is '%.64s', but must be numbers from 1 to %d, as in 1,16,4096",
+                           list, MAX_SIZE);
             return;
         }
         add_forward_pass(model);

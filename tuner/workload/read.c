@@ -63,8 +63,9 @@ static bool read_yaml_line(struct rk_reader *reader, char *line) {
 }
 
 static bool read_log_line(struct stream *stream, char *line, size_t length) {
-    static bool (*const formats[])(struct rk_reader *, char *) = {
-        rk_read_json_line, rk_read_bench_line, rk_read_trace_line, rk_read_tunable_line, rk_read_aiter_line, read_yaml_line};
+    static bool (*const formats[])(struct rk_reader *, char *) = {rk_read_json_line,  rk_read_bench_line,
+                                                                  rk_read_trace_line, rk_read_tunable_line,
+                                                                  rk_read_aiter_line, read_yaml_line};
     struct rk_reader *reader = &stream->reader;
     uint64_t hash = rk_hash(line, length, 0);
     struct remembered *remembered = &stream->remembered[hash % REMEMBERED_LINES];
@@ -103,6 +104,9 @@ static void read_line(struct stream *stream, char *line, size_t length) {
     size_t mark = (size_t)(rk_skip_byte_order_mark(line) - line);
     line += mark;
     length -= mark;
+    /* Pasted text keeps its Markdown fence. */
+    if (strncmp(line, "```", 3) == 0)
+        *line = '\0';
     const char *start = line + strspn(line, " \t");
     bool first = !source->entries && !source->other_lines && !stream->item_lines;
     if (stream->table) {
@@ -169,10 +173,11 @@ static void finish(struct stream *stream) {
         return;
     if (had_table)
         rk_reader_fail(reader, "the table has a header but no rows");
-    rk_reader_fail(reader,
-                   "no shapes found. A workload is uncompressed UTF-8 text: CSV whose header names all of a family's sizes "
-                   "(such as m, n and k), JSON, a model's config.json, or a log of hipBLASLt, rocBLAS, cuBLASLt, "
-                   "TunableOp or AITER");
+    rk_reader_fail(
+        reader,
+        "no shapes found. A workload is uncompressed UTF-8 text: CSV whose header names all of a family's sizes "
+        "(such as m, n and k), JSON, a model's config.json, or a log of hipBLASLt, rocBLAS, cuBLASLt, "
+        "TunableOp or AITER");
 }
 
 /* Closes the file, which is NULL, with errno set, if it could not be opened. */

@@ -2,6 +2,8 @@
 #include "library/base/numbers.h"
 #include "tuner/workload/reader.h"
 
+#include <math.h>
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
@@ -68,6 +70,16 @@ static size_t separator_length(const char *text) {
     return 0;
 }
 
+/* Only where no digit is lost: a spreadsheet shows 100352 as "1.00E+05". */
+static const char *from_exponent(const char *text, char buffer[RK_FIELD_TEXT]) {
+    char *end;
+    double number = strtod(text, &end);
+    size_t digits = strspn(text, DIGITS ".") - (strchr(text, '.') != NULL);
+    if (*end || number > 1e15 || number != floor(number))
+        return text;
+    return (size_t)snprintf(buffer, RK_FIELD_TEXT, "%.0f", number) <= digits ? buffer : text;
+}
+
 const char *rk_spelling_integer(const char *text, char buffer[RK_FIELD_TEXT]) {
     static const char *const truths[][10] = {{"1", "true", "yes"}, {"0", "false", "no"}};
     size_t length = 0;
@@ -77,6 +89,8 @@ const char *rk_spelling_integer(const char *text, char buffer[RK_FIELD_TEXT]) {
         return first_of_row(truths, RK_COUNT(truths), text);
     if (!text[length] || strlen(text) >= RK_FIELD_TEXT)
         return text;
+    if (strstr(text, "E+") || strstr(text, "e+"))
+        return from_exponent(text, buffer);
     memcpy(buffer, text, length);
     const char *rest = text + length;
     for (size_t first = length, gap; first <= 3 && (gap = separator_length(rest)); rest += gap + 3, length += 3)
