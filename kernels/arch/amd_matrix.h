@@ -70,8 +70,7 @@ DEVICE struct operand_spot matrix_spot(int side, bool k_major, u32 lane, u32 ind
     return spot;
 }
 
-DEVICE void load_matrices(bool k_major, struct fragment *fragment, int index, const u8 *__restrict__ address,
-                          u32 displacement) {
+DEVICE void load_matrices(bool k_major, struct fragment *fragment, int index, const u8 *address, u32 displacement) {
     (void)k_major, (void)fragment, (void)index, (void)address, (void)displacement;
 #ifdef __gfx950__
     typedef short column __attribute__((ext_vector_type(4)));

@@ -8,7 +8,7 @@
  *   prefetch_window(window, offset)  a hint to the cache, which may come before wait_for_previous_kernel();
  *   end_copy_group(), WAIT_FOR_COPIES(groups, copies)
  *                                  waits until only this lane's newest `groups`, of `copies` each, are still under way;
- *   load_shared(address)           a chunk, which may have arrived that way, and store_shared(address, chunk);
+ *   load_shared(address)           a chunk, and store_shared(address, chunk);
  *   shared_barrier()               a barrier that orders LDS accesses and leaves loads and copies running;
  *   wave_index(thread), finish_reads(), keep_order(). */
 #ifndef RK_KERNELS_AMD_MEMORY_H
@@ -19,11 +19,18 @@
 #define OUTSIDE 0x80000000U
 #define COPIES_MIX_WITH_READS 1
 #define IN_LDS __attribute__((address_space(3)))
+#define LDS_ADDRESS(pointer) ((u32)(u64)(IN_LDS u8 *)(pointer))
 
 #ifdef ARCH_DIRECT_TO_LDS_BYTES
 #define DIRECT_BYTES ARCH_DIRECT_TO_LDS_BYTES
 #else
 #define DIRECT_BYTES 4
+#endif
+
+#if DIRECT_BYTES == 16
+#define DIRECT_LOAD "buffer_load_dwordx4"
+#else
+#define DIRECT_LOAD "buffer_load_dword"
 #endif
 
 typedef u32 words __attribute__((ext_vector_type(4)));
@@ -33,18 +40,16 @@ struct window {
     words resource;
 };
 
-/* LLVM's own names, since the compilers of ROCm 6 have no builtins for these. */
+/* LLVM's own name, since the compilers of ROCm 6 have no builtin for it. */
 __attribute__((device)) words buffer_load(words resource, u32 offset, u32 scalar_offset,
                                           u32 cache_policy) __asm("llvm.amdgcn.raw.buffer.load.v4i32");
-__attribute__((device)) void buffer_load_lds(words resource, IN_LDS void *target, u32 bytes, u32 offset,
-                                             u32 scalar_offset, u32 constant_offset,
-                                             u32 cache_policy) __asm("llvm.amdgcn.raw.buffer.load.lds");
 
 DEVICE struct window open_window(const u8 *base, bool is_open) {
 #ifdef __gfx1250__
     const u32 size = OUTSIDE >> 7, format = 0; /* The size's low seven bits lie in the second word. */
 #else
-    const u32 size = OUTSIDE, format = ARCH_WAVE == 64 ? 0x00020000 : 0x31004000; /* Raw 32-bit data. */
+    /* LLVM 19 would compute a power of two with a vector shift, and then wrap every load in a loop over the lanes. */
+    const u32 size = OUTSIDE - 2, format = ARCH_WAVE == 64 ? 0x00020000 : 0x31004000; /* Raw 32-bit data. */
 #endif
     const struct window window = {{(u32)(u64)base, (u32)((u64)base >> 32), is_open ? size : 0, format}};
     return window;
@@ -54,9 +59,16 @@ DEVICE chunk load_window(struct window window, u32 offset) {
     return __builtin_bit_cast(chunk, buffer_load(window.resource, offset, 0, 0));
 }
 
+/* In assembly, since a compiler that knows of a copy waits for it before any read of LDS, which would undo the stages.
+ * It cannot then see hazards either: a scalar register that a vector instruction wrote needs five idle states. */
 DEVICE void copy_window(struct window window, u32 offset, u8 *wave_target, u32 lane, u32 displacement) {
     (void)lane;
-    buffer_load_lds(window.resource, (IN_LDS u8 *)wave_target + displacement, DIRECT_BYTES, offset, 0, 0, 0);
+    /* LLVM 19 may keep these in vector registers, whatever the constraint says. Where they are not, this is free. */
+    UNROLL for (int i = 0; i < 3; i++) window.resource[i] = __builtin_amdgcn_readfirstlane(window.resource[i]);
+    asm volatile("s_add_u32 m0, %0, %1\n s_nop 3\n " DIRECT_LOAD " %2, %3, 0 offen lds"
+                 :
+                 : "s"(LDS_ADDRESS(wave_target)), "i"(displacement), "v"(offset), "s"(window.resource)
+                 : "m0", "scc", "memory");
 }
 
 DEVICE void prefetch_window(struct window window, u32 offset) {
@@ -66,12 +78,11 @@ DEVICE void prefetch_window(struct window window, u32 offset) {
 DEVICE void end_copy_group(void) {
 }
 
-/* CDNA's s_waitcnt keeps the count of vector memory loads in bits 0-3 and 14-15, and that of LDS accesses in 8-11. */
-#define WAIT_FOR_LOADS(count) __builtin_amdgcn_s_waitcnt(0x0f70 | ((count) & 15) | (count) >> 4 << 14)
-#define WAIT_FOR_COPIES(groups, copies) WAIT_FOR_LOADS((groups) * (copies) < 63 ? (groups) * (copies) : 63)
+/* The counter has six bits. */
+#define WAIT_FOR_COPIES(groups, copies) \
+    asm volatile("s_waitcnt vmcnt(%0)" ::"n"((groups) * (copies) < 63 ? (groups) * (copies) : 63) : "memory")
 
-/* The compiler waits for all copies before it reads LDS, unless the read has an alias scope, as `restrict` gives it. */
-DEVICE chunk load_shared(const u8 *__restrict__ address) {
+DEVICE chunk load_shared(const u8 *address) {
     return __builtin_bit_cast(chunk, *(const words *)address);
 }
 
@@ -82,7 +93,7 @@ DEVICE void store_shared(u8 *address, chunk value) {
 /* One wait for all reads of LDS, where the compiler would put one before the first use of each. */
 DEVICE void finish_reads(void) {
 #if ARCH_WAVE == 64
-    __builtin_amdgcn_s_waitcnt(0xc07f);
+    __builtin_amdgcn_s_waitcnt(0xc07f); /* lgkmcnt(0) */
 #endif
 }
 

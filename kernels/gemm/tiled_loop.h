@@ -166,16 +166,16 @@ DEVICE void multiply_tiles(struct main_loop *loop, int steps, u32 last_k, u8 *ri
     NO_UNROLL do {
         const u32 following = STAGES == 1 || stage == (STAGES - 1) * STAGE_BYTES ? 0 : stage + STAGE_BYTES;
         UNROLL for (int slice = 1; slice < SLICES; slice++) {
-finish_reads();
-keep_order();
-multiply_and_read(loop, 0, BLOCKS, slice, ring + stage);
-}
+            finish_reads();
+            keep_order();
+            multiply_and_read(loop, 0, BLOCKS, slice, ring + stage);
+        }
         if (left <= AHEAD)
             let_next_kernel_start();
         turn_ring(loop, left > AHEAD, ring + stage, ring + following);
         stage = following;
     }
-    while (--left > 0)
+    while (--left)
         ;
 #if DIRECT_TO_LDS
     WAIT_FOR_COPIES(0, PASSES);

@@ -123,7 +123,7 @@ DEVICE void deposit_piece(int side, const struct stream *stream, struct seat sea
 
 /* Collects a fragment one element at a time, from a tile that is not K-major. */
 DEVICE void gather_fragment(int side, struct fragment *fragment, u32 lane, struct operand_spot wave,
-                            struct operand_spot block, const u8 *__restrict__ stage) {
+                            struct operand_spot block, const u8 *stage) {
     UNROLL for (int element = 0; element < FRAGMENT_CHUNKS(side) * PER_CHUNK; element++) {
         const struct operand_spot spot = fragment_spot(side, lane, element);
         const struct operand_spot own = {wave.outer + spot.outer, wave.k + spot.k};

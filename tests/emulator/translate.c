@@ -13,6 +13,7 @@ static const struct rewrite {
     {"^extern .* dynamic_shared\\[\\];", "", ""},
     {"^#define SHARED .*", "#define SHARED static", ""},
     {"^#define DEVICE .*", "#define DEVICE static inline", ""},
+    {"^#define LDS_ADDRESS.*", "#define LDS_ADDRESS emulated_lds_address", ""},
     {"^#define UNROLL .*", "#define UNROLL", ""},
     {"amdgpu_([a-z_]+)\\(", "ignored_", "("},
     {"address_space\\([0-9]\\)", "", ""},

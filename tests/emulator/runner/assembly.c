@@ -1,4 +1,4 @@
-/* Interprets the few PTX instructions that the portable kernels spell out, as the PTX manual describes them. */
+/* Interprets the few PTX and CDNA instructions that the portable kernels spell out, as their manuals describe them. */
 #include "tests/emulator/runner/machine.h"
 
 #include "library/base/numbers.h"
@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_OPERANDS = 16, MAX_LOCALS = 4 };
+enum { MAX_OPERANDS = 16, MAX_LOCALS = 8 };
 
 /* The registers that a block of assembly declares. */
 struct locals {
@@ -21,6 +21,7 @@ struct statement {
     const char *suffix; /* The text after the name by which it was recognised. */
     struct assembly_operand operand[MAX_OPERANDS];
     int count;
+    const struct locals *locals;
     uint64_t number[MAX_OPERANDS]; /* For operands that are written as numbers. */
 };
 
@@ -91,6 +92,16 @@ static void wait_group(const struct statement *statement) {
     land_all_but_groups(*word(statement, 0));
 }
 
+/* M0 holds the wave's target, and the hardware adds the lane's share. Each load is a group for vmcnt, which counts
+ * ordinary loads too, so that real copies can only land sooner. */
+static void load_to_lds(const struct statement *statement) {
+    uint32_t bytes = *statement->suffix == 'x' ? 16 : 4,
+             m0 = emulate_shuffle((uint32_t)statement->locals->value[0], -1);
+    start_copy(dynamic_shared + m0 + (size_t)lane_index() * bytes,
+               buffer_address(word(statement, 1), *word(statement, 0) + *word(statement, 2), bytes), bytes);
+    end_copy_group();
+}
+
 struct matrix_load {
     const struct statement *statement;
     uint16_t row[8];
@@ -149,6 +160,10 @@ static const struct {
     {"cp.async.cg.shared.global", copy_chunk},
     {"cp.async.commit_group", commit_group},
     {"cp.async.wait_group", wait_group},
+    {"buffer_load_dword", load_to_lds},
+    {"s_waitcnt vmcnt", wait_group},
+    {"s_add_u32", add},
+    {"s_nop", ignore},
     {"add.u32", add},
     {"mad.wide.u32", multiply_add_wide},
     {"setp.ge.u32", set_if_not_less},
@@ -169,11 +184,16 @@ static const char *after_prefix(const char *text, const char *prefix) {
 }
 
 static bool is_separator(char letter) {
-    return letter == ' ' || letter == ',' || letter == '{' || letter == '}' || letter == '[' || letter == ']';
+    return letter == ' ' || letter == ',' || letter == '{' || letter == '}' || letter == '[' || letter == ']' ||
+           letter == '(' || letter == ')';
+}
+
+static bool ends_statement(char letter) {
+    return !letter || letter == ';' || letter == '\n';
 }
 
 static const char *word_end(const char *text) {
-    while (*text && *text != ';' && !is_separator(*text))
+    while (!ends_statement(*text) && !is_separator(*text))
         text++;
     return text;
 }
@@ -203,12 +223,12 @@ static uint64_t *find_local(struct locals *locals, const char *name) {
 /* Runs the statement at `text`, and returns its end. */
 static const char *run_statement(const char *text, const struct assembly_operand *operands, int count,
                                  struct locals *locals) {
-    struct statement statement = {0};
+    struct statement statement = {.locals = locals};
     int known = 0;
     while (!(statement.suffix = after_prefix(text, instructions[known].name)))
         if (++known == RK_COUNT(instructions))
             fault("the emulator does not know %s", text);
-    for (text = next_word(text); *text && *text != ';'; text = next_word(text)) {
+    for (text = next_word(statement.suffix); !ends_statement(*text); text = next_word(text)) {
         uint64_t number = read_number(text + (*text == '%'));
         if (statement.count == MAX_OPERANDS || (*text == '%' && number >= (uint64_t)count))
             fault("%s has no operand %s", instructions[known].name, text);
@@ -221,9 +241,9 @@ static const char *run_statement(const char *text, const struct assembly_operand
 }
 
 void emulate_assembly(const char *text, const struct assembly_operand *operands, int count) {
-    struct locals locals = {0};
+    struct locals locals = {.count = 3, .name = {"m0", "offen", "lds"}}; /* The last two are only flags. */
     while (*text) {
-        if (*text == ';' || is_separator(*text))
+        if (ends_statement(*text) || is_separator(*text))
             text++;
         else if (after_prefix(text, ".reg") && locals.count < MAX_LOCALS)
             text = word_end(locals.name[locals.count++] = next_word(next_word(text)));

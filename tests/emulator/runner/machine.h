@@ -25,6 +25,9 @@ void close_lds(void);
 /* Copies, with the sanitizer's checks and that of alignment to `bytes`. */
 void move_checked(void *to, const void *from, size_t bytes);
 
+/* Where an access through an AMD buffer resource goes; NULL if it is out of range. */
+const void *buffer_address(const uint32_t resource[4], uint32_t offset, uint32_t bytes);
+
 /* An asynchronous copy by this lane; a NULL `from` gives zeros. */
 void start_copy(void *to, const void *from, size_t bytes);
 void end_copy_group(void);

@@ -86,19 +86,12 @@ void land_all_but_groups(unsigned groups) {
         queue->landed = queue->started = 0; /* Most of the queue is then never touched. */
 }
 
-/* On CDNA, vmcnt is bits 0-3 and 14-15. It counts ordinary loads too, so real copies can only land sooner. */
-void emulate_waitcnt(unsigned counts) {
-    land_all_but_groups((counts & 15) | (counts >> 14 & 3) << 4);
-}
-
 typedef uint32_t words __attribute__((vector_size(16)));
 
 words buffer_load(words resource, uint32_t offset, uint32_t scalar_offset) __asm__("emulated.raw.buffer.load.v4i32");
-void buffer_load_lds(words resource, unsigned char *target, uint32_t bytes, uint32_t offset, uint32_t scalar_offset,
-                     uint32_t constant_offset) __asm__("emulated.raw.buffer.load.lds");
 
-/* NULL if the access is out of range. Only gfx1250 has no format in the last word, and a size in units of 128. */
-static const void *buffer_address(words resource, uint32_t offset, uint32_t bytes) {
+/* Only gfx1250 has no format in the last word, and a size in units of 128. */
+const void *buffer_address(const uint32_t resource[4], uint32_t offset, uint32_t bytes) {
     uint64_t size = resource[3] ? resource[2] : (uint64_t)resource[2] << 7 | resource[1] >> 25;
     if (resource[3] && resource[1] >> 16)
         fault("a buffer with a stride");
@@ -107,19 +100,10 @@ static const void *buffer_address(words resource, uint32_t offset, uint32_t byte
 
 words buffer_load(words resource, uint32_t offset, uint32_t scalar_offset) {
     words result = {0};
-    const void *source = buffer_address(resource, offset + scalar_offset, sizeof result);
+    const void *source = buffer_address((const uint32_t *)&resource, offset + scalar_offset, sizeof result);
     if (source)
         move_checked(&result, source, sizeof result);
     return result;
-}
-
-/* The target is in a scalar register, M0, and the hardware adds the lane's share. */
-void buffer_load_lds(words resource, unsigned char *target, uint32_t bytes, uint32_t offset, uint32_t scalar_offset,
-                     uint32_t constant_offset) {
-    unsigned char *first = dynamic_shared + emulate_shuffle((unsigned)(target - dynamic_shared), -1);
-    start_copy(first + constant_offset + (size_t)lane_index() * bytes,
-               buffer_address(resource, offset + scalar_offset + constant_offset, bytes), bytes);
-    end_copy_group();
 }
 
 void trace_wave_starts(void) {

@@ -25,6 +25,10 @@ static unsigned emulated_lane(void) {
     return emulated_position.thread[0] % 32;
 }
 
+static unsigned emulated_lds_address(const void *pointer) {
+    return (const unsigned char *)pointer - dynamic_shared;
+}
+
 #ifdef __CUDA_ARCH__
 struct emulated_triple {
     unsigned x, y, z;
@@ -46,7 +50,7 @@ struct emulated_triple {
                        emulate_shuffle(__builtin_bit_cast(unsigned, value), emulated_lane() ^ (distance)))
 #define __uint_as_float(bits) __builtin_bit_cast(float, bits)
 #define __float_as_uint(value) __builtin_bit_cast(unsigned, value)
-#define __cvta_generic_to_shared(pointer) ((const unsigned char *)(pointer) - dynamic_shared)
+#define __cvta_generic_to_shared emulated_lds_address
 #else
 /* The three ways in which AMD's builtins take their operands: gfx11 and gfx12, CDNA, gfx1250. No modifier is emulated.
  */
@@ -81,7 +85,7 @@ template <class Column> static Column amdgcn_ds_read_tr16_b64_v4i16(Column *addr
 #define amdgcn_workitem_id_x() emulated_position.thread[0]
 #define amdgcn_grid_size_x() (emulated_position.groups[0] * emulated_position.threads[0])
 #define amdgcn_s_barrier emulate_barrier
-#define amdgcn_s_waitcnt emulate_waitcnt
+#define amdgcn_s_waitcnt(counts) /* Kernels use the builtin for LDS accesses only, which take no time here. */
 #define amdgcn_wave_barrier() emulate_shuffle(0, -1)
 #define amdgcn_readfirstlane(value) emulate_shuffle(value, -1)
 #define amdgcn_ds_bpermute(address, value) (int)emulate_shuffle(value, (address) / 4 % ARCH_WAVE)

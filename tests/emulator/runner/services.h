@@ -27,9 +27,7 @@ void emulate_matrix(const char *name, struct assembly_operand a, struct assembly
 /* With the wave: gfx950's ds_read_b64_tr_b16. */
 void emulate_transposing_read(const void *address, void *result);
 
-void emulate_waitcnt(unsigned counts);
-
-/* Interprets inline PTX. */
+/* Interprets inline assembly. */
 void emulate_assembly(const char *text, const struct assembly_operand *operands, int count);
 
 #endif
