@@ -9,8 +9,8 @@ enum { ACTIVATION_NONE, ACTIVATION_RELU, ACTIVATION_GELU, ACTIVATION_SILU };
 
 /* 2^x to double precision, without a maths library. */
 DEVICE double precise_exp2(double x) {
-    x = x < -1022 ? -1022 : x > 1023 ? 1023 : x;
-    const i64 whole = x == x ? (i64)(x + (x < 0 ? -0.5 : 0.5)) : 0;
+    x = x < -1000 ? -1000 : x > 1000 ? 1000 : x; /* Neither the result nor its reciprocal is then subnormal. */
+    const i64 whole = x == x ? (int)(x + (x < 0 ? -0.5 : 0.5)) : 0;
     const double t = (x - (double)whole) * 0.693147180559945309;
     double sum = 1;
     UNROLL for (int term = 13; term > 0; term--) sum = 1 + sum * t * (1.0 / term);

@@ -21,8 +21,10 @@ target_link_libraries(rocke_internal PUBLIC ${ROCKE_JANSSON} Threads::Threads ${
 add_library(rocke SHARED $<TARGET_OBJECTS:rocke_objects>)
 find_library(ROCKE_JANSSON_SHARED jansson REQUIRED) # Debian's static one is not position-independent.
 target_link_libraries(rocke PRIVATE ${ROCKE_JANSSON_SHARED} Threads::Threads ${CMAKE_DL_LIBS} m)
-target_link_options(rocke PRIVATE -Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map -Wl,--as-needed
-                    $<$<NOT:$<BOOL:${ROCKE_SANITIZE}>>:-Wl,-z,defs>)
+target_link_options(rocke PRIVATE -Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map -Wl,--as-needed)
+if(NOT ROCKE_SANITIZE)
+  target_link_options(rocke PRIVATE -Wl,-z,defs)
+endif()
 set_target_properties(rocke PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0
                                        LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 

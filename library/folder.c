@@ -175,9 +175,10 @@ static void remove_orphans(const char *folder, const struct rk_table *table) {
                        : NULL;
     if (!objects)
         return;
-    for (const struct dirent *entry = readdir(objects); entry; entry = readdir(objects))
+    int descriptor = dirfd(objects);
+    for (const struct dirent *entry = readdir(objects); entry && descriptor >= 0; entry = readdir(objects))
         if (is_orphan(entry->d_name, table))
-            unlinkat(dirfd(objects), entry->d_name, 0);
+            unlinkat(descriptor, entry->d_name, 0);
     closedir(objects);
 }
 

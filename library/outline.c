@@ -35,7 +35,10 @@ static bool cut(const char *text, size_t length, size_t most, rk_spans *spans, s
             depth++;
         } else if (byte == '{' || byte == '[') {
             in_array = ++depth == ELEMENT_DEPTH ? byte == '[' : in_array;
-        } else if ((byte == '}' || byte == ']') && depth > 0 && --depth == ELEMENT_DEPTH && open) {
+        } else if ((byte == '}' || byte == ']') && depth > 0) {
+            depth--;
+            if (depth != ELEMENT_DEPTH || !open)
+                continue;
             open->length = at + 1 - open->start;
             rk_text_append(outline, text + copied, open->start + 1 - copied);
             for (size_t passed = open->line; passed < line; passed++)

@@ -19,9 +19,9 @@ enum { MOST_STRUCT_BYTES = 4096 };
 const void *rk_public_struct(const char *type, const void *given, size_t least, void *copy, size_t bytes,
                              rocke_error *error) {
     size_t size = given ? *(const size_t *)given : 0;
-    if (size == bytes)
+    if (given && size == bytes)
         return given;
-    if (size < least || size > MOST_STRUCT_BYTES) {
+    if (!given || size < least || size > MOST_STRUCT_BYTES) {
         rk_error_set(error, ROCKE_BAD_INPUT, given ? "set the size of the %s to its sizeof" : "the %s is NULL", type);
         return NULL;
     }

@@ -111,7 +111,8 @@ static void test_offsets_past_32_bits(void **state) {
     const int64_t ld = 1500000000;
     const size_t bytes = (size_t)(3 * ld + 8) * sizeof(float);
     float *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    assert_true(memory != MAP_FAILED);
+    if (memory == MAP_FAILED)
+        test_fail("cannot reserve %zu bytes of addresses", bytes);
     for (int row = 0; row < 4; row++)
         memory[row * ld] = (float)row + 1;
     rocke_library *library = open_with((rocke_options){0});
@@ -347,7 +348,7 @@ static void test_amd_launches_can_be_captured(void **state) {
     for (int index = 0; test_archs[index]; index++)
         rk_text_printf(&devices, "%s%s:xnack-,38,1,Renamed VF", index ? ";" : "", test_archs[index]);
     setenv("ROCM_PATH", TEST_BUILD_DIR "/tests/hip-stand-in", 1);
-    setenv("HIP_STAND_IN_DEVICES", devices.data, 1);
+    setenv("HIP_STAND_IN_DEVICES", devices.data ? devices.data : "", 1);
     setenv("HIP_STAND_IN_LOG", log, 1);
     rk_text_free(&devices);
     int index = 0;

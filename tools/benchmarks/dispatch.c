@@ -21,12 +21,12 @@ struct bench {
     rocke_dtype dtype;
 };
 
-static void require(bool done, const rocke_error *error) {
-    if (done)
-        return;
+static _Noreturn void stop(const rocke_error *error) {
     fprintf(stderr, "dispatch-benchmark: %s\n", error->message);
     exit((int)error->status);
 }
+
+#define require(done, ...) ((done) ? (void)0 : stop(__VA_ARGS__))
 
 /* Shape `index` of a sequence without repeats. Every other one has an N and a K of the large table's. */
 static rocke_gemm new_shape(rocke_dtype dtype, int64_t index) {
