@@ -1,31 +1,42 @@
-/* The model's choice. The candidates are the winners of the nearest tuned shapes; each gets a split factor for this
- * problem and a predicted time, which is corrected by how far the model was off on the candidate's own row. */
+/* The model's choice. The candidates are the winners of the nearest tuned shapes, and part of the table's repertoire.
+ * There is time to price each once, so the choice narrows: all are priced roughly, from the tiling on their own row; a
+ * few get their best split factor; and the cheapest is described in full, and passed over if that changes its price. */
 #include "library/choose.h"
 
 #include "library/base/numbers.h"
+#include "models/cost.h"
 
 #include <math.h>
-#include <string.h>
 
 enum {
     SCANNED_GROUPS = 24, /* To each side of the problem's place, so that the work does not grow with the table. */
     NEAR_GROUPS = 3,
-    MAX_CANDIDATES = 2 * NEAR_GROUPS + 3,
-    MAX_SPLIT = 1024
+    REPERTOIRE_REACH = 14, /* Likewise. */
+    MAX_CANDIDATES = 2 * NEAR_GROUPS + 2 + 2 * REPERTOIRE_REACH,
+    FINALISTS = 3
 };
 
-/* A candidate's predicted time counts as this much longer for each doubling between its row and the problem. */
-static const double distance_penalty = 0.03;
+/* A row's win is evidence that fades with the doublings between its shape and the problem: by half at this many. */
+static const double evidence_reach = 1.5;
+
+/* A candidate with no such evidence counts as this much slower. Mere estimates are trusted less than a fit. */
+static const double fitted_doubt = 0.05, estimated_doubt = 0.2;
+
+struct candidate {
+    const struct rk_entry *entry;
+    enum { UNPRICED, ROUGH, SPLIT, DESCRIBED } stage;
+    double doubt, score; /* The score is the predicted time, times the doubt; infinite once it is ruled out. */
+    struct rk_tiling tiling;
+    size_t workspace_bytes;
+};
 
 struct search {
     const struct rk_shelf *shelf;
     const struct rk_problem *problem;
     const struct rk_place *place;
     size_t workspace_limit;
-    struct rk_choice *best;
-    double best_score;
-    const struct rk_entry *tried[MAX_CANDIDATES];
-    int tried_count;
+    int count;
+    struct candidate *candidates;
 };
 
 struct near_group {
@@ -60,98 +71,178 @@ static int find_near_groups(const struct search *search, struct near_group near[
     return count;
 }
 
-static bool fits(const struct search *search, const struct rk_config *config, struct rk_schedule *schedule) {
-    return rk_describe(search->problem, config, &search->shelf->table.target, NULL, schedule, NULL) &&
-           schedule->workspace_bytes <= search->workspace_limit;
+/* `rivals` are the candidates so far that may have the same configuration. */
+static void nominate(struct search *search, const struct rk_entry *entry, int rivals) {
+    for (int index = 0; index < rivals; index++)
+        if (search->candidates[index].entry->curve == entry->curve)
+            return;
+    double distance = fixed_distance(entry->place.log_fixed, search->place) +
+                      fabsf(entry->place.log_varying - search->place->log_varying);
+    double doubt = search->shelf->model->origin == RK_FITTED ? fitted_doubt : estimated_doubt;
+    struct candidate *candidate = &search->candidates[search->count++];
+    candidate->entry = entry;
+    candidate->stage = ROUGH;
+    candidate->score = candidate->doubt = 1 + doubt * distance / (distance + evidence_reach);
 }
 
-/* Halves the split factor, from the one that `config` has, until the kernel takes it within the workspace limit. */
-static bool fit_split(const struct search *search, struct rk_config *config, int parameter,
-                      struct rk_schedule *schedule) {
-    while (!fits(search, config, schedule)) {
-        if (config->value[parameter] / 2 < rk_max(config->kernel->parameters[parameter].minimum, 1))
-            return false;
-        config->value[parameter] /= 2;
+static void nominate_neighbours(struct search *search) {
+    struct near_group near[NEAR_GROUPS];
+    int count = find_near_groups(search, near);
+    for (int index = 0; index < count; index++) {
+        const struct rk_group *group = near[index].group;
+        size_t above = rk_group_find_entry(group, search->place->varying);
+        for (size_t step = 0; step < (index == 0 ? 2U : 1U); step++) {
+            if (above + step < group->count)
+                nominate(search, &group->entries[above + step], search->count);
+            if (step < above)
+                nominate(search, &group->entries[above - step - 1], search->count);
+        }
     }
+}
+
+static void nominate_repertoire(struct search *search) {
+    size_t count;
+    const struct rk_entry *const *entries = rk_shelf_repertoire(search->shelf, search->place, REPERTOIRE_REACH, &count);
+    for (size_t index = 0, rivals = (size_t)search->count; index < count; index++)
+        nominate(search, entries[index], (int)rivals);
+}
+
+static struct rk_config config_of(const struct candidate *candidate) {
+    struct rk_config config = candidate->entry->row->config;
+    if (candidate->entry->split_parameter >= 0)
+        config.value[candidate->entry->split_parameter] = candidate->tiling.split_k;
+    return config;
+}
+
+static void set_score(const struct search *search, struct candidate *candidate) {
+    double time_us = rk_predict(search->shelf->model, candidate->entry->row->config.kernel, &candidate->tiling,
+                                &search->shelf->table.target);
+    candidate->score = candidate->doubt * (time_us > 0 ? time_us : 1);
+}
+
+/* Halves the split factor until the kernel takes it within the workspace limit, or else rules the candidate out. */
+static bool describe(const struct search *search, struct candidate *candidate) {
+    struct rk_schedule schedule;
+    for (;;) {
+        struct rk_config config = config_of(candidate);
+        if (rk_describe(search->problem, &config, &search->shelf->table.target, NULL, &schedule, NULL) &&
+            schedule.workspace_bytes <= search->workspace_limit)
+            break;
+        if (candidate->entry->split_parameter < 0 || candidate->tiling.split_k / 2 < candidate->entry->least_split) {
+            candidate->score = INFINITY;
+            return false;
+        }
+        candidate->tiling.split_k /= 2;
+    }
+    candidate->tiling = schedule.tiling.tile_k ? schedule.tiling : candidate->tiling;
+    candidate->workspace_bytes = schedule.workspace_bytes;
     return true;
 }
 
-/* Gives `config` a split factor for this problem, and describes it. */
-static bool adapt(const struct search *search, struct rk_config *config, struct rk_schedule *schedule) {
-    const struct rk_kernel *kernel = config->kernel;
-    int parameter = rk_field_find(kernel->parameters, kernel->parameter_count, "split_k");
-    if (parameter < 0 || (kernel->parameters[parameter].flags & RK_COMPILED))
-        return fits(search, config, schedule);
-    if (!fit_split(search, config, parameter, schedule))
-        return false;
-    if (!schedule->tiling.tile_m)
-        return true;
-    int inherited = config->value[parameter];
-    int limit = (int)rk_min(kernel->parameters[parameter].maximum, MAX_SPLIT);
-    config->value[parameter] =
-        rk_choose_split(search->shelf->model, kernel, &schedule->tiling, &search->shelf->table.target, limit);
-    if (config->value[parameter] == inherited || fit_split(search, config, parameter, schedule))
-        return true;
-    config->value[parameter] = inherited;
-    return fits(search, config, schedule);
+static bool can_split(const struct candidate *candidate) {
+    return candidate->tiling.tile_k && candidate->entry->split_parameter >= 0;
 }
 
-static void consider(struct search *search, const struct rk_entry *entry, float group_distance) {
-    for (int index = 0; index < search->tried_count; index++)
-        if (memcmp(&search->tried[index]->row->config, &entry->row->config, sizeof entry->row->config) == 0)
-            return;
-    search->tried[search->tried_count++] = entry;
-    struct rk_config config = entry->row->config;
-    struct rk_schedule schedule;
-    if (!adapt(search, &config, &schedule))
-        return;
-    double time_us = rk_predict(search->shelf->model, config.kernel, &schedule.tiling, &search->shelf->table.target);
-    if (entry->predicted_us > 0 && entry->row->evidence.time_us > 0)
-        time_us *= entry->row->evidence.time_us / entry->predicted_us;
-    double distance = group_distance + fabsf(entry->place.log_varying - search->place->log_varying);
-    double score = (time_us > 0 ? time_us : 1) * (1 + distance_penalty * distance);
-    if (search->best->entry && !(score < search->best_score))
-        return;
-    *search->best = (struct rk_choice){entry, config, schedule.workspace_bytes, time_us};
-    search->best_score = score;
+static void price(const struct search *search, struct candidate *candidate) {
+    const struct rk_entry *entry = candidate->entry;
+    candidate->stage = ROUGH;
+    if (can_split(candidate))
+        candidate->score = candidate->doubt * rk_split_roughly(entry->constants, &candidate->tiling, &search->shelf->table.target, entry->most_split);
+    else
+        set_score(search, candidate);
 }
 
-/* Considers `reach` entries to each side of the problem's varying size. */
-static void consider_group(struct search *search, struct near_group near, size_t reach) {
-    size_t above = rk_group_find_entry(near.group, search->place->varying);
-    for (size_t step = 0; step < reach; step++) {
-        if (above + step < near.group->count)
-            consider(search, &near.group->entries[above + step], near.distance);
-        if (step < above)
-            consider(search, &near.group->entries[above - step - 1], near.distance);
-    }
-}
-
-/* Considers the nearest spare of the problem's class. A table has only a few. */
-static void consider_spare(struct search *search) {
-    const struct rk_entry *nearest = NULL;
-    float least = INFINITY;
-    for (size_t index = 0; index < search->shelf->spares.count; index++) {
-        const struct rk_entry *spare = &search->shelf->spares.items[index];
-        float distance = fixed_distance(spare->place.log_fixed, search->place) +
-                         fabsf(spare->place.log_varying - search->place->log_varying);
-        if (spare->place.class == search->place->class && distance < least) {
-            nearest = spare;
-            least = distance;
+/* Only a host half knows a problem's sizes as a tiling has them, so they are taken from the first that describes it. */
+static void price_roughly(struct search *search) {
+    const struct rk_target *target = &search->shelf->table.target;
+    struct rk_tiling sizes = {0};
+    double least = INFINITY;
+    for (struct candidate *candidate = search->candidates; candidate < search->candidates + search->count; candidate++) {
+        const struct rk_entry *entry = candidate->entry;
+        struct rk_tiling *tiling = &candidate->tiling;
+        *tiling = entry->tiling;
+        if (!tiling->tile_k || (!sizes.tile_k && !describe(search, candidate)))
+            continue;
+        sizes = sizes.tile_k ? sizes : *tiling;
+        tiling->m = sizes.m;
+        tiling->n = sizes.n;
+        tiling->k = sizes.k;
+        tiling->batch = sizes.batch;
+        tiling->repacked_bytes = sizes.repacked_bytes;
+        double floor = candidate->doubt * rk_cost_floor(entry->constants, tiling, target);
+        if (floor > least) {
+            candidate->stage = UNPRICED;
+            candidate->score = floor;
+            continue;
         }
+        price(search, candidate);
+        least = candidate->score < least ? candidate->score : least;
     }
-    if (nearest)
-        consider(search, nearest, fixed_distance(nearest->place.log_fixed, search->place));
+}
+
+static void choose_split(const struct search *search, struct candidate *candidate) {
+    const struct rk_entry *entry = candidate->entry;
+    const struct rk_target *target = &search->shelf->table.target;
+    candidate->stage = SPLIT;
+    if (!can_split(candidate))
+        return;
+    if (search->shelf->model->origin == RK_FITTED) {
+        candidate->score = candidate->doubt * rk_split_finely(entry->constants, &candidate->tiling, target,
+                                                              entry->most_split, candidate->score / candidate->doubt);
+        return;
+    }
+    candidate->tiling.split_k =
+        rk_choose_split(search->shelf->model, entry->row->config.kernel, &candidate->tiling, target, entry->most_split);
+    /* Published constants take long over a factor, so they are asked for the winner's only, and cannot unseat it. */
+    if (search->shelf->model->origin == RK_NO_MODEL)
+        set_score(search, candidate);
+}
+
+/* NULL if all are ruled out. */
+static struct candidate *cheapest(const struct search *search, bool rough_only) {
+    struct candidate *best = NULL;
+    double least = INFINITY;
+    for (struct candidate *candidate = search->candidates; candidate < search->candidates + search->count; candidate++)
+        if (candidate->score < least && (!rough_only || candidate->stage == ROUGH)) {
+            best = candidate;
+            least = candidate->score;
+        }
+    return best;
+}
+
+static const struct candidate *narrow(const struct search *search) {
+    struct candidate *best;
+    enum rk_model_origin origin = search->shelf->model->origin;
+    for (int finalist = 0; origin == RK_FITTED && finalist < FINALISTS && (best = cheapest(search, true)); finalist++)
+        choose_split(search, best);
+    while ((best = cheapest(search, false)) && best->stage != DESCRIBED) {
+        if (best->stage != SPLIT) {
+            (best->stage == ROUGH ? choose_split : price)(search, best);
+            continue;
+        }
+        const struct rk_tiling assumed = best->tiling;
+        best->stage = DESCRIBED;
+        if (describe(search, best) &&
+            (best->tiling.split_k != assumed.split_k || best->tiling.repacked_bytes != assumed.repacked_bytes))
+            set_score(search, best);
+    }
+    return best;
 }
 
 bool rk_choose(const struct rk_shelf *shelf, const struct rk_problem *problem, const struct rk_place *place,
                size_t workspace_limit, struct rk_choice *choice) {
-    struct search search = {shelf, problem, place, workspace_limit, .best = choice};
-    choice->entry = NULL;
-    struct near_group near[NEAR_GROUPS];
-    int count = find_near_groups(&search, near);
-    for (int index = 0; index < count; index++)
-        consider_group(&search, near[index], index == 0 && near[index].distance == 0 ? 2 : 1);
-    consider_spare(&search);
-    return choice->entry != NULL;
+    struct candidate candidates[MAX_CANDIDATES];
+    struct search search = {shelf, problem, place, workspace_limit, 0, candidates};
+    nominate_neighbours(&search);
+    nominate_repertoire(&search);
+    price_roughly(&search);
+    const struct candidate *best = narrow(&search);
+    if (!best)
+        return false;
+    const struct rk_entry *entry = best->entry;
+    double time_us = rk_predict(shelf->model, entry->row->config.kernel, &best->tiling, &shelf->table.target);
+    if (entry->predicted_us > 0 && entry->row->evidence.time_us > 0)
+        time_us *= entry->row->evidence.time_us / entry->predicted_us;
+    *choice = (struct rk_choice){entry, config_of(best), best->workspace_bytes, time_us};
+    return true;
 }

@@ -4,6 +4,7 @@
 #include "kernels/source.h"
 #include "library/base/hash.h"
 #include "library/base/map.h"
+#include "library/base/numbers.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -85,6 +86,44 @@ const struct rk_entry *rk_shelf_find(const struct rk_shelf *shelf, const struct 
     return NULL;
 }
 
+static bool comes_before(const struct rk_place *place, uint64_t class, int64_t varying) {
+    return place->class != class ? place->class < class : place->varying < varying;
+}
+
+static int64_t find_in_repertoire(const struct rk_shelf *shelf, uint64_t class, int64_t varying) {
+    size_t low = 0;
+    for (size_t high = shelf->repertoire.count; low < high;) {
+        size_t middle = (low + high) / 2;
+        if (comes_before(&shelf->repertoire.items[middle]->place, class, varying))
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return (int64_t)low;
+}
+
+const struct rk_entry *const *rk_shelf_repertoire(const struct rk_shelf *shelf, const struct rk_place *place,
+                                                  size_t reach, size_t *count) {
+    int64_t first = find_in_repertoire(shelf, place->class, INT64_MIN), width = 2 * (int64_t)reach;
+    int64_t end = find_in_repertoire(shelf, place->class, INT64_MAX);
+    first = rk_max(rk_min(find_in_repertoire(shelf, place->class, place->varying) - width / 2, end - width), first);
+    *count = (size_t)rk_min(end - first, width);
+    return *count ? shelf->repertoire.items + first : NULL;
+}
+
+static void note_adaptation(const struct rk_shelf *shelf, const struct rk_tiling *tiling, struct rk_entry *entry) {
+    const struct rk_config *config = &entry->row->config;
+    int index = rk_field_find(config->kernel->parameters, config->kernel->parameter_count, "split_k");
+    const struct rk_field *split = index < 0 ? NULL : &config->kernel->parameters[index];
+    entry->curve = rk_config_curve(config);
+    entry->tiling = *tiling;
+    entry->tiling.split_k = rk_config_split(config);
+    entry->constants = rk_model_constants(shelf->model, config->kernel);
+    entry->split_parameter = split && !(split->flags & RK_COMPILED) ? index : -1;
+    entry->least_split = split ? (int)rk_max(split->minimum, 1) : 1;
+    entry->most_split = split ? (int)split->maximum : 1;
+}
+
 static bool has_source(struct opening *opening, const struct rk_kernel *kernel, const struct rk_code *code) {
     if (opening->hashed != kernel)
         opening->hashed =
@@ -123,7 +162,8 @@ static bool examine(struct opening *opening, const struct rk_row *row, struct rk
     if (*why)
         return true;
     *entry = (struct rk_entry){rk_place_of(&row->problem), row, ship(opening, row, error), schedule.workspace_bytes,
-                               (float)rk_predict(shelf->model, kernel, &schedule.tiling, &shelf->table.target)};
+                               .predicted_us = (float)rk_predict(shelf->model, kernel, &schedule.tiling, &shelf->table.target)};
+    note_adaptation(shelf, &schedule.tiling, entry);
     if (!entry->shipped || entry->shipped->bytes.data)
         return entry->shipped != NULL;
     if (!has_source(opening, kernel, &row->code))
@@ -179,6 +219,32 @@ static bool add_groups(struct rk_shelf *shelf, rocke_error *error) {
     return true;
 }
 
+static int compare_varying(const void *left, const void *right) {
+    const struct rk_entry *a = *(const struct rk_entry *const *)left, *b = *(const struct rk_entry *const *)right;
+    int order = comes_before(&b->place, a->place.class, a->place.varying) -
+                comes_before(&a->place, b->place.class, b->place.varying);
+    return order ? order : compare_entries(a, b);
+}
+
+static bool add_repertoire(struct rk_shelf *shelf, rocke_error *error) {
+    struct rk_map seen = {0};
+    bool added = true;
+    for (size_t index = 0; added && index < shelf->entries.count + shelf->spares.count; index++) {
+        const struct rk_entry *entry = index < shelf->entries.count ? &shelf->entries.items[index]
+                                                                    : &shelf->spares.items[index - shelf->entries.count];
+        uint64_t key = entry->curve ^ entry->place.class;
+        if (rk_map_get(&seen, key) >= 0)
+            continue;
+        const struct rk_entry **slot = rk_map_set(&seen, key, 0) ? rk_array_add(&shelf->repertoire) : NULL;
+        if ((added = slot != NULL))
+            *slot = entry;
+    }
+    rk_map_free(&seen);
+    if (shelf->repertoire.count)
+        qsort(shelf->repertoire.items, shelf->repertoire.count, sizeof(const struct rk_entry *), compare_varying);
+    return added || rk_out_of_memory(error);
+}
+
 bool rk_shelf_open(struct rk_shelf *shelf, struct rk_store *store, bool buildable, rocke_error *error) {
     /* Room for the worst case, since entries point here; pages that stay unused cost nothing. */
     shelf->shipped = calloc(rk_table_size(&shelf->table) + 1, sizeof *shelf->shipped);
@@ -186,7 +252,7 @@ bool rk_shelf_open(struct rk_shelf *shelf, struct rk_store *store, bool buildabl
     if (!shelf->shipped || !shelf->unusable)
         return rk_out_of_memory(error);
     struct opening opening = {.shelf = shelf, .store = store, .buildable = buildable};
-    bool opened = add_general(&opening, error) && add_entries(&opening, error) && add_groups(shelf, error);
+    bool opened = add_general(&opening, error) && add_entries(&opening, error) && add_groups(shelf, error) && add_repertoire(shelf, error);
     rk_map_free(&opening.shipped);
     return opened;
 }
@@ -199,5 +265,6 @@ void rk_shelf_close(struct rk_shelf *shelf) {
     free(shelf->entries.items);
     free(shelf->spares.items);
     free(shelf->groups.items);
+    free(shelf->repertoire.items);
     rk_table_free(&shelf->table);
 }

@@ -32,6 +32,13 @@ struct rk_entry {
     struct rk_shipped *shipped;
     size_t workspace_bytes;
     float predicted_us; /* What the model makes of the row; 0 if its kernel is not tiled. */
+
+    /* For adapting the row to another problem. */
+    uint64_t curve;          /* From rk_config_curve. */
+    struct rk_tiling tiling; /* Its split factor is set even if the kernel is not tiled. */
+    const struct rk_constants *constants;
+    int split_parameter; /* Negative unless the factor can change without compiling. */
+    int least_split, most_split;
 };
 
 typedef RK_ARRAY(struct rk_entry) rk_entries;
@@ -52,6 +59,8 @@ struct rk_shelf {
     rk_entries spares;
     rk_entries entries;               /* Sorted by class, fixed sizes and varying size. */
     RK_ARRAY(struct rk_group) groups; /* Likewise. */
+    /* One row or spare for each configuration, split factors aside; sorted by class and varying size. */
+    RK_ARRAY(const struct rk_entry *) repertoire;
     struct rk_shipped *shipped;
     size_t shipped_count;
 };
@@ -66,6 +75,10 @@ struct rk_place rk_place_of(const struct rk_problem *problem);
 /* The index of the first group that does not come before the place, and of the first such entry in a group. */
 size_t rk_shelf_find_group(const struct rk_shelf *shelf, const struct rk_place *place);
 size_t rk_group_find_entry(const struct rk_group *group, int64_t varying);
+
+/* The part of the repertoire that has the place's class and is nearest to its varying size: up to twice `reach`. */
+const struct rk_entry *const *rk_shelf_repertoire(const struct rk_shelf *shelf, const struct rk_place *place,
+                                                  size_t reach, size_t *count);
 
 /* The entry for this very problem, whose place is given; NULL if there is none. */
 const struct rk_entry *rk_shelf_find(const struct rk_shelf *shelf, const struct rk_problem *problem,

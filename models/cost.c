@@ -71,6 +71,16 @@ static enum rk_constant flop_cost(rocke_dtype dtype) {
     return dtype == ROCKE_FP64 ? RK_FP64_FLOP_US : RK_FLOP_US;
 }
 
+/* Both are of one workgroup, for each element along K. Padding is multiplied, but is not loaded. */
+static double flops_of(const struct rk_tiling *tiling) {
+    int64_t issued = rk_max(tiling->issued_m, tiling->tile_m) * rk_max(tiling->issued_n, tiling->tile_n);
+    return (double)(issued * rk_min(tiling->operand_bits, 16)) / 8; /* Narrower operands multiply faster. */
+}
+
+static double load_bytes_of(const struct rk_tiling *tiling) {
+    return (double)((rk_min(tiling->tile_m, tiling->m) + rk_min(tiling->tile_n, tiling->n)) * tiling->operand_bits) / 8;
+}
+
 void rk_cost_count(const struct rk_constants *constants, const struct rk_tiling *tiling, const struct rk_target *target,
                    struct rk_counts *counts) {
     count_rounds(constants, tiling, target, counts);
@@ -85,8 +95,8 @@ void rk_cost_count(const struct rk_constants *constants, const struct rk_tiling 
     counts->stage_share = tiling->stages > 1 ? 1 / (tiling->stages - 0.5) : 1;
     counts->wave_share = 1.0 / tiling->waves;
     counts->flop_cost = flop_cost(tiling->dtype);
-    counts->flops = 2 * issued * tiling->tile_k * (operand < 2 ? operand / 2 : 1);
-    counts->load_bytes = (live_m + live_n) * row_bytes;
+    counts->flops = flops_of(tiling) * tiling->tile_k;
+    counts->load_bytes = load_bytes_of(tiling) * tiling->tile_k;
     counts->cache_bytes = (live_m / tiling->share_a + live_n / tiling->share_b) * row_bytes;
     counts->lds_bytes = 0;
     if (tiling->wave_m && tiling->wave_n)
@@ -141,6 +151,12 @@ double rk_cost_price(const struct rk_constants *constants, const struct rk_count
         time += cost[RK_FOLD_US] + counts->fold_bytes * cost[RK_FOLD_BYTE_US] +
                 counts->partial_bytes * cost[RK_PARTIAL_BYTE_US];
     return time;
+}
+
+double rk_cost_floor(const struct rk_constants *constants, const struct rk_tiling *tiling, const struct rk_target *target) {
+    const double *cost = constants->value;
+    double work = larger(flops_of(tiling) * cost[flop_cost(tiling->dtype)], load_bytes_of(tiling) * cost[RK_LOAD_BYTE_US]);
+    return cost[RK_LAUNCH_US] + cost[RK_TILE_US] + work * (double)tiling->k * (double)rk_cost_workgroups(tiling, 1) / target->units;
 }
 
 double rk_cost(const struct rk_constants *constants, const struct rk_tiling *tiling, const struct rk_target *target) {

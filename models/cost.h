@@ -34,6 +34,9 @@ void rk_cost_count(const struct rk_constants *constants, const struct rk_tiling 
                    struct rk_counts *counts);
 double rk_cost_price(const struct rk_constants *constants, const struct rk_counts *counts);
 
+/* A quick bound: no split factor gives a lower cost. */
+double rk_cost_floor(const struct rk_constants *constants, const struct rk_tiling *tiling, const struct rk_target *target);
+
 /* Both steps. */
 double rk_cost(const struct rk_constants *constants, const struct rk_tiling *tiling, const struct rk_target *target);
 
