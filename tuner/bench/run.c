@@ -174,8 +174,9 @@ static void record(struct run *run, const struct entry *entry, enum racer racer,
 }
 
 static bool time_row(struct run *run, int round, struct entry *entry, rocke_error *error) {
-    /* Rounds, not the samples within one, carry the noise that a comparison must know. */
-    const struct rk_race race = {1, 5, run->device.target.arch->vendor == RK_CPU ? 0.03 : 0.001};
+    /* The rounds carry the drift that a comparison must know. Three samples shed a stall that hits one of them. */
+    const struct rk_race race =
+        run->device.target.arch->vendor == RK_CPU ? (struct rk_race){1, 5, 0.03} : (struct rk_race){3, 3, 0};
     struct rk_worker *worker = run->workers[round];
     if (!rk_worker_prepare(worker, entry->problem, error) ||
         (round == 0 && run->options->peer_choices && !choose_peer(run, worker, entry, error)))

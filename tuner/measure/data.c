@@ -7,7 +7,7 @@
 
 #include <math.h>
 
-enum { ALIGNMENT = RK_WORKSPACE_ALIGNMENT, LEAST_GUARD = 4096, MOST_GUARD = 1 << 20, VECTOR_BYTES = 16 };
+enum { ALIGNMENT = RK_WORKSPACE_ALIGNMENT, LEAST_GUARD = 4096, MOST_GUARD = 1 << 20, MOST_SHIFT = 8 << 20, VECTOR_BYTES = 16 };
 
 int64_t rk_measure_pool_bytes(const struct rk_device_info *device) {
     /* A GPU's cache hints can keep a share of a smaller pool resident. A CPU has none, and fills its pool slowly. */
@@ -103,12 +103,16 @@ bool rk_data_reserve_workspace(struct rk_data *data, int64_t bytes, rocke_error 
     bytes = rk_round_up(bytes, ALIGNMENT) + 2 * RK_WORKSPACE_GUARD;
     if (bytes <= data->workspace.bytes)
         return true;
-    if (bytes > rk_rig_spare_bytes(rig) && bytes <= rk_rig_spare_bytes(rig) + data->pool.bytes)
+    int64_t spare = rk_rig_spare_bytes(rig) + data->workspace.bytes;
+    if (bytes > spare && bytes <= spare + data->pool.bytes)
         empty_pool(data);
+    int64_t former = data->workspace.bytes;
+    if (!rk_arena_reserve(rig, &data->workspace, bytes, error)) {
+        rk_arena_reserve(rig, &data->workspace, former, NULL); /* Other racers count on it. */
+        return rk_fail_in(error, "the workspace");
+    }
     /* Touched now, so that no sample pays for a CPU's page faults. */
-    return (rk_arena_reserve(rig, &data->workspace, bytes, error) &&
-            rk_rig_poison(rig, data->workspace.base, RK_WORKSPACE_POISON, data->workspace.bytes, error)) ||
-           rk_fail_in(error, "the workspace");
+    return rk_rig_poison(rig, data->workspace.base, RK_WORKSPACE_POISON, data->workspace.bytes, error);
 }
 
 struct rk_operands rk_data_operands(const struct rk_data *data, enum rk_data_kind kind, char *image) {
@@ -241,20 +245,22 @@ static bool replicate(struct rk_data *data, int64_t count, rocke_error *error) {
 
 static bool fill_pool(struct rk_data *data, enum rk_data_kind kind, rocke_error *error) {
     struct rk_rig *rig = data->rig;
-    int64_t image = rk_data_image_bytes(data), wanted = rk_measure_pool_bytes(&rig->device->info);
-    if (!data->pool.base && 2 * image <= wanted)
-        rk_arena_reserve(rig, &data->pool, rk_min(wanted, rk_rig_spare_bytes(rig) / 2), NULL);
-    data->slots = data->pool.bytes / image;
+    const struct rk_device_info *device = &rig->device->info;
+    int64_t image = rk_data_image_bytes(data), wanted = rk_measure_pool_bytes(device);
+    /* Whole images, of any size, reach what is wanted before they reach twice that. */
+    if (!data->pool.base && image < wanted)
+        rk_arena_reserve(rig, &data->pool, rk_min(2 * wanted, rk_rig_spare_bytes(rig) / 2), NULL);
+    data->slots = rk_max(rk_min(rk_ceil_div(wanted, image), data->pool.bytes / image), 1);
+    data->next_slot = 0;
+    if (data->slots * image < 2 * device->last_level_cache_bytes)
+        return rk_fail(error, ROCKE_UNAVAILABLE, "%s has too little free memory to keep timed operands out of its cache",
+                       device->id);
+    data->first_slot = data->live; /* Operands that large push themselves out of the cache. */
     if (data->slots > 1) {
         /* Each filling lies at another offset, as allocations do from one run to the next. */
-        uint64_t places = (uint64_t)(data->pool.bytes % image / ALIGNMENT + 1);
+        uint64_t places = (uint64_t)(rk_min(data->pool.bytes - data->slots * image, MOST_SHIFT) / ALIGNMENT + 1);
         data->first_slot = data->pool.base + rk_hash(&rig->phase_began, sizeof(double), 0) % places * ALIGNMENT;
-    } else {
-        /* Operands that large push themselves out of the cache. */
-        data->slots = 1;
-        data->first_slot = data->live;
     }
-    data->next_slot = 0;
     return make(data, kind, error) && rk_rig_copy(rig, data->first_slot, data->sets[kind].original, image, error) &&
            replicate(data, data->slots, error);
 }

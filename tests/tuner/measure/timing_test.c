@@ -113,7 +113,7 @@ static void cpu_samples_get_cold_normal_data(void **state) {
     (void)state;
     struct bench bench = begin("cpu", "'m': 1, 'n': 1024, 'k': 4096");
     screen_and_race_until_the_pool_turns(&bench);
-    assert_cold(&bench, 1, 1.5 * (double)bench.device->info.last_level_cache_bytes);
+    assert_cold(&bench, 1, 1.9 * (double)bench.device->info.last_level_cache_bytes);
 
     enum { COUNT = 100000 };
     const float *b = spy.calls.items[spy.calls.count - 1].b;

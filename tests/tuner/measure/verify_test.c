@@ -1,4 +1,5 @@
 /* Planted kernels against the quick and the thorough check. They run on the CPU, since they must really run. */
+#include "library/folder.h"
 #include "tests/support/planted.h"
 #include "tuner/measure/measure.h"
 
@@ -132,6 +133,30 @@ static void an_output_that_is_read_is_restored(void **state) {
     }
 }
 
+/* The first wrong element's value tells which data a check used. */
+static void shipped_kernels_get_fresh_data(void **state) {
+    (void)state;
+    prepare(test_problem("gemm", PADDED, "fp32"));
+    struct rk_candidate kernel = test_planted_general(&problem, SUMS_HALF_OF_K), shipped = {.kind = RK_CANDIDATE_LIBRARY};
+    struct rk_table table = {.family = problem.family, .target = device->info.target};
+    struct rk_outcome outcomes[4];
+    rocke_error error;
+    assert_ok(rk_path(shipped.path, &error, "%s", test_path("tables")) &&
+                  rk_folder_add_object(shipped.path, &table.target, NULL, &kernel.config, kernel.path, "clang",
+                                       &table.general, &error) &&
+                  rk_folder_write_table(shipped.path, &table, &error),
+              error);
+    for (int index = 0; index < RK_COUNT(outcomes); index++) {
+        assert_ok(rk_measure_verify(measurer, index < 2 ? &kernel : &shipped, &outcomes[index], &error), error);
+        assert_int_equal(outcomes[index].verdict, RK_WRONG);
+    }
+    assert_int_equal(outcomes[2].source, ROCKE_FALLBACK);
+    assert_string_equal(outcomes[0].detail, outcomes[1].detail);
+    assert_string_not_equal(outcomes[1].detail, outcomes[2].detail);
+    assert_string_not_equal(outcomes[2].detail, outcomes[3].detail);
+    rk_table_free(&table);
+}
+
 static void a_problem_beyond_memory_is_one_error(void **state) {
     (void)state;
     struct rk_problem huge = test_problem("gemm", "{'m': 4000000, 'n': 4000000, 'k': 8, 'dtype': 'fp32'}");
@@ -150,6 +175,7 @@ int main(void) {
         cmocka_unit_test(one_dropped_term_of_half_a_million_fails),
         cmocka_unit_test(truncating_sums_pass_and_bf16_partials_fail),
         cmocka_unit_test(an_output_that_is_read_is_restored),
+        cmocka_unit_test(shipped_kernels_get_fresh_data),
         cmocka_unit_test(a_problem_beyond_memory_is_one_error),
     };
     return cmocka_run_group_tests(tests, open_all, close_all);
