@@ -4,6 +4,7 @@
 #include "library/dispatch.h"
 #include "tools/columns.h"
 #include "tools/command.h"
+#include "tools/problems.h"
 #include "tuner/bench/run.h"
 
 #include <math.h>
@@ -64,13 +65,7 @@ static bool read_listed(const struct settings *settings, const struct rk_family 
     const struct rk_workload_options defaults = {family, (rocke_dtype)type, settings->layout, (int)settings->tp,
                                                  settings->tokens};
     struct rk_workload all = {0};
-    bool read = true;
-    for (size_t index = 0; read && index < settings->shapes.count; index++)
-        read = rk_workload_add_shape(&all, settings->shapes.items[index], &defaults, error);
-    for (size_t index = 0; read && index < settings->workloads.count; index++)
-        read = rk_workload_read(&all, settings->workloads.items[index], &defaults, error);
-    if (read)
-        rk_workload_print_notes(&all, stderr);
+    bool read = problems_read(&settings->shapes, &settings->workloads, &defaults, &all, error);
     for (size_t index = 0; read && index < all.entries.count; index++)
         if (!family || all.entries.items[index].problem.family == family)
             read = rk_workload_add(workload, &all.entries.items[index], error);

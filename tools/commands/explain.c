@@ -5,6 +5,7 @@
 #include "library/target.h"
 #include "tools/columns.h"
 #include "tools/command.h"
+#include "tools/problems.h"
 #include "tuner/workload/workload.h"
 
 #include <inttypes.h>
@@ -84,14 +85,8 @@ static bool read_workload(struct explanation *explanation, rocke_error *error) {
     const struct rk_workload_options defaults = {rk_family_open(settings->family ? settings->family : "gemm", error),
                                                  (rocke_dtype)type, settings->layout, (int)settings->tp,
                                                  settings->tokens};
-    bool read = defaults.family != NULL;
-    for (size_t index = 0; read && index < settings->shapes.count; index++)
-        read = rk_workload_add_shape(&explanation->workload, settings->shapes.items[index], &defaults, error);
-    for (size_t index = 0; read && index < settings->workloads.count; index++)
-        read = rk_workload_read(&explanation->workload, settings->workloads.items[index], &defaults, error);
-    if (read)
-        rk_workload_print_notes(&explanation->workload, stderr);
-    return read;
+    return defaults.family &&
+           problems_read(&settings->shapes, &settings->workloads, &defaults, &explanation->workload, error);
 }
 
 /* A NULL plan is a problem that cannot run, for the reason given. */

@@ -3,6 +3,7 @@
 
 #include "library/base/numbers.h"
 #include "library/custom/custom.h"
+#include "tools/problems.h"
 #include "tuner/plan/shard.h"
 #include "tuner/targets.h"
 
@@ -110,13 +111,7 @@ static bool read_workload(struct request *request, const struct tune_settings *s
                                                 .tokens = settings->tokens};
     bool fine = settings->shapes.count || settings->workloads.count ||
                 rk_workload_add_default(workload, &options, on_cpu, error);
-    for (size_t index = 0; fine && index < settings->shapes.count; index++)
-        fine = rk_workload_add_shape(workload, settings->shapes.items[index], &options, error);
-    for (size_t index = 0; fine && index < settings->workloads.count; index++)
-        fine = rk_workload_read(workload, settings->workloads.items[index], &options, error);
-    if (fine)
-        rk_workload_print_notes(workload, stderr);
-    return fine;
+    return fine && problems_read(&settings->shapes, &settings->workloads, &options, workload, error);
 }
 
 /* A misspelt setting is reported now, and not by each job. */

@@ -106,6 +106,7 @@ static void one_dropped_term_of_half_a_million_fails(void **state) {
     prepare(test_problem("gemm", "{'m': 2, 'n': 4, 'k': 500000, 'dtype': 'bf16'}"));
     assert_passes(QUICK, DROPS_ONE_TERM);
     assert_caught(THOROUGH, DROPS_ONE_TERM, "on small integers");
+    assert_caught(THOROUGH, KEEPS_BF16_PARTIALS, "on small integers");
     prepare(test_problem("gemm", "{'m': 1, 'n': 1, 'k': 500000, 'dtype': 'bf16'}"));
     assert_caught(THOROUGH, DROPS_ONE_TERM, "on small integers");
     assert_passes(THOROUGH, NO_FAULT);
@@ -137,7 +138,8 @@ static void an_output_that_is_read_is_restored(void **state) {
 static void shipped_kernels_get_fresh_data(void **state) {
     (void)state;
     prepare(test_problem("gemm", PADDED, "fp32"));
-    struct rk_candidate kernel = test_planted_general(&problem, SUMS_HALF_OF_K), shipped = {.kind = RK_CANDIDATE_LIBRARY};
+    struct rk_candidate kernel = test_planted_general(&problem, SUMS_HALF_OF_K),
+                        shipped = {.kind = RK_CANDIDATE_LIBRARY};
     struct rk_table table = {.family = problem.family, .target = device->info.target};
     struct rk_outcome outcomes[4];
     rocke_error error;

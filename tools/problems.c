@@ -1,0 +1,14 @@
+/* Reads --shape and --workload. */
+#include "tools/problems.h"
+
+bool problems_read(const struct words *shapes, const struct words *files, const struct rk_workload_options *options,
+                   struct rk_workload *workload, rocke_error *error) {
+    for (size_t index = 0; index < shapes->count; index++)
+        if (!rk_workload_add_shape(workload, shapes->items[index], options, error))
+            return false;
+    for (size_t index = 0; index < files->count; index++)
+        if (!rk_workload_read(workload, files->items[index], options, error))
+            return false;
+    rk_workload_print_notes(workload, stderr);
+    return true;
+}
