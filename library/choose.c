@@ -186,7 +186,7 @@ static void choose_split(const struct search *search, struct candidate *candidat
     candidate->stage = SPLIT;
     if (!can_split(candidate))
         return;
-    if (search->shelf->model->origin == RK_FITTED) {
+    if (rk_prices_splits(search->shelf->model, target)) {
         candidate->score = candidate->doubt * rk_split_finely(entry->constants, &candidate->tiling, target,
                                                               entry->most_split, candidate->score / candidate->doubt);
         return;
@@ -212,8 +212,8 @@ static struct candidate *cheapest(const struct search *search, bool rough_only) 
 
 static const struct candidate *narrow(const struct search *search) {
     struct candidate *best;
-    enum rk_model_origin origin = search->shelf->model->origin;
-    for (int finalist = 0; origin == RK_FITTED && finalist < FINALISTS && (best = cheapest(search, true)); finalist++)
+    int finalists = rk_prices_splits(search->shelf->model, &search->shelf->table.target) ? FINALISTS : 0;
+    for (int finalist = 0; finalist < finalists && (best = cheapest(search, true)); finalist++)
         choose_split(search, best);
     while ((best = cheapest(search, false)) && best->stage != DESCRIBED) {
         if (best->stage != SPLIT) {

@@ -148,7 +148,7 @@ int rk_choose_split(const struct rk_model *model, const struct rk_kernel *kernel
         return 1;
     if (model->origin == RK_PUBLISHED)
         return published_split(&model->published, *tiling, target, split_limit(tiling, limit));
-    if (model->origin == RK_NO_MODEL)
+    if (!rk_prices_splits(model, target))
         return (int)rk_max(rk_min(rk_split_by_rule(tiling, target), split_limit(tiling, limit)),
                            reduces_in_cluster(tiling) ? 2 : 1);
     const struct rk_constants *constants = rk_model_constants(model, kernel);

@@ -12,7 +12,7 @@
 static double split_key(const struct rk_model *model, const struct rk_sample *sample, const struct rk_target *target,
                         enum rk_pick pick) {
     const struct rk_tiling *tiling = &sample->tiling;
-    if (pick == RK_PICK_SPLIT && model->origin == RK_FITTED)
+    if (pick == RK_PICK_SPLIT && rk_prices_splits(model, target))
         return rk_predict(model, sample->kernel, tiling, target);
     if (pick == RK_PICK_SPLIT && model->origin == RK_PUBLISHED)
         return rk_cost(&model->published, tiling, target);

@@ -171,23 +171,17 @@ static bool search(struct exploration *exploration, rocke_error *error) {
     return true;
 }
 
-static bool differ_only_in_split(const struct rk_config *a, const struct rk_config *b) {
-    int split = rk_field_find(a->kernel->parameters, a->kernel->parameter_count, "split_k");
-    struct rk_config same = *a;
-    if (split >= 0)
-        same.value[split] = b->value[split];
-    return memcmp(&same, b, sizeof same) == 0;
-}
-
 /* The leaders' other split factors need no compile, may well win, and give the cost model its curves. */
 static bool sweep_splits(struct exploration *exploration, rocke_error *error) {
-    const struct rk_study *study = exploration->study;
+    struct rk_study *study = exploration->study;
     size_t leaders[RK_MAX_RACERS];
     int count = rk_study_leaders(study, leaders, exploration->habit->swept_leaders);
+    if (count > 0)
+        rk_study_add_probes(study, leaders[0]);
     for (int place = 0; place < count; place++) {
-        for (size_t index = 0; index < study->searched_count && !must_end(exploration); index++)
+        for (size_t index = 0; index < study->expansion.configs.count && !must_end(exploration); index++)
             if (study->candidates[index].object == study->candidates[leaders[place]].object &&
-                differ_only_in_split(rk_study_config(study, index), rk_study_config(study, leaders[place])) &&
+                rk_config_curve(rk_study_config(study, index)) == rk_config_curve(rk_study_config(study, leaders[place])) &&
                 !trial_screen(exploration->lane, index, RK_STAGE_SWEEP, error))
                 return false;
     }

@@ -3,6 +3,7 @@
 
 #include "library/base/hash.h"
 
+#include <limits.h>
 #include <stdlib.h>
 
 double rk_prior_us(const struct rk_model *model, const struct rk_problem *problem, const struct rk_config *config,
@@ -73,10 +74,14 @@ bool rk_study_open(struct rk_study *study, const struct rk_study_setup *setup, r
     *study = (struct rk_study){.setup = *setup, .incumbent_index = RK_NO_CANDIDATE};
     if (!list_candidates(study, error))
         return false;
-    size_t count = study->expansion.configs.count;
-    study->candidates = calloc(count, sizeof *study->candidates);
+    size_t count = study->listed_count = study->expansion.configs.count;
+    study->candidates = calloc(count + RK_MAX_PROBES, sizeof *study->candidates);
     study->prior_us = calloc(count, sizeof *study->prior_us);
     bool fine = study->candidates && study->prior_us;
+    /* The search points at the configurations, so probes must not move them. */
+    for (int probe = 0; fine && probe < RK_MAX_PROBES; probe++)
+        fine = rk_array_add(&study->expansion.configs);
+    study->expansion.configs.count = count;
     struct rk_map known = {0};
     for (size_t index = 0; fine && index < count; index++) {
         study->prior_us[index] =
@@ -194,12 +199,38 @@ void rk_study_tell(struct rk_study *study, size_t index, double time_us) {
     study->tried += !candidate->tried;
     candidate->tried = true;
     candidate->time_us = (float)time_us;
-    rk_search_tell(study->search, index, time_us);
+    if (index < study->listed_count)
+        rk_search_tell(study->search, index, time_us);
     size_t best = index;
     if (was_best)
         study->best_us = rk_study_leaders(study, &best, 1) ? study->candidates[best].time_us : 0;
     else if (time_us > 0 && rk_study_may_win(study, index) && (!study->best_us || time_us < study->best_us))
         study->best_us = candidate->time_us;
+}
+
+void rk_study_add_probes(struct rk_study *study, size_t leader) {
+    const double hopeless = 1.6; /* A step is not worth taking if it is predicted to be this much slower. */
+    const struct rk_study_setup *setup = &study->setup;
+    const struct rk_target *target = &setup->query.target;
+    struct rk_config config = *rk_study_config(study, leader);
+    struct rk_schedule schedule;
+    int parameter = rk_field_find(config.kernel->parameters, config.kernel->parameter_count, "split_k");
+    if (parameter < 0 || (config.kernel->parameters[parameter].flags & RK_COMPILED) || !rk_describe(setup->query.problem, &config, target, NULL, &schedule, NULL) ||
+        !schedule.tiling.tile_k)
+        return;
+    const struct rk_tiling *tiling = &schedule.tiling;
+    const int own = tiling->split_k, rules = 2;
+    const int splits[RK_MAX_PROBES] = {rk_split_by_depth(tiling), rk_split_to_fill(tiling, target),
+        rk_choose_split(setup->model, config.kernel, tiling, target, INT_MAX), own / 2, own * 3 / 4, own + (own + 3) / 4, own * 2, own * 3};
+    for (int at = 0; at < RK_MAX_PROBES; at++) {
+        size_t index;
+        config.value[parameter] = splits[at];
+        if (rk_field_check(&config.kernel->parameters[parameter], splits[at], NULL) &&
+            rk_space_admits(setup->space, setup->query.problem, target, &config, NULL) &&
+            (at < rules || rk_prior_us(setup->model, setup->query.problem, &config, target) < hopeless * study->prior_us[leader]) &&
+            include(study, &config, &index))
+            study->candidates[index].object = study->candidates[leader].object;
+    }
 }
 
 int rk_study_leaders(const struct rk_study *study, size_t *leaders, int capacity) {

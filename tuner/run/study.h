@@ -11,6 +11,8 @@
 
 #define RK_NO_CANDIDATE SIZE_MAX
 
+enum { RK_MAX_PROBES = 8 };
+
 enum rk_object_state { RK_UNORDERED, RK_ORDERED, RK_READY, RK_UNUSABLE };
 
 struct rk_study_object {
@@ -38,6 +40,7 @@ struct rk_study {
     struct rk_expansion
         expansion;         /* Its configs are the candidates, to which the default and the incumbent are added. */
     size_t searched_count; /* The candidates that came from the space. */
+    size_t listed_count;   /* Those that the search knows; probes follow them. */
     size_t default_index, incumbent_index;
     struct rk_study_candidate *candidates;
     double *prior_us;
@@ -74,6 +77,10 @@ bool rk_study_ask(struct rk_study *study, double unordered_weight, double ready_
 
 /* Records a time, or 0 for a failure. A failure overrides an earlier time. */
 void rk_study_tell(struct rk_study *study, size_t index, double time_us);
+
+/* Adds probes, once: the leader with split factors that the space need not list, but that the cost model, the rules of
+ * thumb or a small step would give. The model is fitted and judged on them. */
+void rk_study_add_probes(struct rk_study *study, size_t leader);
 
 /* False for a default that only serves as the baseline, because --set rules it out. */
 bool rk_study_may_win(const struct rk_study *study, size_t index);
