@@ -7,7 +7,13 @@
 
 #include <math.h>
 
-enum { ALIGNMENT = RK_WORKSPACE_ALIGNMENT, LEAST_GUARD = 4096, MOST_GUARD = 1 << 20, MOST_SHIFT = 8 << 20, VECTOR_BYTES = 16 };
+enum {
+    ALIGNMENT = RK_WORKSPACE_ALIGNMENT,
+    LEAST_GUARD = 4096,
+    MOST_GUARD = 1 << 20,
+    MOST_SHIFT = 8 << 20,
+    VECTOR_BYTES = 16
+};
 
 int64_t rk_measure_pool_bytes(const struct rk_device_info *device) {
     /* A GPU's cache hints can keep a share of a smaller pool resident. A CPU has none, and fills its pool slowly. */
@@ -76,8 +82,9 @@ static bool find_memory(struct rk_data *data, rocke_error *error) {
 
 bool rk_data_prepare(struct rk_data *data, const struct rk_problem *problem, rocke_error *error) {
     data->problem = *problem;
-    data->seed = rk_hash(problem->value, sizeof problem->value, 0);
-    rk_data_discard(data, false);
+    for (enum rk_data_kind kind = 0; kind < RK_DATA_KINDS; kind++)
+        data->sets[kind].seed = rk_hash(problem->value, sizeof problem->value, kind);
+    rk_data_discard(data);
     lay_out(data);
     if (find_memory(data, error))
         return true;
@@ -89,13 +96,17 @@ bool rk_data_prepare(struct rk_data *data, const struct rk_problem *problem, roc
     return false;
 }
 
-void rk_data_discard(struct rk_data *data, bool fresh) {
+void rk_data_discard(struct rk_data *data) {
     for (enum rk_data_kind kind = 0; kind < RK_DATA_KINDS; kind++)
         data->sets[kind].made = data->sets[kind].solved = false;
     data->live_kind = RK_DATA_KINDS;
     data->slots = 0;
-    if (fresh)
-        data->seed = rk_hash(&data->seed, sizeof data->seed, 1);
+}
+
+void rk_data_renew(struct rk_data *data, enum rk_data_kind kind) {
+    struct rk_data_set *set = &data->sets[kind];
+    set->made = set->solved = false;
+    set->seed = rk_hash(&set->seed, sizeof set->seed, 0);
 }
 
 bool rk_data_reserve_workspace(struct rk_data *data, int64_t bytes, rocke_error *error) {
@@ -143,7 +154,7 @@ static bool make_operand(struct rk_data *data, enum rk_data_kind kind, int index
     if (buffer->role == RK_OUT)
         return rk_rig_poison(data->rig, begin, RK_OUTPUT_POISON, bytes, error);
     struct check_fill_arguments fill = {check_matrix(buffer, set->original + set->offset[index]),
-                                        rk_hash(&index, sizeof index, data->seed + kind), kind == RK_INTEGER_DATA};
+                                        rk_hash(&index, sizeof index, set->seed), kind == RK_INTEGER_DATA};
     /* An input without padding has nothing to poison but its ends. */
     bool dense = buffer->role == RK_IN && fill.matrix.segments == fill.matrix.row_segments;
     int64_t end = dense ? rk_min(LEAST_GUARD + ALIGNMENT, bytes) : bytes;
@@ -191,8 +202,8 @@ static bool solve(struct rk_data *data, enum rk_data_kind kind, rocke_error *err
         !rk_data_reserve_workspace(data, (int64_t)schedule.workspace_bytes, error) || !clear_expected(data, set, error))
         return false;
     struct rk_operands operands = rk_data_operands(data, kind, set->original);
-    set->solved = rk_program_launch(&program, &data->problem, &config, &operands, rig->stream, error) &&
-                  rk_rig_wait(rig, error);
+    set->solved =
+        rk_program_launch(&program, &data->problem, &config, &operands, rig->stream, error) && rk_rig_wait(rig, error);
     return set->solved || rk_fail_in(error, "the reference kernel");
 }
 
@@ -253,10 +264,10 @@ static bool fill_pool(struct rk_data *data, enum rk_data_kind kind, rocke_error 
     data->slots = rk_max(rk_min(rk_ceil_div(wanted, image), data->pool.bytes / image), 1);
     data->next_slot = 0;
     if (data->slots * image < 2 * device->last_level_cache_bytes)
-        return rk_fail(error, ROCKE_UNAVAILABLE, "%s has too little free memory to keep timed operands out of its cache",
-                       device->id);
+        return rk_fail(error, ROCKE_UNAVAILABLE,
+                       "%s has too little free memory to keep timed operands out of its cache", device->id);
     data->first_slot = data->live; /* Operands that large push themselves out of the cache. */
-    if (data->slots > 1) {
+    if (data->pool.base && data->slots > 1) {
         /* Each filling lies at another offset, as allocations do from one run to the next. */
         uint64_t places = (uint64_t)(rk_min(data->pool.bytes - data->slots * image, MOST_SHIFT) / ALIGNMENT + 1);
         data->first_slot = data->pool.base + rk_hash(&rig->phase_began, sizeof(double), 0) % places * ALIGNMENT;

@@ -21,6 +21,7 @@ enum { RK_WORKSPACE_GUARD = 64 << 10 };
 #define RK_WORKSPACE_POISON 0xfff7fff7U
 
 struct rk_data_set {
+    uint64_t seed;
     char *original, *expected;
     int64_t offset[RK_MAX_BUFFERS]; /* Of each operand in an image. */
     bool made, solved;              /* It has its data, and its expected values. */
@@ -32,7 +33,6 @@ struct rk_data {
     struct rk_buffer buffers[RK_MAX_BUFFERS];
     int64_t region[RK_MAX_BUFFERS + 1];          /* Where each operand's guards begin, and the image's size. */
     int64_t expected_offset[RK_MAX_BUFFERS + 1]; /* Likewise among the expected values. */
-    uint64_t seed;
     struct rk_data_set sets[RK_DATA_KINDS];
     char *live;
     enum rk_data_kind live_kind; /* RK_DATA_KINDS if it equals no original. */
@@ -50,8 +50,11 @@ void rk_data_free(struct rk_data *data);
 /* Lays the problem out and finds its memory. Data are made when first needed. */
 bool rk_data_prepare(struct rk_data *data, const struct rk_problem *problem, rocke_error *error);
 
-/* Discards all data, as after a candidate that may have written anywhere. With `fresh` the next ones differ. */
-void rk_data_discard(struct rk_data *data, bool fresh);
+/* Discards all data, as after a candidate that may have written anywhere. The same are made again. */
+void rk_data_discard(struct rk_data *data);
+
+/* Discards the data of one kind, for others. */
+void rk_data_renew(struct rk_data *data, enum rk_data_kind kind);
 
 /* Makes the live image one of this kind, with its expected values. */
 bool rk_data_use(struct rk_data *data, enum rk_data_kind kind, rocke_error *error);

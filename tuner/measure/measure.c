@@ -83,7 +83,7 @@ static bool blame(struct rk_measurer *measurer, const struct rk_runner *runner, 
                   rocke_error *error) {
     struct rk_outcome *outcome = runner->outcome;
     /* It may have written anywhere, or stopped half-way. */
-    rk_data_discard(&measurer->data, false);
+    rk_data_discard(&measurer->data);
     if (measurer->rig.candidate == RK_OWN_WORK)
         return rk_fail(error, cause->status == ROCKE_REJECTED ? ROCKE_BAD_INPUT : cause->status, "%s", cause->message);
     /* A launch that was merely refused leaves the device usable. */
@@ -122,7 +122,7 @@ bool rk_measure_verify(struct rk_measurer *measurer, const struct rk_candidate *
     if (!load(measurer, &runner, &cause))
         return leave(measurer, decline(&runner, &cause));
     if (candidate->kind == RK_CANDIDATE_LIBRARY)
-        rk_data_discard(&measurer->data, true);
+        rk_data_renew(&measurer->data, RK_NORMAL_DATA);
     /* A peer promises neither repeatable bits nor sums in fp32. */
     bool passed = runner.peer ? rk_verify_quickly(&runner, &cause) : rk_verify_thoroughly(&runner, &cause);
     return leave(measurer, passed || blame(measurer, &runner, &cause, error));
@@ -152,7 +152,8 @@ bool rk_measure_race(struct rk_measurer *measurer, const struct rk_candidate *ca
         return false;
     for (int index = 0; index < count; index++) {
         outcomes[index] = (struct rk_outcome){0};
-        runners[index] = (struct rk_runner){.candidate = &candidates[index], .outcome = &outcomes[index], .index = index};
+        runners[index] =
+            (struct rk_runner){.candidate = &candidates[index], .outcome = &outcomes[index], .index = index};
     }
     for (int index = 0; index < count; index++) {
         bool entered = enter_racer(measurer, &runners[index], error);

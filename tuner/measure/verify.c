@@ -222,7 +222,8 @@ static bool verify_repeats(struct rk_runner *runner, rocke_error *error) {
         for (int index = 0; index < CHECK_SUMS; index++)
             sum += trial.findings.sums[index];
         if (manner != DIRECTLY && sum != first)
-            return rk_outcome_fail(runner->outcome, RK_WRONG, "%sthe same inputs gave other bits", circumstance(&trial));
+            return rk_outcome_fail(runner->outcome, RK_WRONG, "%sthe same inputs gave other bits",
+                                   circumstance(&trial));
         first = sum;
     }
     return true;
@@ -237,7 +238,7 @@ static bool verify_integers(struct rk_runner *runner, rocke_error *error) {
     int64_t sets = rk_min(rk_ceil_div(ENOUGH_OUTPUTS, rk_max(outputs, 1)), MOST_INTEGER_SETS);
     for (int64_t set = 0; set < sets; set++) {
         if (set > 0)
-            rk_data_discard(data, true);
+            rk_data_renew(data, RK_INTEGER_DATA);
         if (!run(&(struct trial){.runner = runner, .kind = RK_INTEGER_DATA}, error))
             return false;
     }

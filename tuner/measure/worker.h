@@ -53,7 +53,8 @@ bool rk_worker_screen(struct rk_worker *worker, const struct rk_candidate *candi
 
 /* The thorough check, which a winner must pass: the quick one, and also exact on small integers, bitwise repeatable,
  * and right behind a kernel that writes the operands late. It takes no time sample. A RK_CANDIDATE_LIBRARY has its
- * tables read anew and gets data that no kernel was screened on: that is the last check of a written row. */
+ * tables read anew if they changed, and gets normal data that no kernel has seen: that is the last check of a written
+ * row. */
 bool rk_worker_verify(struct rk_worker *worker, const struct rk_candidate *candidate, struct rk_outcome *outcome,
                       rocke_error *error);
 

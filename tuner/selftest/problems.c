@@ -13,7 +13,7 @@ static const int64_t even_sizes[] = {8, 16, 24, 40, 64, 72, 128, 136, 200, 256, 
 
 int64_t rk_dice_throw(struct rk_dice *dice, int64_t count) {
     dice->throws++;
-    return (int64_t)(rk_hash(&dice->throws, sizeof dice->throws, dice->seed) % (uint64_t)count);
+    return (int64_t)(rk_hash(&dice->throws, sizeof dice->throws, dice->seed) % (uint64_t)rk_max(count, 1));
 }
 
 static bool is_dtype(const struct rk_family *family, int index) {
