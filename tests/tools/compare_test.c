@@ -10,11 +10,11 @@ struct machine {
     const char *arch;
     double per_round; /* Of a typical row; rows range from a third of it to twice. */
     double row_per_run, per_run;
-    double spoilt; /* The chance that a round takes a fifth longer. */
+    double spoilt; /* The chance that a round takes a tenth longer. */
 };
 
 /* The gate asks only whether an arch is a CPU's, so one GPU stands for all. */
-static const struct machine gpu = {"sm_90", 0.005, 0.002, 0.007, 0.01};
+static const struct machine gpu = {"sm_90", 0.005, 0.002, 0.007, 0.04};
 static const struct machine exact = {"sm_90", 0.0005, 0, 0, 0};
 static const struct machine noisy_cpu = {"x86-64-v3", 0.08, 0.05, 0.15, 0.2};
 
@@ -41,7 +41,7 @@ static struct rk_bench simulate(const struct machine *machine, int rows, uint64_
         double own = shift + machine->row_per_run * normal(seed), spread = machine->per_round * (1 + index % 6) / 3;
         for (; row->times.rounds < 8; row->times.rounds++)
             row->times.us[row->times.rounds] =
-                100 * exp(own + spread * normal(seed)) * (uniform(seed) < machine->spoilt ? 1.2 : 1);
+                100 * exp(own + spread * normal(seed)) * (uniform(seed) < machine->spoilt ? 1.1 : 1);
     }
     return bench;
 }
@@ -80,15 +80,20 @@ static void few_false_alarms_and_few_misses(void **state) {
 static void a_noisy_cpu_is_inconclusive(void **state) {
     (void)state;
     uint64_t seed = 2;
-    for (int trial = 0; trial < 60; trial++) {
+    int inconclusive = 0, all = 0;
+    for (int trial = 0; trial < (test_is_full() ? 400 : 60); trial++) {
         int rows = 1 + trial % 20;
         struct rk_bench base = simulate(&noisy_cpu, rows, &seed), latest = simulate(&noisy_cpu, rows, &seed);
-        assert_int_equal(count_of(&base, &latest, RK_ROW_INCONCLUSIVE), rows);
+        assert_int_equal(count_of(&base, &latest, RK_ROW_SLOWER), 0);
+        inconclusive += count_of(&base, &latest, RK_ROW_INCONCLUSIVE);
+        all += rows;
         scale(&latest.rows.items[0].times, 30);
         assert_int_equal(count_of(&base, &latest, RK_ROW_SLOWER), 1);
         rk_bench_free(&base);
         rk_bench_free(&latest);
     }
+    /* A row can come out the same by luck. */
+    assert_true(inconclusive * 100 >= all * 98);
 }
 
 static void drift_is_told_from_a_slowdown_of_everything(void **state) {

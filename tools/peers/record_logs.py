@@ -4,6 +4,7 @@
 import argparse
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -77,12 +78,14 @@ def check(command: str, path: Path, calls: int) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=Path("."), help="the folder that keeps the logs")
-    parser.add_argument("--command", default="build/bin/rocke-tune")
+    parser.add_argument("--command", default="build/bin/rocke-tune", help="the path of rocke-tune")
     parser.add_argument("--child", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.child:
         run_gemms()
         return 0
+    if not shutil.which(arguments.command):
+        parser.error(f"there is no {arguments.command}; give its path with --command")
     arguments.out.mkdir(parents=True, exist_ok=True)
     log, table = arguments.out / "cublaslt.log", arguments.out / "tunableop0.csv"
     log.unlink(missing_ok=True)

@@ -1,4 +1,5 @@
-/* Judges times. All arithmetic is on logarithms, so that a difference is a ratio, and a round is the unit of sampling. */
+/* Judges times. All arithmetic is on logarithms, so that a difference is a ratio, and a round is the unit of sampling.
+ */
 #include "tuner/bench/judge.h"
 
 #include "library/catalog.h"
@@ -10,9 +11,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { LEAST_ROUNDS = 3, LEAST_CONTROLS = 4 };
+enum { LEAST_ROUNDS = 3, LEAST_CONTROLS = 4, BORROWED_ROUNDS = 4 };
 
-#define FALSE_ALARM_RATE 0.01 /* Of a whole comparison, however many rows it has. */
+#define FALSE_ALARM_RATE 0.02 /* Of a whole comparison, however many rows it has. */
 #define NOISY_SPREAD 0.02     /* Between the rounds of a typical row. */
 #define GPU_DRIFT 0.10        /* The most that clocks explain: a card at its power limit drifts this far. */
 #define CPU_DRIFT 0.35        /* The same for an unseen neighbour on a core's other thread or on its memory. */
@@ -24,21 +25,20 @@ struct summary {
     int kept;      /* Rounds left after trimming. */
 };
 
-/* Yuen's trimmed mean and winsorised spread, so that one spoilt round neither moves nor blurs a row. */
+/* Yuen's trimmed mean and winsorised spread, so that spoilt rounds neither move nor blur a row. Only slow rounds are
+ * trimmed: a disturbance never speeds one up, and a row that has two speeds then shows the faster in both runs. */
 static struct summary summarise(const struct rk_bench_times *times) {
-    int count = times->rounds, cut = (count + 3) / 8, kept = count - 2 * cut;
+    int count = times->rounds, kept = count - count / 4;
     if (!count)
         return (struct summary){0};
     double logs[RK_BENCH_MAX_ROUNDS];
     for (int round = 0; round < count; round++)
         logs[round] = log(times->us[round]);
     gsl_sort(logs, 1, (size_t)count);
-    for (int round = 0; round < cut; round++) {
-        logs[round] = logs[cut];
-        logs[count - 1 - round] = logs[count - 1 - cut];
-    }
+    for (int round = kept; round < count; round++)
+        logs[round] = logs[kept - 1];
     double squares = gsl_stats_tss(logs, 1, (size_t)count);
-    return (struct summary){gsl_stats_mean(logs + cut, 1, (size_t)kept), kept > 1 ? sqrt(squares / (kept - 1)) : 0, kept};
+    return (struct summary){gsl_stats_mean(logs, 1, (size_t)kept), kept > 1 ? sqrt(squares / (kept - 1)) : 0, kept};
 }
 
 struct pair {
@@ -67,12 +67,15 @@ static double median_of(double *values, size_t count) {
 static double variance_of(const struct setting *setting, const struct pair *pair, double *freedom) {
     double variance = 0, weights = 0;
     for (int run = 0; run < 2; run++) {
-        /* A few rounds can agree by luck, so no row is taken to be steadier than the typical one. */
-        double spread = fmax(fmax(pair->runs[run].spread, setting->typical_spread[run]), 1e-4);
+        /* A few rounds can agree by luck, so no row is taken to be steadier than the typical one. They can as well
+         * scatter by luck, so the typical spread joins the row's own, with the weight of some rounds. */
+        double typical = fmax(setting->typical_spread[run], 1e-4), own = fmax(pair->runs[run].spread, typical);
+        double weight = pair->runs[run].kept - 1, borrowed = fmin(BORROWED_ROUNDS, (double)setting->count - 1);
+        double square = (weight * own * own + borrowed * typical * typical) / (weight + borrowed);
         /* Noise that comes from neighbours lasts longer than a run, and so does not average out over rounds. */
-        double part = spread * spread / (setting->noisy ? 1 : pair->runs[run].kept);
+        double part = square / (setting->noisy ? 1 : pair->runs[run].kept);
         variance += part;
-        weights += part * part / (pair->runs[run].kept - 1);
+        weights += part * part / (weight + borrowed);
     }
     *freedom = variance * variance / weights;
     return variance;
@@ -112,7 +115,8 @@ static void measure_peer(struct setting *setting) {
     for (size_t index = 0; index < setting->count; index++) {
         const struct rk_compared_row *row = setting->pairs[index].row;
         if (row->base->peer_times.rounds >= LEAST_ROUNDS && row->latest->peer_times.rounds >= LEAST_ROUNDS)
-            setting->scratch[count++] = summarise(&row->latest->peer_times).centre - summarise(&row->base->peer_times).centre;
+            setting->scratch[count++] =
+                summarise(&row->latest->peer_times).centre - summarise(&row->base->peer_times).centre;
     }
     setting->drift = median_of(setting->scratch, count);
 }
@@ -127,11 +131,14 @@ static void judge_pair(const struct setting *setting, const struct pair *pair, d
     row->high = expm1(fmin(pair->change + margin, 100));
 
     double least = log1p(threshold), own = pair->change - setting->drift;
-    double needed = !(setting->on_cpu && pair->control) ? least : setting->disturbed ? INFINITY : fmax(least, log1p(CPU_DRIFT));
-    bool certain = gsl_cdf_tdist_Q(fabs(own) / error, freedom) < FALSE_ALARM_RATE / (double)setting->count;
+    /* On a CPU, what neighbours could have done counts for nothing where the code is the same or they are known of. */
+    double excused = setting->on_cpu && (pair->control || setting->noisy) ? log1p(CPU_DRIFT) : 0;
+    bool certain =
+        gsl_cdf_tdist_Q((fabs(own) - excused) / error, freedom) < FALSE_ALARM_RATE / (double)setting->count &&
+        !(setting->on_cpu && pair->control && setting->disturbed);
     /* A row that merely failed to follow the drift has not changed. */
     bool moved = own * pair->change > 0 && fabs(pair->change) > least / 2;
-    if (certain && moved && fabs(own) > needed)
+    if (certain && moved && fabs(own) > least)
         row->judgement = own > 0 ? RK_ROW_SLOWER : RK_ROW_FASTER;
     else if (fabs(pair->change) + margin < least)
         row->judgement = RK_ROW_SAME;
@@ -145,7 +152,8 @@ static void collect_pairs(struct rk_comparison *comparison, struct setting *sett
             row->base_us = exp(pair.runs[0].centre);
         if (row->latest && (pair.runs[1] = summarise(&row->latest->times)).kept)
             row->latest_us = exp(pair.runs[1].centre);
-        row->timed = row->judgement == RK_ROW_INCONCLUSIVE && pair.runs[0].kept >= LEAST_ROUNDS && pair.runs[1].kept >= LEAST_ROUNDS;
+        row->timed = row->judgement == RK_ROW_INCONCLUSIVE && pair.runs[0].kept >= LEAST_ROUNDS &&
+                     pair.runs[1].kept >= LEAST_ROUNDS;
         if (!row->timed)
             continue;
         pair.change = pair.runs[1].centre - pair.runs[0].centre;

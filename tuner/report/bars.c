@@ -6,7 +6,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { MOST_BARS = 24 };
+enum { MOST_BARS = 24, REASONS_IN_SIGHT = 16 };
 
 /* A line of the chart is a name, a drawing and a figure. This leaves the drawing open. */
 static void open_line(struct rk_text *page, const char *name, const char *tag) {
@@ -102,9 +102,14 @@ void rk_chart_reasons(struct rk_text *page, const struct rk_report_device *devic
     rk_card_key(page, "muted", "by a rule of the space");
     rk_card_key(page, "bad", "on compiling or running");
     rk_text_printf(page, "<div class=\"columns\">");
-    double largest = log1p((double)rk_max(device->reasons.items[0].count, 1));
+    double largest = 1;
+    for (size_t index = 0; index < device->reasons.count; index++)
+        largest = fmax(largest, log1p((double)device->reasons.items[index].count));
     for (size_t index = 0; index < device->reasons.count; index++) {
         const struct rk_report_reason *reason = &device->reasons.items[index];
+        if (index == REASONS_IN_SIGHT)
+            rk_text_printf(page, "</div><details><summary>%zu more</summary><div class=\"columns\">",
+                           device->reasons.count - index);
         open_line(page, reason->name, "");
         draw_bar(page, reason->failed ? "bad" : "muted", 0, log1p((double)reason->count) / largest, 3, 12);
         static const char *const units[] = {"", " k", " M", " G", " T"};
@@ -114,6 +119,6 @@ void rk_chart_reasons(struct rk_text *page, const struct rk_report_device *devic
             count /= 1000;
         rk_text_printf(page, "</svg><span class=\"value\">%.3g%s</span></div>\n", count, units[unit]);
     }
-    rk_text_printf(page, "</div>");
+    rk_text_printf(page, device->reasons.count > REASONS_IN_SIGHT ? "</div></details>" : "</div>");
     rk_card_close(page);
 }

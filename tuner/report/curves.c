@@ -29,7 +29,8 @@ static struct roof roof_of(const struct rk_report_device *device) {
     const char *sheet = arch ? json_string_value(json_object_get(arch->facts, "datasheet")) : NULL;
     struct roof roof = {0};
     if (sheet) {
-        roof.tflops = 1e-6 * (double)(rk_arch_fact(arch, "flops_16bit") * rk_arch_fact(arch, "clock_mhz")) * device->units;
+        roof.tflops =
+            1e-6 * (double)(rk_arch_fact(arch, "flops_16bit") * rk_arch_fact(arch, "clock_mhz")) * device->units;
         roof.tb_per_s = 1e-3 * (double)rk_arch_fact(arch, "memory_gb_per_s");
     }
     bool measured = roof.tflops <= 0 || roof.tb_per_s <= 0;
@@ -59,7 +60,8 @@ void rk_chart_roofline(struct rk_text *page, const struct rk_report_device *devi
             plot.y.low = fmin(plot.y.low, tflops_of(&rows[index]));
             plot.y.high = fmax(plot.y.high, tflops_of(&rows[index]));
         }
-    if (!rk_card_open(page, "roofline", "Roofline", "Under the slope memory sets the limit; under the flat, arithmetic.",
+    if (!rk_card_open(page, "roofline", "Roofline",
+                      "Under the slope memory sets the limit; under the flat, arithmetic.",
                       plot.x.high > 0 ? NULL : "No shape has both a time and a count of operations."))
         return;
     double ridge = roof.tflops / roof.tb_per_s;
@@ -120,13 +122,14 @@ void rk_chart_search(struct rk_text *page, const struct rk_report_device *device
         longest = row->best_us.count > longest ? row->best_us.count : longest;
         lowest = fmin(lowest, progress_of(row, 1));
     }
-    if (!rk_card_open(page, "search", "Search progress", "The best speed found so far, as a share of the search's last.",
+    if (!rk_card_open(page, "search", "Search progress",
+                      "The best speed found so far, as a share of the search's last.",
                       count ? NULL : "The journals record no search."))
         return;
     rk_card_key(page, "ours", "the median");
     rk_card_key(page, "faint", "a shape");
     struct rk_plot plot = {.page = page, .height = PLOT_HEIGHT};
-    plot.x = (struct rk_axis){RK_LINEAR, 0, fmax((double)longest, 5), "candidates timed", NULL};
+    plot.x = (struct rk_axis){RK_DOUBLINGS, 1, (double)longest, "candidates timed", NULL};
     plot.y = (struct rk_axis){RK_LINEAR, lowest, 100, "speed", "%"};
     rk_plot_open(&plot, "The best speed so far against the candidates timed");
     for (int index = 0; index < count; index++)
@@ -152,9 +155,13 @@ static void draw_split_curve(struct rk_text *page, const struct rk_report_row *r
             rk_plot_line_to(&plot, point->split, point->predicted_us);
     rk_plot_line_end(&plot, "default");
     for (const struct rk_split_point *point = points; point < end; point++) {
+        if (point->measured_us <= 0)
+            continue;
         char tip[96];
-        snprintf(tip, sizeof tip, "split %d: measured %.4g us, predicted %.4g us", point->split, point->measured_us, point->predicted_us);
-        rk_plot_dot(&plot, point->split, point->measured_us, point->split == rk_config_split(&row->config) ? "peer" : "ours", tip);
+        snprintf(tip, sizeof tip, "split %d: measured %.4g us, predicted %.4g us", point->split, point->measured_us,
+                 point->predicted_us);
+        rk_plot_dot(&plot, point->split, point->measured_us,
+                    point->split == rk_config_split(&row->config) ? "peer" : "ours", tip);
     }
     rk_plot_close(&plot);
     rk_text_printf(page, "</figure>\n");
@@ -170,12 +177,14 @@ void rk_chart_splits(struct rk_text *page, const struct rk_report_device *device
             if (row->splits.count > 1 && (rk_config_split(&row->config) > 1) == split)
                 rows[count++] = row;
         }
-    if (!rk_card_open(page, "splits wide", "Split-K, measured and predicted", "Each shape's winning tile at other split factors.",
+    if (!rk_card_open(page, "splits wide", "Split-K, measured and predicted",
+                      "Each shape's winning tile at other split factors.",
                       count ? NULL : "No winner was timed at more than one split factor."))
         return;
     rk_card_key(page, "ours", "measured");
     rk_card_key(page, "peer", "chosen");
-    rk_card_key(page, "default", strcmp(device->model, "fitted") == 0 ? "the fitted model" : "the catalog's estimate, not fitted");
+    rk_card_key(page, "default",
+                strcmp(device->model, "fitted") == 0 ? "the fitted model" : "the catalog's estimate, not fitted");
     rk_text_printf(page, "<div class=\"multiples\">");
     for (int index = 0; index < count; index++)
         draw_split_curve(page, rows[index]);

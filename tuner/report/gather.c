@@ -13,6 +13,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
+enum { MOST_SPLITS = 1024 };
+
 #define COPY(array, text) snprintf(array, sizeof(array), "%s", text)
 
 static uint64_t key_of(const char *name) {
@@ -118,6 +120,21 @@ static bool differs_only_in_split(const struct rk_config *winner, const struct r
     return split >= 0;
 }
 
+/* Adds the point if it is missing; NULL when memory runs out. */
+static struct rk_split_point *point_at(struct rk_report_row *row, int split) {
+    size_t at = 0;
+    while (at < row->splits.count && row->splits.items[at].split < split)
+        at++;
+    if (at < row->splits.count && row->splits.items[at].split == split)
+        return &row->splits.items[at];
+    if (!rk_array_add(&row->splits))
+        return NULL;
+    struct rk_split_point *point = &row->splits.items[at];
+    memmove(point + 1, point, (row->splits.count - 1 - at) * sizeof *point);
+    *point = (struct rk_split_point){.split = split};
+    return point;
+}
+
 static bool add_time(struct rk_report_row *row, const struct rk_journal_record *record) {
     if (record->stage == RK_STAGE_SEARCH) {
         float before = row->best_us.count ? row->best_us.items[row->best_us.count - 1] : INFINITY;
@@ -128,18 +145,10 @@ static bool add_time(struct rk_report_row *row, const struct rk_journal_record *
     }
     if (!differs_only_in_split(&row->config, &record->candidate->config))
         return true;
-    int split = rk_config_split(&record->candidate->config);
-    size_t at = 0;
-    while (at < row->splits.count && row->splits.items[at].split < split)
-        at++;
-    if (at == row->splits.count || row->splits.items[at].split != split) {
-        if (!rk_array_add(&row->splits))
-            return false;
-        memmove(&row->splits.items[at + 1], &row->splits.items[at],
-                (row->splits.count - 1 - at) * sizeof *row->splits.items);
-    }
-    row->splits.items[at] = (struct rk_split_point){split, record->time_us, 0};
-    return true;
+    struct rk_split_point *point = point_at(row, rk_config_split(&record->candidate->config));
+    if (point)
+        point->measured_us = record->time_us;
+    return point;
 }
 
 static bool visit(const struct rk_journal_record *record, void *context, rocke_error *error) {
@@ -171,16 +180,29 @@ static bool visit(const struct rk_journal_record *record, void *context, rocke_e
     return added || rk_out_of_memory(error);
 }
 
-static void predict_splits(struct rk_report_row *row, const struct rk_model *model, const struct rk_target *target) {
-    for (size_t index = 0; index < row->splits.count; index++) {
-        struct rk_config config = row->config;
-        const struct rk_kernel *kernel = config.kernel;
-        config.value[rk_field_find(kernel->parameters, kernel->parameter_count, "split_k")] =
-            row->splits.items[index].split;
+/* The model's curve runs past the measured factors, to half the least and twice the most. */
+static bool predict_splits(struct rk_report_row *row, const struct rk_model *model, const struct rk_target *target) {
+    if (row->splits.count < 2)
+        return true;
+    struct rk_config config = row->config;
+    const struct rk_kernel *kernel = config.kernel;
+    int field = rk_field_find(kernel->parameters, kernel->parameter_count, "split_k");
+    int64_t last =
+        rk_min(2 * (int64_t)row->splits.items[row->splits.count - 1].split, kernel->parameters[field].maximum);
+    for (int64_t split = rk_max(row->splits.items[0].split / 2, 1); split <= rk_min(last, MOST_SPLITS); split++) {
+        config.value[field] = (int32_t)split;
         struct rk_schedule schedule;
-        if (rk_describe(&row->problem, &config, target, NULL, &schedule, NULL))
-            row->splits.items[index].predicted_us = rk_predict(model, kernel, &schedule.tiling, target);
+        bool runs = rk_field_check(&kernel->parameters[field], split, NULL) &&
+                    rk_describe(&row->problem, &config, target, NULL, &schedule, NULL);
+        double predicted_us = runs ? rk_predict(model, kernel, &schedule.tiling, target) : 0;
+        if (predicted_us <= 0)
+            continue;
+        struct rk_split_point *point = point_at(row, (int)split);
+        if (!point)
+            return false;
+        point->predicted_us = predicted_us;
     }
+    return true;
 }
 
 static const char *provenance_of(const struct rk_table *table, const char *key) {
@@ -217,8 +239,9 @@ static bool add_table(struct rk_report *report, const char *folder, const struct
         describe_versions(device,
                           (const char *const[]){provenance_of(table, "tuner"), provenance_of(table, "runtime"),
                                                 table->rows.count ? table->rows.items[0].code.compiler : "", ""});
-        for (size_t index = 0; index < table->rows.count; index++)
-            predict_splits(&device->rows.items[reading.rows[index]], &model, &table->target);
+        for (size_t index = 0; added && index < table->rows.count; index++)
+            added = predict_splits(&device->rows.items[reading.rows[index]], &model, &table->target) ||
+                    rk_out_of_memory(error);
     }
     free(reading.rows);
     rk_map_free(&reading.counts);

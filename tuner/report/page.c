@@ -43,6 +43,7 @@ static const char style[] =
     ".value b{display:inline-block;width:48px;font-weight:600}\n"
     "@media(max-width:560px){.line{grid-template-columns:minmax(0,1fr) auto}.line .name{grid-column:1/-1}\n"
     " .shares p{margin-bottom:10px}.tile,.card{padding:12px}}\n"
+    "summary{margin:8px 0;color:var(--soft);font-size:13px;cursor:pointer}\n"
     "figure{margin:0}.plot{padding:28px 14px 40px 44px}svg{display:block;overflow:visible}\n"
     "text{fill:var(--soft);font-size:11px;text-anchor:middle}.end{text-anchor:end}.start{text-anchor:start}\n"
     "rect{fill:currentColor}circle{fill:currentColor;stroke:var(--card);stroke-width:1}\n"
@@ -161,6 +162,8 @@ static int compare_rows(const void *left, const void *right) {
 
 static int compare_reasons(const void *left, const void *right) {
     const struct rk_report_reason *a = left, *b = right;
+    if (a->failed != b->failed)
+        return b->failed - a->failed;
     return a->count != b->count ? (a->count < b->count) - (a->count > b->count) : strcmp(a->name, b->name);
 }
 

@@ -7,7 +7,7 @@
 
 struct rk_split_point {
     int split;
-    double measured_us, predicted_us;
+    double measured_us, predicted_us; /* Either may be 0. */
 };
 
 struct rk_report_row {

@@ -12,7 +12,8 @@ enum {
     MAX_TEXT_BYTES = 16 << 20, /* Of one line, and of a JSON document. */
     MAX_ITEM_BYTES = 1 << 16,  /* Of a YAML item of several lines. */
     MAX_TITLE_LINES = 200,     /* Above a table's header. */
-    REMEMBERED_LINES = 1 << 15
+    REMEMBERED_LINES = 1 << 16,
+    WAYS = 4
 };
 
 struct stream {
@@ -62,13 +63,22 @@ static bool read_yaml_line(struct rk_reader *reader, char *line) {
            rk_read_yaml_item(reader, item);
 }
 
+/* The line's own slot, or a free one, or the one to give up. */
+static struct remembered *recall(struct stream *stream, uint64_t hash) {
+    struct remembered *set = &stream->remembered[hash % (REMEMBERED_LINES / WAYS) * WAYS];
+    for (struct remembered *slot = set; slot < set + WAYS; slot++)
+        if (slot->hash == hash || !slot->placement.calls)
+            return slot;
+    return &set[stream->lines % WAYS];
+}
+
 static bool read_log_line(struct stream *stream, char *line, size_t length) {
     static bool (*const formats[])(struct rk_reader *, char *) = {rk_read_json_line,  rk_read_bench_line,
                                                                   rk_read_trace_line, rk_read_tunable_line,
                                                                   rk_read_aiter_line, read_yaml_line};
     struct rk_reader *reader = &stream->reader;
     uint64_t hash = rk_hash(line, length, 0);
-    struct remembered *remembered = &stream->remembered[hash % REMEMBERED_LINES];
+    struct remembered *remembered = recall(stream, hash);
     if (remembered->hash == hash && remembered->placement.calls) {
         rk_reader_repeat(reader, remembered->placement);
         return true;

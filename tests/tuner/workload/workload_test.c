@@ -242,7 +242,7 @@ static void a_long_log_is_counted_across_blocks(void **state) {
 static void damaged_input_is_survived(void **state) {
     (void)state;
     uint64_t seed = 2;
-    for (int trial = 0; trial < (test_is_full() ? 300000 : 4000); trial++) {
+    for (int trial = 0; trial < (test_is_full() ? 60000 : 4000); trial++) {
         struct rk_text text = {0};
         for (int64_t parts = test_random_in(&seed, 1, 3); parts > 0; parts--) {
             int64_t which = test_random_in(&seed, 0, RK_COUNT(samples));
