@@ -108,7 +108,7 @@ int rk_process_attach(void (*clean_up)(void), rocke_error *error) {
         return -1;
     }
     worker_clean_up = clean_up;
-    pthread_t thread;
+    pthread_t thread = 0;
     int cause = fcntl(WORKER_SOCKET, F_SETFD, FD_CLOEXEC) ? errno : pthread_create(&thread, NULL, watch_parent, NULL);
     if (cause) {
         rk_error_set(error, ROCKE_UNAVAILABLE, "a worker cannot watch its parent: %s", strerror(cause));

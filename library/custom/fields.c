@@ -17,7 +17,8 @@ static const char *const reserved[] = {"kernel",   "family",  "params", "split_k
                                        "compiler", "spread",  "error",  "default_us", "peer_us", "workspace_bytes"};
 
 static bool check_name(const struct custom_family *custom, const char *name, bool is_parameter, rocke_error *error) {
-    if (!rk_name_check(name ? name : "", error))
+    name = name ? name : "";
+    if (!rk_name_check(name, error))
         return false;
     bool taken = false;
     for (int index = 0; index < (is_parameter ? 1 : RK_COUNT(reserved)); index++)

@@ -37,31 +37,40 @@ static const struct binary {
     const char *spelling;
     int precedence;
     enum rk_operation operation;
-} binaries[] = {{"||", 1, OP_OR_ELSE}, {"&&", 2, OP_AND_THEN}, {"|", 3, OP_OR}, {"^", 4, OP_XOR}, {"&", 5, OP_AND},
-                {"==", 6, OP_EQUAL}, {"!=", 6, OP_UNEQUAL}, {"<<", 8, OP_SHIFT_LEFT}, {">>", 8, OP_SHIFT_RIGHT},
-                {"<=", 7, OP_AT_MOST}, {">=", 7, OP_AT_LEAST}, {"<", 7, OP_LESS}, {">", 7, OP_GREATER},
-                {"+", 9, OP_ADD}, {"-", 9, OP_SUBTRACT}, {"*", 10, OP_MULTIPLY}, {"/", 10, OP_DIVIDE},
-                {"%", 10, OP_REMAINDER}};
+} binaries[] = {{"||", 1, OP_OR_ELSE},     {"&&", 2, OP_AND_THEN}, {"|", 3, OP_OR},        {"^", 4, OP_XOR},
+                {"&", 5, OP_AND},          {"==", 6, OP_EQUAL},    {"!=", 6, OP_UNEQUAL},  {"<<", 8, OP_SHIFT_LEFT},
+                {">>", 8, OP_SHIFT_RIGHT}, {"<=", 7, OP_AT_MOST},  {">=", 7, OP_AT_LEAST}, {"<", 7, OP_LESS},
+                {">", 7, OP_GREATER},      {"+", 9, OP_ADD},       {"-", 9, OP_SUBTRACT},  {"*", 10, OP_MULTIPLY},
+                {"/", 10, OP_DIVIDE},      {"%", 10, OP_REMAINDER}};
 
 static const struct function {
     const char *name;
     enum rk_operation operation;
     int arguments; /* 0 for two or more. */
     const struct rk_field *types[2], *result;
-} functions[] = {{"min", OP_MIN, 0, {0}, NULL}, {"max", OP_MAX, 0, {0}, NULL}, {"abs", OP_ABS, 1, {0}, NULL},
-                 {"ceil_div", OP_CEIL_DIV, 2, {0}, NULL}, {"round_up", OP_ROUND_UP, 2, {0}, NULL},
-                 {"bits", OP_BITS, 1, {&dtype_type}, NULL}, {"shape", OP_SHAPE, 3, {0}, &shape_type},
+} functions[] = {{"min", OP_MIN, 0, {0}, NULL},
+                 {"max", OP_MAX, 0, {0}, NULL},
+                 {"abs", OP_ABS, 1, {0}, NULL},
+                 {"ceil_div", OP_CEIL_DIV, 2, {0}, NULL},
+                 {"round_up", OP_ROUND_UP, 2, {0}, NULL},
+                 {"bits", OP_BITS, 1, {&dtype_type}, NULL},
+                 {"shape", OP_SHAPE, 3, {0}, &shape_type},
                  {"has_atom", OP_HAS_ATOM, 2, {&dtype_type, &shape_type}, NULL},
                  {"lds_ways", OP_LDS_WAYS, 2, {0}, NULL},
-{"largest_k", OP_LARGEST_K, 3, {&dtype_type}, NULL}};
+                 {"largest_k", OP_LARGEST_K, 3, {&dtype_type}, NULL}};
 
 /* What people write who know Python or arithmetic. */
 static const struct habit {
     const char *spelling, *fix;
-} habits[] = {{"and ", "write && for and"}, {"or ", "write || for or"}, {"not ", "write ! for not"},
-              {"if ", "write CONDITION ? A : B"}, {"**", "there is no power; multiply, or shift with <<"},
-              {"//", "write /, which rounds towards zero"}, {"=", "write == to compare"},
-              {".", "numbers are whole; scale both sides"}, {"\"", "quote names with '"}};
+} habits[] = {{"and ", "write && for and"},
+              {"or ", "write || for or"},
+              {"not ", "write ! for not"},
+              {"if ", "write CONDITION ? A : B"},
+              {"**", "there is no power; multiply, or shift with <<"},
+              {"//", "write /, which rounds towards zero"},
+              {"=", "write == to compare"},
+              {".", "numbers are whole; scale both sides"},
+              {"\"", "quote names with '"}};
 
 static bool fail_here(struct parser *parser, const char *place) {
     return rk_fail_in(parser->error, "column %d", (int)(place - parser->text) + 1);
@@ -79,7 +88,8 @@ static const char *skip_spaces(struct parser *parser) {
 
 static bool unexpected(struct parser *parser, const char *wanted) {
     const char *at = skip_spaces(parser);
-    rk_error_set(parser->error, ROCKE_BAD_INPUT, *at ? "expected %s before '%.16s'" : "expected %s at the end%s", wanted, at);
+    rk_error_set(parser->error, ROCKE_BAD_INPUT, *at ? "expected %s before '%.16s'" : "expected %s at the end%s",
+                 wanted, at);
     for (int index = 0; index < RK_COUNT(habits); index++)
         if (starts_with(at, habits[index].spelling))
             rk_error_set(parser->error, ROCKE_BAD_INPUT, "%s", habits[index].fix);
@@ -142,9 +152,11 @@ static bool parse_call(struct parser *parser, const char *name, const char *plac
     int count = 0;
     struct term argument;
     do {
-        if (!parse_expression(parser, &argument) || !as_type(parser, argument, count < 2 ? function->types[count] : NULL))
+        if (!parse_expression(parser, &argument) ||
+            !as_type(parser, argument, count < 2 ? function->types[count] : NULL))
             return false;
-        if (++count > 1 && (count == function->arguments || !function->arguments) &&
+        count++;
+        if (count > 1 && (count == function->arguments || !function->arguments) &&
             !emit_with(parser, function->operation, argument))
             return false;
     } while (count != function->arguments && accept(parser, ','));
@@ -276,7 +288,10 @@ static bool parse_binary(struct parser *parser, int least_precedence, struct ter
         struct term right;
         if ((jumps && !emit(parser, operation, FROM_CONSTANT, 0)) || !nest(parser) ||
             !parse_binary(parser, binary->precedence + 1, &right) ||
-            !as_type(parser, *term, !compares ? NULL : term->type ? term->type : right.type))
+            !as_type(parser, *term,
+                     !compares    ? NULL
+                     : term->type ? term->type
+                                  : right.type))
             return false;
         parser->nesting--;
         term->type = NULL;

@@ -7,6 +7,7 @@
 #include "tuner/compile/metadata.h"
 
 #include <errno.h>
+#include <fnmatch.h>
 #include <ftw.h>
 #include <pthread.h>
 #include <stdarg.h>
@@ -50,7 +51,8 @@ static bool try_backend(enum rk_compiler_kind kind, const struct rk_arch *arch, 
     snprintf(compiler->target, sizeof compiler->target, "%s", arch->compiler_target);
     /* Every ROCm 6 loads version 5; only generic targets need 6. A unit's ID would be a hash of temporary paths. */
     if (arch->vendor == RK_AMD)
-        rk_compiler_add_options(compiler, "-O3 -std=c++17 -w -nogpuinc -nogpulib -fuse-cuid=none -mcode-object-version=%d",
+        rk_compiler_add_options(compiler,
+                                "-O3 -std=c++17 -w -nogpuinc -nogpulib -fuse-cuid=none -mcode-object-version=%d",
                                 strstr(arch->compiler_target, "generic") ? 6 : 5);
     return backends[kind].find(compiler, error);
 }
@@ -150,7 +152,8 @@ bool rk_compiler_run(const struct rk_compiler *compiler, const char *source, str
     if (backend->run(compiler, source, build, error))
         return (!build->image.failed || rk_out_of_memory(error)) &&
                (compiler->vendor != RK_AMD || read_amd_resources(build, error));
-    if (error->status != ROCKE_REJECTED || build->interrupted)
+    bool blames_a_line = fnmatch("*:[0-9]*:[0-9]*: error: *", error->message, 0) == 0;
+    if (error->status != ROCKE_REJECTED || build->interrupted || blames_a_line)
         return false;
     /* A missing linker or a full disk must not be remembered as the candidate's fault. */
     struct rk_build empty = {0};

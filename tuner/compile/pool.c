@@ -130,8 +130,10 @@ static void *run_lane(void *context) {
         }
         struct request *request = pool->requests.items[ticket];
         pthread_mutex_unlock(&pool->lock);
-        rk_entry_get(&builder, request->problem.family ? &request->problem : NULL, &request->config, request->arch,
-                     &request->entry);
+        const struct rk_problem *problem = request->problem.family ? &request->problem : NULL;
+        rk_entry_get(&builder, problem, &request->config, request->arch, &request->entry);
+        if (request->entry.fleeting) /* Killed from outside, as when many compilers at once exhaust the memory. */
+            rk_entry_get(&builder, problem, &request->config, request->arch, &request->entry);
         pthread_mutex_lock(&pool->lock);
         finish(pool, ticket);
     }
@@ -242,8 +244,8 @@ static int find_or_add(struct rk_compile_pool *pool, const struct rk_problem *pr
 
 static bool raise_priority(struct rk_compile_pool *pool, int ticket, double priority) {
     const struct request *request = pool->requests.items[ticket];
-    bool moves = request->state == RK_COMPILE_DROPPED ||
-                 (request->state == RK_COMPILE_QUEUED && priority > request->priority);
+    bool moves =
+        request->state == RK_COMPILE_DROPPED || (request->state == RK_COMPILE_QUEUED && priority > request->priority);
     return !moves || enqueue(pool, ticket, priority);
 }
 

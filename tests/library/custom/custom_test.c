@@ -15,9 +15,11 @@
 static void the_tutorial_works(void **state) {
     (void)state;
     const char *folder = test_path("tutorial");
-    struct test_run run = test_run("cp -r '" EXAMPLE "' %s && cd %s && sed -n '/^```sh/,/^```$/{/^r/p}' '" TEST_SOURCE_DIR
-                 "/docs/own-kernel.md' | sh -e && rm filter.json *.hip && " TEST_BUILD_DIR "/tests/example_own_kernel results"
-                 " && rocke-tune compare bench.json bench.json", folder, folder);
+    struct test_run run = test_run(
+        "cp -r '" EXAMPLE "' %s && cd %s && sed -n '/^```sh/,/^```$/{/^r/p}' '" TEST_SOURCE_DIR
+        "/docs/own-kernel.md' | sh -e && rm filter.json *.hip && " TEST_BUILD_DIR "/tests/example_own_kernel results"
+        " && rocke-tune compare bench.json bench.json",
+        folder, folder);
     assert_exit(run, 0);
     assert_contains(run.out.data, "the last pixel is 50\n"); /* 25 taps of 1, and a gain of 2. */
     test_run_free(&run);
@@ -34,7 +36,8 @@ static const char scale_json[] =
     "'parameters': {'way': ['full', 'lazy'], 'spare': [1, 2]}, 'reference': {'kernel': 'plain'},"
     "'arguments': [{'name': 'x', 'role': 'in-out', 'type': 'fp64', 'size': 'n'},"
     "{'name': 'n', 'type': 'int64', 'value': 'n'}, {'name': 'by', 'type': 'fp64', 'sample': -1}]}";
-static const char scale_c[] = "#include \"inner/step.h\"\n"
+static const char scale_c[] =
+    "#include \"inner/step.h\"\n"
     "void scale(double *x, long n, double by) { for (long i = 0; i < n; i += STEP) x[i] *= by; }\n"
     "void plain(double *x, long n, double by) { while (n--) x[n] *= by; }\n";
 
@@ -93,14 +96,16 @@ static void mistakes_name_their_place_and_a_fix(void **state) {
         {"'size': 'n'", "'size': 'n * spare'", "arguments[0]: size: may not use a parameter"},
         {"'size': 'n'", "'size': 'n - 1'", "the size of x is 0"},
         {"'value': 'n'", "'value': 'n << 63'", "overflows"},
-        {"'shape'", "'grid': [1, 'n / spar'], 'shape'", "grid[1]: column 5: unknown name 'spar'; did you mean 'spare'?"},
+        {"'shape'", "'grid': [1, 'n / spar'], 'shape'",
+         "grid[1]: column 5: unknown name 'spar'; did you mean 'spare'?"},
         {"'shape'", "'constraints': ['n > 1'], 'shape'", "constraints: must name each rule"},
         {"'shape'", "'policy': {'p': 'n and 1'}, 'shape'", "scale.json: policy.p: column 3: write &&"},
         {"'shape'", "'default': {'spare': 'spare'}, 'shape'", "only the defaults above it"},
         {"'shape'", "'marks': ['skip-gfx94'], 'shape'", "did you mean 'gfx9"},
         {"'reference': {'kernel': 'plain'},", "", "reference: is missing"}};
     for (int index = 0; index < RK_COUNT(cases); index++) {
-        struct test_run run = test_run("rocke-tune space --family %s --gpu-targets x86-64-v3", write_scale(cases[index][0], cases[index][1]));
+        struct test_run run = test_run("rocke-tune space --family %s --gpu-targets x86-64-v3",
+                                       write_scale(cases[index][0], cases[index][1]));
         assert_contains(run.err.data, cases[index][2]);
         assert_exit(run, 2);
         test_run_free(&run);
@@ -109,7 +114,8 @@ static void mistakes_name_their_place_and_a_fix(void **state) {
 
 /* Replaces or removes one value somewhere in the tree. */
 static void mutate(json_t *parent, const json_t *spares, uint64_t *seed) {
-    size_t size = json_is_array(parent) ? json_array_size(parent) : json_object_size(parent), place = test_random(seed) % size;
+    size_t size = json_is_array(parent) ? json_array_size(parent) : json_object_size(parent),
+           place = test_random(seed) % size;
     void *entry = json_object_iter(parent);
     for (size_t index = 0; index < place; index++)
         entry = json_object_iter_next(parent, entry);
@@ -127,8 +133,10 @@ static void mutate(json_t *parent, const json_t *spares, uint64_t *seed) {
 
 static void damaged_definitions_are_survived(void **state) {
     (void)state;
-    json_t *spares = json_loads("[0, -1, 1.5, 9223372036854775807, true, \"\", \"rows\", \"tile_x\", \"units\", \"1/0\", \"dtype\","
-                                "\"16x16x4\", \"out\", \"fp64\", [], {}, [\"bf16\"], [[]], {\"dtype\": [\"fp16\"]}, {\"cpu\": 1}]", 0, NULL);
+    json_t *spares =
+        json_loads("[0, -1, 1.5, 9223372036854775807, true, \"\", \"rows\", \"tile_x\", \"units\", \"1/0\", \"dtype\","
+                   "\"16x16x4\", \"out\", \"fp64\", [], {}, [\"bf16\"], [[]], {\"dtype\": [\"fp16\"]}, {\"cpu\": 1}]",
+                   0, NULL);
     const json_t *original = rk_family_open(EXAMPLE "/filter.json", NULL)->definition;
     uint64_t seed = 1;
     int usable = 0;
@@ -142,7 +150,8 @@ static void damaged_definitions_are_survived(void **state) {
         struct rk_space *space = problem.family ? rk_space_open(problem.family, &error) : NULL;
         struct rk_config config;
         bool fine = space && rk_problem_complete(&problem, &error) &&
-                    rk_space_default(space, &problem, &(struct rk_target){rk_arch_find(test_archs[trial % 2]), 8}, &config, &error);
+                    rk_space_default(space, &problem, &(struct rk_target){rk_arch_find(test_archs[trial % 2]), 8},
+                                     &config, &error);
         assert_true(fine ? rk_problem_bytes(&problem) > 0 : error.message[0]);
         usable += fine;
         rk_space_close(space);
@@ -165,11 +174,14 @@ static void launch_default(struct rk_device *device, const char *path, int64_t s
     struct rk_program program;
     void *memory;
     assert_ok(rk_space_default(space, &problem, &device->info.target, &config, &error) &&
-              rk_compile(&problem, &config, device->info.target.arch, &object, &error) &&
-              rk_object_read(&object, &image, &error) &&
-              rk_program_load(&program, device, config.kernel, image.data, image.length, &error) &&
-              rk_device_call(device, allocate, 1 << 20, &memory, &error), error);
-    assert_ok(rk_program_launch(&program, &problem, &config, &(struct rk_operands){.buffer = {memory, memory, memory}}, NULL, &error), error);
+                  rk_compile(&problem, &config, device->info.target.arch, &object, &error) &&
+                  rk_object_read(&object, &image, &error) &&
+                  rk_program_load(&program, device, config.kernel, image.data, image.length, &error) &&
+                  rk_device_call(device, allocate, 1 << 20, &memory, &error),
+              error);
+    assert_ok(rk_program_launch(&program, &problem, &config, &(struct rk_operands){.buffer = {memory, memory, memory}},
+                                NULL, &error),
+              error);
     rk_device_call(device, release, memory);
     rk_program_unload(&program);
     rk_text_free(&image);
@@ -183,7 +195,7 @@ static void hip_takes_the_launches(void **state) {
     struct rk_text devices = {0};
     for (const char *const *arch = test_archs; *arch; arch++)
         rk_text_printf(&devices, "%s%s,256", devices.length ? ";" : "", *arch);
-    setenv("HIP_STAND_IN_DEVICES", devices.data, true);
+    setenv("HIP_STAND_IN_DEVICES", devices.data ? devices.data : "", true);
     rk_text_free(&devices);
     for (char id[] = "hip:0"; test_archs[id[4] - '0']; id[4]++) {
         rocke_error error;
@@ -206,7 +218,8 @@ static void a_wrong_signature_does_not_compile(void **state) {
     for (const char *const *arch = test_archs; *arch; arch++) {
         struct rk_object object;
         rocke_error error;
-        assert_false(rk_compile(&problem, &(struct rk_config){.kernel = problem.family->kernels[0]}, rk_arch_find(*arch), &object, &error));
+        assert_false(rk_compile(&problem, &(struct rk_config){.kernel = problem.family->kernels[0]},
+                                rk_arch_find(*arch), &object, &error));
         assert_contains(error.message, "mix takes other arguments than the space file lists");
     }
 }
@@ -218,7 +231,8 @@ static void a_real_gpu_tunes_them(void **state) {
     test_run_free(&run);
     if (!has_gpu)
         test_skip("there is no GPU");
-    run = test_run("cd %s && rocke-tune --family '" DIALECT "' && rocke-tune --family '" EXAMPLE "/filter.json'", test_path("."));
+    run = test_run("cd %s && rocke-tune --family '" DIALECT "' && rocke-tune --family '" EXAMPLE "/filter.json'",
+                   test_path("."));
     assert_exit(run, 0);
     test_run_free(&run);
 }

@@ -210,10 +210,12 @@ static const char faulty_text[] = "#if FACTOR == 1\nint broken = ;\n"
                                   "#elif FACTOR == 2\n#pragma clang __debug crash\n"
                                   "#elif FACTOR == 3\n#include FIFO\n#endif\nint fine;\n";
 
+static const char *fifo_path;
+
 static void define_fifo(const struct rk_problem *problem, const struct rk_config *config, const struct rk_arch *arch,
                         struct rk_text *source) {
     (void)problem, (void)config, (void)arch;
-    rk_text_printf(source, "#define FIFO \"%s\"\n", getenv("TEST_FIFO"));
+    rk_text_printf(source, "#define FIFO \"%s\"\n", fifo_path);
 }
 
 static const struct rk_kernel faulty = {
@@ -251,8 +253,9 @@ static void compilers_die_with_a_killed_parent(void **state) {
         submit(open_pool(1, 0), &faulty, 3, 0);
         pause();
     }
-    FILE *fifo = fopen(getenv("TEST_FIFO"), "w"); /* It returns once the compiler is reading. */
-    assert_non_null(fifo);
+    FILE *fifo = fopen(test_path("fifo"), "w"); /* It returns once the compiler is reading. */
+    if (!fifo)
+        test_fail("cannot open the FIFO");
     kill(parent, SIGKILL);
     waitpid(parent, NULL, 0);
     struct pollfd reader_gone = {fileno(fifo), 0, 0};
@@ -262,8 +265,8 @@ static void compilers_die_with_a_killed_parent(void **state) {
 }
 
 int main(void) {
-    setenv("TEST_FIFO", test_path("fifo"), true);
-    mkfifo(test_path("fifo"), 0600);
+    fifo_path = test_path("fifo");
+    mkfifo(fifo_path, 0600);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(fp16_links_on_every_cpu_level),
         cmocka_unit_test(equal_inputs_give_equal_bytes),
