@@ -7,6 +7,7 @@
  *   SHARED, barrier()            on GPUs, workgroup memory and its barrier;
  *   wait_for_previous_kernel()   comes before a kernel's first access to memory, if its step `overlaps`;
  *   let_next_kernel_start()      a hint that the next kernel may begin its prologue;
+ *   prefetch_to_l2(address)      a hint that may come before the wait, since the cache stays coherent;
  * and the few conversions that hardware does best. */
 #ifndef RK_KERNELS_DEVICE_H
 #define RK_KERNELS_DEVICE_H

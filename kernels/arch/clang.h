@@ -5,6 +5,10 @@ DEVICE void wait_for_previous_kernel(void) {
 DEVICE void let_next_kernel_start(void) {
 }
 
+DEVICE void prefetch_to_l2(const void *address) {
+    (void)address;
+}
+
 DEVICE float float_from_bits(u32 bits) {
     return __builtin_bit_cast(float, bits);
 }

@@ -30,6 +30,10 @@ DEVICE void let_next_kernel_start(void) {
 #endif
 }
 
+DEVICE void prefetch_to_l2(const void *address) {
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
 DEVICE float float_from_bits(u32 bits) {
     return __uint_as_float(bits);
 }

@@ -40,7 +40,7 @@ DEVICE void copy_window(struct window window, u32 offset, u8 *wave_target, u32 l
 
 DEVICE void prefetch_window(struct window window, u32 offset) {
     if (offset < window.size)
-        asm volatile("prefetch.global.L2 [%0];" ::"l"(window.base + offset));
+        prefetch_to_l2((const void *)(window.base + offset));
 }
 
 DEVICE void end_copy_group(void) {

@@ -3,7 +3,7 @@
 #ifndef RK_GEMM_ARGUMENTS_H
 #define RK_GEMM_ARGUMENTS_H
 
-enum { GEMM_ABI = 1, GEMM_FOLD_THREADS = 256, GEMM_REPACK_THREADS = 256, GEMM_REPACK_CHUNKS = 4 /* a thread */ };
+enum { GEMM_ABI = 1, GEMM_FOLD_THREADS = 256, GEMM_REPACK_THREADS = 256, GEMM_REPACK_CHUNKS = 2 /* a thread */ };
 
 /* Divides numbers below 2^31 by `value` with one multiplication. */
 struct divider {
@@ -42,7 +42,9 @@ struct gemm_repack {
     struct gemm_operand from;
     void *to;
     long long chunks; /* Over all rows and batches; 0 if the operand is used in place. */
+    long long from_bytes; /* From the source's first byte to its last. */
     int rows, columns, row_chunks;
+    struct divider inner, outer; /* Chunks are read along the source's rows: rows and row_chunks, in that order. */
     int transposes; /* The copy's rows are the source's columns. */
 };
 

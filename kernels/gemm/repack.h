@@ -3,7 +3,7 @@
 #define RK_GEMM_REPACK_H
 
 #include "kernels/elements.h"
-#include "kernels/gemm/arguments.h"
+#include "kernels/gemm/work.h"
 
 enum { ELEMENT_BYTES = TYPE_BYTES(DTYPE), CHUNK_ELEMENTS = 16 / ELEMENT_BYTES };
 
@@ -19,53 +19,72 @@ DEVICE chunk gather_chunk(const u8 *first, i64 stride, int count) {
     return result;
 }
 
-/* Sixteen bytes from any address, cut out of the two aligned chunks that hold them. */
-DEVICE chunk load_unaligned(const u8 *first) {
-    const u32 offset = (u32)((u64)first % 16);
-    const chunk low = *(const chunk *)(first - offset), high = *(const chunk *)(first - offset + 16);
+/* The sixteen bytes that start `offset` bytes into two chunks, with zeros after the first `bytes`. */
+DEVICE chunk cut_chunk(const chunk *pair, u32 offset, int bytes) {
     u32 word[8];
-    UNROLL for (int i = 0; i < 8; i++) word[i] = i < 4 ? low.word[i] : high.word[i - 4];
+    UNROLL for (int i = 0; i < 8; i++) word[i] = pair[i / 4].word[i % 4];
     UNROLL for (int i = 0; i < 6; i++) word[i] = offset & 8 ? word[i + 2] : word[i];
     UNROLL for (int i = 0; i < 5; i++) word[i] = offset & 4 ? word[i + 1] : word[i];
     chunk result;
-    UNROLL for (int i = 0; i < 4; i++) result.word[i] = (u32)(((u64)word[i + 1] << 32 | word[i]) >> offset % 4 * 8);
+    UNROLL for (int i = 0; i < 4; i++) {
+        const u32 mask = (u32)((1ULL << 8 * smaller(larger(bytes - 4 * i, 0), 4)) - 1);
+        result.word[i] = (u32)(((u64)word[i + 1] << 32 | word[i]) >> offset % 4 * 8) & mask;
+    }
     return result;
 }
 
-/* Reads the chunk that `item` stands for, and says where it goes. Neighbouring items read neighbouring addresses. */
-DEVICE chunk read_item(const struct gemm_repack *copy, u32 item, u32 *destination) {
-    const u32 rows = (u32)copy->rows, row_chunks = (u32)copy->row_chunks;
-    const u32 inner = copy->transposes ? rows : row_chunks, outer = copy->transposes ? row_chunks : rows;
-    const u32 line = item / inner, batch = line / outer, fast = item - line * inner, slow = line - batch * outer;
-    const u32 row = copy->transposes ? fast : slow, index = copy->transposes ? slow : fast;
-    const int column = (int)index * CHUNK_ELEMENTS, left = copy->columns - column;
-    const i64 stride = copy->from.row_stride;
-    const i64 offset =
-        batch * copy->from.batch_stride + (copy->transposes ? column * stride + row : row * stride + column);
-    const u8 *first = (const u8 *)copy->from.data + offset * ELEMENT_BYTES;
-    *destination = (batch * rows + row) * row_chunks + index;
-    if (!copy->transposes && index > 0 && left >= 2 * CHUNK_ELEMENTS)
-        return load_unaligned(first);
-    return gather_chunk(first, copy->transposes ? stride : 1, left);
+/* One chunk of the copy. */
+struct piece {
+    const u8 *first;
+    int elements; /* That come from the source; none past the row's end. */
+    int is_cut;   /* It is cut from the two aligned chunks that hold it, since those lie inside the source. */
+    u32 destination;
+};
+
+/* Neighbouring items read neighbouring addresses. */
+DEVICE struct piece find_piece(const struct gemm_repack *copy, int item) {
+    const int line = divide(item, copy->inner), batch = divide(line, copy->outer);
+    const int fast = item - line * (int)copy->inner.value, slow = line - batch * (int)copy->outer.value;
+    const int row = copy->transposes ? fast : slow, index = copy->transposes ? slow : fast;
+    const int column = index * CHUNK_ELEMENTS;
+    const i64 within = slow * copy->from.row_stride * (copy->transposes ? CHUNK_ELEMENTS : 1);
+    const i64 offset = (batch * copy->from.batch_stride + within + (copy->transposes ? row : column)) * ELEMENT_BYTES;
+    struct piece piece;
+    piece.first = (const u8 *)copy->from.data + offset;
+    piece.elements = item < copy->chunks ? smaller(copy->columns - column, CHUNK_ELEMENTS) : 0;
+    piece.is_cut = !copy->transposes && piece.elements > 0 && offset >= 16 && offset + 32 <= copy->from_bytes;
+    piece.destination = ((u32)batch * copy->rows + row) * copy->row_chunks + index;
+    return piece;
+}
+
+/* All loads go out before the first is used. */
+DEVICE void copy_pieces(const struct gemm_repack *copy, int first_item) {
+    struct piece pieces[GEMM_REPACK_CHUNKS];
+    chunk pairs[GEMM_REPACK_CHUNKS][2] = {};
+    UNROLL for (int i = 0; i < GEMM_REPACK_CHUNKS; i++) pieces[i] = find_piece(copy, first_item + i * GEMM_REPACK_THREADS);
+    UNROLL for (int i = 0; i < GEMM_REPACK_CHUNKS; i++) if (pieces[i].elements > 0) prefetch_to_l2(pieces[i].first);
+    wait_for_previous_kernel();
+    UNROLL for (int i = 0; i < 2 * GEMM_REPACK_CHUNKS; i++) {
+        const u8 *first = pieces[i / 2].first;
+        if (pieces[i / 2].is_cut)
+            pairs[i / 2][i % 2] = ((const chunk *)(first - (u64)first % 16))[i % 2];
+    }
+    UNROLL for (int i = 0; i < GEMM_REPACK_CHUNKS; i++) {
+        const struct piece piece = pieces[i];
+        chunk result = cut_chunk(pairs[i], (u32)((u64)piece.first % 16), piece.elements * ELEMENT_BYTES);
+        if (!piece.is_cut && piece.elements > 0)
+            result = gather_chunk(piece.first, copy->transposes ? copy->from.row_stride : 1, piece.elements);
+        if (first_item + i * GEMM_REPACK_THREADS < copy->chunks)
+            ((chunk *)copy->to)[piece.destination] = result;
+    }
 }
 
 KERNEL(gemm_repack, struct gemm_repack_arguments, GEMM_REPACK_THREADS) {
     const int is_b = place.group >= args->groups_a;
     const struct gemm_repack copy = is_b ? args->operand[1] : args->operand[0];
     const u32 group = place.group - (is_b ? args->groups_a : 0);
-    const u32 first = group * GEMM_REPACK_THREADS * GEMM_REPACK_CHUNKS + place.thread;
     let_next_kernel_start();
-    wait_for_previous_kernel();
-    chunk chunks[GEMM_REPACK_CHUNKS];
-    u32 destinations[GEMM_REPACK_CHUNKS];
-    UNROLL for (int i = 0; i < GEMM_REPACK_CHUNKS; i++) {
-        if (first + i * GEMM_REPACK_THREADS < copy.chunks)
-            chunks[i] = read_item(&copy, first + i * GEMM_REPACK_THREADS, &destinations[i]);
-    }
-    UNROLL for (int i = 0; i < GEMM_REPACK_CHUNKS; i++) {
-        if (first + i * GEMM_REPACK_THREADS < copy.chunks)
-            ((chunk *)copy.to)[destinations[i]] = chunks[i];
-    }
+    copy_pieces(&copy, (int)(group * GEMM_REPACK_THREADS * GEMM_REPACK_CHUNKS + place.thread));
 }
 
 #endif

@@ -87,6 +87,9 @@ static struct gemm_repack repack(struct gemm_call *call, enum gemm_buffer which,
     /* Whole cache lines, so that no tile's row straddles two. */
     copy.row_chunks = (int)(rk_round_up(rk_dtype_bytes(buffer.dtype, copy.columns), 128) / 16);
     copy.chunks = buffer.batches * copy.rows * copy.row_chunks;
+    copy.from_bytes = rk_buffer_span(&buffer);
+    copy.inner = gemm_divider(transposes ? copy.rows : copy.row_chunks);
+    copy.outer = gemm_divider(transposes ? copy.row_chunks : copy.rows);
     copy.to = rk_schedule_reserve(call->schedule, call->operands, (size_t)copy.chunks * 16);
     int64_t pitch = (int64_t)copy.row_chunks * 128 / rk_dtype_bits(buffer.dtype);
     *in_use = (struct gemm_operand){copy.to, pitch, buffer.batches > 1 ? pitch * copy.rows : 0};
@@ -101,7 +104,7 @@ bool gemm_add_repack(struct gemm_call *call, bool k_major, rocke_error *error) {
         arguments.operand[which] = repack(call, which, k_major);
         groups[which] = rk_ceil_div(arguments.operand[which].chunks, GEMM_REPACK_THREADS * GEMM_REPACK_CHUNKS);
     }
-    if (groups[GEMM_A] + groups[GEMM_B] >= MAX_WORKGROUPS)
+    if (groups[GEMM_A] + groups[GEMM_B] >= INT32_MAX / (GEMM_REPACK_THREADS * GEMM_REPACK_CHUNKS))
         return rk_fail(error, ROCKE_REJECTED, "the operands are too large to repack in one launch");
     arguments.groups_a = (unsigned)groups[GEMM_A];
     if (groups[GEMM_A] + groups[GEMM_B] > 0)

@@ -135,9 +135,9 @@ static void test_argument_layouts_belong_to_the_abi(void **state) {
     PIN(gemm_fold_arguments, vectors, 200);
     PIN(gemm_fold_arguments, team_shift, 208);
     PIN(gemm_repack, to, 24);
-    PIN(gemm_repack, rows, 40);
-    PIN(gemm_repack, transposes, 52);
-    PIN(gemm_repack_arguments, groups_a, 112);
+    PIN(gemm_repack, rows, 48);
+    PIN(gemm_repack, transposes, 84);
+    PIN(gemm_repack_arguments, groups_a, 176);
     PIN(gemm_general_arguments, tiles_m, 200);
     PIN(gemm_general_arguments, dtype, 224);
     PIN(gemm_general_arguments, activation, 244);

@@ -23,8 +23,10 @@ struct hopper_arguments {
     int clusters;
     int stages, k_blocks; /* A stage holds `k_blocks` blocks, each one row's worth of K. */
     int output_offset;
-    int tiles_p, tiles_q;
-    int prefetch_blocks;
+    int scout_lines_p, scout_lines_q; /* Of each block, that one workgroup prefetches. */
+    int early_blocks;                 /* Prefetched before the previous kernel has ended. */
+    int lookahead_blocks;             /* By which the prefetch then leads the ring; 0 for not at all. */
+    int mode;
 };
 
 #endif

@@ -3,6 +3,7 @@
 #include "kernels/gemm/fold.h"
 #include "kernels/gemm/hopper/producer.h"
 #include "kernels/gemm/hopper/reduction.h"
+#include "kernels/gemm/hopper/scout.h"
 #include "kernels/gemm/repack.h"
 
 /* One block of the ring is four products deep. */
@@ -66,7 +67,7 @@ DEVICE void set_up(const struct role *role) {
         prefetch_tensor_map(role->lane ? &role->args->q : &role->args->p);
     if (role->lane < role->args->stages) {
         mbarrier_init(full_barrier(role, role->lane), 1);
-        mbarrier_init(empty_barrier(role, role->lane), CONSUMER_WARPS * SHARERS);
+        mbarrier_init(empty_barrier(role, role->lane), CONSUMER_WARPS * SHARERS + (role->args->lookahead_blocks > 0));
     }
     if (REDUCES && role->lane == 0) {
         mbarrier_init(reduction_barrier(role), 1);
@@ -95,15 +96,17 @@ KERNEL_RESIDENT(gemm_hopper, struct hopper_arguments, 32 * (CONSUMER_WARPS + PRO
     if (SHARERS > 1 || (REDUCES && role.warp < CONSUMER_WARPS))
         cluster_wait();
     if (role.warp < CONSUMER_WARPS) {
-        if (PRODUCER_WARPS > 1)
+        if (PRODUCER_WARPS == 4)
             TAKE_REGISTERS(WARPGROUPS == 2 ? 232 : 160);
         consume(&role, item, tile);
         return;
     }
-    if (PRODUCER_WARPS > 1)
+    if (PRODUCER_WARPS == 4)
         GIVE_REGISTERS(WARPGROUPS == 2 ? 40 : 32);
     if (role.warp == CONSUMER_WARPS && elect_one_lane())
         produce(&role, item, tile);
+    if (role.warp == CONSUMER_WARPS + 1)
+        scout(&role, item, tile);
     __syncwarp();
     if (REDUCES && SHARERS == 1)
         cluster_wait();
