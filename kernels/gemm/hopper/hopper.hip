@@ -21,8 +21,9 @@ DEVICE void multiply_block(const struct role *role, u32 block, float (*sums)[TIL
 }
 
 DEVICE void multiply_tile(const struct role *role, int steps, struct cursor *cursor, float (*sums)[TILE_Q / 2]) {
-    /* Lane i tells sharer i that this warp has read a stage. */
-    const int releases = role->lane < SHARERS;
+    /* Lane i tells sharer i that this warp has read a stage, if that sharer loads part of it. Any other could be a lap
+     * behind, and would count the arrival in the wrong phase. */
+    const int releases = role->lane < SHARERS && (role->lane % CLUSTER_P == role->rank_p || role->lane / CLUSTER_P == role->rank_q);
     const u32 empty = in_workgroup(empty_barrier(role, 0), role->slice * SHARERS + (releases ? role->lane : 0));
     int previous = 0;
     NO_UNROLL for (int step = 0; step < steps; step++) {
@@ -67,7 +68,7 @@ DEVICE void set_up(const struct role *role) {
         prefetch_tensor_map(role->lane ? &role->args->q : &role->args->p);
     if (role->lane < role->args->stages) {
         mbarrier_init(full_barrier(role, role->lane), 1);
-        mbarrier_init(empty_barrier(role, role->lane), CONSUMER_WARPS * SHARERS + (role->args->lookahead_blocks > 0));
+        mbarrier_init(empty_barrier(role, role->lane), CONSUMER_WARPS * (CLUSTER_P + CLUSTER_Q - 1) + (role->args->lookahead_blocks > 0));
     }
     if (REDUCES && role->lane == 0) {
         mbarrier_init(reduction_barrier(role), 1);
