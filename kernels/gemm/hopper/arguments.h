@@ -8,9 +8,8 @@
 enum {
     HOPPER_MAX_STAGES = 32,
     HOPPER_RING_OFFSET = 1024,
-    HOPPER_ROW_BYTES = 128,   /* Of a tile in the ring. */
-    HOPPER_UNIT_BYTES = 512,  /* Of 16 x 8 accumulators. */
-    HOPPER_PANEL_BYTES = 2048 /* Of 16 x 64 outputs. */
+    HOPPER_ROW_BYTES = 128, /* Of a tile in the ring. */
+    HOPPER_UNIT_BYTES = 512 /* Of 16 x 8 accumulators. */
 };
 
 struct __attribute__((aligned(64))) tensor_map {
@@ -23,10 +22,8 @@ struct hopper_arguments {
     int clusters;
     int stages, k_blocks; /* A stage holds `k_blocks` blocks, each one row's worth of K. */
     int output_offset;
-    int scout_lines_p, scout_lines_q; /* Of each block, that one workgroup prefetches. */
-    int early_blocks;                 /* Prefetched before the previous kernel has ended. */
-    int lookahead_blocks;             /* By which the prefetch then leads the ring; 0 for not at all. */
-    int mode;
+    int tiles_p, tiles_q;
+    int prefetch_blocks;
 };
 
 #endif

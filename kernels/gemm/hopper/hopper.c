@@ -3,7 +3,7 @@
 #include "kernels/gemm/steps.h"
 #include "library/base/numbers.h"
 
-enum { SWAP, TILE_P, TILE_Q, WARPGROUPS, CLUSTER_P, CLUSTER_Q, REDUCE, SPLIT_K, RESIDENT, K_BLOCKS, PREFETCH_KB, LOOKAHEAD_KB, MODE, BAND };
+enum { SWAP, TILE_P, TILE_Q, WARPGROUPS, CLUSTER_P, CLUSTER_Q, REDUCE, SPLIT_K, RESIDENT, K_BLOCKS, PREFETCH_KB, BAND };
 enum { BY_FOLD, IN_CLUSTER };
 enum { MAX_CLUSTER = 16, RESERVED_LDS_BYTES = 1024 /* By the driver, for each workgroup. */ };
 
@@ -21,8 +21,6 @@ static const struct rk_field parameters[] = {
     [RESIDENT] = {"resident", RK_INTEGER, 0, 1, 4, NULL}, /* The ring is as deep as lets this many share a unit. */
     [K_BLOCKS] = {"k_blocks", RK_INTEGER, 0, 1, 4, NULL},
     [PREFETCH_KB] = {"prefetch_kb", RK_INTEGER, 0, 0, 1024, NULL}, /* Into L2, by each workgroup, before it waits. */
-    [LOOKAHEAD_KB] = {"lookahead_kb", RK_INTEGER, 0, 0, 1024, NULL}, /* By which it then leads the ring. */
-    [MODE] = {"mode", RK_INTEGER, 0, 0, 8, NULL},
     [BAND] = {"band", RK_INTEGER, 0, 1, 64, NULL},
 };
 
@@ -32,10 +30,11 @@ struct geometry {
     bool p_is_k_major, q_is_k_major; /* As the tiles lie in shared memory. */
     int p_rows, q_rows;              /* That a workgroup loads. */
     int strips;                      /* 64-row products a warpgroup. */
-    int producer_warps;              /* Two, or a whole warpgroup, which can hand its registers to the others. */
+    int producer_warps;              /* One, or a whole warpgroup, which can hand its registers to the others. */
     int max_k_blocks, max_resident;
     int units;  /* Of 16 x 8 accumulators, in a tile. */
     int panels; /* That each warp stages outputs in; 0 to store from registers. */
+    int panel_bytes;
     bool inbox_in_ring;
 };
 
@@ -59,7 +58,7 @@ static struct geometry geometry_of(const struct rk_problem *problem, const int32
     geometry.max_k_blocks = geometry.p_rows + geometry.q_rows <= 192 ? 4 : 1;
     int accumulators = geometry.strips * value[TILE_Q] / 2;
     geometry.max_resident = value[WARPGROUPS] == 1 || (value[WARPGROUPS] == 2 && accumulators <= 48) ? 2 : 1;
-    geometry.producer_warps = value[WARPGROUPS] > 1 && accumulators * value[WARPGROUPS] > 208 ? 4 : 2;
+    geometry.producer_warps = value[WARPGROUPS] > 1 && accumulators * value[WARPGROUPS] > 208 ? 4 : 1;
     geometry.units = (int)rk_ceil_div(value[TILE_P], 16) * value[TILE_Q] / 8;
     bool staged = !value[SWAP] && value[REDUCE] == BY_FOLD && value[TILE_Q] >= 32 &&
                   rk_dtype_bits(problem->value[GEMM_OUT_DTYPE]) == 16;
@@ -67,6 +66,7 @@ static struct geometry geometry_of(const struct rk_problem *problem, const int32
         !staged                                                                                               ? 0
         : problem->value[GEMM_ALIGNED_C] && accumulators > 64 && accumulators <= 128 && value[WARPGROUPS] < 3 ? 2
                                                                                                               : 1;
+    geometry.panel_bytes = problem->value[GEMM_ALIGNED_C] ? 16 * 64 * 2 : 8 * (2 * value[TILE_Q] + 16);
     geometry.inbox_in_ring = geometry.units * HOPPER_UNIT_BYTES > 16384;
     return geometry;
 }
@@ -108,6 +108,7 @@ static void define(const struct rk_problem *problem, const struct rk_config *con
         {"MAX_K_BLOCKS", geometry.max_k_blocks},
         {"MAX_RESIDENT", geometry.max_resident},
         {"PANELS", geometry.panels},
+        {"PANEL_BYTES", geometry.panel_bytes},
         {"INBOX_IN_RING", geometry.inbox_in_ring},
     };
     for (int index = 0; index < RK_COUNT(macros); index++)
@@ -143,18 +144,6 @@ static int count_clusters(const struct gemm_call *call, const int32_t *value) {
     return (int)rk_min(call->arguments.works, rk_max(usable * value[RESIDENT] / size, 1));
 }
 
-static void plan_prefetch(const struct gemm_call *call, const int32_t *value, const struct geometry *geometry,
-                          struct hopper_arguments *arguments) {
-    int64_t tiles_p = rk_ceil_div(value[SWAP] ? call->arguments.n : call->arguments.m, value[TILE_P]);
-    int64_t tiles_q = rk_ceil_div(value[SWAP] ? call->arguments.m : call->arguments.n, value[TILE_Q]);
-    arguments->scout_lines_p = (int)rk_ceil_div(geometry->p_rows, tiles_q);
-    arguments->scout_lines_q = (int)rk_ceil_div(geometry->q_rows, tiles_p);
-    int block_bytes = (arguments->scout_lines_p + arguments->scout_lines_q) * HOPPER_ROW_BYTES;
-    arguments->early_blocks = value[PREFETCH_KB] * 1024 / block_bytes;
-    arguments->lookahead_blocks = (int)rk_ceil_div(value[LOOKAHEAD_KB] * 1024, block_bytes);
-    arguments->mode = value[MODE];
-}
-
 /* Makes the ring as deep as fits, places the output buffer, and returns the bytes in use; 0 if too few stages fit. */
 static int lay_out_shared_memory(const struct gemm_call *call, const int32_t *value, const struct geometry *geometry,
                                  struct hopper_arguments *arguments) {
@@ -164,7 +153,7 @@ static int lay_out_shared_memory(const struct gemm_call *call, const int32_t *va
     bool reduces = value[REDUCE] == IN_CLUSTER, one_tile = reduces || arguments->clusters == gemm->works;
     int output_bytes = reduces              ? (int)rk_round_up(geometry->units, value[SPLIT_K]) * HOPPER_UNIT_BYTES
                        : value[SPLIT_K] > 1 ? 0
-                                            : 4 * value[WARPGROUPS] * geometry->panels * HOPPER_PANEL_BYTES;
+                                            : 4 * value[WARPGROUPS] * geometry->panels * geometry->panel_bytes;
     bool overlays = reduces ? geometry->inbox_in_ring : one_tile;
     /* wgmma reads 64 rows even of a shorter tile, which spoils only sums that are never stored. */
     int overread = (int)rk_max(64 * geometry->strips * value[WARPGROUPS] - rows, 0) * HOPPER_ROW_BYTES;
@@ -252,7 +241,12 @@ static bool describe(const struct rk_problem *problem, const struct rk_config *c
     struct hopper_arguments arguments = {.gemm = call.arguments};
     arguments.clusters = count_clusters(&call, value);
     arguments.k_blocks = value[K_BLOCKS];
-    plan_prefetch(&call, value, &geometry, &arguments);
+    arguments.tiles_p = (int)rk_ceil_div(value[SWAP] ? call.arguments.n : call.arguments.m, span_p);
+    arguments.tiles_q = (int)call.arguments.tiles.value / arguments.tiles_p;
+    /* A workgroup prefetches its part of one block in tiles_q of P, and in tiles_p of Q. */
+    double share_rows = (double)geometry.p_rows / (value[CLUSTER_Q] * arguments.tiles_q) +
+                        (double)geometry.q_rows / (value[CLUSTER_P] * arguments.tiles_p);
+    arguments.prefetch_blocks = (int)rk_min((int64_t)(value[PREFETCH_KB] * 1024 / (share_rows * HOPPER_ROW_BYTES)), 64);
     int lds_bytes = lay_out_shared_memory(&call, value, &geometry, &arguments);
     if (!lds_bytes)
         return rk_fail(error, ROCKE_REJECTED, "three stages do not fit in shared memory");

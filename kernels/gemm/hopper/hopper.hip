@@ -3,7 +3,6 @@
 #include "kernels/gemm/fold.h"
 #include "kernels/gemm/hopper/producer.h"
 #include "kernels/gemm/hopper/reduction.h"
-#include "kernels/gemm/hopper/scout.h"
 #include "kernels/gemm/repack.h"
 
 /* One block of the ring is four products deep. */
@@ -23,7 +22,8 @@ DEVICE void multiply_block(const struct role *role, u32 block, float (*sums)[TIL
 DEVICE void multiply_tile(const struct role *role, int steps, struct cursor *cursor, float (*sums)[TILE_Q / 2]) {
     /* Lane i tells sharer i that this warp has read a stage, if that sharer loads part of it. Any other could be a lap
      * behind, and would count the arrival in the wrong phase. */
-    const int releases = role->lane < SHARERS && (role->lane % CLUSTER_P == role->rank_p || role->lane / CLUSTER_P == role->rank_q);
+    const int releases =
+        role->lane < SHARERS && (role->lane % CLUSTER_P == role->rank_p || role->lane / CLUSTER_P == role->rank_q);
     const u32 empty = in_workgroup(empty_barrier(role, 0), role->slice * SHARERS + (releases ? role->lane : 0));
     int previous = 0;
     NO_UNROLL for (int step = 0; step < steps; step++) {
@@ -68,7 +68,7 @@ DEVICE void set_up(const struct role *role) {
         prefetch_tensor_map(role->lane ? &role->args->q : &role->args->p);
     if (role->lane < role->args->stages) {
         mbarrier_init(full_barrier(role, role->lane), 1);
-        mbarrier_init(empty_barrier(role, role->lane), CONSUMER_WARPS * (CLUSTER_P + CLUSTER_Q - 1) + (role->args->lookahead_blocks > 0));
+        mbarrier_init(empty_barrier(role, role->lane), CONSUMER_WARPS * (CLUSTER_P + CLUSTER_Q - 1));
     }
     if (REDUCES && role->lane == 0) {
         mbarrier_init(reduction_barrier(role), 1);
@@ -97,17 +97,15 @@ KERNEL_RESIDENT(gemm_hopper, struct hopper_arguments, 32 * (CONSUMER_WARPS + PRO
     if (SHARERS > 1 || (REDUCES && role.warp < CONSUMER_WARPS))
         cluster_wait();
     if (role.warp < CONSUMER_WARPS) {
-        if (PRODUCER_WARPS == 4)
+        if (PRODUCER_WARPS > 1)
             TAKE_REGISTERS(WARPGROUPS == 2 ? 232 : 160);
         consume(&role, item, tile);
         return;
     }
-    if (PRODUCER_WARPS == 4)
+    if (PRODUCER_WARPS > 1)
         GIVE_REGISTERS(WARPGROUPS == 2 ? 40 : 32);
     if (role.warp == CONSUMER_WARPS && elect_one_lane())
         produce(&role, item, tile);
-    if (role.warp == CONSUMER_WARPS + 1)
-        scout(&role, item, tile);
     __syncwarp();
     if (REDUCES && SHARERS == 1)
         cluster_wait();

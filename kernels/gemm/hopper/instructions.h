@@ -104,10 +104,10 @@ DEVICE void prefetch_tensor_map(const void *map) {
     asm volatile("prefetch.tensormap [%0];" ::"l"(map) : "memory");
 }
 
-DEVICE void prefetch_line(const u8 *line, int mode) {
-    asm volatile("prefetch.global.L2 [%0];" ::"l"(line));
-    if (mode == 1)
-        asm volatile("prefetch.global.L2 [%0+64];" ::"l"(line));
+DEVICE void prefetch_box(const void *map, struct corner at) {
+    asm volatile("cp.async.bulk.prefetch.tensor.3d.L2.global [%0, {%1, %2, %3}];" ::"l"(map), "r"(at.column),
+                 "r"(at.row), "r"(at.batch)
+                 : "memory");
 }
 
 DEVICE void load_box(u32 to, const void *map, struct corner at, u32 mbarrier) {
@@ -128,6 +128,12 @@ DEVICE void multicast_box(u32 to, const void *map, struct corner at, u32 mbarrie
 DEVICE void store_box(const void *map, struct corner at, u32 from) {
     asm volatile("cp.async.bulk.tensor.3d.global.shared::cta.bulk_group [%0, {%1, %2, %3}], [%4];" ::"l"(map),
                  "r"(at.column), "r"(at.row), "r"(at.batch), "r"(from)
+                 : "memory");
+}
+
+/* Both addresses and the length are multiples of 16. */
+DEVICE void store_bytes(void *to, u32 from, int bytes) {
+    asm volatile("cp.async.bulk.global.shared::cta.bulk_group [%0], [%1], %2;" ::"l"(to), "r"(from), "r"(bytes)
                  : "memory");
 }
 

@@ -5,7 +5,7 @@
 #define RK_HOPPER_OUTPUT_H
 
 #include "kernels/gemm/epilogue.h"
-#include "kernels/gemm/hopper/roles.h"
+#include "kernels/gemm/hopper/staging.h"
 
 /* The first row, within the tile, of one of this warp's strips. */
 DEVICE int strip_row(const struct role *role, int strip) {
@@ -63,83 +63,6 @@ DEVICE void store_partial_strip(const struct role *role, const struct tile *tile
     }
 }
 
-/* Wide 16-bit tiles go out in panels of 16 x 64, through the warp's own shared memory, swizzled like the operands. */
-#if PANELS
-/* Two finished neighbours. Past C's edge they are those of the edge, which are never stored. */
-DEVICE u32 finish_pair(const struct gemm_arguments *gemm, struct corner at, const float *sums) {
-    float values[2];
-    UNROLL for (int i = 0; i < 2; i++) {
-        const int row = smaller(at.row, gemm->m - 1), column = smaller(at.column + i, gemm->n - 1);
-        values[i] = finish(gemm, output_index(gemm, at.batch, row, column), column, sums[i]);
-    }
-    return pack_halves(OUT_DTYPE, values[0], values[1]);
-}
-
-DEVICE void fill_panel(const struct role *role, struct corner at, const float *sums, int units, u32 panel) {
-    const int lane = role->lane;
-    UNROLL for (int unit = 0; unit < units; unit += 2) {
-        u32 pairs[4] = {0, 0, 0, 0};
-        UNROLL for (int i = 0; i < 4 && unit + i / 2 < units; i++) {
-            const struct corner pair = {at.column + 8 * (unit + i / 2) + lane % 4 * 2, at.row + i % 2 * 8 + lane / 4,
-                                        at.batch};
-            pairs[i] = finish_pair(&role->args->gemm, pair, sums + 4 * unit + 2 * i);
-        }
-        store_matrices(panel + lane % 16 * 128 + ((unit + lane / 16) ^ lane % 8) * 16, pairs);
-    }
-}
-
-/* For the panels that the copy engine cannot take: part of one, or any at all where C is not aligned. */
-DEVICE void copy_panel(const struct role *role, struct corner at, const u8 *panel, int rows, int columns) {
-    const struct gemm_arguments *gemm = &role->args->gemm;
-    const int lane = role->lane;
-    u16 *out = (u16 *)gemm->c + output_index(gemm, at.batch, at.row, at.column);
-    rows = smaller(rows, gemm->m - at.row);
-    columns = smaller(columns, gemm->n - at.column);
-    if (ALIGNED_C) {
-        UNROLL for (int first = 0; first < 16; first += 4) {
-            const int row = first + lane / 8, index = lane % 8;
-            const chunk eight = *(const chunk *)(panel + row * 128 + (index ^ row % 8) * 16);
-            if (row < rows && 8 * index < columns)
-                *(chunk *)(out + row * gemm->ldc + 8 * index) = eight;
-        }
-        return;
-    }
-    _Pragma("unroll 8") for (int row = 0; row < 16; row++, out += gemm->ldc) {
-        const int offset = row * 128 + (2 * lane ^ row % 8 * 16);
-        const u16 left = *(const u16 *)(panel + offset), right = *(const u16 *)(panel + (offset ^ 64));
-        if (row < rows && lane < columns)
-            out[lane] = left;
-        if (row < rows && lane + 32 < columns)
-            out[lane + 32] = right;
-    }
-}
-
-DEVICE void stage_strip(const struct role *role, const struct tile *tile, const float *strip, int p, int *turn) {
-    enum { COPY_ENGINE = ALIGNED_C && TILE_P % 16 == 0 };
-    UNROLL for (int first = 0; first < STRIP_UNITS; first += 8) {
-        const int units = smaller(8, STRIP_UNITS - first);
-        const int panel = role->args->output_offset + (role->warp * PANELS + *turn) * HOPPER_PANEL_BYTES;
-        const struct corner at = {tile->q + 8 * first, tile->p + p, tile->work.batch};
-        *turn = (*turn + 1) % PANELS;
-        if (COPY_ENGINE)
-            wait_for_stores(PANELS > 1);
-        __syncwarp();
-        fill_panel(role, at, strip + 4 * first, units, role->base + panel);
-        if (COPY_ENGINE && units == 8) {
-            publish_to_copy_engine();
-            __syncwarp();
-            if (role->lane == 0)
-                store_box(&role->args->c, at, role->base + panel);
-        } else {
-            __syncwarp();
-            copy_panel(role, at, role->shared + panel, TILE_P - p, 8 * units);
-        }
-        if (COPY_ENGINE)
-            commit_stores();
-    }
-}
-#endif
-
 /* `turn` is the panel that this warp fills next. */
 DEVICE void store_tile(const struct role *role, const struct tile *tile, float (*sums)[TILE_Q / 2], int *turn) {
     if (PANELS && role->args->output_offset == HOPPER_RING_OFFSET)
@@ -150,12 +73,12 @@ DEVICE void store_tile(const struct role *role, const struct tile *tile, float (
             break;
         if (role->args->gemm.partials)
             store_partial_strip(role, tile, sums[strip], p);
-        else
-#if PANELS
-            stage_strip(role, tile, sums[strip], p, turn);
-#else
+        else if (!PANELS)
             store_strip(role, tile, sums[strip], p);
-#endif
+        else if (ALIGNED_C)
+            stage_strip(role, tile, sums[strip], p, turn);
+        else
+            stage_ragged_strip(role, tile, sums[strip], p);
     }
 }
 

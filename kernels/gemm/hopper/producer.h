@@ -53,6 +53,25 @@ DEVICE void load_share(const struct share *share, int k, u32 tile_address, u32 m
     }
 }
 
+/* Of the `takers` clusters that read the same rows, each prefetches the blocks whose turn it is. */
+DEVICE void prefetch_share(const struct share *share, int k, int blocks, int turn, int takers) {
+    NO_UNROLL for (int block = turn; block < blocks; block += takers) {
+        UNROLL for (int box = 0; box < box_count(share); box++)
+            prefetch_box(share->map, box_corner(share, box, k + block * BLOCK_K));
+    }
+}
+
+/* Memory would idle from the previous kernel's last load until our first. A prefetch fills that gap, and is safe even
+ * if that kernel is still writing the operand: it fills only L2, where those writes land too. */
+DEVICE void prefetch_start(const struct role *role, const struct tile *tile) {
+    const struct hopper_arguments *args = role->args;
+    const struct share p = share_of_p(role, tile), q = share_of_q(role, tile);
+    const int k = tile->work.first_step * stage_blocks(role) * BLOCK_K;
+    const int blocks = smaller(args->prefetch_blocks, tile->work.steps * stage_blocks(role));
+    prefetch_share(&q, k, blocks, tile->index_p, args->tiles_p);
+    prefetch_share(&p, k, blocks, tile->index_q, args->tiles_q);
+}
+
 DEVICE void load_tile(const struct role *role, const struct tile *tile, struct cursor *cursor) {
     const struct share p = share_of_p(role, tile), q = share_of_q(role, tile);
     const int blocks = stage_blocks(role);
@@ -72,6 +91,7 @@ DEVICE void load_tile(const struct role *role, const struct tile *tile, struct c
 
 DEVICE void produce(const struct role *role, int item, struct tile tile) {
     struct cursor cursor = {0, 0};
+    prefetch_start(role, &tile);
     wait_for_previous_kernel();
     do
         load_tile(role, &tile, &cursor);
