@@ -73,14 +73,22 @@ static void info_is_one_fresh_query(void **state) {
     static const struct {
         const char *device, *table_arch;
         int units, revision;
-    } rows[] = {{"gfx942:xnack-,304,1", "gfx942", 304, 1}, {"gfx942,228,0", "gfx942", 228, 0}, {"gfx942,80,-1", "gfx942", 80, -1},
-                {"gfx942,38", "gfx942", 38, 1}, {"gfx942,20", "gfx942", 20, 1}, {"gfx950,128", "gfx950", 128, 1},
-                {"gfx1250-strict,256,0", "gfx1250", 256, 0}, {"gfx1100,48", "gfx11-generic", 96, 1},
-                {"gfx908,120", "", 120, 1}, {",304", "", 304, 1}, {"gfx950,0", "", 0, 1}};
+    } rows[] = {{"gfx942:xnack-,304,1", "gfx942", 304, 1},
+                {"gfx942,228,0", "gfx942", 228, 0},
+                {"gfx942,80,-1", "gfx942", 80, -1},
+                {"gfx942,38", "gfx942", 38, 1},
+                {"gfx942,20", "gfx942", 20, 1},
+                {"gfx950,128", "gfx950", 128, 1},
+                {"gfx1250-strict,256,0", "gfx1250", 256, 0},
+                {"gfx1100,48", "gfx11-generic", 96, 1},
+                {"gfx908,120", "", 120, 1},
+                {",304", "", 304, 1},
+                {"gfx950,0", "", 0, 1}};
     rocke_device_info info;
     for (int row = 0; row < RK_COUNT(rows); row++) {
         plug_in("gfx90a;%s", rows[row].device);
-        assert_int_equal(rocke_device_query("hip:1", &info, NULL), *rows[row].table_arch ? ROCKE_OK : ROCKE_UNAVAILABLE);
+        assert_int_equal(rocke_device_query("hip:1", &info, NULL),
+                         *rows[row].table_arch ? ROCKE_OK : ROCKE_UNAVAILABLE);
         assert_string_equal(info.table_arch, rows[row].table_arch);
         assert_int_equal(strlen(info.target_id), strcspn(rows[row].device, ","));
         assert_int_equal(info.units, rows[row].units);
@@ -171,7 +179,8 @@ static int dispatch(const char *folder, const struct rk_problem *problem, int ta
     if (rocke_open(folder, &options, &library, error) != ROCKE_OK)
         return 0;
     struct rk_plan plan;
-    struct rk_operands operands = {.buffer = {(void *)4096, (void *)4096, (void *)4096}, .scalar = {1}, .workspace = (void *)4096};
+    struct rk_operands operands = {
+        .buffer = {(void *)4096, (void *)4096, (void *)4096}, .scalar = {1}, .workspace = (void *)4096};
     assert_ok(rk_plan_make(library, problem, ROCKE_ANY_WORKSPACE, &plan, error), *error);
     assert_ok(rk_plan_launch(&plan, &operands, SIZE_MAX, NULL, error), *error);
     assert_true(logged("launch 1 ") > 0 && logged("violation") == 0);
@@ -207,7 +216,8 @@ static void tables_are_keyed_by_arch_and_units_alone(void **state) {
 }
 
 static void check_default(const char *environment, int code, const char *part) {
-    struct test_run run = test_run("CUDA_VISIBLE_DEVICES= ROCM_PATH=" STAND_IN " %s rocke-tune devices --check --json 2>&1", environment);
+    struct test_run run =
+        test_run("CUDA_VISIBLE_DEVICES= ROCM_PATH=" STAND_IN " %s rocke-tune devices --check --json 2>&1", environment);
     assert_exit(run, code);
     assert_contains(run.out.data, part);
     test_run_free(&run);
@@ -232,10 +242,12 @@ static void the_command_lists_what_the_runtime_tells(void **state) {
     int revision, units, clock, memory_clock, celsius, processes, usable;
     json_int_t cache;
     assert_exit(run, 0);
-    assert_int_equal(json_unpack(run.json, "[{ss ss si si sI ss s{si si si si}} {sn sb} {ss}!]", "target_id", &id, "base_arch", &base,
-                                 "asic_revision", &revision, "units", &units, "last_level_cache_bytes", &cache, "pci_address", &address,
-                                 "conditions", "clock_mhz", &clock, "memory_clock_mhz", &memory_clock, "temperature_c", &celsius, "processes", &processes,
-                                 "asic_revision", "usable", &usable, "id", &last), 0);
+    assert_int_equal(json_unpack(run.json, "[{ss ss si si sI ss s{si si si si}} {sn sb} {ss}!]", "target_id", &id,
+                                 "base_arch", &base, "asic_revision", &revision, "units", &units,
+                                 "last_level_cache_bytes", &cache, "pci_address", &address, "conditions", "clock_mhz",
+                                 &clock, "memory_clock_mhz", &memory_clock, "temperature_c", &celsius, "processes",
+                                 &processes, "asic_revision", "usable", &usable, "id", &last),
+                     0);
     assert_string_equal(id, "gfx950-strict:xnack-");
     assert_string_equal(base, "gfx950");
     assert_string_equal(address, "0003:c1:02.0");
@@ -249,7 +261,13 @@ static void the_command_lists_what_the_runtime_tells(void **state) {
 static void the_real_runtime_binds_and_finds_no_device(void **state) {
     (void)state;
     test_need(getenv("ROCKE_TEST_ROCM"), "ROCKE_TEST_ROCM, a ROCm installation");
-    struct test_run run = test_run("ROCR_VISIBLE_DEVICES=-1 ROCM_PATH=\"$ROCKE_TEST_ROCM\" rocke-tune devices");
+    /* The sanitizers load the system's C++ library first, which may be too old for the runtime. Its leaks are not ours.
+     */
+    const char *folder = test_path("newer");
+    struct test_run run = test_run("mkdir %s && ln -s \"$ROCKE_TEST_ROCM/lib/libstdc++.so.6\" %s && LD_LIBRARY_PATH=%s "
+                                   "ASAN_OPTIONS=detect_leaks=0 ROCR_VISIBLE_DEVICES=-1 ROCM_PATH=\"$ROCKE_TEST_ROCM\" "
+                                   "rocke-tune devices",
+                                   folder, folder, folder);
     assert_exit(run, 0);
     assert_contains(run.out.data, "No AMD GPU: HIP finds no device");
     assert_contains(run.out.data, getenv("ROCKE_TEST_ROCM"));
