@@ -10,7 +10,7 @@
  *                                  waits until only this lane's newest `groups`, of `copies` each, are still under way;
  *   load_shared(address)           a chunk, and store_shared(address, chunk);
  *   shared_barrier()               a barrier that orders LDS accesses and leaves loads and copies running;
- *   wave_index(thread), finish_reads(), keep_order(). */
+ *   wave_index(thread), wait_through(loaded), keep_order(). */
 #ifndef RK_KERNELS_AMD_MEMORY_H
 #define RK_KERNELS_AMD_MEMORY_H
 
@@ -90,18 +90,16 @@ DEVICE void store_shared(u8 *address, chunk value) {
     *(words *)address = __builtin_bit_cast(words, value);
 }
 
-/* One wait for all reads of LDS, where the compiler would put one before the first use of each. */
-DEVICE void finish_reads(void) {
-#if ARCH_WAVE == 64
-    __builtin_amdgcn_s_waitcnt(0xc07f); /* lgkmcnt(0) */
-#endif
+/* Loads of one kind arrive in order, so a use of the last of several makes one wait where there would be one for each. */
+DEVICE void wait_through(chunk loaded) {
+    asm volatile("" ::"v"(__builtin_bit_cast(words, loaded)));
 }
 
 DEVICE void shared_barrier(void) {
 #if ARCH_WAVE == 64
     /* A fence would wait for the copies too. */
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
-    finish_reads();
+    __builtin_amdgcn_s_waitcnt(0xc07f); /* lgkmcnt(0) */
     __builtin_amdgcn_s_barrier();
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
 #else

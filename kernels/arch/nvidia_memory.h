@@ -57,7 +57,8 @@ DEVICE void store_shared(u8 *address, chunk value) {
     *(chunk *)address = value;
 }
 
-DEVICE void finish_reads(void) {
+DEVICE void wait_through(chunk loaded) {
+    (void)loaded;
 }
 
 DEVICE void shared_barrier(void) {

@@ -82,8 +82,8 @@ static bool check_parameters(const int32_t *value, const struct rk_arch *arch, c
         return rk_fail(error, ROCKE_REJECTED, "the waves cannot share the tile in whole atoms");
     if (!piece_bytes(value, arch))
         return rk_fail(error, ROCKE_REJECTED, "%s has no direct loads to LDS", arch->name);
-    if (value[TILE_K] * layout->element_bytes > layout->threads * piece_bytes(value, arch))
-        return rk_fail(error, ROCKE_REJECTED, "the workgroup has too few threads to load a row of the tile at once");
+    if (value[TILE_K] * layout->element_bytes > layout->threads * piece_bytes(value, arch) || value[TILE_N] > layout->threads * 4)
+        return rk_fail(error, ROCKE_REJECTED, "the workgroup has too few threads to move a row of the tile at once");
     if (value[DIRECT_TO_LDS] ? value[STAGES] < 2 || value[LDS_PAD] : value[LDS_PAD] % 16)
         return rk_fail(error, ROCKE_REJECTED, "padding is whole chunks; direct loads need none, and two stages");
     return true;

@@ -4,6 +4,8 @@
 #include "kernels/gemm/tiled_output.h"
 #include "kernels/gemm/work.h"
 
+enum { MOST_ROWS_AT_ONCE = 4 };
+
 /* Workgroups are dealt to the dies in turn. A die gets neighbouring items, since they meet only in its own L2. */
 DEVICE int work_index(const struct tiled_arguments *args, int group) {
     if (ARCH_DIES == 1)
@@ -22,14 +24,63 @@ DEVICE void aim_operand(int side, struct stream *stream, u32 thread, struct gemm
                smaller(outer - first, side == SIDE_A ? TILE_M : TILE_N));
 }
 
+/* Rows of C that are not aligned go an element at a time. A thread's four then lie apart, so that stores coalesce. */
+DEVICE void store_unaligned_band(const struct gemm_arguments *gemm, struct work work, int first_row,
+                                 struct band_share share, const real *staged) {
+    NO_UNROLL for (int row = share.first_row; row < share.rows; row += SWEEP_ROWS) {
+        real sums[4];
+        UNROLL for (int i = 0; i < 4; i++) sums[i] = staged_sum(staged, row, share.four + i * ROW_FOURS);
+        UNROLL for (int i = 0; i < 4; i++) {
+            const int column = work.tile_n * TILE_N + share.four + i * ROW_FOURS;
+            const i64 index = output_index(gemm, work.batch, first_row + row, column);
+            if (column < gemm->n)
+                store_element(OUT_DTYPE, gemm->c, index, finish(gemm, index, column, sums[i]));
+        }
+    }
+}
+
+/* Stores `count` rows at a time for as long as so many are left, and returns the first row that remains. With no branch
+ * between them their latencies overlap, which matters since there are few waves to hide them. */
+DEVICE int store_aligned_rows(const struct gemm_arguments *gemm, struct work work, int first_row,
+                              struct band_share share, const real *staged, bool is_partial, int count) {
+    const int column = work.tile_n * TILE_N + share.four * 4;
+    int row = share.first_row;
+    real4 *partial = is_partial ? partial_sums(gemm, work.batch, work.slice, first_row + row, column) : 0;
+    i64 index = output_index(gemm, work.batch, first_row + row, column);
+    NO_UNROLL for (; row + (count - 1) * SWEEP_ROWS < share.rows; row += count * SWEEP_ROWS) {
+        real4 sums[MOST_ROWS_AT_ONCE];
+        UNROLL for (int i = 0; i < count; i++) sums[i] = staged_four(staged, row + i * SWEEP_ROWS, share.four * 4);
+        UNROLL for (int i = 0; i < count; i++, index += SWEEP_ROWS * gemm->ldc) {
+            if (is_partial) {
+                *partial = sums[i];
+                partial += (i64)SWEEP_ROWS * (gemm->partial_pitch / 4);
+                continue;
+            }
+            UNROLL for (int j = 0; j < 4; j++) sums[i].at[j] = finish(gemm, index + j, column + j, sums[i].at[j]);
+            store_four(OUT_DTYPE, gemm->c, index, sums[i]);
+        }
+    }
+    return row;
+}
+
+DEVICE void store_aligned_band(const struct gemm_arguments *gemm, struct work work, int first_row,
+                               struct band_share share, const real *staged, bool is_partial) {
+    if (work.tile_n * TILE_N + share.four * 4 >= gemm->n)
+        return;
+    if (BAND_ROWS >= MOST_ROWS_AT_ONCE * SWEEP_ROWS)
+        share.first_row = store_aligned_rows(gemm, work, first_row, share, staged, is_partial, MOST_ROWS_AT_ONCE);
+    store_aligned_rows(gemm, work, first_row, share, staged, is_partial, 1);
+}
+
 DEVICE void store_band(const struct gemm_arguments *gemm, struct work work, int first_row, u32 thread,
                        const real *staged) {
-    const int fours = smaller(gemm->m - first_row, BAND_ROWS) * ROW_FOURS;
-    NO_UNROLL for (int four = (int)thread; four < fours; four += THREADS) {
-        const u32 row = (u32)four / ROW_FOURS, column = (u32)four % ROW_FOURS * 4;
-        store_sums(gemm, work.batch, work.slice, first_row + (int)row, work.tile_n * TILE_N + (int)column,
-                   staged_sums(staged, row, column));
-    }
+    const struct band_share share = share_band(thread, gemm->m - first_row);
+    if (gemm->partials)
+        store_aligned_band(gemm, work, first_row, share, staged, true);
+    else if (ALIGNED_C && OUT_DTYPE != TYPE_FP64) /* An aligned row of fp64 may end after two. */
+        store_aligned_band(gemm, work, first_row, share, staged, false);
+    else
+        store_unaligned_band(gemm, work, first_row, share, staged);
 }
 
 KERNEL_RESIDENT(gemm_tiled, struct tiled_arguments, THREADS, RESIDENT) {
@@ -47,7 +98,7 @@ KERNEL_RESIDENT(gemm_tiled, struct tiled_arguments, THREADS, RESIDENT) {
     prefetch_tiles(SIDE_B, &loop.b, place.thread, args->prefetched_tiles, work.steps, last_k);
     wait_for_previous_kernel();
     multiply_tiles(&loop, work.steps, last_k, (u8 *)place.scratch);
-    UNROLL for (int band = 0; band < BANDS; band++) {
+    NO_UNROLL for (int band = 0; band < BANDS; band++) {
         stage_band(&loop, band, (real *)place.scratch);
         store_band(gemm, work, work.tile_m * TILE_M + band * BAND_ROWS, place.thread, (const real *)place.scratch);
     }

@@ -166,7 +166,7 @@ DEVICE void multiply_tiles(struct main_loop *loop, int steps, u32 last_k, u8 *ri
     NO_UNROLL do {
         const u32 following = STAGES == 1 || stage == (STAGES - 1) * STAGE_BYTES ? 0 : stage + STAGE_BYTES;
         UNROLL for (int slice = 1; slice < SLICES; slice++) {
-            finish_reads();
+            wait_through((BLOCKS_M > 1 ? loop->present.a[BLOCKS_M - 1] : loop->present.b[BLOCKS_N - 1]).part[0]);
             keep_order();
             multiply_and_read(loop, 0, BLOCKS, slice, ring + stage);
         }

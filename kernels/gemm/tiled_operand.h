@@ -118,6 +118,8 @@ DEVICE void deposit_piece(int side, const struct stream *stream, struct seat sea
     const u32 line = seat.thread * 16 / line_bytes + more_lines % SWIZZLE_LINES;
     const u32 own = line * LINE_PITCH(side) + (seat.thread * 16 % line_bytes ^ swizzle(side, line));
     const u32 constant = TILE_START(side) + more_lines / SWIZZLE_LINES * SWIZZLE_LINES * LINE_PITCH(side);
+    if (pass % 2 == 0 && pass + 1 < OF_SIDE(side, PASSES))
+        wait_through(stream->held[pass + 1]);
     store_shared(stage + own + constant, stream->held[pass]);
 }
 

@@ -134,7 +134,7 @@ static void planted_faults_are_found(void **state) {
         {"gfx950", "WAIT_FOR_COPIES(STAGES - 2, PASSES);", "WAIT_FOR_COPIES(STAGES - 1, PASSES);", NULL},
         {"sm_90", "WAIT_FOR_COPIES(STAGES - 1, PASSES);", "", NULL},
         {"gfx942", "spot.outer < outer ?", "spot.outer <= outer ?", "out of bounds"},
-        {"sm_90", "else if (row < gemm->m && column < gemm->n)", "else", "AddressSanitizer"},
+        {"sm_90", "share.four * 4 >= gemm->n", "false", "AddressSanitizer"},
     };
     struct rk_problem problem = test_problem("gemm", "{'m': 40, 'n': 40, 'k': 512, 'dtype': 'bf16'}");
     for (int index = 0; index < RK_COUNT(faults); index++) {

@@ -10,6 +10,7 @@
 
 struct loop_counts {
     int products, others, full_waits;
+    int split_accesses; /* Of LDS, by less than a chunk: lds_test's prediction would not hold for them. */
 };
 
 static struct rk_object compile(const struct rk_problem *problem, const struct rk_config *config, const char *arch) {
@@ -37,6 +38,7 @@ static struct loop_counts count_main_loop(const struct rk_object *object, const 
             continue;
         counts.products += strcmp(mnemonic, instruction) == 0;
         counts.others += strcmp(mnemonic, instruction) != 0;
+        counts.split_accesses += strncmp(mnemonic, "ds_", 3) == 0 && !strstr(mnemonic, "_b128");
         counts.full_waits += strstr(line, "vmcnt(0)") != NULL;
         if (counts.products && strcmp(operand, label) == 0) {
             test_run_free(&run);
@@ -50,14 +52,14 @@ static struct rk_problem square(int size, const char *dtype) {
     return test_problem("gemm", "{'m': %d, 'n': %d, 'k': 1024, 'dtype': '%s'}", size, size, dtype);
 }
 
-/* The bars are Triton 3.9's fewest other instructions per MFMA; tools/peers/triton_instructions.py prints them. */
+/* The bars are Triton 3.9's fewest other instructions per MFMA, rounded down; tools/peers/triton_instructions.py prints them. */
 static void default_loops_are_as_lean_as_tritons(void **state) {
     (void)state;
     static const struct {
         const char *arch, *instruction;
         double bar[2];
-    } cases[] = {{"gfx942", "v_mfma_f32_16x16x16_bf16", {1.141, 0.566}},
-                 {"gfx950", "v_mfma_f32_16x16x32_bf16", {2.344, 1.203}}};
+    } cases[] = {{"gfx942", "v_mfma_f32_16x16x16_bf16", {1.14, 0.5}},
+                 {"gfx950", "v_mfma_f32_16x16x32_bf16", {2.34, 1.2}}};
     for (int index = 0; index < RK_COUNT(cases); index++) {
         for (int large = 0; large < 2; large++) {
             struct rk_problem problem = square(large ? TEST_SIZE_FOR_256_TILES : TEST_SIZE_FOR_128_TILES, "bf16");
@@ -69,6 +71,7 @@ static void default_loops_are_as_lean_as_tritons(void **state) {
             print_message("%s, %s, tile %d: %d others for %d MFMA\n", cases[index].arch, object.compiler, 128 << large,
                           counts.others, counts.products);
             assert_true(counts.others <= counts.products * cases[index].bar[large]);
+            assert_int_equal(counts.split_accesses, 0);
         }
     }
 }

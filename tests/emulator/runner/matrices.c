@@ -1,5 +1,5 @@
 /* The matrix instructions. Lane maps are those of AMD's matrix instruction calculator (gfx90a, gfx942, gfx11, gfx12),
- * of the CDNA 4 and gfx1250 ISA documents, and of the PTX manual; none comes from the kernels or the catalog. */
+ * of AMD's rocKE (gfx950, gfx1250) and of the PTX manual; none comes from the kernels or the catalog. */
 #include "tests/emulator/runner/machine.h"
 
 #include "library/base/numbers.h"
