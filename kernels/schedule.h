@@ -61,6 +61,7 @@ struct rk_tiling {
     int waves, stages, lds_bytes; /* Of one workgroup. */
     int share_a, share_b;         /* Workgroups served by one load of an A or a B tile; 1 without multicast. */
     bool folds;                   /* Partial sums go through the workspace and a second launch. */
+    bool ragged, swapped; /* The output's rows are not whole chunks; a tile is held transposed. */
     int64_t repacked_bytes;       /* Operand bytes that an earlier launch copies into the workspace. */
     /* A host half may leave the rest zero. */
     int issued_m, issued_n; /* The tile as the matrix instructions pad it. */

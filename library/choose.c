@@ -1,31 +1,36 @@
 /* The model's choice. The candidates are the winners of the nearest tuned shapes, and part of the table's repertoire.
- * There is time to price each once, so the choice narrows: all are priced roughly, from the tiling on their own row; a
- * few get their best split factor; and the cheapest is described in full, and passed over if that changes its price. */
+ * There is no time to price each, so the choice narrows. All are guessed at from their sketches; a shortlist is priced at
+ * one split factor; a few get their best factor; and the cheapest is described in full, which may change its price. */
 #include "library/choose.h"
 
 #include "library/base/numbers.h"
-#include "models/cost.h"
 
 #include <math.h>
 
 enum {
     SCANNED_GROUPS = 24, /* To each side of the problem's place, so that the work does not grow with the table. */
     NEAR_GROUPS = 3,
-    REPERTOIRE_REACH = 14, /* Likewise. */
-    MAX_CANDIDATES = 2 * NEAR_GROUPS + 2 + 2 * REPERTOIRE_REACH,
-    FINALISTS = 3
+    REPERTOIRE_REACH = 24, /* Likewise. */
+    MAX_NOMINEES = 2 * NEAR_GROUPS + 2 + 2 * REPERTOIRE_REACH,
+    SHORTLIST = 7,
+    FINALISTS = 2
 };
 
 /* A row's win is evidence that fades with the doublings between its shape and the problem: by half at this many. */
-static const double evidence_reach = 1.5;
+static const float evidence_reach = 1.5F;
 
 /* A candidate with no such evidence counts as this much slower. Mere estimates are trusted less than a fit. */
-static const double fitted_doubt = 0.05, estimated_doubt = 0.2;
+static const float fitted_doubt = 0.05F, estimated_doubt = 0.2F;
+
+struct nominee {
+    const struct rk_entry *entry;
+    float doubt, score; /* A score is a time, times the doubt; infinite once it is out of the running. */
+};
 
 struct candidate {
     const struct rk_entry *entry;
-    enum { UNPRICED, ROUGH, SPLIT, DESCRIBED } stage;
-    double doubt, score; /* The score is the predicted time, times the doubt; infinite once it is ruled out. */
+    enum { ROUGH, SPLIT, DESCRIBED } stage;
+    double doubt, score;
     struct rk_tiling tiling;
     size_t workspace_bytes;
 };
@@ -35,7 +40,9 @@ struct search {
     const struct rk_problem *problem;
     const struct rk_place *place;
     size_t workspace_limit;
-    int count;
+    struct rk_tiling sizes; /* The problem's, as a tiling has them. */
+    int nominee_count, count;
+    struct nominee *nominees;
     struct candidate *candidates;
 };
 
@@ -71,18 +78,12 @@ static int find_near_groups(const struct search *search, struct near_group near[
     return count;
 }
 
-/* `rivals` are the candidates so far that may have the same configuration. */
-static void nominate(struct search *search, const struct rk_entry *entry, int rivals) {
-    for (int index = 0; index < rivals; index++)
-        if (search->candidates[index].entry->curve == entry->curve)
-            return;
-    double distance = fixed_distance(entry->place.log_fixed, search->place) +
-                      fabsf(entry->place.log_varying - search->place->log_varying);
-    double doubt = search->shelf->model->origin == RK_FITTED ? fitted_doubt : estimated_doubt;
-    struct candidate *candidate = &search->candidates[search->count++];
-    candidate->entry = entry;
-    candidate->stage = ROUGH;
-    candidate->score = candidate->doubt = 1 + doubt * distance / (distance + evidence_reach);
+static void nominate(struct search *search, const struct rk_entry *entry) {
+    float distance = fixed_distance(entry->place.log_fixed, search->place) +
+                     fabsf(entry->place.log_varying - search->place->log_varying);
+    float doubt = search->shelf->model->origin == RK_FITTED ? fitted_doubt : estimated_doubt;
+    doubt = 1 + doubt * distance / (distance + evidence_reach);
+    search->nominees[search->nominee_count++] = (struct nominee){entry, doubt, doubt};
 }
 
 static void nominate_neighbours(struct search *search) {
@@ -93,9 +94,9 @@ static void nominate_neighbours(struct search *search) {
         size_t above = rk_group_find_entry(group, search->place->varying);
         for (size_t step = 0; step < (index == 0 ? 2U : 1U); step++) {
             if (above + step < group->count)
-                nominate(search, &group->entries[above + step], search->count);
+                nominate(search, &group->entries[above + step]);
             if (step < above)
-                nominate(search, &group->entries[above - step - 1], search->count);
+                nominate(search, &group->entries[above - step - 1]);
         }
     }
 }
@@ -103,8 +104,8 @@ static void nominate_neighbours(struct search *search) {
 static void nominate_repertoire(struct search *search) {
     size_t count;
     const struct rk_entry *const *entries = rk_shelf_repertoire(search->shelf, search->place, REPERTOIRE_REACH, &count);
-    for (size_t index = 0, rivals = (size_t)search->count; index < count; index++)
-        nominate(search, entries[index], (int)rivals);
+    for (size_t index = 0; index < count; index++)
+        nominate(search, entries[index]);
 }
 
 static struct rk_config config_of(const struct candidate *candidate) {
@@ -143,41 +144,62 @@ static bool can_split(const struct candidate *candidate) {
     return candidate->tiling.tile_k && candidate->entry->split_parameter >= 0;
 }
 
-static void price(const struct search *search, struct candidate *candidate) {
+static struct candidate candidate_of(const struct nominee *nominee) {
+    return (struct candidate){nominee->entry, ROUGH, nominee->doubt, nominee->doubt, nominee->entry->tiling, 0};
+}
+
+/* Only a host half knows a problem's sizes as a tiling has them, so they are taken from the first that describes it. */
+static void guess_times(struct search *search) {
+    for (struct nominee *nominee = search->nominees; nominee < search->nominees + search->nominee_count; nominee++) {
+        if (!nominee->entry->tiling.tile_k)
+            continue;
+        if (!search->sizes.tile_k) {
+            struct candidate probe = candidate_of(nominee);
+            search->sizes = describe(search, &probe) ? probe.tiling : search->sizes;
+        }
+        nominee->score *= search->sizes.tile_k ? rk_sketch_time(&nominee->entry->sketch, &search->sizes) : INFINITY;
+    }
+}
+
+static void price_roughly(const struct search *search, struct candidate *candidate) {
     const struct rk_entry *entry = candidate->entry;
-    candidate->stage = ROUGH;
+    struct rk_tiling *tiling = &candidate->tiling;
+    tiling->m = search->sizes.m;
+    tiling->n = search->sizes.n;
+    tiling->k = search->sizes.k;
+    tiling->batch = search->sizes.batch;
+    tiling->repacked_bytes = search->sizes.repacked_bytes;
     if (can_split(candidate))
-        candidate->score = candidate->doubt * rk_split_roughly(entry->constants, &candidate->tiling, &search->shelf->table.target, entry->most_split);
+        candidate->score *= rk_split_roughly(entry->constants, tiling, &search->shelf->table.target, entry->most_split);
     else
         set_score(search, candidate);
 }
 
-/* Only a host half knows a problem's sizes as a tiling has them, so they are taken from the first that describes it. */
-static void price_roughly(struct search *search) {
-    const struct rk_target *target = &search->shelf->table.target;
-    struct rk_tiling sizes = {0};
-    double least = INFINITY;
-    for (struct candidate *candidate = search->candidates; candidate < search->candidates + search->count; candidate++) {
-        const struct rk_entry *entry = candidate->entry;
-        struct rk_tiling *tiling = &candidate->tiling;
-        *tiling = entry->tiling;
-        if (!tiling->tile_k || (!sizes.tile_k && !describe(search, candidate)))
+/* Makes the best of the remaining nominees the candidates; false if none remains. */
+static bool draw_shortlist(struct search *search) {
+    struct nominee *best[SHORTLIST + 1];
+    int count = 0;
+    for (struct nominee *nominee = search->nominees; nominee < search->nominees + search->nominee_count; nominee++) {
+        if (!(nominee->score < (count == SHORTLIST ? best[count - 1]->score : INFINITY)))
             continue;
-        sizes = sizes.tile_k ? sizes : *tiling;
-        tiling->m = sizes.m;
-        tiling->n = sizes.n;
-        tiling->k = sizes.k;
-        tiling->batch = sizes.batch;
-        tiling->repacked_bytes = sizes.repacked_bytes;
-        double floor = candidate->doubt * rk_cost_floor(entry->constants, tiling, target);
-        if (floor > least) {
-            candidate->stage = UNPRICED;
-            candidate->score = floor;
-            continue;
-        }
-        price(search, candidate);
-        least = candidate->score < least ? candidate->score : least;
+        int at = count;
+        for (; at > 0 && best[at - 1]->score > nominee->score; at--)
+            best[at] = best[at - 1];
+        best[at] = nominee;
+        count += count < SHORTLIST;
     }
+    search->count = 0;
+    for (int rank = 0; rank < count; rank++) {
+        bool is_new = true;
+        for (int other = 0; other < rank; other++)
+            is_new &= best[other]->entry->curve != best[rank]->entry->curve;
+        best[rank]->score = INFINITY;
+        if (is_new) {
+            search->candidates[search->count] = candidate_of(best[rank]);
+            price_roughly(search, &search->candidates[search->count++]);
+        }
+    }
+    return count > 0;
 }
 
 static void choose_split(const struct search *search, struct candidate *candidate) {
@@ -216,8 +238,8 @@ static const struct candidate *narrow(const struct search *search) {
     for (int finalist = 0; finalist < finalists && (best = cheapest(search, true)); finalist++)
         choose_split(search, best);
     while ((best = cheapest(search, false)) && best->stage != DESCRIBED) {
-        if (best->stage != SPLIT) {
-            (best->stage == ROUGH ? choose_split : price)(search, best);
+        if (best->stage == ROUGH) {
+            choose_split(search, best);
             continue;
         }
         const struct rk_tiling assumed = best->tiling;
@@ -231,12 +253,15 @@ static const struct candidate *narrow(const struct search *search) {
 
 bool rk_choose(const struct rk_shelf *shelf, const struct rk_problem *problem, const struct rk_place *place,
                size_t workspace_limit, struct rk_choice *choice) {
-    struct candidate candidates[MAX_CANDIDATES];
-    struct search search = {shelf, problem, place, workspace_limit, 0, candidates};
+    struct nominee nominees[MAX_NOMINEES];
+    struct candidate candidates[SHORTLIST];
+    struct search search = {shelf, problem, place, workspace_limit, .nominees = nominees, .candidates = candidates};
     nominate_neighbours(&search);
     nominate_repertoire(&search);
-    price_roughly(&search);
-    const struct candidate *best = narrow(&search);
+    guess_times(&search);
+    const struct candidate *best = NULL;
+    while (!best && draw_shortlist(&search))
+        best = narrow(&search);
     if (!best)
         return false;
     const struct rk_entry *entry = best->entry;

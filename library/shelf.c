@@ -119,6 +119,8 @@ static void note_adaptation(const struct rk_shelf *shelf, const struct rk_tiling
     entry->tiling = *tiling;
     entry->tiling.split_k = rk_config_split(config);
     entry->constants = rk_model_constants(shelf->model, config->kernel);
+    if (tiling->tile_k)
+        entry->sketch = rk_sketch_make(entry->constants, *tiling, &shelf->table.target);
     entry->split_parameter = split && !(split->flags & RK_COMPILED) ? index : -1;
     entry->least_split = split ? (int)rk_max(split->minimum, 1) : 1;
     entry->most_split = split ? (int)split->maximum : 1;

@@ -6,6 +6,7 @@
 #include "library/program.h"
 #include "library/store.h"
 #include "models/predict.h"
+#include "models/sketch.h"
 
 #include <stdatomic.h>
 
@@ -37,6 +38,7 @@ struct rk_entry {
     uint64_t curve;          /* From rk_config_curve. */
     struct rk_tiling tiling; /* Its split factor is set even if the kernel is not tiled. */
     const struct rk_constants *constants;
+    struct rk_sketch sketch;
     int split_parameter; /* Negative unless the factor can change without compiling. */
     int least_split, most_split;
 };

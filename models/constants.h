@@ -8,12 +8,16 @@ enum rk_constant {
     /* Of a launch. */
     RK_LAUNCH_US,
     RK_WORKGROUP_US,
-    RK_CLUSTER_US, /* For each doubling of the cluster. */
+    RK_CLUSTER_US,    /* For each doubling of the cluster. */
+    RK_LATE_START_US, /* If it leaves no room on a unit for the next launch to start early. */
+    RK_FILL_BYTE_US,  /* Of the first stage, which nothing overlaps. */
 
     /* What one step along K waits for, however idle its unit is. */
     RK_STEP_US,
     RK_LATENCY_US,  /* Of a load; shared among the stages in flight. */
+    RK_MULTICAST_US, /* More latency, for each doubling of the workgroups that share loads. */
     RK_WAVE_FACTOR, /* How much slower one wave multiplies than a whole unit. */
+    RK_DEPTH_US, /* For each element along K: dependent instructions take this long, however small. */
 
     /* What it uses of its unit, and of the device. */
     RK_FLOP_US, /* With operands of 16 bits. */
@@ -24,10 +28,13 @@ enum rk_constant {
     RK_LDS_BYTE_US,
     RK_CACHE_BYTE_US,
     RK_MEMORY_BYTE_US,
+    RK_REREAD_BYTE_US, /* More, for an operand that several workgroups fetch at about the same time. */
 
     /* Of starting a tile and storing it. */
     RK_TILE_US,
     RK_STORE_BYTE_US,
+    RK_RAGGED_BYTE_US,  /* More, for rows that are not whole chunks. */
+    RK_SWAPPED_BYTE_US, /* More, for a tile that is held transposed. */
 
     /* Of the launches before and after, and of a reduction within a cluster. */
     RK_REPACK_US,
@@ -43,9 +50,8 @@ enum rk_constant {
     RK_MEMORY_CONTENTION,
     RK_LATENCY_CONTENTION,
 
-    RK_FITTED_CONSTANTS,                     /* The rest describe the hardware, and are not fitted. */
+    RK_FITTED_CONSTANTS,                     /* The last is a switch, and is not fitted. */
     RK_REAL_OCCUPANCY = RK_FITTED_CONSTANTS, /* 1 if LDS and registers limit the resident workgroups, as waves do. */
-    RK_CLUSTER_LOSS,                         /* The share of the units that clusters of three or more cannot reach. */
     RK_CONSTANT_COUNT
 };
 

@@ -27,40 +27,53 @@ int rk_cost_resident(const struct rk_constants *constants, const struct rk_tilin
     if (constants->value[RK_REAL_OCCUPANCY] > 0) {
         int accumulators = tiling->tile_m * tiling->tile_n * sum_bytes(tiling) / 4;
         int registers = accumulators + tiling->waves * arch->wave * OTHER_REGISTERS;
-        resident = (int)rk_min(resident, tiling->resident ? tiling->resident : arch->unit_vgprs / registers);
+        resident = (int)rk_min(resident, rk_max(tiling->resident, arch->unit_vgprs / registers));
         if (tiling->lds_bytes)
             resident = (int)rk_min(resident, arch->unit_lds_bytes / tiling->lds_bytes);
     }
     return (int)rk_max(resident, 1);
 }
 
-static int reachable_units(const struct rk_constants *constants, int cluster, int units) {
-    return cluster > 2 ? (int)rk_max((int64_t)(units * (1 - constants->value[RK_CLUSTER_LOSS])), 1) : units;
+/* A cluster lies within one group of units, and groups are uneven. The counts of clusters that fit an H100 are those of
+ * seven groups of 16, two of which have 18, and one of 8; other numbers of units are taken to be in proportion. */
+int64_t rk_cost_slots(int resident, int cluster, int units) {
+    if (cluster <= 2)
+        return rk_max((resident * units) & -cluster, cluster);
+    int wide = units / 66, narrow = units / 18 - wide;
+    int clusters = wide * (18 * resident / cluster) + narrow * (16 * resident / cluster) + 8 * resident / cluster;
+    return rk_max(clusters, 1) * cluster;
 }
 
-int64_t rk_cost_slots(const struct rk_constants *constants, int resident, int cluster, int units) {
-    int slots = resident * reachable_units(constants, cluster, units);
-    return cluster == 1 ? slots : rk_max(slots - slots % cluster, cluster);
+static int64_t tiles_along(int64_t size, int tile, int sharers) {
+    return ceil_div(size, (int64_t)tile * sharers) * sharers;
 }
 
 int64_t rk_cost_workgroups(const struct rk_tiling *tiling, int split) {
-    int64_t rows = ceil_div(tiling->m, (int64_t)tiling->tile_m * tiling->share_b) * tiling->share_b;
-    int64_t columns = ceil_div(tiling->n, (int64_t)tiling->tile_n * tiling->share_a) * tiling->share_a;
-    return rows * columns * tiling->batch * split;
+    return tiles_along(tiling->m, tiling->tile_m, tiling->share_b) *
+           tiles_along(tiling->n, tiling->tile_n, tiling->share_a) * tiling->batch * split;
+}
+
+static int doublings(int count) {
+    return 31 - __builtin_clz(2 * (unsigned)count - 1);
 }
 
 static void count_rounds(const struct rk_constants *constants, const struct rk_tiling *tiling,
-                         const struct rk_target *target, struct rk_counts *counts) {
-    int cluster = tiling->share_a * tiling->share_b * (tiling->folds ? 1 : tiling->split_k);
-    int64_t workgroups = rk_cost_workgroups(tiling, tiling->split_k);
-    int resident = rk_cost_resident(constants, tiling, target->arch);
-    int64_t slots = rk_cost_slots(constants, resident, cluster, target->units);
+                         const struct rk_target *target, int64_t workgroups, struct rk_counts *counts) {
+    int sharers = tiling->share_a * tiling->share_b, cluster = sharers * (tiling->folds ? 1 : tiling->split_k);
+    int room = rk_cost_resident(constants, tiling, target->arch);
+    /* Workgroups that reduce in a cluster are not persistent, so only room limits them. */
+    int resident = tiling->resident && cluster == sharers ? (int)rk_min(room, tiling->resident) : room;
+    int64_t slots = rk_cost_slots(resident, cluster, target->units);
     int64_t rounds = workgroups < slots ? 0 : workgroups / slots, rest = workgroups - rounds * slots;
-    int64_t crowd = ceil_div(rest, reachable_units(constants, cluster, target->units));
+    int crowd = rest <= target->units ? 1 : (int)ceil_div(rest, target->units);
+    while (cluster > 2 && crowd < resident && rest > rk_cost_slots(crowd, cluster, target->units))
+        crowd++;
     counts->workgroups = (double)workgroups;
-    counts->cluster_doublings = 31 - __builtin_clz(2 * (unsigned)cluster - 1);
+    counts->cluster_doublings = doublings(cluster);
+    counts->multicast_doublings = doublings(sharers);
+    counts->starts_late = (rounds ? resident : crowd) >= room && !tiling->folds;
     counts->full = (struct rk_round){(double)rounds, (double)slots, resident};
-    counts->last = (struct rk_round){rest > 0, (double)rest, (double)crowd};
+    counts->last = (struct rk_round){rest > 0, (double)rest, crowd};
 }
 
 static enum rk_constant flop_cost(rocke_dtype dtype) {
@@ -71,19 +84,11 @@ static enum rk_constant flop_cost(rocke_dtype dtype) {
     return dtype == ROCKE_FP64 ? RK_FP64_FLOP_US : RK_FLOP_US;
 }
 
-/* Both are of one workgroup, for each element along K. Padding is multiplied, but is not loaded. */
-static double flops_of(const struct rk_tiling *tiling) {
-    int64_t issued = rk_max(tiling->issued_m, tiling->tile_m) * rk_max(tiling->issued_n, tiling->tile_n);
-    return (double)(issued * rk_min(tiling->operand_bits, 16)) / 8; /* Narrower operands multiply faster. */
-}
-
-static double load_bytes_of(const struct rk_tiling *tiling) {
-    return (double)((rk_min(tiling->tile_m, tiling->m) + rk_min(tiling->tile_n, tiling->n)) * tiling->operand_bits) / 8;
-}
-
 void rk_cost_count(const struct rk_constants *constants, const struct rk_tiling *tiling, const struct rk_target *target,
                    struct rk_counts *counts) {
-    count_rounds(constants, tiling, target, counts);
+    int64_t rows = tiles_along(tiling->m, tiling->tile_m, tiling->share_b);
+    int64_t columns = tiles_along(tiling->n, tiling->tile_n, tiling->share_a);
+    count_rounds(constants, tiling, target, rows * columns * tiling->batch * tiling->split_k, counts);
     double m = (double)tiling->m, n = (double)tiling->n, batch = (double)tiling->batch;
     double operand = tiling->operand_bits / 8.0, output = tiling->output_bits / 8.0, sum = sum_bytes(tiling);
     /* Padding is multiplied, but is neither loaded nor stored. */
@@ -92,20 +97,25 @@ void rk_cost_count(const struct rk_constants *constants, const struct rk_tiling 
     double row_bytes = tiling->tile_k * operand, outputs = batch * m * n;
 
     counts->steps = (double)ceil_div(tiling->k, rk_min((int64_t)tiling->tile_k * tiling->split_k, tiling->k));
+    counts->depth = tiling->tile_k;
     counts->stage_share = tiling->stages > 1 ? 1 / (tiling->stages - 0.5) : 1;
     counts->wave_share = 1.0 / tiling->waves;
     counts->flop_cost = flop_cost(tiling->dtype);
-    counts->flops = flops_of(tiling) * tiling->tile_k;
-    counts->load_bytes = load_bytes_of(tiling) * tiling->tile_k;
+    counts->flops = 2 * issued * tiling->tile_k * (operand < 2 ? operand / 2 : 1); /* Narrower operands multiply faster. */
+    counts->load_bytes = (live_m + live_n) * row_bytes;
     counts->cache_bytes = (live_m / tiling->share_a + live_n / tiling->share_b) * row_bytes;
     counts->lds_bytes = 0;
     if (tiling->wave_m && tiling->wave_n)
         counts->lds_bytes = issued * (tiling->wave_m + tiling->wave_n) / (tiling->wave_m * tiling->wave_n) * row_bytes;
-    double moved = batch * (m + n) * (double)tiling->k * operand + outputs * output;
-    counts->memory_bytes = moved / (counts->workgroups * counts->steps);
+    double each = 1 / (counts->workgroups * counts->steps), line = batch * (double)tiling->k * operand;
+    double reread = m * (1 - (double)tiling->share_a / (double)columns) + n * (1 - (double)tiling->share_b / (double)rows);
+    counts->memory_bytes = ((m + n) * line + outputs * output) * each;
+    counts->reread_bytes = reread * line * each;
 
     bool split = tiling->split_k > 1, folds = split && tiling->folds;
     counts->store_bytes = live_m * live_n * (folds ? sum : output / tiling->split_k);
+    counts->ragged_bytes = tiling->ragged && !folds ? counts->store_bytes : 0;
+    counts->swapped_bytes = tiling->swapped ? counts->store_bytes : 0;
     counts->reduce_bytes = split && !folds ? live_m * live_n * sum : 0;
     counts->repack_bytes = (double)tiling->repacked_bytes;
     counts->fold_bytes = folds ? outputs * (2 * sum + output) : 0;
@@ -127,15 +137,17 @@ double rk_cost_price(const struct rk_constants *constants, const struct rk_count
     double multiply = counts->flops * cost[counts->flop_cost];
     double feed = larger(counts->load_bytes * cost[RK_LOAD_BYTE_US], counts->lds_bytes * cost[RK_LDS_BYTE_US]);
     double unit = overlap(multiply, feed, cost[RK_UNIT_CONTENTION]);
-    double device = overlap(counts->memory_bytes * cost[RK_MEMORY_BYTE_US],
-                            counts->cache_bytes * cost[RK_CACHE_BYTE_US], cost[RK_MEMORY_CONTENTION]);
-    double wait = cost[RK_STEP_US] + larger(cost[RK_LATENCY_US] * counts->stage_share,
-                                            cost[RK_WAVE_FACTOR] * multiply * counts->wave_share);
-    double finish = counts->store_bytes * cost[RK_STORE_BYTE_US] + counts->reduce_bytes * cost[RK_REDUCE_BYTE_US];
+    double memory = counts->memory_bytes * cost[RK_MEMORY_BYTE_US] + counts->reread_bytes * cost[RK_REREAD_BYTE_US];
+    double device = overlap(memory, counts->cache_bytes * cost[RK_CACHE_BYTE_US], cost[RK_MEMORY_CONTENTION]);
+    double latency = cost[RK_LATENCY_US] + counts->multicast_doublings * cost[RK_MULTICAST_US];
+    double chain = cost[RK_WAVE_FACTOR] * multiply * counts->wave_share + counts->depth * cost[RK_DEPTH_US];
+    double wait = cost[RK_STEP_US] + larger(latency * counts->stage_share, chain);
+    double finish = counts->store_bytes * cost[RK_STORE_BYTE_US] + counts->ragged_bytes * cost[RK_RAGGED_BYTE_US] +
+                    counts->swapped_bytes * cost[RK_SWAPPED_BYTE_US] + counts->reduce_bytes * cost[RK_REDUCE_BYTE_US];
     double tile = cost[RK_TILE_US] + (counts->reduce_bytes > 0 ? cost[RK_REDUCE_US] : 0);
 
     double time = cost[RK_LAUNCH_US] + counts->workgroups * cost[RK_WORKGROUP_US] +
-                  counts->cluster_doublings * cost[RK_CLUSTER_US];
+                  counts->cluster_doublings * cost[RK_CLUSTER_US] + counts->starts_late * cost[RK_LATE_START_US] + counts->load_bytes * cost[RK_FILL_BYTE_US];
     const struct rk_round *rounds[] = {&counts->full, &counts->last};
     for (int index = 0; index < RK_COUNT(rounds); index++) {
         const struct rk_round *round = rounds[index];
@@ -151,12 +163,6 @@ double rk_cost_price(const struct rk_constants *constants, const struct rk_count
         time += cost[RK_FOLD_US] + counts->fold_bytes * cost[RK_FOLD_BYTE_US] +
                 counts->partial_bytes * cost[RK_PARTIAL_BYTE_US];
     return time;
-}
-
-double rk_cost_floor(const struct rk_constants *constants, const struct rk_tiling *tiling, const struct rk_target *target) {
-    const double *cost = constants->value;
-    double work = larger(flops_of(tiling) * cost[flop_cost(tiling->dtype)], load_bytes_of(tiling) * cost[RK_LOAD_BYTE_US]);
-    return cost[RK_LAUNCH_US] + cost[RK_TILE_US] + work * (double)tiling->k * (double)rk_cost_workgroups(tiling, 1) / target->units;
 }
 
 double rk_cost(const struct rk_constants *constants, const struct rk_tiling *tiling, const struct rk_target *target) {

@@ -5,6 +5,12 @@
 #include "kernels/schedule.h"
 #include "models/constants.h"
 
+enum { RK_LARGEST_CLUSTER = 16 };
+
+static inline bool rk_reduces_in_cluster(const struct rk_tiling *tiling) {
+    return tiling->split_k > 1 && !tiling->folds;
+}
+
 /* Workgroups that run side by side. */
 struct rk_round {
     double count;      /* Of such rounds, one after another. */
@@ -14,28 +20,26 @@ struct rk_round {
 
 struct rk_counts {
     struct rk_round full, last;
-    double workgroups, cluster_doublings;
-    double steps; /* Along K, of the longest slice. */
+    double workgroups, cluster_doublings, multicast_doublings;
+    double starts_late;  /* 1 or 0. */
+    double steps, depth; /* Along K, of the longest slice, and the elements in one. */
     double stage_share, wave_share;
     enum rk_constant flop_cost;
-    double flops, load_bytes, lds_bytes, cache_bytes, memory_bytes; /* Of one workgroup in one step. */
-    double store_bytes, reduce_bytes;                               /* Of one workgroup. */
+    double flops, load_bytes, lds_bytes, cache_bytes, memory_bytes, reread_bytes; /* Of one workgroup in one step. */
+    double store_bytes, ragged_bytes, swapped_bytes, reduce_bytes;                /* Of one workgroup. */
     double repack_bytes, fold_bytes, partial_bytes;
 };
 
 /* Workgroups that share loads come in whole groups, even at an edge. */
 int64_t rk_cost_workgroups(const struct rk_tiling *tiling, int split);
 
-/* The workgroups that a unit holds, and that the device holds. Only constants that are not fitted matter here. */
+/* The workgroups that a unit has room for, and that the device holds with so many on each. Only constants that are not fitted matter here. */
 int rk_cost_resident(const struct rk_constants *constants, const struct rk_tiling *tiling, const struct rk_arch *arch);
-int64_t rk_cost_slots(const struct rk_constants *constants, int resident, int cluster, int units);
+int64_t rk_cost_slots(int resident, int cluster, int units);
 
 void rk_cost_count(const struct rk_constants *constants, const struct rk_tiling *tiling, const struct rk_target *target,
                    struct rk_counts *counts);
 double rk_cost_price(const struct rk_constants *constants, const struct rk_counts *counts);
-
-/* A quick bound: no split factor gives a lower cost. */
-double rk_cost_floor(const struct rk_constants *constants, const struct rk_tiling *tiling, const struct rk_target *target);
 
 /* Both steps. */
 double rk_cost(const struct rk_constants *constants, const struct rk_tiling *tiling, const struct rk_target *target);

@@ -5,7 +5,7 @@
 
 #include <math.h>
 
-enum { GRID_LIMIT = 65535, LARGEST_SPLIT = 1024, LARGEST_CLUSTER = 16, LARGEST_CROWD = 6 };
+enum { GRID_LIMIT = 65535, LARGEST_SPLIT = 1024, LARGEST_CROWD = 6 };
 
 struct priced {
     int split;
@@ -80,24 +80,20 @@ static int published_split(const struct rk_constants *constants, struct rk_tilin
     return ladder.cost <= LADDER_MARGIN * other.cost ? ladder.split : other.split;
 }
 
-static bool reduces_in_cluster(const struct rk_tiling *tiling) {
-    return tiling->split_k > 1 && !tiling->folds;
-}
-
 static int split_limit(const struct rk_tiling *tiling, int limit) {
-    if (reduces_in_cluster(tiling))
-        limit = (int)rk_min(limit, LARGEST_CLUSTER / (tiling->share_a * tiling->share_b));
+    if (rk_reduces_in_cluster(tiling))
+        limit = (int)rk_min(limit, RK_LARGEST_CLUSTER / (tiling->share_a * tiling->share_b));
     return (int)rk_max(rk_min(rk_min(limit, LARGEST_SPLIT), largest_split(tiling)), 1);
 }
 
 /* The largest factor that puts no more than `crowd` workgroups on a unit. */
-static int filling_split(const struct rk_constants *constants, const struct rk_tiling *tiling,
+static int filling_split(const struct rk_tiling *tiling,
                          const struct rk_target *target, int crowd, int limit) {
     int64_t tiles = rk_cost_workgroups(tiling, 1), room = (int64_t)crowd * target->units;
-    int sharers = tiling->share_a * tiling->share_b, least = reduces_in_cluster(tiling) ? 2 : 1;
+    int sharers = tiling->share_a * tiling->share_b, least = rk_reduces_in_cluster(tiling) ? 2 : 1;
     int split = tiles * least >= room ? least : (int)rk_min((uint32_t)room / (uint32_t)tiles, limit);
     while (split > least && (least > 1 || sharers > 2) &&
-           tiles * split > rk_cost_slots(constants, crowd, sharers * (least > 1 ? split : 1), target->units))
+           tiles * split > rk_cost_slots(crowd, sharers * (least > 1 ? split : 1), target->units))
         split--;
     return split;
 }
@@ -113,8 +109,8 @@ static bool try_split(const struct rk_constants *constants, struct rk_tiling *ti
 
 double rk_split_roughly(const struct rk_constants *constants, struct rk_tiling *tiling, const struct rk_target *target,
                         int limit) {
-    int split = filling_split(constants, tiling, target, 1, split_limit(tiling, limit));
-    tiling->folds = !reduces_in_cluster(tiling);
+    int split = filling_split(tiling, target, 1, split_limit(tiling, limit));
+    tiling->folds = !rk_reduces_in_cluster(tiling);
     tiling->split_k = split;
     return rk_cost(constants, tiling, target);
 }
@@ -125,13 +121,13 @@ double rk_split_finely(const struct rk_constants *constants, struct rk_tiling *t
                        int limit, double rough_cost) {
     const struct rk_tiling rough = *tiling;
     struct priced best = {rough.split_k, rough_cost};
-    int least = reduces_in_cluster(&rough) ? 2 : 1;
+    int least = rk_reduces_in_cluster(&rough) ? 2 : 1;
     limit = split_limit(&rough, limit);
     for (int split = best.split * 2 / 3; split >= least && try_split(constants, tiling, target, split, &best);)
         split = split * 2 / 3;
     if (best.split == rough.split_k)
         for (int crowd = 2, last = best.split; crowd <= LARGEST_CROWD; crowd++) {
-            int split = filling_split(constants, &rough, target, crowd, limit);
+            int split = filling_split(&rough, target, crowd, limit);
             if (split != last && !try_split(constants, tiling, target, split, &best) && crowd > 2)
                 break;
             last = split;
@@ -150,7 +146,7 @@ int rk_choose_split(const struct rk_model *model, const struct rk_kernel *kernel
         return published_split(&model->published, *tiling, target, split_limit(tiling, limit));
     if (!rk_prices_splits(model, target))
         return (int)rk_max(rk_min(rk_split_by_rule(tiling, target), split_limit(tiling, limit)),
-                           reduces_in_cluster(tiling) ? 2 : 1);
+                           rk_reduces_in_cluster(tiling) ? 2 : 1);
     const struct rk_constants *constants = rk_model_constants(model, kernel);
     struct rk_tiling split = *tiling;
     rk_split_finely(constants, &split, target, limit, rk_split_roughly(constants, &split, target, limit));

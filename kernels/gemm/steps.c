@@ -70,7 +70,7 @@ bool gemm_divide(struct gemm_call *call, struct gemm_tiles tiles, rocke_error *e
                                                 .waves = 1,
                                                 .stages = 1,
                                                 .share_a = 1,
-                                                .share_b = 1};
+                                                .share_b = 1, .ragged = !value[GEMM_ALIGNED_C]};
     return true;
 }
 

@@ -2,6 +2,7 @@
 #include "models/fit/dataset.h"
 
 #include "library/base/hash.h"
+#include "library/base/map.h"
 
 #include <stdlib.h>
 
@@ -48,6 +49,22 @@ static void mark_curve(struct rk_sample *samples, size_t count) {
         samples[at].on_curve = chosen && samples[at].curve == chosen->curve;
 }
 
+static bool mark_repeats(struct rk_sample *samples, size_t count) {
+    struct rk_map seen = {0};
+    bool ok = true;
+    for (struct rk_sample *sample = samples; ok && sample < samples + count; sample++) {
+        const struct rk_tiling *tiling = &sample->tiling;
+        const int64_t traits[] = {tiling->tile_m, tiling->tile_n, tiling->tile_k,  tiling->split_k, tiling->waves,
+                                  tiling->stages, tiling->share_a, tiling->share_b, tiling->folds, tiling->swapped,
+                                  tiling->wave_m, tiling->wave_n, tiling->resident, tiling->repacked_bytes};
+        uint64_t key = rk_hash(traits, sizeof traits, (uintptr_t)sample->kernel);
+        sample->repeats = rk_map_get(&seen, key) >= 0;
+        ok = rk_map_set(&seen, key, 0);
+    }
+    rk_map_free(&seen);
+    return ok;
+}
+
 bool rk_dataset_arrange(struct rk_dataset *data, rocke_error *error) {
     struct rk_sample *samples = data->samples.items;
     size_t count = 0;
@@ -61,7 +78,7 @@ bool rk_dataset_arrange(struct rk_dataset *data, rocke_error *error) {
         while (end < count && samples[end].problem == samples[first].problem)
             end++;
         struct rk_shape *shape = rk_array_add(&data->shapes);
-        if (!shape)
+        if (!shape || !mark_repeats(samples + first, end - first))
             return rk_out_of_memory(error);
         *shape = (struct rk_shape){samples + first, end - first};
         mark_curve(samples + first, end - first);

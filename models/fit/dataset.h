@@ -11,6 +11,7 @@ struct rk_sample {
     struct rk_tiling tiling;
     double time_us;
     bool on_curve; /* It is a point of its shape's split curve. */
+    bool repeats;  /* A faster sample has the same tiling: they differ in what the model cannot see. */
 };
 
 /* A shape's split curve is one configuration timed at three or more split factors: of those that come within a quarter

@@ -61,16 +61,20 @@ static bool is_drawn(size_t rank, size_t count, size_t quota, size_t drawn) {
     return drawn < quota && (count <= quota || (double)rank >= share * share * (double)count);
 }
 
+static bool is_eligible(const struct selection *selection, const struct rk_sample *sample) {
+    return sample->kernel == selection->kernel && (sample->on_curve || !sample->repeats);
+}
+
 /* Up to half of the quota goes to the split curve. */
 static void select_from(struct selection *selection, const struct rk_shape *shape) {
     size_t counts[2] = {0}, ranks[2] = {0}, drawn[2] = {0}, first = selection->count;
     for (size_t index = 0; index < shape->count; index++)
-        counts[shape->samples[index].on_curve] += shape->samples[index].kernel == selection->kernel;
+        counts[shape->samples[index].on_curve] += is_eligible(selection, &shape->samples[index]);
     size_t quotas[2] = {0, (size_t)rk_min((int64_t)counts[1], (int64_t)selection->quota / 2)};
     quotas[0] = selection->quota - quotas[1];
     for (const struct rk_sample *sample = shape->samples; sample < shape->samples + shape->count; sample++) {
         int part = sample->on_curve;
-        if (sample->kernel != selection->kernel || !is_drawn(ranks[part]++, counts[part], quotas[part], drawn[part]))
+        if (!is_eligible(selection, sample) || !is_drawn(ranks[part]++, counts[part], quotas[part], drawn[part]))
             continue;
         drawn[part]++;
         struct rk_observation *observation = &selection->observations[selection->count];

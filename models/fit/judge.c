@@ -28,9 +28,9 @@ static double regret_of(const struct rk_model *model, const struct rk_shape *sha
     double best_us = 0, picked_us = 0, least = INFINITY;
     int choices = 0;
     for (const struct rk_sample *sample = shape->samples; sample < shape->samples + shape->count; sample++) {
-        if (pick != RK_PICK_CONFIG && !sample->on_curve)
+        if (pick == RK_PICK_TILING ? sample->repeats : !sample->on_curve)
             continue;
-        double key = pick == RK_PICK_CONFIG ? rk_predict(model, sample->kernel, &sample->tiling, target)
+        double key = pick == RK_PICK_TILING ? rk_predict(model, sample->kernel, &sample->tiling, target)
                                             : split_key(model, sample, target, pick);
         best_us = choices++ ? best_us : sample->time_us;
         if (key <= least) {
@@ -93,8 +93,8 @@ json_t *rk_judgement_to_json(const struct rk_judgement *judgement) {
     const struct rk_regret *regret = judgement->regret;
     json_t *json = regret_to_json(&regret[RK_PICK_SPLIT]);
     json_t *rest = json_pack("{so so so si so}", "k_over_512_rule", regret_to_json(&regret[RK_PICK_BY_DEPTH]),
-                             "fill_device_rule", regret_to_json(&regret[RK_PICK_TO_FILL]), "configuration",
-                             regret_to_json(&regret[RK_PICK_CONFIG]), "shapes", judgement->shapes, "time_error",
+                             "fill_device_rule", regret_to_json(&regret[RK_PICK_TO_FILL]), "tiling",
+                             regret_to_json(&regret[RK_PICK_TILING]), "shapes", judgement->shapes, "time_error",
                              number_or_null(true, judgement->time_error));
     if (json_object_update_new(json, rest) == 0)
         return json;

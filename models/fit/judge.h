@@ -14,7 +14,7 @@ struct rk_regret {
 };
 
 enum rk_pick {
-    RK_PICK_CONFIG,   /* The model's, among all that were timed for a shape. */
+    RK_PICK_TILING,   /* The model's, among all the tilings that were timed for a shape, each at its best. */
     RK_PICK_SPLIT,    /* The model's, among the factors on the shape's split curve. */
     RK_PICK_BY_DEPTH, /* The two rules', on that curve: the factor nearest to the one that they give. */
     RK_PICK_TO_FILL,

@@ -141,11 +141,12 @@ static void one_cluster_too_many_costs_a_round(void **state) {
     struct rk_target target = target_of("sm_90");
     struct rk_constants constants;
     rk_constants_estimate(&target, &constants);
-    static const int fitting[][2] = {{2, 66}, {4, 30}, {8, 15}, {16, 7}}; /* As an H100 reports. */
+    static const int fitting[][2] = {{2, 66}, {3, 39}, {4, 30}, {8, 15}, {16, 7}}; /* As an H100 reports. */
     for (int index = 0; index < RK_COUNT(fitting); index++)
         for (int extra = 0; extra < 2; extra++) {
             struct rk_tiling tiling = tiling_of(64, 64 * (fitting[index][1] + extra), 65536, 1, 64, 64, 64, 5);
             tiling.split_k = fitting[index][0];
+            tiling.lds_bytes = 200000;
             tiling.resident = 1;
             struct rk_counts counts;
             rk_cost_count(&constants, &tiling, &target, &counts);

@@ -25,7 +25,7 @@ static const struct command_option options[] = {
 };
 
 static void print_judgement(const struct rk_judgement *judgement, const char *heading) {
-    static const char *const picks[RK_PICK_COUNT] = {[RK_PICK_CONFIG] = "configuration, by the model",
+    static const char *const picks[RK_PICK_COUNT] = {[RK_PICK_TILING] = "tiling, by the model",
                                                      [RK_PICK_SPLIT] = "split factor, by the model",
                                                      [RK_PICK_BY_DEPTH] = "split factor, by K/512",
                                                      [RK_PICK_TO_FILL] = "split factor, by filling the device"};
@@ -67,7 +67,7 @@ static bool judge(const struct settings *settings, const struct rk_recording *re
     }
     print_device(recording);
     if (model.origin == RK_NO_MODEL)
-        printf("With no model of %s, estimates rank configurations and the rules split K.\n", target->arch->name);
+        printf("With no model of %s, estimates rank tilings and the rules split K.\n", target->arch->name);
     print_judgement(&judgement, "regret");
     return true;
 }

@@ -39,6 +39,7 @@ static bool describe(const struct rk_problem *problem, const struct rk_config *c
     struct cpu_arguments arguments = {call.arguments, tiles.m, tiles.n, tiles.k, (int)strip_offset, (int)sums_offset};
     struct rk_step *step = rk_schedule_add(schedule, GEMM_MAIN, call.arguments.works, 1, &arguments, sizeof arguments);
     step->shared_bytes = (uint32_t)scratch_bytes;
+    schedule->tiling.swapped = value[SWAP];
     schedule->tiling.wave_m = (int)(value[SWAP] ? width : value[ROWS]);
     schedule->tiling.wave_n = (int)(value[SWAP] ? value[ROWS] : width);
     gemm_add_fold(&call);

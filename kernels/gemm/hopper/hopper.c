@@ -213,6 +213,7 @@ static void note_tiling(struct rk_tiling *tiling, const int32_t *value, int stri
     tiling->issued_n = value[SWAP] ? issued_p : value[TILE_Q];
     tiling->wave_m = value[SWAP] ? value[TILE_Q] : 64 * strips;
     tiling->wave_n = value[SWAP] ? 64 * strips : value[TILE_Q];
+    tiling->swapped = value[SWAP];
     tiling->resident = value[RESIDENT];
     tiling->tile_m = value[value[SWAP] ? TILE_Q : TILE_P];
     tiling->tile_n = value[value[SWAP] ? TILE_P : TILE_Q];
