@@ -80,19 +80,21 @@ static void few_false_alarms_and_few_misses(void **state) {
 static void a_noisy_cpu_is_inconclusive(void **state) {
     (void)state;
     uint64_t seed = 2;
-    int inconclusive = 0, all = 0;
-    for (int trial = 0; trial < (test_is_full() ? 400 : 60); trial++) {
+    int trials = test_is_full() ? 1000 : 60, alarms = 0, inconclusive = 0, all = 0;
+    for (int trial = 0; trial < trials; trial++) {
         int rows = 1 + trial % 20;
         struct rk_bench base = simulate(&noisy_cpu, rows, &seed), latest = simulate(&noisy_cpu, rows, &seed);
-        assert_int_equal(count_of(&base, &latest, RK_ROW_SLOWER), 0);
+        alarms += count_of(&base, &latest, RK_ROW_SLOWER) > 0;
         inconclusive += count_of(&base, &latest, RK_ROW_INCONCLUSIVE);
         all += rows;
         scale(&latest.rows.items[0].times, 30);
-        assert_int_equal(count_of(&base, &latest, RK_ROW_SLOWER), 1);
+        assert_true(count_of(&base, &latest, RK_ROW_SLOWER) > 0);
         rk_bench_free(&base);
         rk_bench_free(&latest);
     }
-    /* A row can come out the same by luck. */
+    print_message("%d comparisons: %d false alarms, %d of %d rows inconclusive\n", trials, alarms, inconclusive, all);
+    /* The stated rate of false alarms. A row can also come out the same by luck. */
+    assert_true(alarms * 50 <= trials);
     assert_true(inconclusive * 100 >= all * 98);
 }
 

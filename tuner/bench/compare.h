@@ -55,8 +55,8 @@ static inline int rk_comparison_failures(const struct rk_comparison *comparison)
     return comparison->counts[RK_ROW_WRONG] + comparison->counts[RK_ROW_MISSING] + comparison->counts[RK_ROW_SLOWER];
 }
 
-/* The forms of a comparison. The first is a heading and tab-separated cells, for a terminal. */
-void rk_comparison_to_cells(const struct rk_comparison *comparison, struct rk_text *summary, struct rk_text *cells);
+/* The forms of a comparison. The first is a summary and tab-separated cells, for a terminal. */
+void rk_comparison_to_cells(const struct rk_comparison *comparison, struct rk_text *summary, struct rk_text *text);
 void rk_comparison_to_markdown(const struct rk_comparison *comparison, struct rk_text *text);
 void rk_comparison_to_junit(const struct rk_comparison *comparison, struct rk_text *text);
 json_t *rk_comparison_to_json(const struct rk_comparison *comparison);

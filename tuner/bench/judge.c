@@ -154,7 +154,7 @@ static void collect_pairs(struct rk_comparison *comparison, struct setting *sett
             row->latest_us = exp(pair.runs[1].centre);
         row->timed = row->judgement == RK_ROW_INCONCLUSIVE && pair.runs[0].kept >= LEAST_ROUNDS &&
                      pair.runs[1].kept >= LEAST_ROUNDS;
-        if (!row->timed)
+        if (!row->timed || !row->base || !row->latest)
             continue;
         pair.change = pair.runs[1].centre - pair.runs[0].centre;
         pair.control = setting->same_versions && !*row->changes && row->base->object_hash && row->latest->object_hash;

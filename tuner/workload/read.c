@@ -13,7 +13,8 @@ enum {
     MAX_ITEM_BYTES = 1 << 16,  /* Of a YAML item of several lines. */
     MAX_TITLE_LINES = 200,     /* Above a table's header. */
     REMEMBERED_LINES = 1 << 16,
-    WAYS = 4
+    WAYS = 4,
+    SHORT_LOG_ENTRIES = 100
 };
 
 struct stream {
@@ -24,11 +25,11 @@ struct stream {
     struct rk_text item;     /* A YAML item of several lines, so far. */
     int64_t item_start, item_lines;
 
-    /* A log says the same few things over and over. */
+    /* A log says the same few things over and over. NULL in a short one, or if memory is short. */
     struct remembered {
         uint64_t hash;
         struct rk_placement placement;
-    } remembered[REMEMBERED_LINES];
+    } *remembered;
 };
 
 static void finish_item(struct stream *stream) {
@@ -78,7 +79,9 @@ static bool read_log_line(struct stream *stream, char *line, size_t length) {
                                                                   rk_read_aiter_line, read_yaml_line};
     struct rk_reader *reader = &stream->reader;
     uint64_t hash = rk_hash(line, length, 0);
-    struct remembered *remembered = recall(stream, hash);
+    if (!stream->remembered && reader->source->entries > SHORT_LOG_ENTRIES)
+        stream->remembered = calloc(REMEMBERED_LINES, sizeof *stream->remembered);
+    struct remembered unused = {0}, *remembered = stream->remembered ? recall(stream, hash) : &unused;
     if (remembered->hash == hash && remembered->placement.calls) {
         rk_reader_repeat(reader, remembered->placement);
         return true;
@@ -149,24 +152,32 @@ static size_t read_lines(struct stream *stream, char *text, size_t length, bool 
     return (size_t)(line - text);
 }
 
-static void read_blocks(struct stream *stream, FILE *file, char *buffer) {
+static void read_blocks(struct stream *stream, FILE *file) {
     struct rk_reader *reader = &stream->reader;
-    for (size_t kept = 0, length = BLOCK_BYTES; length == BLOCK_BYTES && !reader->failed;) {
-        char *block = buffer + kept;
-        length = fread(block, 1, BLOCK_BYTES, file);
-        if (ferror(file))
+    struct rk_text unread = {0};
+    char block[BLOCK_BYTES];
+    for (size_t length = sizeof block; length == sizeof block && !reader->failed;) {
+        length = fread(block, 1, sizeof block, file);
+        if (ferror(file)) {
             rk_reader_fail(reader, "cannot read: %s", strerror(errno));
+            break;
+        }
         /* Processes that share a log leave runs of zero bytes in it. */
         for (char *zero = block; (zero = memchr(zero, 0, (size_t)(block + length - zero)));)
             *zero = ' ';
-        block[length] = '\0';
-        size_t used = read_lines(stream, buffer, kept + length, length < BLOCK_BYTES);
-        kept += length - used;
-        memmove(buffer, buffer + used, kept);
+        rk_text_append(&unread, block, length);
+        if (unread.failed) {
+            reader->failed = !rk_out_of_memory(&reader->error);
+            break;
+        }
+        size_t used = read_lines(stream, unread.data, unread.length, length < sizeof block);
+        unread.length -= used;
+        memmove(unread.data, unread.data + used, unread.length);
         reader->line = stream->lines + 1;
-        if (kept > MAX_TEXT_BYTES)
+        if (unread.length > MAX_TEXT_BYTES)
             rk_reader_fail(reader, "the line is longer than the limit of %d MiB", MAX_TEXT_BYTES >> 20);
     }
+    rk_text_free(&unread);
 }
 
 static void finish(struct stream *stream) {
@@ -179,6 +190,7 @@ static void finish(struct stream *stream) {
         rk_read_json_document(reader, stream->document.data);
     rk_text_free(&stream->document);
     rk_text_free(&stream->item);
+    free(stream->remembered);
     if (reader->source->entries)
         return;
     if (had_table)
@@ -196,21 +208,20 @@ static bool read_file(struct rk_workload *workload, const char *name, FILE *file
     if (!file)
         return rk_fail(error, ROCKE_BAD_INPUT, "%s: cannot read: %s", name, strerror(errno));
     struct stream *stream = calloc(1, sizeof *stream);
-    char *buffer = malloc(MAX_TEXT_BYTES + BLOCK_BYTES + 1);
-    struct rk_workload_source *source = stream && buffer ? rk_array_add(&workload->sources) : NULL;
+
+    struct rk_workload_source *source = stream ? rk_array_add(&workload->sources) : NULL;
     bool read = (source && (source->name = rk_workload_copy_text(name))) || rk_out_of_memory(error);
     if (read) {
         source->format = "unknown";
         stream->reader = (struct rk_reader){.workload = workload, .source = source};
         if (options)
             stream->reader.options = *options;
-        read_blocks(stream, file, buffer);
+        read_blocks(stream, file);
         finish(stream);
         read = !stream->reader.failed;
         if (!read && error)
             *error = stream->reader.error;
     }
-    free(buffer);
     free(stream);
     if (file != stdin)
         fclose(file);

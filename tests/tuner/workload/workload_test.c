@@ -253,8 +253,9 @@ static void damaged_input_is_survived(void **state) {
                            (size_t)(parts > 1 ? test_random_in(&seed, 1, length - from) : length - from));
         }
         static const char alphabet[] = "\n \"'[]{}=:,-_0199\x1b\xff";
-        for (int64_t edits = test_random_in(&seed, 0, 3); edits > 0; edits--)
-            text.data[test_random(&seed) % text.length] = alphabet[test_random(&seed) % (sizeof alphabet - 1)];
+        for (int64_t edits = test_random_in(&seed, 0, 3); text.data && edits > 0; edits--)
+            text.data[test_random_in(&seed, 0, (int64_t)text.length - 1)] =
+                alphabet[test_random(&seed) % (sizeof alphabet - 1)];
         struct rk_workload workload = {0};
         rocke_error error;
         bool read = rk_workload_read_text(&workload, "w", text.data, NULL, &error);
