@@ -209,6 +209,7 @@ static bool add_spare(struct contest *contest, struct rk_result *result, rocke_e
     if (outcome.verdict != RK_PASSED)
         return trial_record(lane, index, &outcome, RK_STAGE_RACE, error);
     result->spare = *contest->racers[at].config;
+    result->decision.record.ships_default = 1;
     return rk_map_set(&lane->spares, key, 1) || rk_out_of_memory(error);
 }
 

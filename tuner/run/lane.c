@@ -117,6 +117,22 @@ static bool record_rejections(struct lane *lane, rocke_error *error) {
     return true;
 }
 
+/* The worker knows better what fits, but this spares a hopeless job its compiles. */
+static bool may_fit(struct lane *lane, rocke_error *error) {
+    const struct rk_problem *problem = lane->current->setup.query.problem;
+    const struct rk_device_info *device = &lane->member->info;
+    struct rk_buffer buffers[RK_MAX_BUFFERS];
+    problem->family->buffers(problem, buffers);
+    double bytes = 0;
+    for (int index = 0; index < problem->family->buffer_count; index++)
+        bytes += (double)rk_buffer_span(&buffers[index]);
+    if (device->memory_bytes <= 0 || bytes <= (double)device->memory_bytes)
+        return true;
+    lane->culprit = THE_JOB;
+    return rk_fail(error, ROCKE_UNAVAILABLE, "its operands take %.1f GB, but %s has %.1f GB of memory", bytes * 1e-9,
+                   device->id, (double)device->memory_bytes * 1e-9);
+}
+
 static bool prepare(struct lane *lane, rocke_error *error) {
     struct task *task = lane->current;
     struct rk_forge *forge = &lane->site->session->forge;
@@ -152,7 +168,7 @@ static bool tune(struct lane *lane, struct rk_result *result, rocke_error *error
     struct site *site = lane->site;
     double start = rk_seconds(), optional_seconds = 0;
     set_deadline(lane);
-    if (!prepare(lane, error))
+    if (!may_fit(lane, error) || !prepare(lane, error))
         return false;
     for (bool decided = false; !decided;) {
         if (!explore(lane, &optional_seconds, error))
@@ -203,16 +219,16 @@ static bool work_on_current(struct lane *lane) {
     struct session *session = lane->site->session;
     struct rk_result result = {.job = lane->current->result->job, .target = lane->current->result->target};
     rocke_error error, loss;
-    lane->worker_failed = false;
+    lane->culprit = THE_RUN;
     lane->fraction = 0;
     lane->shown = result.job;
     bool fine = tune(lane, &result, &error);
     lane->shown = NULL;
-    if (!fine && lane->worker_failed && is_lost(lane, &loss)) {
+    if (!fine && lane->culprit == THE_WORKER && is_lost(lane, &loss)) {
         retire(lane, &loss);
         return false;
     }
-    if (!fine && !lane->worker_failed && error.status != ROCKE_REJECTED) {
+    if (!fine && lane->culprit == THE_RUN && error.status != ROCKE_REJECTED) {
         session_abort(session, &error);
         return false;
     }

@@ -58,6 +58,9 @@ struct task {
     double deadline; /* For all of its work; INFINITY without a budget. */
 };
 
+/* An error ends the run unless it is ROCKE_REJECTED or one of the other two is to blame. */
+enum culprit { THE_RUN, THE_JOB, THE_WORKER };
+
 struct lane {
     struct site *site;
     struct rk_crew_member *member;
@@ -71,7 +74,7 @@ struct lane {
     char staging[PATH_MAX];     /* Where a winner's row is tried before it is published; empty until needed. */
     double compile_seconds;     /* The longest wait for a compile. */
     double screen_seconds;      /* What the last screening of a leader took. */
-    bool worker_failed;         /* The last error was the worker's. */
+    enum culprit culprit; /* Of the last error. */
 
     int64_t measured, reused, failed, compiled;
     double seconds[RK_EXPENSE_COUNT];

@@ -39,7 +39,8 @@ static bool reuse(struct site *site, struct rk_result *result, rocke_error *erro
     const struct rk_past *past = rk_history_find(&site->history, problem);
     if (site->session->options->retune || !site_is_settled(site, past))
         return true;
-    const struct rk_journal_candidate *winner = &past->decision->winner;
+    struct rk_forge *forge = &site->session->forge;
+ const struct rk_journal_candidate *winner = &past->decision->winner;
     const struct rk_row *row = rk_table_find(&site->table, problem);
     if (row && memcmp(&row->config, &winner->config, sizeof row->config) != 0)
         return true;
@@ -48,8 +49,10 @@ static bool reuse(struct site *site, struct rk_result *result, rocke_error *erro
     if (row && row->code.object == winner->object_hash && is_shipped(site, row))
         return true;
     result->unpublished =
-        rk_forge_order(&site->session->forge, problem, &winner->config, result->target->arch, RK_NEEDED_NOW, error);
-    return result->unpublished >= 0;
+        rk_forge_order(forge, problem, &winner->config, result->target->arch, RK_NEEDED_NOW, error);
+    return result->unpublished >= 0 && (!past->decision->record.ships_default ||
+           (rk_space_default(site->session->options->space, problem, result->target, &result->spare, error) &&
+            rk_forge_order(forge, problem, &result->spare, result->target->arch, RK_NEEDED_NOW, error) >= 0));
 }
 
 /* Only the very bytes that were checked may be published without another check. */

@@ -9,7 +9,7 @@
 enum { MOST_NAMED_FAILURES = 20 };
 
 bool trial_worker_failed(struct lane *lane) {
-    lane->worker_failed = true;
+    lane->culprit = THE_WORKER;
     return false;
 }
 
