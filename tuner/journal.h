@@ -68,7 +68,6 @@ struct rk_journal_record {
     const char *peer; /* The vendor library's name, or NULL. */
     double error;     /* The check's worst error, as a fraction of the tolerance. */
     int64_t workspace_bytes;
-    int ships_default; /* 1 if the default passed the thorough check too, and is shipped as a spare. */
     double calls;
     const char *label;  /* The workload's class, or NULL. */
     int64_t decided_ms; /* Since 1970. */

@@ -38,26 +38,75 @@ static void append_ratio(struct rk_text *cells, double other_us, double time_us)
         rk_text_printf(cells, "\t-");
 }
 
-/* Only the values, so that a row fits on a line; a legend names them. */
-static void append_winner(struct rk_text *cells, const struct rk_config *config) {
-    rk_text_printf(cells, "\t%s", config->kernel->name);
-    for (int index = 0; index < config->kernel->parameter_count; index++) {
-        char buffer[RK_FIELD_TEXT];
-        rk_text_printf(cells, "%c%s", index ? ',' : ' ',
-                       rk_field_format(&config->kernel->parameters[index], config->value[index], buffer));
+struct rows {
+    const struct rk_result *results;
+    size_t count;
+};
+
+/* The first winner that is of this kernel, or NULL. */
+static const struct rk_config *first_winner(struct rows rows, const struct rk_kernel *kernel) {
+    for (size_t index = 0; index < rows.count; index++)
+        if (is_decided(&rows.results[index]) && rows.results[index].decision.winner.config.kernel == kernel)
+            return &rows.results[index].decision.winner.config;
+    return NULL;
+}
+
+/* A bit for each parameter in which the kernel's winners differ from this one. */
+static uint32_t varying_parameters(struct rows rows, const struct rk_config *first) {
+    uint32_t varying = 0;
+    for (size_t index = 0; index < rows.count; index++) {
+        const struct rk_config *config = &rows.results[index].decision.winner.config;
+        for (int at = 0; is_decided(&rows.results[index]) && config->kernel == first->kernel && at < RK_MAX_PARAMETERS; at++)
+            varying |= (uint32_t)(config->value[at] != first->value[at]) << at;
     }
+    return varying;
+}
+
+/* Only the values that vary, so that a row fits on a line; the legend has the rest. */
+static void append_winner(struct rk_text *cells, const struct rk_config *config, uint32_t varying) {
+    rk_text_printf(cells, "\t%s", config->kernel->name);
+    for (int index = 0, listed = 0; index < config->kernel->parameter_count; index++) {
+        char buffer[RK_FIELD_TEXT];
+        if (varying >> index & 1)
+            rk_text_printf(cells, "%c%s", listed++ ? ',' : ' ',
+                           rk_field_format(&config->kernel->parameters[index], config->value[index], buffer));
+    }
+}
+
+static void print_legend(struct rows rows, const struct rk_kernel *kernel) {
+    const struct rk_config *first = first_winner(rows, kernel);
+    if (!first)
+        return;
+    uint32_t varying = varying_parameters(rows, first);
+    printf("Winners: %s", kernel->name);
+    for (int index = 0, listed = 0; index < kernel->parameter_count; index++)
+        if (varying >> index & 1)
+            printf("%c%s", listed++ ? ',' : ' ', kernel->parameters[index].name);
+    for (int index = 0, listed = 0; index < kernel->parameter_count; index++) {
+        char buffer[RK_FIELD_TEXT];
+        if (!(varying >> index & 1))
+            printf("%s %s=%s", varying && !listed++ ? ", all with" : "", kernel->parameters[index].name,
+                   rk_field_format(&kernel->parameters[index], first->value[index], buffer));
+    }
+    putchar('\n');
 }
 
 struct tally {
     size_t rows, defaults, peers, peer_wins;
     double default_logs, peer_logs;
     const char *peer;
+    const struct rk_kernel *kernel; /* Of the last row, */
+    uint32_t varying; /* and its varying parameters. */
 };
 
-static void append_row(struct rk_text *cells, const struct rk_result *result, struct tally *tally) {
+static void append_row(struct rk_text *cells, struct rows rows, const struct rk_result *result, struct tally *tally) {
     const struct rk_journal_record *verdict = &result->decision.record;
     rk_problem_format(&result->job->entry->problem, cells);
-    append_winner(cells, &result->decision.winner.config);
+    const struct rk_config *winner = &result->decision.winner.config;
+    if (winner->kernel != tally->kernel)
+        tally->varying = varying_parameters(rows, winner);
+    tally->kernel = winner->kernel;
+    append_winner(cells, winner, tally->varying);
     rk_text_printf(cells, "\t%.2f", verdict->time_us);
     append_rate(cells, result);
     append_ratio(cells, verdict->default_us, verdict->time_us);
@@ -72,21 +121,10 @@ static void append_row(struct rk_text *cells, const struct rk_result *result, st
     tally->peer_wins += peer_wins(verdict);
 }
 
-static void print_legend(const struct rk_kernel *kernel, const struct rk_result *results, size_t count) {
-    size_t index = 0;
-    while (index < count && !(is_decided(&results[index]) && results[index].decision.winner.config.kernel == kernel))
-        index++;
-    if (index == count)
-        return;
-    printf("A winner reads: %s", kernel->name);
-    for (int parameter = 0; parameter < kernel->parameter_count; parameter++)
-        printf("%c%s", parameter ? ',' : ' ', kernel->parameters[parameter].name);
-    putchar('\n');
-}
-
 static void print_target(const struct rk_family *family, const struct rk_result *results, size_t count,
                          const char *folder) {
-    struct tally tally = {0};
+    const struct rows rows = {results, count};
+ struct tally tally = {0};
     for (size_t index = 0; index < count; index++)
         if (is_decided(&results[index]) && *results[index].decision.peer)
             tally.peer = results[index].decision.peer;
@@ -94,7 +132,7 @@ static void print_target(const struct rk_family *family, const struct rk_result 
     rk_text_printf(&cells, "shape\twinner\ttime (us)\trate\t\tvs default%s\n", tally.peer ? "\tvs peer" : "");
     for (size_t index = 0; index < count; index++)
         if (is_decided(&results[index]))
-            append_row(&cells, &results[index], &tally);
+            append_row(&cells, rows, &results[index], &tally);
     if (tally.rows == 0) {
         rk_text_free(&cells);
         return;
@@ -102,7 +140,7 @@ static void print_target(const struct rk_family *family, const struct rk_result 
     columns_print(stdout, &cells, "llrrlrrl");
     putchar('\n');
     for (const struct rk_kernel *const *kernel = family->kernels; *kernel; kernel++)
-        print_legend(*kernel, results, count);
+        print_legend(rows, *kernel);
     if (tally.defaults)
         printf("Geometric mean: %.2fx the default's speed", exp(tally.default_logs / (double)tally.defaults));
     if (tally.peers)

@@ -1,5 +1,6 @@
 /* Fills the compile cache for a later tune, on a host that need not have the device. */
 #include "library/base/numbers.h"
+#include "tuner/plan/spares.h"
 #include "tuner/run/run.h"
 #include "tuner/run/study.h"
 
@@ -54,16 +55,33 @@ static bool order_candidates(struct build *build, struct rk_study *study, rocke_
     return fine;
 }
 
-static bool order_job(struct build *build, const struct rk_study_setup *setup, rocke_error *error) {
-    const struct rk_family *family = setup->query.problem->family;
-    const struct rk_arch *arch = setup->query.target.arch;
+static bool order_support(struct build *build, const struct rk_problem *problem, const struct rk_arch *arch, rocke_error *error) {
+    const struct rk_family *family = problem->family;
     const struct rk_kernel *kernels[RK_SUPPORT_COUNT] = {&rk_check_kernel, family->reference, family->general};
     int tickets[RK_SUPPORT_COUNT];
-    bool fine = rk_forge_order_support(&build->forge, setup->query.problem, arch, RK_NEEDED_NOW, tickets, error);
+    bool fine = rk_forge_order_support(&build->forge, problem, arch, RK_NEEDED_NOW, tickets, error);
     for (int index = 0; fine && index < RK_SUPPORT_COUNT; index++)
         fine = note_order(build, tickets[index], arch, kernels[index], true, error);
+    return fine;
+}
+
+static bool order_spares(struct build *build, const struct rk_jobs *jobs, int target, rocke_error *error) {
+    const struct rk_arch *arch = jobs->targets[target].arch;
+    rk_spares spares = {0};
+    bool fine = build->options->setting_count > 0 || rk_spares_plan(jobs, target, build->options->space, &spares, error);
+    for (size_t index = 0; fine && index < spares.count; index++) {
+        const struct rk_spare *spare = &spares.items[index];
+        int ticket = rk_forge_order(&build->forge, &spare->problem, &spare->config, arch, RK_NEEDED_SOON, error);
+        fine = ticket >= 0 && note_order(build, ticket, arch, spare->config.kernel, false, error) &&
+               order_support(build, &spare->problem, arch, error);
+    }
+    free(spares.items);
+    return fine;
+}
+
+static bool order_job(struct build *build, const struct rk_study_setup *setup, rocke_error *error) {
     struct rk_study study = {0};
-    fine = fine && rk_study_open(&study, setup, error) && order_candidates(build, &study, error);
+    bool fine = order_support(build, setup->query.problem, setup->query.target.arch, error) && rk_study_open(&study, setup, error) && order_candidates(build, &study, error);
     rk_study_close(&study);
     return fine;
 }
@@ -87,7 +105,7 @@ static bool order_target(struct build *build, const struct rk_jobs *jobs, int ta
         setup.query.problem = &jobs->list.items[index].entry->problem;
         fine = !(jobs->list.items[index].targets >> target & 1) || order_job(build, &setup, error);
     }
-    return fine;
+    return fine && order_spares(build, jobs, target, error);
 }
 
 static void watch(struct build *build) {

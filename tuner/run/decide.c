@@ -190,29 +190,6 @@ static bool check_winner(struct contest *contest, int winner, struct rk_result *
     return trial_record(lane, contest->indices[winner], &outcome, RK_STAGE_RACE, error);
 }
 
-/* The default is shipped too, as a sound choice for shapes that are unlike any row. Each code object needs that once.
- */
-static bool add_spare(struct contest *contest, struct rk_result *result, rocke_error *error) {
-    struct lane *lane = contest->lane;
-    size_t index = contest->study->default_index;
-    uint64_t key = rk_study_object(contest->study, index)->key;
-    int at = 0;
-    while (at < contest->count && contest->indices[at] != index)
-        at++;
-    if (at == contest->count || !contest->racers[at].may_win || contest->outcomes[at].verdict != RK_PASSED ||
-        rk_map_get(&lane->spares, key) >= 0)
-        return true;
-    struct rk_outcome outcome = {.verdict = RK_PASSED};
-    if (!result->decision.record.is_default &&
-        !rk_worker_verify(lane->member->worker, &contest->candidates[at], &outcome, error))
-        return trial_worker_failed(lane);
-    if (outcome.verdict != RK_PASSED)
-        return trial_record(lane, index, &outcome, RK_STAGE_RACE, error);
-    result->spare = *contest->racers[at].config;
-    result->decision.record.ships_default = 1;
-    return rk_map_set(&lane->spares, key, 1) || rk_out_of_memory(error);
-}
-
 static bool hold(struct contest *contest, struct rk_result *result, bool *decided, rocke_error *error) {
     int winner = -1;
     if (!line_up(contest, error) ||
@@ -220,7 +197,7 @@ static bool hold(struct contest *contest, struct rk_result *result, bool *decide
         (winner >= 0 && !check_winner(contest, winner, result, error)))
         return false;
     *decided = winner >= 0 && contest->outcomes[winner].verdict == RK_PASSED;
-    return !*decided || add_spare(contest, result, error);
+    return true;
 }
 
 bool decide(struct lane *lane, struct rk_result *result, bool *decided, rocke_error *error) {

@@ -52,7 +52,10 @@ static bool wants_more(struct exploration *exploration) {
         return false;
     if (!exploration->is_habitual || study->picks < exploration->habit->least_picks)
         return true;
-    return !has_had_its_time(exploration) && !rk_search_is_done(study->search);
+    if (has_had_its_time(exploration))
+        return false;
+    /* The first jobs have no experience behind them, and pass theirs on. */
+    return study->picks < rk_max(exploration->habit->trusted_picks, exploration->task->most_orders) || !rk_search_is_done(study->search);
 }
 
 static bool may_order(const struct exploration *exploration) {
@@ -102,7 +105,7 @@ static size_t pick_filler(struct exploration *exploration) {
     const struct rk_run_options *options = exploration->session->options;
     size_t index;
     if (exploration->session->forge.takes_turns || options->strategy == RK_RANDOM || options->evaluations ||
-        exploration->fillers >= exploration->most_picks || !rk_study_ask(exploration->study, 0, 1, &index))
+        (exploration->is_habitual && exploration->fillers >= exploration->habit->most_fillers) || !rk_study_ask(exploration->study, 0, 1, &index))
         return RK_NO_CANDIDATE;
     exploration->fillers++;
     return index;

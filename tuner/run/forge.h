@@ -9,7 +9,7 @@
 #include <pthread.h>
 
 /* Priorities. Within one, the earliest request goes first. */
-enum rk_urgency { RK_NEEDED_LATER, RK_NEEDED_SOON, RK_NEEDED_NOW };
+enum rk_urgency { RK_NEEDED_LAST, RK_NEEDED_LATER, RK_NEEDED_SOON, RK_NEEDED_NOW };
 
 struct rk_forge {
     struct rk_compile_pool *pool;

@@ -186,7 +186,7 @@ static bool tune(struct lane *lane, struct rk_result *result, rocke_error *error
     pthread_mutex_lock(&site->session->lock);
     rk_budget_learn(&site->budget, result->job, rk_seconds() - start - optional_seconds);
     pthread_mutex_unlock(&site->session->lock);
-    return record_verdict(lane, result, error);
+    return record_verdict(lane, result, error) && task_learn(lane, error);
 }
 
 static void add_effort(struct lane *lane) {

@@ -51,17 +51,6 @@ static bool put_row(struct site *site, struct rk_revision *revision, const struc
     return true;
 }
 
-static bool put_spare(struct site *site, struct rk_revision *revision, const struct rk_result *result,
-                      rocke_error *error) {
-    struct rk_row spare = {.problem = result->job->entry->problem, .config = result->spare};
-    if (!spare.config.kernel)
-        return true;
-    int ticket =
-        rk_forge_find(&site->session->forge, rk_forge_key(&spare.problem, &spare.config, result->target->arch));
-    return ship(site, revision->folder, &spare.problem, &spare.config, ticket, &spare.code, error) &&
-           (rk_revision_add_spare(revision, &spare) || rk_out_of_memory(error));
-}
-
 static bool set_provenance(const struct site *site, struct rk_table *table, const char *peer, rocke_error *error) {
     const struct rk_journal_run *run = &site->identity;
     json_t *known = json_pack("{ss ss ss ss ss*}", "device", run->device, "target_id", run->target_id, "runtime",
@@ -80,7 +69,7 @@ static bool write_rows(struct site *site, const char *folder, const struct rk_re
     bool fine = ship_general(site, &revision, problem, error);
     const char *peer = NULL;
     for (size_t index = 0; fine && index < count; index++) {
-        fine = put_row(site, &revision, &results[index], error) && put_spare(site, &revision, &results[index], error);
+        fine = put_row(site, &revision, &results[index], error);
         peer = *results[index].decision.peer ? results[index].decision.peer : peer;
     }
     return rk_revision_end(&revision, fine && set_provenance(site, &revision.table, peer, error), error);

@@ -67,6 +67,7 @@ static bool open_site(struct run *run, int target_index, rocke_error *error) {
     struct site *site = &run->sites[target_index];
     struct lane *lanes = &run->lanes[run->lane_count];
     site->session = session;
+    site->target_index = target_index;
     for (int index = 0; index < session->crew->count; index++) {
         struct rk_crew_member *member = &session->crew->members[index];
         if (member->info.target.arch == target->arch && member->info.target.units == target->units)
@@ -164,7 +165,6 @@ static void drive(struct run *run) {
     watch(run);
     for (int index = 0; index < started; index++)
         pthread_join(run->lanes[index].thread, NULL);
-    rk_compile_drop_all(session->forge.pool);
 }
 
 /* `merge` takes the closing record as proof that a shard is whole. */
@@ -182,11 +182,18 @@ static bool record_end(const struct run *run, const struct site *site, rocke_err
     return !has_news || rk_journal_append(lane->journal, &(struct rk_journal_record){.kind = RK_JOURNAL_END}, error);
 }
 
+static bool ship_spares(struct run *run, struct site *site, rocke_error *error) {
+    for (const struct lane *lane = run->lanes; lane < run->lanes + run->lane_count; lane++)
+        if (lane->site == site && lane->member->worker)
+            return stock_ship(site, lane->member->worker, error);
+    return true;
+}
+
 static void publish(struct run *run) {
     double start = rk_seconds();
     for (int index = 0; index < run->session.jobs->target_count; index++) {
         rocke_error error;
-        if (!site_publish(&run->sites[index], &error) ||
+        if (!site_publish(&run->sites[index], &error) || !ship_spares(run, &run->sites[index], &error) ||
             (!run->session.aborted && !record_end(run, &run->sites[index], &error)))
             session_abort(&run->session, &error);
     }
@@ -207,7 +214,7 @@ static void close_run(struct run *run) {
             rk_experience_free(lane->experience);
         rk_map_free(&lane->class_counts);
         rk_map_free(&lane->counted);
-        rk_map_free(&lane->spares);
+ rk_map_free(&lane->droughts);
     }
     static const enum rk_expense expenses[RK_PHASE_COUNT] = {
         [RK_PHASE_PREPARE] = RK_CHECKING, [RK_PHASE_LOAD] = RK_CHECKING, [RK_PHASE_PEER] = RK_TIMING,

@@ -44,7 +44,6 @@ struct rk_result {
     struct rk_decision decision; /* If it is tuned or reused. */
     rocke_error *failure;        /* If it failed; NULL when memory ran out. */
     int unpublished;             /* The ticket of the winner's code object, until the table has its row; then -1. */
-    struct rk_config spare;      /* The default, if it is to be shipped beside the winner; else its kernel is NULL. */
 };
 
 /* Where the devices' time went, summed over them. */

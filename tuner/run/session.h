@@ -6,6 +6,7 @@
 #ifndef RK_SESSION_H
 #define RK_SESSION_H
 
+#include "tuner/plan/spares.h"
 #include "tuner/run/budget.h"
 #include "tuner/run/run.h"
 #include "tuner/run/study.h"
@@ -28,6 +29,7 @@ struct session {
 
 struct site {
     struct session *session;
+    int target_index;
     struct rk_journal_run identity;
     char compiler[RK_COMPILER_TEXT]; /* Empty where the cache serves without one. */
     struct rk_history history;
@@ -35,6 +37,7 @@ struct site {
     struct rk_model model;
     struct rk_result *results;
     size_t result_count;
+    rk_spares spares; /* Those that the table lacks. */
 
     RK_ARRAY(struct rk_result *) queue; /* The last goes first. */
     int lanes, claimed;
@@ -69,7 +72,7 @@ struct lane {
     struct rk_experience *experience;
     struct task tasks[2], *current, *ahead;
     struct rk_map class_counts; /* The jobs that it has begun in each class of problems. */
-    struct rk_map spares;       /* The code objects of the defaults that it has put up for shipping. */
+    struct rk_map droughts;     /* For each class and kernel, the jobs since it last came close to winning. */
     struct rk_map counted;      /* The tickets that `compiled` counts. */
     char staging[PATH_MAX];     /* Where a winner's row is tried before it is published; empty until needed. */
     double compile_seconds;     /* The longest wait for a compile. */
@@ -92,6 +95,11 @@ int64_t session_now_ms(void);
 bool site_open(struct site *site, const struct rk_device_info *device, rocke_error *error);
 void site_close(struct site *site);
 bool site_is_settled(const struct site *site, const struct rk_past *past);
+bool site_has_object(const struct site *site, const struct rk_row *row);
+
+/* stock.c. Planning orders the spares early; shipping comes after the last job. */
+bool stock_plan(struct site *site, rocke_error *error);
+bool stock_ship(struct site *site, struct rk_worker *worker, rocke_error *error);
 
 /* publish.c. The first writes the rows that the table lacks; the second, one row into a folder of its own. */
 bool site_publish(struct site *site, rocke_error *error);
@@ -105,6 +113,7 @@ bool lane_staging(struct lane *lane, char path[PATH_MAX], rocke_error *error);
 void task_start(struct lane *lane, struct task *task, struct rk_result *result, bool in_background);
 bool task_begin(struct lane *lane, struct task *task, enum rk_urgency urgency, rocke_error *error);
 bool task_look_ahead(struct lane *lane, rocke_error *error);
+bool task_learn(struct lane *lane, rocke_error *error); /* From the current task, once it is decided. */
 void task_close(struct task *task);
 
 /* trial.c, for the current task. */

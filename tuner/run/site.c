@@ -26,7 +26,7 @@ bool site_is_settled(const struct site *site, const struct rk_past *past) {
            past->decision->record.effort >= site->session->effort;
 }
 
-static bool is_shipped(const struct site *site, const struct rk_row *row) {
+bool site_has_object(const struct site *site, const struct rk_row *row) {
     char name[RK_NAME_BYTES], path[PATH_MAX];
     rk_object_name(&site->identity.target, &row->problem, &row->config, &row->code, name);
     return rk_path(path, NULL, "%s/%s", site->session->options->folder, name) && access(path, R_OK) == 0;
@@ -46,13 +46,11 @@ static bool reuse(struct site *site, struct rk_result *result, rocke_error *erro
         return true;
     result->state = RK_REUSED;
     result->decision = *past->decision;
-    if (row && row->code.object == winner->object_hash && is_shipped(site, row))
+    if (row && row->code.object == winner->object_hash && site_has_object(site, row))
         return true;
     result->unpublished =
         rk_forge_order(forge, problem, &winner->config, result->target->arch, RK_NEEDED_NOW, error);
-    return result->unpublished >= 0 && (!past->decision->record.ships_default ||
-           (rk_space_default(site->session->options->space, problem, result->target, &result->spare, error) &&
-            rk_forge_order(forge, problem, &result->spare, result->target->arch, RK_NEEDED_NOW, error) >= 0));
+    return result->unpublished >= 0;
 }
 
 /* Only the very bytes that were checked may be published without another check. */
@@ -114,11 +112,12 @@ bool site_open(struct site *site, const struct rk_device_info *device, rocke_err
            rk_folder_read_table(options->folder, family, &device->target, &site->table, error) &&
            rk_model_open(options->folder, &device->target, &site->model, error) &&
            rk_history_read(&site->history, options->folder, family, &site->identity, site->compiler, error) &&
-           fill_queue(site, error);
+           fill_queue(site, error) && stock_plan(site, error);
 }
 
 void site_close(struct site *site) {
     rk_history_free(&site->history);
     rk_table_free(&site->table);
     free(site->queue.items);
+    free(site->spares.items);
 }

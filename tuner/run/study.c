@@ -64,7 +64,7 @@ static bool assign_object(struct rk_study *study, struct rk_map *known, size_t i
         object = (int64_t)study->objects.count;
         if (!rk_array_add(&study->objects) || !rk_map_set(known, key, object))
             return false;
-        study->objects.items[object] = (struct rk_study_object){key, index, -1, RK_UNORDERED};
+        study->objects.items[object] = (struct rk_study_object){key, index, -1, RK_UNORDERED, 1};
     }
     study->candidates[index].object = (uint32_t)object;
     return true;
@@ -178,7 +178,8 @@ struct preference {
 
 static double weigh(void *context, size_t index) {
     const struct preference *preference = context;
-    return preference->weights[rk_study_object(preference->study, index)->state];
+    const struct rk_study_object *object = rk_study_object(preference->study, index);
+    return preference->weights[object->state] * (object->state == RK_UNORDERED ? object->favour : 1);
 }
 
 bool rk_study_ask(struct rk_study *study, double unordered_weight, double ready_weight, size_t *index) {

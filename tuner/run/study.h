@@ -20,6 +20,7 @@ struct rk_study_object {
     size_t first; /* A candidate that it serves. */
     int ticket;
     enum rk_object_state state;
+    float favour; /* From 0 to 1: how much its kernel deserves a compile. */
 };
 
 struct rk_study_candidate {

@@ -60,6 +60,38 @@ static bool ration_orders(struct lane *lane, struct task *task, rocke_error *err
     return rk_map_set(&lane->class_counts, class, place) || rk_out_of_memory(error);
 }
 
+static uint64_t drought_key(const struct task *task, const struct rk_kernel *kernel) {
+    return rk_problem_class(task->setup.query.problem) + (uintptr_t)kernel;
+}
+
+/* A kernel that keeps losing to another gets ever fewer compiles. What is compiled of it is still tried. */
+static void favour_kernels(const struct lane *lane, struct task *task) {
+    const float least_favour = 0.002f;
+    struct rk_study *study = &task->study;
+    for (size_t index = 0; index < study->objects.count; index++) {
+        struct rk_study_object *object = &study->objects.items[index];
+        int64_t drought = rk_map_get(&lane->droughts, drought_key(task, rk_study_config(study, object->first)->kernel));
+        object->favour = fmaxf(ldexpf(1, -(int)rk_max(drought, 0)), least_favour);
+    }
+}
+
+bool task_learn(struct lane *lane, rocke_error *error) {
+    const double close = 1.02;
+    const struct task *task = lane->current;
+    const struct rk_study *study = &task->study;
+    for (const struct rk_kernel *const *kernel = task->setup.query.problem->family->kernels; *kernel; kernel++) {
+        int64_t drought = rk_max(rk_map_get(&lane->droughts, drought_key(task, *kernel)), 0) + 1;
+        for (size_t index = 0; drought && index < study->expansion.configs.count; index++) {
+            float time_us = study->candidates[index].time_us;
+            if (time_us > 0 && time_us < close * study->best_us && rk_study_config(study, index)->kernel == *kernel)
+                drought = 0;
+        }
+        if (!rk_map_set(&lane->droughts, drought_key(task, *kernel), drought))
+            return rk_out_of_memory(error);
+    }
+    return true;
+}
+
 static bool order_holder(struct task *task, struct rk_forge *forge, size_t index, enum rk_urgency urgency,
                          rocke_error *error) {
     return index == RK_NO_CANDIDATE || task->study.candidates[index].tried ||
@@ -74,12 +106,16 @@ bool task_begin(struct lane *lane, struct task *task, enum rk_urgency urgency, r
         open_study(task);
     if (!task->opened)
         return rk_fail(error, task->error.status, "%s", task->error.message);
+    if (task->begun)
+        study->orders /= 2; /* Orders that were placed ahead cost no waiting, and count half. */
     if (!task->begun) {
         struct rk_search_setup search = {
             .experience = lane->experience, .strategy = session->options->strategy, .seed = session->options->seed};
         if (!rk_study_begin(study, search, error) || !ration_orders(lane, task, error))
             return false;
-        lane->reused += rk_study_recall(study, &lane->site->history);
+        if (search.strategy == RK_GUIDED)
+ favour_kernels(lane, task);
+ lane->reused += rk_study_recall(study, &lane->site->history);
         task->begun = true;
     }
     /* Ordering again raises the priority of what was ordered ahead. */
@@ -101,8 +137,8 @@ bool task_look_ahead(struct lane *lane, rocke_error *error) {
         return true;
     if (!task->begun && !task_begin(lane, task, RK_NEEDED_LATER, error))
         return false;
-    /* Some orders are kept for when the job's own times can guide them. */
-    int64_t most = rk_min(task->most_orders - task->most_orders / 3, 2 * forge->workers);
+    
+    int64_t most = rk_min(task->most_orders, 2 * forge->workers);
     if (session->options->evaluations)
         most = rk_min(most, session->options->evaluations / 2 - task->study.tried);
     size_t index;

@@ -14,7 +14,8 @@ static void gemm_is_tuned_shown_dispatched_and_not_measured_twice(void **state) 
     const char *command = "rocke-tune --family gemm --device cpu --shape 5x70x300 --evals 2 --set vectors=1 --set rows=8";
     struct test_run run = test_run("%s --set tile_n=64 --out %s", command, test_path("gemm"));
     assert_exit(run, 0);
-    assert_contains(run.out.data, "5x70x300 fp32 rcr  cpu 1,8,1,");
+    assert_contains(run.out.data, "5x70x300 fp32 rcr  cpu");
+ assert_contains(run.out.data, "Winners: cpu swap=1 rows=8 vectors=1");
     assert_contains(run.out.data, "GB/s");
     assert_contains(run.out.data, "vs default");
     assert_contains(run.out.data, "compile wait");
@@ -34,6 +35,15 @@ static void gemm_is_tuned_shown_dispatched_and_not_measured_twice(void **state) 
     assert_true(json_equal(json_object_get(plan.json, "params"), json_object_get(row, "params")));
     assert_true(json_equal(json_object_get(plan.json, "split_k"), json_object_get(row, "split_k")));
     test_run_free(&plan);
+    test_run_free(&run);
+}
+
+static void an_untuned_ragged_shape_gets_a_spare_and_not_the_general_kernel(void **state) {
+    (void)state;
+    struct test_run run = test_tune("spare", "--family gemm --shape 48x64x32 --evals 1");
+    test_run_free(&run);
+    run = test_run("rocke-tune explain --tables %s --family gemm --shape 100x1001x64 --json", test_path("spare"));
+    assert_contains(run.out.data, "\"source\": \"model\"");
     test_run_free(&run);
 }
 
@@ -110,7 +120,7 @@ static void amd_objects_are_built_without_asking_a_gpu(void **state) {
         struct test_run run = test_run("ROCM_PATH=%s/tests/old-hip-stand-in rocke-tune --family gemm --shape 16x64x256 --evals 1 "
                                        "--gpu-targets %s --build-only --json", TEST_BUILD_DIR, *arch);
         assert_exit(run, 0);
-        assert_in_range(test_count(&run, "objects"), 4, 5);
+        assert_in_range(test_count(&run, "objects"), 4, 7);
         const json_t *objects = json_object_get(run.json, "objects");
         struct rk_text bytes = {0};
         assert_true(rk_file_read(json_string_value(json_array_get(objects, 3)), SIZE_MAX, &bytes, NULL));
@@ -186,7 +196,8 @@ static void mistakes_get_one_line_and_their_exit_code(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(gemm_is_tuned_shown_dispatched_and_not_measured_twice),
-        cmocka_unit_test(wrong_crashing_and_hanging_candidates_are_named_never_win_and_are_skipped_on_resume),
+        cmocka_unit_test(an_untuned_ragged_shape_gets_a_spare_and_not_the_general_kernel),
+cmocka_unit_test(wrong_crashing_and_hanging_candidates_are_named_never_win_and_are_skipped_on_resume),
         cmocka_unit_test(the_default_races_and_a_narrowed_search_cannot_make_a_row_worse),
         cmocka_unit_test(a_built_cache_is_tuned_without_a_compiler),
         cmocka_unit_test(amd_objects_are_built_without_asking_a_gpu),

@@ -80,7 +80,7 @@ static void assert_published(const struct scene *scene) {
         assert_ok(rk_folder_read_table(scene->options.folder, &rk_gemm, result->target, &table, &error), error);
         const struct rk_row *row = rk_table_find(&table, &result->job->entry->problem);
         assert_true(row && is_same(&row->config, &decision(scene, index)->winner.config));
-        assert_true(table.general.abi && table.spares.count > 0);
+        assert_true(table.general.abi);
         rk_table_free(&table);
     }
 }
@@ -315,7 +315,7 @@ static void devices_share_one_queue_and_inherit_the_jobs_of_a_lost_one(void **st
     struct scene scene = {"pair", many_shapes, "sim:0,sim:1", .options.evaluations = 10};
     play(&scene);
     assert_published(&scene);
-    assert_int_equal(simulation.devices[0].problems + simulation.devices[1].problems, 10);
+    assert_int_equal(simulation.steps[SIMULATED_LIBRARY], 10);
 
     simulation.devices[1].lost_after = simulation.devices[1].problems = 1;
     scene.folder = "lost";
@@ -330,9 +330,9 @@ static void devices_share_one_queue_and_inherit_the_jobs_of_a_lost_one(void **st
     assert_false(play(&scene));
     assert_contains(scene.error.message, "sim:0 is lost");
     simulation.devices[0].lost_after = 0;
-    simulation.devices[0].problems = 0;
+    simulation.steps[SIMULATED_LIBRARY] = 0;
     assert_true(play(&scene));
-    assert_int_equal(simulation.devices[0].problems, 7);
+    assert_int_equal(simulation.steps[SIMULATED_LIBRARY], 7);
     end(&scene);
 }
 
