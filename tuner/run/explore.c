@@ -55,7 +55,8 @@ static bool wants_more(struct exploration *exploration) {
     if (has_had_its_time(exploration))
         return false;
     /* The first jobs have no experience behind them, and pass theirs on. */
-    return study->picks < rk_max(exploration->habit->trusted_picks, exploration->task->most_orders) || !rk_search_is_done(study->search);
+    return study->picks < rk_max(exploration->habit->trusted_picks, exploration->task->most_orders) ||
+           !rk_search_is_done(study->search);
 }
 
 static bool may_order(const struct exploration *exploration) {
@@ -105,7 +106,8 @@ static size_t pick_filler(struct exploration *exploration) {
     const struct rk_run_options *options = exploration->session->options;
     size_t index;
     if (exploration->session->forge.takes_turns || options->strategy == RK_RANDOM || options->evaluations ||
-        (exploration->is_habitual && exploration->fillers >= exploration->habit->most_fillers) || !rk_study_ask(exploration->study, 0, 1, &index))
+        (exploration->is_habitual && exploration->fillers >= exploration->habit->most_fillers) ||
+        !rk_study_ask(exploration->study, 0, 1, &index))
         return RK_NO_CANDIDATE;
     exploration->fillers++;
     return index;
@@ -179,12 +181,15 @@ static bool sweep_splits(struct exploration *exploration, rocke_error *error) {
     struct rk_study *study = exploration->study;
     size_t leaders[RK_MAX_RACERS];
     int count = rk_study_leaders(study, leaders, exploration->habit->swept_leaders);
-    if (count > 0)
+    if (count > 0) {
         rk_study_add_probes(study, leaders[0]);
+        exploration->lane->reused += rk_study_recall(study, &exploration->lane->site->history);
+    }
     for (int place = 0; place < count; place++) {
         for (size_t index = 0; index < study->expansion.configs.count && !must_end(exploration); index++)
             if (study->candidates[index].object == study->candidates[leaders[place]].object &&
-                rk_config_curve(rk_study_config(study, index)) == rk_config_curve(rk_study_config(study, leaders[place])) &&
+                rk_config_curve(rk_study_config(study, index)) ==
+                    rk_config_curve(rk_study_config(study, leaders[place])) &&
                 !trial_screen(exploration->lane, index, RK_STAGE_SWEEP, error))
                 return false;
     }

@@ -95,8 +95,9 @@ static void set_deadline(struct lane *lane) {
     const struct rk_run_options *options = site->session->options;
     if (!options->budget)
         return;
-    const double closing_share = 0.03; /* For the last table and the fit. */
-    double now = rk_seconds(), left = options->started + (1 - closing_share) * options->budget - now;
+    /* The spares, the last table and the fit come after the jobs, and the fit reads the journals again. */
+    double closing = fmin(0.07 * options->budget, 0.5) + site->reading_seconds;
+    double now = rk_seconds(), left = options->started + options->budget - closing - now;
     pthread_mutex_lock(&site->session->lock);
     lane->current->deadline = now + rk_budget_take(&site->budget, lane->current->result->job, left, site->lanes);
     pthread_mutex_unlock(&site->session->lock);

@@ -43,6 +43,7 @@ struct site {
     int lanes, claimed;
     struct rk_budget budget;
     double published_at;
+    double reading_seconds; /* What opening it took. */
 };
 
 /* A job that a lane has claimed. */
@@ -77,7 +78,7 @@ struct lane {
     char staging[PATH_MAX];     /* Where a winner's row is tried before it is published; empty until needed. */
     double compile_seconds;     /* The longest wait for a compile. */
     double screen_seconds;      /* What the last screening of a leader took. */
-    enum culprit culprit; /* Of the last error. */
+    enum culprit culprit;       /* Of the last error. */
 
     int64_t measured, reused, failed, compiled;
     double seconds[RK_EXPENSE_COUNT];

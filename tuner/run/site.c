@@ -1,4 +1,5 @@
 /* Finds out what a folder already holds for a target, and queues the jobs that are left. */
+#include "library/base/numbers.h"
 #include "library/folder.h"
 #include "tuner/run/session.h"
 
@@ -40,7 +41,7 @@ static bool reuse(struct site *site, struct rk_result *result, rocke_error *erro
     if (site->session->options->retune || !site_is_settled(site, past))
         return true;
     struct rk_forge *forge = &site->session->forge;
- const struct rk_journal_candidate *winner = &past->decision->winner;
+    const struct rk_journal_candidate *winner = &past->decision->winner;
     const struct rk_row *row = rk_table_find(&site->table, problem);
     if (row && memcmp(&row->config, &winner->config, sizeof row->config) != 0)
         return true;
@@ -48,8 +49,7 @@ static bool reuse(struct site *site, struct rk_result *result, rocke_error *erro
     result->decision = *past->decision;
     if (row && row->code.object == winner->object_hash && site_has_object(site, row))
         return true;
-    result->unpublished =
-        rk_forge_order(forge, problem, &winner->config, result->target->arch, RK_NEEDED_NOW, error);
+    result->unpublished = rk_forge_order(forge, problem, &winner->config, result->target->arch, RK_NEEDED_NOW, error);
     return result->unpublished >= 0;
 }
 
@@ -108,11 +108,13 @@ bool site_open(struct site *site, const struct rk_device_info *device, rocke_err
     const struct rk_family *family = site->session->jobs->family;
     identify(site, device);
     site->published_at = options->started;
-    return (options->use_cache || rk_compiler_identity(device->target.arch, site->compiler, error)) &&
-           rk_folder_read_table(options->folder, family, &device->target, &site->table, error) &&
-           rk_model_open(options->folder, &device->target, &site->model, error) &&
-           rk_history_read(&site->history, options->folder, family, &site->identity, site->compiler, error) &&
-           fill_queue(site, error) && stock_plan(site, error);
+    double start = rk_seconds();
+    bool read = (options->use_cache || rk_compiler_identity(device->target.arch, site->compiler, error)) &&
+                rk_folder_read_table(options->folder, family, &device->target, &site->table, error) &&
+                rk_model_open(options->folder, &device->target, &site->model, error) &&
+                rk_history_read(&site->history, options->folder, family, &site->identity, site->compiler, error);
+    site->reading_seconds = rk_seconds() - start;
+    return read && fill_queue(site, error) && stock_plan(site, error);
 }
 
 void site_close(struct site *site) {

@@ -115,14 +115,15 @@ bool rk_study_begin(struct rk_study *study, struct rk_search_setup setup, rocke_
 
 int64_t rk_study_recall(struct rk_study *study, const struct rk_history *history) {
     const struct rk_past *past = rk_history_find(history, study->setup.query.problem);
+    int64_t before = study->tried;
     for (size_t at = 0; past && at < past->times.count; at++) {
         const struct rk_past_time *time = &past->times.items[at];
         size_t index = find(study, &history->configs.items[time->config]);
         if (index != RK_NO_CANDIDATE)
             rk_study_tell(study, index, time->time_us);
     }
-    study->picks = study->tried;
-    return study->tried;
+    study->picks += study->tried - before;
+    return study->tried - before;
 }
 
 static bool order_object(struct rk_study *study, struct rk_forge *forge, struct rk_study_object *object,
@@ -216,19 +217,27 @@ void rk_study_add_probes(struct rk_study *study, size_t leader) {
     struct rk_config config = *rk_study_config(study, leader);
     struct rk_schedule schedule;
     int parameter = rk_field_find(config.kernel->parameters, config.kernel->parameter_count, "split_k");
-    if (parameter < 0 || (config.kernel->parameters[parameter].flags & RK_COMPILED) || !rk_describe(setup->query.problem, &config, target, NULL, &schedule, NULL) ||
-        !schedule.tiling.tile_k)
+    if (study->expansion.configs.count > study->listed_count || parameter < 0 ||
+        (config.kernel->parameters[parameter].flags & RK_COMPILED) ||
+        !rk_describe(setup->query.problem, &config, target, NULL, &schedule, NULL) || !schedule.tiling.tile_k)
         return;
     const struct rk_tiling *tiling = &schedule.tiling;
     const int own = tiling->split_k, rules = 2;
-    const int splits[RK_MAX_PROBES] = {rk_split_by_depth(tiling), rk_split_to_fill(tiling, target),
-        rk_choose_split(setup->model, config.kernel, tiling, target, INT_MAX), own / 2, own * 3 / 4, own + (own + 3) / 4, own * 2, own * 3};
+    const int splits[RK_MAX_PROBES] = {rk_split_by_depth(tiling),
+                                       rk_split_to_fill(tiling, target),
+                                       rk_choose_split(setup->model, config.kernel, tiling, target, INT_MAX),
+                                       own / 2,
+                                       own * 3 / 4,
+                                       own + (own + 3) / 4,
+                                       own * 2,
+                                       own * 3};
     for (int at = 0; at < RK_MAX_PROBES; at++) {
         size_t index;
         config.value[parameter] = splits[at];
         if (rk_field_check(&config.kernel->parameters[parameter], splits[at], NULL) &&
             rk_space_admits(setup->space, setup->query.problem, target, &config, NULL) &&
-            (at < rules || rk_prior_us(setup->model, setup->query.problem, &config, target) < hopeless * study->prior_us[leader]) &&
+            (at < rules ||
+             rk_prior_us(setup->model, setup->query.problem, &config, target) < hopeless * study->prior_us[leader]) &&
             include(study, &config, &index))
             study->candidates[index].object = study->candidates[leader].object;
     }
