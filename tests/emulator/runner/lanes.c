@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { MAX_THREADS = 1024, STACK_WORDS = 1 << 14, SAVED_REGISTERS = 6 };
+enum { STACK_WORDS = 1 << 14, SAVED_REGISTERS = 6 };
 
 enum lane_state { READY, WAITING_FOR_WAVE, AT_BARRIER, ENDED };
 

@@ -5,7 +5,9 @@
 #include "tests/emulator/job.h"
 #include "tests/emulator/runner/services.h"
 
-extern const struct job *const job;
+enum { MAX_THREADS = 1024 };
+
+extern const struct job *job;
 
 /* lanes.c */
 typedef void lane_function(const void *arguments);
@@ -22,7 +24,7 @@ void with_wave(wave_operation *operation, void *request);
 void open_lds(size_t bytes, bool traced);
 void close_lds(void);
 
-/* Copies, with the sanitizer's checks and that of alignment to `bytes`. */
+/* Copies from memory, which must lie within bounds and be aligned to `bytes`. */
 void move_checked(void *to, const void *from, size_t bytes);
 
 /* Where an access through an AMD buffer resource goes; NULL if it is out of range. */

@@ -9,17 +9,19 @@
 
 enum { GUARD_BYTES = 4096 };
 
-const struct job *const job = (const struct job *)DEVICE_MEMORY;
+const struct job *job;
 
 /* The rest of a slot stays unmapped. */
-static void map_slot(int file, int index, struct slot slot) {
+static void *map_slot(int file, int index, struct slot slot) {
     unsigned char *first = DEVICE_MEMORY + index * SLOT_BYTES;
     size_t end = slot.start + slot.bytes;
-    if (mmap(first, end + GUARD_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_NORESERVE, file,
-             (off_t)(index * SLOT_BYTES)) != first)
+    void *mapped = mmap(first, end + GUARD_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_NORESERVE, file,
+                        (off_t)(index * SLOT_BYTES));
+    if (mapped != first)
         fault("cannot map buffer %d", index);
     __asan_poison_memory_region(first, slot.start);
     __asan_poison_memory_region(first + end, GUARD_BYTES);
+    return mapped;
 }
 
 static void run_step(void *library, int index) {
@@ -48,7 +50,7 @@ int main(int count, char **words) {
     if (!library)
         fault("%s", count == 3 ? dlerror() : "usage: runner KERNELS.so DESCRIPTOR");
     int file = (int)strtol(words[2], NULL, 10);
-    map_slot(file, 0, (struct slot){0, sizeof *job});
+    job = map_slot(file, 0, (struct slot){0, sizeof *job});
     for (int index = 1; index < job->slot_count; index++)
         map_slot(file, index, job->slots[index]);
     for (int index = 0; index < job->schedule.step_count; index++)

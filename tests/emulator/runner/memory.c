@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_THREADS = 1024, MAX_COPIES = 512, DIRT = 0xff /* A NaN in every floating-point type. */ };
+enum { MAX_COPIES = 512, DIRT = 0xff /* A NaN in every floating-point type. */ };
 
 struct copy {
     void *to;

@@ -21,10 +21,6 @@ template <class... Operands> static void assembly(const char *text, Operands... 
     emulate_assembly(text, list, sizeof...(operands));
 }
 
-static unsigned emulated_lane(void) {
-    return emulated_position.thread[0] % 32;
-}
-
 static unsigned emulated_lds_address(const void *pointer) {
     return (const unsigned char *)pointer - dynamic_shared;
 }
@@ -45,9 +41,9 @@ struct emulated_triple {
 #define threadIdx __builtin_bit_cast(emulated_triple, emulated_position.thread)
 #define __syncthreads emulate_barrier
 #define __syncwarp() emulate_shuffle(0, -1)
-#define __shfl_xor_sync(mask, value, distance) \
-    __builtin_bit_cast(__typeof__(+(value)),   \
-                       emulate_shuffle(__builtin_bit_cast(unsigned, value), emulated_lane() ^ (distance)))
+#define __shfl_xor_sync(mask, value, distance)                                                    \
+    __builtin_bit_cast(__typeof__(+(value)), emulate_shuffle(__builtin_bit_cast(unsigned, value), \
+                                                             emulated_position.thread[0] % 32 ^ (distance)))
 #define __uint_as_float(bits) __builtin_bit_cast(float, bits)
 #define __float_as_uint(value) __builtin_bit_cast(unsigned, value)
 #define __cvta_generic_to_shared emulated_lds_address
