@@ -16,6 +16,10 @@ typedef struct __attribute__((aligned(16))) {
     real at[4];
 } real4;
 
+DEVICE void add_four(real4 *sum, real4 term) {
+    UNROLL for (int i = 0; i < 4; i++) sum->at[i] += term.at[i];
+}
+
 #define TYPE_BYTES(dtype) ((dtype) == TYPE_FP64 ? 8 : (dtype) == TYPE_BF16 || (dtype) == TYPE_FP16 ? 2 : 4)
 
 DEVICE float half_to_float(int dtype, u16 bits) {

@@ -8,10 +8,6 @@ struct position {
     int batch, row, column;
 };
 
-DEVICE void add_four(real4 *sum, real4 term) {
-    UNROLL for (int i = 0; i < 4; i++) sum->at[i] += term.at[i];
-}
-
 DEVICE struct position fold_position(const struct gemm_arguments *gemm, u32 vector) {
     const u32 row_vectors = (u32)gemm->partial_pitch / 4, row = vector / row_vectors, batch = row / (u32)gemm->m;
     const struct position position = {(int)batch, (int)(row - batch * gemm->m), (int)(vector - row * row_vectors) * 4};

@@ -31,6 +31,7 @@ static const struct rk_field fields[GEMM_FIELD_COUNT] = {
     [GEMM_STRIDE_C] = {"stride_c", RK_INTEGER, 0, 1, MAX_ELEMENTS, NULL},
     [GEMM_ALIGN] = {"align", RK_INTEGER, 0, 1, 16, NULL},
     [GEMM_ALIGNED_C] = {"aligned_c", RK_INTEGER, RK_COMPILED | RK_DERIVED, 0, 1, NULL},
+    [GEMM_ALIGNED_AB] = {"aligned_ab", RK_INTEGER, RK_DERIVED, 0, 1, NULL},
 };
 
 struct rk_buffer gemm_buffer(const struct rk_problem *problem, enum gemm_buffer which) {
@@ -114,7 +115,9 @@ static bool complete(struct rk_problem *problem, rocke_error *error) {
     for (enum gemm_buffer which = GEMM_A; which <= GEMM_C; which++)
         if (!complete_strides(problem, which, error))
             return false;
-    struct rk_buffer c = gemm_buffer(problem, GEMM_C);
+    struct rk_buffer a = gemm_buffer(problem, GEMM_A), b = gemm_buffer(problem, GEMM_B),
+                     c = gemm_buffer(problem, GEMM_C);
+    problem->value[GEMM_ALIGNED_AB] = gemm_is_chunked(&a) && gemm_is_chunked(&b);
     problem->value[GEMM_ALIGNED_C] = gemm_is_chunked(&c);
     return true;
 }

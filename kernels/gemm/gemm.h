@@ -22,8 +22,9 @@ enum gemm_field {
     GEMM_STRIDE_A,
     GEMM_STRIDE_B,
     GEMM_STRIDE_C,
-    GEMM_ALIGN,     /* The bytes to which all pointers are aligned, up to 16. */
-    GEMM_ALIGNED_C, /* Derived: C's rows are whole, aligned 16-byte chunks. */
+    GEMM_ALIGN,      /* The bytes to which all pointers are aligned, up to 16. */
+    GEMM_ALIGNED_C,  /* Derived: C's rows are whole, aligned 16-byte chunks. */
+    GEMM_ALIGNED_AB, /* Derived: so are those of A and B. */
     GEMM_FIELD_COUNT
 };
 

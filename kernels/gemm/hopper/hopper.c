@@ -3,7 +3,21 @@
 #include "kernels/gemm/steps.h"
 #include "library/base/numbers.h"
 
-enum { SWAP, TILE_P, TILE_Q, WARPGROUPS, CLUSTER_P, CLUSTER_Q, REDUCE, SPLIT_K, RESIDENT, K_BLOCKS, PREFETCH_KB, BAND };
+enum {
+    SWAP,
+    TILE_P,
+    TILE_Q,
+    WARPGROUPS,
+    CLUSTER_P,
+    CLUSTER_Q,
+    REDUCE,
+    REPACK,
+    SPLIT_K,
+    RESIDENT,
+    K_BLOCKS,
+    PREFETCH_KB,
+    BAND
+};
 enum { BY_FOLD, IN_CLUSTER };
 enum { MAX_CLUSTER = 16, RESERVED_LDS_BYTES = 1024 /* By the driver, for each workgroup. */ };
 
@@ -17,6 +31,7 @@ static const struct rk_field parameters[] = {
     [CLUSTER_P] = {"cluster_p", RK_INTEGER, RK_COMPILED, 1, 4, NULL},
     [CLUSTER_Q] = {"cluster_q", RK_INTEGER, RK_COMPILED, 1, 4, NULL},
     [REDUCE] = {"reduce", RK_CHOICE, RK_COMPILED, 0, 0, reductions},
+    [REPACK] = {"repack", RK_INTEGER, RK_COMPILED, 0, 1, NULL}, /* It is a third of a small tile's compile time. */
     [SPLIT_K] = {"split_k", RK_INTEGER, 0, 1, 1024, NULL},
     [RESIDENT] = {"resident", RK_INTEGER, 0, 1, 4, NULL}, /* The ring is as deep as lets this many share a unit. */
     [K_BLOCKS] = {"k_blocks", RK_INTEGER, 0, 1, 4, NULL},
@@ -238,6 +253,8 @@ static bool describe(const struct rk_problem *problem, const struct rk_config *c
     if (!gemm_divide(&call, tiles, error) || !gemm_add_repack(&call, geometry.element_bytes != 2, error) ||
         (value[REDUCE] == BY_FOLD && !gemm_reserve_partials(&call, error)))
         return false;
+    if (schedule->tiling.repacked_bytes && !value[REPACK])
+        return rk_fail(error, ROCKE_REJECTED, "the operands need a repack, which this code object lacks");
 
     struct hopper_arguments arguments = {.gemm = call.arguments};
     arguments.clusters = count_clusters(&call, value);

@@ -1,9 +1,14 @@
 /* GEMM on Hopper. One thread copies tiles into a ring of stages by TMA, while one to three warpgroups multiply them by
  * wgmma. The host half defines the tile's geometry, and WGMMA(sums, p, q, accumulate) for its width and type. */
-#include "kernels/gemm/fold.h"
 #include "kernels/gemm/hopper/producer.h"
 #include "kernels/gemm/hopper/reduction.h"
+
+#if REDUCE == 0
+#include "kernels/gemm/fold.h"
+#endif
+#if REPACK
 #include "kernels/gemm/repack.h"
+#endif
 
 /* One block of the ring is four products deep. */
 DEVICE void multiply_block(const struct role *role, u32 block, float (*sums)[TILE_Q / 2], int accumulate) {

@@ -3,7 +3,6 @@
 #ifndef RK_HOPPER_REDUCTION_H
 #define RK_HOPPER_REDUCTION_H
 
-#include "kernels/gemm/fold.h"
 #include "kernels/gemm/hopper/output.h"
 
 DEVICE int units_owned_by(const struct role *role, int slice) {
