@@ -59,7 +59,7 @@ static void catch_signals(void) {
 static int conclude(int code, rocke_error *error) {
     if (!stop_signal || code != EXIT_FINE)
         return code;
-    rk_error_set(error, ROCKE_UNAVAILABLE, "interrupted; the best so far is written, and the same command resumes");
+    rk_error_set(error, ROCKE_UNAVAILABLE, "interrupted; what was done so far is kept, and the same command resumes");
     return SIGNAL_EXIT + stop_signal;
 }
 

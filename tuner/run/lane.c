@@ -225,6 +225,7 @@ static bool work_on_current(struct lane *lane) {
     lane->shown = result.job;
     bool fine = tune(lane, &result, &error);
     lane->shown = NULL;
+    remove_staging(lane);
     if (!fine && lane->culprit == THE_WORKER && is_lost(lane, &loss)) {
         retire(lane, &loss);
         return false;
@@ -285,7 +286,6 @@ void *lane_run(void *context) {
     work(lane);
     release(lane, lane->ahead, NULL);
     release(lane, lane->current, NULL);
-    remove_staging(lane);
     if (lane->member->worker)
         add_effort(lane);
     pthread_mutex_lock(&session->lock);
