@@ -8,7 +8,7 @@ _Static_assert((int)ROCKE_CRR == GEMM_CRR && (int)ROCKE_SILU == GEMM_SILU, "publ
 
 /* Sets the family's fields alone: clearing the rest would take a third of a repeated plan's time. */
 static void fill_problem(const rocke_gemm *gemm, struct rk_problem *problem) {
-    _Static_assert(GEMM_FIELD_COUNT == 18, "every field needs a value here");
+    _Static_assert(GEMM_FIELD_COUNT == 19, "every field needs a value here");
     int64_t *value = problem->value;
     problem->family = &rk_gemm;
     value[GEMM_M] = gemm->m;
@@ -28,7 +28,7 @@ static void fill_problem(const rocke_gemm *gemm, struct rk_problem *problem) {
     value[GEMM_STRIDE_B] = gemm->stride_b;
     value[GEMM_STRIDE_C] = gemm->stride_c;
     value[GEMM_ALIGN] = gemm->align;
-    value[GEMM_ALIGNED_C] = 0;
+    value[GEMM_ALIGNED_C] = value[GEMM_ALIGNED_AB] = 0;
 }
 
 rocke_status rocke_gemm_plan(rocke_library *library, const rocke_gemm *gemm, size_t workspace_limit, rocke_plan *plan,
