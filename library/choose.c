@@ -1,6 +1,7 @@
 /* The model's choice. The candidates are the winners of the nearest tuned shapes, and part of the table's repertoire.
- * There is no time to price each, so the choice narrows. All are guessed at from their sketches; a shortlist is priced at
- * one split factor; a few get their best factor; and the cheapest is described in full, which may change its price. */
+ * There is no time to price each, so the choice narrows. All are guessed at from their sketches; a shortlist is priced
+ * at one split factor; a few get their best factor; and the cheapest is described in full, which may change its price.
+ */
 #include "library/choose.h"
 
 #include "library/base/numbers.h"
@@ -25,6 +26,7 @@ static const float fitted_doubt = 0.05F, estimated_doubt = 0.2F;
 struct nominee {
     const struct rk_entry *entry;
     float doubt, score; /* A score is a time, times the doubt; infinite once it is out of the running. */
+    bool splits;
 };
 
 struct candidate {
@@ -83,7 +85,7 @@ static void nominate(struct search *search, const struct rk_entry *entry) {
                      fabsf(entry->place.log_varying - search->place->log_varying);
     float doubt = search->shelf->model->origin == RK_FITTED ? fitted_doubt : estimated_doubt;
     doubt = 1 + doubt * distance / (distance + evidence_reach);
-    search->nominees[search->nominee_count++] = (struct nominee){entry, doubt, doubt};
+    search->nominees[search->nominee_count++] = (struct nominee){entry, doubt, doubt, false};
 }
 
 static void nominate_neighbours(struct search *search) {
@@ -157,11 +159,12 @@ static void guess_times(struct search *search) {
             struct candidate probe = candidate_of(nominee);
             search->sizes = describe(search, &probe) ? probe.tiling : search->sizes;
         }
-        nominee->score *= search->sizes.tile_k ? rk_sketch_time(&nominee->entry->sketch, &search->sizes) : INFINITY;
+        nominee->score *=
+            search->sizes.tile_k ? rk_sketch_time(&nominee->entry->sketch, &search->sizes, &nominee->splits) : INFINITY;
     }
 }
 
-static void price_roughly(const struct search *search, struct candidate *candidate) {
+static void price_roughly(const struct search *search, struct candidate *candidate, bool splits) {
     const struct rk_entry *entry = candidate->entry;
     struct rk_tiling *tiling = &candidate->tiling;
     tiling->m = search->sizes.m;
@@ -170,7 +173,8 @@ static void price_roughly(const struct search *search, struct candidate *candida
     tiling->batch = search->sizes.batch;
     tiling->repacked_bytes = search->sizes.repacked_bytes;
     if (can_split(candidate))
-        candidate->score *= rk_split_roughly(entry->constants, tiling, &search->shelf->table.target, entry->most_split);
+        candidate->score *=
+            rk_split_roughly(entry->constants, tiling, &search->shelf->table.target, splits ? entry->most_split : 1);
     else
         set_score(search, candidate);
 }
@@ -196,7 +200,7 @@ static bool draw_shortlist(struct search *search) {
         best[rank]->score = INFINITY;
         if (is_new) {
             search->candidates[search->count] = candidate_of(best[rank]);
-            price_roughly(search, &search->candidates[search->count++]);
+            price_roughly(search, &search->candidates[search->count++], best[rank]->splits);
         }
     }
     return count > 0;

@@ -57,14 +57,15 @@ double rk_predict(const struct rk_model *model, const struct rk_kernel *kernel, 
 int rk_choose_split(const struct rk_model *model, const struct rk_kernel *kernel, const struct rk_tiling *tiling,
                     const struct rk_target *target, int limit);
 
-/* True if predicted times choose split factors: with a fitted model, and on a CPU, for which the rules were not made. */
+/* True if predicted times choose split factors: with a fitted model, and on a CPU, for which the rules were not made.
+ */
 static inline bool rk_prices_splits(const struct rk_model *model, const struct rk_target *target) {
     return model->origin == RK_FITTED || target->arch->vendor == RK_CPU;
 }
 
 /* The fitted model's way to that factor, in two steps, so that dispatch can spend the second on a few tilings only.
- * Each sets the tiling's factor and returns its cost. The first fills the units once, and the second goes on from
- * there. */
+ * Each sets the tiling's factor and returns its cost. The first fills the units once, within its limit, and the second
+ * goes on from there. */
 double rk_split_roughly(const struct rk_constants *constants, struct rk_tiling *tiling, const struct rk_target *target,
                         int limit);
 double rk_split_finely(const struct rk_constants *constants, struct rk_tiling *tiling, const struct rk_target *target,

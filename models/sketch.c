@@ -39,7 +39,8 @@ struct rk_sketch rk_sketch_make(const struct rk_constants *constants, struct rk_
         .launch_us = (float)launch,
         .tile_us = (float)(empty - launch),
         .step_us = {(float)(price(constants, whole, 1, 1, units) - empty),
-                    (float)((price(constants, whole, 1, crowd, units) - price(constants, whole, 0, crowd, units)) / crowd)},
+                    (float)((price(constants, whole, 1, crowd, units) - price(constants, whole, 0, crowd, units)) /
+                            crowd)},
         .split_us = (float)(price(constants, split, 0, 1, units) - empty),
         .slice_us = (float)(split.partial_bytes / 2 * constants->value[RK_PARTIAL_BYTE_US]),
         .byte_us = (float)constants->value[RK_MEMORY_BYTE_US],
@@ -64,11 +65,13 @@ static float time_at(const struct rk_sketch *sketch, float tiles, float steps, f
     return split > 1 ? time_us + sketch->split_us + tiles * split * sketch->slice_us : time_us;
 }
 
-float rk_sketch_time(const struct rk_sketch *sketch, const struct rk_tiling *sizes) {
+float rk_sketch_time(const struct rk_sketch *sketch, const struct rk_tiling *sizes, bool *splits) {
     float m = (float)sizes->m, n = (float)sizes->n, k = (float)sizes->k, batch = (float)sizes->batch;
     float tiles = covering(m, sketch->per_m) * covering(n, sketch->per_n) * batch, steps = covering(k, sketch->per_k);
     float memory_us = batch * (m + n) * k * (float)sizes->operand_bits / 8 * sketch->byte_us;
     float split = (float)(int)smaller(smaller(sketch->groups / tiles, sketch->most_split), steps);
     float least_us = time_at(sketch, tiles, steps, sketch->least_split, memory_us);
-    return split > sketch->least_split ? smaller(least_us, time_at(sketch, tiles, steps, split, memory_us)) : least_us;
+    float split_us = split > sketch->least_split ? time_at(sketch, tiles, steps, split, memory_us) : least_us;
+    *splits = split_us < least_us;
+    return smaller(least_us, split_us);
 }

@@ -20,7 +20,7 @@ struct rk_sketch {
 struct rk_sketch rk_sketch_make(const struct rk_constants *constants, struct rk_tiling tiling,
                                 const struct rk_target *target);
 
-/* Of `sizes`, only the problem's matter. */
-float rk_sketch_time(const struct rk_sketch *sketch, const struct rk_tiling *sizes);
+/* Of `sizes`, only the problem's matter. `splits` says if the time is with more slices than the least. */
+float rk_sketch_time(const struct rk_sketch *sketch, const struct rk_tiling *sizes, bool *splits);
 
 #endif

@@ -87,11 +87,10 @@ static int split_limit(const struct rk_tiling *tiling, int limit) {
 }
 
 /* The largest factor that puts no more than `crowd` workgroups on a unit. */
-static int filling_split(const struct rk_tiling *tiling,
-                         const struct rk_target *target, int crowd, int limit) {
+static int filling_split(const struct rk_tiling *tiling, const struct rk_target *target, int crowd, int limit) {
     int64_t tiles = rk_cost_workgroups(tiling, 1), room = (int64_t)crowd * target->units;
     int sharers = tiling->share_a * tiling->share_b, least = rk_reduces_in_cluster(tiling) ? 2 : 1;
-    int split = tiles * least >= room ? least : (int)rk_min((uint32_t)room / (uint32_t)tiles, limit);
+    int split = tiles * least >= room ? least : (int)rk_max(rk_min((uint32_t)room / (uint32_t)tiles, limit), least);
     while (split > least && (least > 1 || sharers > 2) &&
            tiles * split > rk_cost_slots(crowd, sharers * (least > 1 ? split : 1), target->units))
         split--;
@@ -126,13 +125,17 @@ double rk_split_finely(const struct rk_constants *constants, struct rk_tiling *t
     for (int split = best.split * 2 / 3; split >= least && try_split(constants, tiling, target, split, &best);)
         split = split * 2 / 3;
     if (best.split == rough.split_k)
-        for (int crowd = 2, last = best.split; crowd <= LARGEST_CROWD; crowd++) {
+        for (int crowd = 1, last = best.split; crowd <= LARGEST_CROWD; crowd++) {
             int split = filling_split(&rough, target, crowd, limit);
             if (split != last && !try_split(constants, tiling, target, split, &best) && crowd > 2)
                 break;
             last = split;
         }
-    if (best.split > least && rough.split_k > 2)
+    int64_t steps = rk_ceil_div(rough.k, rough.tile_k);
+    if (best.split > least) /* The fewest slices that are no longer. */
+        try_split(constants, tiling, target, (int)rk_max(rk_ceil_div(steps, rk_ceil_div(steps, best.split)), least),
+                  &best);
+    if (best.split > least && rough.split_k > least)
         try_split(constants, tiling, target, least, &best);
     tiling->split_k = best.split;
     return best.cost;

@@ -14,12 +14,12 @@
 enum {
     RANDOM_STARTS = 10, /* Without a prior. */
     LEAST_TRIALS = 12,  /* The surrogate's promise means nothing before this many times. */
-    SHORT_DROUGHT = 16, /* Trials without progress after which a search that promises nothing stops, */
+    SHORT_DROUGHT = 24, /* Trials without progress after which a search that promises nothing stops, */
     LONG_DROUGHT = 96   /* and after which any does. */
 };
 
 #define PROGRESS 0.005     /* A smaller gain may be noise. */
-#define NO_PROMISE 0.001   /* As an expected gain from one more trial. */
+#define NO_PROMISE 0.0004  /* As an expected gain from one more trial. */
 #define UNKNOWN_PRIOR 0.7  /* For a candidate without a prior among others with one. */
 #define LEAST_PRIOR 0.02   /* No candidate is ruled out for its prior. */
 #define PLAUSIBLE_HINT 0.7 /* A winner of another problem is tried first only if its prior here is as high. */
