@@ -8,7 +8,8 @@
  *   wait_for_previous_kernel()   comes before a kernel's first access to memory, if its step `overlaps`;
  *   let_next_kernel_start()      a hint that the next kernel may begin its prologue;
  *   prefetch_to_l2(address)      a hint that may come before the wait, since the cache stays coherent;
- * and the few conversions that hardware does best. */
+ *   exchange_lanes(bits, thread, distance)  on GPUs, what the lane at thread ^ distance gives; a whole wave calls it;
+ * and the few conversions and functions that hardware does best. */
 #ifndef RK_KERNELS_DEVICE_H
 #define RK_KERNELS_DEVICE_H
 

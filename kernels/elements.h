@@ -30,6 +30,11 @@ DEVICE u32 pack_halves(int dtype, float low, float high) {
     return dtype == TYPE_BF16 ? pack_bf16(low, high) : pack_fp16(low, high);
 }
 
+/* What a value is once it has been stored as bf16, fp16 or fp32. */
+DEVICE float round_to(int dtype, float value) {
+    return TYPE_BYTES(dtype) == 2 ? half_to_float(dtype, (u16)pack_halves(dtype, value, 0)) : value;
+}
+
 DEVICE real load_element(int dtype, const void *base, i64 index) {
     if (TYPE_BYTES(dtype) == 2)
         return half_to_float(dtype, ((const u16 *)base)[index]);

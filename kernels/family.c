@@ -114,7 +114,7 @@ double rk_problem_bytes(const struct rk_problem *problem) {
     for (const struct rk_buffer *buffer = buffers; buffer < buffers + problem->family->buffer_count; buffer++)
         bytes += (double)buffer->batches * (double)buffer->rows * (double)buffer->columns * passes[buffer->role] *
                  rk_dtype_bits(buffer->dtype) / 8;
-    return bytes;
+    return bytes - (problem->family->idle_bytes ? problem->family->idle_bytes(problem) : 0);
 }
 
 int64_t rk_buffer_span(const struct rk_buffer *buffer) {

@@ -26,10 +26,10 @@ struct rk_config {
 /* One piece of device code and its host half. */
 struct rk_kernel {
     const char *name;
-    const char *source; /* An embedded file, as in "kernels/gemm/tiled.hip". */
+    const char *source;  /* An embedded file, as in "kernels/gemm/tiled.hip". */
     const char *text[3]; /* A user's kernel has its source here instead, by vendor; `source` is then NULL. */
-    const char *space;  /* Likewise, "spaces/gemm/tiled.json"; NULL where there is nothing to tune. */
-    int abi;            /* Rises when stored code objects no longer fit this host half's launches. */
+    const char *space;   /* Likewise, "spaces/gemm/tiled.json"; NULL where there is nothing to tune. */
+    int abi;             /* Rises when stored code objects no longer fit this host half's launches. */
     const char *functions[RK_MAX_FUNCTIONS]; /* A code object holds those that its launches need. */
     const struct rk_field *parameters;       /* A split factor is called "split_k". */
     int parameter_count;
@@ -55,6 +55,11 @@ struct rk_buffer {
     rocke_dtype dtype;
     int64_t batches, rows, columns, batch_stride, row_stride;
     int alignment; /* The bytes that its address must be a multiple of. */
+
+    /* An input is checked and timed on random numbers times `fill_scale` (0 for 1). The small integers also get
+     * `fill_offset` added. One that is `made_on_host` comes from the family's `make_input` instead. */
+    double fill_scale, fill_offset;
+    bool made_on_host;
 
     /* An output's expected values are as in kernels/check/expected.h, unless they are plain: in its own type and
      * layout. Those are met within absolute + relative * |expected|. */
@@ -86,6 +91,12 @@ struct rk_family {
 
     /* The arithmetic that the problem needs. */
     double (*flops)(const struct rk_problem *problem);
+
+    /* Optional: the bytes of its operands that the problem leaves untouched, such as the weights of idle experts. */
+    double (*idle_bytes)(const struct rk_problem *problem);
+
+    /* Writes the whole span of an input that is `made_on_host`. Data that are not `timed` may be awkward. */
+    void (*make_input)(const struct rk_problem *problem, int buffer, uint64_t seed, bool timed, void *data);
 };
 
 /* The built-in families, ended by NULL. */
@@ -113,7 +124,7 @@ int rk_problem_compare(const void *left, const void *right);
 /* How unlike two problems of one family are: about the doublings that lead from one shape to the other. */
 double rk_problem_distance(const struct rk_problem *one, const struct rk_problem *other);
 
-/* The bytes of all operands, each moved once. */
+/* The bytes of the operands that the problem touches, each moved once. */
 double rk_problem_bytes(const struct rk_problem *problem);
 
 /* From a buffer's first byte to its last. */

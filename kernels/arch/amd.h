@@ -26,6 +26,10 @@ DEVICE void barrier(void) {
     __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup");
 }
 
+DEVICE u32 exchange_lanes(u32 bits, u32 thread, int distance) {
+    return __builtin_amdgcn_ds_bpermute((thread ^ distance) % ARCH_WAVE * 4, bits);
+}
+
 DEVICE float fast_exp2(float x) {
     return __builtin_amdgcn_exp2f(x);
 }

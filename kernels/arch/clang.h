@@ -9,6 +9,10 @@ DEVICE void prefetch_to_l2(const void *address) {
     (void)address;
 }
 
+DEVICE float reciprocal_root(float x) {
+    return 1 / __builtin_sqrtf(x);
+}
+
 DEVICE float float_from_bits(u32 bits) {
     return __builtin_bit_cast(float, bits);
 }

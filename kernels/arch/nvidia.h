@@ -34,6 +34,15 @@ DEVICE void prefetch_to_l2(const void *address) {
     asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
+DEVICE u32 exchange_lanes(u32 bits, u32 thread, int distance) {
+    (void)thread;
+    return __shfl_xor_sync(~0U, bits, distance);
+}
+
+DEVICE float reciprocal_root(float x) {
+    return rsqrtf(x);
+}
+
 DEVICE float float_from_bits(u32 bits) {
     return __uint_as_float(bits);
 }

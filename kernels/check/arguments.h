@@ -33,6 +33,7 @@ struct check_fill_arguments {
     struct check_matrix matrix;
     unsigned long long seed;
     int small_integers;
+    double scale, offset;
 };
 
 struct check_compare_arguments {
@@ -41,8 +42,8 @@ struct check_compare_arguments {
     const void *original; /* Elements that pass get these bits back, which readies them for the next candidate. */
     struct check_findings *findings;
     long long first_index; /* Added to the position of a miss, to tell one output from another. */
-    long long index; /* For check_explain: the element, in packed order. */
-    int plain;       /* See rk_buffer.plain_expected. */
+    long long index;       /* For check_explain: the element, in packed order. */
+    int plain;             /* See rk_buffer.plain_expected. */
     int sums;
     double absolute, relative; /* Added to each element's slack. */
 

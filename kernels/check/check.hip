@@ -111,7 +111,7 @@ DEVICE void fill_as(int dtype, struct check_fill_arguments args, struct place pl
             const u32 random = scramble(scramble((u32)key) + (u32)(key >> 32));
             const double normal = near_normal(random) * (is_integer(dtype) ? 32 : 1);
             store_number(dtype, args.matrix.data, segment.offset + i,
-                         args.small_integers ? small_integer(random) : normal);
+                         (args.small_integers ? small_integer(random) : normal) * args.scale + args.offset);
         }
     }
 }

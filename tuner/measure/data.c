@@ -6,12 +6,14 @@
 #include "library/record.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 enum {
     ALIGNMENT = RK_WORKSPACE_ALIGNMENT,
     LEAST_GUARD = 4096,
     MOST_GUARD = 1 << 20,
     MOST_SHIFT = 8 << 20,
+    MOST_POOLS = 8,
     VECTOR_BYTES = 16
 };
 
@@ -144,6 +146,19 @@ struct rk_operands rk_data_operands(const struct rk_data *data, enum rk_data_kin
     return operands;
 }
 
+static bool make_on_host(struct rk_data *data, enum rk_data_kind kind, int index, rocke_error *error) {
+    const struct rk_data_set *set = &data->sets[kind];
+    size_t bytes = (size_t)rk_buffer_span(&data->buffers[index]);
+    void *made = malloc(bytes);
+    if (!made)
+        return rk_out_of_memory(error);
+    data->problem.family->make_input(&data->problem, index, set->seed, kind == RK_NORMAL_DATA, made);
+    bool sent = rk_device_call(data->rig->device, upload, set->original + set->offset[index], made, bytes,
+                               data->rig->stream, error);
+    free(made);
+    return sent;
+}
+
 static bool make_operand(struct rk_data *data, enum rk_data_kind kind, int index, rocke_error *error) {
     const struct rk_buffer *buffer = &data->buffers[index];
     struct rk_data_set *set = &data->sets[kind];
@@ -153,8 +168,13 @@ static bool make_operand(struct rk_data *data, enum rk_data_kind kind, int index
         return true;
     if (buffer->role == RK_OUT)
         return rk_rig_poison(data->rig, begin, RK_OUTPUT_POISON, bytes, error);
-    struct check_fill_arguments fill = {check_matrix(buffer, set->original + set->offset[index]),
-                                        rk_hash(&index, sizeof index, set->seed), kind == RK_INTEGER_DATA};
+    if (buffer->made_on_host)
+        return rk_rig_poison(data->rig, begin, RK_INPUT_POISON, bytes, error) && make_on_host(data, kind, index, error);
+    struct check_fill_arguments fill = {.matrix = check_matrix(buffer, set->original + set->offset[index]),
+                                        .seed = rk_hash(&index, sizeof index, set->seed),
+                                        .small_integers = kind == RK_INTEGER_DATA,
+                                        .scale = buffer->fill_scale > 0 ? buffer->fill_scale : 1,
+                                        .offset = kind == RK_INTEGER_DATA ? buffer->fill_offset : 0};
     /* An input without padding has nothing to poison but its ends. */
     bool dense = buffer->role == RK_IN && fill.matrix.segments == fill.matrix.row_segments;
     int64_t end = dense ? rk_min(LEAST_GUARD + ALIGNMENT, bytes) : bytes;
@@ -254,10 +274,22 @@ static bool replicate(struct rk_data *data, int64_t count, rocke_error *error) {
     return true;
 }
 
+/* Only what a call touches pushes other calls' operands out of the cache, so sparse calls need a larger pool. */
+static int64_t wanted_pool_bytes(const struct rk_data *data, int64_t touched) {
+    const struct rk_device_info *device = &data->rig->device->info;
+    int64_t usual = rk_measure_pool_bytes(device), images = rk_ceil_div(4 * device->last_level_cache_bytes, touched);
+    return rk_max(usual, rk_min(images, MOST_POOLS * usual / rk_data_image_bytes(data)) * rk_data_image_bytes(data));
+}
+
 static bool fill_pool(struct rk_data *data, enum rk_data_kind kind, rocke_error *error) {
     struct rk_rig *rig = data->rig;
     const struct rk_device_info *device = &rig->device->info;
-    int64_t image = rk_data_image_bytes(data), wanted = rk_measure_pool_bytes(device);
+    const struct rk_problem *problem = &data->problem;
+    int64_t image = rk_data_image_bytes(data);
+    int64_t idle = problem->family->idle_bytes ? (int64_t)problem->family->idle_bytes(problem) : 0;
+    int64_t wanted = wanted_pool_bytes(data, image - idle);
+    if (idle && data->pool.bytes < wanted)
+        empty_pool(data);
     /* Whole images, of any size, reach what is wanted before they reach twice that. */
     if (!data->pool.base && image < wanted)
         rk_arena_reserve(rig, &data->pool, rk_min(2 * wanted, rk_rig_spare_bytes(rig) / 2), NULL);

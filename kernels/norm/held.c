@@ -1,0 +1,44 @@
+/* The host half of the norm kernel that holds rows in registers. */
+#include "kernels/norm/norm.h"
+#include "library/base/numbers.h"
+
+enum { TEAM, CHUNKS, TEAMS, EARLY_WEIGHTS, PREFETCH };
+enum { MAX_THREADS = 1024, LARGE_TEAM = 512 };
+
+static const struct rk_field parameters[] = {
+    [TEAM] = {"team", RK_INTEGER, RK_COMPILED, 1, MAX_THREADS, NULL},
+    [CHUNKS] = {"chunks", RK_INTEGER, RK_COMPILED, 1, 16, NULL},
+    [TEAMS] = {"teams", RK_INTEGER, RK_COMPILED, 1, MAX_THREADS, NULL},
+    [EARLY_WEIGHTS] = {"early_weights", RK_INTEGER, RK_COMPILED, 0, 1, NULL},
+    [PREFETCH] = {"prefetch", RK_INTEGER, 0, 0, 1, NULL},
+};
+
+static bool describe(const struct rk_problem *problem, const struct rk_config *config, const struct rk_target *target,
+                     const struct rk_operands *operands, struct rk_schedule *schedule, rocke_error *error) {
+    const int32_t *value = config->value;
+    int team = value[TEAM], threads = team * value[TEAMS], wave = target->arch->wave;
+    if (threads > MAX_THREADS || threads % wave || (team % wave && wave % team))
+        return rk_fail(error, ROCKE_REJECTED, "a workgroup is whole waves, and a team whole waves or a part of one");
+    /* Any team can take any row, but dispatch should pass over one that is meant for far narrower rows. */
+    int64_t row_bytes = rk_dtype_bytes(problem->value[NORM_DTYPE], problem->value[NORM_COLS]);
+    if (team < LARGE_TEAM && row_bytes > INT64_C(4) * 16 * team * value[CHUNKS])
+        return rk_fail(error, ROCKE_REJECTED, "the team holds less than a quarter of a row");
+    int64_t groups = rk_ceil_div(problem->value[NORM_ROWS], value[TEAMS]);
+    if (groups * threads > UINT32_MAX)
+        return rk_fail(error, ROCKE_REJECTED, "there are too many rows for one launch");
+    struct norm_arguments arguments = norm_arguments(problem, operands);
+    arguments.prefetching_groups = value[PREFETCH] * target->units * (2 * MAX_THREADS / threads);
+    rk_schedule_add(schedule, 0, groups, threads, &arguments, sizeof arguments)->overlaps = true;
+    return true;
+}
+
+const struct rk_kernel rk_norm_held = {
+    .name = "held",
+    .source = "kernels/norm/held.hip",
+    .space = "spaces/norm/held.json",
+    .abi = NORM_ABI,
+    .functions = {"norm_held"},
+    .parameters = parameters,
+    .parameter_count = RK_COUNT(parameters),
+    .describe = describe,
+};

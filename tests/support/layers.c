@@ -1,0 +1,142 @@
+/* Computes norms and expert layers on the host. */
+#include "tests/support/layers.h"
+
+#include "kernels/norm/norm.h"
+#include "tuner/space/space.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static int significant_bits(rocke_dtype dtype) {
+    return dtype == ROCKE_BF16 ? 8 : dtype == ROCKE_FP16 ? 11 : 24;
+}
+
+/* To nearest, ties to even. */
+static double rounded(rocke_dtype dtype, double value) {
+    int exponent;
+    frexp(value, &exponent);
+    int last_place = (int)rk_max(exponent - significant_bits(dtype), dtype == ROCKE_FP16 ? -24 : -149);
+    return ldexp(nearbyint(ldexp(value, -last_place)), last_place);
+}
+
+static void put(struct test_layer *layer, int buffer, int64_t index, double value) {
+    rocke_dtype dtype = layer->buffers[buffer].dtype;
+    void *base = layer->operands.buffer[buffer];
+    float single = (float)rounded(dtype, value);
+    if (dtype == ROCKE_FP16)
+        ((_Float16 *)base)[index] = (_Float16)single;
+    else if (dtype == ROCKE_BF16)
+        memcpy((uint16_t *)base + index, (char *)&single + 2, 2);
+    else
+        ((float *)base)[index] = single;
+}
+
+static double get(const struct test_layer *layer, int buffer, int64_t index) {
+    rocke_dtype dtype = layer->buffers[buffer].dtype;
+    const void *base = layer->operands.buffer[buffer];
+    float single = 0;
+    if (dtype != ROCKE_BF16)
+        return dtype == ROCKE_FP16 ? (double)((const _Float16 *)base)[index] : ((const float *)base)[index];
+    memcpy((char *)&single + 2, (const uint16_t *)base + index, 2);
+    return single;
+}
+
+static int64_t elements(const struct rk_buffer *buffer) {
+    return buffer->role == RK_UNUSED ? 0 : buffer->batches * buffer->rows * buffer->columns;
+}
+
+static void begin(struct test_layer *layer, struct rk_problem problem, test_allocator *allocate) {
+    *layer = (struct test_layer){.problem = problem};
+    problem.family->buffers(&problem, layer->buffers);
+    for (int index = 0; index < problem.family->buffer_count; index++) {
+        const struct rk_buffer *buffer = &layer->buffers[index];
+        if (buffer->role != RK_UNUSED)
+            layer->operands.buffer[index] = allocate((size_t)rk_buffer_span(buffer));
+        if (buffer->role == RK_OUT)
+            memset(layer->operands.buffer[index], 0xff, (size_t)rk_buffer_span(buffer));
+        if (buffer->role == RK_OUT || buffer->role == RK_IN_OUT) {
+            layer->expected[index] = calloc((size_t)elements(buffer), sizeof(double));
+            layer->slack[index] = calloc((size_t)elements(buffer), sizeof(double));
+            assert_true(layer->expected[index] && layer->slack[index]);
+        }
+    }
+}
+
+/* Uniform, within `reach` of `mean`. */
+static void fill(struct test_layer *layer, int buffer, int64_t first, int64_t count, double mean, double reach) {
+    uint64_t seed = (uint64_t)first * RK_MAX_BUFFERS + (uint64_t)buffer;
+    for (int64_t index = first; index < first + count; index++)
+        put(layer, buffer, index, mean + reach * (double)test_random_in(&seed, -4096, 4096) / 4096);
+}
+
+static void solve_norm_row(struct test_layer *layer, int64_t start) {
+    const int64_t *value = layer->problem.value, cols = value[NORM_COLS];
+    bool centres = value[NORM_KIND] == NORM_LAYER;
+    int y = value[NORM_IN_PLACE] ? NORM_X : NORM_Y, sum = value[NORM_IN_PLACE] ? NORM_ADDEND : NORM_SUM;
+    double *row = layer->expected[y] + start, total = 0, squares = 0;
+    for (int64_t column = 0; column < cols; column++) {
+        row[column] = get(layer, NORM_X, start + column);
+        if (value[NORM_RESIDUAL])
+            layer->expected[sum][start + column] = row[column] =
+                rounded(value[NORM_DTYPE], row[column] + get(layer, NORM_ADDEND, start + column));
+        total += row[column];
+    }
+    double mean = centres ? total / (double)cols : 0;
+    for (int64_t column = 0; column < cols; column++)
+        squares += (row[column] - mean) * (row[column] - mean);
+    double deviation = sqrt(squares / (double)cols + layer->operands.scalar[NORM_EPSILON]);
+    for (int64_t column = 0; column < cols; column++) {
+        row[column] = (row[column] - mean) / deviation * get(layer, NORM_WEIGHT, column) +
+                      (centres ? get(layer, NORM_BIAS, column) : 0);
+        layer->slack[y][start + column] = 2e-5;
+    }
+}
+
+void test_norm_make(struct test_layer *layer, struct rk_problem problem, double mean, test_allocator *allocate) {
+    begin(layer, problem, allocate);
+    layer->operands.scalar[NORM_EPSILON] = 0x1p-7;
+    for (int buffer = NORM_X; buffer <= NORM_BIAS; buffer++)
+        fill(layer, buffer, 0, elements(&layer->buffers[buffer]), buffer == NORM_X ? mean : 0, 2);
+    for (int64_t row = 0; row < problem.value[NORM_ROWS]; row++)
+        solve_norm_row(layer, row * problem.value[NORM_COLS]);
+}
+
+bool test_layer_check(struct test_layer *layer, rocke_error *error) {
+    bool right = true;
+    for (int index = 0; index < layer->problem.family->buffer_count; index++) {
+        const struct rk_buffer *buffer = &layer->buffers[index];
+        double rounding = ldexp(1, -significant_bits(buffer->dtype));
+        for (int64_t at = 0; right && layer->expected[index] && at < elements(buffer); at++) {
+            double found = get(layer, index, at), wanted = layer->expected[index][at];
+            if (!(fabs(found - wanted) <= fabs(wanted) * rounding + layer->slack[index][at]))
+                right = rk_fail(error, ROCKE_REJECTED, "%s[%d][%d] is %.9g, not %.9g", buffer->name,
+                                (int)(at / buffer->columns), (int)(at % buffer->columns), found, wanted);
+        }
+        free(layer->expected[index]);
+        free(layer->slack[index]);
+    }
+    return right;
+}
+
+struct rk_config test_layer_config(const struct rk_problem *problem, const struct rk_target *target, const char *kernel,
+                                   uint64_t *seed) {
+    rocke_error error;
+    struct rk_config config;
+    struct rk_space *space = rk_space_open(problem->family, &error);
+    assert_ok(space && rk_space_default(space, problem, target, &config, &error), error);
+    char setting[64];
+    snprintf(setting, sizeof setting, "kernel=%s", kernel ? kernel : config.kernel->name);
+    const char *settings[] = {setting};
+    const struct rk_space_query query = {
+        .problem = problem, .target = *target, .settings = settings, .setting_count = 1};
+    struct rk_expansion expansion = {0};
+    assert_ok(rk_space_expand(space, &query, &expansion, &error), error);
+    assert_true(expansion.configs.count > 0);
+    if (seed)
+        config = expansion.configs.items[test_random(seed) % expansion.configs.count];
+    rk_expansion_free(&expansion);
+    rk_space_close(space);
+    return config;
+}
