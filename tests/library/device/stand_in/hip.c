@@ -118,15 +118,18 @@ static const char *check_arguments(const json_t *kernel, void **pointers, unsign
     json_array_foreach(json_object_get(kernel, ".args"), index, argument) {
         if (strncmp(text(argument, ".value_kind"), "hidden_", strlen("hidden_")) == 0)
             continue;
-        if (count == step->argument_count || pointers[count++] != step->arguments + number(argument, ".offset"))
+        if (count == step->argument_count || pointers[count] != step->arguments + number(argument, ".offset"))
             return "the arguments are not where the metadata has them";
+        count++;
         end = number(argument, ".offset") + number(argument, ".size");
     }
     if (count != step->argument_count || rk_round_up(end, 4) != rk_round_up(step->argument_bytes, 4))
         return "the arguments' size differs from the metadata's";
     /* A built-in kernel, which takes one struct, is compiled for exactly one workgroup size. */
     long most = number(kernel, ".max_flat_workgroup_size");
-    return threads > most || (count == 1 && end > 8 && threads != most) ? "the workgroup size differs from the metadata's" : NULL;
+    return threads > most || (count == 1 && end > 8 && threads != most)
+               ? "the workgroup size differs from the metadata's"
+               : NULL;
 }
 
 static struct stream *stream_of(struct stream *stream) {
@@ -143,7 +146,9 @@ static int queue(struct stream *stream, const char *subject, long launches) {
 }
 
 static int forbid_in_capture(const char *function) {
-    return captures && capture_mode != CAPTURE_RELAXED ? violation(CAPTURE_UNSUPPORTED, function, "a graph is being captured") : outcome(function, 0);
+    return captures && capture_mode != CAPTURE_RELAXED
+               ? violation(CAPTURE_UNSUPPORTED, function, "a graph is being captured")
+               : outcome(function, 0);
 }
 
 /* What follows is HIP's interface, which no header of ours declares. */
@@ -235,8 +240,10 @@ int hipMemcpyDtoDAsync(void *to, const void *from, size_t bytes, struct stream *
     return OUTCOME(queue(stream, __func__, 0));
 }
 
-int hipMemcpyHtoDAsync(void *to, const void *from, size_t bytes, struct stream *stream) __attribute__((alias("hipMemcpyDtoDAsync")));
-int hipMemcpyDtoHAsync(void *to, const void *from, size_t bytes, struct stream *stream) __attribute__((alias("hipMemcpyDtoDAsync")));
+int hipMemcpyHtoDAsync(void *to, const void *from, size_t bytes, struct stream *stream)
+    __attribute__((alias("hipMemcpyDtoDAsync")));
+int hipMemcpyDtoHAsync(void *to, const void *from, size_t bytes, struct stream *stream)
+    __attribute__((alias("hipMemcpyDtoDAsync")));
 
 int hipMemsetD8Async(void *to, unsigned char byte, size_t bytes, struct stream *stream) {
     memset(to, byte, bytes);
@@ -256,7 +263,8 @@ int hipModuleLoadData(struct module **module, const Elf64_Ehdr *image) {
     *module = calloc(1, sizeof **module);
     (*module)->metadata = metadata;
     for (int index = 0; index < RK_COUNT((*module)->functions); index++)
-        (*module)->functions[index] = (struct function){json_array_get(json_object_get(metadata, "amdhsa.kernels"), (size_t)index), current_device};
+        (*module)->functions[index] = (struct function){
+            json_array_get(json_object_get(metadata, "amdhsa.kernels"), (size_t)index), current_device};
     return 0;
 }
 
@@ -309,7 +317,8 @@ int hipGraphDestroy(void *handle) __attribute__((alias("hipStreamDestroy")));
 int hipGraphExecDestroy(void *handle) __attribute__((alias("hipStreamDestroy")));
 
 int hipStreamSynchronize(struct stream *stream) {
-    return stream_of(stream)->capturing ? violation(CAPTURE_UNSUPPORTED, __func__, "the stream is being captured") : OUTCOME(0);
+    return stream_of(stream)->capturing ? violation(CAPTURE_UNSUPPORTED, __func__, "the stream is being captured")
+                                        : OUTCOME(0);
 }
 
 int hipEventCreateWithFlags(long **event, unsigned flags) {
