@@ -1,8 +1,8 @@
 /* `space`: expands a family's space for some archs, and counts what each rule rejects. */
 #include "tuner/space/space.h"
+#include "library/base/numbers.h"
 #include "library/custom/custom.h"
 #include "library/record.h"
-#include "library/base/numbers.h"
 #include "tools/columns.h"
 #include "tools/command.h"
 #include "tuner/targets.h"
@@ -50,16 +50,20 @@ static bool make_problem(const struct settings *settings, const struct rk_family
             problem->value[index] = rk_max(family->fields[index].minimum, 1);
     set_field(problem, "dtype", arch->vendor == RK_CPU ? "fp32" : "bf16", NULL);
     return (!settings->shape || rk_problem_parse_shape(problem, settings->shape, error)) &&
-           set_field(problem, "dtype", settings->dtype, error) && set_field(problem, "layout", settings->layout, error) &&
-           rk_problem_complete(problem, error);
+           set_field(problem, "dtype", settings->dtype, error) &&
+           set_field(problem, "layout", settings->layout, error) && rk_problem_complete(problem, error);
 }
 
 static bool expand(const struct settings *settings, const struct rk_family *family, const struct rk_space *space,
                    const struct rk_arch *arch, struct result *result, rocke_error *error) {
     struct rk_problem problem;
     result->target = (struct rk_target){arch, settings->units ? (int)settings->units : arch->default_units};
-    const struct rk_space_query query = {&problem, result->target, !settings->shape, settings->set.items,
-                                         settings->set.count, settings->list ? 0 : 1};
+    const struct rk_space_query query = {&problem,
+                                         result->target,
+                                         !settings->shape,
+                                         settings->set.items,
+                                         settings->set.count,
+                                         settings->list ? 0 : RK_COUNTS_ONLY};
     return make_problem(settings, family, arch, &problem, error) &&
            rk_space_expand(space, &query, &result->expansion, error);
 }
@@ -83,7 +87,8 @@ static bool add_configs(json_t *object, const struct rk_expansion *expansion) {
                  json_object_set_new(object, "sampled", json_boolean(expansion->sampled)) == 0;
     for (size_t index = 0; added && index < expansion->configs.count; index++) {
         json_t *config = json_object();
-        added = json_array_append_new(configs, config) == 0 && rk_config_to_json(&expansion->configs.items[index], config);
+        added =
+            json_array_append_new(configs, config) == 0 && rk_config_to_json(&expansion->configs.items[index], config);
     }
     return added;
 }
@@ -93,8 +98,9 @@ static json_t *to_json(const struct rk_family *family, const struct result *resu
     for (const struct result *result = results; root && result < results + count; result++) {
         json_t *entry = json_pack("{ss si si si s{}}", "arch", result->target.arch->name, "units", result->target.units,
                                   "raw", 0, "valid", 0, "rejected");
-        if (json_array_append_new(json_object_get(root, "targets"), entry) != 0 || !add_counts(root, &result->expansion) ||
-            !add_counts(entry, &result->expansion) || (list && !add_configs(entry, &result->expansion))) {
+        if (json_array_append_new(json_object_get(root, "targets"), entry) != 0 ||
+            !add_counts(root, &result->expansion) || !add_counts(entry, &result->expansion) ||
+            (list && !add_configs(entry, &result->expansion))) {
             json_decref(root);
             root = NULL;
         }
@@ -127,7 +133,8 @@ static int run(const struct invocation *invocation, rocke_error *error) {
     const struct settings *settings = invocation->settings;
     struct rk_archs archs;
     const struct rk_family *family = rk_family_open(settings->family, error);
-    struct rk_space *space = family && rk_archs_parse(settings->targets, &archs, error) ? rk_space_open(family, error) : NULL;
+    struct rk_space *space =
+        family && rk_archs_parse(settings->targets, &archs, error) ? rk_space_open(family, error) : NULL;
     if (!space)
         return command_failed(error);
     struct result results[RK_MAX_ARCHS] = {0};

@@ -38,6 +38,8 @@ struct walk {
     struct step steps[RK_MAX_VARIABLES + RK_MAX_RULES];
     int32_t set_values[RK_MAX_PARAMETERS][MAX_SETTINGS];
     uint64_t visits, unlaunchable;
+    int tail;          /* From this level on nothing depends on the levels before; 0 unless only counts are wanted. */
+    uint64_t arrivals; /* At the tail, which is walked for the first of them alone. */
     rocke_error *error;
 };
 
@@ -46,7 +48,9 @@ struct walk {
 static bool reach_leaf(struct walk *walk) {
     const struct rk_space_query *query = walk->query;
     struct rk_expansion *expansion = walk->expansion;
-    uint64_t seen = expansion->valid + 1, limit = query->limit ? query->limit : DEFAULT_LIMIT;
+    uint64_t seen = expansion->valid + 1, limit = query->limit == RK_COUNTS_ONLY ? 1
+                                                  : query->limit                 ? query->limit
+                                                                                 : DEFAULT_LIMIT;
     uint64_t place = seen <= limit ? seen - 1 : rk_hash(&seen, sizeof seen, walk->visits) % seen;
     struct rk_schedule schedule;
     if (!query->shapeless && (place < limit || seen <= DEFAULT_LIMIT) &&
@@ -76,16 +80,24 @@ static bool passes(struct walk *walk, struct step *step, const struct level *lev
     return true;
 }
 
+static bool refuse_size(const struct walk *walk) {
+    return rk_fail(walk->error, ROCKE_BAD_INPUT,
+                   "the space is too large: more than %d combinations need testing; list fewer values, or put first "
+                   "the parameters that the constraints use",
+                   MAX_VISITS);
+}
+
 static bool visit(struct walk *walk, int depth) {
     const struct level *level = &walk->levels[depth];
+    if (depth == walk->tail && walk->arrivals++)
+        return ++walk->visits <= MAX_VISITS || refuse_size(walk);
     for (int index = 0; index < level->axis.count; index++) {
         if (depth)
-            walk->values.of[level->axis.parameter] = walk->config.value[level->axis.parameter] = level->axis.values[index];
+            walk->values.of[level->axis.parameter] = walk->config.value[level->axis.parameter] =
+                level->axis.values[index];
         bool passed = passes(walk, depth ? level[-1].end : walk->steps, level), last = depth == walk->depth;
         if ((last || !passed) && ++walk->visits > MAX_VISITS)
-            return rk_fail(walk->error, ROCKE_BAD_INPUT,
-                           "the space is too large: more than %d combinations need testing; list fewer values, or "
-                           "put first the parameters that the constraints use", MAX_VISITS);
+            return refuse_size(walk);
         if (passed && !(last ? reach_leaf(walk) : visit(walk, depth + 1)))
             return false;
     }
@@ -111,6 +123,20 @@ static void schedule_steps(struct walk *walk, const struct rk_kernel_space *spac
                 *step++ = (struct step){&rule->test, -1, rule->name, 0};
         walk->levels[depth].end = step;
     }
+}
+
+/* The first level from which the steps need no parameter of an earlier level; 0 if there is none but the top. */
+static int find_tail(const struct walk *walk) {
+    uint32_t bound = 0, needed = 0;
+    int tail = 0;
+    for (int depth = walk->depth; depth > 1; depth--) {
+        const struct level *level = &walk->levels[depth];
+        bound |= UINT32_C(1) << level->axis.parameter;
+        for (const struct step *step = level[-1].end; step < level->end; step++)
+            needed |= step->expression->needs & RK_NEEDS_PARAMETERS;
+        tail = needed & ~bound ? tail : depth;
+    }
+    return tail;
 }
 
 /* A setting's value if it is for `name`; else NULL. */
@@ -167,7 +193,8 @@ static bool check_setting(const struct rk_space *space, const char *setting, roc
     rocke_error refusal = {0};
     for (const struct rk_kernel *const *kernel = space->family->kernels; *kernel; kernel++) {
         const struct rk_field *field = parameter_of(*kernel, setting);
-        if (kernel_name ? strcmp((*kernel)->name, kernel_name) == 0 : field && rk_field_parse(field, equals + 1, &(int64_t){0}, &refusal))
+        if (kernel_name ? strcmp((*kernel)->name, kernel_name) == 0
+                        : field && rk_field_parse(field, equals + 1, &(int64_t){0}, &refusal))
             return true;
         for (int index = 0; index < (kernel_name ? 1 : (*kernel)->parameter_count); index++)
             rk_spelling_offer(&spelling, kernel_name ? (*kernel)->name : (*kernel)->parameters[index].name);
@@ -188,7 +215,7 @@ static bool expand_kernel(struct walk *walk, const struct rk_kernel_space *space
     const struct rk_space_query *query = walk->query;
     walk->config = (struct rk_config){.kernel = space->kernel};
     walk->depth = space->kernel->parameter_count;
-    walk->visits = walk->unlaunchable = 0;
+    walk->visits = walk->unlaunchable = walk->arrivals = 0;
     uint64_t raw = 1;
     for (int depth = walk->depth; depth >= 0; depth--) {
         struct level *level = &walk->levels[depth];
@@ -204,9 +231,13 @@ static bool expand_kernel(struct walk *walk, const struct rk_kernel_space *space
     if (excluded)
         return count_rejected(walk, excluded, raw);
     schedule_steps(walk, space);
+    walk->tail = query->limit == RK_COUNTS_ONLY && query->shapeless ? find_tail(walk) : 0;
+    uint64_t before = walk->expansion->valid;
     bool fine = visit(walk, 0);
+    walk->expansion->valid = before + (walk->expansion->valid - before) * walk->arrivals;
+    const struct step *tail = walk->tail ? walk->levels[walk->tail - 1].end : walk->steps;
     for (const struct step *step = walk->steps; fine && step < walk->levels[walk->depth].end; step++)
-        fine = count_rejected(walk, step->rule, step->rejected);
+        fine = count_rejected(walk, step->rule, step->rejected * (step < tail ? 1 : walk->arrivals));
     return fine && count_rejected(walk, RK_LAUNCH_RULE, walk->unlaunchable);
 }
 
@@ -222,7 +253,8 @@ bool rk_space_expand(const struct rk_space *space, const struct rk_space_query *
     for (const struct rk_kernel_space *part = space->kernels; part < space->kernels + space->count; part++)
         if (is_selected(part->kernel, query) && !expand_kernel(&walk, part))
             return rk_fail_in(error, "%s", part->kernel->space);
-    return expansion->raw || rk_fail(error, ROCKE_BAD_INPUT, "no one %s kernel takes all that --set gives", space->family->name);
+    return expansion->raw ||
+           rk_fail(error, ROCKE_BAD_INPUT, "no one %s kernel takes all that --set gives", space->family->name);
 }
 
 void rk_expansion_free(struct rk_expansion *expansion) {

@@ -169,6 +169,34 @@ static void the_catalog_decides_atoms(void **state) {
     }
 }
 
+/* Counting walks the independent last parameters once; a full walk must agree, rule by rule. */
+static void counts_equal_those_of_a_full_walk(void **state) {
+    (void)state;
+    rocke_error error;
+    struct rk_problem problem = test_problem("gemm", "{'m': 1, 'n': 1, 'k': 1, 'dtype': 'bf16'}");
+    struct rk_space *space = open_space(problem.family);
+    const char *const settings[] = {"tile_m=64", "tile_n=32", "tile_n=128"};
+    for (const char *const *arch = test_archs; *arch; arch++) {
+        struct rk_space_query query = {&problem, {rk_arch_find(*arch), 256}, true,
+                                       settings, RK_COUNT(settings),         .limit = 1};
+        struct rk_expansion full, counted;
+        assert_ok(rk_space_expand(space, &query, &full, &error), error);
+        query.limit = RK_COUNTS_ONLY;
+        assert_ok(rk_space_expand(space, &query, &counted, &error), error);
+        assert_true(full.valid > 0);
+        assert_int_equal(counted.valid, full.valid);
+        assert_int_equal(counted.rejected.count, full.rejected.count);
+        for (size_t index = 0; index < full.rejected.count; index++)
+            assert_int_equal(counted.rejected.items[index].count, full.rejected.items[index].count);
+        rk_expansion_free(&full);
+        rk_expansion_free(&counted);
+        struct test_run run = test_run("rocke-tune space --family gemm --gpu-targets %s", *arch);
+        assert_exit(run, 0);
+        test_run_free(&run);
+    }
+    rk_space_close(space);
+}
+
 static void bad_usage_is_one_line(void **state) {
     (void)state;
     static const char *const cases[][2] = {{"--set atm=1", "did you mean 'atom'?"},
@@ -196,6 +224,7 @@ int main(void) {
         cmocka_unit_test(large_spaces_are_sampled_or_refused),
         cmocka_unit_test(every_arch_has_a_default_for_every_gemm),
         cmocka_unit_test(the_catalog_decides_atoms),
+        cmocka_unit_test(counts_equal_those_of_a_full_walk),
         cmocka_unit_test(bad_usage_is_one_line),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
