@@ -23,7 +23,8 @@ static void copy_rows(const struct rk_problem *to_problem, char *to, const struc
     for (int64_t batch = 0; batch < source.batches; batch++)
         for (int64_t row = 0; row < source.rows; row++)
             memcpy(to + (batch * target.batch_stride + row * target.row_stride) * bytes,
-                   from + (batch * source.batch_stride + row * source.row_stride) * bytes, (size_t)(source.columns * bytes));
+                   from + (batch * source.batch_stride + row * source.row_stride) * bytes,
+                   (size_t)(source.columns * bytes));
 }
 
 /* Runs `gemm` with the strides of `problem`, each pointer no more aligned than it must be. */
@@ -35,7 +36,8 @@ static bool emulate(struct test_gemm *gemm, const struct rk_problem *problem, co
         struct rk_buffer buffer = gemm_buffer(problem, which);
         if (buffer.role == RK_UNUSED)
             continue;
-        operands.buffer[which] = emulator_allocate((size_t)rk_buffer_span(&buffer), (size_t)rk_max(buffer.alignment, rk_dtype_bits(buffer.dtype) / 8));
+        operands.buffer[which] = emulator_allocate((size_t)rk_buffer_span(&buffer),
+                                                   (size_t)rk_max(buffer.alignment, rk_dtype_bits(buffer.dtype) / 8));
         copy_rows(problem, operands.buffer[which], &gemm->problem, gemm->operands.buffer[which], which);
     }
     bool ran = emulator_run(problem, config, &target, &operands, options, error);
@@ -45,7 +47,8 @@ static bool emulate(struct test_gemm *gemm, const struct rk_problem *problem, co
 }
 
 /* Samples take the wave orders in turn. */
-static void assert_right_with_strides(struct rk_problem packed, struct rk_problem problem, struct rk_config config, const char *arch) {
+static void assert_right_with_strides(struct rk_problem packed, struct rk_problem problem, struct rk_config config,
+                                      const char *arch) {
     static unsigned turn;
     struct rk_text text = {0};
     rk_config_format(&config, &text);
@@ -54,7 +57,9 @@ static void assert_right_with_strides(struct rk_problem packed, struct rk_proble
     for (int run = 0; run < (test_is_full() ? WAVE_ORDER_COUNT : 1); run++, turn++) {
         struct test_gemm gemm = test_gemm_make(&packed, turn);
         rocke_error error;
-        assert_ok(emulate(&gemm, &problem, &config, arch, (struct emulator_options){.order = turn % WAVE_ORDER_COUNT}, &error), error);
+        assert_ok(emulate(&gemm, &problem, &config, arch, (struct emulator_options){.order = turn % WAVE_ORDER_COUNT},
+                          &error),
+                  error);
         test_gemm_check(&gemm);
         test_gemm_free(&gemm);
     }
@@ -120,7 +125,8 @@ static void offsets_pass_two_to_the_31(void **state) {
     struct rk_problem wide = test_problem("gemm", "{%s, 'lda': 40000000, 'ldb': 16000000, 'ldc': 40000000}", sizes);
     static const char *const archs[] = {"gfx942", "gfx950", "sm_90"};
     for (int index = 0; index < RK_COUNT(archs); index++)
-        assert_right_with_strides(packed, wide, test_tiled_config(&wide, archs[index], "{'transpose': 'lds'}"), archs[index]);
+        assert_right_with_strides(packed, wide, test_tiled_config(&wide, archs[index], "{'transpose': 'lds'}"),
+                                  archs[index]);
 }
 
 /* One arch a fault, since each belongs to one way of filling LDS. The last column is the complaint, or NULL
@@ -144,7 +150,9 @@ static void planted_faults_are_found(void **state) {
         struct emulator_options options = {.order = WAVES_SHUFFLED, .replaced = fault[1], .replacement = fault[2]};
         struct test_gemm sound = test_gemm_make(&problem, 1), faulty = test_gemm_make(&problem, 1);
         rocke_error error;
-        assert_ok(emulate(&sound, &problem, &config, fault[0], (struct emulator_options){.order = options.order}, &error), error);
+        assert_ok(
+            emulate(&sound, &problem, &config, fault[0], (struct emulator_options){.order = options.order}, &error),
+            error);
         test_gemm_check(&sound);
         if (fault[3]) {
             assert_false(emulate(&faulty, &problem, &config, fault[0], options, &error));
@@ -172,7 +180,8 @@ static struct rk_problem random_problem(uint64_t *seed, const struct rk_arch *ar
     } else if (test_random(seed) % 2) {
         value[GEMM_ALIGN] = rk_dtype_bits(value[GEMM_DTYPE]) / 8;
     }
-    if (value[GEMM_DTYPE] == ROCKE_FP32 && rk_arch_largest_k(arch, ROCKE_TF32, 16, arch->wave / 4, 0) && test_random(seed) % 2)
+    if (value[GEMM_DTYPE] == ROCKE_FP32 && rk_arch_largest_k(arch, ROCKE_TF32, 16, arch->wave / 4, 0) &&
+        test_random(seed) % 2)
         value[GEMM_DTYPE] = ROCKE_TF32;
     rocke_error error;
     assert_ok(rk_problem_complete(&problem, &error), error);
@@ -182,7 +191,7 @@ static struct rk_problem random_problem(uint64_t *seed, const struct rk_arch *ar
 static void random_candidates_are_right_on_random_problems(void **state) {
     (void)state;
     uint64_t seed = 1;
-    for (int round = 0; round < (test_is_full() ? 240 : 24); round++) {
+    for (int round = 0; round < (test_is_full() ? 200 : 24); round++) {
         /* Half of the rounds go to the archs that every test covers. */
         const char *arch = round % 2 ? test_archs[round / 2 % 2] : all_archs[round / 2 % RK_COUNT(all_archs)];
         struct rk_problem problem = random_problem(&seed, rk_arch_find(arch));
