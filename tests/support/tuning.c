@@ -4,18 +4,19 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-static const char source[] = "void sum(float *out, float *in, int rows, int columns) {\n"
-                             "    for (int row = 0; row < rows - IS(EDGE) && !IS(IDLE); row++) {\n"
-                             "        float total = 0;\n"
-                             "        for (int column = 0; column < columns >> IS(HALF); column++)\n"
-                             "            total += in[row * columns + column];\n"
-                             "        out[row] = total;\n"
-                             "    }\n"
-                             "    if (IS(OVERRUN)) out[rows] = 1;\n"
-                             "    if (IS(SCRIBBLE)) in[0] += 1;\n"
-                             "    if (IS(CRASH)) __builtin_trap();\n"
-                             "    for (volatile int turn = 0; IS(HANG) || (IS(SLOW) && turn < 300000); turn += IS(SLOW)) {}\n"
-                             "}\n";
+static const char source[] =
+    "void sum(float *out, float *in, int rows, int columns) {\n"
+    "    for (int row = 0; row < rows - IS(EDGE) && !IS(IDLE); row++) {\n"
+    "        float total = 0;\n"
+    "        for (int column = 0; column < columns >> IS(HALF); column++)\n"
+    "            total += in[row * columns + column];\n"
+    "        out[row] = total;\n"
+    "    }\n"
+    "    if (IS(OVERRUN)) out[rows] = 1;\n"
+    "    if (IS(SCRIBBLE)) in[0] += 1;\n"
+    "    if (IS(CRASH)) __builtin_trap();\n"
+    "    for (volatile int turn = 0; IS(HANG) || (IS(SLOW) && turn < 300000); turn += IS(SLOW)) {}\n"
+    "}\n";
 
 static const char reference[] = "void expected(float *out, float *in, int rows, int columns) {\n"
                                 "    for (int row = 0; row < rows; row++) {\n"
@@ -45,15 +46,18 @@ const char *test_sum_family(const char *name, const char *methods, int twins, co
     rk_text_printf(&text, "%s", source);
     write_text(name, "c", &text);
     test_write("expected.c", reference);
-    rk_text_printf(&text, "{'format': 1, 'family': 'sum', 'source': '%s.c', 'kernel': 'sum', 'shape': ['rows', 'columns'],"
-                          "'shapes': ['8x16'], 'parameters': {'method': [%s], 'twin': [0", name, methods);
+    rk_text_printf(&text,
+                   "{'format': 1, 'family': 'sum', 'source': '%s.c', 'kernel': 'sum', 'shape': ['rows', 'columns'],"
+                   "'shapes': ['8x16'], 'parameters': {'method': [%s], 'twin': [0",
+                   name, methods);
     for (int twin = 1; twin < twins; twin++)
         rk_text_printf(&text, ", %d", twin);
-    rk_text_printf(&text, "]}, 'arguments': [{'name': 'out', 'role': 'out', 'type': 'fp32', 'size': 'rows'},"
-                          "{'name': 'in', 'role': 'in', 'type': 'fp32', 'size': 'rows * columns'},"
-                          "{'name': 'rows', 'type': 'int32', 'value': 'rows'},"
-                          "{'name': 'columns', 'type': 'int32', 'value': 'columns'}],"
-                          "'reference': {'source': 'expected.c', 'kernel': 'expected'}, 'tolerance': {'absolute': 1e-3}}");
+    rk_text_printf(&text,
+                   "]}, 'arguments': [{'name': 'out', 'role': 'out', 'type': 'fp32', 'size': 'rows'},"
+                   "{'name': 'in', 'role': 'in', 'type': 'fp32', 'size': 'rows * columns'},"
+                   "{'name': 'rows', 'type': 'int32', 'value': 'rows'},"
+                   "{'name': 'columns', 'type': 'int32', 'value': 'columns'}],"
+                   "'reference': {'source': 'expected.c', 'kernel': 'expected'}, 'tolerance': {'absolute': 1e-3}}");
     return write_text(name, "json", &text);
 }
 

@@ -5,11 +5,12 @@
 #include "tests/support/testing.h"
 
 /* Writes a user's family that sums rows, with shapes ROWSxCOLUMNS, and returns its space file. `methods` is a JSON
- * list's inside, from "plain" and "slow", which are right, and "idle", "half", "edge", "overrun", "scribble", "crash" and
- * "hang". `twins` candidates share each code object. `comment` goes into the source, and so changes its hash. */
+ * list's inside, from "plain" and "slow", which are right, and "idle", "half", "edge", "overrun", "scribble", "crash"
+ * and "hang". `twins` candidates share each code object. `comment` goes into the source, and so changes its hash. */
 const char *test_sum_family(const char *name, const char *methods, int twins, const char *comment);
 
-/* Runs `rocke-tune --json --device cpu --no-peer` with these arguments and the scratch folder `out`, and expects success. */
+/* Runs `rocke-tune --json --device cpu --no-peer` with these arguments and the scratch folder `out`, and expects
+ * success. */
 RK_PRINTF(2) struct test_run test_tune(const char *out, const char *format, ...);
 
 /* A number in a run's JSON; the test fails if there is none. */

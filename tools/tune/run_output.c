@@ -56,7 +56,8 @@ static uint32_t varying_parameters(struct rows rows, const struct rk_config *fir
     uint32_t varying = 0;
     for (size_t index = 0; index < rows.count; index++) {
         const struct rk_config *config = &rows.results[index].decision.winner.config;
-        for (int at = 0; is_decided(&rows.results[index]) && config->kernel == first->kernel && at < RK_MAX_PARAMETERS; at++)
+        for (int at = 0; is_decided(&rows.results[index]) && config->kernel == first->kernel && at < RK_MAX_PARAMETERS;
+             at++)
             varying |= (uint32_t)(config->value[at] != first->value[at]) << at;
     }
     return varying;
@@ -96,7 +97,7 @@ struct tally {
     double default_logs, peer_logs;
     const char *peer;
     const struct rk_kernel *kernel; /* Of the last row, */
-    uint32_t varying; /* and its varying parameters. */
+    uint32_t varying;               /* and its varying parameters. */
 };
 
 static void append_row(struct rk_text *cells, struct rows rows, const struct rk_result *result, struct tally *tally) {
@@ -124,7 +125,7 @@ static void append_row(struct rk_text *cells, struct rows rows, const struct rk_
 static void print_target(const struct rk_family *family, const struct rk_result *results, size_t count,
                          const char *folder) {
     const struct rows rows = {results, count};
- struct tally tally = {0};
+    struct tally tally = {0};
     for (size_t index = 0; index < count; index++)
         if (is_decided(&results[index]) && *results[index].decision.peer)
             tally.peer = results[index].decision.peer;

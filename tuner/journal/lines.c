@@ -60,7 +60,7 @@ static const struct member record_members[] = {
     MEMBER(rk_journal_record, decided_ms, INT64),
     MEMBER(rk_journal_record, search, HASH),
     MEMBER(rk_journal_record, effort, INT64),
-    MEMBER(rk_journal_record, is_default, INT), 
+    MEMBER(rk_journal_record, is_default, INT),
     MEMBER(rk_journal_record, label, TEXT),
     MEMBER(rk_journal_record, disturbed, INT),
     CONDITION(clock_mhz),

@@ -52,7 +52,7 @@ struct rk_journal *rk_journal_open(const char *folder, const struct rk_journal_r
         (void)rk_out_of_memory(error);
         return NULL;
     }
-    memcpy(journal->path, path, strlen(path));
+    memcpy(journal->path, path, strlen(path) + 1);
     journal->descriptor = -1;
     json_t *line = json_pack("{ss}", "kind", "run");
     add_line(journal, line, journal_run_to_json(run, line));
@@ -95,8 +95,8 @@ static void add_record(struct rk_journal *journal, const struct rk_journal_recor
         }
     }
     if (problem && candidate) {
-        uint64_t key = rk_hash(&candidate->config, sizeof candidate->config,
-                               candidate->object_hash ^ candidate->source_hash);
+        uint64_t key =
+            rk_hash(&candidate->config, sizeof candidate->config, candidate->object_hash ^ candidate->source_hash);
         key = rk_hash(candidate->compiler, strlen(candidate->compiler), key);
         json_t *definition = cite(journal, line, "candidate", &journal->candidates, key, problem->family);
         if (definition)

@@ -1,4 +1,5 @@
-/* The defaults that a tune ships beside its winners, so that a problem unlike any row need not run the general kernel. */
+/* The defaults that a tune ships beside its winners, so that a problem unlike any row need not run the general kernel.
+ */
 #ifndef RK_SPARES_H
 #define RK_SPARES_H
 
@@ -13,8 +14,8 @@ struct rk_spare {
 typedef RK_ARRAY(struct rk_spare) rk_spares;
 
 /* For each class of the target's jobs, the defaults of its least and its greatest problem; and the same for a class
- * that differs only in whether a size is round, as a ragged N does. Each code object is listed once. Free the list, which
- * starts zeroed, either way. */
+ * that differs only in whether a size is round, as a ragged N does. Each code object is listed once. Free the list,
+ * which starts zeroed, either way. */
 bool rk_spares_plan(const struct rk_jobs *jobs, int target, const struct rk_space *space, rk_spares *spares,
                     rocke_error *error);
 

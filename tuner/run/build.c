@@ -55,7 +55,8 @@ static bool order_candidates(struct build *build, struct rk_study *study, rocke_
     return fine;
 }
 
-static bool order_support(struct build *build, const struct rk_problem *problem, const struct rk_arch *arch, rocke_error *error) {
+static bool order_support(struct build *build, const struct rk_problem *problem, const struct rk_arch *arch,
+                          rocke_error *error) {
     const struct rk_family *family = problem->family;
     const struct rk_kernel *kernels[RK_SUPPORT_COUNT] = {&rk_check_kernel, family->reference, family->general};
     int tickets[RK_SUPPORT_COUNT];
@@ -68,7 +69,8 @@ static bool order_support(struct build *build, const struct rk_problem *problem,
 static bool order_spares(struct build *build, const struct rk_jobs *jobs, int target, rocke_error *error) {
     const struct rk_arch *arch = jobs->targets[target].arch;
     rk_spares spares = {0};
-    bool fine = build->options->setting_count > 0 || rk_spares_plan(jobs, target, build->options->space, &spares, error);
+    bool fine =
+        build->options->setting_count > 0 || rk_spares_plan(jobs, target, build->options->space, &spares, error);
     for (size_t index = 0; fine && index < spares.count; index++) {
         const struct rk_spare *spare = &spares.items[index];
         int ticket = rk_forge_order(&build->forge, &spare->problem, &spare->config, arch, RK_NEEDED_SOON, error);
@@ -81,7 +83,8 @@ static bool order_spares(struct build *build, const struct rk_jobs *jobs, int ta
 
 static bool order_job(struct build *build, const struct rk_study_setup *setup, rocke_error *error) {
     struct rk_study study = {0};
-    bool fine = order_support(build, setup->query.problem, setup->query.target.arch, error) && rk_study_open(&study, setup, error) && order_candidates(build, &study, error);
+    bool fine = order_support(build, setup->query.problem, setup->query.target.arch, error) &&
+                rk_study_open(&study, setup, error) && order_candidates(build, &study, error);
     rk_study_close(&study);
     return fine;
 }

@@ -6,7 +6,6 @@
 
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 enum { MOST_RACERS = 12, HURRIED_ROUNDS = 3, LEAST_ROUNDS = 7, MOST_ROUNDS = 21 };
 
@@ -151,24 +150,9 @@ static bool write_decision(const struct contest *contest, int winner, struct rk_
     return true;
 }
 
-/* Writes the row where nobody else looks, for librocke to read as production would. */
-static bool stage(struct lane *lane, const struct rk_result *result, struct rk_candidate *library, rocke_error *error) {
-    double start = rk_seconds();
-    library->kind = RK_CANDIDATE_LIBRARY;
-    bool staged = lane_staging(lane, library->path, error) && site_stage(lane->site, library->path, result, error);
-    lane->seconds[RK_WRITING] += rk_seconds() - start;
-    return staged;
-}
-
-static bool is_winner_dispatched(const struct rk_outcome *outcome, const struct rk_journal_candidate *winner) {
-    return outcome->source == ROCKE_TUNED && outcome->object_hash == winner->object_hash &&
-           memcmp(&outcome->config, &winner->config, sizeof winner->config) == 0;
-}
-
 /* The outcome of the race stays, unless a check fails. */
 static bool check_winner(struct contest *contest, int winner, struct rk_result *result, rocke_error *error) {
     struct lane *lane = contest->lane;
-    struct rk_candidate library = {0};
     struct rk_outcome outcome;
     if (!rk_worker_verify(lane->member->worker, &contest->candidates[winner], &outcome, error))
         return trial_worker_failed(lane);
@@ -177,12 +161,8 @@ static bool check_winner(struct contest *contest, int winner, struct rk_result *
             return false;
         result->decision.record.error = outcome.error;
         result->decision.record.workspace_bytes = outcome.workspace_bytes;
-        if (!stage(lane, result, &library, error))
+        if (!staging_verify(lane, result, &outcome, error))
             return false;
-        if (!rk_worker_verify(lane->member->worker, &library, &outcome, error))
-            return trial_worker_failed(lane);
-        if (outcome.verdict == RK_PASSED && !is_winner_dispatched(&outcome, &result->decision.winner))
-            outcome = (struct rk_outcome){.verdict = RK_WRONG, .detail = "librocke does not dispatch its row"};
     }
     if (outcome.verdict == RK_PASSED)
         return true;

@@ -11,16 +11,17 @@
 /* How much of its promise a candidate keeps if it must be compiled first. */
 static const double unordered_weight = 0.6;
 
+enum { MOST_VISITS = 3 }; /* Each prepares the job's data anew. */
+
 struct exploration {
     struct lane *lane;
     struct task *task;
     struct rk_study *study;
     struct session *session;
     const struct rk_habit *habit;
-    double start;
-    double idle_seconds; /* Spent waiting for compilers, or filling such a wait. */
-    double first_pass;   /* When a candidate first passed; 0 until then. */
-    int64_t most_picks, fillers;
+
+    double first_pass; /* When a candidate first passed; 0 until then. */
+    int64_t most_picks;
     bool is_habitual; /* It ends by the search's own judgement. */
 };
 
@@ -32,10 +33,6 @@ static double seconds_left(const struct exploration *exploration) {
 static bool must_end(const struct exploration *exploration) {
     return session_is_stopping(exploration->session) ||
            (exploration->study->best_us > 0 && seconds_left(exploration) <= 0);
-}
-
-static bool has_had_its_time(const struct exploration *exploration) {
-    return rk_seconds() - exploration->start - exploration->idle_seconds > exploration->habit->seconds;
 }
 
 /* Until something passes, a job may go past its effort. When this many have failed, the fault is not theirs. */
@@ -52,7 +49,7 @@ static bool wants_more(struct exploration *exploration) {
         return false;
     if (!exploration->is_habitual || study->picks < exploration->habit->least_picks)
         return true;
-    if (has_had_its_time(exploration))
+    if (exploration->task->busy_seconds > exploration->habit->seconds)
         return false;
     /* The first jobs have no experience behind them, and pass theirs on. */
     return study->picks < rk_max(exploration->habit->trusted_picks, exploration->task->most_orders) ||
@@ -63,8 +60,12 @@ static bool may_order(const struct exploration *exploration) {
     const struct rk_study *study = exploration->study;
     if (is_desperate(study))
         return true;
-    return study->orders < exploration->task->most_orders &&
-           seconds_left(exploration) > exploration->lane->compile_seconds;
+    const struct task *task = exploration->task;
+    if (exploration->is_habitual &&
+        (task->visits >= MOST_VISITS ||
+         (task->idle_seconds > exploration->habit->patience && study->orders >= exploration->habit->least_orders)))
+        return false;
+    return study->orders < task->most_orders && seconds_left(exploration) > exploration->lane->compile_seconds;
 }
 
 static bool has_room(const struct exploration *exploration) {
@@ -106,10 +107,10 @@ static size_t pick_filler(struct exploration *exploration) {
     const struct rk_run_options *options = exploration->session->options;
     size_t index;
     if (exploration->session->forge.takes_turns || options->strategy == RK_RANDOM || options->evaluations ||
-        (exploration->is_habitual && exploration->fillers >= exploration->habit->most_fillers) ||
+        (exploration->is_habitual && exploration->task->fillers >= exploration->habit->most_fillers) ||
         !rk_study_ask(exploration->study, 0, 1, &index))
         return RK_NO_CANDIDATE;
-    exploration->fillers++;
+    exploration->task->fillers++;
     return index;
 }
 
@@ -129,6 +130,14 @@ static void wait_for_compilers(struct exploration *exploration) {
     lane->seconds[RK_WAITING_FOR_COMPILERS] += rk_seconds() - start;
 }
 
+/* A budget shares out wall time, and an exhaustive search has enough that is compiled to go on with. */
+static bool should_step_aside(const struct exploration *exploration) {
+    const double longest_prepare = 0.15; /* About half of a quick compile. */
+    const struct rk_run_options *options = exploration->session->options;
+    return !options->budget && options->strategy != RK_EXHAUSTIVE &&
+           exploration->task->prepare_seconds < longest_prepare && lane_has_other_work(exploration->lane);
+}
+
 /* Sets `index` to the next candidate to screen, if one is ready. */
 static bool choose(struct exploration *exploration, size_t *index, rocke_error *error) {
     struct rk_study *study = exploration->study;
@@ -139,7 +148,9 @@ static bool choose(struct exploration *exploration, size_t *index, rocke_error *
             return false;
         *index = RK_NO_CANDIDATE;
     }
-    if (*index == RK_NO_CANDIDATE && study->waiting.count > 0)
+    if (*index == RK_NO_CANDIDATE && study->waiting.count > 0 && should_step_aside(exploration))
+        exploration->task->aside_since = rk_seconds();
+    else if (*index == RK_NO_CANDIDATE && study->waiting.count > 0)
         *index = pick_filler(exploration);
     bool has_ordered_all =
         !may_order(exploration) || study->picks >= exploration->most_picks || study->waiting.count == 0;
@@ -149,26 +160,28 @@ static bool choose(struct exploration *exploration, size_t *index, rocke_error *
 static void show_progress(struct exploration *exploration) {
     const struct rk_study *study = exploration->study;
     double total = (double)rk_min(exploration->most_picks, (int64_t)study->expansion.configs.count);
-    exploration->lane->fraction = 0.9 * fmin((double)(study->tried - exploration->fillers) / total, 1);
+    exploration->lane->fraction = 0.9 * fmin((double)(study->tried - exploration->task->fillers) / total, 1);
 }
 
 static bool search(struct exploration *exploration, rocke_error *error) {
     struct lane *lane = exploration->lane;
     while (!must_end(exploration)) {
         size_t index;
-        int64_t fillers = exploration->fillers;
+        int64_t fillers = exploration->task->fillers;
         double start = rk_seconds();
         if (!choose(exploration, &index, error))
             return false;
         lane->seconds[RK_SEARCHING] += rk_seconds() - start;
-        if (index == RK_NO_CANDIDATE && exploration->study->waiting.count == 0)
+        if (index == RK_NO_CANDIDATE && (exploration->study->waiting.count == 0 || exploration->task->aside_since))
             break;
         if (index == RK_NO_CANDIDATE)
             wait_for_compilers(exploration);
         else if (!trial_screen(lane, index, RK_STAGE_SEARCH, error))
             return false;
-        if (index == RK_NO_CANDIDATE || exploration->fillers > fillers)
-            exploration->idle_seconds += rk_seconds() - start;
+        double seconds = rk_seconds() - start;
+        bool was_idle = index == RK_NO_CANDIDATE || exploration->task->fillers > fillers;
+        *(was_idle ? &exploration->task->idle_seconds : &exploration->task->busy_seconds) += seconds;
+        lane->idle_seconds += was_idle ? seconds : 0;
         if (!exploration->first_pass && exploration->study->best_us > 0)
             exploration->first_pass = rk_seconds();
         show_progress(exploration);
@@ -214,7 +227,7 @@ static struct exploration begin(struct lane *lane) {
         .study = &lane->current->study,
         .session = session,
         .habit = habit,
-        .start = rk_seconds(),
+
         .most_picks = options->evaluations ? options->evaluations
                       : is_unlimited       ? INT64_MAX
                                            : habit->most_picks,
@@ -238,6 +251,9 @@ bool explore(struct lane *lane, double *optional_seconds, rocke_error *error) {
     struct exploration exploration = begin(lane);
     const struct rk_study *study = exploration.study;
     bool fine = search(&exploration, error);
+    if (fine && exploration.task->aside_since)
+        return true;
+    exploration.task->aside_since = 0;
     drop_waiting(&exploration);
     /* However short the search was, these two race. */
     const size_t holders[] = {study->default_index, study->incumbent_index};

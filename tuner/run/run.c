@@ -214,7 +214,7 @@ static void close_run(struct run *run) {
             rk_experience_free(lane->experience);
         rk_map_free(&lane->class_counts);
         rk_map_free(&lane->counted);
- rk_map_free(&lane->droughts);
+        rk_map_free(&lane->droughts);
     }
     static const enum rk_expense expenses[RK_PHASE_COUNT] = {
         [RK_PHASE_PREPARE] = RK_CHECKING, [RK_PHASE_LOAD] = RK_CHECKING, [RK_PHASE_PEER] = RK_TIMING,

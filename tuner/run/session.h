@@ -1,8 +1,8 @@
 /* What the stages of one run share.
  *
  * A site is one target, with its table and its queue of jobs. A lane is one device, with a thread that takes its site's
- * jobs one by one: it explores a job's candidates (explore.c), decides among the leaders (decide.c), and meanwhile
- * keeps the compilers busy with the next job. */
+ * jobs: it explores a job's candidates (explore.c) and decides among the leaders (decide.c). A job that would wait
+ * for compilers is set aside for another, so that a GPU stays busy however long a compile takes. */
 #ifndef RK_SESSION_H
 #define RK_SESSION_H
 
@@ -46,6 +46,8 @@ struct site {
     double reading_seconds; /* What opening it took. */
 };
 
+enum { MOST_TASKS = 8 }; /* Of one lane. */
+
 /* A job that a lane has claimed. */
 struct task {
     struct rk_result *result; /* NULL for none. */
@@ -60,6 +62,12 @@ struct task {
     int64_t most_orders;
     int support[RK_SUPPORT_COUNT];
     double deadline; /* For all of its work; INFINITY without a budget. */
+
+    double aside_since; /* 0 unless it is set aside. */
+    int visits;
+    double prepare_seconds;
+    double busy_seconds, idle_seconds; /* Of its search; the second went to waiting for compilers, or to fillers. */
+    int64_t fillers;
 };
 
 /* An error ends the run unless it is ROCKE_REJECTED or one of the other two is to blame. */
@@ -71,11 +79,13 @@ struct lane {
     pthread_t thread;
     struct rk_journal *journal;
     struct rk_experience *experience;
-    struct task tasks[2], *current, *ahead;
+    struct task tasks[MOST_TASKS], *current;
+    struct task *ahead;         /* The next job, which has had no visit; or NULL. */
+    int64_t begun;              /* Jobs. */
+    double idle_seconds;        /* Over all of them. */
     struct rk_map class_counts; /* The jobs that it has begun in each class of problems. */
     struct rk_map droughts;     /* For each class and kernel, the jobs since it last came close to winning. */
     struct rk_map counted;      /* The tickets that `compiled` counts. */
-    char staging[PATH_MAX];     /* Where a winner's row is tried before it is published; empty until needed. */
     double compile_seconds;     /* The longest wait for a compile. */
     double screen_seconds;      /* What the last screening of a leader took. */
     enum culprit culprit;       /* Of the last error. */
@@ -106,9 +116,16 @@ bool stock_ship(struct site *site, struct rk_worker *worker, rocke_error *error)
 bool site_publish(struct site *site, rocke_error *error);
 bool site_stage(struct site *site, const char *folder, const struct rk_result *result, rocke_error *error);
 
-/* lane.c: the thread's body, and an empty scratch folder that lasts until the next call. */
+/* lane.c: the thread's body, and whether it could turn to another task at once. */
 void *lane_run(void *context);
-bool lane_staging(struct lane *lane, char path[PATH_MAX], rocke_error *error);
+bool lane_has_other_work(struct lane *lane);
+
+/* visit.c, for the current task. The result stays as it was if the task is set aside, or if the run stops before
+ * anything has passed. */
+bool visit(struct lane *lane, struct rk_result *result, rocke_error *error);
+
+/* staging.c: the last check of a decided result. */
+bool staging_verify(struct lane *lane, const struct rk_result *result, struct rk_outcome *outcome, rocke_error *error);
 
 /* task.c. Beginning a task starts its search and orders what it surely needs; that is done once. */
 void task_start(struct lane *lane, struct task *task, struct rk_result *result, bool in_background);
@@ -129,7 +146,7 @@ bool trial_worker_failed(struct lane *lane); /* Notes that, and returns false. *
 
 /* explore.c and decide.c, for the current task. `decided` stays false if the winner failed a check. */
 bool explore_order_first(struct lane *lane, rocke_error *error); /* Starts the compilers before the device is ready. */
-/* Adds to `optional_seconds` what it spends after the first candidate has passed. */
+/* Adds to `optional_seconds` what it spends after the first candidate has passed. It may set the task aside. */
 bool explore(struct lane *lane, double *optional_seconds, rocke_error *error);
 bool decide(struct lane *lane, struct rk_result *result, bool *decided, rocke_error *error);
 double decide_seconds(const struct lane *lane); /* What deciding will take, roughly. */

@@ -16,11 +16,13 @@ static bool is_stocked(const struct site *site, const struct rk_spare *spare) {
 }
 
 /* The candidate's ticket follows those of its support. */
-static bool order(struct site *site, const struct rk_spare *spare, int tickets[RK_SUPPORT_COUNT + 1], rocke_error *error) {
+static bool order(struct site *site, const struct rk_spare *spare, int tickets[RK_SUPPORT_COUNT + 1],
+                  rocke_error *error) {
     struct rk_forge *forge = &site->session->forge;
     const struct rk_arch *arch = site->identity.target.arch;
     tickets[RK_SUPPORT_COUNT] = rk_forge_order(forge, &spare->problem, &spare->config, arch, RK_NEEDED_LAST, error);
-    return tickets[RK_SUPPORT_COUNT] >= 0 && rk_forge_order_support(forge, &spare->problem, arch, RK_NEEDED_LAST, tickets, error);
+    return tickets[RK_SUPPORT_COUNT] >= 0 &&
+           rk_forge_order_support(forge, &spare->problem, arch, RK_NEEDED_LAST, tickets, error);
 }
 
 bool stock_plan(struct site *site, rocke_error *error) {
@@ -44,7 +46,8 @@ bool stock_plan(struct site *site, rocke_error *error) {
 static bool is_compiled(struct site *site, const int *tickets, struct rk_object *object) {
     struct rk_forge *forge = &site->session->forge;
     const struct rk_run_options *options = site->session->options;
-    for (int index = 0; options->budget && rk_seconds() > options->started + options->budget && index <= RK_SUPPORT_COUNT; index++)
+    for (int index = 0;
+         options->budget && rk_seconds() > options->started + options->budget && index <= RK_SUPPORT_COUNT; index++)
         if (tickets[index] >= 0 && rk_compile_state(forge->pool, tickets[index]) != RK_COMPILE_DONE)
             return false;
     rk_forge_finish(forge, tickets, RK_SUPPORT_COUNT + 1);
@@ -65,7 +68,8 @@ static bool ship(struct site *site, const struct rk_spare *spare, const struct r
     const struct rk_target *target = &site->identity.target;
     if (!rk_revision_begin(&revision, site->session->options->folder, row.problem.family, target, error))
         return false;
-    bool fine = rk_folder_add_object(revision.folder, target, &row.problem, &row.config, object->path, object->compiler, &row.code, error) &&
+    bool fine = rk_folder_add_object(revision.folder, target, &row.problem, &row.config, object->path, object->compiler,
+                                     &row.code, error) &&
                 (rk_revision_add_spare(&revision, &row) || rk_out_of_memory(error));
     return rk_revision_end(&revision, fine, error);
 }
@@ -77,7 +81,8 @@ static bool is_suspect(const struct site *site, const struct rk_spare *spare) {
         if (result->state != RK_TUNED && result->state != RK_REUSED)
             continue;
         any_decided = true;
-        if (!result->decision.record.default_us && rk_problem_class(&result->job->entry->problem) == rk_problem_class(&spare->problem))
+        if (!result->decision.record.default_us &&
+            rk_problem_class(&result->job->entry->problem) == rk_problem_class(&spare->problem))
             return true;
     }
     return !any_decided;
@@ -91,7 +96,8 @@ bool stock_ship(struct site *site, struct rk_worker *worker, rocke_error *error)
         if (is_suspect(site, spare))
             continue;
         if (!order(site, spare, tickets, error) ||
-            (is_compiled(site, tickets, &object) && passes(worker, spare, &object) && !ship(site, spare, &object, error)))
+            (is_compiled(site, tickets, &object) && passes(worker, spare, &object) &&
+             !ship(site, spare, &object, error)))
             return false;
     }
     return true;

@@ -55,6 +55,9 @@ static bool ration_orders(struct lane *lane, struct task *task, rocke_error *err
     task->most_orders = rk_max((int64_t)(habit->first_orders / sqrt((double)place)), habit->least_orders);
     if (session->forge.takes_turns) /* A turn takes as long for one compile as for one on each core. */
         task->most_orders = rk_round_up(task->most_orders, session->forge.workers);
+    else if (lane->idle_seconds > habit->patience + habit->patience_per_job * (double)lane->begun)
+        task->most_orders = rk_max(task->most_orders / 4, habit->least_orders / 3);
+    lane->begun++;
     if (options->strategy != RK_GUIDED || options->evaluations || options->budget)
         task->most_orders = INT64_MAX;
     return rk_map_set(&lane->class_counts, class, place) || rk_out_of_memory(error);
@@ -106,16 +109,16 @@ bool task_begin(struct lane *lane, struct task *task, enum rk_urgency urgency, r
         open_study(task);
     if (!task->opened)
         return rk_fail(error, task->error.status, "%s", task->error.message);
-    if (task->begun)
-        study->orders /= 2; /* Orders that were placed ahead cost no waiting, and count half. */
+    if (task->begun && task->visits == 1)
+        study->orders /= 2; /* Orders that were placed ahead took only idle compilers, and count half. */
     if (!task->begun) {
         struct rk_search_setup search = {
             .experience = lane->experience, .strategy = session->options->strategy, .seed = session->options->seed};
         if (!rk_study_begin(study, search, error) || !ration_orders(lane, task, error))
             return false;
         if (search.strategy == RK_GUIDED)
- favour_kernels(lane, task);
- lane->reused += rk_study_recall(study, &lane->site->history);
+            favour_kernels(lane, task);
+        lane->reused += rk_study_recall(study, &lane->site->history);
         task->begun = true;
     }
     /* Ordering again raises the priority of what was ordered ahead. */
@@ -125,7 +128,7 @@ bool task_begin(struct lane *lane, struct task *task, enum rk_urgency urgency, r
                 order_holder(task, &session->forge, study->default_index, urgency, error) &&
                 order_holder(task, &session->forge, study->incumbent_index, urgency, error);
     for (size_t at = 0; fine && at < study->waiting.count; at++)
-        fine = rk_study_order(study, &session->forge, study->waiting.items[at], urgency, error);
+        fine = rk_study_order(study, &session->forge, study->waiting.items[at], rk_min(urgency, RK_NEEDED_SOON), error);
     return fine;
 }
 
@@ -133,16 +136,16 @@ bool task_look_ahead(struct lane *lane, rocke_error *error) {
     struct task *task = lane->ahead;
     struct session *session = lane->site->session;
     struct rk_forge *forge = &session->forge;
-    if (!task->scouted || !task->opened || task->settled || rk_compile_pending(forge->pool) >= forge->workers)
+    if (!task || !task->scouted || !task->opened || task->settled || rk_compile_pending(forge->pool) >= forge->workers)
         return true;
     if (!task->begun && !task_begin(lane, task, RK_NEEDED_LATER, error))
         return false;
-    
+
     int64_t most = rk_min(task->most_orders, 2 * forge->workers);
     if (session->options->evaluations)
         most = rk_min(most, session->options->evaluations / 2 - task->study.tried);
     size_t index;
-    while (task->study.orders < most && rk_compile_pending(forge->pool) < forge->workers + forge->workers / 2 + 1) {
+    while (task->study.orders < most && rk_compile_pending(forge->pool) < forge->workers) {
         if (!rk_study_ask(&task->study, 1, 0, &index)) {
             task->study.orders = most;
             break;

@@ -28,8 +28,9 @@ static void shards_are_disjoint_complete_and_balanced_after_deselection(void **s
         int count = counts[at], seen[SHAPES] = {0};
         double total = 0, largest = 0;
         for (int shard = 0; shard < count; shard++) {
-            struct test_run run = test_run("rocke-tune --family gemm --workload %s --gpu-targets %s --collect-only --json --shard %d/%d",
-                                           workload, test_archs[shard % 2], shard, count);
+            struct test_run run =
+                test_run("rocke-tune --family gemm --workload %s --gpu-targets %s --collect-only --json --shard %d/%d",
+                         workload, test_archs[shard % 2], shard, count);
             assert_exit(run, 0);
             double cost = 0;
             size_t index;
@@ -66,25 +67,29 @@ static void a_task_finds_its_share_in_its_launchers_variables(void **state) {
         {"PMI_RANK=2 PMI_SIZE=2", 0, 0},
     };
     for (int index = 0; index < RK_COUNT(cases); index++) {
-        struct test_run run = test_run("env -i %s \"$(command -v rocke-tune)\" --family gemm --gpu-targets %s --collect-only --json --shard auto",
-                                       cases[index].variables, test_archs[index % 2]);
+        struct test_run run = test_run(
+            "env -i %s \"$(command -v rocke-tune)\" --family gemm --gpu-targets %s --collect-only --json --shard auto",
+            cases[index].variables, test_archs[index % 2]);
         assert_exit(run, cases[index].count ? 0 : 2);
         if (cases[index].count)
-            assert_true(test_count(&run, "shard") == cases[index].shard && test_count(&run, "shard_count") == cases[index].count);
+            assert_true(test_count(&run, "shard") == cases[index].shard &&
+                        test_count(&run, "shard_count") == cases[index].count);
         test_run_free(&run);
     }
 }
 
 static const char *four_shapes(void) {
     static char arguments[PATH_MAX];
-    snprintf(arguments, sizeof arguments, "--family %s --shape 1x8 --shape 2x8 --shape 3x8 --shape 4x8", test_sum_family("one", "'plain'", 1, ""));
+    snprintf(arguments, sizeof arguments, "--family %s --shape 1x8 --shape 2x8 --shape 3x8 --shape 4x8",
+             test_sum_family("one", "'plain'", 1, ""));
     return arguments;
 }
 
 static void merging_gives_the_same_tables_in_any_order_and_names_a_missing_shard(void **state) {
     (void)state;
     for (int shard = 0; shard < 3; shard++) {
-        struct test_run run = test_tune((const char *[]){"a", "b", "c"}[shard], "%s --shard %d/3", four_shapes(), shard);
+        struct test_run run =
+            test_tune((const char *[]){"a", "b", "c"}[shard], "%s --shard %d/3", four_shapes(), shard);
         test_run_free(&run);
     }
     struct test_run run = test_run("cd %s && rocke-tune merge c a --out partial", test_path("."));
@@ -93,13 +98,15 @@ static void merging_gives_the_same_tables_in_any_order_and_names_a_missing_shard
     assert_int_equal(test_table_rows("partial"), 3);
     test_run_free(&run);
 
-    run = test_run("cd %s && cp -r b z && sed -i '$d' z/journals/*.jsonl && rocke-tune merge a z c --out torn", test_path("."));
+    run = test_run("cd %s && cp -r b z && sed -i '$d' z/journals/*.jsonl && rocke-tune merge a z c --out torn",
+                   test_path("."));
     assert_exit(run, 1);
     assert_contains(run.err.data, "shard 1/3 is unfinished");
     test_run_free(&run);
 
     run = test_run("cd %s && rocke-tune merge a b c --out abc && rocke-tune merge c b a --out cba && "
-                   "rocke-tune merge b partial --out partial && diff -r abc cba >&2 && diff -r abc partial >&2", test_path("."));
+                   "rocke-tune merge b partial --out partial && diff -r abc cba >&2 && diff -r abc partial >&2",
+                   test_path("."));
     assert_exit(run, 0);
     assert_int_equal(test_table_rows("abc"), 4);
     test_run_free(&run);
@@ -120,13 +127,16 @@ static void of_two_rows_for_a_problem_the_later_stays(void **state) {
     test_run_free(&run);
     run = test_tune("later", "--family %s --set method=slow", family);
     test_run_free(&run);
-    run = test_run("cd %s && cp -r earlier again && rocke-tune merge later --out earlier && rocke-tune merge again --out later && "
-                   "diff -r earlier later >&2 && grep time_us later/*/*.json", test_path("."));
+    run = test_run(
+        "cd %s && cp -r earlier again && rocke-tune merge later --out earlier && rocke-tune merge again --out later && "
+        "diff -r earlier later >&2 && grep time_us later/*/*.json",
+        test_path("."));
     assert_exit(run, 0);
     assert_contains(run.out.data, "\"method\": \"slow\"");
     test_run_free(&run);
 
-    run = test_run("cd %s && sed -i 's/\"device\": \"/&Another /' again/*/*.json && rocke-tune merge again --out later", test_path("."));
+    run = test_run("cd %s && sed -i 's/\"device\": \"/&Another /' again/*/*.json && rocke-tune merge again --out later",
+                   test_path("."));
     assert_exit(run, 3);
     assert_contains(run.err.data, "merge them apart");
     test_run_free(&run);
@@ -138,8 +148,10 @@ static void ranks_under_open_mpi_share_a_folder_and_a_cache(void **state) {
     bool present = run.code == 0;
     test_run_free(&run);
     test_need(present, "Open MPI");
-    run = test_run("cd %s && ROCKE_CACHE=$PWD/ranks-cache mpirun --allow-run-as-root --oversubscribe --bind-to none --host localhost:3 -n 3 "
-                   "rocke-tune --device cpu %s --shard auto --out ranks && rocke-tune merge ranks --out ranks", test_path("."), four_shapes());
+    run = test_run("cd %s && ROCKE_CACHE=$PWD/ranks-cache mpirun --allow-run-as-root --oversubscribe --bind-to none "
+                   "--host localhost:3 -n 3 "
+                   "rocke-tune --device cpu %s --shard auto --out ranks && rocke-tune merge ranks --out ranks",
+                   test_path("."), four_shapes());
     assert_exit(run, 0);
     assert_int_equal(test_table_rows("ranks"), 4);
     assert_int_equal(test_journal_lines("ranks", "\"kind\":\"verdict\""), 4);

@@ -13,7 +13,8 @@ static int screenings(const char *out) {
 
 static const char *long_search(void) {
     static char arguments[PATH_MAX];
-    snprintf(arguments, sizeof arguments, "--family %s --search exhaustive", test_sum_family("long", "'slow'", TWINS, ""));
+    snprintf(arguments, sizeof arguments, "--family %s --search exhaustive",
+             test_sum_family("long", "'slow'", TWINS, ""));
     return arguments;
 }
 
@@ -21,7 +22,8 @@ static const char *long_search(void) {
 static struct test_run act_at(const char *out, const char *action, int lines) {
     const char *folder = test_path("%s", out);
     return test_run("TMPDIR=%s rocke-tune --device cpu %s --out %s & run=$!\n"
-                    "until [ $(cat %s/journals/*.jsonl 2>/dev/null | wc -l) -ge %d ]; do kill -0 $run || exit 99; sleep 0.01; done\n"
+                    "until [ $(cat %s/journals/*.jsonl 2>/dev/null | wc -l) -ge %d ]; do kill -0 $run || exit 99; "
+                    "sleep 0.01; done\n"
                     "children=$(cat /proc/$run/task/*/children); %s $run; wait $run; code=$?\n"
                     "for child in $children; do for try in $(seq 500); do\n"
                     "  grep -qs . /proc/$child/cmdline || continue 2; sleep 0.02; done; exit 98; done; exit $code",
@@ -84,8 +86,10 @@ static void a_full_disk_tears_a_line_and_loses_nothing_stored(void **state) {
 static void two_runs_on_one_folder_keep_each_others_rows_and_rows_outlive_journals(void **state) {
     (void)state;
     const char *family = test_sum_family("one", "'plain'", 1, ""), *out = test_path("shared");
-    struct test_run run = test_run("for rows in 1 2 3; do rocke-tune --device cpu --family %s --out %s --shape ${rows}x8 --shape 9x9 &"
-                                   " runs=\"$runs $!\"; done; for run in $runs; do wait $run || exit; done", family, out);
+    struct test_run run =
+        test_run("for rows in 1 2 3; do rocke-tune --device cpu --family %s --out %s --shape ${rows}x8 --shape 9x9 &"
+                 " runs=\"$runs $!\"; done; for run in $runs; do wait $run || exit; done",
+                 family, out);
     assert_exit(run, 0);
     assert_int_equal(test_table_rows("shared"), 4);
     test_run_free(&run);
@@ -102,8 +106,10 @@ static void a_lost_table_is_made_again_from_the_journal(void **state) {
     const char *family = test_sum_family("one", "'plain'", 1, ""), *out = test_path("derived");
     struct test_run run = test_tune("derived", "--family %s", family);
     test_run_free(&run);
-    run = test_run("cd %s && mkdir ../was && mv *-* ../was/ && rocke-tune --device cpu --no-peer --family %s --out . --json &&"
-                   "diff -r -x journals ../was . >&2", out, family);
+    run = test_run(
+        "cd %s && mkdir ../was && mv *-* ../was/ && rocke-tune --device cpu --no-peer --family %s --out . --json &&"
+        "diff -r -x journals ../was . >&2",
+        out, family);
     assert_exit(run, 0);
     assert_int_equal(test_count(&run, "measured"), 0);
     test_run_free(&run);
@@ -113,7 +119,8 @@ static void an_edited_source_is_measured_anew_and_its_old_winner_still_races(voi
     (void)state;
     struct test_run run = test_tune("edited", "--family %s", test_sum_family("edit", "'slow', 'plain'", 1, ""));
     test_run_free(&run);
-    run = test_tune("edited", "--family %s --set method=slow", test_sum_family("edit", "'slow', 'plain'", 1, "Edited."));
+    run =
+        test_tune("edited", "--family %s --set method=slow", test_sum_family("edit", "'slow', 'plain'", 1, "Edited."));
     assert_int_equal(test_count(&run, "reused"), 0);
     assert_contains(run.out.data, "\"method\": \"plain\"");
     test_run_free(&run);

@@ -11,11 +11,12 @@ static const char *winner(const struct test_run *run, size_t row, const char *pa
 
 static void gemm_is_tuned_shown_dispatched_and_not_measured_twice(void **state) {
     (void)state;
-    const char *command = "rocke-tune --family gemm --device cpu --shape 5x70x300 --evals 2 --set vectors=1 --set rows=8";
+    const char *command =
+        "rocke-tune --family gemm --device cpu --shape 5x70x300 --evals 2 --set vectors=1 --set rows=8";
     struct test_run run = test_run("%s --set tile_n=64 --out %s", command, test_path("gemm"));
     assert_exit(run, 0);
     assert_contains(run.out.data, "5x70x300 fp32 rcr  cpu");
- assert_contains(run.out.data, "Winners: cpu swap=1 rows=8 vectors=1");
+    assert_contains(run.out.data, "Winners: cpu swap=1 rows=8 vectors=1");
     assert_contains(run.out.data, "GB/s");
     assert_contains(run.out.data, "vs default");
     assert_contains(run.out.data, "compile wait");
@@ -27,9 +28,11 @@ static void gemm_is_tuned_shown_dispatched_and_not_measured_twice(void **state) 
     assert_true(test_count(&run, "measured") == 0 && test_count(&run, "reused") >= 3);
     const json_t *row = json_array_get(json_object_get(run.json, "rows"), 0);
     assert_int_equal(json_integer_value(json_object_get(row, "k")), 300);
-    assert_true(json_real_value(json_object_get(row, "time_us")) > 0 && json_real_value(json_object_get(row, "default_us")) > 0);
+    assert_true(json_real_value(json_object_get(row, "time_us")) > 0 &&
+                json_real_value(json_object_get(row, "default_us")) > 0);
 
-    struct test_run plan = test_run("rocke-tune explain --tables %s --family gemm --shape 5x70x300 --json", test_path("gemm"));
+    struct test_run plan =
+        test_run("rocke-tune explain --tables %s --family gemm --shape 5x70x300 --json", test_path("gemm"));
     assert_exit(plan, 0);
     assert_string_equal(json_string_value(json_object_get(plan.json, "source")), "tuned");
     assert_true(json_equal(json_object_get(plan.json, "params"), json_object_get(row, "params")));
@@ -49,21 +52,24 @@ static void an_untuned_ragged_shape_gets_a_spare_and_not_the_general_kernel(void
 
 static void wrong_crashing_and_hanging_candidates_are_named_never_win_and_are_skipped_on_resume(void **state) {
     (void)state;
-    const char *family = test_sum_family("faults", "'idle', 'half', 'edge', 'overrun', 'scribble', 'crash', 'hang', 'slow'", 1, "");
+    const char *family =
+        test_sum_family("faults", "'idle', 'half', 'edge', 'overrun', 'scribble', 'crash', 'hang', 'slow'", 1, "");
     const char *command = "ROCKE_HANG_SECONDS=2 rocke-tune --device cpu --search exhaustive --json";
     struct test_run run = test_run("%s --family %s --out %s", command, family, test_path("faults"));
     assert_exit(run, 0);
     assert_string_equal(winner(&run, 0, "method"), "slow");
     assert_int_equal(test_count(&run, "failed"), 7);
-    static const char *const names[] = {"idle twin=0: wrong",     "half twin=0: wrong",    "edge twin=0: wrong", "overrun twin=0: wrong",
-                                        "scribble twin=0: wrong", "crash twin=0: crashed", "hang twin=0: hung"};
+    static const char *const names[] = {"idle twin=0: wrong",    "half twin=0: wrong",     "edge twin=0: wrong",
+                                        "overrun twin=0: wrong", "scribble twin=0: wrong", "crash twin=0: crashed",
+                                        "hang twin=0: hung"};
     for (int index = 0; index < RK_COUNT(names); index++)
         assert_contains(run.err.data, names[index]);
     test_run_free(&run);
 
     run = test_run("%s --family %s --out %s --seed 1", command, family, test_path("faults"));
     assert_exit(run, 0);
-    assert_true(test_count(&run, "failed") == 0 && test_count(&run, "reused") == 8 && test_count(&run, "measured") == 1);
+    assert_true(test_count(&run, "failed") == 0 && test_count(&run, "reused") == 8 &&
+                test_count(&run, "measured") == 1);
     assert_int_equal(test_journal_lines("faults", "\"kind\":\"failure\""), 7);
     test_run_free(&run);
 
@@ -117,8 +123,10 @@ static void amd_objects_are_built_without_asking_a_gpu(void **state) {
     (void)state;
     for (const char *const *arch = test_archs; *arch; arch++) {
         /* The stand-in is another arch's GPU, whose runtime fails as soon as it is asked. */
-        struct test_run run = test_run("ROCM_PATH=%s/tests/old-hip-stand-in rocke-tune --family gemm --shape 16x64x256 --evals 1 "
-                                       "--gpu-targets %s --build-only --json", TEST_BUILD_DIR, *arch);
+        struct test_run run =
+            test_run("ROCM_PATH=%s/tests/old-hip-stand-in rocke-tune --family gemm --shape 16x64x256 --evals 1 "
+                     "--gpu-targets %s --build-only --json",
+                     TEST_BUILD_DIR, *arch);
         assert_exit(run, 0);
         assert_in_range(test_count(&run, "objects"), 4, 7);
         const json_t *objects = json_object_get(run.json, "objects");
@@ -134,9 +142,11 @@ static void amd_objects_are_built_without_asking_a_gpu(void **state) {
 /* tf32 is a matrix instruction of gfx942 that gfx950 lacks, so this test is about those two. */
 static void work_that_no_target_runs_is_deselected_and_the_rest_skipped_where_it_must_be(void **state) {
     (void)state;
-    const char *workload = test_write("marks.csv", "m,n,k,dtype,marks\n1,64,64,bf16,\n2,64,64,bf16,skip-gfx942\n3,64,64,tf32,\n"
-                                                   "4,64,64,tf32,slow skip-gfx942\n5,64,64,bf16,skip-gfx9\n");
-    struct test_run run = test_run("rocke-tune --family gemm --workload %s --gpu-targets 'gfx942;gfx950' --collect-only --json", workload);
+    const char *workload =
+        test_write("marks.csv", "m,n,k,dtype,marks\n1,64,64,bf16,\n2,64,64,bf16,skip-gfx942\n3,64,64,tf32,\n"
+                                "4,64,64,tf32,slow skip-gfx942\n5,64,64,bf16,skip-gfx9\n");
+    struct test_run run = test_run(
+        "rocke-tune --family gemm --workload %s --gpu-targets 'gfx942;gfx950' --collect-only --json", workload);
     assert_exit(run, 0);
     assert_true(test_count(&run, "jobs") == 4 && test_count(&run, "deselected") == 1);
     static const char *const skipped[] = {NULL, "gfx942", "gfx950", NULL};
@@ -184,7 +194,8 @@ static void mistakes_get_one_line_and_their_exit_code(void **state) {
         {"--shape 4000000x4000000x4", "4000000x4000000x4 fp32 rcr: ", 3},
     };
     for (int index = 0; index < RK_COUNT(cases); index++) {
-        struct test_run run = test_run("rocke-tune --family gemm --device cpu --out %s %s", test_path("mistakes"), cases[index].arguments);
+        struct test_run run = test_run("rocke-tune --family gemm --device cpu --out %s %s", test_path("mistakes"),
+                                       cases[index].arguments);
         assert_contains(run.err.data, cases[index].message);
         assert_exit(run, cases[index].code);
         assert_string_equal(strchr(run.err.data, '\n'), "\n");
@@ -197,7 +208,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(gemm_is_tuned_shown_dispatched_and_not_measured_twice),
         cmocka_unit_test(an_untuned_ragged_shape_gets_a_spare_and_not_the_general_kernel),
-cmocka_unit_test(wrong_crashing_and_hanging_candidates_are_named_never_win_and_are_skipped_on_resume),
+        cmocka_unit_test(wrong_crashing_and_hanging_candidates_are_named_never_win_and_are_skipped_on_resume),
         cmocka_unit_test(the_default_races_and_a_narrowed_search_cannot_make_a_row_worse),
         cmocka_unit_test(a_built_cache_is_tuned_without_a_compiler),
         cmocka_unit_test(amd_objects_are_built_without_asking_a_gpu),

@@ -27,7 +27,8 @@ struct scene {
 };
 
 static void use_device(const char *arch) {
-    simulation = (struct simulation){.devices = {{arch, "First", rk_arch_find(arch)->default_units}}, .noise = 0.005};
+    simulation = (struct simulation){
+        .devices = {{arch, "First", rk_arch_find(arch)->default_units}}, .compile_seconds = 0.35, .noise = 0.005};
 }
 
 static void end(struct scene *scene) {
@@ -49,7 +50,8 @@ static bool play(struct scene *scene) {
     if (last->arch != scene->jobs.targets[0].arch)
         scene->jobs.targets[scene->jobs.target_count++] = *last;
     assert_ok(rk_workload_read_text(&scene->workload, "shapes", scene->shapes, NULL, error) &&
-                  rk_jobs_select(&scene->jobs, &scene->workload, space, error), *error);
+                  rk_jobs_select(&scene->jobs, &scene->workload, space, error),
+              *error);
     scene->options.folder = test_path("%s", scene->folder);
     scene->options.space = space;
     scene->options.started = rk_seconds();
@@ -91,7 +93,8 @@ static double regret(const struct rk_result *result) {
     rocke_error error;
     struct rk_expansion expansion;
     struct rk_space *space = rk_space_open(&rk_gemm, &error);
-    assert_ok(rk_space_expand(space, &(struct rk_space_query){problem, .target = *result->target}, &expansion, &error), error);
+    assert_ok(rk_space_expand(space, &(struct rk_space_query){problem, .target = *result->target}, &expansion, &error),
+              error);
     double best = INFINITY;
     for (size_t index = 0; index < expansion.configs.count; index++)
         best = fmin(best, simulated_time_us(problem, &expansion.configs.items[index], result->target));
@@ -119,7 +122,8 @@ static void a_gpu_is_timed_while_compilers_work_and_gets_good_winners(void **sta
 static void the_cpu_is_never_timed_while_compilers_work(void **state) {
     (void)state;
     use_device("x86-64-v3");
-    struct scene scene = {.folder = "turns", .shapes = "m,n,k,dtype\n16,512,512,fp32\n200,300,400,fp32\n64,64,64,fp64\n"};
+    struct scene scene = {.folder = "turns",
+                          .shapes = "m,n,k,dtype\n16,512,512,fp32\n200,300,400,fp32\n64,64,64,fp64\n"};
     play(&scene);
     assert_published(&scene);
     assert_true(simulation.steps[SIMULATED_SCREEN] > 20);
@@ -129,6 +133,22 @@ static void the_cpu_is_never_timed_while_compilers_work(void **state) {
 
 /* What follows does not depend on the arch, so it uses the one whose space is quickest to expand. */
 #define ANY_GPU "sm_90"
+
+static void a_job_that_waits_for_compilers_makes_way_for_others(void **state) {
+    (void)state;
+    use_device(ANY_GPU);
+    simulation.compile_seconds = 1;
+    struct scene scene = {.folder = "aside", .shapes = many_shapes};
+    play(&scene);
+    assert_published(&scene);
+    /* The compilers, not the sum of the jobs' waits, set the pace. */
+    assert_true(scene.report.seconds[RK_WAITING_FOR_COMPILERS] <
+                4 + 1.5 * (double)scene.report.compiled / SIMULATED_COMPILERS);
+    assert_true(simulation.devices[0].problems >= 20);
+    for (size_t index = 0; index < scene.report.results.count; index++)
+        assert_true(regret(&scene.report.results.items[index]) < 1.15);
+    end(&scene);
+}
 
 static enum simulated_step exposing_step;
 
@@ -169,14 +189,16 @@ static void a_fast_wrong_kernel_never_wins_or_enters_a_fit_whichever_check_finds
         assert_contains(scene.report.notes.data, "split_k=2");
         rk_recordings recordings = {0};
         assert_true(rk_recordings_read(scene.options.folder, false, &recordings, NULL) && recordings.count == 1);
-        assert_int_equal(recordings.items[0].data.samples.count + count_failures(&scene), decision(&scene, 0)->record.count);
+        assert_int_equal(recordings.items[0].data.samples.count + count_failures(&scene),
+                         decision(&scene, 0)->record.count);
         rk_recordings_free(&recordings);
         end(&scene);
     }
 }
 
 static bool wide_tiles_spill(const struct rk_config *config) {
-    return config->value[rk_field_find(config->kernel->parameters, config->kernel->parameter_count, "tile_q")] % 32 == 0;
+    return config->value[rk_field_find(config->kernel->parameters, config->kernel->parameter_count, "tile_q")] % 32 ==
+           0;
 }
 
 static void refuse_spillers(const struct rk_problem *problem, const struct rk_config *config, enum simulated_step step,
@@ -212,7 +234,8 @@ static void level(const struct rk_problem *problem, const struct rk_config *conf
 static struct rk_text table_text(const struct scene *scene) {
     char name[RK_NAME_BYTES];
     struct rk_text text = {0};
-    assert_true(rk_file_read(test_path("%s/%s", scene->folder, rk_table_name(&rk_gemm, scene->jobs.targets, name)), SIZE_MAX, &text, NULL));
+    assert_true(rk_file_read(test_path("%s/%s", scene->folder, rk_table_name(&rk_gemm, scene->jobs.targets, name)),
+                             SIZE_MAX, &text, NULL));
     return text;
 }
 
@@ -285,9 +308,9 @@ static void another_compiler_or_device_measures_anew_and_the_old_times_still_ser
 static void a_budget_holds_and_goes_where_calls_times_time_is_greatest(void **state) {
     (void)state;
     use_device(ANY_GPU);
-    struct scene scene = {"budget",
-                          "m,n,k,calls\n64,3072,4096,1\n65,3072,4096,1000\n66,3072,4096,1\n512,2048,2048,1\n4,4096,1024,2\n",
-                          .options.budget = 3};
+    struct scene scene = {
+        "budget", "m,n,k,calls\n64,3072,4096,1\n65,3072,4096,1000\n66,3072,4096,1\n512,2048,2048,1\n4,4096,1024,2\n",
+        .options.budget = 3};
     play(&scene);
     assert_published(&scene);
     assert_in_range((uintmax_t)(100 * scene.seconds / scene.options.budget), 90, 110);
@@ -324,15 +347,16 @@ static void devices_share_one_queue_and_inherit_the_jobs_of_a_lost_one(void **st
     if (simulation.devices[1].problems > 1) /* Its thread may never have got a turn. */
         assert_contains(scene.report.notes.data, "sim:1 is lost: it has fallen off the bus");
 
-    simulation.devices[0].lost_after = simulation.devices[0].problems + 3;
+    simulation.devices[0].lost_after = simulation.devices[0].problems + 16;
+    simulation.steps[SIMULATED_LIBRARY] = 0;
     end(&scene);
     scene = (struct scene){"all-lost", many_shapes, .options.evaluations = 10, .may_fail = true};
     assert_false(play(&scene));
     assert_contains(scene.error.message, "sim:0 is lost");
     simulation.devices[0].lost_after = 0;
-    simulation.steps[SIMULATED_LIBRARY] = 0;
+    assert_in_range(simulation.steps[SIMULATED_LIBRARY], 1, 9);
     assert_true(play(&scene));
-    assert_int_equal(simulation.steps[SIMULATED_LIBRARY], 7);
+    assert_int_equal(simulation.steps[SIMULATED_LIBRARY], 10);
     end(&scene);
 }
 
@@ -371,10 +395,40 @@ static void a_stopped_run_publishes_the_best_so_far_and_resumes(void **state) {
     end(&scene);
 }
 
+static void stop_at_the_first_race(const struct rk_problem *problem, const struct rk_config *config,
+                                   enum simulated_step step, double *time_us, enum rk_verdict *verdict) {
+    (void)problem, (void)config, (void)time_us, (void)verdict;
+    stop = stop || step == SIMULATED_RACE;
+}
+
+static bool note_timed(const struct rk_journal_record *record, void *problems, rocke_error *error) {
+    (void)error;
+    return record->kind != RK_JOURNAL_TIME || rk_map_set(problems, (uint64_t)record->problem->value[GEMM_M], 1);
+}
+
+static void a_stopped_run_also_settles_the_jobs_that_it_had_set_aside(void **state) {
+    (void)state;
+    use_device(ANY_GPU);
+    simulation.meddle = stop_at_the_first_race;
+    stop = 0;
+    struct scene scene = {"stopped-aside", many_shapes, .options.stop = &stop};
+    play(&scene);
+    struct rk_map timed = {0};
+    assert_true(rk_journal_read(scene.options.folder, NULL, note_timed, &timed, NULL) && timed.count > 1);
+    for (size_t index = 0; index < scene.report.results.count; index++) {
+        const struct rk_result *result = &scene.report.results.items[index];
+        assert_int_equal(result->state == RK_TUNED,
+                         rk_map_get(&timed, (uint64_t)result->job->entry->problem.value[GEMM_M]) > 0);
+    }
+    rk_map_free(&timed);
+    end(&scene);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_gpu_is_timed_while_compilers_work_and_gets_good_winners),
         cmocka_unit_test(the_cpu_is_never_timed_while_compilers_work),
+        cmocka_unit_test(a_job_that_waits_for_compilers_makes_way_for_others),
         cmocka_unit_test(a_fast_wrong_kernel_never_wins_or_enters_a_fit_whichever_check_finds_it),
         cmocka_unit_test(candidates_that_spill_never_reach_the_device),
         cmocka_unit_test(retuning_an_unchanged_device_leaves_the_table_as_it_is),
@@ -385,6 +439,7 @@ int main(void) {
         cmocka_unit_test(devices_share_one_queue_and_inherit_the_jobs_of_a_lost_one),
         cmocka_unit_test(unlike_devices_write_separate_tables),
         cmocka_unit_test(a_stopped_run_publishes_the_best_so_far_and_resumes),
+        cmocka_unit_test(a_stopped_run_also_settles_the_jobs_that_it_had_set_aside),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

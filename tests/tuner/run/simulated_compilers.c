@@ -12,7 +12,6 @@
 #include <string.h>
 #include <unistd.h>
 
-static const double compile_seconds = 0.35;
 static _Atomic int64_t skipped_ns;
 
 void simulated_wait(double seconds) {
@@ -52,7 +51,7 @@ static struct rk_compile_pool {
 static void start(struct rk_compile_pool *pool, size_t place, double *free_at) {
     struct request *request = &pool->requests.items[pool->queued.items[place]];
     request->state = RK_COMPILE_RUNNING;
-    *free_at = request->done_at = fmax(*free_at, request->queued_at) + compile_seconds;
+    *free_at = request->done_at = fmax(*free_at, request->queued_at) + simulation.compile_seconds;
     memmove(&pool->queued.items[place], &pool->queued.items[place + 1], (--pool->queued.count - place) * sizeof(int));
 }
 
@@ -69,7 +68,8 @@ static void enter(struct rk_compile_pool *pool) {
     while (!pool->paused && pool->queued.count && *first_free(pool) <= rk_seconds()) {
         size_t best = 0;
         for (size_t place = 1; place < pool->queued.count; place++)
-            if (pool->requests.items[pool->queued.items[place]].priority > pool->requests.items[pool->queued.items[best]].priority)
+            if (pool->requests.items[pool->queued.items[place]].priority >
+                pool->requests.items[pool->queued.items[best]].priority)
                 best = place;
         start(pool, best, first_free(pool));
     }
@@ -101,7 +101,9 @@ bool rk_compiler_identity(const struct rk_arch *arch, char identity[RK_COMPILER_
 struct rk_compile_pool *rk_compile_pool_open(const struct rk_compile_options *options, rocke_error *error) {
     (void)options;
     the_pool = (struct rk_compile_pool){.lock = PTHREAD_MUTEX_INITIALIZER};
-    return rk_path(the_pool.folder, error, "%s", test_path("cache")) && rk_folder_make(the_pool.folder, error) ? &the_pool : NULL;
+    return rk_path(the_pool.folder, error, "%s", test_path("cache")) && rk_folder_make(the_pool.folder, error)
+               ? &the_pool
+               : NULL;
 }
 
 void rk_compile_pool_close(struct rk_compile_pool *pool) {
@@ -192,7 +194,8 @@ bool rk_compile_wait(struct rk_compile_pool *pool, int ticket, struct rk_object 
     object->resources = (struct rk_resources){.spills = request->spills};
     object->cached = false;
     return leave(pool, rk_path(object->path, error, "%s/%016" PRIx64, pool->folder, bytes) &&
-                           (access(object->path, F_OK) == 0 || rk_file_replace(object->path, &bytes, sizeof bytes, false, error)));
+                           (access(object->path, F_OK) == 0 ||
+                            rk_file_replace(object->path, &bytes, sizeof bytes, false, error)));
 }
 
 void rk_compile_pause(struct rk_compile_pool *pool) {

@@ -28,7 +28,8 @@ static double signed_share(uint64_t bits) {
     return (double)(bits >> 11) / (double)(UINT64_C(1) << 52) - 1;
 }
 
-double simulated_time_us(const struct rk_problem *problem, const struct rk_config *config, const struct rk_target *target) {
+double simulated_time_us(const struct rk_problem *problem, const struct rk_config *config,
+                         const struct rk_target *target) {
     struct rk_model model;
     rk_model_none(target, &model);
     double bias = 0.02 * signed_share(rk_hash(config->value, sizeof config->value, 0));
@@ -112,7 +113,8 @@ static double sample(struct rk_worker *worker, const struct rk_config *config, e
     simulation.steps[step]++;
     simulation.timed_while_compiling += simulated_compilers_are_busy();
     while (outcome->verdict == RK_PASSED && outcome->sample_count < count)
-        outcome->samples_us[outcome->sample_count++] = time_us * (1 + 2 * simulation.noise * signed_share(test_random(&worker->random)));
+        outcome->samples_us[outcome->sample_count++] =
+            time_us * (1 + 2 * simulation.noise * signed_share(test_random(&worker->random)));
     rk_outcome_summarise(outcome);
     return time_us;
 }
@@ -133,7 +135,8 @@ bool rk_worker_verify(struct rk_worker *worker, const struct rk_candidate *candi
             return false;
         row = rk_table_find(&table, &worker->problem);
     }
-    double time_us = sample(worker, row ? &row->config : &candidate->config, row ? SIMULATED_LIBRARY : SIMULATED_VERIFY, 0, outcome);
+    double time_us =
+        sample(worker, row ? &row->config : &candidate->config, row ? SIMULATED_LIBRARY : SIMULATED_VERIFY, 0, outcome);
     spend(worker, RK_PHASE_VERIFY, 8000 + 10 * time_us);
     if (row) {
         outcome->source = ROCKE_TUNED;

@@ -21,6 +21,7 @@ struct simulated_device {
 extern struct simulation {
     struct simulated_device devices[SIMULATED_DEVICES];
     const char *compiler;
+    double compile_seconds;
     double noise; /* Of one sample, as a share of the time. */
     /* Optional: may change a candidate's true time or its verdict. */
     void (*meddle)(const struct rk_problem *problem, const struct rk_config *config, enum simulated_step step,
@@ -32,7 +33,8 @@ extern struct simulation {
 } simulation;
 
 /* A time that follows the cost model only loosely, as a real one does. */
-double simulated_time_us(const struct rk_problem *problem, const struct rk_config *config, const struct rk_target *target);
+double simulated_time_us(const struct rk_problem *problem, const struct rk_config *config,
+                         const struct rk_target *target);
 
 void simulated_wait(double seconds);
 bool simulated_compilers_are_busy(void);
