@@ -3,6 +3,7 @@
 #define RK_KERNELS_ELEMENTS_H
 
 #include "kernels/device.h"
+#include "kernels/formats.h"
 
 /* What sums are kept in. A kernel that takes its types at run time has no DTYPE. */
 #if !defined(DTYPE) || DTYPE == TYPE_FP64
@@ -20,7 +21,11 @@ DEVICE void add_four(real4 *sum, real4 term) {
     UNROLL for (int i = 0; i < 4; i++) sum->at[i] += term.at[i];
 }
 
+/* Of the types that load_element and store_element take; the narrow ones have kernels/formats.h. */
 #define TYPE_BYTES(dtype) ((dtype) == TYPE_FP64 ? 8 : (dtype) == TYPE_BF16 || (dtype) == TYPE_FP16 ? 2 : 4)
+
+/* Of any type, rounded up. */
+#define STORED_BYTES(dtype) (IS_NARROW(dtype) ? 1 : TYPE_BYTES(dtype))
 
 DEVICE float half_to_float(int dtype, u16 bits) {
     return dtype == TYPE_BF16 ? float_from_bits((u32)bits << 16) : fp16_to_float(bits);
@@ -39,6 +44,11 @@ DEVICE real load_element(int dtype, const void *base, i64 index) {
     if (TYPE_BYTES(dtype) == 2)
         return half_to_float(dtype, ((const u16 *)base)[index]);
     return dtype == TYPE_FP64 ? (real)((const double *)base)[index] : ((const float *)base)[index];
+}
+
+/* An element of any type, without its scale. */
+DEVICE real load_operand(int dtype, const void *base, i64 index) {
+    return IS_NARROW(dtype) ? decode_narrow(dtype, load_code(dtype, base, index)) : load_element(dtype, base, index);
 }
 
 DEVICE void store_element(int dtype, void *base, i64 index, real value) {

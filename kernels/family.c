@@ -1,6 +1,7 @@
 /* What holds for the problems and configurations of every family. */
 #include "kernels/family.h"
 
+#include "kernels/scale_layout.h"
 #include "library/base/hash.h"
 #include "library/custom/custom.h"
 
@@ -112,7 +113,8 @@ double rk_problem_bytes(const struct rk_problem *problem) {
     static const int passes[] = {[RK_UNUSED] = 0, [RK_IN] = 1, [RK_OUT] = 1, [RK_IN_OUT] = 2};
     double bytes = 0;
     for (const struct rk_buffer *buffer = buffers; buffer < buffers + problem->family->buffer_count; buffer++)
-        bytes += (double)buffer->batches * (double)buffer->rows * (double)buffer->columns * passes[buffer->role] *
+        if (buffer->scale_layout <= NO_SWIZZLE)
+ bytes += (double)buffer->batches * (double)buffer->rows * (double)buffer->columns * passes[buffer->role] *
                  rk_dtype_bits(buffer->dtype) / 8;
     return bytes - (problem->family->idle_bytes ? problem->family->idle_bytes(problem) : 0);
 }
@@ -120,6 +122,8 @@ double rk_problem_bytes(const struct rk_problem *problem) {
 int64_t rk_buffer_span(const struct rk_buffer *buffer) {
     if (buffer->role == RK_UNUSED)
         return 0;
+    if (buffer->scale_layout > NO_SWIZZLE)
+        return buffer->batches * scale_count(buffer->scale_layout, buffer->rows, buffer->columns);
     return rk_dtype_bytes(buffer->dtype, (buffer->batches - 1) * buffer->batch_stride +
                                              (buffer->rows - 1) * buffer->row_stride + buffer->columns);
 }

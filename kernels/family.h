@@ -65,6 +65,10 @@ struct rk_buffer {
      * layout. Those are met within absolute + relative * |expected|. */
     bool plain_expected;
     double absolute_tolerance, relative_tolerance;
+
+    /* For scales only: their rocke_scale_layout. Buffers of one name hold the same scales in different layouts, and a
+     * call reads one of them. */
+    int scale_layout;
 };
 
 struct rk_family {

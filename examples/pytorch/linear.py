@@ -37,6 +37,7 @@ class Gemm(ctypes.Structure):
         *((name, c_int64) for name in ("m", "n", "k")),
         *((name, c_int32) for name in ("dtype", "out_dtype", "layout", "activation", "beta", "bias")),
         *((name, c_int64) for name in ("batch", "lda", "ldb", "ldc", "stride_a", "stride_b", "stride_c", "align")),
+        *((name, c_int32) for name in ("dtype_b", "scale_a", "scale_b", "reserved")),
     )
 
 
@@ -48,7 +49,8 @@ class Plan(ctypes.Structure):
         ("time_us", c_float),
         ("vendor_us", c_float),
         ("vendor_is_faster", c_int32),
-        ("reserved", c_int32 * 9),
+        ("scale_layout", c_int32),
+        ("reserved", c_int32 * 8),
         ("opaque", c_char * 448),
     )
 
@@ -58,6 +60,8 @@ class Operands(ctypes.Structure):
         ("size", c_size_t),
         *((name, c_void_p) for name in ("a", "b", "c", "bias", "workspace")),
         ("workspace_bytes", c_size_t),
+        *((name, c_void_p) for name in ("scale_a", "scale_b")),
+        *((name, c_int32) for name in ("scale_layout", "reserved")),
     )
 
 

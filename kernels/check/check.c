@@ -30,11 +30,11 @@ struct check_matrix check_matrix(const struct rk_buffer *buffer, void *data) {
                                   .dtype = buffer->dtype};
     /* Rows without padding become one long row, so that narrow ones keep a workgroup busy. */
     int64_t batches = buffer->batches;
-    if (matrix.row_stride == matrix.columns) {
+    if (matrix.row_stride == matrix.columns && !buffer->scale_layout) {
         matrix.columns *= matrix.rows;
         matrix.rows = 1;
     }
-    if (matrix.rows == 1 && matrix.batch_stride == matrix.columns) {
+    if (matrix.rows == 1 && matrix.batch_stride == matrix.columns && !buffer->scale_layout) {
         matrix.columns *= batches;
         batches = 1;
     }

@@ -2,6 +2,7 @@
 #include "kernels/check/arguments.h"
 #include "kernels/check/expected.h"
 #include "kernels/elements.h"
+#include "kernels/scale_layout.h"
 
 DEVICE void add_atomically(u64 *sum, u64 term) {
 #if RK_ON_NVIDIA
@@ -103,12 +104,16 @@ DEVICE double small_integer(u32 random) {
 }
 
 /* A value depends on its address alone, so batches that overlap agree. */
+DEVICE u32 random_at(u64 seed, i64 index) {
+    return scramble(scramble((u32)(seed + index)) + (u32)((seed + index) >> 32));
+}
+
+
 DEVICE void fill_as(int dtype, struct check_fill_arguments args, struct place place) {
     for (i64 index = place.group; index < args.matrix.segments; index += place.groups) {
         const struct segment segment = segment_at(&args.matrix, index);
         for (int i = place.thread; i < segment.length; i += place.threads) {
-            const u64 key = args.seed + segment.offset + i;
-            const u32 random = scramble(scramble((u32)key) + (u32)(key >> 32));
+            const u32 random = random_at(args.seed, segment.offset + i);
             const double normal = near_normal(random) * (is_integer(dtype) ? 32 : 1);
             store_number(dtype, args.matrix.data, segment.offset + i,
                          (args.small_integers ? small_integer(random) : normal) * args.scale + args.offset);
@@ -116,10 +121,52 @@ DEVICE void fill_as(int dtype, struct check_fill_arguments args, struct place pl
     }
 }
 
+/* MX elements are twice as large, to reach FP4's last code, and go four at a time, since they share bytes. */
+DEVICE void fill_minifloats(struct check_fill_arguments args, struct place place) {
+    const int dtype = args.matrix.dtype, run = IS_MX(dtype) ? 4 : 1;
+    for (i64 index = place.group; index < args.matrix.segments; index += place.groups) {
+        const struct segment segment = segment_at(&args.matrix, index);
+        for (i64 at = segment.offset + place.thread * run; at < segment.offset + segment.length; at += place.threads * run) {
+            u32 codes[4];
+            UNROLL for (int i = 0; i < 4; i++) {
+                const u32 random = random_at(args.seed, at + i);
+                const float normal = (float)near_normal(random) * (IS_MX(dtype) ? 2 : 1);
+                codes[i] = i < run ? encode_minifloat(dtype, args.small_integers ? (float)small_integer(random) : normal) : 0;
+            }
+            if (IS_MX(dtype))
+                store_four_codes(dtype, args.matrix.data, at, codes);
+            else
+                ((u8 *)args.matrix.data)[at] = (u8)codes[0];
+        }
+    }
+}
+
+/* Among integers a scale is 1 or 2. Otherwise a float is from 1/2 to 3/2, and an E8M0 is 1/4, 1/2 or 1. A value depends
+ * on its row and column alone, so layouts agree. */
+DEVICE void fill_scales(struct check_fill_arguments args, struct place place) {
+    const struct check_matrix matrix = args.matrix;
+    for (i64 index = place.group; index < matrix.segments; index += place.groups) {
+        const struct segment segment = segment_at(&matrix, index);
+        const i64 line = segment.packed / matrix.columns, first = segment.packed - line * matrix.columns;
+        for (int i = place.thread; i < segment.length; i += place.threads) {
+            const u32 random = random_at(args.seed, segment.packed + i) >> 8;
+            const i64 at = line / matrix.rows * matrix.batch_stride +
+                           scale_offset(args.scale_layout, matrix.rows, matrix.columns, line % matrix.rows, first + i);
+            if (matrix.dtype == TYPE_E8M0)
+                ((u8 *)matrix.data)[at] = (u8)(args.small_integers ? MX_SCALE_BIAS + random % 2 : MX_SCALE_BIAS - random % 3);
+            else
+                ((float *)matrix.data)[at] = args.small_integers ? 1 + random % 2 : 0.5F + (float)random / (1 << 24);
+        }
+    }
+}
+
 /* The commonest types get loops of their own, which vectorise. */
 KERNEL(check_fill, struct check_fill_arguments, CHECK_THREADS) {
-    if (args->matrix.dtype == TYPE_BF16)
-        fill_as(TYPE_BF16, *args, place);
+    if (args->scale_layout)
+        fill_scales(*args, place);
+    else if (IS_MINIFLOAT(args->matrix.dtype))
+        fill_minifloats(*args, place);
+    else if (args->matrix.dtype == TYPE_BF16) fill_as(TYPE_BF16, *args, place);
     else if (args->matrix.dtype == TYPE_FP32)
         fill_as(TYPE_FP32, *args, place);
     else

@@ -16,8 +16,15 @@ struct gemm_operand {
     long long row_stride, batch_stride;
 };
 
-struct gemm_arguments {
-    struct gemm_operand a, b;
+/* An operand's scales: floats, or E8M0 bytes for an MX type. See kernels/scale_layout.h. */
+struct gemm_scales {
+    const void *data; /* NULL if it has none. */
+    long long batch_stride;
+    int rows, columns, layout;
+    short row_shift, k_shift; /* From an element's row and k to its scale's row and column. */
+};
+
+struct gemm_arguments { struct gemm_operand a, b;
     void *c;
     long long ldc, stride_c;
     const void *bias;
@@ -29,6 +36,8 @@ struct gemm_arguments {
     int works, tiles_m;
     struct divider tiles, slices, band, last_band, band_tiles;
     int steps, longer; /* Each slice has `steps` K tiles, and the first `longer` slices one more. */
+
+ struct gemm_scales scale_a, scale_b;
 };
 
 struct gemm_fold_arguments {

@@ -3,7 +3,7 @@
 #define RK_GEMM_EPILOGUE_H
 
 #include "kernels/activation.h"
-#include "kernels/gemm/arguments.h"
+#include "kernels/gemm/scales.h"
 
 /* Constants in a tuned kernel, and arguments of the general one. */
 struct epilogue {
@@ -51,10 +51,10 @@ DEVICE real4 *partial_sums(const struct gemm_arguments *gemm, int batch, int sli
     return (real4 *)((real *)gemm->partials + rows_before * gemm->partial_pitch + column);
 }
 
-/* The same four go to the workspace if a fold follows, and otherwise to C. */
+/* The same four get the scales of tensors and rows, and go to the workspace if a fold follows, and otherwise to C. */
 DEVICE void store_sums(const struct gemm_arguments *gemm, int batch, int slice, int row, int column, real4 sums) {
-    if (!gemm->partials)
-        store_outputs(gemm, batch, row, column, sums);
+    sums = scale_sums(gemm, batch, row, column, sums);
+if (!gemm->partials) store_outputs(gemm, batch, row, column, sums);
     else if (row < gemm->m && column < gemm->n)
         *partial_sums(gemm, batch, slice, row, column) = sums;
 }

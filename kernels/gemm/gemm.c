@@ -1,6 +1,7 @@
 /* GEMM problems: their fields, defaults and operands. */
 #include "kernels/gemm/gemm.h"
 
+#include "kernels/gemm/types.h"
 #include "library/base/numbers.h"
 
 #include <inttypes.h>
@@ -11,6 +12,7 @@
 
 static const char *const layouts[] = {"rcr", "rrr", "ccr", "crr", NULL};
 static const char *const activations[] = {"none", "relu", "gelu", "silu", NULL};
+static const char *const scales[] = {"none", "tensor", "row", "block", NULL};
 
 static const struct rk_field fields[GEMM_FIELD_COUNT] = {
     [GEMM_M] = {"m", RK_INTEGER, RK_IN_SHAPE, 1, MAX_SIZE, NULL},
@@ -30,15 +32,19 @@ static const struct rk_field fields[GEMM_FIELD_COUNT] = {
     [GEMM_STRIDE_B] = {"stride_b", RK_INTEGER, 0, -1, MAX_ELEMENTS, NULL},
     [GEMM_STRIDE_C] = {"stride_c", RK_INTEGER, 0, 1, MAX_ELEMENTS, NULL},
     [GEMM_ALIGN] = {"align", RK_INTEGER, 0, 1, 16, NULL},
+    [GEMM_DTYPE_B] = {"dtype_b", RK_CHOICE, RK_COMPILED, 0, 0, rk_dtype_names},
+    [GEMM_SCALE_A] = {"scale_a", RK_CHOICE, RK_COMPILED, 0, 0, scales},
+    [GEMM_SCALE_B] = {"scale_b", RK_CHOICE, RK_COMPILED, 0, 0, scales},
     [GEMM_ALIGNED_C] = {"aligned_c", RK_INTEGER, RK_COMPILED | RK_DERIVED, 0, 1, NULL},
     [GEMM_ALIGNED_AB] = {"aligned_ab", RK_INTEGER, RK_DERIVED, 0, 1, NULL},
 };
 
 struct rk_buffer gemm_buffer(const struct rk_problem *problem, enum gemm_buffer which) {
     static const char *const names[] = {"a", "b", "c", "bias"};
-    const int64_t *value = problem->value;
-    struct rk_buffer buffer = {.name = names[which], .role = RK_IN, .alignment = (int)value[GEMM_ALIGN]};
-    buffer.dtype = value[which == GEMM_A || which == GEMM_B ? GEMM_DTYPE : GEMM_OUT_DTYPE];
+    if (which >= GEMM_SCALES)
+        return gemm_scale_buffer(problem, (which - GEMM_SCALES) % 2, (int)(which - GEMM_SCALES) / 2 + 1);
+    const int64_t *value = problem->value; struct rk_buffer buffer = {.name = names[which], .role = RK_IN, .alignment = (int)value[GEMM_ALIGN]};
+    buffer.dtype = which <= GEMM_B ? gemm_dtype(problem, which) : value[GEMM_OUT_DTYPE];
     if (which == GEMM_BIAS_VECTOR) {
         buffer.role = value[GEMM_BIAS] ? RK_IN : RK_UNUSED;
         buffer.batches = buffer.rows = 1;
@@ -65,27 +71,6 @@ bool gemm_is_chunked(const struct rk_buffer *buffer) {
     return buffer->alignment >= 16 && elements % 128 * rk_dtype_bits(buffer->dtype) % 128 == 0;
 }
 
-static bool complete_types(int64_t *value, rocke_error *error) {
-    rocke_dtype dtype = value[GEMM_DTYPE];
-    if (dtype < ROCKE_BF16 || dtype > ROCKE_FP64)
-        return rk_fail(error, ROCKE_BAD_INPUT, "dtype is %s, but GEMM takes bf16, fp16, fp32, tf32 or fp64",
-                       rk_dtype_names[dtype]);
-    rocke_dtype same = dtype == ROCKE_TF32 ? ROCKE_FP32 : dtype;
-    if (!value[GEMM_OUT_DTYPE])
-        value[GEMM_OUT_DTYPE] = same;
-    rocke_dtype out = value[GEMM_OUT_DTYPE];
-    if (out != same && (dtype == ROCKE_FP64 || out > ROCKE_FP32))
-        return rk_fail(error, ROCKE_BAD_INPUT, "out_dtype is %s, but a %s GEMM writes %s", rk_dtype_names[out],
-                       rk_dtype_names[dtype], dtype == ROCKE_FP64 ? "fp64" : "bf16, fp16 or fp32");
-    if (!value[GEMM_ALIGN])
-        value[GEMM_ALIGN] = 16;
-    int64_t align = value[GEMM_ALIGN], least = rk_min(rk_dtype_bits(dtype), rk_dtype_bits(out)) / 8;
-    if ((align & (align - 1)) || align < least)
-        return rk_fail(error, ROCKE_BAD_INPUT,
-                       "align is %" PRId64 ", but must be a power of two from %" PRId64 " to 16", align, least);
-    return true;
-}
-
 static bool complete_strides(struct rk_problem *problem, enum gemm_buffer which, rocke_error *error) {
     int64_t *ld = &problem->value[GEMM_LDA + which], *stride = &problem->value[GEMM_STRIDE_A + which];
     struct rk_buffer buffer = gemm_buffer(problem, which);
@@ -110,7 +95,7 @@ static bool complete_strides(struct rk_problem *problem, enum gemm_buffer which,
 static bool complete(struct rk_problem *problem, rocke_error *error) {
     if (!problem->value[GEMM_BATCH])
         problem->value[GEMM_BATCH] = 1;
-    if (!complete_types(problem->value, error))
+    if (!gemm_complete_types(problem, error))
         return false;
     for (enum gemm_buffer which = GEMM_A; which <= GEMM_C; which++)
         if (!complete_strides(problem, which, error))
@@ -124,7 +109,7 @@ static bool complete(struct rk_problem *problem, rocke_error *error) {
 
 static bool runs_on(const struct rk_problem *problem, const struct rk_arch *arch, rocke_error *error) {
     rocke_dtype dtype = problem->value[GEMM_DTYPE];
-    /* Every device has plain fp32 and fp64 arithmetic; tf32 exists only as a matrix instruction. */
+    /* Every device has plain fp32 and fp64 arithmetic, and can decode narrow types; tf32 exists only as a matrix instruction. */
     if (dtype != ROCKE_TF32)
         return true;
     for (int index = 0; index < arch->atom_count; index++)

@@ -72,6 +72,22 @@ DEVICE void stage_as(int dtype, struct view view, int side, int k, int depth, vo
 #endif
 }
 
+/* The same for a narrow type, with its scales. The tile starts `first` rows into the operand. */
+DEVICE void stage_narrow(int dtype, struct view view, const struct gemm_scales *scales, struct tile tile, int first,
+                         int k, int depth, float *panel, struct place place) {
+    const int full = GENERAL_PANEL / tile.side;
+    NO_UNROLL for (int at = place.thread; at < GENERAL_PANEL; at += place.threads) {
+        const int outer = view.k_major ? at / full : at % tile.side, inner = view.k_major ? at % full : at / tile.side;
+        const i64 within = view.k_major ? outer * view.stride + k + inner : (k + inner) * view.stride + outer;
+        float value = 0;
+        if (outer < view.outer && inner < depth) {
+            value = decode_narrow(dtype, load_code(dtype, view.data, view.start + within));
+            value *= scales->data ? load_scale(dtype, scales, tile.batch, first + outer, k + inner) : 1;
+        }
+        panel[inner * (tile.side + GENERAL_PAD) + outer] = value;
+    }
+}
+
 DEVICE void stage(int dtype, struct view view, int side, int k, int depth, void *panel, struct place place) {
     if (dtype == TYPE_BF16)
         stage_as(TYPE_BF16, view, side, k, depth, panel, place);
@@ -91,8 +107,15 @@ DEVICE int panel_elements(int side) {
 DEVICE void stage_both(const struct gemm_general_arguments *args, struct tile tile, int k, void *panels,
                        struct place place) {
     void *second = (u8 *)panels + panel_elements(tile.side) * (args->dtype == TYPE_FP64 ? 8 : 4);
-    stage(args->dtype, tile.a, tile.side, k, args->gemm.k - k, panels, place);
-    stage(args->dtype, tile.b, tile.side, k, args->gemm.k - k, second, place);
+    const int depth = args->gemm.k - k;
+    if (IS_NARROW(args->dtype))
+        stage_narrow(args->dtype, tile.a, &args->gemm.scale_a, tile, tile.row, k, depth, (float *)panels, place);
+    else
+        stage(args->dtype, tile.a, tile.side, k, depth, panels, place);
+    if (IS_NARROW(args->dtype_b))
+        stage_narrow(args->dtype_b, tile.b, &args->gemm.scale_b, tile, tile.column, k, depth, (float *)second, place);
+    else
+        stage(args->dtype, tile.b, tile.side, k, depth, second, place);
 }
 
 /* Defines a function that adds `depth` products to each of a block's sums. `a` and `b` index the panels. */

@@ -9,9 +9,9 @@
 enum { GENERAL_THREADS = 256, GENERAL_LARGE = 64, GENERAL_SMALL = 16, GENERAL_PANEL = 2048, GENERAL_PAD = 4 };
 
 struct gemm_general_arguments {
-    struct gemm_arguments gemm; /* Only the operands, scalars and sizes are set. */
+    struct gemm_arguments gemm; /* Only the operands, scales, scalars and sizes are set. */
     long long tiles_m, tiles_n, works;
-    int dtype, layout, out_dtype, beta, bias, activation;
+    int dtype, dtype_b, layout, out_dtype, beta, bias, activation;
 };
 
 #endif

@@ -1,6 +1,7 @@
 /* The host half of GEMM's reference kernel, and the tolerance that it grants. docs/measuring.md derives that. */
-#include "kernels/gemm/gemm.h"
 #include "kernels/gemm/reference_arguments.h"
+#include "kernels/gemm/types.h"
+#include "kernels/scale_layout.h"
 #include "library/base/numbers.h"
 
 #include <math.h>
@@ -13,12 +14,22 @@ static double unit_of(rocke_dtype dtype) {
     return dtype == ROCKE_FP64 ? 0x1p-53 : 0x1p-24;
 }
 
+/* How much larger than 1 the checks' elements are, with their scales; see kernels/check/check.hip. */
+static double typical_element(const struct rk_problem *problem, enum gemm_buffer side) {
+    rocke_dtype dtype = gemm_dtype(problem, side);
+    return (dtype == ROCKE_INT8 ? 32 : 1) * (IS_MX(dtype) || problem->value[GEMM_SCALE_A + side] ? 1.5 : 1);
+}
+
 /* How far a right kernel's sum of K products may be off. */
-static double sum_slack(rocke_dtype dtype, double k, bool small_integers) {
-    double typical_sum = sqrt(k) + 8;
+static double sum_slack(const struct rk_problem *problem, enum rk_vendor vendor, bool small_integers) {
+    rocke_dtype dtype = problem->value[GEMM_DTYPE];
+    double k = (double)problem->value[GEMM_K];
+    double typical_sum = (sqrt(k) + 8) * typical_element(problem, GEMM_A) * typical_element(problem, GEMM_B);
     /* Rounding to nearest wanders. Matrix units truncate, every four products at worst, and that adds up. */
     double wander = 8 * sqrt(k) + 8, drift = dtype == ROCKE_FP32 || dtype == ROCKE_FP64 ? 0 : k / 2;
-    double slack = typical_sum * fmin(unit_of(dtype) * (wander + drift), 0.25);
+    /* Those for FP8 keep as few as 14 bits of a sum, until the kernel moves it to fp32. */
+    double coarse = IS_MINIFLOAT(dtype) && vendor != RK_CPU ? 0x1p-9 : 0;
+    double slack = typical_sum * fmin(unit_of(dtype) * (wander + drift) + coarse, 0.25);
     /* Any wrong term changes a sum of integers by 1 or more. */
     return small_integers ? fmin(slack, 0.125) : slack;
 }
@@ -28,12 +39,19 @@ static struct reference_operand operand(const struct rk_problem *problem, const 
     struct rk_buffer buffer = gemm_buffer(problem, which);
     bool k_major = gemm_is_k_major(problem, which);
     int64_t extent = problem->value[which == GEMM_A ? GEMM_M : GEMM_N];
-    return (struct reference_operand){.data = operands->buffer[which],
+    struct gemm_scales scales = gemm_scales_of(problem, which, NO_SWIZZLE);
+return (struct reference_operand){.data = operands->buffer[which],
                                       .line_stride = k_major ? buffer.row_stride : 1,
                                       .k_stride = k_major ? 1 : buffer.row_stride,
                                       .batch_stride = buffer.batch_stride,
                                       .extent = extent,
-                                      .tiles = rk_ceil_div(extent, REFERENCE_TILE)};
+                                      .tiles = rk_ceil_div(extent, REFERENCE_TILE),
+.dtype = buffer.dtype,
+.line_shift = scales.row_shift,
+.k_shift = scales.k_shift,
+.scales = operands->buffer[gemm_scale_index(which, NO_SWIZZLE)],
+.scale_columns = scales.columns,
+.scale_batch_stride = scales.batch_stride};
 }
 
 static bool describe(const struct rk_problem *problem, const struct rk_config *config, const struct rk_target *target,
@@ -53,9 +71,8 @@ static bool describe(const struct rk_problem *problem, const struct rk_config *c
         .expected = operands->expected[GEMM_C],
         .alpha = operands->scalar[GEMM_ALPHA_VALUE],
         .beta = operands->scalar[GEMM_BETA_VALUE],
-        .sum_slack = sum_slack(value[GEMM_DTYPE], (double)value[GEMM_K], operands->small_integers),
+        .sum_slack = sum_slack(problem, target->arch->vendor, operands->small_integers),
         .epilogue_slack = 16 * unit_of(value[GEMM_DTYPE]),
-        .dtype = (int)value[GEMM_DTYPE],
         .out_dtype = (int)value[GEMM_OUT_DTYPE],
         .activation = (int)value[GEMM_ACTIVATION],
     };

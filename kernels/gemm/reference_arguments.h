@@ -9,6 +9,10 @@ struct reference_operand {
     const void *data;
     long long line_stride, k_stride, batch_stride;
     long long extent, tiles;
+    int dtype;
+    int line_shift, k_shift; /* From an element's line and k to the row and column of its scale. */
+    const void *scales;      /* Row-major; NULL if there are none. */
+    long long scale_columns, scale_batch_stride;
 };
 
 struct reference_arguments {
@@ -21,7 +25,7 @@ struct reference_arguments {
     void *expected;
     double alpha, beta;
     double sum_slack, epilogue_slack; /* Absolute, and as a share of the epilogue's terms. */
-    int dtype, out_dtype, activation;
+    int out_dtype, activation;
 };
 
 #endif

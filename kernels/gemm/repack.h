@@ -5,7 +5,7 @@
 #include "kernels/elements.h"
 #include "kernels/gemm/work.h"
 
-enum { ELEMENT_BYTES = TYPE_BYTES(DTYPE), CHUNK_ELEMENTS = 16 / ELEMENT_BYTES };
+enum { ELEMENT_BYTES = STORED_BYTES(DTYPE), CHUNK_ELEMENTS = 16 / ELEMENT_BYTES };
 
 /* Up to a chunk of elements that lie `stride` apart, then zeros. */
 DEVICE chunk gather_chunk(const u8 *first, i64 stride, int count) {
@@ -14,7 +14,7 @@ DEVICE chunk gather_chunk(const u8 *first, i64 stride, int count) {
     UNROLL for (int byte = 0; byte < 16; byte += PIECE) {
         const u8 *piece = first + byte / ELEMENT_BYTES * stride * ELEMENT_BYTES + byte % ELEMENT_BYTES;
         if (byte / ELEMENT_BYTES < count)
-            result.word[byte / 4] |= (PIECE == 2 ? *(const u16 *)piece : *(const u32 *)piece) << byte % 4 * 8;
+            result.word[byte / 4] |= (PIECE == 1 ? *piece : PIECE == 2 ? *(const u16 *)piece : *(const u32 *)piece) << byte % 4 * 8;
     }
     return result;
 }

@@ -1,6 +1,7 @@
 /* The launches and arguments that every GEMM main loop has in common. */
 #include "kernels/gemm/steps.h"
 
+#include "kernels/gemm/mx.h"
 #include "library/base/numbers.h"
 
 /* HIP counts a grid's threads in 32 bits, and a workgroup has at most 1024 of them. */
@@ -37,6 +38,20 @@ void gemm_begin(struct gemm_call *call, const struct rk_problem *problem, const 
     arguments->partial_pitch = (int)rk_round_up(value[GEMM_N], 4);
 }
 
+bool gemm_add_scales(struct gemm_call *call, const struct rk_config *config, rocke_error *error) {
+    struct mx_transport transport = {.format = ROCKE_NO_SWIZZLE};
+    if (gemm_has_mx(call->problem) && !mx_transport_of(config, call->target->arch, &transport, error))
+        return false;
+    for (enum gemm_buffer side = GEMM_A; side <= GEMM_B; side++) {
+        struct gemm_scales *scales = side == GEMM_A ? &call->arguments.scale_a : &call->arguments.scale_b;
+        if (!call->problem->value[GEMM_SCALE_A + side] && !IS_MX(gemm_dtype(call->problem, side)))
+            continue;
+        *scales = gemm_scales_of(call->problem, side, transport.format);
+        scales->data = call->operands->buffer[gemm_scale_index(side, transport.format)];
+    }
+    return true;
+}
+
 bool gemm_divide(struct gemm_call *call, struct gemm_tiles tiles, rocke_error *error) {
     const int64_t *value = call->problem->value;
     struct gemm_arguments *arguments = &call->arguments;
@@ -61,7 +76,7 @@ bool gemm_divide(struct gemm_call *call, struct gemm_tiles tiles, rocke_error *e
                                                 .k = arguments->k,
                                                 .batch = value[GEMM_BATCH],
                                                 .dtype = value[GEMM_DTYPE],
-                                                .operand_bits = rk_dtype_bits(value[GEMM_DTYPE]),
+                                                .operand_bits = rk_dtype_bits(gemm_dtype(call->problem, arguments->m > arguments->n ? GEMM_A : GEMM_B)),
                                                 .output_bits = rk_dtype_bits(value[GEMM_OUT_DTYPE]),
                                                 .tile_m = tiles.m,
                                                 .tile_n = tiles.n,
@@ -78,7 +93,7 @@ bool gemm_divide(struct gemm_call *call, struct gemm_tiles tiles, rocke_error *e
 static struct gemm_repack repack(struct gemm_call *call, enum gemm_buffer which, bool k_major) {
     struct rk_buffer buffer = gemm_buffer(call->problem, which);
     bool transposes = k_major && !gemm_is_k_major(call->problem, which);
-    if (!transposes && gemm_is_chunked(&buffer))
+    if (IS_MX(buffer.dtype) || (!transposes && gemm_is_chunked(&buffer)))
         return (struct gemm_repack){0};
     struct gemm_operand *in_use = which == GEMM_A ? &call->arguments.a : &call->arguments.b;
     struct gemm_repack copy = {.from = *in_use, .transposes = transposes};
@@ -112,6 +127,14 @@ bool gemm_add_repack(struct gemm_call *call, bool k_major, rocke_error *error) {
                         sizeof arguments)
             ->overlaps = true;
     return true;
+}
+
+bool gemm_check_integer_sums(const struct gemm_call *call, rocke_error *error) {
+    const struct gemm_arguments *gemm = &call->arguments;
+    int64_t slice_k = (int64_t)(gemm->steps + (gemm->longer > 0)) * call->schedule->tiling.tile_k;
+    return call->problem->value[GEMM_DTYPE] != ROCKE_INT8 || gemm_has_block_scales(call->problem) ||
+           slice_k <= INT32_MAX / (128 * 128) ||
+           rk_fail(error, ROCKE_REJECTED, "a slice of K is so long that its 32-bit sums could overflow");
 }
 
 static int64_t output_vectors(const struct gemm_call *call) {

@@ -3,8 +3,7 @@
 #ifndef RK_GEMM_STEPS_H
 #define RK_GEMM_STEPS_H
 
-#include "kernels/gemm/arguments.h"
-#include "kernels/gemm/gemm.h"
+#include "kernels/gemm/types.h"
 
 /* The functions of a main loop's code object. */
 enum { GEMM_MAIN, GEMM_FOLD, GEMM_REPACK };
@@ -28,13 +27,19 @@ struct gemm_tiles {
 void gemm_begin(struct gemm_call *call, const struct rk_problem *problem, const struct rk_target *target,
                 const struct rk_operands *operands, struct rk_schedule *schedule);
 
+/* Points the arguments to the problem's scales, if it has any, in the layout that the configuration reads. */
+bool gemm_add_scales(struct gemm_call *call, const struct rk_config *config, rocke_error *error);
+
 /* Divides the problem into work items and fills in what the schedule's tiling can know from that. */
 bool gemm_divide(struct gemm_call *call, struct gemm_tiles tiles, rocke_error *error);
 
 /* Sees to it that the rows of A and B are whole, aligned chunks, with zeros after a row's last element: an operand that
  * is not so is copied to the workspace, and the arguments then point there. With `k_major`, the copy also transposes an
- * operand that is not K-major. */
+ * operand that is not K-major. An MX operand is always used in place. */
 bool gemm_add_repack(struct gemm_call *call, bool k_major, rocke_error *error);
+
+/* For a main loop that keeps int8's sums in 32 bits: refuses a slice of K in which they could overflow. */
+bool gemm_check_integer_sums(const struct gemm_call *call, rocke_error *error);
 
 /* Reserves the partial sums, if K is split. */
 bool gemm_reserve_partials(struct gemm_call *call, rocke_error *error);

@@ -126,26 +126,26 @@ static void test_argument_layouts_belong_to_the_abi(void **state) {
                               AT(last_band),
                               AT(band_tiles),
                               AT(steps),
-                              AT(longer),
+                              AT(longer), AT(scale_a.data), AT(scale_a.batch_stride), AT(scale_a.rows), AT(scale_a.layout), AT(scale_a.k_shift), AT(scale_b),
                               sizeof(struct gemm_arguments)};
     const size_t pinned[] = {0,   8,   16,  24,  48,  56,  64,  72,  80,  88,  96,  104, 108, 112,
-                             116, 120, 124, 128, 132, 136, 140, 152, 164, 176, 188, 192, 200};
+                             116, 120, 124, 128, 132, 136, 140, 152, 164, 176, 188, 192, 200, 208, 216, 224, 230, 232, 264};
     for (int index = 0; index < RK_COUNT(pinned); index++)
         assert_int_equal(offsets[index], pinned[index]);
-    PIN(gemm_fold_arguments, vectors, 200);
-    PIN(gemm_fold_arguments, team_shift, 208);
+    PIN(gemm_fold_arguments, vectors, 264);
+    PIN(gemm_fold_arguments, team_shift, 272);
     PIN(gemm_repack, to, 24);
     PIN(gemm_repack, rows, 48);
     PIN(gemm_repack, transposes, 84);
     PIN(gemm_repack_arguments, groups_a, 176);
-    PIN(gemm_general_arguments, tiles_m, 200);
-    PIN(gemm_general_arguments, dtype, 224);
-    PIN(gemm_general_arguments, activation, 244);
-    PIN(cpu_arguments, tile_m, 200);
-    PIN(cpu_arguments, sums_offset, 216);
+    PIN(gemm_general_arguments, tiles_m, 264);
+    PIN(gemm_general_arguments, dtype, 288);
+    PIN(gemm_general_arguments, activation, 312);
+    PIN(cpu_arguments, tile_m, 264);
+    PIN(cpu_arguments, sums_offset, 280);
     PIN(hopper_arguments, gemm, 384);
-    PIN(hopper_arguments, clusters, 584);
-    PIN(hopper_arguments, prefetch_blocks, 608);
+    PIN(hopper_arguments, clusters, 648);
+    PIN(hopper_arguments, prefetch_blocks, 672);
 }
 
 /* A copy of the frozen folder, in which `command` has been run. */

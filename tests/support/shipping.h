@@ -25,7 +25,7 @@ void test_table_end(const char *folder, struct rk_table *table);
 struct test_gemm {
     struct rk_problem problem;
     struct rk_operands operands;
-    size_t bytes[4];
+    size_t bytes[RK_MAX_BUFFERS];
     double *expected; /* For each element of C's span; those between rows keep their values. */
 };
 

@@ -7,6 +7,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum {
     ALIGNMENT = RK_WORKSPACE_ALIGNMENT,
@@ -171,12 +172,13 @@ static bool make_operand(struct rk_data *data, enum rk_data_kind kind, int index
     if (buffer->made_on_host)
         return rk_rig_poison(data->rig, begin, RK_INPUT_POISON, bytes, error) && make_on_host(data, kind, index, error);
     struct check_fill_arguments fill = {.matrix = check_matrix(buffer, set->original + set->offset[index]),
-                                        .seed = rk_hash(&index, sizeof index, set->seed),
+                                        .seed = rk_hash(buffer->name, strlen(buffer->name), set->seed),
+.scale_layout = buffer->scale_layout,
                                         .small_integers = kind == RK_INTEGER_DATA,
                                         .scale = buffer->fill_scale > 0 ? buffer->fill_scale : 1,
                                         .offset = kind == RK_INTEGER_DATA ? buffer->fill_offset : 0};
     /* An input without padding has nothing to poison but its ends. */
-    bool dense = buffer->role == RK_IN && fill.matrix.segments == fill.matrix.row_segments;
+    bool dense = buffer->role == RK_IN && !buffer->scale_layout && fill.matrix.segments == fill.matrix.row_segments;
     int64_t end = dense ? rk_min(LEAST_GUARD + ALIGNMENT, bytes) : bytes;
     unsigned poison = buffer->role == RK_IN ? RK_INPUT_POISON : RK_OUTPUT_POISON;
     return rk_rig_poison(data->rig, begin, poison, end, error) &&

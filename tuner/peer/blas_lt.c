@@ -1,7 +1,8 @@
 /* cuBLASLt and hipBLASLt as a GPU's peer. Their calls mirror each other, and a table holds what differs.
  *
  * Both are column-major, so they are asked for C^T = B^T A^T: their first operand is our B. */
-#include "kernels/gemm/gemm.h"
+#include "kernels/gemm/types.h"
+#include "kernels/scale_layout.h"
 #include "library/base/numbers.h"
 #include "library/loader.h"
 #include "tuner/measure/outcome.h"
@@ -13,8 +14,9 @@
 
 /* The same in both. */
 enum { PREFER_WORKSPACE = 1, EPILOGUE_NONE = 1, EPILOGUE_BIAS = 4, MOST_RESULT_BYTES = 96, FULL_ALIGNMENT = 256 };
+enum { SET_SCALE_MODE = 31 /* Of the first operand, and then the second. */, SCALE_BY_VECTOR = 3 };
 static const int data_types[] = {
-    [ROCKE_BF16] = 14, [ROCKE_FP16] = 2, [ROCKE_FP32] = 0, [ROCKE_TF32] = 0, [ROCKE_FP64] = 1};
+    [ROCKE_BF16] = 14, [ROCKE_FP16] = 2, [ROCKE_FP32] = 0, [ROCKE_TF32] = 0, [ROCKE_FP64] = 1, [ROCKE_INT8] = 3, [ROCKE_FP8] = 28, [ROCKE_BF8] = 29, [ROCKE_FP8_FNUZ] = 1000, [ROCKE_BF8_FNUZ] = 1001};
 
 struct dialect {
     const char *name, *prefix;
@@ -23,7 +25,8 @@ struct dialect {
     int compute_fp32, compute_tf32, compute_fp64;
     int no_transpose, transpose;
     int set_transpose_a, set_transpose_b, set_epilogue, set_bias;
-    int set_batches, set_batch_stride;
+    int set_scale; /* Of the first operand, and then the second. */
+int set_batches, set_batch_stride;
     int prefer_alignment; /* The first of four attributes; 0 where the library has none. */
     int activations[4];   /* By enum gemm_activation; 0 where it has none. */
     size_t algorithm_bytes;
@@ -43,6 +46,7 @@ static const struct dialect dialects[] = {
                    .set_transpose_b = 4,
                    .set_epilogue = 7,
                    .set_bias = 8,
+.set_scale = 17,
                    .set_batches = 5,
                    .set_batch_stride = 6,
                    .prefer_alignment = 5,
@@ -61,6 +65,7 @@ static const struct dialect dialects[] = {
                 .set_transpose_b = 1,
                 .set_epilogue = 2,
                 .set_bias = 3,
+.set_scale = 5,
                 .set_batches = 0,
                 .set_batch_stride = 1,
                 .activations = {[GEMM_RELU] = 2, [GEMM_GELU] = 32, [GEMM_SILU] = 65536},
@@ -171,9 +176,24 @@ static bool set_option(struct blas_lt *lt, int attribute, int32_t value, rocke_e
                  error);
 }
 
-static bool set_bias(struct blas_lt *lt, const void *bias, rocke_error *error) {
-    return check(lt, lt->call.operation_set(lt->operation, lt->dialect->set_bias, &bias, sizeof bias),
-                 "MatmulDescSetAttribute", error);
+static bool set_pointer(struct blas_lt *lt, int attribute, const void *pointer, rocke_error *error) {
+    return check(lt, lt->call.operation_set(lt->operation, attribute, &pointer, sizeof pointer), "MatmulDescSetAttribute", error);
+}
+
+/* FP8's fast accumulation stays off, as it is by default, so that the library's sums are as accurate as ours. */
+static bool describe_scales(struct blas_lt *lt, const struct rk_problem *problem, rocke_error *error) {
+    for (enum gemm_buffer side = GEMM_A; side <= GEMM_B; side++) {
+        enum gemm_scale kind = problem->value[GEMM_SCALE_A + side];
+        int theirs = side == GEMM_A;
+        if (kind && (kind == GEMM_BY_BLOCK || problem->value[GEMM_DTYPE] == ROCKE_INT8 || (kind == GEMM_BY_ROW && problem->value[GEMM_BATCH] > 1)))
+            return rk_fail(error, ROCKE_UNAVAILABLE, "%s is not timed with these scales", lt->dialect->name);
+        if (kind == GEMM_BY_ROW && !set_option(lt, SET_SCALE_MODE + theirs, SCALE_BY_VECTOR, error))
+            return false;
+        /* The heuristic wants to see a pointer, and does not read it. */
+        if (kind && !set_pointer(lt, lt->dialect->set_scale + theirs, (const void *)FULL_ALIGNMENT, error))
+            return false;
+    }
+    return true;
 }
 
 static int alignment_of(const struct rk_problem *problem, enum gemm_buffer which) {
@@ -200,7 +220,7 @@ static bool describe_operation(struct blas_lt *lt, const struct rk_problem *prob
     return check(lt, status, "MatmulDescCreate", error) && set_option(lt, dialect->set_transpose_a, first, error) &&
            set_option(lt, dialect->set_transpose_b, second, error) &&
            set_option(lt, dialect->set_epilogue, epilogue ? epilogue : EPILOGUE_NONE, error) &&
-           (!value[GEMM_BIAS] || set_bias(lt, bias, error));
+           (!value[GEMM_BIAS] || set_pointer(lt, dialect->set_bias, bias, error)) && describe_scales(lt, problem, error);
 }
 
 static bool describe_preference(struct blas_lt *lt, const struct rk_problem *problem, rocke_error *error) {
@@ -219,7 +239,7 @@ static bool describe(struct blas_lt *lt, const struct rk_problem *problem, rocke
     forget_problem(lt);
     if (problem->family != &rk_gemm)
         return rk_fail(error, ROCKE_UNAVAILABLE, "%s has no %s", lt->dialect->name, problem->family->name);
-    if (problem->value[GEMM_DTYPE] >= RK_COUNT(data_types))
+    if (problem->value[GEMM_DTYPE_B] >= RK_COUNT(data_types))
         return rk_fail(error, ROCKE_UNAVAILABLE, "%s is not timed on this dtype", lt->dialect->name);
     for (enum gemm_buffer which = GEMM_A; which <= GEMM_C; which++)
         if (!describe_layout(lt, problem, which, error))
@@ -279,8 +299,10 @@ static bool launch(struct rk_peer *peer, int choice, const struct rk_operands *o
     const void *alpha = is_wide ? (const void *)&wide[GEMM_ALPHA_VALUE] : &narrow[0];
     const void *beta = is_wide ? (const void *)&wide[GEMM_BETA_VALUE] : &narrow[1];
     void *const *buffer = operands->buffer, *const *layouts = lt->layouts;
-    if (lt->problem.value[GEMM_BIAS] && !set_bias(lt, buffer[GEMM_BIAS_VECTOR], error))
-        return false;
+    if (lt->problem.value[GEMM_BIAS] && !set_pointer(lt, lt->dialect->set_bias, buffer[GEMM_BIAS_VECTOR], error)) return false;
+for (enum gemm_buffer side = GEMM_A; side <= GEMM_B; side++)
+ if (lt->problem.value[GEMM_SCALE_A + side] && !set_pointer(lt, lt->dialect->set_scale + (side == GEMM_A), buffer[gemm_scale_index(side, NO_SWIZZLE)], error))
+ return false;
     int status =
         lt->call.multiply(lt->handle, lt->operation, alpha, buffer[GEMM_B], layouts[GEMM_B], buffer[GEMM_A],
                           layouts[GEMM_A], beta, buffer[GEMM_C], layouts[GEMM_C], buffer[GEMM_C], layouts[GEMM_C],

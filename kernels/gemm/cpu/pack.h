@@ -2,7 +2,8 @@
 #ifndef RK_GEMM_CPU_PACK_H
 #define RK_GEMM_CPU_PACK_H
 
-#include "kernels/elements.h"
+#include "kernels/gemm/cpu/decode.h"
+#include "kernels/gemm/scales.h"
 
 typedef real quad __attribute__((ext_vector_type(4), aligned(sizeof(real))));
 
@@ -11,23 +12,31 @@ struct block {
     const void *data;
     i64 first, stride;
     int k_major, rows, depth;
+    int dtype;
+    const struct gemm_scales *scales;
+    int scaled; /* Its scales vary along K, so they are applied as it is packed. */
+    int batch, first_row, first_k;
 };
+
+DEVICE float block_scale(const struct block *block, int row, int k) {
+    return block->scaled ? load_scale(block->dtype, block->scales, block->batch, block->first_row + row, block->first_k + k) : 1;
+}
 
 DEVICE i64 block_index(const struct block *block, int row, int k) {
     return block->first + (block->k_major ? row * block->stride + k : k * block->stride + row);
 }
 
 DEVICE real block_element(const struct block *block, int row, int k) {
-    return load_element(DTYPE, block->data, block_index(block, row, k));
+    return load_operand(block->dtype, block->data, block_index(block, row, k)) * block_scale(block, row, k);
 }
 
 /* Four neighbours in memory. */
 DEVICE quad block_quad(const struct block *block, int row, int k) {
     const i64 index = block_index(block, row, k);
-    if (TYPE_BYTES(DTYPE) == sizeof(real))
+    if (STORED_BYTES(DTYPE) == sizeof(real))
         return *(const quad *)((const real *)block->data + index);
     quad values;
-    UNROLL for (int i = 0; i < 4; i++) values[i] = load_element(DTYPE, block->data, index + i);
+    UNROLL for (int i = 0; i < 4; i++) values[i] = load_operand(block->dtype, block->data, index + i) * block_scale(block, block->k_major ? row : row + i, k);
     return values;
 }
 
@@ -51,15 +60,33 @@ DEVICE void pack_square(const struct block *block, int row, int k, real *to, int
     UNROLL for (int i = 0; i < 4; i++) * (quad *)(to + i * width) = lines[i];
 }
 
+/* Four rows and MX_BLOCK steps of K, of a narrow type that is K-major. */
+DEVICE void pack_runs(const struct block *block, int row, int k, real *to, int width) {
+    real runs[4][MX_BLOCK];
+    for (int i = 0; i < 4; i++)
+        decode_run(block->dtype, block->data, block_index(block, row + i, k), block_scale(block, row + i, k), runs[i]);
+    for (int step = 0; step < MX_BLOCK; step += 4) {
+        quad lines[4];
+        UNROLL for (int i = 0; i < 4; i++) lines[i] = *(const quad *)&runs[i][step];
+        transpose(lines);
+        UNROLL for (int i = 0; i < 4; i++) *(quad *)(to + (step + i) * width) = lines[i];
+    }
+}
+
 /* A panel is `width` rows, stored a step of K at a time. Rows past the block's last are zero. */
 DEVICE void pack_panels(const struct block *block, int width, real *panels) {
-    const int whole_rows = block->rows / 4 * 4, whole_depth = block->depth / 4 * 4;
+    const int run = IS_NARROW(block->dtype) && block->k_major ? MX_BLOCK : 4;
+const int whole_rows = block->rows / 4 * 4, whole_depth = block->depth / run * run;
     const int padded_rows = (block->rows + width - 1) / width * width;
     /* The inner loop follows memory. */
     for (int outer = 0; outer < (block->k_major ? whole_rows : whole_depth); outer += 4)
-        for (int inner = 0; inner < (block->k_major ? whole_depth : whole_rows); inner += 4) {
+        for (int inner = 0; inner < (block->k_major ? whole_depth : whole_rows); inner += run) {
             const int row = block->k_major ? outer : inner, k = block->k_major ? inner : outer;
-            pack_square(block, row, k, panels + ((i64)(row / width) * block->depth + k) * width + row % width, width);
+            real *to = panels + ((i64)(row / width) * block->depth + k) * width + row % width;
+if (run == MX_BLOCK)
+pack_runs(block, row, k, to, width);
+else
+pack_square(block, row, k, to, width);
         }
     for (int row = 0; row < padded_rows; row++)
         for (int k = row < whole_rows ? whole_depth : 0; k < block->depth; k++)
@@ -68,8 +95,10 @@ DEVICE void pack_panels(const struct block *block, int width, real *panels) {
 }
 
 DEVICE void pack_row(const struct block *block, int row, real *restrict to) {
-    for (int k = 0; k < block->depth; k++)
-        to[k] = block_element(block, row, k);
+    int k = 0;
+    for (; IS_NARROW(block->dtype) && block->k_major && k + MX_BLOCK <= block->depth; k += MX_BLOCK)
+        decode_run(block->dtype, block->data, block_index(block, row, k), block_scale(block, row, k), to + k);
+    for (; k < block->depth; k++) to[k] = block_element(block, row, k);
 }
 
 #endif

@@ -2,6 +2,7 @@
 #ifndef ROCKE_GEMM_H
 #define ROCKE_GEMM_H
 
+#include <rocke/formats.h>
 #include <rocke/rocke.h>
 
 #ifdef __cplusplus
@@ -19,12 +20,21 @@ typedef enum rocke_activation {
     ROCKE_SILU = 3
 } rocke_activation;
 
+/* The floats that an FP8 or int8 operand is multiplied by. They are packed and row-major, and each of the operand's
+ * batches has its own, except by tensor. An MX type always has scales of its own: see rocke/formats.h. */
+typedef enum rocke_scale {
+    ROCKE_UNSCALED = 0,
+    ROCKE_BY_TENSOR = 1, /* One. */
+    ROCKE_BY_ROW = 2,    /* M for A; N for B. */
+    ROCKE_BY_BLOCK = 3   /* [M, K / 128] for A; [N / 128, K / 128] for B; both rounded up. */
+} rocke_scale;
+
 /* What to compute. The sizes and `dtype` are required; zero elsewhere asks for the default. */
 typedef struct rocke_gemm {
     size_t size;
     int64_t m, n, k;
-    int32_t dtype;      /* A rocke_dtype: of A and B. */
-    int32_t out_dtype;  /* Of C and the bias; the same by default. */
+    int32_t dtype;      /* A rocke_dtype: of A, and by default of B. */
+    int32_t out_dtype;  /* Of C and the bias; the same by default, or bf16 for a narrow type. */
     int32_t layout;     /* A rocke_layout. */
     int32_t activation; /* A rocke_activation. */
     int32_t beta;       /* 1 if launches may pass a beta other than 0. */
@@ -33,6 +43,9 @@ typedef struct rocke_gemm {
     int64_t lda, ldb, ldc;                /* Elements from one stored row to the next; packed by default. */
     int64_t stride_a, stride_b, stride_c; /* From one batch to the next; -1 shares one A or B among all. */
     int64_t align;                        /* The bytes to which every pointer is aligned: 16 by default, or less. */
+ int32_t dtype_b; /* FP8 goes with FP8 of its own kind, OCP or FNUZ; MX with MX, or with bf16 as A. */ 
+ int32_t scale_a, scale_b; /* Each a rocke_scale. */
+int32_t reserved;
 } rocke_gemm;
 
 /* Device pointers. */
@@ -43,6 +56,9 @@ typedef struct rocke_gemm_operands {
     const void *bias;
     void *workspace; /* Launches that may run at the same time each need their own. */
     size_t workspace_bytes;
+ const void *scale_a, *scale_b;
+ int32_t scale_layout; /* The rocke_scale_layout that MX scales are in. If it is not the plan's, launching fails. */
+int32_t reserved;
 } rocke_gemm_operands;
 
 /* Chooses a kernel that needs at most `workspace_limit` bytes, which may be 0 or ROCKE_ANY_WORKSPACE. The first plan
