@@ -114,8 +114,8 @@ double rk_problem_bytes(const struct rk_problem *problem) {
     double bytes = 0;
     for (const struct rk_buffer *buffer = buffers; buffer < buffers + problem->family->buffer_count; buffer++)
         if (buffer->scale_layout <= NO_SWIZZLE)
- bytes += (double)buffer->batches * (double)buffer->rows * (double)buffer->columns * passes[buffer->role] *
-                 rk_dtype_bits(buffer->dtype) / 8;
+            bytes += (double)buffer->batches * (double)buffer->rows * (double)buffer->columns * passes[buffer->role] *
+                     rk_dtype_bits(buffer->dtype) / 8;
     return bytes - (problem->family->idle_bytes ? problem->family->idle_bytes(problem) : 0);
 }
 

@@ -42,13 +42,20 @@ DEVICE struct format format_of(int dtype) {
     const struct format e2m3 = {3, 1, 0x1f, 0}, e3m2 = {2, 3, 0x1f, 0}, e2m1 = {1, 1, 7, 0};
     switch (dtype) {
     case TYPE_BF8:
-    case TYPE_MXBF8: return e5m2;
-    case TYPE_FP8_FNUZ: return e4m3_fnuz;
-    case TYPE_BF8_FNUZ: return e5m2_fnuz;
-    case TYPE_MXFP6: return e2m3;
-    case TYPE_MXBF6: return e3m2;
-    case TYPE_MXFP4: return e2m1;
-    default: return e4m3;
+    case TYPE_MXBF8:
+        return e5m2;
+    case TYPE_FP8_FNUZ:
+        return e4m3_fnuz;
+    case TYPE_BF8_FNUZ:
+        return e5m2_fnuz;
+    case TYPE_MXFP6:
+        return e2m3;
+    case TYPE_MXBF6:
+        return e3m2;
+    case TYPE_MXFP4:
+        return e2m1;
+    default:
+        return e4m3;
     }
 }
 

@@ -34,7 +34,7 @@ struct check_fill_arguments {
     unsigned long long seed;
     int small_integers;
     double scale, offset;
- int scale_layout; /* See rk_buffer. */
+    int scale_layout; /* See rk_buffer. */
 };
 
 struct check_compare_arguments {

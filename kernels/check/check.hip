@@ -108,7 +108,6 @@ DEVICE u32 random_at(u64 seed, i64 index) {
     return scramble(scramble((u32)(seed + index)) + (u32)((seed + index) >> 32));
 }
 
-
 DEVICE void fill_as(int dtype, struct check_fill_arguments args, struct place place) {
     for (i64 index = place.group; index < args.matrix.segments; index += place.groups) {
         const struct segment segment = segment_at(&args.matrix, index);
@@ -126,12 +125,14 @@ DEVICE void fill_minifloats(struct check_fill_arguments args, struct place place
     const int dtype = args.matrix.dtype, run = IS_MX(dtype) ? 4 : 1;
     for (i64 index = place.group; index < args.matrix.segments; index += place.groups) {
         const struct segment segment = segment_at(&args.matrix, index);
-        for (i64 at = segment.offset + place.thread * run; at < segment.offset + segment.length; at += place.threads * run) {
+        for (i64 at = segment.offset + place.thread * run; at < segment.offset + segment.length;
+             at += place.threads * run) {
             u32 codes[4];
             UNROLL for (int i = 0; i < 4; i++) {
                 const u32 random = random_at(args.seed, at + i);
                 const float normal = (float)near_normal(random) * (IS_MX(dtype) ? 2 : 1);
-                codes[i] = i < run ? encode_minifloat(dtype, args.small_integers ? (float)small_integer(random) : normal) : 0;
+                codes[i] =
+                    i < run ? encode_minifloat(dtype, args.small_integers ? (float)small_integer(random) : normal) : 0;
             }
             if (IS_MX(dtype))
                 store_four_codes(dtype, args.matrix.data, at, codes);
@@ -153,7 +154,8 @@ DEVICE void fill_scales(struct check_fill_arguments args, struct place place) {
             const i64 at = line / matrix.rows * matrix.batch_stride +
                            scale_offset(args.scale_layout, matrix.rows, matrix.columns, line % matrix.rows, first + i);
             if (matrix.dtype == TYPE_E8M0)
-                ((u8 *)matrix.data)[at] = (u8)(args.small_integers ? MX_SCALE_BIAS + random % 2 : MX_SCALE_BIAS - random % 3);
+                ((u8 *)matrix.data)[at] =
+                    (u8)(args.small_integers ? MX_SCALE_BIAS + random % 2 : MX_SCALE_BIAS - random % 3);
             else
                 ((float *)matrix.data)[at] = args.small_integers ? 1 + random % 2 : 0.5F + (float)random / (1 << 24);
         }
@@ -166,7 +168,8 @@ KERNEL(check_fill, struct check_fill_arguments, CHECK_THREADS) {
         fill_scales(*args, place);
     else if (IS_MINIFLOAT(args->matrix.dtype))
         fill_minifloats(*args, place);
-    else if (args->matrix.dtype == TYPE_BF16) fill_as(TYPE_BF16, *args, place);
+    else if (args->matrix.dtype == TYPE_BF16)
+        fill_as(TYPE_BF16, *args, place);
     else if (args->matrix.dtype == TYPE_FP32)
         fill_as(TYPE_FP32, *args, place);
     else

@@ -24,7 +24,8 @@ struct gemm_scales {
     short row_shift, k_shift; /* From an element's row and k to its scale's row and column. */
 };
 
-struct gemm_arguments { struct gemm_operand a, b;
+struct gemm_arguments {
+    struct gemm_operand a, b;
     void *c;
     long long ldc, stride_c;
     const void *bias;
@@ -37,7 +38,7 @@ struct gemm_arguments { struct gemm_operand a, b;
     struct divider tiles, slices, band, last_band, band_tiles;
     int steps, longer; /* Each slice has `steps` K tiles, and the first `longer` slices one more. */
 
- struct gemm_scales scale_a, scale_b;
+    struct gemm_scales scale_a, scale_b;
 };
 
 struct gemm_fold_arguments {
@@ -50,11 +51,11 @@ struct gemm_fold_arguments {
 struct gemm_repack {
     struct gemm_operand from;
     void *to;
-    long long chunks; /* Over all rows and batches; 0 if the operand is used in place. */
+    long long chunks;     /* Over all rows and batches; 0 if the operand is used in place. */
     long long from_bytes; /* From the source's first byte to its last. */
     int rows, columns, row_chunks;
     struct divider inner, outer; /* Chunks are read along the source's rows: rows and row_chunks, in that order. */
-    int transposes; /* The copy's rows are the source's columns. */
+    int transposes;              /* The copy's rows are the source's columns. */
 };
 
 struct gemm_repack_arguments {

@@ -54,7 +54,8 @@ DEVICE real4 *partial_sums(const struct gemm_arguments *gemm, int batch, int sli
 /* The same four get the scales of tensors and rows, and go to the workspace if a fold follows, and otherwise to C. */
 DEVICE void store_sums(const struct gemm_arguments *gemm, int batch, int slice, int row, int column, real4 sums) {
     sums = scale_sums(gemm, batch, row, column, sums);
-if (!gemm->partials) store_outputs(gemm, batch, row, column, sums);
+    if (!gemm->partials)
+        store_outputs(gemm, batch, row, column, sums);
     else if (row < gemm->m && column < gemm->n)
         *partial_sums(gemm, batch, slice, row, column) = sums;
 }

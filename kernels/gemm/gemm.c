@@ -43,7 +43,8 @@ struct rk_buffer gemm_buffer(const struct rk_problem *problem, enum gemm_buffer 
     static const char *const names[] = {"a", "b", "c", "bias"};
     if (which >= GEMM_SCALES)
         return gemm_scale_buffer(problem, (which - GEMM_SCALES) % 2, (int)(which - GEMM_SCALES) / 2 + 1);
-    const int64_t *value = problem->value; struct rk_buffer buffer = {.name = names[which], .role = RK_IN, .alignment = (int)value[GEMM_ALIGN]};
+    const int64_t *value = problem->value;
+    struct rk_buffer buffer = {.name = names[which], .role = RK_IN, .alignment = (int)value[GEMM_ALIGN]};
     buffer.dtype = which <= GEMM_B ? gemm_dtype(problem, which) : value[GEMM_OUT_DTYPE];
     if (which == GEMM_BIAS_VECTOR) {
         buffer.role = value[GEMM_BIAS] ? RK_IN : RK_UNUSED;
@@ -109,7 +110,8 @@ static bool complete(struct rk_problem *problem, rocke_error *error) {
 
 static bool runs_on(const struct rk_problem *problem, const struct rk_arch *arch, rocke_error *error) {
     rocke_dtype dtype = problem->value[GEMM_DTYPE];
-    /* Every device has plain fp32 and fp64 arithmetic, and can decode narrow types; tf32 exists only as a matrix instruction. */
+    /* Every device has plain fp32 and fp64 arithmetic, and can decode narrow types; tf32 exists only as a matrix
+     * instruction. */
     if (dtype != ROCKE_TF32)
         return true;
     for (int index = 0; index < arch->atom_count; index++)

@@ -22,9 +22,11 @@ enum gemm_field {
     GEMM_STRIDE_A,
     GEMM_STRIDE_B,
     GEMM_STRIDE_C,
-    GEMM_ALIGN,      /* The bytes to which all pointers are aligned, up to 16. */
-    GEMM_DTYPE_B, GEMM_SCALE_A, GEMM_SCALE_B,
-GEMM_ALIGNED_C, /* Derived: C's rows are whole, aligned 16-byte chunks. */
+    GEMM_ALIGN, /* The bytes to which all pointers are aligned, up to 16. */
+    GEMM_DTYPE_B,
+    GEMM_SCALE_A,
+    GEMM_SCALE_B,
+    GEMM_ALIGNED_C,  /* Derived: C's rows are whole, aligned 16-byte chunks. */
     GEMM_ALIGNED_AB, /* Derived: so are those of A and B. */
     GEMM_FIELD_COUNT
 };
@@ -34,7 +36,8 @@ enum gemm_layout { GEMM_RCR, GEMM_RRR, GEMM_CCR, GEMM_CRR };
 enum gemm_activation { GEMM_NO_ACTIVATION, GEMM_RELU, GEMM_GELU, GEMM_SILU };
 enum gemm_scale { GEMM_UNSCALED, GEMM_BY_TENSOR, GEMM_BY_ROW, GEMM_BY_BLOCK };
 
-/* The scales of A and of B come once for each rocke_scale_layout, so that kernels which differ in that share their data. */
+/* The scales of A and of B come once for each rocke_scale_layout, so that kernels which differ in that share their
+ * data. */
 enum gemm_buffer { GEMM_A, GEMM_B, GEMM_C, GEMM_BIAS_VECTOR, GEMM_SCALES, GEMM_BUFFER_COUNT = GEMM_SCALES + 6 };
 enum gemm_scalar { GEMM_ALPHA_VALUE, GEMM_BETA_VALUE, GEMM_SCALAR_COUNT };
 

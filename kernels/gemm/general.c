@@ -33,15 +33,15 @@ static bool describe(const struct rk_problem *problem, const struct rk_config *c
     int side = choose_side(problem, target);
     struct gemm_call call;
     gemm_begin(&call, problem, target, operands, schedule);
-if (!gemm_add_scales(&call, config, error))
-return false;
+    if (!gemm_add_scales(&call, config, error))
+        return false;
     const struct gemm_general_arguments arguments = {.gemm = call.arguments,
                                                      .tiles_m = rk_ceil_div(value[GEMM_M], side),
                                                      .tiles_n = rk_ceil_div(value[GEMM_N], side),
                                                      .works = tile_count(problem, side),
                                                      .dtype = (int)value[GEMM_DTYPE],
                                                      .dtype_b = (int)value[GEMM_DTYPE_B],
-.layout = (int)value[GEMM_LAYOUT],
+                                                     .layout = (int)value[GEMM_LAYOUT],
                                                      .out_dtype = (int)value[GEMM_OUT_DTYPE],
                                                      .beta = (int)value[GEMM_BETA],
                                                      .bias = (int)value[GEMM_BIAS],

@@ -6,7 +6,8 @@
 
 #include <rocke/gemm.h>
 
-_Static_assert((int)ROCKE_CRR == GEMM_CRR && (int)ROCKE_SILU == GEMM_SILU && (int)ROCKE_BY_BLOCK == GEMM_BY_BLOCK, "public choices are the fields' own");
+_Static_assert((int)ROCKE_CRR == GEMM_CRR && (int)ROCKE_SILU == GEMM_SILU && (int)ROCKE_BY_BLOCK == GEMM_BY_BLOCK,
+               "public choices are the fields' own");
 
 /* Sets the family's fields alone: clearing the rest would take a third of a repeated plan's time. */
 static void fill_problem(const rocke_gemm *gemm, struct rk_problem *problem) {
@@ -36,7 +37,8 @@ static void fill_problem(const rocke_gemm *gemm, struct rk_problem *problem) {
     value[GEMM_ALIGNED_C] = value[GEMM_ALIGNED_AB] = 0;
 }
 
-static bool note_scale_layout(const rocke_library *library, const struct rk_problem *problem, rocke_plan *plan, rocke_error *error) {
+static bool note_scale_layout(const rocke_library *library, const struct rk_problem *problem, rocke_plan *plan,
+                              rocke_error *error) {
     struct mx_transport transport;
     if (!gemm_has_mx(problem) && !IS_MX(problem->value[GEMM_DTYPE]))
         return true;
@@ -55,7 +57,8 @@ rocke_status rocke_gemm_plan(rocke_library *library, const rocke_gemm *gemm, siz
     gemm = rk_public_struct("rocke_gemm", gemm, RK_SIZE_UP_TO(rocke_gemm, scale_b), &copy, sizeof copy, &cause);
     if (gemm)
         fill_problem(gemm, &problem);
-    if (rk_public_plan(library, gemm ? &problem : NULL, workspace_limit, plan, &cause) && gemm && note_scale_layout(library, &problem, plan, &cause))
+    if (rk_public_plan(library, gemm ? &problem : NULL, workspace_limit, plan, &cause) && gemm &&
+        note_scale_layout(library, &problem, plan, &cause))
         return ROCKE_OK;
     return rk_public_failure(&cause, error);
 }
@@ -63,23 +66,25 @@ rocke_status rocke_gemm_plan(rocke_library *library, const rocke_gemm *gemm, siz
 static bool take_scales(const struct rk_problem *problem, int layout, const rocke_gemm_operands *given,
                         struct rk_operands *operands, rocke_error *error) {
     if (layout && given->scale_layout != layout)
-        return rk_fail(error, ROCKE_BAD_INPUT,
-                       "the plan reads MX scales as %s (%d), but the operands' scale_layout is %d; see rocke_swizzle_scales",
-                       mx_format_names[layout & 3], layout, given->scale_layout);
+        return rk_fail(
+            error, ROCKE_BAD_INPUT,
+            "the plan reads MX scales as %s (%d), but the operands' scale_layout is %d; see rocke_swizzle_scales",
+            mx_format_names[layout & 3], layout, given->scale_layout);
     if (!layout && given->scale_layout > ROCKE_NO_SWIZZLE)
         return rk_fail(error, ROCKE_BAD_INPUT, "the operands' scale_layout is a swizzle, but only MX scales have one");
     for (enum gemm_buffer side = GEMM_A; side <= GEMM_B; side++) {
         const void *scales = side == GEMM_A ? given->scale_a : given->scale_b;
         if (scales && !problem->value[GEMM_SCALE_A + side] && !IS_MX(gemm_dtype(problem, side)))
-            return rk_fail(error, ROCKE_BAD_INPUT, "there is a scale_%c, but the plan's rocke_gemm did not ask for one", "ab"[side]);
+            return rk_fail(error, ROCKE_BAD_INPUT, "there is a scale_%c, but the plan's rocke_gemm did not ask for one",
+                           "ab"[side]);
         for (int any = ROCKE_NO_SWIZZLE; any <= ROCKE_IN_MEMORY_SWIZZLE; any++)
             operands->buffer[gemm_scale_index(side, any)] = (void *)scales;
     }
     return true;
 }
 
-static bool launch(const struct rk_plan *plan, int scale_layout, const rocke_gemm_operands *given, double alpha, double beta,
-                   void *stream, rocke_error *error) {
+static bool launch(const struct rk_plan *plan, int scale_layout, const rocke_gemm_operands *given, double alpha,
+                   double beta, void *stream, rocke_error *error) {
     rocke_gemm_operands copy;
     given = rk_public_struct("rocke_gemm_operands", given, RK_SIZE_UP_TO(rocke_gemm_operands, scale_layout), &copy,
                              sizeof copy, error);
@@ -90,17 +95,20 @@ static bool launch(const struct rk_plan *plan, int scale_layout, const rocke_gem
     if (given->bias && !plan->problem.value[GEMM_BIAS])
         return rk_fail(error, ROCKE_BAD_INPUT, "there is a bias, but the plan's rocke_gemm did not set bias to 1");
     struct rk_operands operands = {.buffer = {[GEMM_A] = (void *)given->a,
-                                                    [GEMM_B] = (void *)given->b,
-                                                    [GEMM_C] = given->c,
-                                                    [GEMM_BIAS_VECTOR] = (void *)given->bias},
-                                         .scalar = {[GEMM_ALPHA_VALUE] = alpha, [GEMM_BETA_VALUE] = beta},
-                                         .workspace = given->workspace};
-    return take_scales(&plan->problem, scale_layout, given, &operands, error) && rk_plan_launch(plan, &operands, given->workspace_bytes, stream, error);
+                                              [GEMM_B] = (void *)given->b,
+                                              [GEMM_C] = given->c,
+                                              [GEMM_BIAS_VECTOR] = (void *)given->bias},
+                                   .scalar = {[GEMM_ALPHA_VALUE] = alpha, [GEMM_BETA_VALUE] = beta},
+                                   .workspace = given->workspace};
+    return take_scales(&plan->problem, scale_layout, given, &operands, error) &&
+           rk_plan_launch(plan, &operands, given->workspace_bytes, stream, error);
 }
 
 rocke_status rocke_gemm_launch(const rocke_plan *plan, const rocke_gemm_operands *operands, double alpha, double beta,
                                void *stream, rocke_error *error) {
     rocke_error cause;
     const struct rk_plan *inner = rk_public_plan_of(plan, &rk_gemm, &cause);
-    return inner && launch(inner, plan->scale_layout, operands, alpha, beta, stream, &cause) ? ROCKE_OK : rk_public_failure(&cause, error);
+    return inner && launch(inner, plan->scale_layout, operands, alpha, beta, stream, &cause)
+               ? ROCKE_OK
+               : rk_public_failure(&cause, error);
 }

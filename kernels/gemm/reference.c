@@ -40,18 +40,18 @@ static struct reference_operand operand(const struct rk_problem *problem, const 
     bool k_major = gemm_is_k_major(problem, which);
     int64_t extent = problem->value[which == GEMM_A ? GEMM_M : GEMM_N];
     struct gemm_scales scales = gemm_scales_of(problem, which, NO_SWIZZLE);
-return (struct reference_operand){.data = operands->buffer[which],
+    return (struct reference_operand){.data = operands->buffer[which],
                                       .line_stride = k_major ? buffer.row_stride : 1,
                                       .k_stride = k_major ? 1 : buffer.row_stride,
                                       .batch_stride = buffer.batch_stride,
                                       .extent = extent,
                                       .tiles = rk_ceil_div(extent, REFERENCE_TILE),
-.dtype = buffer.dtype,
-.line_shift = scales.row_shift,
-.k_shift = scales.k_shift,
-.scales = operands->buffer[gemm_scale_index(which, NO_SWIZZLE)],
-.scale_columns = scales.columns,
-.scale_batch_stride = scales.batch_stride};
+                                      .dtype = buffer.dtype,
+                                      .line_shift = scales.row_shift,
+                                      .k_shift = scales.k_shift,
+                                      .scales = operands->buffer[gemm_scale_index(which, NO_SWIZZLE)],
+                                      .scale_columns = scales.columns,
+                                      .scale_batch_stride = scales.batch_stride};
 }
 
 static bool describe(const struct rk_problem *problem, const struct rk_config *config, const struct rk_target *target,

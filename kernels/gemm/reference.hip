@@ -34,7 +34,7 @@ struct patch {
 struct window {
     i64 offset;
     int lines, depth;
- i64 batch, line, k; /* Of its first element. */
+    i64 batch, line, k; /* Of its first element. */
 };
 
 /* e^-x for x >= 0: a series for e^y - 1 at y = -x / 1024, and ten doublings of y. */
@@ -112,18 +112,20 @@ DEVICE void stage_as(int dtype, const struct reference_operand *operand, struct 
 DEVICE double scale_at(const struct reference_operand *operand, i64 batch, i64 line, i64 k) {
     const i64 index = batch * operand->scale_batch_stride + (line >> operand->line_shift) * operand->scale_columns +
                       (k >> operand->k_shift);
-    return IS_MX(operand->dtype) ? decode_e8m0(((const u8 *)operand->scales)[index]) : ((const float *)operand->scales)[index];
+    return IS_MX(operand->dtype) ? decode_e8m0(((const u8 *)operand->scales)[index])
+                                 : ((const float *)operand->scales)[index];
 }
 
 /* Two threads share a line. A window is no deeper than an MX block, so the line has one scale. */
-DEVICE void stage_narrow(const struct reference_operand *operand, struct window window, struct panel *panel, int thread) {
+DEVICE void stage_narrow(const struct reference_operand *operand, struct window window, struct panel *panel,
+                         int thread) {
     enum { SHARERS = RK_ON_CPU ? 1 : THREADS / REFERENCE_TILE };
     const struct reference_operand from = *operand;
     for (int line = thread / SHARERS; line < window.lines; line += THREADS / SHARERS) {
         const double scale = from.scales ? scale_at(&from, window.batch, window.line + line, window.k) : 1;
         const i64 first = window.offset + line * from.line_stride;
-        _Pragma("unroll 4") for (int k = thread % SHARERS; k < window.depth; k += SHARERS)
-            panel->at[k][line] = scale * decode_narrow(from.dtype, load_code(from.dtype, from.data, first + k * from.k_stride));
+        _Pragma("unroll 4") for (int k = thread % SHARERS; k < window.depth; k += SHARERS) panel->at[k][line] =
+            scale * decode_narrow(from.dtype, load_code(from.dtype, from.data, first + k * from.k_stride));
     }
 }
 
@@ -169,7 +171,10 @@ DEVICE struct window window_at(const struct reference_operand *operand, i64 batc
     const i64 lines = operand->extent - line, depth = end - k;
     const struct window window = {batch * operand->batch_stride + line * operand->line_stride + k * operand->k_stride,
                                   lines < REFERENCE_TILE ? (int)lines : REFERENCE_TILE,
-                                  depth < REFERENCE_DEPTH ? (int)depth : REFERENCE_DEPTH, batch, line, k};
+                                  depth < REFERENCE_DEPTH ? (int)depth : REFERENCE_DEPTH,
+                                  batch,
+                                  line,
+                                  k};
     return window;
 }
 

@@ -14,7 +14,10 @@ DEVICE chunk gather_chunk(const u8 *first, i64 stride, int count) {
     UNROLL for (int byte = 0; byte < 16; byte += PIECE) {
         const u8 *piece = first + byte / ELEMENT_BYTES * stride * ELEMENT_BYTES + byte % ELEMENT_BYTES;
         if (byte / ELEMENT_BYTES < count)
-            result.word[byte / 4] |= (PIECE == 1 ? *piece : PIECE == 2 ? *(const u16 *)piece : *(const u32 *)piece) << byte % 4 * 8;
+            result.word[byte / 4] |= (PIECE == 1   ? *piece
+                                      : PIECE == 2 ? *(const u16 *)piece
+                                                   : *(const u32 *)piece)
+                                     << byte % 4 * 8;
     }
     return result;
 }
@@ -61,7 +64,8 @@ DEVICE struct piece find_piece(const struct gemm_repack *copy, int item) {
 DEVICE void copy_pieces(const struct gemm_repack *copy, int first_item) {
     struct piece pieces[GEMM_REPACK_CHUNKS];
     chunk pairs[GEMM_REPACK_CHUNKS][2] = {};
-    UNROLL for (int i = 0; i < GEMM_REPACK_CHUNKS; i++) pieces[i] = find_piece(copy, first_item + i * GEMM_REPACK_THREADS);
+    UNROLL for (int i = 0; i < GEMM_REPACK_CHUNKS; i++) pieces[i] =
+        find_piece(copy, first_item + i * GEMM_REPACK_THREADS);
     UNROLL for (int i = 0; i < GEMM_REPACK_CHUNKS; i++) if (pieces[i].elements > 0) prefetch_to_l2(pieces[i].first);
     wait_for_previous_kernel();
     UNROLL for (int i = 0; i < 2 * GEMM_REPACK_CHUNKS; i++) {

@@ -71,21 +71,23 @@ bool gemm_divide(struct gemm_call *call, struct gemm_tiles tiles, rocke_error *e
     arguments->band_tiles = gemm_divider(band * tiles_n);
     arguments->steps = (int)(steps / tiles.split_k);
     arguments->longer = (int)(steps % tiles.split_k);
-    call->schedule->tiling = (struct rk_tiling){.m = arguments->m,
-                                                .n = arguments->n,
-                                                .k = arguments->k,
-                                                .batch = value[GEMM_BATCH],
-                                                .dtype = value[GEMM_DTYPE],
-                                                .operand_bits = rk_dtype_bits(gemm_dtype(call->problem, arguments->m > arguments->n ? GEMM_A : GEMM_B)),
-                                                .output_bits = rk_dtype_bits(value[GEMM_OUT_DTYPE]),
-                                                .tile_m = tiles.m,
-                                                .tile_n = tiles.n,
-                                                .tile_k = tiles.k,
-                                                .split_k = tiles.split_k,
-                                                .waves = 1,
-                                                .stages = 1,
-                                                .share_a = 1,
-                                                .share_b = 1, .ragged = !value[GEMM_ALIGNED_C]};
+    call->schedule->tiling = (struct rk_tiling){
+        .m = arguments->m,
+        .n = arguments->n,
+        .k = arguments->k,
+        .batch = value[GEMM_BATCH],
+        .dtype = value[GEMM_DTYPE],
+        .operand_bits = rk_dtype_bits(gemm_dtype(call->problem, arguments->m > arguments->n ? GEMM_A : GEMM_B)),
+        .output_bits = rk_dtype_bits(value[GEMM_OUT_DTYPE]),
+        .tile_m = tiles.m,
+        .tile_n = tiles.n,
+        .tile_k = tiles.k,
+        .split_k = tiles.split_k,
+        .waves = 1,
+        .stages = 1,
+        .share_a = 1,
+        .share_b = 1,
+        .ragged = !value[GEMM_ALIGNED_C]};
     return true;
 }
 

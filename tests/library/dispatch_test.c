@@ -49,7 +49,8 @@ static rocke_counters counters_of(const rocke_library *library) {
 
 static rocke_gemm_operands operands_of(const struct test_gemm *gemm) {
     void *const *buffer = gemm->operands.buffer;
-    return (rocke_gemm_operands){.size = sizeof(rocke_gemm_operands), buffer[0], buffer[1], buffer[2], buffer[3], NULL, 0};
+    return (rocke_gemm_operands){
+        .size = sizeof(rocke_gemm_operands), buffer[0], buffer[1], buffer[2], buffer[3], NULL, 0};
 }
 
 /* Plans, launches with a dirty workspace and checks. */
@@ -153,19 +154,24 @@ static void test_launch_checks_its_operands(void **state) {
     rocke_plan plan = plan_for(library, FP32(8, 16, 4096), ROCKE_ANY_WORKSPACE);
     static alignas(256) char memory[512];
     const size_t size = sizeof(rocke_gemm_operands), enough = plan.workspace_bytes;
-    refuse_launch(&plan, (rocke_gemm_operands){.size = size, memory, memory + 4, memory, NULL, memory, enough}, 0, "b is at");
-    refuse_launch(&plan, (rocke_gemm_operands){.size = size, memory, memory, NULL, NULL, memory, enough}, 0, "c is NULL");
+    refuse_launch(&plan, (rocke_gemm_operands){.size = size, memory, memory + 4, memory, NULL, memory, enough}, 0,
+                  "b is at");
+    refuse_launch(&plan, (rocke_gemm_operands){.size = size, memory, memory, NULL, NULL, memory, enough}, 0,
+                  "c is NULL");
     refuse_launch(&plan, (rocke_gemm_operands){.size = size, memory, memory, memory, NULL, memory, enough - 1}, 0,
                   "needs 2048");
-    refuse_launch(&plan, (rocke_gemm_operands){.size = size, memory, memory, memory, NULL, memory + 16, enough}, 0, "to 256");
-    refuse_launch(&plan, (rocke_gemm_operands){.size = size, memory, memory, memory, memory, memory, enough}, 0, "bias");
+    refuse_launch(&plan, (rocke_gemm_operands){.size = size, memory, memory, memory, NULL, memory + 16, enough}, 0,
+                  "to 256");
+    refuse_launch(&plan, (rocke_gemm_operands){.size = size, memory, memory, memory, memory, memory, enough}, 0,
+                  "bias");
     refuse_launch(&plan, (rocke_gemm_operands){.size = size, memory, memory, memory, NULL, memory, enough}, 1, "beta");
     refuse_launch(&plan, (rocke_gemm_operands){0}, 0, "sizeof");
     rocke_gemm bad = {sizeof bad, 8, 0, 8, .dtype = ROCKE_FP32};
     rocke_error error;
     assert_int_equal(rocke_gemm_plan(library, &bad, 0, &plan, &error), ROCKE_BAD_INPUT);
     assert_contains(error.message, "n is '0'");
-    refuse_launch(&plan, (rocke_gemm_operands){.size = size, memory, memory, memory, NULL, memory, enough}, 0, "not been made");
+    refuse_launch(&plan, (rocke_gemm_operands){.size = size, memory, memory, memory, NULL, memory, enough}, 0,
+                  "not been made");
     bad = (rocke_gemm){sizeof bad, 8, 8, 8, .dtype = ROCKE_TF32};
     assert_int_equal(rocke_gemm_plan(library, &bad, 0, &plan, NULL), ROCKE_UNAVAILABLE);
     assert_int_equal(rocke_gemm_plan(library, NULL, 0, &plan, NULL), ROCKE_BAD_INPUT);

@@ -76,8 +76,13 @@ static struct job job_begin(const struct rk_problem *problem, uint64_t seed) {
 }
 
 static void job_launch(const struct job *job) {
-    rocke_gemm_operands operands = {.size = sizeof operands, job->buffer[0], job->buffer[1],           job->buffer[2],
-                                    job->buffer[3],  job->workspace, job->plan.workspace_bytes};
+    rocke_gemm_operands operands = {.size = sizeof operands,
+                                    job->buffer[0],
+                                    job->buffer[1],
+                                    job->buffer[2],
+                                    job->buffer[3],
+                                    job->workspace,
+                                    job->plan.workspace_bytes};
     const double *scalar = job->host.operands.scalar;
     assert_ok(rocke_gemm_launch(&job->plan, &operands, scalar[0], scalar[1], job->stream, &error) == ROCKE_OK, error);
 }

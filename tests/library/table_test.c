@@ -126,10 +126,16 @@ static void test_argument_layouts_belong_to_the_abi(void **state) {
                               AT(last_band),
                               AT(band_tiles),
                               AT(steps),
-                              AT(longer), AT(scale_a.data), AT(scale_a.batch_stride), AT(scale_a.rows), AT(scale_a.layout), AT(scale_a.k_shift), AT(scale_b),
+                              AT(longer),
+                              AT(scale_a.data),
+                              AT(scale_a.batch_stride),
+                              AT(scale_a.rows),
+                              AT(scale_a.layout),
+                              AT(scale_a.k_shift),
+                              AT(scale_b),
                               sizeof(struct gemm_arguments)};
-    const size_t pinned[] = {0,   8,   16,  24,  48,  56,  64,  72,  80,  88,  96,  104, 108, 112,
-                             116, 120, 124, 128, 132, 136, 140, 152, 164, 176, 188, 192, 200, 208, 216, 224, 230, 232, 264};
+    const size_t pinned[] = {0,   8,   16,  24,  48,  56,  64,  72,  80,  88,  96,  104, 108, 112, 116, 120, 124,
+                             128, 132, 136, 140, 152, 164, 176, 188, 192, 200, 208, 216, 224, 230, 232, 264};
     for (int index = 0; index < RK_COUNT(pinned); index++)
         assert_int_equal(offsets[index], pinned[index]);
     PIN(gemm_fold_arguments, vectors, 264);

@@ -194,7 +194,7 @@ rocke_gemm test_gemm_public(const struct rk_problem *problem) {
                         .stride_b = value[GEMM_STRIDE_B],
                         .stride_c = value[GEMM_STRIDE_C],
                         .align = value[GEMM_ALIGN],
-.dtype_b = (int32_t)value[GEMM_DTYPE_B],
-.scale_a = (int32_t)value[GEMM_SCALE_A],
-.scale_b = (int32_t)value[GEMM_SCALE_B]};
+                        .dtype_b = (int32_t)value[GEMM_DTYPE_B],
+                        .scale_a = (int32_t)value[GEMM_SCALE_A],
+                        .scale_b = (int32_t)value[GEMM_SCALE_B]};
 }

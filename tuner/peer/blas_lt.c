@@ -15,8 +15,9 @@
 /* The same in both. */
 enum { PREFER_WORKSPACE = 1, EPILOGUE_NONE = 1, EPILOGUE_BIAS = 4, MOST_RESULT_BYTES = 96, FULL_ALIGNMENT = 256 };
 enum { SET_SCALE_MODE = 31 /* Of the first operand, and then the second. */, SCALE_BY_VECTOR = 3 };
-static const int data_types[] = {
-    [ROCKE_BF16] = 14, [ROCKE_FP16] = 2, [ROCKE_FP32] = 0, [ROCKE_TF32] = 0, [ROCKE_FP64] = 1, [ROCKE_INT8] = 3, [ROCKE_FP8] = 28, [ROCKE_BF8] = 29, [ROCKE_FP8_FNUZ] = 1000, [ROCKE_BF8_FNUZ] = 1001};
+static const int data_types[] = {[ROCKE_BF16] = 14,       [ROCKE_FP16] = 2,       [ROCKE_FP32] = 0, [ROCKE_TF32] = 0,
+                                 [ROCKE_FP64] = 1,        [ROCKE_INT8] = 3,       [ROCKE_FP8] = 28, [ROCKE_BF8] = 29,
+                                 [ROCKE_FP8_FNUZ] = 1000, [ROCKE_BF8_FNUZ] = 1001};
 
 struct dialect {
     const char *name, *prefix;
@@ -26,7 +27,7 @@ struct dialect {
     int no_transpose, transpose;
     int set_transpose_a, set_transpose_b, set_epilogue, set_bias;
     int set_scale; /* Of the first operand, and then the second. */
-int set_batches, set_batch_stride;
+    int set_batches, set_batch_stride;
     int prefer_alignment; /* The first of four attributes; 0 where the library has none. */
     int activations[4];   /* By enum gemm_activation; 0 where it has none. */
     size_t algorithm_bytes;
@@ -46,7 +47,7 @@ static const struct dialect dialects[] = {
                    .set_transpose_b = 4,
                    .set_epilogue = 7,
                    .set_bias = 8,
-.set_scale = 17,
+                   .set_scale = 17,
                    .set_batches = 5,
                    .set_batch_stride = 6,
                    .prefer_alignment = 5,
@@ -65,7 +66,7 @@ static const struct dialect dialects[] = {
                 .set_transpose_b = 1,
                 .set_epilogue = 2,
                 .set_bias = 3,
-.set_scale = 5,
+                .set_scale = 5,
                 .set_batches = 0,
                 .set_batch_stride = 1,
                 .activations = {[GEMM_RELU] = 2, [GEMM_GELU] = 32, [GEMM_SILU] = 65536},
@@ -177,7 +178,8 @@ static bool set_option(struct blas_lt *lt, int attribute, int32_t value, rocke_e
 }
 
 static bool set_pointer(struct blas_lt *lt, int attribute, const void *pointer, rocke_error *error) {
-    return check(lt, lt->call.operation_set(lt->operation, attribute, &pointer, sizeof pointer), "MatmulDescSetAttribute", error);
+    return check(lt, lt->call.operation_set(lt->operation, attribute, &pointer, sizeof pointer),
+                 "MatmulDescSetAttribute", error);
 }
 
 /* FP8's fast accumulation stays off, as it is by default, so that the library's sums are as accurate as ours. */
@@ -185,7 +187,8 @@ static bool describe_scales(struct blas_lt *lt, const struct rk_problem *problem
     for (enum gemm_buffer side = GEMM_A; side <= GEMM_B; side++) {
         enum gemm_scale kind = problem->value[GEMM_SCALE_A + side];
         int theirs = side == GEMM_A;
-        if (kind && (kind == GEMM_BY_BLOCK || problem->value[GEMM_DTYPE] == ROCKE_INT8 || (kind == GEMM_BY_ROW && problem->value[GEMM_BATCH] > 1)))
+        if (kind && (kind == GEMM_BY_BLOCK || problem->value[GEMM_DTYPE] == ROCKE_INT8 ||
+                     (kind == GEMM_BY_ROW && problem->value[GEMM_BATCH] > 1)))
             return rk_fail(error, ROCKE_UNAVAILABLE, "%s is not timed with these scales", lt->dialect->name);
         if (kind == GEMM_BY_ROW && !set_option(lt, SET_SCALE_MODE + theirs, SCALE_BY_VECTOR, error))
             return false;
@@ -220,7 +223,8 @@ static bool describe_operation(struct blas_lt *lt, const struct rk_problem *prob
     return check(lt, status, "MatmulDescCreate", error) && set_option(lt, dialect->set_transpose_a, first, error) &&
            set_option(lt, dialect->set_transpose_b, second, error) &&
            set_option(lt, dialect->set_epilogue, epilogue ? epilogue : EPILOGUE_NONE, error) &&
-           (!value[GEMM_BIAS] || set_pointer(lt, dialect->set_bias, bias, error)) && describe_scales(lt, problem, error);
+           (!value[GEMM_BIAS] || set_pointer(lt, dialect->set_bias, bias, error)) &&
+           describe_scales(lt, problem, error);
 }
 
 static bool describe_preference(struct blas_lt *lt, const struct rk_problem *problem, rocke_error *error) {
@@ -299,10 +303,12 @@ static bool launch(struct rk_peer *peer, int choice, const struct rk_operands *o
     const void *alpha = is_wide ? (const void *)&wide[GEMM_ALPHA_VALUE] : &narrow[0];
     const void *beta = is_wide ? (const void *)&wide[GEMM_BETA_VALUE] : &narrow[1];
     void *const *buffer = operands->buffer, *const *layouts = lt->layouts;
-    if (lt->problem.value[GEMM_BIAS] && !set_pointer(lt, lt->dialect->set_bias, buffer[GEMM_BIAS_VECTOR], error)) return false;
-for (enum gemm_buffer side = GEMM_A; side <= GEMM_B; side++)
- if (lt->problem.value[GEMM_SCALE_A + side] && !set_pointer(lt, lt->dialect->set_scale + (side == GEMM_A), buffer[gemm_scale_index(side, NO_SWIZZLE)], error))
- return false;
+    if (lt->problem.value[GEMM_BIAS] && !set_pointer(lt, lt->dialect->set_bias, buffer[GEMM_BIAS_VECTOR], error))
+        return false;
+    for (enum gemm_buffer side = GEMM_A; side <= GEMM_B; side++)
+        if (lt->problem.value[GEMM_SCALE_A + side] && !set_pointer(lt, lt->dialect->set_scale + (side == GEMM_A),
+                                                                   buffer[gemm_scale_index(side, NO_SWIZZLE)], error))
+            return false;
     int status =
         lt->call.multiply(lt->handle, lt->operation, alpha, buffer[GEMM_B], layouts[GEMM_B], buffer[GEMM_A],
                           layouts[GEMM_A], beta, buffer[GEMM_C], layouts[GEMM_C], buffer[GEMM_C], layouts[GEMM_C],

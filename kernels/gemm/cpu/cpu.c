@@ -21,8 +21,9 @@ static bool describe(const struct rk_problem *problem, const struct rk_config *c
     int64_t real_bytes = problem->value[GEMM_DTYPE] == ROCKE_FP64 ? 8 : 4;
     int64_t width = value[VECTORS] * rk_arch_fact(target->arch, "vector_bytes") / real_bytes;
     if (IS_NARROW(problem->value[GEMM_DTYPE_B]) && value[TILE_K] % MX_BLOCK)
- return rk_fail(error, ROCKE_REJECTED, "narrow types are decoded 32 at a time, so tile_k must be a multiple of that");
-if (width == 0 || width % 4 || value[TILE_N] % 4)
+        return rk_fail(error, ROCKE_REJECTED,
+                       "narrow types are decoded 32 at a time, so tile_k must be a multiple of that");
+    if (width == 0 || width % 4 || value[TILE_N] % 4)
         return rk_fail(error, ROCKE_REJECTED, "a panel's width and tile_n must be multiples of 4");
     int64_t p = rk_round_up(value[value[SWAP] ? TILE_N : TILE_M], value[ROWS]);
     int64_t q = rk_round_up(value[value[SWAP] ? TILE_M : TILE_N], width);
@@ -36,7 +37,8 @@ if (width == 0 || width % 4 || value[TILE_N] % 4)
     struct gemm_call call;
     gemm_begin(&call, problem, target, operands, schedule);
     struct gemm_tiles tiles = {value[TILE_M], value[TILE_N], value[TILE_K], value[SPLIT_K], .band = 4};
-    if (!gemm_add_scales(&call, config, error) || !gemm_divide(&call, tiles, error) || !gemm_reserve_partials(&call, error))
+    if (!gemm_add_scales(&call, config, error) || !gemm_divide(&call, tiles, error) ||
+        !gemm_reserve_partials(&call, error))
         return false;
     struct cpu_arguments arguments = {call.arguments, tiles.m, tiles.n, tiles.k, (int)strip_offset, (int)sums_offset};
     struct rk_step *step = rk_schedule_add(schedule, GEMM_MAIN, call.arguments.works, 1, &arguments, sizeof arguments);

@@ -70,9 +70,13 @@ DEVICE struct block block_of(const struct cpu_arguments *args, const struct work
                           operand->row_stride,
                           is_b ? B_IS_K_MAJOR : A_IS_K_MAJOR,
                           smaller(tile, (is_b ? args->gemm.n : args->gemm.m) - first_row),
-                          smaller(args->tile_k, args->gemm.k - k), is_b ? DTYPE_B : DTYPE,
-is_b ? &args->gemm.scale_b : &args->gemm.scale_a,
-is_b ? IS_MX(DTYPE_B) || SCALE_B == BY_BLOCK : IS_MX(DTYPE) || SCALE_A == BY_BLOCK, work->batch, first_row, k};
+                          smaller(args->tile_k, args->gemm.k - k),
+                          is_b ? DTYPE_B : DTYPE,
+                          is_b ? &args->gemm.scale_b : &args->gemm.scale_a,
+                          is_b ? IS_MX(DTYPE_B) || SCALE_B == BY_BLOCK : IS_MX(DTYPE) || SCALE_A == BY_BLOCK,
+                          work->batch,
+                          first_row,
+                          k};
     block.first = block_index(&block, first_row, k);
     return block;
 }

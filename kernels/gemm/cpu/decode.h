@@ -20,8 +20,8 @@ DEVICE void decode_run(int dtype, const void *base, i64 index, float scale, real
         }
         __builtin_memcpy(codes + first, &word, sizeof word);
     }
-    _Pragma("clang loop vectorize(enable) unroll(disable)") for (int i = 0; i < MX_BLOCK; i++)
-        to[i] = decode_narrow(dtype, codes[i]) * scale;
+    _Pragma("clang loop vectorize(enable) unroll(disable)") for (int i = 0; i < MX_BLOCK; i++) to[i] =
+        decode_narrow(dtype, codes[i]) * scale;
 }
 
 #endif

@@ -19,7 +19,9 @@ struct block {
 };
 
 DEVICE float block_scale(const struct block *block, int row, int k) {
-    return block->scaled ? load_scale(block->dtype, block->scales, block->batch, block->first_row + row, block->first_k + k) : 1;
+    return block->scaled
+               ? load_scale(block->dtype, block->scales, block->batch, block->first_row + row, block->first_k + k)
+               : 1;
 }
 
 DEVICE i64 block_index(const struct block *block, int row, int k) {
@@ -36,7 +38,8 @@ DEVICE quad block_quad(const struct block *block, int row, int k) {
     if (STORED_BYTES(DTYPE) == sizeof(real))
         return *(const quad *)((const real *)block->data + index);
     quad values;
-    UNROLL for (int i = 0; i < 4; i++) values[i] = load_operand(block->dtype, block->data, index + i) * block_scale(block, block->k_major ? row : row + i, k);
+    UNROLL for (int i = 0; i < 4; i++) values[i] =
+        load_operand(block->dtype, block->data, index + i) * block_scale(block, block->k_major ? row : row + i, k);
     return values;
 }
 
@@ -69,24 +72,24 @@ DEVICE void pack_runs(const struct block *block, int row, int k, real *to, int w
         quad lines[4];
         UNROLL for (int i = 0; i < 4; i++) lines[i] = *(const quad *)&runs[i][step];
         transpose(lines);
-        UNROLL for (int i = 0; i < 4; i++) *(quad *)(to + (step + i) * width) = lines[i];
+        UNROLL for (int i = 0; i < 4; i++) * (quad *)(to + (step + i) * width) = lines[i];
     }
 }
 
 /* A panel is `width` rows, stored a step of K at a time. Rows past the block's last are zero. */
 DEVICE void pack_panels(const struct block *block, int width, real *panels) {
     const int run = IS_NARROW(block->dtype) && block->k_major ? MX_BLOCK : 4;
-const int whole_rows = block->rows / 4 * 4, whole_depth = block->depth / run * run;
+    const int whole_rows = block->rows / 4 * 4, whole_depth = block->depth / run * run;
     const int padded_rows = (block->rows + width - 1) / width * width;
     /* The inner loop follows memory. */
     for (int outer = 0; outer < (block->k_major ? whole_rows : whole_depth); outer += 4)
         for (int inner = 0; inner < (block->k_major ? whole_depth : whole_rows); inner += run) {
             const int row = block->k_major ? outer : inner, k = block->k_major ? inner : outer;
             real *to = panels + ((i64)(row / width) * block->depth + k) * width + row % width;
-if (run == MX_BLOCK)
-pack_runs(block, row, k, to, width);
-else
-pack_square(block, row, k, to, width);
+            if (run == MX_BLOCK)
+                pack_runs(block, row, k, to, width);
+            else
+                pack_square(block, row, k, to, width);
         }
     for (int row = 0; row < padded_rows; row++)
         for (int k = row < whole_rows ? whole_depth : 0; k < block->depth; k++)
@@ -98,7 +101,8 @@ DEVICE void pack_row(const struct block *block, int row, real *restrict to) {
     int k = 0;
     for (; IS_NARROW(block->dtype) && block->k_major && k + MX_BLOCK <= block->depth; k += MX_BLOCK)
         decode_run(block->dtype, block->data, block_index(block, row, k), block_scale(block, row, k), to + k);
-    for (; k < block->depth; k++) to[k] = block_element(block, row, k);
+    for (; k < block->depth; k++)
+        to[k] = block_element(block, row, k);
 }
 
 #endif

@@ -27,7 +27,8 @@ ROCKE_API rocke_status rocke_encode(rocke_dtype dtype, const float *values, size
 ROCKE_API rocke_status rocke_decode(rocke_dtype dtype, const void *elements, const uint8_t *scales, size_t count,
                                     float *values, rocke_error *error);
 
-/* What the scales of `rows` by `k` elements take, with padding; 0 if an argument is wrong. Batches follow one another. */
+/* What the scales of `rows` by `k` elements take, with padding; 0 if an argument is wrong. Batches follow one another.
+ */
 ROCKE_API size_t rocke_scale_bytes(rocke_scale_layout layout, int64_t rows, int64_t k);
 
 /* Copies row-major scales into a layout, with zeros as padding. `to` has rocke_scale_bytes, apart from `from`. */

@@ -43,9 +43,9 @@ typedef struct rocke_gemm {
     int64_t lda, ldb, ldc;                /* Elements from one stored row to the next; packed by default. */
     int64_t stride_a, stride_b, stride_c; /* From one batch to the next; -1 shares one A or B among all. */
     int64_t align;                        /* The bytes to which every pointer is aligned: 16 by default, or less. */
- int32_t dtype_b; /* FP8 goes with FP8 of its own kind, OCP or FNUZ; MX with MX, or with bf16 as A. */ 
- int32_t scale_a, scale_b; /* Each a rocke_scale. */
-int32_t reserved;
+    int32_t dtype_b;          /* FP8 goes with FP8 of its own kind, OCP or FNUZ; MX with MX, or with bf16 as A. */
+    int32_t scale_a, scale_b; /* Each a rocke_scale. */
+    int32_t reserved;
 } rocke_gemm;
 
 /* Device pointers. */
@@ -56,9 +56,9 @@ typedef struct rocke_gemm_operands {
     const void *bias;
     void *workspace; /* Launches that may run at the same time each need their own. */
     size_t workspace_bytes;
- const void *scale_a, *scale_b;
- int32_t scale_layout; /* The rocke_scale_layout that MX scales are in. If it is not the plan's, launching fails. */
-int32_t reserved;
+    const void *scale_a, *scale_b;
+    int32_t scale_layout; /* The rocke_scale_layout that MX scales are in. If it is not the plan's, launching fails. */
+    int32_t reserved;
 } rocke_gemm_operands;
 
 /* Chooses a kernel that needs at most `workspace_limit` bytes, which may be 0 or ROCKE_ANY_WORKSPACE. The first plan

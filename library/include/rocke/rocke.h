@@ -43,8 +43,8 @@ typedef struct rocke_plan {
     float time_us;            /* Measured if tuned, predicted if the model chose, else 0. */
     float vendor_us;          /* The vendor's library on this problem when it was tuned; 0 if not measured. */
     int32_t vendor_is_faster; /* 1 if that was faster by more than the noise, so that you may prefer it. */
-    int32_t scale_layout; /* The rocke_scale_layout that MX scales must have; 0 if there are none. */
- int32_t reserved[8];
+    int32_t scale_layout;     /* The rocke_scale_layout that MX scales must have; 0 if there are none. */
+    int32_t reserved[8];
     unsigned char opaque[448];
 } rocke_plan;
 
