@@ -17,14 +17,6 @@ const char *rk_source_name(rocke_source source) {
     return names[source];
 }
 
-static void count(rocke_library *library, int counter) {
-    static atomic_uint threads;
-    static _Thread_local unsigned number;
-    if (!number)
-        number = atomic_fetch_add_explicit(&threads, 1, memory_order_relaxed) + 1;
-    atomic_fetch_add_explicit(&library->stripes[number % RK_STRIPES].count[counter], 1, memory_order_relaxed);
-}
-
 /* One write to a file opened for appending, so that the lines of threads and processes do not mix. */
 static void log_miss(rocke_library *library, const struct rk_problem *problem) {
     char line[4096];
@@ -35,7 +27,7 @@ static void log_miss(rocke_library *library, const struct rk_problem *problem) {
     if (whole)
         line[length++] = '\n';
     if (!whole || write(library->miss_log, line, length) != (ssize_t)length)
-        count(library, RK_UNLOGGED);
+        rk_count(&library->counters, RK_UNLOGGED);
 }
 
 static bool load(rocke_library *library, struct rk_shipped *shipped, const struct rk_kernel *kernel,
@@ -47,7 +39,7 @@ static bool load(rocke_library *library, struct rk_shipped *shipped, const struc
                                                           shipped->bytes.data, shipped->bytes.length, error)) {
         shipped->program.serial = library->serial;
         shipped->program.target = library->target;
-        count(library, RK_LOADED);
+        rk_count(&library->counters, RK_LOADED);
         atomic_store(&shipped->loaded, true);
     }
     bool loaded = atomic_load(&shipped->loaded);
@@ -109,10 +101,6 @@ static void select_kernel(const struct rk_shelf *shelf, size_t workspace_limit, 
     }
 }
 
-static bool is_refused(const rocke_library *library, const struct rk_plan *plan) {
-    return !plan->shipped || (library->strict && plan->source != ROCKE_TUNED);
-}
-
 /* Fills a plan that is zeroed but for its problem. */
 static bool decide(rocke_library *library, size_t workspace_limit, struct rk_plan *plan, rocke_error *error) {
     const struct rk_family *family = plan->problem.family;
@@ -124,7 +112,7 @@ static bool decide(rocke_library *library, size_t workspace_limit, struct rk_pla
         select_kernel(shelf, workspace_limit, plan);
     else
         plan->why = "there is no table for its family";
-    if (is_refused(library, plan))
+    if (rk_library_refuses(library, plan))
         return true;
     plan->split_k = rk_config_split(&plan->config);
     plan->program = library->device ? &plan->shipped->program : NULL;
@@ -132,30 +120,29 @@ static bool decide(rocke_library *library, size_t workspace_limit, struct rk_pla
 }
 
 /* Makes a plan that the cache lacks, and adds it. Refusals are cached too, so that each is logged once. */
-__attribute__((noinline)) static const struct rk_plan *plan_anew(rocke_library *library, const struct rk_problem *given,
-                                                                 size_t workspace_limit, struct rk_plan *plan,
+__attribute__((noinline)) static const struct rk_plan *plan_anew(rocke_library *library, const struct rk_plan_key *key,
+                                                                 const struct rk_problem *given, struct rk_plan *plan,
                                                                  rocke_error *error) {
-    struct rk_problem request = {.family = given->family};
-    memcpy(request.value, given->value, (size_t)given->family->field_count * sizeof *given->value);
-    *plan = (struct rk_plan){.problem = request};
-    if (!decide(library, workspace_limit, plan, error))
+    *plan = (struct rk_plan){.problem.family = given->family};
+    memcpy(plan->problem.value, given->value, (size_t)given->family->field_count * sizeof *given->value);
+    if (!decide(library, key->workspace_limit, plan, error))
         return NULL;
     bool is_first;
-    const struct rk_plan *cached = rk_plan_cache_add(&library->cache, &request, workspace_limit, plan, &is_first);
+    const struct rk_plan *cached = rk_plan_cache_add(&library->cache, key, plan, &is_first);
     if (is_first && plan->source != ROCKE_TUNED && library->miss_log >= 0)
         log_miss(library, &plan->problem);
     return cached ? cached : plan;
 }
 
-const struct rk_plan *rk_plan_find(rocke_library *library, const struct rk_problem *problem, size_t workspace_limit,
-                                   struct rk_plan *spare, rocke_error *error) {
-    const struct rk_plan *plan = rk_plan_cache_find(&library->cache, problem, workspace_limit);
+const struct rk_plan *rk_plan_find(rocke_library *library, const struct rk_plan_key *key,
+                                   const struct rk_problem *problem, struct rk_plan *spare, rocke_error *error) {
+    const struct rk_plan *plan = rk_plan_cache_find(&library->cache, key);
     if (!plan)
-        plan = plan_anew(library, problem, workspace_limit, spare, error);
+        plan = plan_anew(library, key, problem, spare, error);
     if (!plan)
         return NULL;
-    bool refused = is_refused(library, plan);
-    count(library, refused ? RK_REFUSED : (int)plan->source);
+    bool refused = rk_library_refuses(library, plan);
+    rk_count(&library->counters, refused ? RK_REFUSED : (int)plan->source);
     if (refused)
         refuse(plan, library->strict, error);
     return refused ? NULL : plan;
@@ -163,7 +150,9 @@ const struct rk_plan *rk_plan_find(rocke_library *library, const struct rk_probl
 
 bool rk_plan_make(rocke_library *library, const struct rk_problem *problem, size_t workspace_limit,
                   struct rk_plan *plan, rocke_error *error) {
-    const struct rk_plan *found = rk_plan_find(library, problem, workspace_limit, plan, error);
+    const struct rk_problem given = *problem; /* It may lie in `plan`. */
+    const struct rk_plan_key key = rk_plan_key_of(&given, workspace_limit);
+    const struct rk_plan *found = rk_plan_find(library, &key, &given, plan, error);
     if (found)
         *plan = *found;
     return found != NULL;

@@ -50,10 +50,23 @@ struct rk_bytes rk_library_object(const rocke_library *library, const struct rk_
 bool rk_plan_make(rocke_library *library, const struct rk_problem *problem, size_t workspace_limit,
                   struct rk_plan *plan, rocke_error *error);
 
-/* The same without a copy: it gives the library's own plan, or `spare` once its cache is full; NULL after a failure.
- * Values past the family's fields need not be set. */
-const struct rk_plan *rk_plan_find(rocke_library *library, const struct rk_problem *problem, size_t workspace_limit,
-                                   struct rk_plan *spare, rocke_error *error);
+/* What a plan is cached under: the request as its caller gave it, so that a hit need not convert or complete it. */
+struct rk_plan_key {
+    const void *kind; /* Any address that tells one type of request from all others. */
+    const void *request;
+    size_t bytes; /* Whole words of 64 bits without padding, and at most RK_MAX_FIELDS of them. */
+    size_t workspace_limit;
+};
+
+static inline struct rk_plan_key rk_plan_key_of(const struct rk_problem *problem, size_t workspace_limit) {
+    return (struct rk_plan_key){problem->family, problem->value,
+                                (size_t)problem->family->field_count * sizeof *problem->value, workspace_limit};
+}
+
+/* rk_plan_make without a copy: it gives the library's own plan, or `spare` once its cache is full; NULL after a
+ * failure. Values past the family's fields need not be set. */
+const struct rk_plan *rk_plan_find(rocke_library *library, const struct rk_plan_key *key,
+                                   const struct rk_problem *problem, struct rk_plan *spare, rocke_error *error);
 
 /* Checks the pointers and the size of the workspace, and queues the launches. It allocates nothing and does not wait.
  */

@@ -1,8 +1,6 @@
 /* The calls of rocke/rocke.h, and what those of the families share. */
 #include "library/public.h"
 
-#include "library/library.h"
-
 #include <stdio.h>
 #include <string.h>
 
@@ -87,25 +85,18 @@ rocke_status rocke_open_bytes(const void *bundle, size_t bytes, const rocke_opti
     return library && *library ? ROCKE_OK : rk_public_failure(&cause, error);
 }
 
-static uint64_t total(const rocke_library *library, int counter) {
-    uint64_t sum = 0;
-    for (int stripe = 0; stripe < RK_STRIPES; stripe++)
-        sum += atomic_load_explicit(&library->stripes[stripe].count[counter], memory_order_relaxed);
-    return sum;
-}
-
 rocke_status rocke_read_counters(const rocke_library *library, rocke_counters *counters, rocke_error *error) {
     if (!library || !counters || counters->size < RK_SIZE_UP_TO(rocke_counters, unlogged)) {
         rk_error_set(error, ROCKE_BAD_INPUT, "pass a library, and rocke_counters whose size is their sizeof");
         return ROCKE_BAD_INPUT;
     }
     rocke_counters all = {.size = counters->size,
-                          .tuned = total(library, ROCKE_TUNED),
-                          .model = total(library, ROCKE_MODEL),
-                          .fallback = total(library, ROCKE_FALLBACK),
-                          .refused = total(library, RK_REFUSED),
-                          .kernels_loaded = total(library, RK_LOADED),
-                          .unlogged = total(library, RK_UNLOGGED)};
+                          .tuned = rk_counters_total(&library->counters, ROCKE_TUNED),
+                          .model = rk_counters_total(&library->counters, ROCKE_MODEL),
+                          .fallback = rk_counters_total(&library->counters, ROCKE_FALLBACK),
+                          .refused = rk_counters_total(&library->counters, RK_REFUSED),
+                          .kernels_loaded = rk_counters_total(&library->counters, RK_LOADED),
+                          .unlogged = rk_counters_total(&library->counters, RK_UNLOGGED)};
     for (size_t index = 0; index < library->shelves.count; index++) {
         const struct rk_shelf *shelf = &library->shelves.items[index];
         all.rows += shelf->table.rows.count;
@@ -115,17 +106,9 @@ rocke_status rocke_read_counters(const rocke_library *library, rocke_counters *c
     return ROCKE_OK;
 }
 
-bool rk_public_plan(rocke_library *library, const struct rk_problem *problem, size_t workspace_limit, rocke_plan *plan,
-                    rocke_error *error) {
-    if (!plan)
-        return rk_fail(error, ROCKE_BAD_INPUT, "the plan is NULL");
-    memset(plan, 0, offsetof(rocke_plan, opaque));
-    if (!library)
-        return rk_fail(error, ROCKE_BAD_INPUT, "the library is NULL");
+void rk_public_fill(rocke_plan *plan, const struct rk_plan *inner) {
     struct hidden_plan *hidden = (struct hidden_plan *)plan->opaque;
-    const struct rk_plan *inner = problem ? rk_plan_find(library, problem, workspace_limit, &hidden->own, error) : NULL;
-    if (!inner)
-        return false;
+    memset(plan, 0, offsetof(rocke_plan, opaque));
     hidden->cached = inner == &hidden->own ? NULL : inner;
     plan->workspace_bytes = inner->workspace_bytes;
     plan->source = (int32_t)inner->source;
@@ -133,7 +116,26 @@ bool rk_public_plan(rocke_library *library, const struct rk_problem *problem, si
     plan->time_us = inner->time_us;
     plan->vendor_us = inner->vendor_us;
     plan->vendor_is_faster = inner->vendor_is_faster;
-    return true;
+}
+
+bool rk_public_plan_as(rocke_library *library, const struct rk_plan_key *key, const struct rk_problem *problem,
+                       rocke_plan *plan, rocke_error *error) {
+    if (!plan)
+        return rk_fail(error, ROCKE_BAD_INPUT, "the plan is NULL");
+    memset(plan, 0, offsetof(rocke_plan, opaque));
+    if (!library)
+        return rk_fail(error, ROCKE_BAD_INPUT, "the library is NULL");
+    struct hidden_plan *hidden = (struct hidden_plan *)plan->opaque;
+    const struct rk_plan *inner = problem ? rk_plan_find(library, key, problem, &hidden->own, error) : NULL;
+    if (inner)
+        rk_public_fill(plan, inner);
+    return inner != NULL;
+}
+
+bool rk_public_plan(rocke_library *library, const struct rk_problem *problem, size_t workspace_limit, rocke_plan *plan,
+                    rocke_error *error) {
+    const struct rk_plan_key key = problem ? rk_plan_key_of(problem, workspace_limit) : (struct rk_plan_key){0};
+    return rk_public_plan_as(library, &key, problem, plan, error);
 }
 
 const struct rk_plan *rk_public_plan_of(const rocke_plan *plan, const struct rk_family *family, rocke_error *error) {

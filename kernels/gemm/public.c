@@ -9,7 +9,7 @@
 _Static_assert((int)ROCKE_CRR == GEMM_CRR && (int)ROCKE_SILU == GEMM_SILU && (int)ROCKE_BY_BLOCK == GEMM_BY_BLOCK,
                "public choices are the fields' own");
 
-/* Sets the family's fields alone: clearing the rest would take a third of a repeated plan's time. */
+/* Sets the family's fields alone. */
 static void fill_problem(const rocke_gemm *gemm, struct rk_problem *problem) {
     _Static_assert(GEMM_FIELD_COUNT == 22, "every field needs a value here");
     int64_t *value = problem->value;
@@ -37,10 +37,10 @@ static void fill_problem(const rocke_gemm *gemm, struct rk_problem *problem) {
     value[GEMM_ALIGNED_C] = value[GEMM_ALIGNED_AB] = 0;
 }
 
-static bool note_scale_layout(const rocke_library *library, const struct rk_problem *problem, rocke_plan *plan,
+static bool note_scale_layout(const rocke_library *library, const rocke_gemm *gemm, rocke_plan *plan,
                               rocke_error *error) {
     struct mx_transport transport;
-    if (!gemm_has_mx(problem) && !IS_MX(problem->value[GEMM_DTYPE]))
+    if (!IS_MX(gemm->dtype) && !IS_MX(gemm->dtype_b))
         return true;
     const struct rk_plan *inner = rk_public_plan_of(plan, NULL, error);
     if (!inner || !mx_transport_of(&inner->config, library->target.arch, &transport, error))
@@ -49,16 +49,27 @@ static bool note_scale_layout(const rocke_library *library, const struct rk_prob
     return true;
 }
 
+/* `gemm` is NULL if `error` already says why. */
+static bool plan_gemm(rocke_library *library, const rocke_gemm *gemm, size_t workspace_limit, rocke_plan *plan,
+                      rocke_error *error) {
+    _Static_assert(sizeof *gemm <= RK_MAX_FIELDS * sizeof(uint64_t), "it must fit the cache's key");
+    static const char kind;
+    const struct rk_plan_key key = {&kind, gemm, sizeof *gemm, workspace_limit};
+    if (gemm && rk_public_recall(library, &key, plan))
+        return true;
+    struct rk_problem problem;
+    if (gemm)
+        fill_problem(gemm, &problem);
+    return rk_public_plan_as(library, &key, gemm ? &problem : NULL, plan, error);
+}
+
 rocke_status rocke_gemm_plan(rocke_library *library, const rocke_gemm *gemm, size_t workspace_limit, rocke_plan *plan,
                              rocke_error *error) {
     rocke_error cause;
     rocke_gemm copy;
-    struct rk_problem problem;
     gemm = rk_public_struct("rocke_gemm", gemm, RK_SIZE_UP_TO(rocke_gemm, scale_b), &copy, sizeof copy, &cause);
-    if (gemm)
-        fill_problem(gemm, &problem);
-    if (rk_public_plan(library, gemm ? &problem : NULL, workspace_limit, plan, &cause) && gemm &&
-        note_scale_layout(library, &problem, plan, &cause))
+    if (plan_gemm(library, gemm, workspace_limit, plan, &cause) && gemm &&
+        note_scale_layout(library, gemm, plan, &cause))
         return ROCKE_OK;
     return rk_public_failure(&cause, error);
 }

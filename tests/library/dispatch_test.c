@@ -1,6 +1,6 @@
 /* librocke through its public calls, on the CPU device. */
 #include "kernels/gemm/gemm.h"
-#include "library/plan_cache.h"
+#include "library/library.h"
 #include "tests/support/shipping.h"
 
 #include <pthread.h>
@@ -257,6 +257,28 @@ static void test_threads_plan_at_once(void **state) {
     test_run_free(&lines);
 }
 
+static pthread_barrier_t crowd;
+
+static void *count_often(void *counters) {
+    pthread_barrier_wait(&crowd);
+    for (int index = 0; index < 10000; index++)
+        rk_count(counters, ROCKE_MODEL);
+    return NULL;
+}
+
+static void test_counts_are_exact_with_more_threads_than_stripes(void **state) {
+    (void)state;
+    static struct rk_counters counters;
+    pthread_t threads[RK_STRIPES + 44];
+    pthread_barrier_init(&crowd, NULL, RK_COUNT(threads));
+    for (int index = 0; index < RK_COUNT(threads); index++)
+        assert_int_equal(pthread_create(&threads[index], NULL, count_often, &counters), 0);
+    for (int index = 0; index < RK_COUNT(threads); index++)
+        pthread_join(threads[index], NULL);
+    pthread_barrier_destroy(&crowd);
+    assert_int_equal(rk_counters_total(&counters, ROCKE_MODEL), 10000 * RK_COUNT(threads));
+}
+
 static void test_planning_goes_on_when_the_cache_is_full(void **state) {
     (void)state;
     rocke_library *library = open_with((rocke_options){0});
@@ -383,6 +405,7 @@ int main(void) {
         cmocka_unit_test(test_a_newer_callers_struct),
         cmocka_unit_test(test_strict_mode_and_the_miss_log),
         cmocka_unit_test(test_threads_plan_at_once),
+        cmocka_unit_test(test_counts_are_exact_with_more_threads_than_stripes),
         cmocka_unit_test(test_planning_goes_on_when_the_cache_is_full),
         cmocka_unit_test(test_crossing_unit_counts_is_explicit),
         cmocka_unit_test(test_overlap_can_be_turned_off),
