@@ -64,6 +64,9 @@ static void fill_rows(const struct bench *bench, rocke_library *library, struct 
         require(row != NULL, &(rocke_error){ROCKE_BAD_INPUT, "the table needs a row in the default dtype and layout"});
         *row = (struct rk_row){problem, plan.config, NULL, plan.row->code, plan.row->evidence};
         row->evidence.time_us = plan.time_us;
+        row->evidence.spread = 1 / (double)(index + 100); /* As in a real table, no two rows have the same evidence. */
+        row->evidence.error = 9 * row->evidence.spread;
+        row->evidence.default_us = row->evidence.peer_us = plan.time_us * (1 + row->evidence.error);
     }
 }
 
@@ -110,7 +113,9 @@ struct task {
     rocke_dtype dtype;
     int first, shapes, calls;
     pthread_barrier_t *start;
-    double seconds; /* Of the thread's own CPU time, which leaves out waiting for a core. */
+    struct rk_device *device;
+    struct rk_peer **peers; /* If set, it asks the first of these and not the library. */
+    double seconds;         /* For the library, the thread's own CPU time, which leaves out waiting for a core. */
 };
 
 static double cpu_seconds(clockid_t clock) {
@@ -134,6 +139,22 @@ static void *plan_shapes(void *argument) {
     return NULL;
 }
 
+static void *ask_peer(void *argument) {
+    struct task *task = argument;
+    rocke_error error;
+    require(rk_device_call(task->device, make_current, &error), &error);
+    pthread_barrier_wait(task->start);
+    for (int index = task->first; index < task->first + task->shapes; index++) {
+        rocke_gemm shape = new_shape(task->dtype, index);
+        struct rk_problem problem = problem_of(task->dtype, shape.m, shape.n, shape.k);
+        double seconds;
+        require((*task->peers)->time_heuristic(*task->peers, &problem, task->calls / task->shapes, &seconds, &error),
+                &error);
+        task->seconds += seconds;
+    }
+    return NULL;
+}
+
 /* Nanoseconds a call. Each thread's shapes begin `apart` after the one before's. */
 static double run_threads(struct task task, int threads, int apart) {
     struct task tasks[MOST_THREADS];
@@ -143,7 +164,8 @@ static double run_threads(struct task task, int threads, int apart) {
     task.start = &start;
     for (int index = 0; index < threads; index++, task.first += apart) {
         tasks[index] = task;
-        require(pthread_create(&handles[index], NULL, plan_shapes, &tasks[index]) == 0,
+        tasks[index].peers = task.peers ? task.peers + index : NULL;
+        require(pthread_create(&handles[index], NULL, task.peers ? ask_peer : plan_shapes, &tasks[index]) == 0,
                 &(rocke_error){ROCKE_UNAVAILABLE, "cannot start a thread"});
     }
     double seconds = 0;
@@ -190,31 +212,29 @@ static void time_library(const struct bench *bench, const char *path, int thread
            median(open_cpu_ms), median(repeated_ns), median(new_ns));
 }
 
-/* Nanoseconds a call, over `shapes` shapes from `first` on. */
-static double ask_peer(const struct bench *bench, struct rk_peer *peer, int first, int shapes, int calls) {
-    double total = 0, seconds = 0;
-    rocke_error error;
-    for (int index = first; index < first + shapes; index++, total += seconds) {
-        rocke_gemm shape = new_shape(bench->dtype, index);
-        struct rk_problem problem = problem_of(bench->dtype, shape.m, shape.n, shape.k);
-        require(peer->time_heuristic(peer, &problem, calls, &seconds, &error), &error);
+/* Each thread has its own handle. These times are by the clock, so they include waiting for the vendor's locks. */
+static void time_peer(const struct bench *bench, int threads) {
+    enum { PEER_SHAPES = 192, PEER_CALLS = 1000 * REPEATED_SHAPES };
+    static int unseen = REPEATED_SHAPES;
+    struct rk_peer *peers[MOST_THREADS] = {0};
+    bool ready = rk_device_call(bench->device, make_current, NULL);
+    for (int index = 0; ready && index < threads; index++)
+        ready = (peers[index] = rk_peer_open(bench->device, NULL)) && peers[index]->time_heuristic;
+    double new_ns[ROUNDS], repeated_ns[ROUNDS];
+    for (int round = 0; ready && round < ROUNDS; round++, unseen += PEER_SHAPES) {
+        int share = PEER_SHAPES / threads;
+        struct task task = {NULL, bench->dtype, unseen, share, share, .device = bench->device, .peers = peers};
+        new_ns[round] = run_threads(task, threads, share);
+        task.first = 0;
+        task.shapes = REPEATED_SHAPES;
+        task.calls = PEER_CALLS;
+        repeated_ns[round] = run_threads(task, threads, 0);
     }
-    return 1e9 * total / shapes / calls;
-}
-
-static void time_peer(const struct bench *bench) {
-    enum { PEER_SHAPES = 200, PEER_REPEATS = 2000 };
-    struct rk_peer *peer = rk_device_call(bench->device, make_current, NULL) ? rk_peer_open(bench->device, NULL) : NULL;
-    if (peer && peer->time_heuristic) {
-        double new_ns[ROUNDS], repeated_ns[ROUNDS];
-        for (int round = 0; round < ROUNDS; round++) {
-            new_ns[round] = ask_peer(bench, peer, round * PEER_SHAPES, PEER_SHAPES, 1);
-            repeated_ns[round] = ask_peer(bench, peer, 0, REPEATED_SHAPES, PEER_REPEATS);
-        }
-        printf("%-10s %6s %7d %8s %8s %12.1f %10.0f  the heuristic of %s\n", "vendor", "", 1, "", "",
-               median(repeated_ns), median(new_ns), peer->name);
-    }
-    rk_peer_close(peer);
+    if (ready)
+        printf("%-10s %6s %7d %8s %8s %12.1f %10.0f  the heuristic of %s\n", "vendor", "", threads, "", "",
+               median(repeated_ns), median(new_ns), peers[0]->name);
+    for (int index = 0; index < threads; index++)
+        rk_peer_close(peers[index]);
 }
 
 int main(int count, char **words) {
@@ -231,9 +251,9 @@ int main(int count, char **words) {
     for (int threads = 1; threads <= MOST_THREADS; threads *= MOST_THREADS) {
         time_library(&bench, words[1], threads);
         time_library(&bench, large, threads);
+        time_peer(&bench, threads);
     }
     unlink(large);
-    time_peer(&bench);
     rk_device_close(bench.device);
     return 0;
 }
