@@ -6,13 +6,6 @@
 /* How many brackets are open around an element of one of the root's arrays. */
 enum { ELEMENT_DEPTH = 2 };
 
-/* The index of the quote that ends the string that begins at `at`, or past the text. */
-static size_t skip_string(const char *text, size_t length, size_t at) {
-    for (at++; at < length && text[at] != '"'; at++)
-        at += text[at] == '\\';
-    return at;
-}
-
 /* Copies the text without the insides of the objects, but for their line breaks, so that errors keep their lines. */
 static bool cut(const char *text, size_t length, size_t most, rk_spans *spans, struct rk_text *outline,
                 rocke_error *error) {
@@ -22,7 +15,7 @@ static bool cut(const char *text, size_t length, size_t most, rk_spans *spans, s
     for (size_t at = 0, depth = 0; at < length; at++) {
         char byte = text[at];
         if (byte == '"') {
-            at = skip_string(text, length, at);
+            at = rk_skip_string(text, length, at);
         } else if (byte == '\n') {
             line++;
         } else if (byte == '{' && depth == ELEMENT_DEPTH && in_array) {

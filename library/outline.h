@@ -1,5 +1,5 @@
 /* Parses a JSON object whose bulk is lists of objects, leaving those for later. They can then be parsed one at a time,
- * and in parallel, where the whole tree would take ten times the text's memory. */
+ * where the whole tree would take ten times the text's memory. */
 #ifndef RK_OUTLINE_H
 #define RK_OUTLINE_H
 
@@ -14,6 +14,14 @@ struct rk_span {
 };
 
 typedef RK_ARRAY(struct rk_span) rk_spans;
+
+/* The index of the quote that ends the string that begins at `at`, or past the text. */
+static inline size_t rk_skip_string(const char *text, size_t length, size_t at) {
+    for (at++; at < length && text[at] != '"'; at++)
+        if (text[at] == '\\')
+            at++;
+    return at;
+}
 
 /* Gives the value with every object in one of its own arrays empty. `spans` gets those objects, unchecked and in the
  * text's order, and the caller frees it either way. More than `most` of them are refused. */

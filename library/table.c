@@ -5,12 +5,11 @@
 #include "library/base/hash.h"
 #include "library/base/numbers.h"
 #include "library/custom/custom.h"
-#include "library/device/cpu.h"
+#include "library/members.h"
 #include "library/outline.h"
 #include "library/record.h"
 
 #include <inttypes.h>
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -67,66 +66,29 @@ static bool read_config(const struct rk_family *family, const json_t *object, st
     return row->unknown || rk_out_of_memory(error);
 }
 
-/* A run of rows, which one thread reads. */
-struct share {
-    const struct rk_family *family;
-    const char *text;
-    const struct rk_span *spans;
-    struct rk_row *rows;
-    size_t count;
-    pthread_t thread;
-    bool has_thread;
-    rocke_error error;
-};
-
-static bool read_row(const struct share *share, size_t index, rocke_error *error) {
-    struct rk_span span = share->spans[index];
-    struct rk_row *row = &share->rows[index];
+static bool read_row(const struct rk_family *family, struct rk_members *members, const char *text, struct rk_span span,
+                     struct rk_row *row, rocke_error *error) {
     json_error_t syntax;
-    json_t *object = json_loadb(share->text + span.start, span.length, JSON_REJECT_DUPLICATES, &syntax);
+    const json_t *object = rk_members_parse(members, text + span.start, span.length, &syntax);
     if (!object)
         return rk_fail(error, ROCKE_BAD_INPUT, "line %zu: %s", span.line + (size_t)rk_max(syntax.line - 1, 0),
                        syntax.text);
-    bool read = rk_problem_from_json(share->family, object, &row->problem, error) &&
-                read_config(share->family, object, row, error) && read_code(object, &row->code, error) &&
-                read_evidence(object, &row->evidence, error);
-    json_decref(object);
+    bool read = rk_problem_from_json(family, object, &row->problem, error) && read_config(family, object, row, error) &&
+                read_code(object, &row->code, error) && read_evidence(object, &row->evidence, error);
     return read || rk_fail_in(error, "line %zu", span.line);
 }
 
-static void *read_share(void *argument) {
-    struct share *share = argument;
-    for (size_t index = 0; index < share->count && read_row(share, index, &share->error);)
-        index++;
-    return NULL;
-}
-
-/* Parsing is most of the time that opening takes, so several threads share a large table. */
 static bool read_rows(const struct rk_family *family, const char *text, const struct rk_span *spans, size_t count,
                       rk_rows *rows, rocke_error *error) {
-    enum { MOST_THREADS = 8, LEAST_ROWS = 500 };
     rows->items = calloc(count + 1, sizeof *rows->items);
     if (!rows->items)
         return rk_out_of_memory(error);
     rows->count = rows->capacity = count;
-    cpu_set_t cpus = rk_cpu_set(NULL);
-    size_t threads = (size_t)rk_max(rk_min(rk_min(CPU_COUNT(&cpus), MOST_THREADS), (int64_t)count / LEAST_ROWS), 1);
-    struct share shares[MOST_THREADS];
-    for (size_t index = 0; index < threads; index++) {
-        size_t first = count * index / threads, end = count * (index + 1) / threads;
-        struct share *share = &shares[index];
-        *share = (struct share){family, text, spans + first, rows->items + first, .count = end - first};
-        share->has_thread = index > 0 && pthread_create(&share->thread, NULL, read_share, share) == 0;
-    }
+    struct rk_members members = {0};
     bool read = true;
-    for (struct share *share = shares; share < shares + threads; share++) {
-        if (share->has_thread)
-            pthread_join(share->thread, NULL);
-        else
-            read_share(share);
-        if (read && share->error.status != ROCKE_OK)
-            read = rk_fail(error, share->error.status, "%s", share->error.message);
-    }
+    for (size_t index = 0; read && index < count; index++)
+        read = read_row(family, &members, text, spans[index], &rows->items[index], error);
+    rk_members_free(&members);
     return read;
 }
 

@@ -226,7 +226,6 @@ static void add_row(const char *folder, struct rk_table *table, struct rk_proble
     rk_space_close(space);
 }
 
-/* Large enough for several threads to read it. */
 static void test_every_row_of_a_large_table_is_found(void **state) {
     (void)state;
     enum { ROWS = 2000 };
