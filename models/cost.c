@@ -103,12 +103,16 @@ void rk_cost_count(const struct rk_constants *constants, const struct rk_tiling 
     counts->flop_cost = flop_cost(tiling->dtype);
     counts->flops = 2 * issued * tiling->tile_k * (operand < 2 ? operand / 2 : 1); /* Narrower operands multiply faster. */
     counts->load_bytes = (live_m + live_n) * row_bytes;
+    counts->crossed_bytes = tiling->crossed_rows * row_bytes;
+    counts->edge_bytes = rows > 1 ? (double)rk_min(rows * tiling->tile_m - tiling->m, tiling->tile_m) * row_bytes : 0;
     counts->cache_bytes = (live_m / tiling->share_a + live_n / tiling->share_b) * row_bytes;
     counts->lds_bytes = 0;
     if (tiling->wave_m && tiling->wave_n)
         counts->lds_bytes = issued * (tiling->wave_m + tiling->wave_n) / (tiling->wave_m * tiling->wave_n) * row_bytes;
     double each = 1 / (counts->workgroups * counts->steps), line = batch * (double)tiling->k * operand;
-    double reread = m * (1 - (double)tiling->share_a / (double)columns) + n * (1 - (double)tiling->share_b / (double)rows);
+    /* Outside clusters, the workgroups that read one tile of B are neighbours, and their reads merge on the way. */
+    double reread = m * (1 - (double)tiling->share_a / (double)columns) +
+                    (counts->cluster_doublings > 0 ? n * (1 - (double)tiling->share_b / (double)rows) : 0);
     counts->memory_bytes = ((m + n) * line + outputs * output) * each;
     counts->reread_bytes = reread * line * each;
 
@@ -135,7 +139,8 @@ static double larger(double one, double other) {
 double rk_cost_price(const struct rk_constants *constants, const struct rk_counts *counts) {
     const double *cost = constants->value;
     double multiply = counts->flops * cost[counts->flop_cost];
-    double feed = larger(counts->load_bytes * cost[RK_LOAD_BYTE_US], counts->lds_bytes * cost[RK_LDS_BYTE_US]);
+    double load = counts->load_bytes * cost[RK_LOAD_BYTE_US] + counts->crossed_bytes * cost[RK_CROSSED_BYTE_US] + counts->edge_bytes * cost[RK_EDGE_BYTE_US];
+    double feed = larger(load, counts->lds_bytes * cost[RK_LDS_BYTE_US]);
     double unit = overlap(multiply, feed, cost[RK_UNIT_CONTENTION]);
     double memory = counts->memory_bytes * cost[RK_MEMORY_BYTE_US] + counts->reread_bytes * cost[RK_REREAD_BYTE_US];
     double device = overlap(memory, counts->cache_bytes * cost[RK_CACHE_BYTE_US], cost[RK_MEMORY_CONTENTION]);

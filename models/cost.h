@@ -25,7 +25,7 @@ struct rk_counts {
     double steps, depth; /* Along K, of the longest slice, and the elements in one. */
     double stage_share, wave_share;
     enum rk_constant flop_cost;
-    double flops, load_bytes, lds_bytes, cache_bytes, memory_bytes, reread_bytes; /* Of one workgroup in one step. */
+    double flops, load_bytes, crossed_bytes, edge_bytes, lds_bytes, cache_bytes, memory_bytes, reread_bytes; /* Of one workgroup in one step. */
     double store_bytes, ragged_bytes, swapped_bytes, reduce_bytes;                /* Of one workgroup. */
     double repack_bytes, fold_bytes, partial_bytes;
 };

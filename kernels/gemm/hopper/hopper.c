@@ -277,6 +277,7 @@ static bool describe(const struct rk_problem *problem, const struct rk_config *c
     step->overlaps = true;
     add_tensor_maps(&call, value, &geometry, step);
     note_tiling(&schedule->tiling, value, geometry.strips, arguments.stages, lds_bytes);
+    schedule->tiling.crossed_rows = (geometry.p_is_k_major ? 0 : geometry.p_rows) + (geometry.q_is_k_major ? 0 : geometry.q_rows);
     gemm_add_fold(&call);
     return true;
 }
