@@ -11,9 +11,9 @@
 enum {
     SCANNED_GROUPS = 24, /* To each side of the problem's place, so that the work does not grow with the table. */
     NEAR_GROUPS = 3,
-    REPERTOIRE_REACH = 24, /* Likewise. */
-    MAX_NOMINEES = 2 * NEAR_GROUPS + 2 + 2 * REPERTOIRE_REACH,
-    SHORTLIST = 7,
+    MAX_NEIGHBOURS = 2 * NEAR_GROUPS + 2,
+    MAX_GUESSED = 128, /* Of the repertoire, for the same reason. */
+    SHORTLIST = 5,
     FINALISTS = 2
 };
 
@@ -21,18 +21,12 @@ enum {
 static const float evidence_reach = 1.5F;
 
 /* A candidate with no such evidence counts as this much slower. Mere estimates are trusted less than a fit. */
-static const float fitted_doubt = 0.05F, estimated_doubt = 0.2F;
-
-struct nominee {
-    const struct rk_entry *entry;
-    float doubt, score; /* A score is a time, times the doubt; infinite once it is out of the running. */
-    bool splits;
-};
+static const float fitted_doubt = 0.03F, estimated_doubt = 0.2F;
 
 struct candidate {
     const struct rk_entry *entry;
     enum { ROUGH, SPLIT, DESCRIBED } stage;
-    double doubt, score;
+    double doubt, score; /* A score is a time, times the doubt; infinite once it is ruled out. */
     struct rk_tiling tiling;
     size_t workspace_bytes;
 };
@@ -43,9 +37,16 @@ struct search {
     const struct rk_place *place;
     size_t workspace_limit;
     struct rk_tiling sizes; /* The problem's, as a tiling has them. */
-    int nominee_count, count;
-    struct nominee *nominees;
-    struct candidate *candidates;
+
+    int neighbour_count;
+    const struct rk_entry *neighbours[MAX_NEIGHBOURS];
+    size_t first, end; /* In the repertoire. */
+    /* For the neighbours, and then for that part. An entry that has been shortlisted gets an infinite time. */
+    float guess_us[MAX_NEIGHBOURS + MAX_GUESSED];
+    bool splits[MAX_NEIGHBOURS + MAX_GUESSED];
+
+    int count;
+    struct candidate candidates[SHORTLIST];
 };
 
 struct near_group {
@@ -80,15 +81,7 @@ static int find_near_groups(const struct search *search, struct near_group near[
     return count;
 }
 
-static void nominate(struct search *search, const struct rk_entry *entry) {
-    float distance = fixed_distance(entry->place.log_fixed, search->place) +
-                     fabsf(entry->place.log_varying - search->place->log_varying);
-    float doubt = search->shelf->model->origin == RK_FITTED ? fitted_doubt : estimated_doubt;
-    doubt = 1 + doubt * distance / (distance + evidence_reach);
-    search->nominees[search->nominee_count++] = (struct nominee){entry, doubt, doubt, false};
-}
-
-static void nominate_neighbours(struct search *search) {
+static void find_neighbours(struct search *search) {
     struct near_group near[NEAR_GROUPS];
     int count = find_near_groups(search, near);
     for (int index = 0; index < count; index++) {
@@ -96,18 +89,27 @@ static void nominate_neighbours(struct search *search) {
         size_t above = rk_group_find_entry(group, search->place->varying);
         for (size_t step = 0; step < (index == 0 ? 2U : 1U); step++) {
             if (above + step < group->count)
-                nominate(search, &group->entries[above + step]);
+                search->neighbours[search->neighbour_count++] = &group->entries[above + step];
             if (step < above)
-                nominate(search, &group->entries[above - step - 1]);
+                search->neighbours[search->neighbour_count++] = &group->entries[above - step - 1];
         }
     }
 }
 
-static void nominate_repertoire(struct search *search) {
-    size_t count;
-    const struct rk_entry *const *entries = rk_shelf_repertoire(search->shelf, search->place, REPERTOIRE_REACH, &count);
-    for (size_t index = 0; index < count; index++)
-        nominate(search, entries[index]);
+static int count_entries(const struct search *search) {
+    return search->neighbour_count + (int)(search->end - search->first);
+}
+
+static const struct rk_entry *entry_at(const struct search *search, int index) {
+    return index < search->neighbour_count ? search->neighbours[index]
+                                           : search->shelf->repertoire.items[search->first + (size_t)(index - search->neighbour_count)];
+}
+
+static float doubt_of(const struct search *search, const struct rk_entry *entry) {
+    float distance = fixed_distance(entry->place.log_fixed, search->place) +
+                     fabsf(entry->place.log_varying - search->place->log_varying);
+    float doubt = search->shelf->model->origin == RK_FITTED ? fitted_doubt : estimated_doubt;
+    return 1 + doubt * distance / (distance + evidence_reach);
 }
 
 static struct rk_config config_of(const struct candidate *candidate) {
@@ -146,27 +148,49 @@ static bool can_split(const struct candidate *candidate) {
     return candidate->tiling.tile_k && candidate->entry->split_parameter >= 0;
 }
 
-static struct candidate candidate_of(const struct nominee *nominee) {
-    return (struct candidate){nominee->entry, ROUGH, nominee->doubt, nominee->doubt, nominee->entry->tiling, 0};
+static struct candidate candidate_of(const struct rk_entry *entry, double doubt) {
+    return (struct candidate){entry, ROUGH, doubt, doubt, entry->tiling, 0};
 }
 
 /* Only a host half knows a problem's sizes as a tiling has them, so they are taken from the first that describes it. */
+static void find_sizes(struct search *search) {
+    search->sizes = (struct rk_tiling){.m = 1, .n = 1, .k = 1, .batch = 1};
+    for (int index = 0; index < count_entries(search) && !search->sizes.tile_k; index++) {
+        struct candidate probe = candidate_of(entry_at(search, index), 1);
+        if (probe.tiling.tile_k && describe(search, &probe))
+            search->sizes = probe.tiling;
+    }
+}
+
+static void note_guess(struct search *search, int index, const struct rk_guesses *guesses, size_t lane) {
+    search->guess_us[index] = guesses[lane / RK_SKETCH_LANES].time_us[lane % RK_SKETCH_LANES];
+    search->splits[index] = guesses[lane / RK_SKETCH_LANES].splits[lane % RK_SKETCH_LANES];
+}
+
 static void guess_times(struct search *search) {
-    for (struct nominee *nominee = search->nominees; nominee < search->nominees + search->nominee_count; nominee++) {
-        if (!nominee->entry->tiling.tile_k)
+    struct rk_guesses guesses[MAX_GUESSED / RK_SKETCH_LANES + 1];
+    const struct rk_sketches *sketches = search->shelf->sketches;
+    size_t block = search->first / RK_SKETCH_LANES, skipped = block * RK_SKETCH_LANES;
+    rk_sketches_guess(sketches + block, (search->end - skipped + RK_SKETCH_LANES - 1) / RK_SKETCH_LANES, &search->sizes, guesses);
+    for (size_t place = search->first; place < search->end; place++)
+        note_guess(search, search->neighbour_count + (int)(place - search->first), guesses, place - skipped);
+    for (int index = 0; index < search->neighbour_count; index++) {
+        size_t twin = search->neighbours[index]->twin;
+        if (twin >= search->first && twin < search->end) {
+            note_guess(search, index, guesses, twin - skipped);
             continue;
-        if (!search->sizes.tile_k) {
-            struct candidate probe = candidate_of(nominee);
-            search->sizes = describe(search, &probe) ? probe.tiling : search->sizes;
         }
-        nominee->score *=
-            search->sizes.tile_k ? rk_sketch_time(&nominee->entry->sketch, &search->sizes, &nominee->splits) : INFINITY;
+        struct rk_guesses own;
+        rk_sketches_guess(sketches + twin / RK_SKETCH_LANES, 1, &search->sizes, &own);
+        note_guess(search, index, &own, twin % RK_SKETCH_LANES);
     }
 }
 
 static void price_roughly(const struct search *search, struct candidate *candidate, bool splits) {
     const struct rk_entry *entry = candidate->entry;
     struct rk_tiling *tiling = &candidate->tiling;
+    if (!tiling->tile_k)
+        return;
     tiling->m = search->sizes.m;
     tiling->n = search->sizes.n;
     tiling->k = search->sizes.k;
@@ -179,28 +203,36 @@ static void price_roughly(const struct search *search, struct candidate *candida
         set_score(search, candidate);
 }
 
-/* Makes the best of the remaining nominees the candidates; false if none remains. */
+/* Makes the best of the remaining entries the candidates; false if none remains. */
 static bool draw_shortlist(struct search *search) {
-    struct nominee *best[SHORTLIST + 1];
-    int count = 0;
-    for (struct nominee *nominee = search->nominees; nominee < search->nominees + search->nominee_count; nominee++) {
-        if (!(nominee->score < (count == SHORTLIST ? best[count - 1]->score : INFINITY)))
+    struct {
+        int index;
+        float doubt, score;
+    } best[SHORTLIST + 1], next;
+    int count = 0, entries = count_entries(search);
+    float bar = INFINITY;
+    for (next.index = 0; next.index < entries; next.index++) {
+        if (!(search->guess_us[next.index] < bar))
             continue;
+        next.doubt = doubt_of(search, entry_at(search, next.index));
+        next.score = next.doubt * search->guess_us[next.index];
         int at = count;
-        for (; at > 0 && best[at - 1]->score > nominee->score; at--)
+        for (; at > 0 && best[at - 1].score > next.score; at--)
             best[at] = best[at - 1];
-        best[at] = nominee;
+        best[at] = next;
         count += count < SHORTLIST;
+        bar = count == SHORTLIST ? best[count - 1].score : bar;
     }
     search->count = 0;
     for (int rank = 0; rank < count; rank++) {
+        const struct rk_entry *entry = entry_at(search, best[rank].index);
         bool is_new = true;
-        for (int other = 0; other < rank; other++)
-            is_new &= best[other]->entry->curve != best[rank]->entry->curve;
-        best[rank]->score = INFINITY;
+        for (int other = 0; other < search->count; other++)
+            is_new &= search->candidates[other].entry->twin != entry->twin;
+        search->guess_us[best[rank].index] = INFINITY;
         if (is_new) {
-            search->candidates[search->count] = candidate_of(best[rank]);
-            price_roughly(search, &search->candidates[search->count++], best[rank]->splits);
+            search->candidates[search->count] = candidate_of(entry, best[rank].doubt);
+            price_roughly(search, &search->candidates[search->count++], search->splits[best[rank].index]);
         }
     }
     return count > 0;
@@ -225,7 +257,7 @@ static void choose_split(const struct search *search, struct candidate *candidat
 }
 
 /* NULL if all are ruled out. */
-static struct candidate *cheapest(const struct search *search, bool rough_only) {
+static struct candidate *cheapest(struct search *search, bool rough_only) {
     struct candidate *best = NULL;
     double least = INFINITY;
     for (struct candidate *candidate = search->candidates; candidate < search->candidates + search->count; candidate++)
@@ -236,7 +268,7 @@ static struct candidate *cheapest(const struct search *search, bool rough_only) 
     return best;
 }
 
-static const struct candidate *narrow(const struct search *search) {
+static const struct candidate *narrow(struct search *search) {
     struct candidate *best;
     int finalists = rk_prices_splits(search->shelf->model, &search->shelf->table.target) ? FINALISTS : 0;
     for (int finalist = 0; finalist < finalists && (best = cheapest(search, true)); finalist++)
@@ -257,11 +289,19 @@ static const struct candidate *narrow(const struct search *search) {
 
 bool rk_choose(const struct rk_shelf *shelf, const struct rk_problem *problem, const struct rk_place *place,
                size_t workspace_limit, struct rk_choice *choice) {
-    struct nominee nominees[MAX_NOMINEES];
-    struct candidate candidates[SHORTLIST];
-    struct search search = {shelf, problem, place, workspace_limit, .nominees = nominees, .candidates = candidates};
-    nominate_neighbours(&search);
-    nominate_repertoire(&search);
+    struct search search; /* Too large to zero. */
+    size_t count;
+    search.shelf = shelf;
+    search.problem = problem;
+    search.place = place;
+    search.workspace_limit = workspace_limit;
+    search.neighbour_count = 0;
+    search.first = rk_shelf_repertoire(shelf, place, MAX_GUESSED, &count);
+    search.end = search.first + count;
+    if (count == 0)
+        return false;
+    find_neighbours(&search);
+    find_sizes(&search);
     guess_times(&search);
     const struct candidate *best = NULL;
     while (!best && draw_shortlist(&search))

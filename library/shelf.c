@@ -102,13 +102,12 @@ static int64_t find_in_repertoire(const struct rk_shelf *shelf, uint64_t class, 
     return (int64_t)low;
 }
 
-const struct rk_entry *const *rk_shelf_repertoire(const struct rk_shelf *shelf, const struct rk_place *place,
-                                                  size_t reach, size_t *count) {
-    int64_t first = find_in_repertoire(shelf, place->class, INT64_MIN), width = 2 * (int64_t)reach;
+size_t rk_shelf_repertoire(const struct rk_shelf *shelf, const struct rk_place *place, size_t most, size_t *count) {
+    int64_t first = find_in_repertoire(shelf, place->class, INT64_MIN), width = (int64_t)most;
     int64_t end = find_in_repertoire(shelf, place->class, INT64_MAX);
     first = rk_max(rk_min(find_in_repertoire(shelf, place->class, place->varying) - width / 2, end - width), first);
     *count = (size_t)rk_min(end - first, width);
-    return *count ? shelf->repertoire.items + first : NULL;
+    return (size_t)first;
 }
 
 static void note_adaptation(const struct rk_shelf *shelf, const struct rk_tiling *tiling, struct rk_entry *entry) {
@@ -119,8 +118,6 @@ static void note_adaptation(const struct rk_shelf *shelf, const struct rk_tiling
     entry->tiling = *tiling;
     entry->tiling.split_k = rk_config_split(config);
     entry->constants = rk_model_constants(shelf->model, config->kernel);
-    if (tiling->tile_k)
-        entry->sketch = rk_sketch_make(entry->constants, *tiling, &shelf->table.target);
     entry->split_parameter = split && !(split->flags & RK_COMPILED) ? index : -1;
     entry->least_split = split ? (int)rk_max(split->minimum, 1) : 1;
     entry->most_split = split ? (int)split->maximum : 1;
@@ -228,22 +225,44 @@ static int compare_varying(const void *left, const void *right) {
     return order ? order : compare_entries(a, b);
 }
 
-static bool add_repertoire(struct rk_shelf *shelf, rocke_error *error) {
-    struct rk_map seen = {0};
-    bool added = true;
-    for (size_t index = 0; added && index < shelf->entries.count + shelf->spares.count; index++) {
-        const struct rk_entry *entry = index < shelf->entries.count ? &shelf->entries.items[index]
-                                                                    : &shelf->spares.items[index - shelf->entries.count];
-        uint64_t key = entry->curve ^ entry->place.class;
-        if (rk_map_get(&seen, key) >= 0)
+static struct rk_entry *entry_or_spare(const struct rk_shelf *shelf, size_t index) {
+    return index < shelf->entries.count ? &shelf->entries.items[index] : &shelf->spares.items[index - shelf->entries.count];
+}
+
+static uint64_t repertoire_key(const struct rk_entry *entry) {
+    return entry->curve ^ entry->place.class;
+}
+
+/* `places` leads from an entry's key to its place in the repertoire. */
+static bool list_repertoire(struct rk_shelf *shelf, struct rk_map *places) {
+    for (size_t index = 0; index < shelf->entries.count + shelf->spares.count; index++) {
+        const struct rk_entry *entry = entry_or_spare(shelf, index), **slot;
+        if (rk_map_get(places, repertoire_key(entry)) >= 0)
             continue;
-        const struct rk_entry **slot = rk_map_set(&seen, key, 0) ? rk_array_add(&shelf->repertoire) : NULL;
-        if ((added = slot != NULL))
-            *slot = entry;
+        if (!rk_map_set(places, repertoire_key(entry), 0) || !(slot = rk_array_add(&shelf->repertoire)))
+            return false;
+        *slot = entry;
     }
-    rk_map_free(&seen);
     if (shelf->repertoire.count)
-        qsort(shelf->repertoire.items, shelf->repertoire.count, sizeof(const struct rk_entry *), compare_varying);
+        qsort((void *)shelf->repertoire.items, shelf->repertoire.count, sizeof(const struct rk_entry *), compare_varying);
+    for (size_t index = 0; index < shelf->repertoire.count; index++)
+        if (!rk_map_set(places, repertoire_key(shelf->repertoire.items[index]), (int64_t)index))
+            return false;
+    return true;
+}
+
+static bool add_repertoire(struct rk_shelf *shelf, rocke_error *error) {
+    struct rk_map places = {0};
+    bool added = list_repertoire(shelf, &places) &&
+                 (shelf->sketches = calloc(shelf->repertoire.count / RK_SKETCH_LANES + 1, sizeof *shelf->sketches));
+    for (size_t index = 0; added && index < shelf->entries.count + shelf->spares.count; index++) {
+        struct rk_entry *entry = entry_or_spare(shelf, index);
+        entry->twin = (size_t)rk_map_get(&places, repertoire_key(entry));
+        if (shelf->repertoire.items[entry->twin] == entry)
+            rk_sketch(&shelf->sketches[entry->twin / RK_SKETCH_LANES], (int)(entry->twin % RK_SKETCH_LANES),
+                      entry->constants, entry->tiling, &shelf->table.target);
+    }
+    rk_map_free(&places);
     return added || rk_out_of_memory(error);
 }
 
@@ -267,6 +286,7 @@ void rk_shelf_close(struct rk_shelf *shelf) {
     free(shelf->entries.items);
     free(shelf->spares.items);
     free(shelf->groups.items);
-    free(shelf->repertoire.items);
+    free((void *)shelf->repertoire.items);
+    free(shelf->sketches);
     rk_table_free(&shelf->table);
 }

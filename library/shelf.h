@@ -38,7 +38,7 @@ struct rk_entry {
     uint64_t curve;          /* From rk_config_curve. */
     struct rk_tiling tiling; /* Its split factor is set even if the kernel is not tiled. */
     const struct rk_constants *constants;
-    struct rk_sketch sketch;
+    size_t twin; /* The place in the repertoire of this entry, or of another with its curve. */
     int split_parameter; /* Negative unless the factor can change without compiling. */
     int least_split, most_split;
 };
@@ -63,6 +63,7 @@ struct rk_shelf {
     RK_ARRAY(struct rk_group) groups; /* Likewise. */
     /* One row or spare for each configuration, split factors aside; sorted by class and varying size. */
     RK_ARRAY(const struct rk_entry *) repertoire;
+    struct rk_sketches *sketches; /* Of the repertoire, in its order. */
     struct rk_shipped *shipped;
     size_t shipped_count;
 };
@@ -78,9 +79,8 @@ struct rk_place rk_place_of(const struct rk_problem *problem);
 size_t rk_shelf_find_group(const struct rk_shelf *shelf, const struct rk_place *place);
 size_t rk_group_find_entry(const struct rk_group *group, int64_t varying);
 
-/* The part of the repertoire that has the place's class and is nearest to its varying size: up to twice `reach`. */
-const struct rk_entry *const *rk_shelf_repertoire(const struct rk_shelf *shelf, const struct rk_place *place,
-                                                  size_t reach, size_t *count);
+/* Where the repertoire has the place's class and is nearest to its varying size: the first of up to `most` entries. */
+size_t rk_shelf_repertoire(const struct rk_shelf *shelf, const struct rk_place *place, size_t most, size_t *count);
 
 /* The entry for this very problem, whose place is given; NULL if there is none. */
 const struct rk_entry *rk_shelf_find(const struct rk_shelf *shelf, const struct rk_problem *problem,

@@ -11,8 +11,12 @@ static double price(const struct rk_constants *constants, struct rk_counts count
     return rk_cost_price(constants, &counts);
 }
 
-struct rk_sketch rk_sketch_make(const struct rk_constants *constants, struct rk_tiling tiling,
-                                const struct rk_target *target) {
+void rk_sketch(struct rk_sketches *sketches, int lane, const struct rk_constants *constants, struct rk_tiling tiling,
+               const struct rk_target *target) {
+    if (!tiling.tile_k) {
+        sketches->launch_us[lane] = sketches->least_split[lane] = 1;
+        return;
+    }
     bool in_cluster = rk_reduces_in_cluster(&tiling);
     int sharers = tiling.share_a * tiling.share_b;
     struct rk_counts whole, split;
@@ -28,50 +32,63 @@ struct rk_sketch rk_sketch_make(const struct rk_constants *constants, struct rk_
     double units = (double)rk_cost_slots(1, in_cluster ? 4 : sharers, target->units);
     double empty = price(constants, whole, 0, 1, units), crowd = whole.full.resident;
     double launch = constants->value[RK_LAUNCH_US] + constants->value[RK_LATE_START_US] * whole.starts_late;
-    return (struct rk_sketch){
-        .per_m = 1.0F / (float)tiling.m,
-        .per_n = 1.0F / (float)tiling.n,
-        .per_k = 1.0F / (float)tiling.tile_k,
-        .groups = (float)(units / sharers),
-        .per_group = (float)(sharers / units),
-        .least_split = in_cluster ? 2 : 1,
-        .most_split = in_cluster ? (float)RK_LARGEST_CLUSTER / (float)sharers : (float)units,
-        .launch_us = (float)launch,
-        .tile_us = (float)(empty - launch),
-        .step_us = {(float)(price(constants, whole, 1, 1, units) - empty),
-                    (float)((price(constants, whole, 1, crowd, units) - price(constants, whole, 0, crowd, units)) /
-                            crowd)},
-        .split_us = (float)(price(constants, split, 0, 1, units) - empty),
-        .slice_us = (float)(split.partial_bytes / 2 * constants->value[RK_PARTIAL_BYTE_US]),
-        .byte_us = (float)constants->value[RK_MEMORY_BYTE_US],
-    };
+    double crowded = price(constants, whole, 1, crowd, units) - price(constants, whole, 0, crowd, units);
+    sketches->per_m[lane] = 1.0F / (float)tiling.m;
+    sketches->per_n[lane] = 1.0F / (float)tiling.n;
+    sketches->per_k[lane] = 1.0F / (float)tiling.tile_k;
+    sketches->groups[lane] = (float)(units / sharers);
+    sketches->per_group[lane] = (float)(sharers / units);
+    sketches->least_split[lane] = in_cluster ? 2 : 1;
+    sketches->most_split[lane] = in_cluster ? (float)RK_LARGEST_CLUSTER / (float)sharers : (float)units;
+    sketches->launch_us[lane] = (float)launch;
+    sketches->tile_us[lane] = (float)(empty - launch);
+    sketches->lone_step_us[lane] = (float)(price(constants, whole, 1, 1, units) - empty);
+    sketches->crowded_step_us[lane] = (float)(crowded / crowd);
+    sketches->split_us[lane] = (float)(price(constants, split, 0, 1, units) - empty);
+    sketches->slice_us[lane] = (float)(split.partial_bytes / 2 * constants->value[RK_PARTIAL_BYTE_US]);
+    sketches->element_us[lane] = (float)(constants->value[RK_MEMORY_BYTE_US] * tiling.operand_bits / 8);
+}
+
+static inline rk_floats pick(rk_masks first, rk_floats one, rk_floats other) {
+    return (rk_floats)(((rk_masks)one & first) | ((rk_masks)other & ~first));
+}
+
+static inline rk_floats smaller(rk_floats one, rk_floats other) {
+    return pick(one < other, one, other);
+}
+
+/* Adding 2^23 leaves a float no bits for a fraction. A larger number is merely left inexact. */
+static inline rk_floats rounded(rk_floats number) {
+    return number + 0x1p23F - 0x1p23F;
 }
 
 /* A whole number over a divisor, rounded up. */
-static float covering(float size, float per_divisor) {
-    return (float)((int64_t)((size - 0.5F) * per_divisor) + 1);
+static inline rk_floats covering(rk_floats size, rk_floats per_divisor) {
+    return rounded((size - 0.5F) * per_divisor + 0.5F);
 }
 
-static float smaller(float one, float other) {
-    return one < other ? one : other;
-}
-
-static float time_at(const struct rk_sketch *sketch, float tiles, float steps, float split, float memory_us) {
-    float rounds = covering(tiles * split, sketch->per_group);
-    float loop_us = rounds * covering(steps, 1 / split) * sketch->step_us[rounds > 1];
+static inline rk_floats time_at(const struct rk_sketches *sketches, rk_floats tiles, rk_floats steps, rk_floats split,
+                                rk_floats memory_us) {
+    rk_floats groups = tiles * split, rounds = covering(groups, sketches->per_group);
+    rk_floats step_us = pick(rounds > 1, sketches->crowded_step_us, sketches->lone_step_us);
+    rk_floats loop_us = rounds * covering(steps, 1 / split) * step_us;
     /* Of two kernels that wait for memory, the one with more time to spare is the faster. */
-    float time_us = loop_us > memory_us ? loop_us + memory_us / 8 : memory_us + loop_us / 8;
-    time_us += sketch->launch_us + rounds * sketch->tile_us;
-    return split > 1 ? time_us + sketch->split_us + tiles * split * sketch->slice_us : time_us;
+    rk_floats time_us = loop_us + memory_us - 0.875F * smaller(loop_us, memory_us);
+    time_us += sketches->launch_us + rounds * sketches->tile_us;
+    return pick(split > 1, time_us + sketches->split_us + groups * sketches->slice_us, time_us);
 }
 
-float rk_sketch_time(const struct rk_sketch *sketch, const struct rk_tiling *sizes, bool *splits) {
-    float m = (float)sizes->m, n = (float)sizes->n, k = (float)sizes->k, batch = (float)sizes->batch;
-    float tiles = covering(m, sketch->per_m) * covering(n, sketch->per_n) * batch, steps = covering(k, sketch->per_k);
-    float memory_us = batch * (m + n) * k * (float)sizes->operand_bits / 8 * sketch->byte_us;
-    float split = (float)(int)smaller(smaller(sketch->groups / tiles, sketch->most_split), steps);
-    float least_us = time_at(sketch, tiles, steps, sketch->least_split, memory_us);
-    float split_us = split > sketch->least_split ? time_at(sketch, tiles, steps, split, memory_us) : least_us;
-    *splits = split_us < least_us;
-    return smaller(least_us, split_us);
+void rk_sketches_guess(const struct rk_sketches *sketches, size_t count, const struct rk_tiling *sizes,
+                       struct rk_guesses *guesses) {
+    const rk_floats zero = {0}, m = zero + (float)sizes->m, n = zero + (float)sizes->n, k = zero + (float)sizes->k;
+    const rk_floats batch = zero + (float)sizes->batch, elements = batch * (m + n) * k;
+    for (const struct rk_sketches *four = sketches; four < sketches + count; four++, guesses++) {
+        rk_floats tiles = covering(m, four->per_m) * covering(n, four->per_n) * batch;
+        rk_floats steps = covering(k, four->per_k), memory_us = elements * four->element_us;
+        rk_floats split = rounded(smaller(smaller(four->groups / tiles, four->most_split), steps) - 0.499F);
+        split = pick(split > four->least_split, split, four->least_split);
+        rk_floats least_us = time_at(four, tiles, steps, four->least_split, memory_us);
+        rk_floats split_us = time_at(four, tiles, steps, split, memory_us);
+        *guesses = (struct rk_guesses){smaller(split_us, least_us), split_us < least_us};
+    }
 }
