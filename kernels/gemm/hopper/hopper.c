@@ -41,7 +41,10 @@ static const struct rk_field parameters[] = {
 
 /* What follows from the compiled fields alone. The device code gets these as macros. */
 struct geometry {
-    int element_bytes, block_k;
+    int element_bytes, block_k; /* The first is of the type that wgmma takes. */
+bool promotes; /* See bytes.h. */
+bool decodes; /* See nibbles.h. */
+int q_boxes, block_rows; /* In a block of the ring. */
     bool p_is_k_major, q_is_k_major; /* As the tiles lie in shared memory. */
     int p_rows, q_rows;              /* That a workgroup loads. */
     int strips;                      /* 64-row products a warpgroup. */
@@ -62,18 +65,23 @@ static enum gemm_buffer operand_q(const int32_t *value) {
 }
 
 static struct geometry geometry_of(const struct rk_problem *problem, const int32_t *value) {
-    struct geometry geometry = {.element_bytes = rk_dtype_bits(problem->value[GEMM_DTYPE]) / 8};
-    geometry.block_k = HOPPER_ROW_BYTES / geometry.element_bytes;
+    struct geometry geometry = {.element_bytes = (int)rk_dtype_bytes(problem->value[GEMM_DTYPE], 1)};
+    geometry.promotes = IS_MINIFLOAT(problem->value[GEMM_DTYPE]) || gemm_has_block_scales(problem);
+geometry.decodes = gemm_has_mx(problem);
+geometry.q_boxes = geometry.decodes ? 4 : 1;
+geometry.block_k = geometry.q_boxes * HOPPER_ROW_BYTES / geometry.element_bytes;
     /* wgmma transposes 16-bit elements only; others are transposed by the repack. */
     geometry.p_is_k_major = geometry.element_bytes != 2 || gemm_is_k_major(problem, operand_p(value));
     geometry.q_is_k_major = geometry.element_bytes != 2 || gemm_is_k_major(problem, operand_q(value));
     geometry.p_rows = geometry.p_is_k_major ? value[TILE_P] : (int)rk_round_up(value[TILE_P], 64);
     geometry.q_rows = geometry.q_is_k_major ? value[TILE_Q] : (int)rk_round_up(value[TILE_Q], 64);
     geometry.strips = (int)rk_ceil_div(value[TILE_P], 64 * value[WARPGROUPS]);
-    geometry.max_k_blocks = geometry.p_rows + geometry.q_rows <= 192 ? 4 : 1;
-    int accumulators = geometry.strips * value[TILE_Q] / 2;
-    geometry.max_resident = value[WARPGROUPS] == 1 || (value[WARPGROUPS] == 2 && accumulators <= 48) ? 2 : 1;
-    geometry.producer_warps = value[WARPGROUPS] > 1 && accumulators * value[WARPGROUPS] > 208 ? 4 : 1;
+    geometry.block_rows = geometry.p_rows + geometry.q_boxes * geometry.q_rows;
+geometry.max_k_blocks = geometry.block_rows <= 192 && !geometry.decodes ? 4 : 1;
+int accumulators = geometry.strips * value[TILE_Q] / 2;
+int registers = accumulators + (geometry.promotes ? value[TILE_Q] / 2 : geometry.decodes ? 48 : 0);
+    geometry.max_resident = registers <= (value[WARPGROUPS] == 1 ? 128 : value[WARPGROUPS] == 2 ? 48 : 0) ? 2 : 1;
+    geometry.producer_warps = value[WARPGROUPS] > 1 && registers * value[WARPGROUPS] > 208 ? 4 : 1;
     geometry.units = (int)rk_ceil_div(value[TILE_P], 16) * value[TILE_Q] / 8;
     bool staged = !value[SWAP] && value[REDUCE] == BY_FOLD && value[TILE_Q] >= 32 &&
                   rk_dtype_bits(problem->value[GEMM_OUT_DTYPE]) == 16;
@@ -86,23 +94,38 @@ static struct geometry geometry_of(const struct rk_problem *problem, const int32
     return geometry;
 }
 
-/* An instruction's operands cannot be an array, so its text is written for the tile's width. */
-static void define_wgmma(rocke_dtype dtype, int width, const struct geometry *geometry, struct rk_text *source) {
-    const char *type = dtype == ROCKE_FP16 ? "f16" : rk_dtype_names[dtype];
-    int sums = width / 2;
-    rk_text_printf(source, "#define WGMMA(d, p, q, accumulate) asm volatile(\"{.reg .pred a; setp.ne.b32 a, %%%d, 0; ",
-                   sums + 2);
-    rk_text_printf(source, "wgmma.mma_async.sync.aligned.m64n%dk%d.f32.%s.%s {", width, geometry->block_k / 4, type,
-                   type);
+/* NULL where wgmma has no form. */
+static const char *const wgmma_types[RK_DTYPE_COUNT] = {[ROCKE_BF16] = "bf16", [ROCKE_FP16] = "f16", [ROCKE_TF32] = "tf32",
+    [ROCKE_INT8] = "s8", [ROCKE_FP8] = "e4m3", [ROCKE_BF8] = "e5m2"};
+
+/* An instruction's operands cannot be an array, so its text is written for the tile's width. P is a descriptor, or four
+ * registers if it is decoded. */
+static void define_wgmma(const struct rk_problem *problem, const int32_t *value, const struct geometry *geometry, struct rk_text *source) {
+    const char *q_type = wgmma_types[gemm_dtype(problem, operand_q(value))];
+    const char *p_type = geometry->decodes ? q_type : wgmma_types[gemm_dtype(problem, operand_p(value))];
+    bool integers = problem->value[GEMM_DTYPE] == ROCKE_INT8;
+    int sums = value[TILE_Q] / 2;
+    if (!p_type || !q_type)
+        return;
+    rk_text_printf(source, "#define WGMMA(d, p, q, accumulate) asm volatile(\"{.reg .pred a; setp.ne.b32 a, %%%d, 0; ", sums);
+    rk_text_printf(source, "wgmma.mma_async.sync.aligned.m64n%dk%d.%s.%s.%s {", value[TILE_Q], 32 / geometry->element_bytes,
+                   integers ? "s32" : "f32", p_type, q_type);
     for (int index = 0; index < sums; index++)
         rk_text_printf(source, "%s%%%d", index ? "," : "", index);
-    rk_text_printf(source, "}, %%%d, %%%d, a, 1, 1", sums, sums + 1);
+    if (geometry->decodes)
+        rk_text_printf(source, "}, {%%%d, %%%d, %%%d, %%%d}", sums + 2, sums + 3, sums + 4, sums + 5);
+    else
+        rk_text_printf(source, "}, %%%d", sums + 2);
+    rk_text_printf(source, ", %%%d, a%s", sums + 1, integers ? "" : ", 1, 1");
+    if (geometry->element_bytes == 2 && !geometry->decodes)
+        rk_text_printf(source, ", %d", !geometry->p_is_k_major);
     if (geometry->element_bytes == 2)
-        rk_text_printf(source, ", %d, %d", !geometry->p_is_k_major, !geometry->q_is_k_major);
+        rk_text_printf(source, ", %d", !geometry->q_is_k_major);
     rk_text_printf(source, ";}\" : ");
     for (int index = 0; index < sums; index++)
-        rk_text_printf(source, "%s\"+f\"((d)[%d])", index ? "," : "", index);
-    rk_text_printf(source, " : \"l\"(p), \"l\"(q), \"r\"(accumulate))\n");
+        rk_text_printf(source, "%sPRODUCT_REGISTER((d)[%d])", index ? "," : "", index);
+    rk_text_printf(source, " : \"r\"(accumulate), \"l\"(q), %s)\n",
+                   geometry->decodes ? "\"r\"((p)[0]), \"r\"((p)[1]), \"r\"((p)[2]), \"r\"((p)[3])" : "\"l\"(p)");
 }
 
 static void define(const struct rk_problem *problem, const struct rk_config *config, const struct rk_arch *arch,
@@ -118,7 +141,10 @@ static void define(const struct rk_problem *problem, const struct rk_config *con
         {"Q_IS_K_MAJOR", geometry.q_is_k_major},
         {"P_ROWS", geometry.p_rows},
         {"Q_ROWS", geometry.q_rows},
-        {"STRIPS", geometry.strips},
+        {"PROMOTES", geometry.promotes},
+{"DECODES", geometry.decodes},
+{"Q_BOXES", geometry.q_boxes},
+{"STRIPS", geometry.strips},
         {"PRODUCER_WARPS", geometry.producer_warps},
         {"MAX_K_BLOCKS", geometry.max_k_blocks},
         {"MAX_RESIDENT", geometry.max_resident},
@@ -128,16 +154,26 @@ static void define(const struct rk_problem *problem, const struct rk_config *con
     };
     for (int index = 0; index < RK_COUNT(macros); index++)
         rk_text_printf(source, "#define %s %d\n", macros[index].name, macros[index].value);
-    define_wgmma(problem->value[GEMM_DTYPE], config->value[TILE_Q], &geometry, source);
+    define_wgmma(problem, config->value, &geometry, source);
 }
 
 static int cluster_size(const int32_t *value) {
     return value[CLUSTER_P] * value[CLUSTER_Q] * (value[REDUCE] == IN_CLUSTER ? value[SPLIT_K] : 1);
 }
 
+static bool check_types(const struct rk_problem *problem, const int32_t *value, rocke_error *error) {
+    rocke_dtype dtype = problem->value[GEMM_DTYPE];
+    if (!wgmma_types[dtype])
+        return rk_fail(error, ROCKE_REJECTED, "wgmma has no form for %s", rk_dtype_names[dtype]);
+    if (gemm_has_mx(problem) && (problem->value[GEMM_DTYPE_B] != ROCKE_MXFP4 || problem->value[GEMM_LAYOUT] != GEMM_RCR || !value[SWAP]))
+        return rk_fail(error, ROCKE_REJECTED, "of the MX types only mxfp4 is decoded, as P and in the layout rcr");
+    if (dtype == ROCKE_INT8 && value[TILE_Q] > 32 && value[TILE_Q] % 16)
+        return rk_fail(error, ROCKE_REJECTED, "wgmma has no int8 form of that width");
+    return problem->value[GEMM_SCALE_B] != GEMM_BY_BLOCK || value[SWAP] || 128 % value[TILE_Q] == 0 ||
+           rk_fail(error, ROCKE_REJECTED, "a tile would straddle two blocks of B's scales");
+}
+
 static bool check(const int32_t *value, const struct geometry *geometry, rocke_error *error) {
-    if (geometry->element_bytes > 4)
-        return rk_fail(error, ROCKE_REJECTED, "wgmma has no 64-bit form");
     /* Each part of a shared tile starts on a period of the swizzle, 8 rows. */
     if (value[TILE_P] % 8 || value[TILE_Q] % 8 ||
         (geometry->p_is_k_major ? value[TILE_P] : 64) % (8 * value[CLUSTER_Q]) ||
@@ -164,7 +200,7 @@ static int lay_out_shared_memory(const struct gemm_call *call, const int32_t *va
                                  struct hopper_arguments *arguments) {
     const struct rk_arch *arch = call->target->arch;
     const struct gemm_arguments *gemm = &call->arguments;
-    int rows = geometry->p_rows + geometry->q_rows, stage_bytes = rows * HOPPER_ROW_BYTES * value[K_BLOCKS];
+    int rows = geometry->block_rows, stage_bytes = rows * HOPPER_ROW_BYTES * value[K_BLOCKS];
     bool reduces = value[REDUCE] == IN_CLUSTER, one_tile = reduces || arguments->clusters == gemm->works;
     int output_bytes = reduces              ? (int)rk_round_up(geometry->units, value[SPLIT_K]) * HOPPER_UNIT_BYTES
                        : value[SPLIT_K] > 1 ? 0
@@ -204,7 +240,14 @@ static struct rk_tensor_map operand_map(const struct gemm_call *call, enum gemm_
         buffer.rows = buffer.columns;
         buffer.columns = call->arguments.k;
     }
-    return tensor_map(&buffer, which == GEMM_A ? call->arguments.a : call->arguments.b, offset, box_rows);
+    struct gemm_operand operand = which == GEMM_A ? call->arguments.a : call->arguments.b;
+if (buffer.dtype == ROCKE_MXFP4) { /* It is copied as bytes. */
+buffer.dtype = ROCKE_INT8;
+buffer.columns /= 2;
+operand.row_stride /= 2;
+operand.batch_stride /= 2;
+}
+return tensor_map(&buffer, operand, offset, box_rows);
 }
 
 static void add_tensor_maps(const struct gemm_call *call, const int32_t *value, const struct geometry *geometry,
@@ -243,14 +286,14 @@ static bool describe(const struct rk_problem *problem, const struct rk_config *c
                      const struct rk_operands *operands, struct rk_schedule *schedule, rocke_error *error) {
     const int32_t *value = config->value;
     struct geometry geometry = geometry_of(problem, value);
-    if (!check(value, &geometry, error))
+    if (!check_types(problem, value, error) || !check(value, &geometry, error))
         return false;
     struct gemm_call call;
     gemm_begin(&call, problem, target, operands, schedule);
     int span_p = value[TILE_P] * value[CLUSTER_P], span_q = value[TILE_Q] * value[CLUSTER_Q];
     struct gemm_tiles tiles = {value[SWAP] ? span_q : span_p, value[SWAP] ? span_p : span_q,
                                geometry.block_k * value[K_BLOCKS], value[SPLIT_K], value[BAND]};
-    if (!gemm_divide(&call, tiles, error) || !gemm_add_repack(&call, geometry.element_bytes != 2, error) ||
+    if (!gemm_add_scales(&call, config, error) || !gemm_divide(&call, tiles, error) || !gemm_check_integer_sums(&call, error) || !gemm_add_repack(&call, geometry.element_bytes != 2, error) ||
         (value[REDUCE] == BY_FOLD && !gemm_reserve_partials(&call, error)))
         return false;
     if (schedule->tiling.repacked_bytes && !value[REPACK])
@@ -263,7 +306,7 @@ static bool describe(const struct rk_problem *problem, const struct rk_config *c
     arguments.tiles_q = (int)call.arguments.tiles.value / arguments.tiles_p;
     /* A workgroup prefetches its part of one block in tiles_q of P, and in tiles_p of Q. */
     double share_rows = (double)geometry.p_rows / (value[CLUSTER_Q] * arguments.tiles_q) +
-                        (double)geometry.q_rows / (value[CLUSTER_P] * arguments.tiles_p);
+                        (double)(geometry.q_boxes * geometry.q_rows) / (value[CLUSTER_P] * arguments.tiles_p);
     arguments.prefetch_blocks = (int)rk_min((int64_t)(value[PREFETCH_KB] * 1024 / (share_rows * HOPPER_ROW_BYTES)), 64);
     int lds_bytes = lay_out_shared_memory(&call, value, &geometry, &arguments);
     if (!lds_bytes)

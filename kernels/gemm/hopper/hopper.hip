@@ -1,7 +1,15 @@
 /* GEMM on Hopper. One thread copies tiles into a ring of stages by TMA, while one to three warpgroups multiply them by
  * wgmma. The host half defines the tile's geometry, and WGMMA(sums, p, q, accumulate) for its width and type. */
+#include "kernels/gemm/hopper/factors.h"
 #include "kernels/gemm/hopper/producer.h"
 #include "kernels/gemm/hopper/reduction.h"
+#include "kernels/gemm/hopper/ring.h"
+
+#if DECODES
+#include "kernels/gemm/hopper/nibbles.h"
+#elif IS_NARROW(DTYPE)
+#include "kernels/gemm/hopper/bytes.h"
+#endif
 
 #if REDUCE == 0
 #include "kernels/gemm/fold.h"
@@ -10,54 +18,24 @@
 #include "kernels/gemm/repack.h"
 #endif
 
-/* One block of the ring is four products deep. */
-DEVICE void multiply_block(const struct role *role, u32 block, float (*sums)[TILE_Q / 2], int accumulate) {
-    /* In a descriptor's 16-byte steps: to the next product's K, and to the next 64 rows. */
-    enum { P_STEP = P_IS_K_MAJOR ? 2 : 128, Q_STEP = Q_IS_K_MAJOR ? 2 : 128, ROWS_STEP = 512 };
-    const u64 p = matrix_descriptor(block + role->warp / 4 * STRIPS * ROWS_STEP * 16);
-    const u64 q = matrix_descriptor(block + P_ROWS * HOPPER_ROW_BYTES);
-    begin_products();
-    UNROLL for (int k = 0; k < 4; k++) {
-        UNROLL for (int strip = 0; strip < STRIPS; strip++)
-            WGMMA(sums[strip], p + strip * ROWS_STEP + k * P_STEP, q + k * Q_STEP, k ? 1 : accumulate);
-    }
-    commit_products();
-}
-
-DEVICE void multiply_tile(const struct role *role, int steps, struct cursor *cursor, float (*sums)[TILE_Q / 2]) {
-    /* Lane i tells sharer i that this warp has read a stage, if that sharer loads part of it. Any other could be a lap
-     * behind, and would count the arrival in the wrong phase. */
-    const int releases =
-        role->lane < SHARERS && (role->lane % CLUSTER_P == role->rank_p || role->lane / CLUSTER_P == role->rank_q);
-    const u32 empty = in_workgroup(empty_barrier(role, 0), role->slice * SHARERS + (releases ? role->lane : 0));
-    int previous = 0;
-    NO_UNROLL for (int step = 0; step < steps; step++) {
-        const u32 stage = stage_address(role, cursor->stage);
-        mbarrier_wait(full_barrier(role, cursor->stage), cursor->parity);
-        int block = 0;
-        NO_UNROLL do {
-            multiply_block(role, stage + block * BLOCK_BYTES, sums, step | block);
-            if (step && !block && releases)
-                mbarrier_arrive(empty + 8 * previous);
-        }
-        while (++block < stage_blocks(role))
-            ;
-        previous = cursor->stage;
-        advance(role, cursor);
-    }
-    wait_for_products();
-    UNROLL for (int i = 0; i < STRIPS * TILE_Q / 2; i++) pin(&sums[i / (TILE_Q / 2)][i % (TILE_Q / 2)]);
-    if (releases)
-        mbarrier_arrive(empty + 8 * previous);
-}
-
 DEVICE void consume(const struct role *role, int item, struct tile tile) {
     struct cursor cursor = {0, 0};
     int turn = 0;
-    wait_for_previous_kernel();
+prefetch_scales(role, &tile);
+wait_for_previous_kernel();
     do {
         float sums[STRIPS][TILE_Q / 2];
-        multiply_tile(role, tile.work.steps, &cursor, sums);
+        int next_item = item;
+struct tile next;
+if ((DECODES || SCALE_A || SCALE_B) && next_tile(role, &next_item, &next))
+prefetch_scales(role, &next);
+#if DECODES
+multiply_nibbles(role, &tile, &cursor, sums);
+#elif IS_NARROW(DTYPE)
+multiply_bytes(role, &tile, &cursor, sums);
+#else
+multiply_tile(role, tile.work.steps, &cursor, sums);
+#endif
         if (REDUCES)
             reduce_tile(role, &tile, sums);
         else

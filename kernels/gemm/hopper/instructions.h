@@ -171,6 +171,10 @@ DEVICE void begin_products(void) {
     asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
 }
 
+DEVICE void close_products(void) {
+    asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+}
+
 /* Closes a group of products, and waits for the group before it. */
 DEVICE void commit_products(void) {
     asm volatile("wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 1;" ::: "memory");
@@ -180,9 +184,16 @@ DEVICE void wait_for_products(void) {
     asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
 }
 
+/* What wgmma sums in. */
+#if DTYPE == TYPE_INT8
+typedef int product;
+#define PRODUCT_REGISTER "+r"
+#else
+typedef float product;
+#define PRODUCT_REGISTER "+f"
+#endif
+
 /* Keeps the compiler from reading an accumulator before the wait. */
-DEVICE void pin(float *accumulator) {
-    asm volatile("" : "+f"(*accumulator)::"memory");
-}
+DEVICE void pin(product *accumulator) { asm volatile("" : PRODUCT_REGISTER(*accumulator)::"memory"); }
 
 #endif

@@ -15,7 +15,7 @@ enum {
     CONSUMER_WARPS = 4 * WARPGROUPS,
     STRIP_UNITS = TILE_Q / 8, /* A strip is the 16 rows of P that one warp gets from one product. */
     TILE_UNITS = (TILE_P + 15) / 16 * STRIP_UNITS,
-    BLOCK_BYTES = (P_ROWS + Q_ROWS) * HOPPER_ROW_BYTES
+    BLOCK_BYTES = (P_ROWS + Q_BOXES * Q_ROWS) * HOPPER_ROW_BYTES
 };
 
 struct role {
