@@ -20,13 +20,17 @@ int64_t ledger_decided_ms(const struct ledger *ledger, const struct rk_target *t
     return rk_map_get(&ledger->decided_ms, row_key(target, &row->problem, &row->config, row->code.object));
 }
 
-static struct sharding *sharding_of(struct ledger *ledger, const struct rk_journal_run *run) {
+static struct sharding *find_sharding(struct ledger *ledger, const struct rk_journal_run *run) {
     for (size_t index = ledger->shardings.count; index-- > 0;)
         if (ledger->shardings.items[index].plan == run->plan_hash &&
             ledger->shardings.items[index].count == run->shard_count)
             return &ledger->shardings.items[index];
-    struct sharding *sharding = rk_array_add(&ledger->shardings);
-    if (sharding)
+    return NULL;
+}
+
+static struct sharding *sharding_of(struct ledger *ledger, const struct rk_journal_run *run) {
+    struct sharding *sharding = find_sharding(ledger, run);
+    if (!sharding && (sharding = rk_array_add(&ledger->shardings)))
         *sharding = (struct sharding){run->plan_hash, run->shard_count, calloc((size_t)run->shard_count, 1)};
     return sharding && sharding->progress ? sharding : NULL;
 }
@@ -40,7 +44,8 @@ static bool visit(const struct rk_journal_record *record, void *context, rocke_e
         if (!rk_map_set(&ledger->decided_ms, key, rk_max(rk_map_get(&ledger->decided_ms, key), record->decided_ms)))
             return rk_out_of_memory(error);
     }
-    if (!ledger->counts_shards || run->shard >= run->shard_count || run->shard_count > RK_MAX_SHARDS)
+    if ((!ledger->adds_plans && !find_sharding(ledger, run)) || run->shard >= run->shard_count ||
+        run->shard_count > RK_MAX_SHARDS)
         return true;
     struct sharding *sharding = sharding_of(ledger, run);
     if (!sharding)
@@ -50,8 +55,8 @@ static bool visit(const struct rk_journal_record *record, void *context, rocke_e
     return true;
 }
 
-bool ledger_read(struct ledger *ledger, const char *folder, bool counts_shards, rocke_error *error) {
-    ledger->counts_shards = counts_shards;
+bool ledger_read(struct ledger *ledger, const char *folder, bool adds_plans, rocke_error *error) {
+    ledger->adds_plans = adds_plans;
     return rk_journal_read(folder, NULL, visit, ledger, error);
 }
 

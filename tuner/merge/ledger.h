@@ -16,10 +16,11 @@ struct sharding {
 struct ledger {
     struct rk_map decided_ms;
     RK_ARRAY(struct sharding) shardings;
-    bool counts_shards; /* In the folder that is being read. */
+    bool adds_plans; /* In the folder that is being read. */
 };
 
-bool ledger_read(struct ledger *ledger, const char *folder, bool counts_shards, rocke_error *error);
+/* Without `adds_plans`, the folder's shards count only towards plans that were read before. */
+bool ledger_read(struct ledger *ledger, const char *folder, bool adds_plans, rocke_error *error);
 
 /* Negative if no journal has the row's verdict. */
 int64_t ledger_decided_ms(const struct ledger *ledger, const struct rk_target *target, const struct rk_row *row);

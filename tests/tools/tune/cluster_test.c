@@ -105,7 +105,8 @@ static void merging_gives_the_same_tables_in_any_order_and_names_a_missing_shard
     test_run_free(&run);
 
     run = test_run("cd %s && rocke-tune merge a b c --out abc && rocke-tune merge c b a --out cba && "
-                   "rocke-tune merge b partial --out partial && diff -r abc cba >&2 && diff -r abc partial >&2",
+                   "rocke-tune merge b --out partial && rocke-tune merge partial --out partial && diff -r abc cba >&2 "
+                   "&& diff -r abc partial >&2",
                    test_path("."));
     assert_exit(run, 0);
     assert_int_equal(test_table_rows("abc"), 4);
