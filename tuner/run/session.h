@@ -91,6 +91,8 @@ struct lane {
     enum culprit culprit;       /* Of the last error. */
 
     int64_t measured, reused, failed, compiled;
+    int64_t failures_named, failures_alike;
+    uint64_t last_failure; /* The hash of its message. */
     double seconds[RK_EXPENSE_COUNT];
     _Atomic double fraction; /* Of the current job. */
     _Atomic(const struct rk_job *) shown;

@@ -1,12 +1,14 @@
 /* Takes one candidate from its code object to its line in the journal. */
+#include "library/base/hash.h"
 #include "library/base/numbers.h"
 #include "library/record.h"
 #include "tuner/run/session.h"
 
 #include <math.h>
 #include <stdio.h>
+#include <string.h>
 
-enum { MOST_NAMED_FAILURES = 20 };
+enum { MOST_NAMED_FAILURES = 20, MOST_NAMED_ALIKE = 3 };
 
 bool trial_worker_failed(struct lane *lane) {
     lane->culprit = THE_WORKER;
@@ -49,11 +51,20 @@ static bool append(struct lane *lane, size_t index, struct rk_journal_record rec
     return trial_describe(lane, index, &candidate, error) && rk_journal_append(lane->journal, &record, error);
 }
 
+/* One mistake in a source fails every candidate with the same words. */
+static bool is_news(struct lane *lane, const char *detail) {
+    uint64_t hash = rk_hash(detail, strlen(detail), 0);
+    lane->failures_alike = hash == lane->last_failure ? lane->failures_alike + 1 : 1;
+    lane->last_failure = hash;
+    return lane->failures_alike <= MOST_NAMED_ALIKE && ++lane->failures_named <= MOST_NAMED_FAILURES;
+}
+
 /* Spills and refusals are routine, and only the journal lists them. Anything else points at a bug, so is named. */
 static bool record_failure(struct lane *lane, size_t index, const char *reason, const char *detail, bool routine,
                            rocke_error *error) {
     const struct rk_study *study = &lane->current->study;
-    if (!routine && ++lane->failed <= MOST_NAMED_FAILURES) {
+    lane->failed += !routine;
+    if (!routine && is_news(lane, detail)) {
         struct rk_text who = {0};
         rk_problem_format(study->setup.query.problem, &who);
         rk_text_printf(&who, ": ");
