@@ -82,6 +82,8 @@ __attribute__((visibility("default"))) void gemm_general(const struct gemm_argum
     multiply(gemm, fault);
     if (fault == WRITES_PAST_END || fault == WRITES_BEFORE_START || fault == WRITES_PADDING)
         put(gemm->c, fault == WRITES_PAST_END ? gemm->m * gemm->ldc : fault == WRITES_PADDING ? gemm->n : -1, 1, 0);
+    if (fault == ADDS_PAST_END)
+        put(gemm->c, gemm->m * gemm->ldc, get(gemm->c, gemm->m * gemm->ldc) + 1, 0);
     if (fault == CHANGES_INPUT)
         put((void *)gemm->b.data, 3, 64, 0);
     if (fault == OVERRUNS_WORKSPACE)

@@ -160,6 +160,13 @@ static bool make_on_host(struct rk_data *data, enum rk_data_kind kind, int index
     return sent;
 }
 
+/* A quiet NaN comes through arithmetic with the same bits, which would hide an "x += y" out of bounds. These signal. */
+static unsigned output_poison(rocke_dtype dtype) {
+    if (dtype == ROCKE_FP16)
+        return 0xfda6fda6U;
+    return dtype == ROCKE_BF16 || dtype == ROCKE_FP32 || dtype == ROCKE_TF32 ? 0xffa6ffa6U : RK_OUTPUT_POISON;
+}
+
 static bool make_operand(struct rk_data *data, enum rk_data_kind kind, int index, rocke_error *error) {
     const struct rk_buffer *buffer = &data->buffers[index];
     struct rk_data_set *set = &data->sets[kind];
@@ -168,7 +175,7 @@ static bool make_operand(struct rk_data *data, enum rk_data_kind kind, int index
     if (buffer->role == RK_UNUSED)
         return true;
     if (buffer->role == RK_OUT)
-        return rk_rig_poison(data->rig, begin, RK_OUTPUT_POISON, bytes, error);
+        return rk_rig_poison(data->rig, begin, output_poison(buffer->dtype), bytes, error);
     if (buffer->made_on_host)
         return rk_rig_poison(data->rig, begin, RK_INPUT_POISON, bytes, error) && make_on_host(data, kind, index, error);
     struct check_fill_arguments fill = {.matrix = check_matrix(buffer, set->original + set->offset[index]),
@@ -180,7 +187,7 @@ static bool make_operand(struct rk_data *data, enum rk_data_kind kind, int index
     /* An input without padding has nothing to poison but its ends. */
     bool dense = buffer->role == RK_IN && !buffer->scale_layout && fill.matrix.segments == fill.matrix.row_segments;
     int64_t end = dense ? rk_min(LEAST_GUARD + ALIGNMENT, bytes) : bytes;
-    unsigned poison = buffer->role == RK_IN ? RK_INPUT_POISON : RK_OUTPUT_POISON;
+    unsigned poison = buffer->role == RK_IN ? RK_INPUT_POISON : output_poison(buffer->dtype);
     return rk_rig_poison(data->rig, begin, poison, end, error) &&
            (!dense || rk_rig_poison(data->rig, begin + bytes - end, poison, end, error)) &&
            rk_rig_launch(data->rig, CHECK_FILL, fill.matrix.segments, &fill, sizeof fill, error);

@@ -153,6 +153,11 @@ static bool report_miss(struct trial *trial, rocke_error *error) {
     const struct rk_buffer *buffer = &data->buffers[index];
     const struct check_findings *findings = &trial->findings;
     int64_t row = compare.index / buffer->columns;
+    if (buffer->plain_expected && isnan(findings->value))
+        return rk_outcome_fail(trial->runner->outcome, RK_WRONG,
+                               "%sthe reference gives NaN for %s[%" PRId64 "]; see that its grid covers the output, "
+                               "that each size is large enough, and that an output which it reads is in-out",
+                               circumstance(trial), buffer->name, (int64_t)compare.index);
     return rk_outcome_fail(trial->runner->outcome, RK_WRONG,
                            "%s%s[%" PRId64 ", %" PRId64 ", %" PRId64 "] is %.9g%s, not %.9g (within %.3g); %llu of "
                            "%" PRId64 " elements miss",

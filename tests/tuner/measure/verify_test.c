@@ -69,6 +69,7 @@ static void the_quick_check_names_each_fault(void **state) {
         {SKIPS_LAST_ELEMENT, "c[0, 8, 20] is"},
         {SKIPS_LAST_ELEMENT, "; 1 of 189 elements miss"},
         {WRITES_PAST_END, "wrote outside c"},
+        {ADDS_PAST_END, "wrote outside c"},
         {WRITES_BEFORE_START, "wrote outside c, at byte -"},
         {WRITES_PADDING, "wrote to the padding of c"},
         {OVERRUNS_WORKSPACE, "wrote outside the workspace, at byte 256 of 256"},
