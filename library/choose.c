@@ -101,8 +101,9 @@ static int count_entries(const struct search *search) {
 }
 
 static const struct rk_entry *entry_at(const struct search *search, int index) {
-    return index < search->neighbour_count ? search->neighbours[index]
-                                           : search->shelf->repertoire.items[search->first + (size_t)(index - search->neighbour_count)];
+    return index < search->neighbour_count
+               ? search->neighbours[index]
+               : search->shelf->repertoire.items[search->first + (size_t)(index - search->neighbour_count)];
 }
 
 static float doubt_of(const struct search *search, const struct rk_entry *entry) {
@@ -171,7 +172,8 @@ static void guess_times(struct search *search) {
     struct rk_guesses guesses[MAX_GUESSED / RK_SKETCH_LANES + 1];
     const struct rk_sketches *sketches = search->shelf->sketches;
     size_t block = search->first / RK_SKETCH_LANES, skipped = block * RK_SKETCH_LANES;
-    rk_sketches_guess(sketches + block, (search->end - skipped + RK_SKETCH_LANES - 1) / RK_SKETCH_LANES, &search->sizes, guesses);
+    rk_sketches_guess(sketches + block, (search->end - skipped + RK_SKETCH_LANES - 1) / RK_SKETCH_LANES, &search->sizes,
+                      guesses);
     for (size_t place = search->first; place < search->end; place++)
         note_guess(search, search->neighbour_count + (int)(place - search->first), guesses, place - skipped);
     for (int index = 0; index < search->neighbour_count; index++) {

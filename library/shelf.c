@@ -161,7 +161,8 @@ static bool examine(struct opening *opening, const struct rk_row *row, struct rk
     if (*why)
         return true;
     *entry = (struct rk_entry){rk_place_of(&row->problem), row, ship(opening, row, error), schedule.workspace_bytes,
-                               .predicted_us = (float)rk_predict(shelf->model, kernel, &schedule.tiling, &shelf->table.target)};
+                               .predicted_us =
+                                   (float)rk_predict(shelf->model, kernel, &schedule.tiling, &shelf->table.target)};
     note_adaptation(shelf, &schedule.tiling, entry);
     if (!entry->shipped || entry->shipped->bytes.data)
         return entry->shipped != NULL;
@@ -226,7 +227,8 @@ static int compare_varying(const void *left, const void *right) {
 }
 
 static struct rk_entry *entry_or_spare(const struct rk_shelf *shelf, size_t index) {
-    return index < shelf->entries.count ? &shelf->entries.items[index] : &shelf->spares.items[index - shelf->entries.count];
+    return index < shelf->entries.count ? &shelf->entries.items[index]
+                                        : &shelf->spares.items[index - shelf->entries.count];
 }
 
 static uint64_t repertoire_key(const struct rk_entry *entry) {
@@ -244,7 +246,8 @@ static bool list_repertoire(struct rk_shelf *shelf, struct rk_map *places) {
         *slot = entry;
     }
     if (shelf->repertoire.count)
-        qsort((void *)shelf->repertoire.items, shelf->repertoire.count, sizeof(const struct rk_entry *), compare_varying);
+        qsort((void *)shelf->repertoire.items, shelf->repertoire.count, sizeof(const struct rk_entry *),
+              compare_varying);
     for (size_t index = 0; index < shelf->repertoire.count; index++)
         if (!rk_map_set(places, repertoire_key(shelf->repertoire.items[index]), (int64_t)index))
             return false;
@@ -273,7 +276,8 @@ bool rk_shelf_open(struct rk_shelf *shelf, struct rk_store *store, bool buildabl
     if (!shelf->shipped || !shelf->unusable)
         return rk_out_of_memory(error);
     struct opening opening = {.shelf = shelf, .store = store, .buildable = buildable};
-    bool opened = add_general(&opening, error) && add_entries(&opening, error) && add_groups(shelf, error) && add_repertoire(shelf, error);
+    bool opened = add_general(&opening, error) && add_entries(&opening, error) && add_groups(shelf, error) &&
+                  add_repertoire(shelf, error);
     rk_map_free(&opening.shipped);
     return opened;
 }

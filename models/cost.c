@@ -101,7 +101,8 @@ void rk_cost_count(const struct rk_constants *constants, const struct rk_tiling 
     counts->stage_share = tiling->stages > 1 ? 1 / (tiling->stages - 0.5) : 1;
     counts->wave_share = 1.0 / tiling->waves;
     counts->flop_cost = flop_cost(tiling->dtype);
-    counts->flops = 2 * issued * tiling->tile_k * (operand < 2 ? operand / 2 : 1); /* Narrower operands multiply faster. */
+    counts->flops =
+        2 * issued * tiling->tile_k * (operand < 2 ? operand / 2 : 1); /* Narrower operands multiply faster. */
     counts->load_bytes = (live_m + live_n) * row_bytes;
     counts->crossed_bytes = tiling->crossed_rows * row_bytes;
     counts->edge_bytes = rows > 1 ? (double)rk_min(rows * tiling->tile_m - tiling->m, tiling->tile_m) * row_bytes : 0;
@@ -139,7 +140,8 @@ static double larger(double one, double other) {
 double rk_cost_price(const struct rk_constants *constants, const struct rk_counts *counts) {
     const double *cost = constants->value;
     double multiply = counts->flops * cost[counts->flop_cost];
-    double load = counts->load_bytes * cost[RK_LOAD_BYTE_US] + counts->crossed_bytes * cost[RK_CROSSED_BYTE_US] + counts->edge_bytes * cost[RK_EDGE_BYTE_US];
+    double load = counts->load_bytes * cost[RK_LOAD_BYTE_US] + counts->crossed_bytes * cost[RK_CROSSED_BYTE_US] +
+                  counts->edge_bytes * cost[RK_EDGE_BYTE_US];
     double feed = larger(load, counts->lds_bytes * cost[RK_LDS_BYTE_US]);
     double unit = overlap(multiply, feed, cost[RK_UNIT_CONTENTION]);
     double memory = counts->memory_bytes * cost[RK_MEMORY_BYTE_US] + counts->reread_bytes * cost[RK_REREAD_BYTE_US];
@@ -152,7 +154,8 @@ double rk_cost_price(const struct rk_constants *constants, const struct rk_count
     double tile = cost[RK_TILE_US] + (counts->reduce_bytes > 0 ? cost[RK_REDUCE_US] : 0);
 
     double time = cost[RK_LAUNCH_US] + counts->workgroups * cost[RK_WORKGROUP_US] +
-                  counts->cluster_doublings * cost[RK_CLUSTER_US] + counts->starts_late * cost[RK_LATE_START_US] + counts->load_bytes * cost[RK_FILL_BYTE_US];
+                  counts->cluster_doublings * cost[RK_CLUSTER_US] + counts->starts_late * cost[RK_LATE_START_US] +
+                  counts->load_bytes * cost[RK_FILL_BYTE_US];
     const struct rk_round *rounds[] = {&counts->full, &counts->last};
     for (int index = 0; index < RK_COUNT(rounds); index++) {
         const struct rk_round *round = rounds[index];

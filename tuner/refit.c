@@ -68,10 +68,12 @@ void rk_recordings_free(rk_recordings *recordings) {
 static json_t *kernels_to_json(const struct rk_model *model) {
     json_t *kernels = json_object();
     bool failed = false;
-    for (const struct rk_kernel_model *kernel = model->kernels; kernel < model->kernels + model->kernel_count; kernel++) {
+    for (const struct rk_kernel_model *kernel = model->kernels; kernel < model->kernels + model->kernel_count;
+         kernel++) {
         json_t *constants = json_object();
         for (int index = 0; index < RK_CONSTANT_COUNT; index++)
-            failed |= json_object_set_new(constants, rk_constant_names[index], json_real(kernel->constants.value[index]));
+            failed |=
+                json_object_set_new(constants, rk_constant_names[index], json_real(kernel->constants.value[index]));
         failed |= json_object_set_new(kernels, kernel->name, constants);
     }
     if (!failed)
@@ -81,8 +83,8 @@ static json_t *kernels_to_json(const struct rk_model *model) {
 }
 
 json_t *rk_fit_to_json(const struct rk_fit *fit, const struct rk_journal_run *run) {
-    json_t *provenance = json_pack("{ss ss si ss ss si si}", "device", run->device, "target_id", run->target_id, "units",
-                                   run->target.units, "runtime", run->runtime, "tuner", RK_VERSION, "shapes",
+    json_t *provenance = json_pack("{ss ss si ss ss si si}", "device", run->device, "target_id", run->target_id,
+                                   "units", run->target.units, "runtime", run->runtime, "tuner", RK_VERSION, "shapes",
                                    fit->shapes, "samples", fit->samples);
     return json_pack("{si ss ss so so so}", "format", RK_MODEL_FORMAT, "arch", run->target.arch->name, "origin",
                      rk_model_origins[RK_FITTED], "provenance", provenance, "held_out",
@@ -115,7 +117,8 @@ bool rk_refit(const char *folder, const struct rk_target *target, const char *de
             strcmp(run->device, device_name) == 0 && run->started_ms >= chosen->run.started_ms)
             chosen = &recordings.items[index];
     }
-    ok = ok && rk_fit(&chosen->data, &start, RK_QUICK_FIT, fit, error) && rk_fit_store(folder, fit, &chosen->run, error);
+    ok =
+        ok && rk_fit(&chosen->data, &start, RK_QUICK_FIT, fit, error) && rk_fit_store(folder, fit, &chosen->run, error);
     rk_recordings_free(&recordings);
     return ok;
 }

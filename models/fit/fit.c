@@ -89,6 +89,7 @@ static void select_from(struct selection *selection, const struct rk_shape *shap
 static bool fit_kernel(const struct rk_dataset *data, const struct tally *tally, size_t most_samples, size_t fold,
                        struct rk_model *model, rocke_error *error) {
     struct rk_constants constants = *rk_model_constants(model, tally->kernel);
+    bool trusted = rk_model_constants(model, tally->kernel) != &model->estimated;
     struct selection selection = {.kernel = tally->kernel, .target = &data->target, .constants = &constants};
     most_samples = (size_t)rk_min((int64_t)most_samples, (int64_t)(tally->samples * tally->shapes));
     selection.quota = (size_t)rk_max((int64_t)(most_samples / tally->shapes), LEAST_QUOTA);
@@ -98,7 +99,7 @@ static bool fit_kernel(const struct rk_dataset *data, const struct tally *tally,
     for (size_t index = 0; index < data->shapes.count && selection.count < most_samples; index++)
         if (index % FOLDS != fold)
             select_from(&selection, &data->shapes.items[index]);
-    bool ok = rk_solve(selection.observations, selection.count, &constants, error) &&
+    bool ok = rk_solve(selection.observations, selection.count, trusted, &constants, error) &&
               rk_model_set(model, tally->kernel->name, &constants, error);
     free(selection.observations);
     return ok;
@@ -123,6 +124,7 @@ bool rk_fit(const struct rk_dataset *data, const struct rk_model *start, size_t 
                        "too little data for a cost model: it takes %d times of one kernel on %d shapes, %d of them "
                        "with K split, but there are %zu on %zu, %zu with K split; tune more shapes, some with a long K",
                        LEAST_SAMPLES, LEAST_SHAPES, LEAST_SPLIT, most.samples, most.shapes, most.split);
-    *fit = (struct rk_fit){.model = models[FOLDS], .shapes = (int)data->shapes.count, .samples = (int)data->samples.count};
+    *fit =
+        (struct rk_fit){.model = models[FOLDS], .shapes = (int)data->shapes.count, .samples = (int)data->samples.count};
     return rk_judge(data, models, FOLDS, &fit->held_out, error);
 }

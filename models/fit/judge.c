@@ -92,10 +92,10 @@ static json_t *regret_to_json(const struct rk_regret *regret) {
 json_t *rk_judgement_to_json(const struct rk_judgement *judgement) {
     const struct rk_regret *regret = judgement->regret;
     json_t *json = regret_to_json(&regret[RK_PICK_SPLIT]);
-    json_t *rest = json_pack("{so so so si so}", "k_over_512_rule", regret_to_json(&regret[RK_PICK_BY_DEPTH]),
-                             "fill_device_rule", regret_to_json(&regret[RK_PICK_TO_FILL]), "tiling",
-                             regret_to_json(&regret[RK_PICK_TILING]), "shapes", judgement->shapes, "time_error",
-                             number_or_null(true, judgement->time_error));
+    json_t *rest =
+        json_pack("{so so so si so}", "k_over_512_rule", regret_to_json(&regret[RK_PICK_BY_DEPTH]), "fill_device_rule",
+                  regret_to_json(&regret[RK_PICK_TO_FILL]), "tiling", regret_to_json(&regret[RK_PICK_TILING]), "shapes",
+                  judgement->shapes, "time_error", number_or_null(true, judgement->time_error));
     if (json_object_update_new(json, rest) == 0)
         return json;
     json_decref(json);

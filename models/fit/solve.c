@@ -11,6 +11,7 @@
 enum { TIME_ITERATIONS = 24, REGRET_ITERATIONS = 10, LARGEST_MOVE = 12 /* Of a constant's logarithm. */ };
 
 #define TETHER 0.04        /* Moving a constant by a factor of e costs as much as this error in one log time. */
+#define TRUSTED_TETHER 0.5
 #define OUTLIER 0.08       /* Errors beyond this count as their size, and not as its square. */
 #define SHARED_ERROR 0.6   /* How much is forgiven of the error that a shape's observations share: it misranks none. */
 #define TEMPERATURE 0.02   /* Predictions that differ by this much are picked e times as often as one another. */
@@ -23,6 +24,7 @@ struct problem {
     const struct rk_constants *start;
     int free[RK_FITTED_CONSTANTS]; /* The constants that the observations depend on. */
     size_t free_count;
+    double tether;
     bool with_regret;
     double *predicted; /* Logarithms. */
 };
@@ -35,8 +37,7 @@ static double move_of(const gsl_vector *moves, size_t index) {
 static struct rk_constants constants_at(const struct problem *problem, const gsl_vector *moves) {
     struct rk_constants constants = *problem->start;
     for (size_t index = 0; index < problem->free_count; index++)
-        constants.value[problem->free[index]] *=
-            exp(fmax(fmin(move_of(moves, index), LARGEST_MOVE), -LARGEST_MOVE));
+        constants.value[problem->free[index]] *= exp(fmax(fmin(move_of(moves, index), LARGEST_MOVE), -LARGEST_MOVE));
     return constants;
 }
 
@@ -104,7 +105,7 @@ static int find_residuals(const gsl_vector *moves, void *context, gsl_vector *re
         }
     }
     for (size_t index = 0; index < problem->free_count; index++)
-        gsl_vector_set(result, row++, TETHER * move_of(moves, index));
+        gsl_vector_set(result, row++, problem->tether * move_of(moves, index));
     return GSL_SUCCESS;
 }
 
@@ -144,10 +145,9 @@ static void descend(struct problem *problem, gsl_multifit_nlinear_workspace *wor
     gsl_vector_memcpy(moves, gsl_multifit_nlinear_position(workspace));
 }
 
-bool rk_solve(const struct rk_observation *observations, size_t count, struct rk_constants *constants,
-              rocke_error *error) {
+bool rk_solve(const struct rk_observation *observations, size_t count, bool trusted, struct rk_constants *constants, rocke_error *error) {
     struct rk_constants start = *constants;
-    struct problem problem = {.observations = observations, .count = count, .start = &start};
+    struct problem problem = {.observations = observations, .count = count, .start = &start, .tether = trusted ? TRUSTED_TETHER : TETHER};
     for (size_t index = 0; index < count; index++)
         problem.shapes += observations[index].starts_shape;
     find_free_constants(&problem);

@@ -15,8 +15,8 @@
 static const struct {
     enum rk_constant constant;
     double factor;
-} differences[] = {{RK_LAUNCH_US, 3},  {RK_LATENCY_US, 1.8},    {RK_FLOP_US, 1.5},
-                   {RK_FOLD_US, 2.5},  {RK_MEMORY_BYTE_US, 1.4}, {RK_PARTIAL_BYTE_US, 4}};
+} differences[] = {{RK_LAUNCH_US, 3}, {RK_LATENCY_US, 1.8},     {RK_FLOP_US, 1.5},
+                   {RK_FOLD_US, 2.5}, {RK_MEMORY_BYTE_US, 1.4}, {RK_PARTIAL_BYTE_US, 4}};
 
 static struct rk_constants true_constants(const struct rk_target *target) {
     struct rk_constants constants;
@@ -27,8 +27,8 @@ static struct rk_constants true_constants(const struct rk_target *target) {
 }
 
 static struct rk_journal_run run_on(const char *arch, const char *device, int64_t started_ms) {
-    struct rk_journal_run run = {{rk_arch_find(arch), rk_arch_find(arch)->default_units},
-                                 .started_ms = started_ms, .shard_count = 1};
+    struct rk_journal_run run = {
+        {rk_arch_find(arch), rk_arch_find(arch)->default_units}, .started_ms = started_ms, .shard_count = 1};
     snprintf(run.device, sizeof run.device, "%s", device);
     snprintf(run.target_id, sizeof run.target_id, "%s", arch);
     return run;
@@ -58,8 +58,8 @@ static void write_journal(const char *folder, const struct rk_journal_run *run, 
     int split = rk_field_find(rk_gemm_tiled.parameters, rk_gemm_tiled.parameter_count, "split_k");
     uint64_t seed = (uint64_t)run->started_ms;
     for (int shape = 0; shape < shapes; shape++) {
-        struct rk_problem problem = test_problem("gemm", "{'m': %d, 'n': %d, 'k': %d, 'dtype': 'bf16'}", 16 << shape % 9,
-                                                 256 * (int)test_random_in(&seed, 1, 4) << shape % 4,
+        struct rk_problem problem = test_problem("gemm", "{'m': %d, 'n': %d, 'k': %d, 'dtype': 'bf16'}",
+                                                 16 << shape % 9, 256 * (int)test_random_in(&seed, 1, 4) << shape % 4,
                                                  1024 * (int)test_random_in(&seed, 1, 8) << shape % 5);
         struct rk_space_query query = {&problem, run->target, .limit = 4};
         struct rk_expansion expansion;
@@ -72,8 +72,9 @@ static void write_journal(const char *folder, const struct rk_journal_run *run, 
                     continue;
                 double time_us = rk_cost(&constants, &schedule.tiling, &run->target) *
                                  (1 + noise * (double)test_random_in(&seed, -100, 100) / 100);
-                append(journal, run, (struct rk_journal_record){RK_JOURNAL_TIME, .problem = &problem, .time_us = time_us},
-                       &config, stale);
+                append(journal, run,
+                       (struct rk_journal_record){RK_JOURNAL_TIME, .problem = &problem, .time_us = time_us}, &config,
+                       stale);
             }
         }
         rk_expansion_free(&expansion);
@@ -113,8 +114,9 @@ static void regret_is_the_pick_over_the_best(void **state) {
     struct rk_dataset data = {.target = {rk_arch_find("gfx942"), 304}};
     static const double times[][2] = {{1, 30}, {2, 20}, {4, 10}, {8, 12}, {9, 15}};
     for (int index = 0; index < RK_COUNT(times); index++) {
-        struct rk_tiling tiling = {16, 4096, 4096, 1, ROCKE_BF16, 16, 16, 16, 64, 64, (int)times[index][0], 4, 2,
-                                   .share_a = 1, .share_b = 1, .folds = true};
+        struct rk_tiling tiling = {
+            16,           4096,         4096,         1, ROCKE_BF16, 16, 16, 16, 64, 64, (int)times[index][0], 4, 2,
+            .share_a = 1, .share_b = 1, .folds = true};
         struct rk_sample *sample = rk_array_add(&data.samples);
         *sample = (struct rk_sample){.kernel = &rk_gemm_tiled, .tiling = tiling, .time_us = times[index][1]};
     }
@@ -149,7 +151,9 @@ static void a_failure_voids_a_time_and_a_race_does_not_replace_it(void **state) 
     time.stage = RK_STAGE_RACE;
     time.time_us = 6;
     append(journal, &run, time, &right, false);
-    append(journal, &run, (struct rk_journal_record){RK_JOURNAL_FAILURE, .problem = &problem, .reason = "wrong", .detail = ""}, &wrong, false);
+    append(journal, &run,
+           (struct rk_journal_record){RK_JOURNAL_FAILURE, .problem = &problem, .reason = "wrong", .detail = ""}, &wrong,
+           false);
     rk_journal_close(journal);
     rk_space_close(space);
 

@@ -44,7 +44,7 @@ static struct rk_search *start(struct rk_search_setup setup) {
 
 /* The best time within `trials`, of which `outstanding` are under way at once. It frees the search. */
 static double best_within(struct rk_search *search, int trials, int outstanding) {
-    size_t picks[256];
+    size_t picks[256] = {0};
     double best = INFINITY;
     for (int asked = 0, told = 0; told < trials; told++) {
         for (; asked < trials && asked < told + outstanding; asked++)

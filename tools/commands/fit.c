@@ -15,7 +15,8 @@ struct settings {
 
 #define AT(member) offsetof(struct settings, member)
 static const struct command_option options[] = {
-    {"tables", OPTION_TEXT, AT(tables), "DIR", "The results folder: its journals are read, and its model written.", true},
+    {"tables", OPTION_TEXT, AT(tables), "DIR", "The results folder: its journals are read, and its model written.",
+     true},
     {"device", OPTION_TEXT, AT(device), "NAME", "Use only the times of devices whose name contains this.", false},
     {"judge", OPTION_TEXT, AT(judge), "MODEL", "Fit nothing; judge this model file, or 'shipped' or 'none'.", false},
     {"samples", OPTION_COUNT, AT(samples), "N", "The most times to fit, for each kernel (default: 1200).", false},
@@ -78,7 +79,8 @@ static bool fit(const struct settings *settings, const struct rk_recording *reco
     struct rk_fit fitted;
     rk_model_none(&recording->run.target, &start);
     if ((!settings->fresh && !rk_model_open(NULL, &recording->run.target, &start, error)) ||
-        !rk_fit(&recording->data, &start, settings->samples ? (size_t)settings->samples : RK_QUICK_FIT, &fitted, error) ||
+        !rk_fit(&recording->data, &start, settings->samples ? (size_t)settings->samples : RK_QUICK_FIT, &fitted,
+                error) ||
         !rk_fit_store(settings->tables, &fitted, &recording->run, error))
         return false;
     if (report) {
@@ -91,7 +93,8 @@ static bool fit(const struct settings *settings, const struct rk_recording *reco
 }
 
 static bool is_wanted(const struct settings *settings, const struct rk_recording *recording) {
-    return recording->data.samples.count > 0 && (!settings->device || strcasestr(recording->run.device, settings->device));
+    return recording->data.samples.count > 0 &&
+           (!settings->device || strcasestr(recording->run.device, settings->device));
 }
 
 /* A target has one model file, so of the devices that share a target, the one that was tuned last is fitted. */

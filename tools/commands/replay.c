@@ -1,4 +1,5 @@
-/* rocke-tune replay: runs the search on a recorded space. The search gets a row's time only once it has picked the row. */
+/* rocke-tune replay: runs the search on a recorded space. The search gets a row's time only once it has picked the row.
+ */
 #include "tools/columns.h"
 #include "tools/command.h"
 #include "tuner/search/recorded.h"
@@ -45,7 +46,8 @@ static bool visit_rows(const struct rk_recorded *space, const struct settings *s
         if (time > 0 && time < replay->best_time) {
             replay->best_time = time;
             replay->best_row = row;
-            rk_text_printf(&replay->progress, "%zu\t%zu\t%g\t%.3f\n", replay->visited, row, time, replay->optimum / time);
+            rk_text_printf(&replay->progress, "%zu\t%zu\t%g\t%.3f\n", replay->visited, row, time,
+                           replay->optimum / time);
         }
     }
     rk_search_free(search);

@@ -114,21 +114,22 @@ static bool encode(struct rk_encoding *encoding, struct survey *survey, const st
                 note_value(&survey->columns[at], value_in(&survey->columns[at], &configs[index], kernel));
     }
     const struct column *varying[MAX_COLUMNS];
+    int columns = 0;
     for (int at = 0; at < survey->column_count; at++)
         if (survey->columns[at].count > 1)
-            varying[encoding->columns++] = &survey->columns[at];
-    encoding->stride = (size_t)rk_round_up(encoding->columns, sizeof(uint64_t));
+            varying[columns++] = &survey->columns[at];
+    encoding->stride = (size_t)rk_round_up(columns, sizeof(uint64_t));
     if (!(encoding->levels = calloc(count * encoding->stride + 1, 1)))
         return rk_out_of_memory(error);
     for (size_t index = 0; index < count; index++) {
         int kernel = enlist_kernel(survey, configs[index].kernel);
-        for (int at = 0; at < encoding->columns; at++) {
+        for (int at = 0; at < columns; at++) {
             int level = level_of(varying[at], value_in(varying[at], &configs[index], kernel));
             encoding->levels[index * encoding->stride + at] = (uint8_t)rk_min(level, varying[at]->count - 1);
         }
     }
-    int spare = MAX_COLUMNS - encoding->columns;
-    for (int at = 0; at < encoding->columns; at++)
+    int spare = MAX_COLUMNS - columns;
+    for (int at = 0; at < columns; at++)
         add_features(encoding, varying[at], at, &spare);
     return true;
 }

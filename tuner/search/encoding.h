@@ -19,8 +19,7 @@ struct rk_point {
 
 /* Parameters of different kernels that share a name share a column; the kernel is a column too. */
 struct rk_encoding {
-    int columns;     /* Those whose value varies. */
-    size_t stride;   /* The columns, rounded up to whole words. */
+    size_t stride;   /* The columns whose value varies, rounded up to whole words. */
     uint8_t *levels; /* For each configuration and column, the rank of its value. */
     int feature_count;
     struct rk_feature {
