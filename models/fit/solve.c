@@ -10,7 +10,7 @@
 
 enum { TIME_ITERATIONS = 24, REGRET_ITERATIONS = 10, LARGEST_MOVE = 12 /* Of a constant's logarithm. */ };
 
-#define TETHER 0.04        /* Moving a constant by a factor of e costs as much as this error in one log time. */
+#define TETHER 0.04 /* Moving a constant by a factor of e costs as much as this error in one log time. */
 #define TRUSTED_TETHER 0.5
 #define OUTLIER 0.08       /* Errors beyond this count as their size, and not as its square. */
 #define SHARED_ERROR 0.6   /* How much is forgiven of the error that a shape's observations share: it misranks none. */
@@ -145,9 +145,11 @@ static void descend(struct problem *problem, gsl_multifit_nlinear_workspace *wor
     gsl_vector_memcpy(moves, gsl_multifit_nlinear_position(workspace));
 }
 
-bool rk_solve(const struct rk_observation *observations, size_t count, bool trusted, struct rk_constants *constants, rocke_error *error) {
+bool rk_solve(const struct rk_observation *observations, size_t count, bool trusted, struct rk_constants *constants,
+              rocke_error *error) {
     struct rk_constants start = *constants;
-    struct problem problem = {.observations = observations, .count = count, .start = &start, .tether = trusted ? TRUSTED_TETHER : TETHER};
+    struct problem problem = {
+        .observations = observations, .count = count, .start = &start, .tether = trusted ? TRUSTED_TETHER : TETHER};
     for (size_t index = 0; index < count; index++)
         problem.shapes += observations[index].starts_shape;
     find_free_constants(&problem);

@@ -14,6 +14,7 @@ struct rk_observation {
 
 /* Starts from `constants`, and stays near them in whatever the observations leave open. A zero stays zero.
  * With `trusted`, it stays nearer: a few shapes should not undo a fit to many. */
-bool rk_solve(const struct rk_observation *observations, size_t count, bool trusted, struct rk_constants *constants, rocke_error *error);
+bool rk_solve(const struct rk_observation *observations, size_t count, bool trusted, struct rk_constants *constants,
+              rocke_error *error);
 
 #endif
