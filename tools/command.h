@@ -23,6 +23,7 @@ enum option_kind {
     OPTION_TEXTS,   /* struct words; it may be repeated. */
     OPTION_NATURAL, /* int64_t, 0 or more */
     OPTION_COUNT,   /* int64_t, 1 or more */
+    OPTION_DTYPE,   /* rocke_dtype */
     OPTION_NUMBER   /* double, above 0 */
 };
 

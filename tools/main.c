@@ -1,4 +1,5 @@
 /* rocke-tune: finds the subcommand, runs it, and reports its error. */
+#include "library/base/spelling.h"
 #include "tools/options.h"
 
 #include <errno.h>
@@ -7,10 +8,14 @@
 #include <string.h>
 
 static const struct command *find_command(const char *name, rocke_error *error) {
-    for (int index = 0; commands[index]; index++)
+    struct rk_spelling spelling = {.word = name};
+    for (int index = 0; commands[index]; index++) {
         if (strcmp(commands[index]->name, name) == 0)
             return commands[index];
-    rk_error_set(error, ROCKE_BAD_INPUT, "unknown command '%.64s'; see rocke-tune --help", name);
+        if (!commands[index]->hidden)
+            rk_spelling_offer(&spelling, commands[index]->name);
+    }
+    rk_spelling_refuse(&spelling, "command", error);
     return NULL;
 }
 
@@ -48,17 +53,19 @@ static int dispatch(char **words, rocke_error *error) {
         puts("rocke-tune " RK_VERSION);
         return EXIT_FINE;
     }
+    bool help = *words && strcmp(*words, "help") == 0;
+    words += help;
     bool named = *words && **words != '-';
     const struct command *command = find_command(named ? *words++ : "tune", error);
     if (!command)
         return command_failed(error);
-    bool bare = !named && !*words;
-    if (!bare && !has_word(words, "--help") && !has_word(words, "-h"))
+    help = help || has_word(words, "--help") || has_word(words, "-h");
+    if (!help && (named || *words))
         return run(command, words, error);
     options_print_help(command);
     if (!named)
         print_commands();
-    return bare ? EXIT_BAD_INPUT : EXIT_FINE;
+    return help ? EXIT_FINE : EXIT_BAD_INPUT;
 }
 
 int main(int count, char **words) {

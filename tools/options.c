@@ -2,6 +2,8 @@
 #include "tools/options.h"
 
 #include "kernels/field.h"
+#include "library/base/spelling.h"
+#include "tuner/workload/workload.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -15,6 +17,16 @@ static bool add_word(struct words *words, const char *word, rocke_error *error) 
     return item || rk_out_of_memory(error);
 }
 
+static bool store_dtype(const struct command_option *option, const char *text, rocke_dtype *member,
+                        rocke_error *error) {
+    const struct rk_field field = {option->name, RK_CHOICE, 0, 0, 0, rk_dtype_names + 1}; /* Without the default. */
+    int64_t index;
+    if (!rk_field_parse(&field, rk_spelling_dtype(text), &index, error))
+        return rk_fail(error, ROCKE_BAD_INPUT, "--%s", error->message);
+    *member = (rocke_dtype)(index + 1);
+    return true;
+}
+
 static bool store(const struct command_option *option, const char *text, void *member, rocke_error *error) {
     if (option->kind == OPTION_TEXTS)
         return add_word(member, text, error);
@@ -22,6 +34,8 @@ static bool store(const struct command_option *option, const char *text, void *m
         *(const char **)member = text;
         return true;
     }
+    if (option->kind == OPTION_DTYPE)
+        return store_dtype(option, text, member, error);
     if (option->kind == OPTION_NUMBER) {
         char *end;
         double number = *(double *)member = strtod(text, &end);
@@ -32,6 +46,19 @@ static bool store(const struct command_option *option, const char *text, void *m
     if (rk_field_parse(&field, text, member, error))
         return true;
     return rk_fail(error, ROCKE_BAD_INPUT, "--%s", error->message);
+}
+
+static bool refuse_option(const struct command *command, const char *word, rocke_error *error) {
+    const char *start = word + strspn(word, "-");
+    char name[64];
+    snprintf(name, sizeof name, "%.*s", (int)strcspn(start, "="), start);
+    struct rk_spelling spelling = {.word = name};
+    rk_spelling_offer(&spelling, "json");
+    for (const struct command_option *option = command->options; option && option->name; option++)
+        rk_spelling_offer(&spelling, option->name);
+    if (spelling.distance <= (int)strlen(name) / 3)
+        return rk_fail(error, ROCKE_BAD_INPUT, "unknown option %.64s; did you mean --%s?", word, spelling.nearest);
+    return rk_fail(error, ROCKE_BAD_INPUT, "unknown option %.64s; see rocke-tune %s --help", word, command->name);
 }
 
 /* Reads the option at **cursor, as "--name", "--name VALUE" or "--name=VALUE", and marks it in `given`. */
@@ -49,11 +76,11 @@ static bool parse_option(const struct command *command, char ***cursor, void *se
             return !name[length] || rk_fail(error, ROCKE_BAD_INPUT, "--%s takes no value", option->name);
         }
         const char *text = name[length] ? name + length + 1 : *++*cursor;
-        if (!text)
+        if (!text || (!name[length] && strncmp(text, "--", 2) == 0))
             return rk_fail(error, ROCKE_BAD_INPUT, "--%s needs a value, %s", option->name, option->placeholder);
         return store(option, text, member, error);
     }
-    return rk_fail(error, ROCKE_BAD_INPUT, "unknown option %.64s; see rocke-tune %s --help", word, command->name);
+    return refuse_option(command, word, error);
 }
 
 bool options_parse(const struct command *command, char **words, void *settings, struct invocation *invocation,

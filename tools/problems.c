@@ -1,6 +1,12 @@
 /* Reads --shape and --workload. */
 #include "tools/problems.h"
 
+rocke_dtype problems_dtype(rocke_dtype given, const struct rk_arch *arch) {
+    if (given)
+        return given;
+    return arch->vendor == RK_CPU ? ROCKE_FP32 : ROCKE_BF16;
+}
+
 bool problems_read(const struct words *shapes, const struct words *files, const struct rk_workload_options *options,
                    struct rk_workload *workload, rocke_error *error) {
     for (size_t index = 0; index < shapes->count; index++)

@@ -13,7 +13,8 @@
 enum { DEFAULT_ROUNDS = 8 };
 
 struct settings {
-    const char *tables, *family, *dtype, *layout, *tokens, *device, *out;
+    const char *tables, *family, *layout, *tokens, *device, *out;
+    rocke_dtype dtype;
     struct words shapes, workloads;
     int64_t tp, peer_top, rounds;
     bool peer, defaults, no_overlap;
@@ -25,7 +26,7 @@ static const struct command_option options[] = {
     {"family", OPTION_TEXT, AT(family), "F", "Only this family; also that of shapes that name none.", false},
     {"shape", OPTION_TEXTS, AT(shapes), "S", "A problem, as in 16x4096x4096; may be repeated.", false},
     {"workload", OPTION_TEXTS, AT(workloads), "FILE", "The problems (default: the tables' rows).", false},
-    {"dtype", OPTION_TEXT, AT(dtype), "T", "For problems without one (default: bf16; fp32 on a CPU).", false},
+    {"dtype", OPTION_DTYPE, AT(dtype), "T", "For problems without one (default: bf16; fp32 on a CPU).", false},
     {"layout", OPTION_TEXT, AT(layout), "L", "For problems without one (default: rcr).", false},
     {"tp", OPTION_COUNT, AT(tp), "N", "The tensor-parallel size, for a model's config.", false},
     {"tokens", OPTION_TEXT, AT(tokens), "LIST", "The token counts, for a model's config.", false},
@@ -58,12 +59,8 @@ static bool add_rows(const struct rk_table *table, struct rk_workload *workload,
 
 static bool read_listed(const struct settings *settings, const struct rk_family *family, const struct rk_arch *arch,
                         struct rk_workload *workload, rocke_error *error) {
-    const struct rk_field dtype = {"--dtype", RK_CHOICE, 0, 0, 0, rk_dtype_names};
-    int64_t type = arch->vendor == RK_CPU ? ROCKE_FP32 : ROCKE_BF16;
-    if (settings->dtype && !rk_field_parse(&dtype, settings->dtype, &type, error))
-        return false;
-    const struct rk_workload_options defaults = {family, (rocke_dtype)type, settings->layout, (int)settings->tp,
-                                                 settings->tokens};
+    const struct rk_workload_options defaults = {family, problems_dtype(settings->dtype, arch), settings->layout,
+                                                 (int)settings->tp, settings->tokens};
     struct rk_workload all = {0};
     bool read = problems_read(&settings->shapes, &settings->workloads, &defaults, &all, error);
     for (size_t index = 0; read && index < all.entries.count; index++)

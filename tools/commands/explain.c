@@ -12,7 +12,8 @@
 #include <stdlib.h>
 
 struct settings {
-    const char *tables, *family, *dtype, *layout, *arch, *tokens, *workspace;
+    const char *tables, *family, *layout, *arch, *tokens, *workspace;
+    rocke_dtype dtype;
     struct words shapes, workloads;
     int64_t units, tp;
 };
@@ -23,7 +24,7 @@ static const struct command_option options[] = {
     {"family", OPTION_TEXT, AT(family), "F", "The family of shapes that name none (default: gemm).", false},
     {"shape", OPTION_TEXTS, AT(shapes), "S", "A problem, as in 16x4096x4096; may be repeated.", false},
     {"workload", OPTION_TEXTS, AT(workloads), "FILE", "Problems, and the share of them that is tuned.", false},
-    {"dtype", OPTION_TEXT, AT(dtype), "T", "For problems without one (default: bf16; fp32 on a CPU).", false},
+    {"dtype", OPTION_DTYPE, AT(dtype), "T", "For problems without one (default: bf16; fp32 on a CPU).", false},
     {"layout", OPTION_TEXT, AT(layout), "L", "For problems without one (default: rcr).", false},
     {"tp", OPTION_COUNT, AT(tp), "N", "The tensor-parallel size, for a model's config.", false},
     {"tokens", OPTION_TEXT, AT(tokens), "LIST", "The token counts, for a model's config.", false},
@@ -78,13 +79,9 @@ static bool open_tables(struct explanation *explanation, rocke_error *error) {
 
 static bool read_workload(struct explanation *explanation, rocke_error *error) {
     const struct settings *settings = explanation->settings;
-    const struct rk_field dtype = {"--dtype", RK_CHOICE, 0, 0, 0, rk_dtype_names};
-    int64_t type = explanation->target.arch->vendor == RK_CPU ? ROCKE_FP32 : ROCKE_BF16;
-    if (settings->dtype && !rk_field_parse(&dtype, settings->dtype, &type, error))
-        return false;
     const struct rk_workload_options defaults = {rk_family_open(settings->family ? settings->family : "gemm", error),
-                                                 (rocke_dtype)type, settings->layout, (int)settings->tp,
-                                                 settings->tokens};
+                                                 problems_dtype(settings->dtype, explanation->target.arch),
+                                                 settings->layout, (int)settings->tp, settings->tokens};
     return defaults.family &&
            problems_read(&settings->shapes, &settings->workloads, &defaults, &explanation->workload, error);
 }

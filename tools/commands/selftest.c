@@ -15,7 +15,8 @@
 enum { AHEAD = 64, DEFAULT_BUDGET = 120 };
 
 struct settings {
-    const char *device, *family, *kernel, *dtype, *shape, *out;
+    const char *device, *family, *kernel, *shape, *out;
+    rocke_dtype dtype;
     struct words settings;
     double budget;
     int64_t seed;
@@ -27,7 +28,7 @@ static const struct command_option options[] = {
     {"device", OPTION_TEXT, AT(device), "D", "cpu, hip:N or cuda:N (default: the first GPU, or the CPU).", false},
     {"family", OPTION_TEXT, AT(family), "F", "Only this family, which may be a space file.", false},
     {"kernel", OPTION_TEXT, AT(kernel), "K", "Only this kernel, as in tiled or general.", false},
-    {"dtype", OPTION_TEXT, AT(dtype), "T", "Only this dtype.", false},
+    {"dtype", OPTION_DTYPE, AT(dtype), "T", "Only this dtype.", false},
     {"shape", OPTION_TEXT, AT(shape), "S", "Only these sizes, as in 33x129x1001.", false},
     {"set", OPTION_TEXTS, AT(settings), "NAME=VALUE", "Fix a parameter of --kernel; may be repeated.", false},
     {"budget", OPTION_NUMBER, AT(budget), "SECONDS", "Stop after this long (default: 120).", false},
@@ -56,15 +57,13 @@ struct selftest {
 
 static bool open_all(struct selftest *test, rocke_error *error) {
     const struct settings *settings = test->settings;
-    const struct rk_field dtype = {"--dtype", RK_CHOICE, 0, 0, 0, rk_dtype_names};
-    int64_t type = 0;
     struct rk_case_options cases = {.seed = (uint64_t)settings->seed,
                                     .kernel = settings->kernel,
+                                    .dtype = settings->dtype,
                                     .shape = settings->shape,
                                     .settings = settings->settings.items,
                                     .setting_count = settings->settings.count};
-    if ((settings->dtype && !rk_field_parse(&dtype, settings->dtype, &type, error)) ||
-        (settings->family && !(cases.family = rk_family_open(settings->family, error))) ||
+    if ((settings->family && !(cases.family = rk_family_open(settings->family, error))) ||
         !(test->worker = rk_worker_start(&(struct rk_worker_options){.device = settings->device}, error)))
         return false;
     const struct rk_worker_info *info = rk_worker_info(test->worker, error);
@@ -72,7 +71,6 @@ static bool open_all(struct selftest *test, rocke_error *error) {
         return false;
     test->device = &info->device;
     cases.target = info->device.target;
-    cases.dtype = (rocke_dtype)type;
     return rk_compiler_identity(cases.target.arch, test->compiler, error) &&
            (test->pool = rk_compile_pool_open(&(struct rk_compile_options){0}, error)) &&
            rk_compile_submit(test->pool, NULL, &(struct rk_config){.kernel = &rk_check_kernel}, cases.target.arch, 1,
@@ -162,12 +160,13 @@ static json_t *lane_to_json(const struct rk_lane *lane) {
     for (size_t index = 0; index < lane->untried.count; index++) {
         const struct rk_field *parameter = &lane->kernel->parameters[lane->untried.items[index].parameter];
         char buffer[RK_FIELD_TEXT];
-        json_array_append_new(untried, json_sprintf("%s=%s", parameter->name,
-                                                    rk_field_format(parameter, lane->untried.items[index].value, buffer)));
+        json_array_append_new(untried,
+                              json_sprintf("%s=%s", parameter->name,
+                                           rk_field_format(parameter, lane->untried.items[index].value, buffer)));
     }
     return json_pack("{sssssssisisisfso}", "family", lane->base.family->name, "kernel", lane->kernel->name, "dtype",
-                     dtype_of(&lane->base), "objects", lane->objects, "checks", lane->checks, "failures", lane->failures,
-                     "error", lane->error, "untried", untried);
+                     dtype_of(&lane->base), "objects", lane->objects, "checks", lane->checks, "failures",
+                     lane->failures, "error", lane->error, "untried", untried);
 }
 
 static json_t *report_to_json(const struct selftest *test, const char *interruption) {
@@ -204,8 +203,8 @@ static void print_summary(const struct selftest *test, const char *path) {
 static int finish(const struct selftest *test, bool completed, bool json, const char *path, rocke_error *error) {
     json_t *report = report_to_json(test, completed ? NULL : error->message);
     char *text = json_dumps(report, JSON_INDENT(1) | JSON_REAL_PRECISION(4));
-    bool written = text ? rk_file_replace(path, text, strlen(text), false, completed ? error : NULL)
-                        : rk_out_of_memory(error);
+    bool written =
+        text ? rk_file_replace(path, text, strlen(text), false, completed ? error : NULL) : rk_out_of_memory(error);
     free(text);
     int code = json_array_size(test->failures) ? EXIT_FOUND : EXIT_FINE;
     if (completed && written && json)

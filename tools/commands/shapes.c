@@ -8,7 +8,8 @@
 #include <inttypes.h>
 
 struct settings {
-    const char *family, *dtype, *layout, *tokens;
+    const char *family, *layout, *tokens;
+    rocke_dtype dtype;
     int64_t tp;
 };
 
@@ -60,15 +61,11 @@ static bool print_table(const struct rk_workload *workload, rocke_error *error) 
 }
 
 static int run(const struct invocation *invocation, rocke_error *error) {
-    static const struct rk_field dtype_field = {"--dtype", RK_CHOICE, 0, 0, 0, rk_dtype_names};
     const struct settings *settings = invocation->settings;
     struct rk_workload_options options = {
-        .layout = settings->layout, .tp = (int)settings->tp, .tokens = settings->tokens};
-    int64_t dtype = 0;
-    if ((settings->family && !(options.family = rk_family_open(settings->family, error))) ||
-        (settings->dtype && !rk_field_parse(&dtype_field, settings->dtype, &dtype, error)))
+        .dtype = settings->dtype, .layout = settings->layout, .tp = (int)settings->tp, .tokens = settings->tokens};
+    if (settings->family && !(options.family = rk_family_open(settings->family, error)))
         return command_failed(error);
-    options.dtype = (rocke_dtype)dtype;
     struct rk_workload workload = {0};
     bool done = true;
     for (size_t index = 0; done && index < invocation->operands.count; index++)
@@ -85,7 +82,7 @@ static const struct command_option options[] = {
     {"tp", OPTION_COUNT, offsetof(struct settings, tp), "N", "A model's tensor-parallel size (1).", false},
     {"tokens", OPTION_TEXT, offsetof(struct settings, tokens), "LIST", "A model's token counts (1,16,256,4096).",
      false},
-    {"dtype", OPTION_TEXT, offsetof(struct settings, dtype), "T", "The type of entries that give none (bf16).", false},
+    {"dtype", OPTION_DTYPE, offsetof(struct settings, dtype), "T", "The type of entries that give none (bf16).", false},
     {"layout", OPTION_TEXT, offsetof(struct settings, layout), "L", "The layout of GEMMs that give none (rcr).", false},
     {"family", OPTION_TEXT, offsetof(struct settings, family), "F",
      "A family or space file whose sizes to look for first.", false},

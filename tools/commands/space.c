@@ -5,12 +5,14 @@
 #include "library/record.h"
 #include "tools/columns.h"
 #include "tools/command.h"
+#include "tools/problems.h"
 #include "tuner/targets.h"
 
 #include <inttypes.h>
 
 struct settings {
-    const char *family, *targets, *dtype, *layout, *shape;
+    const char *family, *targets, *layout, *shape;
+    rocke_dtype dtype;
     struct words set;
     int64_t units;
     bool list;
@@ -20,7 +22,7 @@ struct settings {
 static const struct command_option options[] = {
     {"family", OPTION_TEXT, AT(family), "F", "A family's name, or a space file.", true},
     {"gpu-targets", OPTION_TEXT, AT(targets), "LIST", "Archs, as in \"gfx942;gfx950\"; CPU levels too.", true},
-    {"dtype", OPTION_TEXT, AT(dtype), "T", "bf16 by default on a GPU, and fp32 on the CPU.", false},
+    {"dtype", OPTION_DTYPE, AT(dtype), "T", "bf16 by default on a GPU, and fp32 on the CPU.", false},
     {"layout", OPTION_TEXT, AT(layout), "L", "GEMM's layout; rcr by default.", false},
     {"shape", OPTION_TEXT, AT(shape), "S", "Also apply the rules that depend on the problem's sizes.", false},
     {"units", OPTION_COUNT, AT(units), "N", "Compute units; the catalog's number by default.", false},
@@ -48,9 +50,9 @@ static bool make_problem(const struct settings *settings, const struct rk_family
     for (int index = 0; index < family->field_count; index++)
         if (family->fields[index].flags & RK_IN_SHAPE)
             problem->value[index] = rk_max(family->fields[index].minimum, 1);
-    set_field(problem, "dtype", arch->vendor == RK_CPU ? "fp32" : "bf16", NULL);
+    set_field(problem, "dtype", rk_dtype_names[problems_dtype(ROCKE_DTYPE_DEFAULT, arch)], NULL);
     return (!settings->shape || rk_problem_parse_shape(problem, settings->shape, error)) &&
-           set_field(problem, "dtype", settings->dtype, error) &&
+           set_field(problem, "dtype", settings->dtype ? rk_dtype_names[settings->dtype] : NULL, error) &&
            set_field(problem, "layout", settings->layout, error) && rk_problem_complete(problem, error);
 }
 

@@ -14,7 +14,7 @@ static const struct command_option options[] = {
     {"family", OPTION_TEXT, AT(family), "F", "A family's name, or a space file.", true},
     {"shape", OPTION_TEXTS, AT(shapes), "S", "A shape such as 16x4096x4096; may be repeated.", false},
     {"workload", OPTION_TEXTS, AT(workloads), "FILE", "A CSV, a log or a model's config.json; may be repeated.", false},
-    {"dtype", OPTION_TEXT, AT(dtype), "T", "For problems without one (default: bf16; fp32 on the CPU).", false},
+    {"dtype", OPTION_DTYPE, AT(dtype), "T", "For problems without one (default: bf16; fp32 on the CPU).", false},
     {"layout", OPTION_TEXT, AT(layout), "L", "For GEMMs without one (default: rcr).", false},
     {"tp", OPTION_COUNT, AT(tp), "N", "A model's tensor-parallel size.", false},
     {"tokens", OPTION_TEXT, AT(tokens), "LIST", "A model's token counts, as in 1,16,4096.", false},

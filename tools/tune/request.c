@@ -100,12 +100,11 @@ static bool find_targets(struct request *request, const struct tune_settings *se
     return true;
 }
 
-static bool read_workload(struct request *request, const struct tune_settings *settings, rocke_dtype dtype,
-                          rocke_error *error) {
+static bool read_workload(struct request *request, const struct tune_settings *settings, rocke_error *error) {
     bool on_cpu = request->jobs.targets[0].arch->vendor == RK_CPU;
     struct rk_workload *workload = &request->workload;
     const struct rk_workload_options options = {.family = request->jobs.family,
-                                                .dtype = dtype || !on_cpu ? dtype : ROCKE_FP32,
+                                                .dtype = problems_dtype(settings->dtype, request->jobs.targets[0].arch),
                                                 .layout = settings->layout,
                                                 .tp = (int)settings->tp,
                                                 .tokens = settings->tokens};
@@ -143,15 +142,12 @@ static bool plan(struct request *request, struct rk_shard shard, rocke_error *er
 
 bool request_open(struct request *request, const struct tune_settings *settings, rocke_error *error) {
     *request = (struct request){0};
-    const struct rk_field dtype_field = {"--dtype", RK_CHOICE, 0, 0, 0, rk_dtype_names};
-    int64_t dtype = ROCKE_DTYPE_DEFAULT;
     struct rk_shard shard = {0, 1};
     return read_options(request, settings, error) &&
-           (!settings->dtype || rk_field_parse(&dtype_field, settings->dtype, &dtype, error)) &&
            (!settings->shard || rk_shard_parse(settings->shard, &shard, error)) &&
            (request->jobs.family = rk_family_open(settings->family, error)) &&
            (request->options.space = request->space = rk_space_open(request->jobs.family, error)) &&
-           find_targets(request, settings, error) && read_workload(request, settings, (rocke_dtype)dtype, error) &&
+           find_targets(request, settings, error) && read_workload(request, settings, error) &&
            plan(request, shard, error);
 }
 

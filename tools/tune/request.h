@@ -6,7 +6,8 @@
 #include "tuner/run/run.h"
 
 struct tune_settings {
-    const char *family, *dtype, *layout, *tokens, *device, *targets, *out, *shard, *search, *kernel;
+    const char *family, *layout, *tokens, *device, *targets, *out, *shard, *search, *kernel;
+    rocke_dtype dtype;
     struct words shapes, workloads, set;
     int64_t tp, units, evaluations, seed;
     double budget;

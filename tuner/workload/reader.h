@@ -60,9 +60,6 @@ void rk_reader_repeat(struct rk_reader *reader, struct rk_placement placement);
 RK_PRINTF(2) void rk_reader_note(struct rk_reader *reader, const char *format, ...);
 RK_PRINTF(2) void rk_reader_fail(struct rk_reader *reader, const char *format, ...);
 
-/* Our name for an element type as any of the formats spells it; else `text` itself. */
-const char *rk_spelling_dtype(const char *text);
-
 /* True for "true", "1" and the like; false for NULL. */
 bool rk_spelling_is_true(const char *text);
 

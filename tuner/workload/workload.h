@@ -53,7 +53,7 @@ struct rk_workload {
     RK_ARRAY(struct rk_workload_skip) skips;
     RK_ARRAY(struct rk_workload_source) sources;
     RK_ARRAY(char *) notes; /* What was assumed or left out in reading, a sentence each. */
-    struct rk_map index;       /* Of `entries`, which must keep their order while more are added. */
+    struct rk_map index;    /* Of `entries`, which must keep their order while more are added. */
 };
 
 /* These add a file's entries, recognising its format from its content; "-" is standard input, and `options` may be
@@ -70,6 +70,9 @@ bool rk_workload_add_shape(struct rk_workload *workload, const char *shape, cons
 
 /* Adds an entry, or merges it into the one with the same problem. Its texts are copied, and may be NULL. */
 bool rk_workload_add(struct rk_workload *workload, const struct rk_workload_entry *entry, rocke_error *error);
+
+/* Our name for a type that is spelt as PyTorch or a vendor does; any other text is returned as it is. */
+const char *rk_spelling_dtype(const char *text);
 
 /* Tells the user what was converted, assumed and skipped; prints nothing where files were taken as they stood. */
 void rk_workload_print_notes(const struct rk_workload *workload, FILE *file);
