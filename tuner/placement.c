@@ -6,12 +6,13 @@
 
 #include <hwloc.h>
 
-/* NULL if hwloc fails. Its plugins for vendors' libraries stay off, since they would start the GPU runtimes. */
+/* NULL if hwloc fails. Its plugins for vendors' libraries stay off, since they would start the GPU runtimes, and
+ * so does the one for libpciaccess, which leaks; hwloc finds PCI devices in sysfs without it. */
 static hwloc_topology_t open_topology(void) {
     hwloc_topology_t topology;
     if (hwloc_topology_init(&topology) != 0)
         return NULL;
-    static const char *const plugins[] = {"cuda", "nvml", "rsmi", "opencl", "levelzero", "gl"};
+    static const char *const plugins[] = {"cuda", "nvml", "rsmi", "opencl", "levelzero", "gl", "pci"};
     for (int index = 0; index < RK_COUNT(plugins); index++)
         hwloc_topology_set_components(topology, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, plugins[index]);
     hwloc_topology_set_type_filter(topology, HWLOC_OBJ_PCI_DEVICE, HWLOC_TYPE_FILTER_KEEP_IMPORTANT);

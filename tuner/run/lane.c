@@ -41,26 +41,33 @@ static struct rk_result *claim(struct lane *lane, bool ahead) {
     return result;
 }
 
-/* Ends a claim. An unstarted job goes back to the queue, which has room since it came from there. */
-static void release(struct lane *lane, struct task *task, const struct rk_result *ending) {
-    struct site *site = lane->site;
-    struct rk_result *result = task->result;
-    if (!result)
-        return;
-    bool had_its_share = !isinf(task->deadline);
-    task_close(task);
-    pthread_mutex_lock(&site->session->lock);
-    if (ending) {
-        *result = *ending;
-    } else {
-        result->state = RK_UNSTARTED;
-        site->queue.items[site->queue.count++] = result;
-        if (had_its_share)
-            rk_budget_add(&site->budget, result->job);
-    }
+/* The caller holds the lock, which this releases. */
+static void end_claim(struct site *site) {
     site->claimed--;
     pthread_cond_broadcast(&site->session->changed);
     pthread_mutex_unlock(&site->session->lock);
+}
+
+static void finish(struct lane *lane, const struct rk_result *ending) {
+    struct rk_result *result = lane->current->result;
+    task_close(lane->current);
+    pthread_mutex_lock(&lane->site->session->lock);
+    *result = *ending;
+    end_claim(lane->site);
+}
+
+/* The queue has room for the job, since it came from there. */
+static void hand_back(struct lane *lane, struct task *task) {
+    struct site *site = lane->site;
+    struct rk_result *result = task->result;
+    bool had_its_share = !isinf(task->deadline);
+    task_close(task);
+    pthread_mutex_lock(&site->session->lock);
+    result->state = RK_UNSTARTED;
+    site->queue.items[site->queue.count++] = result;
+    if (had_its_share)
+        rk_budget_add(&site->budget, result->job);
+    end_claim(site);
 }
 
 static void add_effort(struct lane *lane) {
@@ -110,8 +117,10 @@ static bool work_on_current(struct lane *lane) {
         if (result.failure)
             *result.failure = error;
     }
-    if (!lane->current->aside_since)
-        release(lane, lane->current, result.state == RK_UNSTARTED ? NULL : &result);
+    if (result.state != RK_UNSTARTED)
+        finish(lane, &result);
+    else if (!lane->current->aside_since)
+        hand_back(lane, lane->current);
     return true;
 }
 
@@ -199,7 +208,8 @@ void *lane_run(void *context) {
     sched_setaffinity(0, sizeof lane->member->cpus, &lane->member->cpus);
     work(lane);
     for (int index = 0; index < MOST_TASKS; index++)
-        release(lane, &lane->tasks[index], NULL);
+        if (lane->tasks[index].result)
+            hand_back(lane, &lane->tasks[index]);
     if (lane->member->worker)
         add_effort(lane);
     pthread_mutex_lock(&session->lock);
