@@ -19,7 +19,7 @@ enum {
 
 struct stream {
     struct rk_reader reader;
-    int64_t lines;
+    int64_t lines, comments;
     struct rk_csv *table;
     struct rk_text document; /* A JSON document, so far. */
     struct rk_text item;     /* A YAML item of several lines, so far. */
@@ -109,6 +109,12 @@ static void gather_document(struct stream *stream, const char *line) {
         rk_reader_fail(reader, "a JSON document has a limit of %d MiB; JSON Lines has none", MAX_TEXT_BYTES >> 20);
 }
 
+/* As in "16x4096x4096". */
+static bool is_bare_shape(const char *text) {
+    size_t length = strspn(text, "0123456789xX");
+    return *text > '0' && *text <= '9' && strpbrk(text, "xX") && !text[length + strspn(text + length, " \t")];
+}
+
 static void read_line(struct stream *stream, char *line, size_t length) {
     struct rk_reader *reader = &stream->reader;
     struct rk_workload_source *source = reader->source;
@@ -122,6 +128,10 @@ static void read_line(struct stream *stream, char *line, size_t length) {
         *line = '\0';
     const char *start = line + strspn(line, " \t");
     bool first = !source->entries && !source->other_lines && !stream->item_lines;
+    if (!source->entries && !stream->table && !stream->document.length && source->other_lines == stream->comments &&
+        is_bare_shape(start))
+        stream->table = rk_csv_open(reader, "shape");
+    stream->comments += *start == '#';
     if (stream->table) {
         rk_csv_read_line(stream->table, line);
     } else if (stream->document.length || (first && rk_opens_json_document(start))) {

@@ -25,6 +25,8 @@ static const struct sample {
     {"m,n,k\n1,2,3\n4,5,6\n1,2,3", "2 1x2x3 bf16 rcr; 1 4x5x6 bf16 rcr", ""},
     {"K,Call Count,N,M,dtype,layout,B,bias\n\"4,096\",7,16.0,1E+00,torch.float16,RRR,2,True\n",
      "7 1x16x4096 fp16 rrr batch=2 bias=1", ""},
+    {"# Decode\n\n1x2x3\r\n4X5X6 \n1x2x3", "2 1x2x3 bf16 rcr; 1 4x5x6 bf16 rcr", ""},
+    {"image size:\n224x224x3\n" LINEAR, "1 100x200x24 bf16 rcr", ""},
     {"m,n,k,dtpye\n1,2,3,fp16\n", "1 1x2x3 bf16 rcr", "'dtpye' is no field of gemm"},
     {"class,m,n,k\na,1,2,3\nTotal,1,2,3\n", "1 1x2x3 bf16 rcr", "line 3 is a total"},
     {"m,n,k\n1,2,3\n\ufeffk,n,m\n1,2,3\n", "1 1x2x3 bf16 rcr; 1 3x2x1 bf16 rcr", ""},
