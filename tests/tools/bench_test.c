@@ -74,8 +74,8 @@ static void a_shipped_kernel_that_is_wrong_or_crashes_fails_its_row(void **state
         struct rk_candidate planted = test_planted_general(&problem, faults[index]);
         rocke_error error;
         test_table_add(folder, &table, problem, 1);
-        assert_ok(rk_folder_add_object(folder, &table.target, NULL, &planted.config, planted.path, "clang", &table.general,
-                                       &error),
+        assert_ok(rk_folder_add_object(folder, &table.target, NULL, &planted.config, planted.path, "clang",
+                                       &table.general, &error),
                   error);
         test_table_end(folder, &table);
         const char *workload = test_write("two.csv", "m,n,k,dtype\n5,6,7,fp64\n16,96,512,fp32\n");
@@ -86,6 +86,46 @@ static void a_shipped_kernel_that_is_wrong_or_crashes_fails_its_row(void **state
         assert_true(number(run.json, "rows", 0, "time_us") == 0 && number(run.json, "rows", 1, "time_us") > 0);
         test_run_free(&run);
     }
+}
+
+static void tables_without_code_are_timed_once_bundled(void **state) {
+    (void)state;
+    const char *tables = make_tables("checkout");
+    struct test_run run = test_run("rm -r %s/*/objects && rocke-tune bench --device cpu --tables %s", tables, tables);
+    assert_exit(run, 3);
+    assert_contains(run.err.data, "rocke-tune bundle");
+    test_run_free(&run);
+    run = test_run(
+        "cd %s && rocke-tune bundle --tables . --out k && rocke-tune bench --device cpu --tables k --rounds 1", tables);
+    assert_exit(run, 0);
+    test_run_free(&run);
+}
+
+static void no_input_is_overwritten(void **state) {
+    (void)state;
+    static const char *const commands[] = {"bench --device cpu --tables k --workload w --out ./w",
+                                           "bench --device cpu --tables k --out k", "report --tables k --out k"};
+    const char *tables = make_tables("inputs");
+    for (int index = 0; index < RK_COUNT(commands); index++) {
+        struct test_run run =
+            test_run("cd %s && rocke-tune bundle --tables . --out k && echo 16x96x512 >w && rocke-tune %s", tables,
+                     commands[index]);
+        assert_exit(run, 2);
+        assert_contains(run.err.data, "is also an input");
+        test_run_free(&run);
+    }
+}
+
+static void a_table_for_fewer_threads_is_timed_on_that_many(void **state) {
+    (void)state;
+    const char *folder = test_path("one-thread");
+    struct rk_table table = test_table_begin(folder, (struct rk_target){test_cpu_target().arch, 1});
+    test_table_add(folder, &table, test_problem("gemm", TUNED), 1);
+    test_table_end(folder, &table);
+    struct test_run run = test_run("rocke-tune bench --device cpu --units 1 --tables %s --rounds 2 --json", folder);
+    assert_exit(run, 0);
+    assert_int_equal(json_integer_value(json_object_get(run.json, "units")), 1);
+    test_run_free(&run);
 }
 
 static void bad_requests_get_one_line(void **state) {
@@ -100,6 +140,7 @@ static void bad_requests_get_one_line(void **state) {
         {"--device cpu --out /no/such/folder/bench.json", 2, "/no/such/folder/bench.json: cannot write"},
         {"--device cpu --family gem", 2, "unknown family"},
         {"--device cpu --shape 4000000x4000000x8", 3, "is too large to check"},
+        {"--device cpu --units 9999", 3, "--units is 9999"},
         {"--device cuda:99", 3, "cuda:99"},
     };
     const char *tables = make_tables("bad");
@@ -117,6 +158,9 @@ int main(void) {
         cmocka_unit_test(times_the_tables_rows),
         cmocka_unit_test(compares_each_class_with_the_peer),
         cmocka_unit_test(a_shipped_kernel_that_is_wrong_or_crashes_fails_its_row),
+        cmocka_unit_test(tables_without_code_are_timed_once_bundled),
+        cmocka_unit_test(no_input_is_overwritten),
+        cmocka_unit_test(a_table_for_fewer_threads_is_timed_on_that_many),
         cmocka_unit_test(bad_requests_get_one_line),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

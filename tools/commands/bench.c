@@ -4,8 +4,10 @@
 #include "library/dispatch.h"
 #include "tools/columns.h"
 #include "tools/command.h"
+#include "tools/output.h"
 #include "tools/problems.h"
 #include "tuner/bench/run.h"
+#include "tuner/placement.h"
 
 #include <math.h>
 #include <string.h>
@@ -16,7 +18,7 @@ struct settings {
     const char *tables, *family, *layout, *tokens, *device, *out;
     rocke_dtype dtype;
     struct words shapes, workloads;
-    int64_t tp, peer_top, rounds;
+    int64_t tp, units, peer_top, rounds;
     bool peer, defaults, no_overlap;
 };
 
@@ -31,6 +33,7 @@ static const struct command_option options[] = {
     {"tp", OPTION_COUNT, AT(tp), "N", "The tensor-parallel size, for a model's config.", false},
     {"tokens", OPTION_TEXT, AT(tokens), "LIST", "The token counts, for a model's config.", false},
     {"device", OPTION_TEXT, AT(device), "D", "cpu, hip:N or cuda:N (default: the first GPU, or the CPU).", false},
+    {"units", OPTION_COUNT, AT(units), "N", "The CPU's threads, as in the tune (default: all).", false},
     {"peer", OPTION_FLAG, AT(peer), NULL, "Also time the vendor's library, as its heuristic first chooses.", false},
     {"peer-top", OPTION_COUNT, AT(peer_top), "N", "Likewise, and the best of its first N choices (up to 32).", false},
     {"default", OPTION_FLAG, AT(defaults), NULL, "Also time the untuned configuration; needs a compiler.", false},
@@ -45,7 +48,26 @@ static bool check_settings(const struct settings *settings, rocke_error *error) 
         return rk_fail(error, ROCKE_BAD_INPUT, "--rounds takes %d at most", RK_BENCH_MAX_ROUNDS);
     if (settings->peer_top > RK_MAX_PEER_CHOICES)
         return rk_fail(error, ROCKE_BAD_INPUT, "--peer-top takes %d at most", RK_MAX_PEER_CHOICES);
-    return !settings->out || rk_file_can_replace(settings->out, error);
+    return !settings->out ||
+           (output_spares(settings->out, &settings->tables, 1, error) &&
+            output_spares(settings->out, settings->workloads.items, settings->workloads.count, error) &&
+            rk_file_can_replace(settings->out, error));
+}
+
+/* A worker on the CPU takes a thread for each core that it inherits. */
+static void confine(int units) {
+    cpu_set_t cpus;
+    rk_place_cpu_device(units, &cpus);
+    sched_setaffinity(0, sizeof cpus, &cpus);
+}
+
+static rocke_library *open_tables(const struct settings *settings, const struct rk_device_info *device,
+                                  rocke_error *error) {
+    if (!settings->units || settings->units == device->target.units)
+        return rk_dispatch_open_target(settings->tables, &device->target, NULL, error);
+    rk_error_set(error, ROCKE_UNAVAILABLE, "--units is %d, but %s has %d", (int)settings->units, device->id,
+                 device->target.units);
+    return NULL;
 }
 
 static bool add_rows(const struct rk_table *table, struct rk_workload *workload, rocke_error *error) {
@@ -254,9 +276,10 @@ static int run(const struct invocation *invocation, rocke_error *error) {
         .peer_choices = peer_choices,
         .defaults = settings->defaults,
         .notes = stderr};
+    confine((int)settings->units);
     struct rk_worker *worker = check_settings(settings, error) ? rk_worker_start(&bench.worker, error) : NULL;
     const struct rk_worker_info *info = worker ? rk_worker_info(worker, error) : NULL;
-    rocke_library *library = info ? rk_dispatch_open_target(settings->tables, &info->device.target, NULL, error) : NULL;
+    rocke_library *library = info ? open_tables(settings, &info->device, error) : NULL;
     struct rk_workload workload = {0};
     struct rk_bench_result result = {0};
     bool done = library && find_problems(settings, library, info->device.target.arch, &workload, error);

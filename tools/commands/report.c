@@ -22,7 +22,8 @@ static bool add_bench(struct rk_report *report, const char *path, rocke_error *e
     return added;
 }
 
-static bool gather(const struct words *tables, const struct words *files, struct rk_report *report, rocke_error *error) {
+static bool gather(const struct words *tables, const struct words *files, struct rk_report *report,
+                   rocke_error *error) {
     if (!tables->count && !files->count)
         return rk_report_add_tables(report, "results", error);
     bool added = true;
@@ -39,7 +40,8 @@ static int run(const struct invocation *invocation, rocke_error *error) {
     const struct settings *settings = invocation->settings;
     const char *path = settings->out ? settings->out : "report.html";
     struct rk_report report = {0};
-    bool written = gather(&settings->tables, &invocation->operands, &report, error);
+    bool written = output_spares(path, settings->tables.items, settings->tables.count, error) &&
+                   gather(&settings->tables, &invocation->operands, &report, error);
     if (written) {
         struct rk_text page = {0};
         rk_report_write(&report, &page);
@@ -54,11 +56,14 @@ static int run(const struct invocation *invocation, rocke_error *error) {
     fprintf(stderr, "Wrote %s.\n", path);
     if (!invocation->json)
         return EXIT_FINE;
-    return command_print_json(json_pack("{so? sI sI}", "path", json_string(path), "devices", (json_int_t)devices, "rows", (json_int_t)rows), EXIT_FINE, error);
+    return command_print_json(
+        json_pack("{so? sI sI}", "path", json_string(path), "devices", (json_int_t)devices, "rows", (json_int_t)rows),
+        EXIT_FINE, error);
 }
 
 static const struct command_option options[] = {
-    {"tables", OPTION_TEXTS, offsetof(struct settings, tables), "DIR", "A results folder or a bundle; may be repeated (results).", false},
+    {"tables", OPTION_TEXTS, offsetof(struct settings, tables), "DIR",
+     "A results folder or a bundle; may be repeated (results).", false},
     {"out", OPTION_TEXT, offsetof(struct settings, out), "FILE", "The page (report.html).", false},
     {0},
 };

@@ -37,6 +37,7 @@ struct run {
     struct entry *entries;
     size_t count;
     int samples, disturbed, too_fast;
+    size_t declined; /* Rows for which librocke had nothing to launch. */
     bool told_of_peer;
 };
 
@@ -111,6 +112,9 @@ static bool check_row(struct run *run, const struct rk_workload_entry *listed, s
     row->correct = true;
     if (outcome.verdict != RK_PASSED)
         condemn(row, &outcome);
+    /* Tables without their code objects say nothing about the kernels, so must not pass for a run of wrong rows. */
+    if (outcome.verdict == RK_DECLINED && ++run->declined == run->count)
+        return rk_fail(error, ROCKE_UNAVAILABLE, "no problem can be launched: %s", outcome.detail);
     return !run->options->defaults || find_default(run, entry, error);
 }
 
@@ -160,8 +164,8 @@ static bool enter(const struct run *run, const struct entry *entry, enum racer r
 
 static void record(struct run *run, const struct entry *entry, enum racer racer, const struct rk_outcome *outcome) {
     struct rk_bench_row *row = row_of(run, entry);
-    struct rk_bench_times *times = racer == OURS   ? &row->times
-                                   : racer == PEER ? &row->peer_times
+    struct rk_bench_times *times = racer == OURS      ? &row->times
+                                   : racer == PEER    ? &row->peer_times
                                    : racer == DEFAULT ? &row->default_times
                                                       : &run->result->first_peers[entry->row];
     if (outcome->verdict == RK_PASSED)
