@@ -84,8 +84,24 @@ static enum rk_constant flop_cost(rocke_dtype dtype) {
     return dtype == ROCKE_FP64 ? RK_FP64_FLOP_US : RK_FLOP_US;
 }
 
+/* A CPU's loops end where the problem does, so its tiles are as large as the average one, in whole register blocks. */
+static struct rk_tiling trimmed(struct rk_tiling tiling) {
+    int64_t slice = ceil_div(tiling.k, tiling.split_k);
+    tiling.tile_m = (int)ceil_div(tiling.m, ceil_div(tiling.m, tiling.tile_m));
+    tiling.tile_n = (int)ceil_div(tiling.n, ceil_div(tiling.n, tiling.tile_n));
+    tiling.tile_k = (int)ceil_div(slice, ceil_div(slice, tiling.tile_k));
+    tiling.issued_m = (int)rk_round_up(tiling.tile_m, rk_max(tiling.wave_m, 1));
+    tiling.issued_n = (int)rk_round_up(tiling.tile_n, rk_max(tiling.wave_n, 1));
+    return tiling;
+}
+
 void rk_cost_count(const struct rk_constants *constants, const struct rk_tiling *tiling, const struct rk_target *target,
                    struct rk_counts *counts) {
+    struct rk_tiling on_cpu;
+    if (target->arch->vendor == RK_CPU) {
+        on_cpu = trimmed(*tiling);
+        tiling = &on_cpu;
+    }
     int64_t rows = tiles_along(tiling->m, tiling->tile_m, tiling->share_b);
     int64_t columns = tiles_along(tiling->n, tiling->tile_n, tiling->share_a);
     count_rounds(constants, tiling, target, rows * columns * tiling->batch * tiling->split_k, counts);

@@ -22,6 +22,7 @@ void rk_sketch(struct rk_sketches *sketches, int lane, const struct rk_constants
     struct rk_counts whole, split;
     tiling.m = (int64_t)tiling.tile_m * tiling.share_b;
     tiling.n = (int64_t)tiling.tile_n * tiling.share_a;
+    tiling.k = 2 * (int64_t)tiling.tile_k;
     tiling.batch = tiling.split_k = 1;
     tiling.folds = false;
     rk_cost_count(constants, &tiling, target, &whole);

@@ -85,13 +85,21 @@ static void select_from(struct selection *selection, const struct rk_shape *shap
     }
 }
 
+struct plan {
+    const struct rk_model *start;
+    size_t most_samples;
+    bool cautious; /* Even estimates are trusted. */
+    int kernel_count;
+    struct tally tallies[RK_MAX_MODEL_KERNELS];
+};
+
 /* Fold number FOLDS leaves out nothing. */
-static bool fit_kernel(const struct rk_dataset *data, const struct tally *tally, size_t most_samples, size_t fold,
+static bool fit_kernel(const struct rk_dataset *data, const struct plan *plan, const struct tally *tally, size_t fold,
                        struct rk_model *model, rocke_error *error) {
     struct rk_constants constants = *rk_model_constants(model, tally->kernel);
-    bool trusted = rk_model_constants(model, tally->kernel) != &model->estimated;
+    bool trusted = plan->cautious || rk_model_constants(model, tally->kernel) != &model->estimated;
     struct selection selection = {.kernel = tally->kernel, .target = &data->target, .constants = &constants};
-    most_samples = (size_t)rk_min((int64_t)most_samples, (int64_t)(tally->samples * tally->shapes));
+    size_t most_samples = (size_t)rk_min((int64_t)plan->most_samples, (int64_t)(tally->samples * tally->shapes));
     selection.quota = (size_t)rk_max((int64_t)(most_samples / tally->shapes), LEAST_QUOTA);
     size_t room = (size_t)rk_min((int64_t)(most_samples + selection.quota), (int64_t)tally->samples);
     if (!(selection.observations = calloc(room, sizeof *selection.observations)))
@@ -105,26 +113,38 @@ static bool fit_kernel(const struct rk_dataset *data, const struct tally *tally,
     return ok;
 }
 
-bool rk_fit(const struct rk_dataset *data, const struct rk_model *start, size_t most_samples, struct rk_fit *fit,
-            rocke_error *error) {
-    struct tally tallies[RK_MAX_MODEL_KERNELS], most = {0};
+static bool fit_folds(const struct rk_dataset *data, const struct plan *plan, struct rk_fit *fit, rocke_error *error) {
     struct rk_model models[FOLDS + 1];
-    int count = count_kernels(data, tallies), fitted = 0;
-    for (size_t fold = 0; fold <= FOLDS; fold++)
-        models[fold] = *start;
-    for (const struct tally *tally = tallies; tally < tallies + count; tally++) {
-        most = tally->samples > most.samples ? *tally : most;
-        fitted += is_enough(tally);
-        for (size_t fold = 0; fold <= FOLDS && is_enough(tally); fold++)
-            if (!fit_kernel(data, tally, most_samples, fold, &models[fold], error))
+    for (size_t fold = 0; fold <= FOLDS; fold++) {
+        models[fold] = *plan->start;
+        for (const struct tally *tally = plan->tallies; tally < plan->tallies + plan->kernel_count; tally++)
+            if (is_enough(tally) && !fit_kernel(data, plan, tally, fold, &models[fold], error))
                 return false;
     }
-    if (fitted == 0)
+    *fit =
+        (struct rk_fit){.model = models[FOLDS], .shapes = (int)data->shapes.count, .samples = (int)data->samples.count};
+    return rk_judge(data, models, FOLDS, &fit->held_out, error);
+}
+
+bool rk_fit(const struct rk_dataset *data, const struct rk_model *start, size_t most_samples, struct rk_fit *fit,
+            rocke_error *error) {
+    struct plan plan = {.start = start, .most_samples = most_samples};
+    struct tally most = {0};
+    bool any = false;
+    plan.kernel_count = count_kernels(data, plan.tallies);
+    for (const struct tally *tally = plan.tallies; tally < plan.tallies + plan.kernel_count; tally++) {
+        most = tally->samples > most.samples ? *tally : most;
+        any |= is_enough(tally);
+    }
+    if (!any)
         return rk_fail(error, ROCKE_REJECTED,
                        "too little data for a cost model: it takes %d times of one kernel on %d shapes, %d of them "
                        "with K split, but there are %zu on %zu, %zu with K split; tune more shapes, some with a long K",
                        LEAST_SAMPLES, LEAST_SHAPES, LEAST_SPLIT, most.samples, most.shapes, most.split);
-    *fit =
-        (struct rk_fit){.model = models[FOLDS], .shapes = (int)data->shapes.count, .samples = (int)data->samples.count};
-    return rk_judge(data, models, FOLDS, &fit->held_out, error);
+    struct rk_judgement before;
+    if (!rk_judge(data, start, 1, &before, error) || !fit_folds(data, &plan, fit, error))
+        return false;
+    /* A fit that predicts worse than the estimates has followed noise, or too few shapes. */
+    plan.cautious = start->origin != RK_FITTED && fit->held_out.time_error > before.time_error;
+    return !plan.cautious || fit_folds(data, &plan, fit, error);
 }
