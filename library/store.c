@@ -222,6 +222,8 @@ bool rk_store_object(struct rk_store *store, const struct rk_target *target, con
     if (!rk_store_read(store, rk_object_name(target, problem, config, code, name), RK_OBJECT_BYTES, bytes, error))
         return false;
     return !bytes->data || rk_hash(bytes->data, bytes->length, 0) == code->object ||
-           rk_fail(error, ROCKE_BAD_INPUT, "%s: %s: the code object is damaged: it does not match its hash",
+           rk_fail(error, ROCKE_BAD_INPUT,
+                   "%s: %s: the code object is damaged: it does not match its hash; delete it, and rocke-tune bundle "
+                   "builds it again",
                    store->path, name);
 }

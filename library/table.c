@@ -175,7 +175,8 @@ static bool parse(const char *text, size_t length, struct rk_table *table, rocke
 
 bool rk_table_parse(const char *name, const char *text, size_t length, struct rk_table *table, rocke_error *error) {
     *table = (struct rk_table){0};
-    if (parse(text, length, table, error) && rk_table_sort(table, error))
+    const char *start = length > 3 ? rk_skip_byte_order_mark(text) : text;
+    if (parse(start, length - (size_t)(start - text), table, error) && rk_table_sort(table, error))
         return true;
     rk_table_free(table);
     return rk_fail_in(error, "%s", name);

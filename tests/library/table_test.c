@@ -197,6 +197,13 @@ static void test_refusals_give_the_reason(void **state) {
     }
 }
 
+static void test_a_table_as_an_editor_saves_it(void **state) {
+    (void)state;
+    rocke_library *library = open_for(edited(SED("1s/^/\\xef\\xbb\\xbf/; s/$/\\r/")), frozen_target());
+    assert_int_equal(plan_for(library, test_problem("gemm", FROZEN_ROW)).source, ROCKE_TUNED);
+    rocke_close(library);
+}
+
 static void test_rows_without_fitting_code_are_misses(void **state) {
     (void)state;
     static const char *const cases[][2] = {
@@ -376,6 +383,7 @@ int main(void) {
         cmocka_unit_test(test_format_1_is_written_back_whole_and_sorted),
         cmocka_unit_test(test_argument_layouts_belong_to_the_abi),
         cmocka_unit_test(test_refusals_give_the_reason),
+        cmocka_unit_test(test_a_table_as_an_editor_saves_it),
         cmocka_unit_test(test_rows_without_fitting_code_are_misses),
         cmocka_unit_test(test_every_row_of_a_large_table_is_found),
         cmocka_unit_test(test_the_key_is_arch_and_units),

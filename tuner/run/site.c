@@ -1,4 +1,5 @@
 /* Finds out what a folder already holds for a target, and queues the jobs that are left. */
+#include "library/base/hash.h"
 #include "library/base/numbers.h"
 #include "library/folder.h"
 #include "tuner/run/session.h"
@@ -6,7 +7,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 static void identify(struct site *site, const struct rk_device_info *device) {
     const struct rk_jobs *jobs = site->session->jobs;
@@ -30,7 +30,19 @@ bool site_is_settled(const struct site *site, const struct rk_past *past) {
 bool site_has_object(const struct site *site, const struct rk_row *row) {
     char name[RK_NAME_BYTES], path[PATH_MAX];
     rk_object_name(&site->identity.target, &row->problem, &row->config, &row->code, name);
-    return rk_path(path, NULL, "%s/%s", site->session->options->folder, name) && access(path, R_OK) == 0;
+    struct rk_text image = {0};
+    bool whole = rk_path(path, NULL, "%s/%s", site->session->options->folder, name) &&
+                 rk_file_read(path, RK_OBJECT_BYTES, &image, NULL) &&
+                 rk_hash(image.data, image.length, 0) == row->code.object;
+    rk_text_free(&image);
+    return whole;
+}
+
+/* Publishing any row ships the general kernel, so only the first job asks. */
+static bool lacks_general(const struct site *site, const struct rk_result *result) {
+    const struct rk_family *family = result->job->entry->problem.family;
+    const struct rk_row row = {{.family = family}, {.kernel = family->general}, .code = site->table.general};
+    return result == site->results && family->general && !site_has_object(site, &row);
 }
 
 /* Takes over an earlier verdict, unless the table has since got another winner from elsewhere. If the table or the
@@ -47,7 +59,7 @@ static bool reuse(struct site *site, struct rk_result *result, rocke_error *erro
         return true;
     result->state = RK_REUSED;
     result->decision = *past->decision;
-    if (row && row->code.object == winner->object_hash && site_has_object(site, row))
+    if (row && row->code.object == winner->object_hash && site_has_object(site, row) && !lacks_general(site, result))
         return true;
     result->unpublished = rk_forge_order(forge, problem, &winner->config, result->target->arch, RK_NEEDED_NOW, error);
     return result->unpublished >= 0;

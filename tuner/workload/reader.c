@@ -111,7 +111,7 @@ static bool apply_options(const struct rk_workload_options *options, const struc
     for (const struct rk_pair *pair = defaults; pair < defaults + RK_COUNT(defaults); pair++) {
         int index = pair->text && !get_column(draft, pair->name) ? find_field(family, pair->name) : -1;
         if (index >= 0 && !rk_field_parse(&family->fields[index], pair->text, &problem->value[index], why))
-            return false;
+            return rk_fail(why, why->status, "--%s", why->message);
     }
     return true;
 }
@@ -208,7 +208,8 @@ void rk_reader_submit(struct rk_reader *reader, const char *format, const struct
     struct rk_workload_entry entry = {.column_major = draft->column_major};
     rocke_error why;
     const char *calls = get_column(draft, "calls");
-    enum outcome outcome = parse_calls(calls, &entry.calls, &why) ? build(reader, draft, &entry.problem, &why) : MALFORMED;
+    enum outcome outcome =
+        parse_calls(calls, &entry.calls, &why) ? build(reader, draft, &entry.problem, &why) : MALFORMED;
     reader->source->column_major |= draft->column_major;
     if (outcome == MALFORMED && draft->by_hand)
         rk_reader_fail(reader, "%s", why.message);
@@ -262,7 +263,8 @@ bool rk_workload_add_shape(struct rk_workload *workload, const char *shape, cons
     char origin[] = "--shape";
     struct rk_workload_entry entry = {.calls = 1, .origin = origin};
     entry.problem.family = options->family ? options->family : rk_families[0];
-    if (!rk_problem_parse_shape(&entry.problem, shape, error) || !apply_options(options, &nothing, &entry.problem, error))
+    if (!rk_problem_parse_shape(&entry.problem, shape, error) ||
+        !apply_options(options, &nothing, &entry.problem, error))
         return false;
     if (!rk_problem_complete(&entry.problem, error))
         return rk_fail_in(error, "shape '%.64s'", shape);

@@ -115,6 +115,27 @@ static void a_lost_table_is_made_again_from_the_journal(void **state) {
     test_run_free(&run);
 }
 
+static void tuning_again_mends_damaged_code_objects(void **state) {
+    (void)state;
+    static const char *const victims[] = {
+        "*", "*$(sed -n '/^.general/s/.*\"object\": \"\\([^\"]*\\).*/\\1/p' */gemm.json).bin"};
+    static const char arguments[] = "--family gemm --shape 4x16x16 --evals 1 --set split_k=1";
+    struct test_run run = test_tune("mended", "%s", arguments);
+    test_run_free(&run);
+    for (int index = 0; index < RK_COUNT(victims); index++) {
+        run = test_run("cd %s && truncate -c -s 100 */objects/%s && rocke-tune explain --tables . --shape 4x16x16",
+                       test_path("mended"), victims[index]);
+        assert_contains(run.err.data, "does not match its hash");
+        test_run_free(&run);
+        run = test_tune("mended", "%s", arguments);
+        assert_int_equal(test_count(&run, "measured"), 0);
+        test_run_free(&run);
+        run = test_run("rocke-tune explain --tables %s --shape 4x16x16", test_path("mended"));
+        assert_exit(run, 0);
+        test_run_free(&run);
+    }
+}
+
 static void an_edited_source_is_measured_anew_and_its_old_winner_still_races(void **state) {
     (void)state;
     struct test_run run = test_tune("edited", "--family %s", test_sum_family("edit", "'slow', 'plain'", 1, ""));
@@ -136,6 +157,7 @@ int main(void) {
         cmocka_unit_test(a_full_disk_tears_a_line_and_loses_nothing_stored),
         cmocka_unit_test(two_runs_on_one_folder_keep_each_others_rows_and_rows_outlive_journals),
         cmocka_unit_test(a_lost_table_is_made_again_from_the_journal),
+        cmocka_unit_test(tuning_again_mends_damaged_code_objects),
         cmocka_unit_test(an_edited_source_is_measured_anew_and_its_old_winner_still_races),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -176,7 +176,7 @@ static void mistakes_get_one_line_and_their_exit_code(void **state) {
         {"--shape 0x4x4", "m is '0'", 2},
         {"--family gemn", "unknown family 'gemn'", 2},
         {"--dtype bf17", "--dtype is 'bf17'", 2},
-        {"--layout xyz", "xyz", 2},
+        {"--layout xyz", "--layout is 'xyz'", 2},
         {"--device tpu:0", "tpu:0", 2},
         {"--device hip:97", "hip:97", 3},
         {"--device cpu,cpu", "names cpu twice", 2},
