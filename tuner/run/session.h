@@ -40,7 +40,8 @@ struct site {
     rk_spares spares; /* Those that the table lacks. */
 
     RK_ARRAY(struct rk_result *) queue; /* The last goes first. */
-    int lanes, claimed;
+    atomic_int lanes;                   /* Those whose device is not lost. */
+    int claimed;
     struct rk_budget budget;
     double published_at;
     double reading_seconds; /* What opening it took. */
