@@ -17,11 +17,10 @@ struct pace {
     double screen_total;               /* After this long, a screening takes no further sample. */
     double close;                      /* It takes further ones only within this factor of the cut-off. */
     double hopeless, hopeless_excess;  /* A checked call beyond factor * cut-off + excess gets no sample at all. */
-    double over_copy;                  /* How much faster than a plain copy the memory could possibly be. */
 };
 
-static const struct pace gpu_pace = {150, 500, 2000, 1.08, 1.5, 300, 1.3};
-static const struct pace cpu_pace = {1000, 3000, 50000, 1.25, 2, 3000, 3};
+static const struct pace gpu_pace = {150, 500, 2000, 1.08, 1.5, 300};
+static const struct pace cpu_pace = {1000, 3000, 50000, 1.25, 2, 3000};
 
 /* Work with more operations a byte than this can bring a GPU to its power limit. */
 #define HOT_INTENSITY 50.0
@@ -138,7 +137,8 @@ static bool has_graphs(const struct rk_timer *timer) {
 }
 
 static bool get_ready(struct rk_timer *timer, rocke_error *error) {
-    return rk_data_fill_pool(timer->data, error) && (timer->calibrated || !has_graphs(timer) || calibrate(timer, error));
+    return rk_data_fill_pool(timer->data, error) &&
+           (timer->calibrated || !has_graphs(timer) || calibrate(timer, error));
 }
 
 static int calls_for(double sample_us, double call_us) {
@@ -153,7 +153,8 @@ static double rest_after(const struct rk_timer *timer, double elapsed_us) {
     return problem->family->flops(problem) > HOT_INTENSITY * rk_problem_bytes(problem) ? 1e-6 * elapsed_us : 0;
 }
 
-/* Adds a sample of about `sample_us` to the runner's outcome. One that waited, or was much too short, is taken again. */
+/* Adds a sample of about `sample_us` to the runner's outcome. One that waited, or was much too short, is taken again.
+ */
 static bool take_sample(struct rk_timer *timer, struct rk_runner *runner, double sample_us, rocke_error *error) {
     struct rk_rig *rig = timer->data->rig;
     struct run run = {.timer = timer, .runner = runner};
@@ -182,10 +183,12 @@ static bool take_sample(struct rk_timer *timer, struct rk_runner *runner, double
 static void conclude(const struct rk_timer *timer, struct rk_outcome *outcome) {
     const struct rk_data *data = timer->data;
     rk_outcome_summarise(outcome);
+    const double over_copy = 1.3; /* How much faster than a plain copy the memory could possibly be. */
     /* The catalog knows one card of each arch. A copy can speak for another that is up to twice as fast. */
     double listed = 1e3 * (double)rk_arch_fact(data->rig->device->info.target.arch, "memory_gb_per_s");
-    double peak = fmax(listed, fmin(pace_of(timer)->over_copy * data->copy_bytes_per_us, listed ? 2 * listed : INFINITY));
-    outcome->too_fast = peak > 0 && rk_problem_bytes(&data->problem) > peak * outcome->time_us;
+    double peak = fmax(listed, fmin(over_copy * data->copy_bytes_per_us, listed ? 2 * listed : INFINITY));
+    /* A CPU has no listed rate, and its copy, which also pays for page faults, is far below its peak. */
+    outcome->too_fast = !data->rig->on_cpu && peak > 0 && rk_problem_bytes(&data->problem) > peak * outcome->time_us;
 }
 
 bool rk_time_screen(struct rk_timer *timer, struct rk_runner *runner, double cutoff_us, rocke_error *error) {
