@@ -1,10 +1,10 @@
 /* Gathers each table's code objects, from beside it or from the compiler. */
 #include "tuner/pack.h"
 
-#include "kernels/source.h"
 #include "library/base/hash.h"
 #include "library/base/map.h"
 #include "tuner/compile/compile.h"
+#include "tuner/journal.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -80,6 +80,13 @@ static bool gather(struct packing *packing, const struct rk_target *target, stru
         return true;
     char name[RK_NAME_BYTES];
     struct rk_bytes bytes = {0};
+    uint64_t source;
+    if (!rk_journal_source_hash(kernel, target->arch, &source, error))
+        return false;
+    /* librocke runs a user's kernel only as its present source has it. */
+    *stale = row->problem.family->definition && (source != row->code.source || row->code.abi != kernel->abi);
+    if (*stale)
+        return true;
     if (row->code.abi == kernel->abi) {
         if (has_file(packing, rk_object_name(target, &row->problem, &row->config, &row->code, name)))
             return true;
@@ -88,9 +95,6 @@ static bool gather(struct packing *packing, const struct rk_target *target, stru
         if (bytes.data)
             return add_file(packing, name, bytes, error);
     }
-    uint64_t source;
-    if (!rk_source_hash(kernel, target->arch, &source, error))
-        return false;
     /* No measurement depends on the general kernel's source, and every table needs that kernel. */
     *stale = source != row->code.source && kernel != row->problem.family->general;
     return *stale || queue_build(packing, target, row, source, error);

@@ -108,6 +108,8 @@ static bool read_workload(struct request *request, const struct tune_settings *s
                                                 .layout = settings->layout,
                                                 .tp = (int)settings->tp,
                                                 .tokens = settings->tokens};
+    if (settings->dtype && rk_field_find(options.family->fields, options.family->field_count, "dtype") < 0)
+        return rk_fail(error, ROCKE_BAD_INPUT, "--dtype: family %s has no such field", options.family->name);
     bool fine = settings->shapes.count || settings->workloads.count ||
                 rk_workload_add_default(workload, &options, on_cpu, error);
     return fine && problems_read(&settings->shapes, &settings->workloads, &options, workload, error);

@@ -144,7 +144,7 @@ static bool await(struct rk_worker *worker, const struct rk_candidate *candidate
 }
 
 static bool fail_of_itself(const struct rk_worker *worker, const struct loss *loss, rocke_error *error) {
-    return rk_fail(error, ROCKE_UNAVAILABLE, "the worker for %s %s while it ran no candidate: %s",
+    return rk_fail(error, ROCKE_UNAVAILABLE, "the worker for %s %s in its set-up or in the reference kernel: %s",
                    worker->open.open.device[0] ? worker->open.open.device : "the default device",
                    rk_verdict_names[loss->verdict], loss->cause);
 }
@@ -211,7 +211,8 @@ static bool be_prepared(struct rk_worker *worker, rocke_error *error) {
     rk_message_send(worker->process.socket, &request, sizeof request, body, strlen(body) + 1);
     free(definition);
     struct loss loss;
-    worker->prepared = await(worker, NULL, 0, &loss) ? accept_reply(worker, error) : fail_of_itself(worker, &loss, error);
+    worker->prepared =
+        await(worker, NULL, 0, &loss) ? accept_reply(worker, error) : fail_of_itself(worker, &loss, error);
     return worker->prepared;
 }
 
@@ -231,7 +232,8 @@ static bool ask(struct rk_worker *worker, struct rk_request request, const struc
     for (int index = 0; index < count; index++) {
         const struct rk_kernel *kernel = candidates[index].config.kernel;
         request.measure.kernels[index] = rk_kernel_number(family, kernel);
-        if (candidates[index].kind == RK_CANDIDATE_KERNEL && !rk_kernel_numbered(family, request.measure.kernels[index]))
+        if (candidates[index].kind == RK_CANDIDATE_KERNEL &&
+            !rk_kernel_numbered(family, request.measure.kernels[index]))
             return rk_fail(error, ROCKE_BAD_INPUT, "a candidate's kernel is not one of %s's", family->name);
     }
     rk_message_send(worker->process.socket, &request, sizeof request, candidates, (size_t)count * sizeof *candidates);
