@@ -13,7 +13,7 @@ enum {
     RK_MAX_SCALARS = 4,
     RK_MAX_STEPS = 6,
     RK_MAX_ARGUMENTS = 24,
-    RK_MAX_ARGUMENT_BYTES = 768,
+    RK_MAX_ARGUMENT_BYTES = 1024,
     RK_MAX_TENSOR_MAPS = 3,
     RK_WORKSPACE_ALIGNMENT = 256
 };
@@ -61,7 +61,7 @@ struct rk_tiling {
     int waves, stages, lds_bytes; /* Of one workgroup. */
     int share_a, share_b;         /* Workgroups served by one load of an A or a B tile; 1 without multicast. */
     bool folds;                   /* Partial sums go through the workspace and a second launch. */
-    bool ragged, swapped; /* The output's rows are not whole chunks; a tile is held transposed. */
+    bool ragged, swapped;         /* The output's rows are not whole chunks; a tile is held transposed. */
     int64_t repacked_bytes;       /* Operand bytes that an earlier launch copies into the workspace. */
     /* A host half may leave the rest zero. */
     int issued_m, issued_n; /* The tile as the matrix instructions pad it. */

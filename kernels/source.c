@@ -102,10 +102,9 @@ static bool write_body(const struct rk_kernel *kernel, const struct rk_arch *arc
     return !source->failed || rk_out_of_memory(error);
 }
 
-bool rk_source_write(const struct rk_problem *problem, const struct rk_config *config, const struct rk_arch *arch,
-                     struct rk_text *source, rocke_error *error) {
+void rk_source_define_kernel(const struct rk_problem *problem, const struct rk_config *config,
+                             const struct rk_arch *arch, struct rk_text *source) {
     const struct rk_kernel *kernel = config->kernel;
-    define_arch(source, arch);
     if (problem && kernel != problem->family->general && !kernel->takes_any_problem)
         for (int index = 0; index < problem->family->field_count; index++)
             rk_source_define_field(source, &problem->family->fields[index], problem->value[index]);
@@ -113,6 +112,13 @@ bool rk_source_write(const struct rk_problem *problem, const struct rk_config *c
         rk_source_define_field(source, &kernel->parameters[index], config->value[index]);
     if (kernel->define)
         kernel->define(problem, config, arch, source);
+}
+
+bool rk_source_write(const struct rk_problem *problem, const struct rk_config *config, const struct rk_arch *arch,
+                     struct rk_text *source, rocke_error *error) {
+    const struct rk_kernel *kernel = config->kernel;
+    define_arch(source, arch);
+    rk_source_define_kernel(problem, config, arch, source);
     return write_body(kernel, arch, source, error);
 }
 

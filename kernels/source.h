@@ -18,6 +18,10 @@ bool rk_source_write(const struct rk_problem *problem, const struct rk_config *c
 void rk_source_define(struct rk_text *source, const char *prefix, const char *name, const char *suffix, int64_t value);
 void rk_source_define_field(struct rk_text *source, const struct rk_field *field, int64_t value);
 
+/* Likewise, for one that includes another kernel's code: all the macros of that one's problem and configuration. */
+void rk_source_define_kernel(const struct rk_problem *problem, const struct rk_config *config,
+                             const struct rk_arch *arch, struct rk_text *source);
+
 /* Identifies the kernel's source for the arch, whatever the macros. */
 bool rk_source_hash(const struct rk_kernel *kernel, const struct rk_arch *arch, uint64_t *hash, rocke_error *error);
 

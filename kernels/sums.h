@@ -5,6 +5,16 @@
 #include "kernels/device.h"
 
 #if RK_ON_CPU
+DEVICE float sum_over_lanes(u32 thread, int lanes, float term) {
+    (void)thread, (void)lanes;
+    return term;
+}
+
+DEVICE double sum_over_wave(u32 thread, double term) {
+    (void)thread;
+    return term;
+}
+
 DEVICE double sum_over_workgroup(struct place place, double term) {
     (void)place;
     return term;

@@ -30,6 +30,14 @@ DEVICE u32 exchange_lanes(u32 bits, u32 thread, int distance) {
     return __builtin_amdgcn_ds_bpermute((thread ^ distance) % ARCH_WAVE * 4, bits);
 }
 
+DEVICE int same_in_wave(int value) {
+    return __builtin_amdgcn_readfirstlane(value);
+}
+
+DEVICE int add_in_shared(int *sum, int term) {
+    return __atomic_fetch_add(sum, term, __ATOMIC_RELAXED);
+}
+
 DEVICE float fast_exp2(float x) {
     return __builtin_amdgcn_exp2f(x);
 }

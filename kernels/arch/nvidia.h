@@ -39,6 +39,14 @@ DEVICE u32 exchange_lanes(u32 bits, u32 thread, int distance) {
     return __shfl_xor_sync(~0U, bits, distance);
 }
 
+DEVICE int same_in_wave(int value) {
+    return value;
+}
+
+DEVICE int add_in_shared(int *sum, int term) {
+    return atomicAdd(sum, term);
+}
+
 DEVICE float reciprocal_root(float x) {
     return rsqrtf(x);
 }

@@ -1,4 +1,5 @@
 /* The GPU kernels of norm and MoE on the emulator, against results worked out on the host. */
+#include "kernels/moe/moe.h"
 #include "kernels/norm/norm.h"
 #include "library/record.h"
 #include "tests/emulator/emulator.h"
@@ -75,10 +76,70 @@ static void norms_take_rows_wider_than_their_registers(void **state) {
     }
 }
 
+static struct rk_problem random_moe(int turn, uint64_t *seed) {
+    static const char *const routings[] = {"uniform", "skewed", "empty_experts", "all_to_one"};
+    return test_problem("moe",
+                        "{'tokens': %d, 'experts': %d, 'top_k': %d, 'hidden': %d, 'intermediate': %d, 'dtype': '%s', "
+                        "'routing': '%s'}",
+                        (int)test_random_in(seed, 1, 40), (int)test_random_in(seed, 3, 5),
+                        (int)test_random_in(seed, 1, 3), 8 * (int)test_random_in(seed, 1, 19),
+                        8 * (int)test_random_in(seed, 1, 11), dtypes[turn % 3], routings[turn % 4]);
+}
+
+/* Configurations are drawn for real sizes. */
+static void check_experts(const char *arch, int first, int count) {
+    struct rk_target target = test_tiled_target(arch);
+    uint64_t seed = (uint64_t)first;
+    for (int turn = first; turn < first + count; turn++) {
+        struct rk_problem problem = random_moe(turn, &seed), large = problem;
+        large.value[MOE_HIDDEN] = large.value[MOE_INTERMEDIATE] = 4096;
+        large.value[MOE_TOKENS] = INT64_C(1) << test_random_in(&seed, 0, 9);
+        struct test_layer layer;
+        test_moe_make(&layer, problem, NULL, allocate);
+        assert_right(&layer, test_layer_config(&large, &target, "tiled", &seed), arch);
+    }
+}
+
+static void experts_are_right_for_every_routing(void **state) {
+    (void)state;
+    for (int index = 0; test_archs[index]; index++)
+        check_experts(test_archs[index], 2 * index, test_is_full() ? 24 : 2);
+    check_experts("sm_90", 4, test_is_full() ? 12 : 1);
+}
+
+static void several_workgroups_share_the_grouping(void **state) {
+    (void)state;
+    struct rk_problem problem = test_problem("moe", "{'tokens': 700, 'experts': 70, 'top_k': 3, 'hidden': 8, "
+                                                    "'intermediate': 8, 'dtype': 'bf16', 'routing': 'skewed'}");
+    for (int index = 0; test_archs[index]; index++) {
+        struct rk_target target = test_tiled_target(test_archs[index]);
+        struct test_layer layer;
+        test_moe_make(&layer, problem, NULL, allocate);
+        assert_right(&layer, test_layer_config(&problem, &target, NULL, NULL), test_archs[index]);
+    }
+}
+
+static void the_general_experts_are_right(void **state) {
+    (void)state;
+    for (int index = 0; test_archs[index]; index++) {
+        struct test_layer layer;
+        test_moe_make(&layer,
+                      test_problem("moe",
+                                   "{'tokens': 2, 'experts': 3, 'top_k': 2, 'hidden': 24, 'intermediate': 16, "
+                                   "'dtype': '%s'}",
+                                   dtypes[index % 3]),
+                      NULL, allocate);
+        assert_right(&layer, (struct rk_config){.kernel = rk_moe.general}, test_archs[index]);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(norms_are_right),
         cmocka_unit_test(norms_take_rows_wider_than_their_registers),
+cmocka_unit_test(experts_are_right_for_every_routing),
+cmocka_unit_test(several_workgroups_share_the_grouping),
+cmocka_unit_test(the_general_experts_are_right),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

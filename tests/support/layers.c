@@ -1,6 +1,7 @@
 /* Computes norms and expert layers on the host. */
 #include "tests/support/layers.h"
 
+#include "kernels/moe/moe.h"
 #include "kernels/norm/norm.h"
 #include "tuner/space/space.h"
 
@@ -101,6 +102,62 @@ void test_norm_make(struct test_layer *layer, struct rk_problem problem, double 
         fill(layer, buffer, 0, elements(&layer->buffers[buffer]), buffer == NORM_X ? mean : 0, 2);
     for (int64_t row = 0; row < problem.value[NORM_ROWS]; row++)
         solve_norm_row(layer, row * problem.value[NORM_COLS]);
+}
+
+static double dot(const struct test_layer *layer, int weights, int64_t row, const double *vector) {
+    double sum = 0;
+    for (int64_t k = 0, length = layer->buffers[weights].columns; k < length; k++)
+        sum += get(layer, weights, row * length + k) * vector[k];
+    return sum;
+}
+
+/* The slack is six times the largest error of rounding a typical output of the expert. */
+static void solve_slot(struct test_layer *layer, int64_t slot, int64_t expert) {
+    const int64_t *value = layer->problem.value, hidden = value[MOE_HIDDEN], width = value[MOE_INTERMEDIATE];
+    int64_t start = slot / value[MOE_TOP_K] * hidden;
+    double *x = calloc((size_t)(hidden + width), sizeof *x), squares = 0, weight = get(layer, MOE_WEIGHTS, slot);
+    if (!x)
+        test_fail("out of memory");
+    double *middle = x + hidden;
+    for (int64_t column = 0; column < hidden; column++)
+        x[column] = get(layer, MOE_X, start + column);
+    for (int64_t column = 0; column < width; column++) {
+        double gate = dot(layer, MOE_GATE_UP, 2 * expert * width + column, x);
+        middle[column] = gate / (1 + exp(-gate)) * dot(layer, MOE_GATE_UP, (2 * expert + 1) * width + column, x);
+        squares += middle[column] * middle[column];
+    }
+    double rounding = fmax(ldexp(1, -significant_bits(value[MOE_DTYPE])), 1e-6);
+    for (int64_t column = 0; column < hidden; column++) {
+        layer->expected[MOE_OUT][start + column] += weight * dot(layer, MOE_DOWN, expert * hidden + column, middle);
+        layer->slack[MOE_OUT][start + column] += 6 * rounding * fabs(weight) * sqrt(squares / 3);
+    }
+    free(x);
+}
+
+void test_moe_make(struct test_layer *layer, struct rk_problem problem, const int32_t *ids, test_allocator *allocate) {
+    const int64_t *value = problem.value, matrix = value[MOE_HIDDEN] * value[MOE_INTERMEDIATE];
+    begin(layer, problem, allocate);
+    if (ids)
+        memcpy(layer->operands.buffer[MOE_IDS], ids, (size_t)moe_slots(&problem) * sizeof *ids);
+    else
+        rk_moe.make_input(&problem, MOE_IDS, 6, false, layer->operands.buffer[MOE_IDS]);
+    ids = layer->operands.buffer[MOE_IDS];
+    fill(layer, MOE_X, 0, elements(&layer->buffers[MOE_X]), 0, 4 / sqrt((double)value[MOE_HIDDEN]));
+    fill(layer, MOE_WEIGHTS, 0, moe_slots(&problem), 0.5, 0.4);
+    bool is_filled[1024] = {false};
+    for (int64_t slot = 0; slot < moe_slots(&problem); slot++) {
+        int64_t expert = ids[slot];
+        if (expert < 0 || expert >= value[MOE_EXPERTS]) {
+            put(layer, MOE_WEIGHTS, slot, NAN);
+            continue;
+        }
+        if (!is_filled[expert]) {
+            fill(layer, MOE_GATE_UP, 2 * expert * matrix, 2 * matrix, 0, 1);
+            fill(layer, MOE_DOWN, expert * matrix, matrix, 0, 1);
+        }
+        is_filled[expert] = true;
+        solve_slot(layer, slot, expert);
+    }
 }
 
 bool test_layer_check(struct test_layer *layer, rocke_error *error) {

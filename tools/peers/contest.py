@@ -46,7 +46,7 @@ class Seat:
         """Reports one peer's time, or why there is none."""
         try:
             self.link.send(("peer_us", peer, measure()))
-        except Exception as error:  # noqa: BLE001 - one peer's failure must not lose the others.
+        except Exception as error:  # One peer's failure must not lose the others.
             traceback.print_exc()
             self.link.send(("failures", peer, f"{type(error).__name__}: {error}"[:400]))
 

@@ -94,20 +94,30 @@ DEVICE void store_tile(const struct cpu_arguments *args, const struct work *work
         }
 }
 
-KERNEL(gemm_cpu, struct cpu_arguments, 1) {
-    const struct work work = locate(&args->gemm, (int)place.group);
-    real *panels = (real *)place.scratch, *sums = (real *)((u8 *)place.scratch + args->sums_offset);
-    const int pitch = ((SWAP ? args->tile_m : args->tile_n) + WIDTH - 1) / WIDTH * WIDTH;
+/* From one row of P's sums to the next. */
+DEVICE int sums_pitch(const struct cpu_arguments *args) {
+    return ((SWAP ? args->tile_m : args->tile_n) + WIDTH - 1) / WIDTH * WIDTH;
+}
+
+DEVICE void multiply_work(const struct cpu_arguments *args, struct work work, u8 *scratch, real *sums) {
+    real *panels = (real *)scratch;
+    const int pitch = sums_pitch(args);
     for (int step = 0; step < work.steps; step++) {
         const int k = (work.first_step + step) * args->tile_k;
         const struct block p = block_of(args, &work, SWAP, k), q = block_of(args, &work, !SWAP, k);
         pack_panels(&q, WIDTH, panels);
         for (int row = 0; row < p.rows; row += ROWS) {
-            const struct strip strip = take_strip(&p, row, (real *)((u8 *)place.scratch + args->strip_offset));
+            const struct strip strip = take_strip(&p, row, (real *)(scratch + args->strip_offset));
             for (int column = 0; column < q.rows; column += WIDTH)
                 multiply(strip, (const vector *)(panels + column * q.depth), q.depth, sums + row * pitch + column,
                          pitch, step == 0);
         }
     }
-    store_tile(args, &work, sums, pitch);
+}
+
+KERNEL(gemm_cpu, struct cpu_arguments, 1) {
+    const struct work work = locate(&args->gemm, (int)place.group);
+    real *sums = (real *)((u8 *)place.scratch + args->sums_offset);
+    multiply_work(args, work, (u8 *)place.scratch, sums);
+    store_tile(args, &work, sums, sums_pitch(args));
 }

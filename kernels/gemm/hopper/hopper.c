@@ -1,4 +1,6 @@
 /* The host half of the Hopper main loop; roles.h explains P, Q and clusters. */
+#include "kernels/gemm/hopper/hopper.h"
+
 #include "kernels/gemm/hopper/arguments.h"
 #include "kernels/gemm/steps.h"
 #include "library/base/numbers.h"
@@ -19,7 +21,7 @@ enum {
     BAND
 };
 enum { BY_FOLD, IN_CLUSTER };
-enum { MAX_CLUSTER = 16, RESERVED_LDS_BYTES = 1024 /* By the driver, for each workgroup. */ };
+enum { MAX_CLUSTER = 16 };
 
 static const char *const reductions[] = {"fold", "cluster", NULL};
 
@@ -128,6 +130,14 @@ static void define_wgmma(const struct rk_problem *problem, const int32_t *value,
                    geometry->decodes ? "\"r\"((p)[0]), \"r\"((p)[1]), \"r\"((p)[2]), \"r\"((p)[3])" : "\"l\"(p)");
 }
 
+void hopper_define_product(rocke_dtype dtype, int width, struct rk_text *source) {
+    const struct geometry geometry = {
+        .element_bytes = 2, .block_k = HOPPER_ROW_BYTES / 2, .p_is_k_major = true, .q_is_k_major = true};
+    const struct rk_problem problem = {&rk_gemm, {[GEMM_DTYPE] = dtype, [GEMM_DTYPE_B] = dtype}};
+    const int32_t value[RK_MAX_PARAMETERS] = {[TILE_Q] = width};
+    define_wgmma(&problem, value, &geometry, source);
+}
+
 static void define(const struct rk_problem *problem, const struct rk_config *config, const struct rk_arch *arch,
                    struct rk_text *source) {
     (void)arch;
@@ -209,7 +219,7 @@ static int lay_out_shared_memory(const struct gemm_call *call, const int32_t *va
     /* wgmma reads 64 rows even of a shorter tile, which spoils only sums that are never stored. */
     int overread = (int)rk_max(64 * geometry->strips * value[WARPGROUPS] - rows, 0) * HOPPER_ROW_BYTES;
     int tail = (int)rk_max(overread, overlays ? 0 : output_bytes);
-    int budget = (int)rk_min(arch->lds_bytes, arch->unit_lds_bytes / value[RESIDENT] - RESERVED_LDS_BYTES);
+    int budget = (int)rk_min(arch->lds_bytes, arch->unit_lds_bytes / value[RESIDENT] - HOPPER_RESERVED_LDS_BYTES);
     int fitting = (budget - HOPPER_RING_OFFSET - tail) / stage_bytes;
     int useful = one_tile ? (int)rk_min(gemm->steps + 1, HOPPER_MAX_STAGES) : HOPPER_MAX_STAGES;
     arguments->stages = (int)rk_min(fitting, useful);

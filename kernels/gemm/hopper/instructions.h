@@ -125,6 +125,21 @@ DEVICE void multicast_box(u32 to, const void *map, struct corner at, u32 mbarrie
                  : "memory");
 }
 
+/* A chunk, or zeros unless it `exists`, in the background and without the copy engine. */
+DEVICE void gather_chunk(u32 to, const void *from, int exists) {
+    asm volatile("cp.async.cg.shared.global.L2::256B [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(exists ? 16 : 0)
+                 : "memory");
+}
+
+/* Arrives once this thread's chunks have landed. */
+DEVICE void mbarrier_arrive_after_chunks(u32 mbarrier) {
+    asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(mbarrier) : "memory");
+}
+
+DEVICE void wait_for_chunks(void) {
+    asm volatile("cp.async.wait_all;" ::: "memory");
+}
+
 DEVICE void store_box(const void *map, struct corner at, u32 from) {
     asm volatile("cp.async.bulk.tensor.3d.global.shared::cta.bulk_group [%0, {%1, %2, %3}], [%4];" ::"l"(map),
                  "r"(at.column), "r"(at.row), "r"(at.batch), "r"(from)
@@ -159,6 +174,12 @@ DEVICE void store_matrices(u32 row_address, const u32 *pairs) {
     asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(row_address), "r"(pairs[0]),
                  "r"(pairs[1]), "r"(pairs[2]), "r"(pairs[3])
                  : "memory");
+}
+
+/* An 8 x 8 matrix of 16-bit elements, of which lane l holds a pair in row l / 4, from column 2 (l % 4). */
+DEVICE u32 transpose_matrix(u32 pair) {
+    asm volatile("movmatrix.sync.aligned.m8n8.trans.b16 %0, %0;" : "+r"(pair));
+    return pair;
 }
 
 /* Describes 128-byte rows with the 128-byte swizzle: groups of 8 rows lie 1024 bytes apart, and, where the rows run

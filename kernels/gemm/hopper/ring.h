@@ -4,8 +4,13 @@
 
 #include "kernels/gemm/hopper/roles.h"
 
-/* In a descriptor's 16-byte steps: to the next product's K, and to the next 64 rows. */
-enum { P_STEP = P_IS_K_MAJOR ? 2 : 128, Q_STEP = Q_IS_K_MAJOR ? 2 : 128, ROWS_STEP = 512 };
+/* From one product's first row of P to the next one's. */
+#ifndef STRIP_ROWS
+#define STRIP_ROWS 64
+#endif
+
+/* In a descriptor's 16-byte steps: to the next product's K, and to the next strip. */
+enum { P_STEP = P_IS_K_MAJOR ? 2 : 128, Q_STEP = Q_IS_K_MAJOR ? 2 : 128, ROWS_STEP = STRIP_ROWS * 8 };
 
 /* Lane i tells sharer i that this warp has read a stage, if that sharer loads part of it. Any other could be a lap
  * behind, and would count the arrival in the wrong phase. */

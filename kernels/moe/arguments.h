@@ -1,0 +1,79 @@
+/* The arguments of MoE's kernels, shared by the host halves and the device code. A change raises MOE_ABI. */
+#ifndef RK_MOE_ARGUMENTS_H
+#define RK_MOE_ARGUMENTS_H
+
+#include "kernels/gemm/cpu/arguments.h"
+#include "kernels/gemm/hopper/arguments.h"
+
+enum {
+    MOE_ABI = 100 + GEMM_ABI,
+    MOE_MAX_EXPERTS = 1024,
+    MOE_GROUP_THREADS = MOE_MAX_EXPERTS,
+    MOE_COMBINE_THREADS = 128,
+    MOE_PLAIN_THREADS = 256
+};
+
+/* An expert's slots are neighbouring rows of the sorted order, and are multiplied in blocks of up to `block_rows`. */
+struct __attribute__((aligned(16))) moe_expert {
+    int index, first_block, first_row, rows;
+};
+
+/* What grouping leaves in the workspace. */
+struct moe_groups {
+    int *block_count;
+    struct moe_expert *expert_of_block;
+    int *token_of_row;
+    int *row_of_slot; /* -1 if the slot's id is out of range. */
+    int block_rows;
+};
+
+struct moe_group_arguments {
+    struct moe_groups groups;
+    const int *ids;
+    int slots, experts, top_k;
+    int share; /* The slots that one workgroup places. */
+};
+
+/* Either projection. The output is in sorted order; so is the input, unless it is x. */
+struct moe_product {
+    struct moe_groups groups;
+    const void *input, *weights;
+    void *output;
+    int n, k, tiles_n;
+    int gated; /* The input is x, an expert has 2 n rows of weights, and an output is SiLU(gate) * up. */
+};
+
+struct moe_combine_arguments {
+    const int *row_of_slot;
+    const float *weights;
+    const void *rows;
+    void *out;
+    unsigned chunks, row_chunks; /* Of `out`. */
+    int top_k;
+};
+
+struct moe_hopper_arguments {
+    struct hopper_arguments ring; /* Only its stages, and the weights' tensor map as `p`. */
+    struct moe_product product;
+    int steps, prefetch_blocks;
+};
+
+struct moe_cpu_arguments {
+    struct cpu_arguments gemm; /* Of one tile, but for its operands. */
+    struct moe_product product;
+    int gate_offset, tokens_offset; /* In the scratch memory, after GEMM's. */
+};
+
+struct moe_plain_arguments {
+    const void *x, *gate_up, *down;
+    const int *ids;
+    const float *weights;
+    void *middle; /* A value and a slack for each slot and intermediate column. */
+    void *out;
+    int tokens, experts, top_k, hidden, intermediate, dtype;
+    int writes_expected;
+    double rounding, least_rounding; /* The slack for storing a value as the dtype: a share of it, and the least. */
+    double wander, drift;            /* The slack of a sum: shares of its terms' norm, and of itself. */
+};
+
+#endif

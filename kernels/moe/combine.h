@@ -1,0 +1,46 @@
+/* Device code: the kernel that adds up each token's weighted rows, in the order of its choices. */
+#ifndef RK_MOE_COMBINE_H
+#define RK_MOE_COMBINE_H
+
+#include "kernels/chunks.h"
+#include "kernels/moe/arguments.h"
+
+/* Loads go out in batches, so that their latencies overlap. A slot without a row adds nothing, whatever its weight. */
+DEVICE void combine_chunk(const struct moe_combine_arguments *args, u32 index) {
+    enum { BATCH = RK_ON_CPU ? 1 : 8 };
+    const u32 token = index / args->row_chunks, column = index - token * args->row_chunks;
+    const chunk zeros = {{0, 0, 0, 0}};
+    struct floats sum = unpack_chunk(zeros);
+    NO_UNROLL for (int first = 0; first < args->top_k; first += BATCH) {
+        int rows[BATCH];
+        float weights[BATCH];
+        chunk terms[BATCH];
+        UNROLL for (int i = 0; i < BATCH; i++) {
+            const u32 slot = token * args->top_k + smaller(first + i, args->top_k - 1);
+            rows[i] = first + i < args->top_k ? args->row_of_slot[slot] : -1;
+            weights[i] = args->weights[slot];
+        }
+        UNROLL for (int i = 0; i < BATCH; i++) {
+            terms[i] = zeros;
+            if (rows[i] >= 0)
+                terms[i] = ((const chunk *)args->rows)[(i64)rows[i] * args->row_chunks + column];
+        }
+        UNROLL for (int i = 0; i < BATCH; i++) {
+            const struct floats term = unpack_chunk(terms[i]);
+            UNROLL for (int j = 0; j < CHUNK_FLOATS; j++) sum.at[j] += (rows[i] < 0 ? 0 : weights[i]) * term.at[j];
+        }
+    }
+    ((chunk *)args->out)[index] = pack_chunk(sum);
+}
+
+KERNEL(moe_combine, struct moe_combine_arguments, MOE_COMBINE_THREADS) {
+    const u32 first = place.group * MOE_COMBINE_THREADS;
+    let_next_kernel_start();
+    if (first + place.thread < args->chunks)
+        prefetch_to_l2(args->weights + (first + place.thread) / args->row_chunks * args->top_k);
+    wait_for_previous_kernel();
+    for (u32 own = place.thread; own < MOE_COMBINE_THREADS && first + own < args->chunks; own += place.threads)
+        combine_chunk(args, first + own);
+}
+
+#endif

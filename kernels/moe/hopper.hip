@@ -1,0 +1,166 @@
+/* MoE on Hopper, through GEMM's ring and loop. The weights are P and come by TMA. The slots are Q, so that a few waste
+ * nothing; the producers gather them, since TMA cannot. A warpgroup has two strips: in a gated product, the same rows
+ * of the gate and of up, so that the sums of one output meet in one thread. */
+#include "kernels/gemm/hopper/ring.h"
+#include "kernels/moe/combine.h"
+#include "kernels/moe/group.h"
+#include "kernels/moe/work.h"
+
+enum {
+    PRODUCERS = 32 * PRODUCER_WARPS,
+    PASS_ROWS = PRODUCERS / 8, /* That the producers gather at once. */
+    PASSES = (TILE_Q + PASS_ROWS - 1) / PASS_ROWS,
+    BOXES = STRIPS * WARPGROUPS
+};
+
+/* A gated product's tensor map has each expert's gate and up as batches of their own. */
+DEVICE struct corner box_corner(const struct moe_product *product, struct moe_work work, int box, int k) {
+    const struct corner plain = {k, (work.tile_n * BOXES + box) * STRIP_ROWS, work.expert};
+    const struct corner gated = {k, (work.tile_n * WARPGROUPS + box / 2) * STRIP_ROWS, 2 * work.expert + box % 2};
+    return product->gated ? gated : plain;
+}
+
+/* The down projection starts only after the one before it has waited for the grouping, so it can fetch its first weights
+ * while that one ends. */
+DEVICE void prefetch_weights(const struct moe_hopper_arguments *args, struct place place) {
+    const int works = count_works(&args->product);
+    int left = args->prefetch_blocks;
+    NO_UNROLL for (int item = (int)place.group; item < works && left > 0; item += (int)place.groups) {
+        const struct moe_work work = locate_work(&args->product, TILE_Q, item);
+        NO_UNROLL for (int k = 0; k < args->product.k && left > 0; k += BLOCK_K, left--) {
+            UNROLL for (int box = 0; box < BOXES; box++) {
+                prefetch_box(&args->ring.p, box_corner(&args->product, work, box, k));
+            }
+        }
+    }
+}
+
+DEVICE void load_weights(const struct role *role, const struct moe_product *product, struct moe_work work, int k,
+                         int stage) {
+    u32 to = stage_address(role, stage);
+    mbarrier_expect(full_barrier(role, stage), stage_blocks(role) * P_ROWS * HOPPER_ROW_BYTES);
+    NO_UNROLL for (int block = 0; block < stage_blocks(role); block++, k += BLOCK_K, to += BLOCK_BYTES) {
+        UNROLL for (int box = 0; box < BOXES; box++) {
+            load_box(to + box * STRIP_ROWS * HOPPER_ROW_BYTES, &role->args->p, box_corner(product, work, box, k),
+                     full_barrier(role, stage));
+        }
+    }
+}
+
+/* Rows past the block's last keep what they held, which spoils only sums that are never stored. */
+DEVICE void gather_slots(const struct role *role, const struct moe_product *product, const int *sources, int rows,
+                         int k, int stage) {
+    const int producer = (role->warp - CONSUMER_WARPS) * 32 + role->lane, piece = producer % 8;
+    u32 to = stage_address(role, stage) + P_ROWS * HOPPER_ROW_BYTES;
+    k += 8 * piece;
+    NO_UNROLL for (int block = 0; block < stage_blocks(role); block++, k += BLOCK_K, to += BLOCK_BYTES) {
+        const u8 *column = (const u8 *)product->input + (k < product->k ? 2 * k : 0);
+        UNROLL for (int pass = 0; pass < PASSES; pass++) {
+            const int row = producer / 8 + pass * PASS_ROWS;
+            const int swizzled = piece ^ (producer / 8 + pass * PASS_ROWS % 8) % 8;
+            if (row < rows)
+                gather_chunk(to + row * HOPPER_ROW_BYTES + swizzled * 16,
+                             column + (u64)(u32)sources[pass] * (u32)(2 * product->k), k < product->k);
+        }
+    }
+    mbarrier_arrive_after_chunks(full_barrier(role, stage));
+}
+
+DEVICE void load_work(const struct role *role, const struct moe_hopper_arguments *args, struct moe_work work,
+                      struct cursor *cursor) {
+    const struct moe_product *product = &args->product;
+    const int first = (role->warp - CONSUMER_WARPS) * 4 + role->lane / 8;
+    int sources[PASSES];
+    UNROLL for (int pass = 0; pass < PASSES; pass++) {
+        const int row = work.first_row + smaller(first + pass * PASS_ROWS, work.rows - 1);
+        sources[pass] = product->gated ? product->groups.token_of_row[row] : row;
+    }
+    NO_UNROLL for (int step = 0, k = 0; step < args->steps; step++, k += stage_blocks(role) * BLOCK_K) {
+        mbarrier_wait(empty_barrier(role, cursor->stage), cursor->parity ^ 1);
+        if (role->warp == CONSUMER_WARPS && elect_one_lane())
+            load_weights(role, product, work, k, cursor->stage);
+        gather_slots(role, product, sources, work.rows, k, cursor->stage);
+        __syncwarp();
+        advance(role, cursor);
+    }
+}
+
+DEVICE void produce(const struct role *role, const struct moe_hopper_arguments *args, struct place place) {
+    struct cursor cursor = {0, 0};
+    if (args->prefetch_blocks && role->warp == CONSUMER_WARPS && elect_one_lane())
+        prefetch_weights(args, place);
+    __syncwarp();
+    wait_for_previous_kernel();
+    const int works = count_works(&args->product);
+    NO_UNROLL for (int item = (int)place.group; item < works; item += (int)place.groups) {
+        load_work(role, args, locate_work(&args->product, TILE_Q, item), &cursor);
+    }
+    let_next_kernel_start();
+    wait_for_chunks();
+}
+
+/* Stores this warp's 16 outputs, from `column`, of each slot. Lanes trade them until each has four in a row. */
+DEVICE void store_strip(const struct role *role, const struct moe_product *product, struct moe_work work, int column,
+                        const float *sums) {
+    const int lane = role->lane, is_odd = lane % 2;
+    column += is_odd * 8 + (lane & 2) * 2;
+    u16 *out = (u16 *)product->output + (i64)(work.first_row + lane / 4) * product->n + column;
+    const int rows = column < product->n ? work.rows - lane / 4 : 0;
+    UNROLL for (int unit = 0; unit < STRIP_UNITS; unit++, out += 8 * product->n) {
+        const u32 low = transpose_matrix(pack_halves(DTYPE, sums[4 * unit], sums[4 * unit + 1]));
+        const u32 high = transpose_matrix(pack_halves(DTYPE, sums[4 * unit + 2], sums[4 * unit + 3]));
+        const u32 received = exchange_lanes(is_odd ? low : high, lane, 1);
+        if (8 * unit < rows)
+            *(u64 *)out = (is_odd ? received : low) | (u64)(is_odd ? high : received) << 32;
+    }
+}
+
+DEVICE void store_work(const struct role *role, const struct moe_product *product, struct moe_work work,
+                       float (*sums)[TILE_Q / 2]) {
+    const int within = role->warp % 4 * 16;
+    if (within >= STRIP_ROWS)
+        return;
+    if (product->gated) {
+        UNROLL for (int i = 0; i < TILE_Q / 2; i++) sums[0][i] = gated_output(sums[0][i], sums[1][i]);
+    }
+    const int column = box_corner(product, work, role->warp / 4 * STRIPS, 0).row + within;
+    store_strip(role, product, work, column, sums[0]);
+    if (!product->gated)
+        store_strip(role, product, work, column + STRIP_ROWS, sums[1]);
+}
+
+DEVICE void consume(const struct role *role, const struct moe_hopper_arguments *args, struct place place) {
+    struct cursor cursor = {0, 0};
+    wait_for_previous_kernel();
+    const int works = (int)uniform(count_works(&args->product));
+    NO_UNROLL for (int item = (int)place.group; item < works; item += (int)place.groups) {
+        float sums[STRIPS][TILE_Q / 2];
+        const struct moe_work work = locate_work(&args->product, TILE_Q, item);
+        multiply_tile(role, args->steps, &cursor, sums);
+        store_work(role, &args->product, work, sums);
+    }
+}
+
+KERNEL_RESIDENT(moe_hopper, struct moe_hopper_arguments, 32 * CONSUMER_WARPS + PRODUCERS, MAX_RESIDENT) {
+    const struct role role = {&args->ring, (u8 *)place.scratch, uniform(shared_address(place.scratch)),
+                              (int)uniform(place.thread / 32), (int)place.thread % 32};
+    if (role.warp == CONSUMER_WARPS) {
+        if (role.lane == 0)
+            prefetch_tensor_map(&args->ring.p);
+        if (role.lane < args->ring.stages) {
+            mbarrier_init(full_barrier(&role, role.lane), 1 + PRODUCERS);
+            mbarrier_init(empty_barrier(&role, role.lane), CONSUMER_WARPS);
+        }
+        mbarrier_publish();
+    }
+    barrier();
+    if (role.warp < CONSUMER_WARPS) {
+        if (TRADES_REGISTERS)
+            TAKE_REGISTERS(224);
+        consume(&role, args, place);
+    } else {
+        if (TRADES_REGISTERS)
+            GIVE_REGISTERS(56);
+        produce(&role, args, place);
+    }
+}

@@ -1,0 +1,88 @@
+/* MoE problems: their fields and operands. */
+#include "kernels/moe/moe.h"
+
+#include "kernels/moe/arguments.h"
+
+#include <inttypes.h>
+
+/* Slots are counted in 32 bits. Offsets into operands are 64 bits wide. */
+enum { MAX_TOKENS = 1 << 24, MAX_TOP_K = 32, MAX_WIDTH = 1 << 17, WIDTH_STEP = 8 };
+
+static const char *const routings[] = {"uniform", "skewed", "empty_experts", "all_to_one", NULL};
+
+static const struct rk_field fields[MOE_FIELD_COUNT] = {
+    [MOE_TOKENS] = {"tokens", RK_INTEGER, RK_IN_SHAPE, 1, MAX_TOKENS, NULL},
+    [MOE_EXPERTS] = {"experts", RK_INTEGER, RK_IN_SHAPE, 1, MOE_MAX_EXPERTS, NULL},
+    [MOE_TOP_K] = {"top_k", RK_INTEGER, RK_IN_SHAPE, 1, MAX_TOP_K, NULL},
+    [MOE_HIDDEN] = {"hidden", RK_INTEGER, RK_IN_SHAPE, 1, MAX_WIDTH, NULL},
+    [MOE_INTERMEDIATE] = {"intermediate", RK_INTEGER, RK_IN_SHAPE, 1, MAX_WIDTH, NULL},
+    [MOE_DTYPE] = {"dtype", RK_CHOICE, RK_COMPILED | RK_SHOWN, 0, 0, rk_dtype_names},
+    [MOE_ROUTING] = {"routing", RK_CHOICE, RK_SHOWN, 0, 0, routings},
+};
+
+static bool complete(struct rk_problem *problem, rocke_error *error) {
+    const int64_t *value = problem->value;
+    if (value[MOE_DTYPE] < ROCKE_BF16 || value[MOE_DTYPE] > ROCKE_FP32)
+        return rk_fail(error, ROCKE_BAD_INPUT, "dtype is %s, but MoE takes bf16, fp16 or fp32",
+                       rk_dtype_names[value[MOE_DTYPE]]);
+    if (value[MOE_TOP_K] > value[MOE_EXPERTS])
+        return rk_fail(error, ROCKE_BAD_INPUT, "top_k is %" PRId64 ", but there are only %" PRId64 " experts",
+                       value[MOE_TOP_K], value[MOE_EXPERTS]);
+    for (enum moe_field field = MOE_HIDDEN; field <= MOE_INTERMEDIATE; field++)
+        if (value[field] % WIDTH_STEP)
+            return rk_fail(error, ROCKE_BAD_INPUT, "%s is %" PRId64 ", but must be a multiple of %d",
+                           fields[field].name, value[field], WIDTH_STEP);
+    return true;
+}
+
+static struct rk_buffer matrix(const char *name, rocke_dtype dtype, int64_t batches, int64_t rows, int64_t columns) {
+    return (struct rk_buffer){.name = name,
+                              .role = RK_IN,
+                              .dtype = dtype,
+                              .batches = batches,
+                              .rows = rows,
+                              .columns = columns,
+                              .batch_stride = rows * columns,
+                              .row_stride = columns,
+                              .alignment = 16};
+}
+
+static void buffers(const struct rk_problem *problem, struct rk_buffer *list) {
+    const int64_t *value = problem->value;
+    int64_t tokens = value[MOE_TOKENS], hidden = value[MOE_HIDDEN], intermediate = value[MOE_INTERMEDIATE];
+    list[MOE_X] = matrix("x", value[MOE_DTYPE], 1, tokens, hidden);
+    list[MOE_GATE_UP] = matrix("gate_up", value[MOE_DTYPE], value[MOE_EXPERTS], 2 * intermediate, hidden);
+    list[MOE_DOWN] = matrix("down", value[MOE_DTYPE], value[MOE_EXPERTS], hidden, intermediate);
+    list[MOE_IDS] = matrix("ids", ROCKE_INT32, 1, tokens, value[MOE_TOP_K]);
+    list[MOE_WEIGHTS] = matrix("weights", ROCKE_FP32, 1, tokens, value[MOE_TOP_K]);
+    list[MOE_OUT] = matrix("out", value[MOE_DTYPE], 1, tokens, hidden);
+    list[MOE_OUT].role = RK_OUT;
+    list[MOE_IDS].alignment = list[MOE_WEIGHTS].alignment = 4;
+    list[MOE_IDS].made_on_host = true;
+    /* Gates are then near 1, where SiLU bends. The two share the factor, so that neither is subnormal in fp16. */
+    int doublings = 64 - __builtin_clzll((uint64_t)hidden);
+    list[MOE_X].fill_scale = 1.0 / (1 << doublings / 4);
+    list[MOE_GATE_UP].fill_scale = 1.0 / (1 << (doublings + 2) / 4);
+    list[MOE_WEIGHTS].fill_scale = 0.125;
+}
+
+static double flops(const struct rk_problem *problem) {
+    return 6.0 * (double)moe_slots(problem) * (double)(problem->value[MOE_HIDDEN] * problem->value[MOE_INTERMEDIATE]);
+}
+
+static const struct rk_kernel *const kernels[] = {&rk_moe_hopper, &rk_moe_tiled, &rk_moe_cpu, NULL};
+
+const struct rk_family rk_moe = {
+    .name = "moe",
+    .fields = fields,
+    .field_count = MOE_FIELD_COUNT,
+    .kernels = kernels,
+    .general = &rk_moe_general,
+    .reference = &rk_moe_reference,
+    .buffer_count = MOE_BUFFER_COUNT,
+    .complete = complete,
+    .buffers = buffers,
+    .flops = flops,
+    .idle_bytes = moe_idle_bytes,
+    .make_input = moe_make_ids,
+};

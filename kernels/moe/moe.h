@@ -1,0 +1,33 @@
+/* The MoE family: an expert layer, from given ids and weights. rocke/moe.h has the formula. */
+#ifndef RK_MOE_H
+#define RK_MOE_H
+
+#include "kernels/family.h"
+
+enum moe_field {
+    MOE_TOKENS,
+    MOE_EXPERTS,
+    MOE_TOP_K,
+    MOE_HIDDEN,
+    MOE_INTERMEDIATE,
+    MOE_DTYPE,
+    MOE_ROUTING, /* The ids that it is timed on. Every kernel is right for any ids. */
+    MOE_FIELD_COUNT
+};
+
+enum moe_routing { MOE_UNIFORM, MOE_SKEWED, MOE_EMPTY_EXPERTS, MOE_ALL_TO_ONE };
+enum moe_buffer { MOE_X, MOE_GATE_UP, MOE_DOWN, MOE_IDS, MOE_WEIGHTS, MOE_OUT, MOE_BUFFER_COUNT };
+
+extern const struct rk_family rk_moe;
+extern const struct rk_kernel rk_moe_hopper, rk_moe_tiled, rk_moe_cpu, rk_moe_general, rk_moe_reference;
+
+/* A slot is one of a token's choices. */
+static inline int64_t moe_slots(const struct rk_problem *problem) {
+    return problem->value[MOE_TOKENS] * problem->value[MOE_TOP_K];
+}
+
+/* The family's make_input, which writes the ids, and its idle_bytes. */
+void moe_make_ids(const struct rk_problem *problem, int buffer, uint64_t seed, bool timed, void *data);
+double moe_idle_bytes(const struct rk_problem *problem);
+
+#endif
