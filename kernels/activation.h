@@ -23,7 +23,7 @@ DEVICE double precise_exp2(double x) {
 
 DEVICE real sigmoid(real x) {
     const real exponent = x * (real)-1.442695040888963407;
-    return 1 / (1 + (sizeof(real) == 8 ? (real)precise_exp2(exponent) : (real)fast_exp2((float)exponent)));
+    return sizeof(real) == 8 ? (real)(1 / (1 + precise_exp2(exponent))) : reciprocal(1 + fast_exp2((float)exponent));
 }
 
 /* GELU is the tanh form, as in the vendors' libraries: (1 + tanh(u)) / 2 = sigmoid(2u). */

@@ -47,6 +47,11 @@ DEVICE int add_in_shared(int *sum, int term) {
     return atomicAdd(sum, term);
 }
 
+/* An exact one has a branch, which keeps an epilogue's divisions from overlapping. */
+DEVICE float reciprocal(float x) {
+    return __fdividef(1, x);
+}
+
 DEVICE float reciprocal_root(float x) {
     return rsqrtf(x);
 }

@@ -45,6 +45,7 @@ struct emulated_triple {
     __builtin_bit_cast(__typeof__(+(value)), emulate_shuffle(__builtin_bit_cast(unsigned, value), \
                                                              emulated_position.thread[0] % 32 ^ (distance)))
 #define atomicAdd(sum, term) __atomic_fetch_add(sum, term, __ATOMIC_RELAXED)
+#define __fdividef(a, b) ((a) / (b))
 #define rsqrtf(x) (1 / __builtin_sqrtf(x))
 #define __uint_as_float(bits) __builtin_bit_cast(float, bits)
 #define __float_as_uint(value) __builtin_bit_cast(unsigned, value)
