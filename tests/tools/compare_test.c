@@ -156,6 +156,13 @@ static void the_command_reports_in_every_form(void **state) {
     assert_prints("cat c.xml", 0, "tests=\"4\" failures=\"3\"");
     assert_prints("cat c.xml", 0, "&#34;/&#62;&#60;img src=x&#62; [31m &#38; [a](b) |\"/>");
     assert_prints("rocke-tune compare base.json new.json --junit ./base.json", 2, "would be overwritten");
+
+    struct rk_bench brief = simulate(&exact, 1, &seed), doubled = simulate(&exact, 1, &seed);
+    brief.rows.items[0].times = (struct rk_bench_times){.rounds = 1, .us = {10}};
+    doubled.rows.items[0].times = (struct rk_bench_times){.rounds = 1, .us = {20}};
+    save(&brief, "brief.json");
+    save(&doubled, "doubled.json");
+    assert_prints("rocke-tune compare brief.json doubled.json", 0, "geometric mean of the changes +100.0%");
 }
 
 static void other_devices_and_damaged_files_are_refused(void **state) {

@@ -36,7 +36,7 @@ struct rk_comparison {
     rocke_error refusal;                   /* ROCKE_UNAVAILABLE, and no rows, if the runs are not comparable. */
     RK_ARRAY(struct rk_compared_row) rows; /* In the order of the judgements, and then the largest change first. */
     int counts[RK_JUDGEMENT_COUNT];
-    double change; /* The geometric mean over timed rows. */
+    double change; /* The geometric mean over rows that have a time in both runs. */
     double drift;  /* The share by which the machine itself ran slower, as far as the files show it. */
     bool noisy;    /* A run's rounds differ too much to judge small changes. */
 

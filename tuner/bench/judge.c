@@ -162,6 +162,19 @@ static void collect_pairs(struct rk_comparison *comparison, struct setting *sett
     }
 }
 
+/* Rows with too few rounds to be judged count too. */
+static double mean_change(const struct rk_comparison *comparison) {
+    double sum = 0, count = 0;
+    for (size_t index = 0; index < comparison->rows.count; index++) {
+        const struct rk_compared_row *row = &comparison->rows.items[index];
+        if (row->base_us > 0 && row->latest_us > 0) {
+            sum += log(row->latest_us / row->base_us);
+            count++;
+        }
+    }
+    return count > 0 ? expm1(sum / count) : 0;
+}
+
 bool rk_judge_times(struct rk_comparison *comparison) {
     const struct rk_bench *base = comparison->base, *latest = comparison->latest;
     const struct rk_arch *arch = rk_arch_find(base->arch);
@@ -180,12 +193,9 @@ bool rk_judge_times(struct rk_comparison *comparison) {
         if (same_runtime && strcmp(base->peer, latest->peer) == 0)
             measure_peer(&setting);
         measure_controls(&setting);
-        double sum = 0;
-        for (size_t index = 0; index < setting.count; index++) {
+        for (size_t index = 0; index < setting.count; index++)
             judge_pair(&setting, &setting.pairs[index], comparison->threshold);
-            sum += setting.pairs[index].change;
-        }
-        comparison->change = setting.count ? expm1(sum / (double)setting.count) : 0;
+        comparison->change = mean_change(comparison);
         comparison->drift = expm1(setting.drift);
         comparison->noisy = setting.noisy;
     }
