@@ -22,6 +22,8 @@ static const char *best_level(void) {
         return "x86-64-v2";
     bool wide = __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
                 __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512cd");
+    if (wide && __builtin_cpu_supports("avx512bf16") && __builtin_cpu_supports("avx512vnni"))
+        return "x86-64-v4-bf16";
     return wide ? "x86-64-v4" : "x86-64-v3";
 }
 
@@ -129,9 +131,8 @@ cpu_set_t rk_cpu_set(const cpu_set_t *cpus) {
 static const struct rk_arch *choose_arch(rocke_error *error) {
     const char *level = best_level(), *forced = secure_getenv("ROCKE_CPU_ARCH");
     const struct rk_arch *arch = rk_arch_find(forced && *forced ? forced : level);
-    /* The levels of one instruction set differ in their last character alone. */
-    if (arch && strlen(arch->name) == strlen(level) && strncmp(arch->name, level, strlen(level) - 1) == 0 &&
-        strcmp(arch->name, level) <= 0)
+    /* The levels of one instruction set begin alike, and sort by what they need. */
+    if (arch && strncmp(arch->name, level, strlen("x86-64-v")) == 0 && strcmp(arch->name, level) <= 0)
         return arch;
     if (forced && *forced)
         rk_error_set(error, ROCKE_UNAVAILABLE, "ROCKE_CPU_ARCH is '%.64s', which this %s processor cannot run", forced,

@@ -16,8 +16,6 @@ enum {
     P_IN_PLACE = P_IS_K_MAJOR && STORED_BYTES(DTYPE) == sizeof(real)
 };
 
-typedef real vector __attribute__((ext_vector_type(LANES)));
-
 struct strip {
     const real *row[ROWS];
     i64 ahead; /* From an element to the one that is worth fetching when it is read. */
@@ -25,7 +23,8 @@ struct strip {
 
 DEVICE void multiply_step(const struct strip *strip, const vector *line, i64 k, vector (*sums)[VECTORS]) {
     UNROLL for (int row = 0; row < ROWS; row++) {
-        UNROLL for (int column = 0; column < VECTORS; column++) sums[row][column] += strip->row[row][k] * line[column];
+        UNROLL for (int column = 0; column < VECTORS; column++) sums[row][column] =
+            multiply_add(sums[row][column], strip->row[row][k], line[column]);
     }
 }
 
@@ -65,12 +64,14 @@ DEVICE struct strip take_strip(const struct block *p, int first_row, real *buffe
 DEVICE struct block block_of(const struct cpu_arguments *args, const struct work *work, int is_b, int k) {
     const struct gemm_operand *operand = is_b ? &args->gemm.b : &args->gemm.a;
     const int tile = is_b ? args->tile_n : args->tile_m, first_row = (is_b ? work->tile_n : work->tile_m) * tile;
+    const int elements = smaller(args->tile_k, args->gemm.k - k);
     struct block block = {operand->data,
                           work->batch * operand->batch_stride,
                           operand->row_stride,
                           is_b ? B_IS_K_MAJOR : A_IS_K_MAJOR,
                           smaller(tile, (is_b ? args->gemm.n : args->gemm.m) - first_row),
-                          smaller(args->tile_k, args->gemm.k - k),
+                          (elements + STEP_ELEMENTS - 1) / STEP_ELEMENTS,
+                          elements,
                           is_b ? DTYPE_B : DTYPE,
                           is_b ? &args->gemm.scale_b : &args->gemm.scale_a,
                           is_b ? IS_MX(DTYPE_B) || SCALE_B == BY_BLOCK : IS_MX(DTYPE) || SCALE_A == BY_BLOCK,

@@ -3,15 +3,16 @@
 #define RK_GEMM_CPU_PACK_H
 
 #include "kernels/gemm/cpu/decode.h"
+#include "kernels/gemm/cpu/dot.h"
 #include "kernels/gemm/scales.h"
 
 typedef real quad __attribute__((ext_vector_type(4), aligned(sizeof(real))));
 
-/* A block of A or B: `rows` along M or N, by `depth` along K. */
+/* A block of A or B: `rows` along M or N, by `depth` steps along K, which hold `elements`. */
 struct block {
     const void *data;
     i64 first, stride;
-    int k_major, rows, depth;
+    int k_major, rows, depth, elements;
     int dtype;
     const struct gemm_scales *scales;
     int scaled; /* Its scales vary along K, so they are applied as it is packed. */
@@ -29,11 +30,27 @@ DEVICE i64 block_index(const struct block *block, int row, int k) {
 }
 
 DEVICE real block_element(const struct block *block, int row, int k) {
+    if (STEP_ELEMENTS == 2)
+        return load_pair((const u16 *)block->data + block_index(block, row, 2 * k), block->k_major ? 1 : block->stride,
+                         2 * k + 1 < block->elements);
     return load_operand(block->dtype, block->data, block_index(block, row, k)) * block_scale(block, row, k);
+}
+
+DEVICE quad quad_of_pairs(const struct block *block, int row, int k) {
+    quad pairs;
+    if (block->k_major && 2 * (k + 4) <= block->elements) {
+        __builtin_memcpy(&pairs, (const u16 *)block->data + block_index(block, row, 2 * k), sizeof pairs);
+        return pairs;
+    }
+    UNROLL for (int i = 0; i < 4; i++) pairs[i] =
+        block->k_major ? block_element(block, row, k + i) : block_element(block, row + i, k);
+    return pairs;
 }
 
 /* Four neighbours in memory. */
 DEVICE quad block_quad(const struct block *block, int row, int k) {
+    if (STEP_ELEMENTS == 2)
+        return quad_of_pairs(block, row, k);
     const i64 index = block_index(block, row, k);
     if (STORED_BYTES(DTYPE) == sizeof(real))
         return *(const quad *)((const real *)block->data + index);
@@ -99,6 +116,10 @@ DEVICE void pack_panels(const struct block *block, int width, real *panels) {
 
 DEVICE void pack_row(const struct block *block, int row, real *restrict to) {
     int k = 0;
+    if (STEP_ELEMENTS == 2 && block->k_major) {
+        k = block->elements / 2;
+        __builtin_memcpy(to, (const u16 *)block->data + block_index(block, row, 0), k * sizeof *to);
+    }
     for (; IS_NARROW(block->dtype) && block->k_major && k + MX_BLOCK <= block->depth; k += MX_BLOCK)
         decode_run(block->dtype, block->data, block_index(block, row, k), block_scale(block, row, k), to + k);
     for (; k < block->depth; k++)
