@@ -67,10 +67,8 @@ void rk_compile_pool_close(struct rk_compile_pool *pool);
 int rk_compile_submit(struct rk_compile_pool *pool, const struct rk_problem *problem, const struct rk_config *config,
                       const struct rk_arch *arch, double priority, rocke_error *error);
 
-/* These affect only requests that are still queued. */
-void rk_compile_prioritize(struct rk_compile_pool *pool, int ticket, double priority);
+/* Affects only a request that is still queued. */
 void rk_compile_drop(struct rk_compile_pool *pool, int ticket);
-void rk_compile_drop_all(struct rk_compile_pool *pool);
 
 enum rk_compile_state rk_compile_state(struct rk_compile_pool *pool, int ticket);
 

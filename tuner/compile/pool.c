@@ -263,36 +263,13 @@ int rk_compile_submit(struct rk_compile_pool *pool, const struct rk_problem *pro
     return queued || rk_out_of_memory(error) ? ticket : -1;
 }
 
-static bool is_movable(const struct request *request) {
-    return request->state == RK_COMPILE_QUEUED && request->priority != INFINITY;
-}
-
-void rk_compile_prioritize(struct rk_compile_pool *pool, int ticket, double priority) {
-    pthread_mutex_lock(&pool->lock);
-    if (is_movable(pool->requests.items[ticket]) && pool->requests.items[ticket]->priority != priority)
-        enqueue(pool, ticket, bounded(priority));
-    pthread_mutex_unlock(&pool->lock);
-}
-
-static void drop(struct rk_compile_pool *pool, int ticket) {
-    if (is_movable(pool->requests.items[ticket])) {
-        pool->requests.items[ticket]->state = RK_COMPILE_DROPPED;
-        pool->queued--;
-    }
-}
-
 void rk_compile_drop(struct rk_compile_pool *pool, int ticket) {
     pthread_mutex_lock(&pool->lock);
-    drop(pool, ticket);
-    pthread_mutex_unlock(&pool->lock);
-}
-
-void rk_compile_drop_all(struct rk_compile_pool *pool) {
-    pthread_mutex_lock(&pool->lock);
-    for (size_t index = 0; index < pool->heap.count; index++)
-        drop(pool, pool->heap.items[index].ticket);
-    if (!pool->queued)
-        pool->heap.count = 0;
+    struct request *request = pool->requests.items[ticket];
+    if (request->state == RK_COMPILE_QUEUED && request->priority != INFINITY) {
+        request->state = RK_COMPILE_DROPPED;
+        pool->queued--;
+    }
     pthread_mutex_unlock(&pool->lock);
 }
 

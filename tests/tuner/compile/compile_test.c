@@ -184,15 +184,14 @@ static void the_pool_orders_shares_and_drops(void **state) {
     struct rk_compile_pool *pool = open_pool(1, 0);
     rk_compile_pause(pool);
     int low = submit(pool, &plain, 1, 1), high = submit(pool, &plain, 2, 9), dropped = submit(pool, &plain, 3, 5);
-    int raised = submit(pool, &plain, 4, 0), lowered = submit(pool, &plain, 5, 8);
+    int raised = submit(pool, &plain, 4, 0), lowest = submit(pool, &plain, 5, -1);
     assert_int_equal(rk_compile_submit(pool, NULL, &(struct rk_config){&plain, {4, 16}}, cpu_arch(), 7, NULL), raised);
-    rk_compile_prioritize(pool, lowered, -1);
     rk_compile_drop(pool, dropped);
     assert_int_equal(rk_compile_pending(pool), 4);
     struct pollfd done = {rk_compile_descriptor(pool), POLLIN, 0};
     assert_int_equal(poll(&done, 1, 50), 0);
     rk_compile_resume(pool);
-    const int order[] = {high, raised, low, lowered};
+    const int order[] = {high, raised, low, lowest};
     for (int index = 0; index < RK_COUNT(order); index++) {
         assert_int_equal(poll(&done, 1, 60000), 1);
         assert_int_equal(rk_compile_next_done(pool), order[index]);

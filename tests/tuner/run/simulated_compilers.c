@@ -146,13 +146,6 @@ void rk_compile_drop(struct rk_compile_pool *pool, int ticket) {
     leave(pool, 0);
 }
 
-void rk_compile_drop_all(struct rk_compile_pool *pool) {
-    enter(pool);
-    while (pool->queued.count)
-        drop(pool, pool->queued.items[0]);
-    leave(pool, 0);
-}
-
 enum rk_compile_state rk_compile_state(struct rk_compile_pool *pool, int ticket) {
     enter(pool);
     const struct request *request = &pool->requests.items[ticket];
