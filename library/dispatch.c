@@ -94,11 +94,14 @@ static void select_kernel(const struct rk_shelf *shelf, size_t workspace_limit, 
         return;
     }
     plan->config.kernel = shelf->table.family->general;
-    if (shelf->general && rk_describe(&plan->problem, &plan->config, &shelf->table.target, NULL, &schedule, NULL) &&
-        schedule.workspace_bytes <= workspace_limit) {
-        plan->shipped = shelf->general;
-        plan->workspace_bytes = schedule.workspace_bytes;
+    if (!shelf->general || !rk_describe(&plan->problem, &plan->config, &shelf->table.target, NULL, &schedule, NULL))
+        return;
+    if (schedule.workspace_bytes > workspace_limit) {
+        plan->why = "even the general kernel needs more workspace than the limit";
+        return;
     }
+    plan->shipped = shelf->general;
+    plan->workspace_bytes = schedule.workspace_bytes;
 }
 
 /* Fills a plan that is zeroed but for its problem. */

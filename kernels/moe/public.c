@@ -12,6 +12,10 @@ rocke_status rocke_moe_plan(rocke_library *library, const rocke_moe *moe, size_t
     rocke_moe copy;
     struct rk_problem problem;
     moe = rk_public_struct("rocke_moe", moe, RK_SIZE_UP_TO(rocke_moe, routing), &copy, sizeof copy, &cause);
+    static const char kind;
+    const struct rk_plan_key key = {&kind, moe, sizeof *moe, workspace_limit};
+    if (moe && rk_public_recall(library, &key, plan))
+        return ROCKE_OK;
     if (moe)
         problem = (struct rk_problem){&rk_moe,
                                       {[MOE_TOKENS] = moe->tokens,
@@ -21,7 +25,7 @@ rocke_status rocke_moe_plan(rocke_library *library, const rocke_moe *moe, size_t
                                        [MOE_INTERMEDIATE] = moe->intermediate,
                                        [MOE_DTYPE] = moe->dtype,
                                        [MOE_ROUTING] = moe->routing}};
-    if (rk_public_plan(library, moe ? &problem : NULL, workspace_limit, plan, &cause))
+    if (rk_public_plan_as(library, &key, moe ? &problem : NULL, plan, &cause))
         return ROCKE_OK;
     return rk_public_failure(&cause, error);
 }

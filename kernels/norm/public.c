@@ -12,6 +12,10 @@ rocke_status rocke_norm_plan(rocke_library *library, const rocke_norm *norm, roc
     rocke_norm copy;
     struct rk_problem problem;
     norm = rk_public_struct("rocke_norm", norm, RK_SIZE_UP_TO(rocke_norm, in_place), &copy, sizeof copy, &cause);
+    static const char kind;
+    const struct rk_plan_key key = {&kind, norm, sizeof *norm, 0};
+    if (norm && rk_public_recall(library, &key, plan))
+        return ROCKE_OK;
     if (norm)
         problem = (struct rk_problem){&rk_norm,
                                       {[NORM_ROWS] = norm->rows,
@@ -20,8 +24,8 @@ rocke_status rocke_norm_plan(rocke_library *library, const rocke_norm *norm, roc
                                        [NORM_DTYPE] = norm->dtype,
                                        [NORM_RESIDUAL] = norm->residual,
                                        [NORM_IN_PLACE] = norm->in_place}};
-    return rk_public_plan(library, norm ? &problem : NULL, 0, plan, &cause) ? ROCKE_OK
-                                                                            : rk_public_failure(&cause, error);
+    return rk_public_plan_as(library, &key, norm ? &problem : NULL, plan, &cause) ? ROCKE_OK
+                                                                                  : rk_public_failure(&cause, error);
 }
 
 static bool check(const int64_t *value, const rocke_norm_operands *given, double epsilon, rocke_error *error) {

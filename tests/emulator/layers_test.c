@@ -133,13 +133,29 @@ static void the_general_experts_are_right(void **state) {
     }
 }
 
+static void weights_may_pass_two_billion_elements(void **state) {
+    (void)state;
+    if (!test_is_full())
+        test_skip("it runs under --full");
+    static const int32_t ids[] = {1023};
+    struct rk_problem problem = test_problem(
+        "moe", "{'tokens': 1, 'experts': 1024, 'top_k': 1, 'hidden': 2048, 'intermediate': 1032, 'dtype': 'bf16'}");
+    for (int index = 0; test_archs[index]; index++) {
+        struct rk_target target = test_tiled_target(test_archs[index]);
+        struct test_layer layer;
+        test_moe_make(&layer, problem, ids, allocate);
+        assert_right(&layer, test_layer_config(&problem, &target, NULL, NULL), test_archs[index]);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(norms_are_right),
         cmocka_unit_test(norms_take_rows_wider_than_their_registers),
-cmocka_unit_test(experts_are_right_for_every_routing),
-cmocka_unit_test(several_workgroups_share_the_grouping),
-cmocka_unit_test(the_general_experts_are_right),
+        cmocka_unit_test(experts_are_right_for_every_routing),
+        cmocka_unit_test(several_workgroups_share_the_grouping),
+        cmocka_unit_test(the_general_experts_are_right),
+        cmocka_unit_test(weights_may_pass_two_billion_elements),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

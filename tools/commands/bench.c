@@ -15,7 +15,7 @@
 enum { DEFAULT_ROUNDS = 8 };
 
 struct settings {
-    const char *tables, *family, *layout, *tokens, *device, *out;
+    const char *tables, *family, *layout, *kind, *routing, *tokens, *device, *out;
     rocke_dtype dtype;
     struct words shapes, workloads;
     int64_t tp, units, peer_top, rounds;
@@ -30,6 +30,9 @@ static const struct command_option options[] = {
     {"workload", OPTION_TEXTS, AT(workloads), "FILE", "The problems (default: the tables' rows).", false},
     {"dtype", OPTION_DTYPE, AT(dtype), "T", "For problems without one (default: bf16; fp32 on a CPU).", false},
     {"layout", OPTION_TEXT, AT(layout), "L", "For problems without one (default: rcr).", false},
+    {"kind", OPTION_TEXT, AT(kind), "K", "For norms: rmsnorm (the default) or layernorm.", false},
+    {"routing", OPTION_TEXT, AT(routing), "R", "For MoE: uniform (the default), skewed, empty_experts or all_to_one.",
+     false},
     {"tp", OPTION_COUNT, AT(tp), "N", "The tensor-parallel size, for a model's config.", false},
     {"tokens", OPTION_TEXT, AT(tokens), "LIST", "The token counts, for a model's config.", false},
     {"device", OPTION_TEXT, AT(device), "D", "cpu, hip:N or cuda:N (default: the first GPU, or the CPU).", false},
@@ -81,8 +84,10 @@ static bool add_rows(const struct rk_table *table, struct rk_workload *workload,
 
 static bool read_listed(const struct settings *settings, const struct rk_family *family, const struct rk_arch *arch,
                         struct rk_workload *workload, rocke_error *error) {
-    const struct rk_workload_options defaults = {family, problems_dtype(settings->dtype, arch), settings->layout,
-                                                 (int)settings->tp, settings->tokens};
+    const struct rk_workload_options defaults = {family,           problems_dtype(settings->dtype, arch),
+                                                 settings->layout, (int)settings->tp,
+                                                 settings->tokens, settings->kind,
+                                                 settings->routing};
     struct rk_workload all = {0};
     bool read = problems_read(&settings->shapes, &settings->workloads, &defaults, &all, error);
     for (size_t index = 0; read && index < all.entries.count; index++)

@@ -12,7 +12,7 @@
 #include <stdlib.h>
 
 struct settings {
-    const char *tables, *family, *layout, *arch, *tokens, *workspace;
+    const char *tables, *family, *layout, *kind, *routing, *arch, *tokens, *workspace;
     rocke_dtype dtype;
     struct words shapes, workloads;
     int64_t units, tp;
@@ -26,6 +26,9 @@ static const struct command_option options[] = {
     {"workload", OPTION_TEXTS, AT(workloads), "FILE", "Problems, and the share of them that is tuned.", false},
     {"dtype", OPTION_DTYPE, AT(dtype), "T", "For problems without one (default: bf16; fp32 on a CPU).", false},
     {"layout", OPTION_TEXT, AT(layout), "L", "For problems without one (default: rcr).", false},
+    {"kind", OPTION_TEXT, AT(kind), "K", "For norms: rmsnorm (the default) or layernorm.", false},
+    {"routing", OPTION_TEXT, AT(routing), "R", "For MoE: uniform (the default), skewed, empty_experts or all_to_one.",
+     false},
     {"tp", OPTION_COUNT, AT(tp), "N", "The tensor-parallel size, for a model's config.", false},
     {"tokens", OPTION_TEXT, AT(tokens), "LIST", "The token counts, for a model's config.", false},
     {"arch", OPTION_TEXT, AT(arch), "A", "The arch, where DIR has tables for several.", false},
@@ -81,7 +84,11 @@ static bool read_workload(struct explanation *explanation, rocke_error *error) {
     const struct settings *settings = explanation->settings;
     const struct rk_workload_options defaults = {rk_family_open(settings->family ? settings->family : "gemm", error),
                                                  problems_dtype(settings->dtype, explanation->target.arch),
-                                                 settings->layout, (int)settings->tp, settings->tokens};
+                                                 settings->layout,
+                                                 (int)settings->tp,
+                                                 settings->tokens,
+                                                 settings->kind,
+                                                 settings->routing};
     return defaults.family &&
            problems_read(&settings->shapes, &settings->workloads, &defaults, &explanation->workload, error);
 }

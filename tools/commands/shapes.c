@@ -8,7 +8,7 @@
 #include <inttypes.h>
 
 struct settings {
-    const char *family, *layout, *tokens;
+    const char *family, *layout, *kind, *routing, *tokens;
     rocke_dtype dtype;
     int64_t tp;
 };
@@ -62,8 +62,12 @@ static bool print_table(const struct rk_workload *workload, rocke_error *error) 
 
 static int run(const struct invocation *invocation, rocke_error *error) {
     const struct settings *settings = invocation->settings;
-    struct rk_workload_options options = {
-        .dtype = settings->dtype, .layout = settings->layout, .tp = (int)settings->tp, .tokens = settings->tokens};
+    struct rk_workload_options options = {.dtype = settings->dtype,
+                                          .layout = settings->layout,
+                                          .kind = settings->kind,
+                                          .routing = settings->routing,
+                                          .tp = (int)settings->tp,
+                                          .tokens = settings->tokens};
     if (settings->family && !(options.family = rk_family_open(settings->family, error)))
         return command_failed(error);
     struct rk_workload workload = {0};
@@ -84,6 +88,10 @@ static const struct command_option options[] = {
      false},
     {"dtype", OPTION_DTYPE, offsetof(struct settings, dtype), "T", "The type of entries that give none (bf16).", false},
     {"layout", OPTION_TEXT, offsetof(struct settings, layout), "L", "The layout of GEMMs that give none (rcr).", false},
+    {"kind", OPTION_TEXT, offsetof(struct settings, kind), "K", "For norms: rmsnorm (the default) or layernorm.",
+     false},
+    {"routing", OPTION_TEXT, offsetof(struct settings, routing), "R",
+     "For MoE: uniform (the default), skewed, empty_experts or all_to_one.", false},
     {"family", OPTION_TEXT, offsetof(struct settings, family), "F",
      "A family or space file whose sizes to look for first.", false},
     {0},

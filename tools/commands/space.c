@@ -11,7 +11,7 @@
 #include <inttypes.h>
 
 struct settings {
-    const char *family, *targets, *layout, *shape;
+    const char *family, *targets, *layout, *kind, *routing, *shape;
     rocke_dtype dtype;
     struct words set;
     int64_t units;
@@ -24,6 +24,9 @@ static const struct command_option options[] = {
     {"gpu-targets", OPTION_TEXT, AT(targets), "LIST", "Archs, as in \"gfx942;gfx950\"; CPU levels too.", true},
     {"dtype", OPTION_DTYPE, AT(dtype), "T", "bf16 by default on a GPU, and fp32 on the CPU.", false},
     {"layout", OPTION_TEXT, AT(layout), "L", "GEMM's layout; rcr by default.", false},
+    {"kind", OPTION_TEXT, AT(kind), "K", "For norms: rmsnorm (the default) or layernorm.", false},
+    {"routing", OPTION_TEXT, AT(routing), "R", "For MoE: uniform (the default), skewed, empty_experts or all_to_one.",
+     false},
     {"shape", OPTION_TEXT, AT(shape), "S", "Also apply the rules that depend on the problem's sizes.", false},
     {"units", OPTION_COUNT, AT(units), "N", "Compute units; the catalog's number by default.", false},
     {"set", OPTION_TEXTS, AT(set), "NAME=VALUE", "Fix a parameter, or the kernel; may be repeated.", false},
@@ -53,7 +56,8 @@ static bool make_problem(const struct settings *settings, const struct rk_family
     set_field(problem, "dtype", rk_dtype_names[problems_dtype(ROCKE_DTYPE_DEFAULT, arch)], NULL);
     return (!settings->shape || rk_problem_parse_shape(problem, settings->shape, error)) &&
            set_field(problem, "dtype", settings->dtype ? rk_dtype_names[settings->dtype] : NULL, error) &&
-           set_field(problem, "layout", settings->layout, error) && rk_problem_complete(problem, error);
+           set_field(problem, "layout", settings->layout, error) && set_field(problem, "kind", settings->kind, error) &&
+           set_field(problem, "routing", settings->routing, error) && rk_problem_complete(problem, error);
 }
 
 static bool expand(const struct settings *settings, const struct rk_family *family, const struct rk_space *space,

@@ -106,6 +106,8 @@ static bool read_workload(struct request *request, const struct tune_settings *s
     const struct rk_workload_options options = {.family = request->jobs.family,
                                                 .dtype = problems_dtype(settings->dtype, request->jobs.targets[0].arch),
                                                 .layout = settings->layout,
+                                                .kind = settings->kind,
+                                                .routing = settings->routing,
                                                 .tp = (int)settings->tp,
                                                 .tokens = settings->tokens};
     if (settings->dtype && rk_field_find(options.family->fields, options.family->field_count, "dtype") < 0)

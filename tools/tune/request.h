@@ -6,7 +6,7 @@
 #include "tuner/run/run.h"
 
 struct tune_settings {
-    const char *family, *layout, *tokens, *device, *targets, *out, *shard, *search, *kernel;
+    const char *family, *layout, *kind, *routing, *tokens, *device, *targets, *out, *shard, *search, *kernel;
     rocke_dtype dtype;
     struct words shapes, workloads, set;
     int64_t tp, units, evaluations, seed;

@@ -107,7 +107,9 @@ static bool apply_options(const struct rk_workload_options *options, const struc
                           struct rk_problem *problem, rocke_error *why) {
     const struct rk_family *family = problem->family;
     const struct rk_pair defaults[] = {{"dtype", rk_dtype_names[options->dtype ? options->dtype : ROCKE_BF16]},
-                                       {"layout", options->layout}};
+                                       {"layout", options->layout},
+                                       {"kind", options->kind},
+                                       {"routing", options->routing}};
     for (const struct rk_pair *pair = defaults; pair < defaults + RK_COUNT(defaults); pair++) {
         int index = pair->text && !get_column(draft, pair->name) ? find_field(family, pair->name) : -1;
         if (index >= 0 && !rk_field_parse(&family->fields[index], pair->text, &problem->value[index], why))

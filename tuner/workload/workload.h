@@ -14,10 +14,11 @@ enum { RK_WORKLOAD_MAX_PROBLEMS = 200000 };
 struct rk_workload_options {
     /* The family of entries that name none, which may be a user's own. Entries of other families are read too. */
     const struct rk_family *family;
-    rocke_dtype dtype;  /* For entries without one; bf16 by default. */
-    const char *layout; /* For entries without one, in the families that have a field of that name. */
-    int tp;             /* A model's tensor-parallel size; 1 by default. */
-    const char *tokens; /* A model's token counts, as in "1,16,4096". */
+    rocke_dtype dtype;          /* For entries without one; bf16 by default. */
+    const char *layout;         /* For entries without one, in the families that have a field of that name. */
+    int tp;                     /* A model's tensor-parallel size; 1 by default. */
+    const char *tokens;         /* A model's token counts, as in "1,16,4096". */
+    const char *kind, *routing; /* As `layout`. */
 };
 
 /* One distinct problem. The texts belong to the workload, are valid UTF-8 without control characters, and are never
