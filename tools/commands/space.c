@@ -1,5 +1,6 @@
 /* `space`: expands a family's space for some archs, and counts what each rule rejects. */
 #include "tuner/space/space.h"
+#include "kernels/source.h"
 #include "library/base/numbers.h"
 #include "library/custom/custom.h"
 #include "library/record.h"
@@ -15,7 +16,7 @@ struct settings {
     rocke_dtype dtype;
     struct words set;
     int64_t units;
-    bool list;
+    bool list, source;
 };
 
 #define AT(member) offsetof(struct settings, member)
@@ -31,10 +32,12 @@ static const struct command_option options[] = {
     {"units", OPTION_COUNT, AT(units), "N", "Compute units; the catalog's number by default.", false},
     {"set", OPTION_TEXTS, AT(set), "NAME=VALUE", "Fix a parameter, or the kernel; may be repeated.", false},
     {"list", OPTION_FLAG, AT(list), NULL, "List the valid configurations.", false},
+    {"source", OPTION_FLAG, AT(source), NULL, "Print what the compiler gets for one of them, and nothing else.", false},
     {0},
 };
 
 struct result {
+    struct rk_problem problem;
     struct rk_target target;
     struct rk_expansion expansion;
 };
@@ -62,15 +65,11 @@ static bool make_problem(const struct settings *settings, const struct rk_family
 
 static bool expand(const struct settings *settings, const struct rk_family *family, const struct rk_space *space,
                    const struct rk_arch *arch, struct result *result, rocke_error *error) {
-    struct rk_problem problem;
     result->target = (struct rk_target){arch, settings->units ? (int)settings->units : arch->default_units};
-    const struct rk_space_query query = {&problem,
-                                         result->target,
-                                         !settings->shape,
-                                         settings->set.items,
-                                         settings->set.count,
-                                         settings->list ? 0 : RK_COUNTS_ONLY};
-    return make_problem(settings, family, arch, &problem, error) &&
+    const struct rk_space_query query = {
+        &result->problem,    result->target,      !settings->shape,
+        settings->set.items, settings->set.count, settings->source ? 1 : settings->list ? 0 : RK_COUNTS_ONLY};
+    return make_problem(settings, family, arch, &result->problem, error) &&
            rk_space_expand(space, &query, &result->expansion, error);
 }
 
@@ -135,6 +134,20 @@ static void print_result(const struct result *result, bool list) {
     rk_text_free(&text);
 }
 
+static int print_source(const struct result *result, bool json, rocke_error *error) {
+    struct rk_text source = {0};
+    bool written =
+        (result->expansion.configs.count || rk_fail(error, ROCKE_REJECTED, "no configuration is valid")) &&
+        rk_source_write(&result->problem, result->expansion.configs.items, result->target.arch, &source, error);
+    int code = written ? EXIT_FINE : command_failed(error);
+    if (written && json)
+        code = command_print_json(json_pack("{ss}", "source", source.data), code, error);
+    else if (written)
+        fputs(source.data, stdout);
+    rk_text_free(&source);
+    return code;
+}
+
 static int run(const struct invocation *invocation, rocke_error *error) {
     const struct settings *settings = invocation->settings;
     struct rk_archs archs;
@@ -152,10 +165,12 @@ static int run(const struct invocation *invocation, rocke_error *error) {
     }
     if (!expanded)
         code = command_failed(error);
+    else if (settings->source)
+        code = print_source(results, invocation->json, error);
     else if (invocation->json)
         code = command_print_json(to_json(family, results, archs.count, settings->list), code, error);
     for (int index = 0; index < archs.count; index++) {
-        if (expanded && !invocation->json)
+        if (expanded && !invocation->json && !settings->source)
             print_result(&results[index], settings->list);
         rk_expansion_free(&results[index].expansion);
     }
