@@ -6,6 +6,8 @@
 #ifndef DEVICE
 #include <rocke/types.h>
 #define DEVICE static inline
+#define RK_ON_AMD 0
+#define RK_ON_NVIDIA 0
 #define TYPE_INT8 ROCKE_INT8
 #define TYPE_FP8 ROCKE_FP8
 #define TYPE_BF8 ROCKE_BF8
@@ -64,16 +66,27 @@ DEVICE float power_of_two(int exponent) {
     return power.value;
 }
 
-/* Free of branches, so that loops over it vectorise, and of subnormal floats, on which a CPU crawls. */
+/* A code without its sign, at the foot of a float's exponent, is its value but for the bias. A CPU crawls on the
+ * subnormal floats among those, so there they are converted as integers. */
+DEVICE float finite_value(struct format format, unsigned size) {
+    union single moved = {size << (23 - format.fraction_bits)};
+#if RK_ON_AMD || RK_ON_NVIDIA
+    return moved.value * power_of_two(127 - format.bias);
+#else
+    const float small = (float)(int)size * power_of_two(1 - format.bias - format.fraction_bits);
+    moved.bits += (unsigned)(127 - format.bias) << 23;
+    return size >> format.fraction_bits ? moved.value : small;
+#endif
+}
+
+/* Free of branches, so that loops over it vectorise. */
 DEVICE float decode_narrow(int dtype, unsigned code) {
     if (dtype == TYPE_INT8)
         return (signed char)code;
     const struct format format = format_of(dtype);
     const unsigned sign = 1U << (NARROW_BITS(dtype) - 1), size = code & (sign - 1);
-    union single small, result;
-    small.value = (float)(int)size * power_of_two(1 - format.bias - format.fraction_bits);
-    result.bits = (size << (23 - format.fraction_bits)) + ((unsigned)(127 - format.bias) << 23);
-    result.bits = size >> format.fraction_bits ? result.bits : small.bits;
+    union single result;
+    result.value = finite_value(format, size);
     const int is_infinite = size == format.largest + 1 && size != format.nan;
     result.bits = size <= format.largest ? result.bits : is_infinite ? 0x7f800000U : 0x7fc00000U;
     result.bits = format.nan == sign && code == sign ? 0x7fc00000U : result.bits;

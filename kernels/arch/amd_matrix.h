@@ -1,5 +1,9 @@
 /* kernels/arch/matrix.h on AMD's MFMA and WMMA instructions. B takes the place of the instruction's first operand, so
  * that a lane's sums are neighbours in a row of C and not in a column. */
+#if ATOM_IS_SCALED
+#include "kernels/arch/amd_scaled.h"
+#endif
+
 #if !PLAIN_ATOM
 enum {
     LANE_GROUPS = ATOM_K / ATOM_LANE_ELEMENTS, /* That hold different parts of K; gfx11's half-waves hold the same. */
@@ -42,16 +46,36 @@ DEVICE atom_operand operand_of(const struct fragment *fragment, int instruction)
     return operand;
 }
 
-DEVICE void multiply_block(struct block_sums *sums, const struct fragment *a, const struct fragment *b) {
-    UNROLL for (int i = 0; i < BLOCK_INSTRUCTIONS; i++) {
+#if ATOM_DTYPE == TYPE_INT8
+DEVICE atom_sums multiply_atom(atom_operand first, atom_operand second, atom_sums sums) {
+    typedef int integers __attribute__((ext_vector_type(LANE_SUMS)));
 #if ARCH_WAVE == 64
-        sums->at = ATOM_BUILTIN(operand_of(b, i), operand_of(a, i), sums->at, 0, 0, 0);
+    return (atom_sums)ATOM_BUILTIN(first, second, (integers)sums, 0, 0, 0);
 #elif defined(__gfx1250__)
-        sums->at = ATOM_BUILTIN(false, operand_of(b, i), false, operand_of(a, i), 0, sums->at, false, false);
+    return (atom_sums)ATOM_BUILTIN(true, first, true, second, (integers)sums, false, false);
 #else
-        sums->at = ATOM_BUILTIN(operand_of(b, i), operand_of(a, i), sums->at);
+    return (atom_sums)ATOM_BUILTIN(true, first, true, second, (integers)sums, false);
 #endif
-    }
+}
+#else
+DEVICE atom_sums multiply_atom(atom_operand first, atom_operand second, atom_sums sums) {
+#if ATOM_IS_SCALED
+    return MULTIPLY_SCALED(sums, first, DTYPE_B, MX_SCALE_BIAS, second, DTYPE, MX_SCALE_BIAS);
+#elif ARCH_WAVE == 64
+    return ATOM_BUILTIN(first, second, sums, 0, 0, 0);
+#elif defined(__gfx1250__) && IS_NARROW(ATOM_DTYPE)
+    return ATOM_BUILTIN(first, second, 0, sums, false, false);
+#elif defined(__gfx1250__)
+    return ATOM_BUILTIN(false, first, false, second, 0, sums, false, false);
+#else
+    return ATOM_BUILTIN(first, second, sums);
+#endif
+}
+#endif
+
+DEVICE void multiply_block(struct block_sums *sums, const struct fragment *a, const struct fragment *b) {
+    UNROLL for (int i = 0; i < BLOCK_INSTRUCTIONS; i++) sums->at =
+        multiply_atom(operand_of(b, i), operand_of(a, i), sums->at);
 }
 
 #ifdef __gfx950__

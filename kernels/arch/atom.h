@@ -10,14 +10,18 @@
 /* How kernels/arch/matrix.h uses an atom: it multiplies square blocks, one slice of K at a time. */
 struct rk_matrix_unit {
     const struct rk_atom *atom; /* NULL for plain multiply-adds. */
+    rocke_dtype dtype;          /* Of A, as the atom takes it. */
     int block, slice_k;
 };
 
-/* ROCKE_REJECTED if the arch has no atom of that shape and type, or the device code cannot use it. */
-bool rk_matrix_unit_find(const struct rk_arch *arch, rocke_dtype dtype, int64_t shape, struct rk_matrix_unit *unit,
-                         rocke_error *error);
+/* Whether the arch multiplies the type as it is, without MX scales. */
+bool rk_matrix_unit_takes(const struct rk_arch *arch, rocke_dtype dtype);
 
-/* Writes the macros that kernels/arch/matrix.h needs besides DTYPE. */
+/* ROCKE_REJECTED if the arch has no atom of that shape and those types, or the device code cannot use it. */
+bool rk_matrix_unit_find(const struct rk_arch *arch, rocke_dtype dtype, rocke_dtype dtype_b, int64_t shape,
+                         struct rk_matrix_unit *unit, rocke_error *error);
+
+/* Writes the macros that kernels/arch/matrix.h needs besides DTYPE and DTYPE_B. */
 void rk_matrix_unit_define(const struct rk_matrix_unit *unit, struct rk_text *source);
 
 #endif

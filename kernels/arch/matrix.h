@@ -7,7 +7,7 @@
  * Each implementation defines:
  *   FRAGMENT_CHUNKS(side), fragment_spot(side, lane, element)   what a fragment holds;
  *   struct block_sums, SUM_RUN, sum_spot(lane, element)         what the sums hold: runs of neighbours in a row of C;
- *   multiply_block(sums, a, b)                                  the product;
+ *   multiply_block(sums, a, b)                                  the product; of int8, as integers' bits;
  *   transposed_swizzle(k, lines)   the chunks by which to shift row k of a tile that is not K-major, so that reading a
  *                                  fragment is free of bank conflicts; `lines` such rows span the banks once;
  *   LOADS_MATRICES(k_major)        unless PLAIN_ATOM: whether the lanes fetch their fragments together, with
@@ -20,7 +20,11 @@
 #include "kernels/elements.h"
 
 enum { SIDE_A, SIDE_B };
-enum { OPERAND_BYTES = TYPE_BYTES(DTYPE), PER_CHUNK = 16 / OPERAND_BYTES, LANE_SUMS = BLOCK * BLOCK / ARCH_WAVE };
+enum {
+    OPERAND_BYTES = STORED_BYTES(ATOM_DTYPE),
+    PER_CHUNK = 16 / OPERAND_BYTES,
+    LANE_SUMS = BLOCK * BLOCK / ARCH_WAVE
+};
 
 /* An element of an operand: `outer` runs along M for A, and along N for B. */
 struct operand_spot {

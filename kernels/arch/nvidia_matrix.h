@@ -3,7 +3,7 @@
 enum { BLOCK_INSTRUCTIONS = BLOCK / ATOM_M * 2 * SLICE_K / ATOM_K, SUM_RUN = 2, MATRIX_LOADS = 1 };
 
 #define FRAGMENT_CHUNKS(side) (DTYPE == TYPE_FP64 ? 2 : 1)
-#define LOADS_MATRICES(k_major) (OPERAND_BYTES == 2 || ((k_major) && OPERAND_BYTES == 4))
+#define LOADS_MATRICES(k_major) (OPERAND_BYTES == 2 || ((k_major) && OPERAND_BYTES <= 4))
 
 struct block_sums {
     real at[LANE_SUMS];
@@ -48,6 +48,14 @@ DEVICE void multiply_block(struct block_sums *sums, const struct fragment *a, co
         asm(ATOM_TEXT " {%0, %1}, {%2}, {%3}, {%0, %1};"
             : "+d"(sum[0]), "+d"(sum[1])
             : "d"(fragment_element(a, down * 2 + k)), "d"(fragment_element(b, across * 2 + k)));
+#elif ATOM_DTYPE == TYPE_INT8
+        const u32 *left = a->part[0].word, *right = &b->part[0].word[2 * i];
+        u32 sum[4];
+        UNROLL for (int j = 0; j < 4; j++) sum[j] = float_bits(sums->at[4 * i + j]);
+        asm(ATOM_TEXT " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+            : "+r"(sum[0]), "+r"(sum[1]), "+r"(sum[2]), "+r"(sum[3])
+            : "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "r"(right[0]), "r"(right[1]));
+        UNROLL for (int j = 0; j < 4; j++) sums->at[4 * i + j] = float_from_bits(sum[j]);
 #else
         const u32 *left = a->part[0].word, *right = &b->part[0].word[2 * i];
         real *sum = &sums->at[4 * i];

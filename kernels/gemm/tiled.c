@@ -1,5 +1,6 @@
 /* The host half of the portable GEMM kernel: its parameters, its use of LDS and its launches. */
 #include "kernels/arch/atom.h"
+#include "kernels/gemm/mx.h"
 #include "kernels/gemm/steps.h"
 #include "kernels/gemm/tiled_arguments.h"
 #include "library/base/numbers.h"
@@ -82,16 +83,34 @@ static bool check_parameters(const int32_t *value, const struct rk_arch *arch, c
         return rk_fail(error, ROCKE_REJECTED, "the waves cannot share the tile in whole atoms");
     if (!piece_bytes(value, arch))
         return rk_fail(error, ROCKE_REJECTED, "%s has no direct loads to LDS", arch->name);
-    if (value[TILE_K] * layout->element_bytes > layout->threads * piece_bytes(value, arch) || value[TILE_N] > layout->threads * 4)
+    if (value[TILE_K] * layout->element_bytes > layout->threads * piece_bytes(value, arch) ||
+        value[TILE_N] > layout->threads * 4)
         return rk_fail(error, ROCKE_REJECTED, "the workgroup has too few threads to move a row of the tile at once");
     if (value[DIRECT_TO_LDS] ? value[STAGES] < 2 || value[LDS_PAD] : value[LDS_PAD] % 16)
         return rk_fail(error, ROCKE_REJECTED, "padding is whole chunks; direct loads need none, and two stages");
     return true;
 }
 
+/* A narrow type that is not K-major is always turned by the repack. */
+static bool repacks_to_k_major(const struct rk_problem *problem, const int32_t *value) {
+    return value[TRANSPOSE] == BY_REPACKING || IS_NARROW(problem->value[GEMM_DTYPE]);
+}
+
+/* A narrow type that the arch has no atom for is decoded to bf16; see tiled_narrow.h. */
+static bool find_unit(const struct rk_problem *problem, const int32_t *value, const struct rk_arch *arch,
+                      struct rk_matrix_unit *unit, rocke_error *error) {
+    rocke_dtype a = gemm_dtype(problem, GEMM_A), b = gemm_dtype(problem, GEMM_B);
+    bool decodes = IS_NARROW(b) && !rk_matrix_unit_takes(arch, b);
+    if (decodes && value[DIRECT_TO_LDS])
+        return rk_fail(error, ROCKE_REJECTED, "a type that is decoded must pass through registers");
+    if (gemm_has_block_scales(problem) && value[TILE_K] > 128)
+        return rk_fail(error, ROCKE_REJECTED, "a tile would straddle two blocks of scales");
+    return rk_matrix_unit_find(arch, decodes ? ROCKE_BF16 : a, decodes ? ROCKE_BF16 : b, value[ATOM], unit, error);
+}
+
 static struct tile_layout lay_out_tile(const struct rk_problem *problem, const int32_t *value,
                                        const struct rk_arch *arch, const struct layout *layout, enum gemm_buffer side) {
-    struct tile_layout tile = {.k_major = gemm_is_k_major(problem, side) || value[TRANSPOSE] == BY_REPACKING};
+    struct tile_layout tile = {.k_major = gemm_is_k_major(problem, side) || repacks_to_k_major(problem, value)};
     int outer_bytes = value[TILE_M + side] * layout->element_bytes;
     int pass_bytes = layout->threads * piece_bytes(value, arch);
     tile.line_bytes =
@@ -107,9 +126,10 @@ static bool lay_out(const struct rk_problem *problem, const int32_t *value, cons
     rocke_dtype dtype = problem->value[GEMM_DTYPE];
     layout->waves = value[WAVES_M] * value[WAVES_N] * value[WAVES_K];
     layout->threads = layout->waves * arch->wave;
-    layout->element_bytes = rk_dtype_bits(dtype) / 8;
-    if (!rk_matrix_unit_find(arch, dtype, value[ATOM], &layout->unit, error) ||
-        !check_parameters(value, arch, layout, error))
+    if (!find_unit(problem, value, arch, &layout->unit, error))
+        return false;
+    layout->element_bytes = rk_dtype_bits(layout->unit.dtype) / 8;
+    if (!check_parameters(value, arch, layout, error))
         return false;
     for (enum gemm_buffer side = GEMM_A; side <= GEMM_B; side++)
         layout->tile[side] = lay_out_tile(problem, value, arch, layout, side);
@@ -133,11 +153,13 @@ static void define(const struct rk_problem *problem, const struct rk_config *con
                    struct rk_text *source) {
     struct layout layout;
     rocke_error error;
-    if (!lay_out(problem, config->value, arch, &layout, &error)) {
+    struct mx_transport transport;
+    if (!lay_out(problem, config->value, arch, &layout, &error) || !mx_transport_of(config, arch, &transport, &error)) {
         rk_text_printf(source, "#error %s\n", error.message);
         return;
     }
     rk_matrix_unit_define(&layout.unit, source);
+    rk_text_printf(source, "#define SCALE_LAYOUT %d\n", transport.format);
     for (enum gemm_buffer side = GEMM_A; side <= GEMM_B; side++) {
         const struct tile_layout *tile = &layout.tile[side];
         char name = side == GEMM_A ? 'A' : 'B';
@@ -172,7 +194,8 @@ static bool describe(const struct rk_problem *problem, const struct rk_config *c
     struct gemm_call call;
     gemm_begin(&call, problem, target, operands, schedule);
     if (!lay_out(problem, value, target->arch, &layout, error) || !gemm_divide(&call, tiles, error) ||
-        !gemm_add_repack(&call, value[TRANSPOSE] == BY_REPACKING, error) ||
+        !gemm_add_scales(&call, config, error) || !gemm_check_integer_sums(&call, error) ||
+        !gemm_add_repack(&call, repacks_to_k_major(problem, value), error) ||
         !check_reach(&call, value, &layout, error) || !gemm_reserve_partials(&call, error))
         return false;
     int works = call.arguments.works;

@@ -24,6 +24,22 @@ DEVICE void aim_operand(int side, struct stream *stream, u32 thread, struct gemm
                smaller(outer - first, side == SIDE_A ? TILE_M : TILE_N));
 }
 
+DEVICE struct origin find_origin(int side, const struct gemm_arguments *gemm, struct work work) {
+    const struct gemm_operand operand = side == SIDE_A ? gemm->a : gemm->b;
+    const int bits = NARROW_BITS(SIDE_DTYPE(side)), tile = side == SIDE_A ? TILE_M : TILE_N;
+    struct origin origin;
+    origin.batch = work.batch;
+    origin.first_row = (side == SIDE_A ? work.tile_m : work.tile_n) * tile;
+    origin.row_count = smaller((side == SIDE_A ? gemm->m : gemm->n) - origin.first_row, tile);
+    origin.row_bytes = operand.row_stride / 8 * bits;
+    origin.rows =
+        (const u8 *)operand.data + work.batch * operand.batch_stride / 8 * bits + origin.first_row * origin.row_bytes;
+    origin.scales = side == SIDE_A ? &gemm->scale_a : &gemm->scale_b;
+    origin.first_k = origin.next_k = work.first_step * TILE_K;
+    origin.end_k = gemm->k;
+    return origin;
+}
+
 /* Rows of C that are not aligned go an element at a time. A thread's four then lie apart, so that stores coalesce. */
 DEVICE void store_unaligned_band(const struct gemm_arguments *gemm, struct work work, int first_row,
                                  struct band_share share, const real *staged) {
@@ -93,6 +109,7 @@ KERNEL_RESIDENT(gemm_tiled, struct tiled_arguments, THREADS, RESIDENT) {
     loop.seat = take_seat(place.thread);
     aim_operand(SIDE_A, &loop.a, place.thread, gemm->a, work, work.tile_m * TILE_M, gemm->m);
     aim_operand(SIDE_B, &loop.b, place.thread, gemm->b, work, work.tile_n * TILE_N, gemm->n);
+    UNROLL for (int side = SIDE_A; side <= SIDE_B; side++) loop.origins[side] = find_origin(side, gemm, work);
     const u32 last_k = gemm->k - (work.first_step + work.steps - 1) * TILE_K;
     prefetch_tiles(SIDE_A, &loop.a, place.thread, args->prefetched_tiles, work.steps, last_k);
     prefetch_tiles(SIDE_B, &loop.b, place.thread, args->prefetched_tiles, work.steps, last_k);

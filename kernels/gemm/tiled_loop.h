@@ -6,7 +6,7 @@
 #ifndef RK_GEMM_TILED_LOOP_H
 #define RK_GEMM_TILED_LOOP_H
 
-#include "kernels/gemm/tiled_operand.h"
+#include "kernels/gemm/tiled_narrow.h"
 
 enum {
     BLOCKS_M = TILE_M / WAVES_M / BLOCK,
@@ -29,6 +29,8 @@ struct main_loop {
     struct stream a, b;
     struct block_sums sums[BLOCKS]; /* Row by row. */
     struct slice present, next;
+    struct origin origins[2]; /* Only low precision needs these. */
+    struct block_factors factors, next_factors;
 };
 
 /* Multiplies the `share`th of `shares` parts of the `count` blocks from `first`. A caller puts one memory access before
@@ -36,10 +38,16 @@ struct main_loop {
 DEVICE void multiply_share(struct main_loop *loop, int first, int count, int share, int shares) {
     UNROLL for (int i = 0; i < (count + shares - 1) / shares; i++) {
         const int block = first + share * count / shares + i;
-        if (block < first + (share + 1) * count / shares)
-            multiply_block(&loop->sums[block], &loop->present.a[block / BLOCKS_N], &loop->present.b[block % BLOCKS_N]);
+        if (block >= first + (share + 1) * count / shares)
+            continue;
+        const struct fragment *a = &loop->present.a[block / BLOCKS_N], *b = &loop->present.b[block % BLOCKS_N];
+        if (PROMOTES)
+            multiply_and_promote(&loop->sums[block], a, b, loop->factors.a[block / BLOCKS_N],
+                                 loop->factors.b[block % BLOCKS_N]);
+        else
+            multiply_block(&loop->sums[block], a, b);
     }
-    if (!PACKS_HALVES)
+    if (!PACKS_HALVES && !PROMOTES && !IS_CODED(SIDE_B))
         keep_order();
 }
 
@@ -56,32 +64,44 @@ DEVICE void read_next(struct main_loop *loop, int index, int slice, const u8 *st
 DEVICE void fetch_next(struct main_loop *loop, int index, bool exists, u8 *stage) {
     const int side = index < PASSES_A ? SIDE_A : SIDE_B, pass = side == SIDE_A ? index : index - PASSES_A;
     struct stream *stream = side == SIDE_A ? &loop->a : &loop->b;
-    fetch_piece(side, stream, loop->seat, pass, open_window(stream->next, exists), stream->offset[pass], stage);
-    if (pass == OF_SIDE(side, PASSES) - 1)
+    struct origin *origin = &loop->origins[side];
+    if (IS_CODED(side))
+        stream->held[pass] = fetch_coded(side, origin, loop->seat.thread, pass, origin->next_k, exists);
+    else
+        fetch_piece(side, stream, loop->seat, pass, open_window(stream->next, exists), stream->offset[pass], stage);
+    if (pass == OF_SIDE(side, PASSES) - 1) {
         stream->next += stream->advance;
+        origin->next_k += TILE_K;
+    }
     if (DIRECT_TO_LDS && index == PASSES - 1)
         end_copy_group();
 }
 
 DEVICE void deposit_next(struct main_loop *loop, int index, u8 *stage) {
-    if (index < PASSES_A)
-        deposit_piece(SIDE_A, &loop->a, loop->seat, index, stage);
-    else
-        deposit_piece(SIDE_B, &loop->b, loop->seat, index - PASSES_A, stage);
+    const int side = index < PASSES_A ? SIDE_A : SIDE_B, pass = side == SIDE_A ? index : index - PASSES_A;
+    struct stream *stream = side == SIDE_A ? &loop->a : &loop->b;
+    if (IS_CODED(side))
+        stream->held[pass] = decode_piece(side, stream->held[pass]);
+    deposit_piece(side, stream, loop->seat, pass, stage);
 }
 
 /* The last tile is the only one that K may cut short. It goes first, so that the loop need not check. */
-DEVICE void fetch_last(int side, struct stream *stream, struct seat seat, int steps, u32 last_k, u8 *stage) {
+DEVICE void fetch_last(int side, struct stream *stream, const struct origin *origin, struct seat seat, int steps,
+                       u32 last_k, u8 *stage) {
     const struct window window = open_window(stream->next + (steps - 1) * stream->advance, true);
     UNROLL for (int pass = 0; pass < OF_SIDE(side, PASSES); pass++) {
         const u32 offset = piece_spot(side, seat.thread, pass).k < last_k ? stream->offset[pass] : OUTSIDE;
-        fetch_piece(side, stream, seat, pass, window, offset, stage);
+        if (IS_CODED(side))
+            stream->held[pass] =
+                fetch_coded(side, origin, seat.thread, pass, origin->first_k + (steps - 1) * TILE_K, true);
+        else
+            fetch_piece(side, stream, seat, pass, window, offset, stage);
     }
 }
 
 /* Asks the cache for the first `count` tiles that the loop will fetch, while the previous kernel is still ending. */
 DEVICE void prefetch_tiles(int side, const struct stream *stream, u32 thread, int count, int steps, u32 last_k) {
-    NO_UNROLL for (int turn = 0; turn < smaller(count, steps); turn++) {
+    NO_UNROLL for (int turn = 0; !IS_CODED(side) && turn < smaller(count, steps); turn++) {
         const struct window window = open_window(stream->next + (turn ? turn - 1 : steps - 1) * stream->advance, true);
         UNROLL for (int pass = 0; pass < OF_SIDE(side, PASSES); pass++) {
             if (turn > 0 || piece_spot(side, thread, pass).k < last_k)
@@ -92,8 +112,8 @@ DEVICE void prefetch_tiles(int side, const struct stream *stream, u32 thread, in
 
 /* Fills the ring, or its first stage and the registers, and reads the first slice. */
 DEVICE void fill_ring(struct main_loop *loop, int steps, u32 last_k, u8 *ring) {
-    fetch_last(SIDE_A, &loop->a, loop->seat, steps, last_k, ring);
-    fetch_last(SIDE_B, &loop->b, loop->seat, steps, last_k, ring);
+    fetch_last(SIDE_A, &loop->a, &loop->origins[SIDE_A], loop->seat, steps, last_k, ring);
+    fetch_last(SIDE_B, &loop->b, &loop->origins[SIDE_B], loop->seat, steps, last_k, ring);
 #if DIRECT_TO_LDS
     end_copy_group();
     NO_UNROLL for (int step = 1; step < STAGES; step++) {
@@ -160,11 +180,14 @@ DEVICE void multiply_tiles(struct main_loop *loop, int steps, u32 last_k, u8 *ri
     UNROLL for (int block = 0; block < BLOCKS; block++) {
         UNROLL for (int i = 0; i < LANE_SUMS; i++) loop->sums[block].at[i] = 0;
     }
+    load_block_factors(loop->origins, loop->seat, steps - 1, &loop->next_factors);
     fill_ring(loop, steps, last_k, ring);
     u32 stage = 0;
     int left = steps;
     NO_UNROLL do {
         const u32 following = STAGES == 1 || stage == (STAGES - 1) * STAGE_BYTES ? 0 : stage + STAGE_BYTES;
+        loop->factors = loop->next_factors;
+        load_block_factors(loop->origins, loop->seat, steps - left, &loop->next_factors);
         UNROLL for (int slice = 1; slice < SLICES; slice++) {
             wait_through((BLOCKS_M > 1 ? loop->present.a[BLOCKS_M - 1] : loop->present.b[BLOCKS_N - 1]).part[0]);
             keep_order();
@@ -180,6 +203,8 @@ DEVICE void multiply_tiles(struct main_loop *loop, int steps, u32 last_k, u8 *ri
 #if DIRECT_TO_LDS
     WAIT_FOR_COPIES(0, PASSES);
 #endif
+    UNROLL for (int block = 0; IS_NARROW(DTYPE) && block < BLOCKS; block++)
+        scale_block(&loop->sums[block], loop->origins, loop->seat, block / BLOCKS_N, block % BLOCKS_N);
 }
 
 #endif

@@ -146,7 +146,7 @@ static void multiply(const struct statement *statement) {
         fault("mma.sync with %d operands", statement->count);
     double a[4], b[4], c[4];
     emulate_matrix(statement->suffix, join(statement, sums, in_a, a), join(statement, sums + in_a, in_b, b),
-                   join(statement, sums + in_a + in_b, sums, c));
+                   join(statement, sums + in_a + in_b, sums, c), (struct matrix_options){0});
     for (size_t index = 0, bytes = statement->operand[0].bytes; index < (size_t)sums; index++)
         memcpy(statement->operand[index].address, (char *)c + index * bytes, bytes);
 }

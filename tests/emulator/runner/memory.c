@@ -88,7 +88,7 @@ void land_all_but_groups(unsigned groups) {
 
 typedef uint32_t words __attribute__((vector_size(16)));
 
-words buffer_load(words resource, uint32_t offset, uint32_t scalar_offset) __asm__("emulated.raw.buffer.load.v4i32");
+typedef uint32_t two_words __attribute__((vector_size(8)));
 
 /* Only gfx1250 has no format in the last word, and a size in units of 128. */
 const void *buffer_address(const uint32_t resource[4], uint32_t offset, uint32_t bytes) {
@@ -98,13 +98,20 @@ const void *buffer_address(const uint32_t resource[4], uint32_t offset, uint32_t
     return (uint64_t)offset + bytes > size ? NULL : (const char *)((uint64_t)resource[1] << 32 | resource[0]) + offset;
 }
 
-words buffer_load(words resource, uint32_t offset, uint32_t scalar_offset) {
-    words result = {0};
-    const void *source = buffer_address((const uint32_t *)&resource, offset + scalar_offset, sizeof result);
-    if (source)
-        move_checked(&result, source, sizeof result);
-    return result;
-}
+#define DEFINE_BUFFER_LOAD(type, suffix)                                                                         \
+    type buffer_load_##suffix(words resource, uint32_t offset,                                                   \
+                              uint32_t scalar_offset) __asm__("emulated.raw.buffer.load." #suffix);              \
+    type buffer_load_##suffix(words resource, uint32_t offset, uint32_t scalar_offset) {                         \
+        type result = {0};                                                                                       \
+        const void *source = buffer_address((const uint32_t *)&resource, offset + scalar_offset, sizeof result); \
+        if (source)                                                                                              \
+            move_checked(&result, source, sizeof result);                                                        \
+        return result;                                                                                           \
+    }
+DEFINE_BUFFER_LOAD(words, v4i32)
+DEFINE_BUFFER_LOAD(two_words, v2i32)
+DEFINE_BUFFER_LOAD(uint32_t, i32)
+DEFINE_BUFFER_LOAD(uint8_t, i8)
 
 void trace_wave_starts(void) {
     wave_first_traced = tracing ? job->trace->count : 0;

@@ -51,13 +51,21 @@ struct emulated_triple {
 #define __float_as_uint(value) __builtin_bit_cast(unsigned, value)
 #define __cvta_generic_to_shared emulated_lds_address
 #else
-/* The three ways in which AMD's builtins take their operands: gfx11 and gfx12, CDNA, gfx1250. No modifier is emulated.
+#ifdef __gfx942__
+#define EMULATED_FNUZ 1
+#else
+#define EMULATED_FNUZ 0
+#endif
+
+/* The ways in which AMD's builtins take their operands: gfx11 and gfx12, CDNA, gfx1250, then narrow types. No modifier
+ * is emulated.
  */
 struct matrix_instruction {
     const char *name;
 
-    template <class A, class B, class Sums> Sums operator()(A a, B b, Sums sums) {
-        emulate_matrix(name, operand(a), operand(b), operand(sums));
+    template <class A, class B, class Sums>
+    Sums operator()(A a, B b, Sums sums, matrix_options options = {EMULATED_FNUZ}) {
+        emulate_matrix(name, operand(a), operand(b), operand(sums), options);
         return sums;
     }
 
@@ -68,6 +76,30 @@ struct matrix_instruction {
     template <class A, class B, class Sums>
     Sums operator()(bool negate_a, A a, bool negate_b, B b, short modifier, Sums sums, bool, bool) {
         return (*this)(a, b, sums, negate_a, negate_b, modifier);
+    }
+
+    template <class A, class B, class Sums> Sums operator()(A a, B b, short modifier, Sums sums, bool, bool) {
+        return (*this)(a, b, sums, 0, 0, modifier);
+    }
+
+    template <class A, class B, class Sums>
+    Sums operator()(bool signed_a, A a, bool signed_b, B b, Sums sums, bool, bool = false) {
+        return (*this)(a, b, sums, !signed_a, !signed_b, 0);
+    }
+
+    template <class A, class B, class Sums>
+    Sums operator()(A a, B b, Sums sums, int format_a, int format_b, int byte_a, unsigned scale_a, int byte_b,
+                    unsigned scale_b) {
+        return (*this)(a, b, sums,
+                       matrix_options{0, {format_a, format_b}, {scale_a >> 8 * byte_a, scale_b >> 8 * byte_b}});
+    }
+
+    template <class A, class B, class Sums>
+    Sums operator()(int format_a, A a, int format_b, B b, short modifier, Sums sums, int half_a, int type_a,
+                    unsigned scale_a, int half_b, int type_b, unsigned scale_b, bool, bool) {
+        if (modifier || half_a || type_a || half_b || type_b)
+            __builtin_trap();
+        return (*this)(a, b, sums, matrix_options{0, {format_a, format_b}, {scale_a, scale_b}});
     }
 };
 
@@ -88,6 +120,9 @@ template <class Column> static Column amdgcn_ds_read_tr16_b64_v4i16(Column *addr
 #define amdgcn_wave_barrier() emulate_shuffle(0, -1)
 #define amdgcn_readfirstlane(value) emulate_shuffle(value, -1)
 #define amdgcn_ds_bpermute(address, value) (int)emulate_shuffle(value, (address) / 4 % ARCH_WAVE)
+#define amdgcn_tensor_load_to_lds(first, second, ...) \
+    emulate_tensor_load((const unsigned *)&(first), (const unsigned *)&(second))
+#define amdgcn_s_wait_tensorcnt(count) emulate_tensor_wait()
 #define amdgcn_fence(...)
 #define amdgcn_sched_barrier(mask)
 #define amdgcn_exp2f __builtin_exp2f

@@ -20,9 +20,20 @@ void emulate_barrier(void);
 /* With the wave: the value that lane `source` gave, or for -1 the first lane that is still running. */
 unsigned emulate_shuffle(unsigned value, int source);
 
+/* What an 8-bit or scaled instruction takes besides its matrices: for each operand a format's code and a scale. */
+struct matrix_options {
+    int fnuz; /* The arch reads fp8 and bf8 so. */
+    int format[2];
+    unsigned scale[2];
+};
+
 /* With the wave: adds a product to `sums`. The name is a builtin's or a PTX instruction's, without its prefix. */
 void emulate_matrix(const char *name, struct assembly_operand a, struct assembly_operand b,
-                    struct assembly_operand sums);
+                    struct assembly_operand sums, struct matrix_options options);
+
+/* gfx1250's tensor_load_to_lds, with its first two groups of registers, and s_wait_tensorcnt 0. */
+void emulate_tensor_load(const unsigned *first, const unsigned *second);
+void emulate_tensor_wait(void);
 
 /* With the wave: gfx950's ds_read_b64_tr_b16. */
 void emulate_transposing_read(const void *address, void *result);

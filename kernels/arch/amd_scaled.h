@@ -1,0 +1,87 @@
+/* Device code: the matrix instructions of gfx950 and gfx1250 that take MX scales, and the loads that feed them. */
+#ifndef RK_KERNELS_AMD_SCALED_H
+#define RK_KERNELS_AMD_SCALED_H
+
+#include "kernels/arch/amd_memory.h"
+#include "kernels/formats.h"
+
+/* How those instructions number the formats. */
+#define FORMAT_CODE(dtype) (IS_MX(dtype) ? (dtype) - TYPE_MXFP8 : (dtype) - TYPE_FP8)
+
+/* A lane's scale is the low byte of a word on gfx950, and all four bytes, one for each 32 of K, on gfx1250. */
+#if ARCH_WAVE == 64
+#define MULTIPLY_SCALED(sums, first, first_dtype, first_scale, second, second_dtype, second_scale)            \
+    ATOM_BUILTIN(first, second, sums, FORMAT_CODE(first_dtype), FORMAT_CODE(second_dtype), 0, first_scale, 0, \
+                 second_scale)
+#else
+#define MULTIPLY_SCALED(sums, first, first_dtype, first_scale, second, second_dtype, second_scale)                     \
+    ATOM_BUILTIN(FORMAT_CODE(first_dtype), first, FORMAT_CODE(second_dtype), second, 0, sums, 0, 0, first_scale, 0, 0, \
+                 second_scale, false, false)
+#endif
+
+typedef u32 two_words __attribute__((ext_vector_type(2)));
+
+__attribute__((device)) two_words buffer_load_half(words, u32, u32, u32) __asm("llvm.amdgcn.raw.buffer.load.v2i32");
+__attribute__((device)) u32 buffer_load_word(words, u32, u32, u32) __asm("llvm.amdgcn.raw.buffer.load.i32");
+__attribute__((device)) u8 buffer_load_byte(words, u32, u32, u32) __asm("llvm.amdgcn.raw.buffer.load.i8");
+
+/* Like load_window and load_shared, for less than a chunk. */
+DEVICE chunk load_window_half(struct window window, u32 offset) {
+    const two_words pair = buffer_load_half(window.resource, offset, 0, 0);
+    const chunk half = {{pair[0], pair[1], 0, 0}};
+    return half;
+}
+
+DEVICE u32 load_window_word(struct window window, u32 offset) {
+    return buffer_load_word(window.resource, offset, 0, 0);
+}
+
+DEVICE u32 load_window_byte(struct window window, u32 offset) {
+    return buffer_load_byte(window.resource, offset, 0, 0);
+}
+
+DEVICE chunk load_shared_half(const u8 *address) {
+    const two_words pair = *(const two_words *)address;
+    const chunk half = {{pair[0], pair[1], 0, 0}};
+    return half;
+}
+
+/* Lines of bytes. What lies past the bytes or the lines that exist arrives as zeros. */
+struct tensor_copy {
+    const u8 *from;
+    u32 stride, existing_bytes, existing_lines;
+    u32 bytes, lines;
+    u32 padding; /* After each line in LDS: whole words, and only where `bytes` is a power of two. */
+};
+
+/* By one wave, in the background. */
+DEVICE void start_tensor_copy(struct tensor_copy copy, u8 *to) {
+#ifdef ARCH_TDM
+    typedef int four __attribute__((ext_vector_type(4)));
+    typedef int eight __attribute__((ext_vector_type(8)));
+    const u64 from = (u64)copy.from;
+    const u32 pads = copy.padding ? 1U << 20 | (__builtin_ctz(copy.bytes) - 3) << 22 | (copy.padding / 4 - 1) << 25 : 0;
+    const four where = {1, (int)LDS_ADDRESS(to), (int)from, (int)(from >> 32 | 2U << 30)};
+    const eight shape = {(int)pads,
+                         (int)(copy.existing_bytes << 16),
+                         (int)(copy.existing_bytes >> 16 | copy.existing_lines << 16),
+                         (int)(copy.existing_lines >> 16 | copy.bytes << 16),
+                         (int)copy.lines,
+                         (int)copy.stride,
+                         0,
+                         0};
+#if __has_builtin(__builtin_amdgcn_tensor_load_to_lds_d2)
+    __builtin_amdgcn_tensor_load_to_lds_d2(where, shape, 0);
+#else
+    __builtin_amdgcn_tensor_load_to_lds(where, shape, (four)0, (four)0, (eight)0, 0);
+#endif
+#endif
+}
+
+DEVICE void wait_for_tensor_copies(void) {
+#ifdef ARCH_TDM
+    __builtin_amdgcn_s_wait_tensorcnt(0);
+#endif
+}
+
+#endif

@@ -1,0 +1,153 @@
+/* FP8, int8 and MX GEMM on the emulator: atoms, decoding, scales, and every way that MX scales travel. */
+#include "kernels/gemm/mx.h"
+#include "library/record.h"
+#include "tests/emulator/emulator.h"
+#include "tests/support/narrow.h"
+#include "tests/support/testing.h"
+#include "tests/support/tiled.h"
+
+#include <string.h>
+
+static const char *const scale_kinds[] = {"block", "row", "tensor", "none"};
+
+static void *allocate(size_t bytes) {
+    return emulator_allocate(bytes, 16);
+}
+
+static bool is_right(const struct rk_problem *problem, const struct rk_config *config, const char *arch,
+                     bool every_code, struct emulator_options options, rocke_error *error) {
+    struct rk_target target = test_tiled_target(arch);
+    struct test_narrow gemm = test_narrow_make(problem, every_code, allocate);
+    bool ran = emulator_run(problem, config, &target, &gemm.operands, options, error);
+    bool right = test_narrow_check(&gemm, ran ? error : NULL) && ran;
+    emulator_free_all();
+    return right;
+}
+
+static void assert_right(struct rk_problem problem, struct rk_config config, const char *arch, bool every_code) {
+    static int turn;
+    rocke_error error;
+    if (is_right(&problem, &config, arch, every_code, (struct emulator_options){.order = turn++ % WAVE_ORDER_COUNT},
+                 &error))
+        return;
+    struct rk_text text = {0};
+    rk_problem_format(&problem, &text);
+    rk_text_printf(&text, ", ");
+    rk_config_format(&config, &text);
+    test_fail("%s, %s: %s", arch, text.data, error.message);
+}
+
+/* Samples take one pairing of types for an atom, and the atom on the first arch that has it. */
+static void every_8_bit_atom_is_right_with_scales(void **state) {
+    (void)state;
+    static const char *const archs[] = {"gfx942", "gfx950", "gfx90a", "gfx1151", "gfx1201", "gfx1250", "sm_89"};
+    int turn = 0;
+    for (int index = 0; index < RK_COUNT(archs); index++) {
+        const struct rk_arch *arch = rk_arch_find(archs[index]);
+        for (const struct rk_atom *atom = arch->atoms; atom < arch->atoms + arch->atom_count; atom++) {
+            bool sampled = (atom->a == ROCKE_INT8 || atom->a < atom->b) && atom->m == 16 &&
+                           atom == rk_arch_atom(arch, atom->a, atom->b, 16, atom->n,
+                                                rk_arch_largest_k(arch, atom->a, 16, atom->n, 0)->k);
+            if (!IS_NARROW(atom->a) || IS_MX(atom->a) || !(sampled || test_is_full()))
+                continue;
+            struct rk_problem problem =
+                test_problem("gemm",
+                             "{'m': 70, 'n': 150, 'k': 300, 'dtype': '%s', 'dtype_b': '%s', 'out_dtype': 'fp32',"
+                             " 'scale_a': '%s', 'scale_b': '%s', 'layout': '%s'}",
+                             rk_dtype_names[atom->a], rk_dtype_names[atom->b], scale_kinds[turn % 3],
+                             scale_kinds[turn / 3 % 4], turn % 4 == 1 ? "crr" : "rcr");
+            assert_right(problem,
+                         test_tiled_config(&problem, arch->name, "{'atom': '%dx%dx%d', 'split_k': %d}", atom->m,
+                                           atom->n, atom->k, 1 + turn % 2),
+                         arch->name, false);
+            turn++;
+        }
+    }
+}
+
+/* Each arch decodes the kind of FP8 that it lacks, so neither is ever read as the other. */
+static void types_without_an_atom_are_decoded(void **state) {
+    (void)state;
+    static const char *const cases[][4] = {
+        {"gfx942", "fp8", "bf8", "block"},    {"gfx950", "bf8_fnuz", "fp8_fnuz", "row"},
+        {"gfx942", "mxfp6", "mxfp4", "none"}, {"gfx950", "bf16", "mxfp4", "none"},
+        {"gfx1250", "bf16", "mxbf8", "none"}, {"sm_90", "mxfp8", "mxbf6", "none"}};
+    for (int index = 0; index < RK_COUNT(cases); index++) {
+        const char *const *row = cases[index];
+        struct rk_problem problem =
+            test_problem("gemm",
+                         "{'m': 37, 'n': 140, 'k': 288, 'batch': 2, 'dtype': '%s', 'dtype_b': '%s',"
+                         " 'out_dtype': 'fp32', 'scale_a': '%s', 'scale_b': '%s'}",
+                         row[1], row[2], row[3], row[3]);
+        assert_right(problem, test_tiled_config(&problem, row[0], "{'split_k': %d}", 1 + index % 2), row[0], false);
+    }
+}
+
+static void a_gpu_decodes_every_code(void **state) {
+    (void)state;
+    static const char *const dtypes[] = {"fp8_fnuz", "bf8_fnuz", "mxfp8", "mxbf8", "mxfp6", "mxbf6", "mxfp4"};
+    /* One arch, which has an atom for none of them: the decoder is the same on all. */
+    for (int index = 0; index < RK_COUNT(dtypes); index++) {
+        struct rk_problem problem =
+            test_problem("gemm", "{'m': 32, 'n': 256, 'k': 32, 'dtype': '%s', 'out_dtype': 'fp32'}", dtypes[index]);
+        assert_right(problem, test_tiled_config(&problem, "gfx90a", "{}"), "gfx90a", true);
+    }
+}
+
+static struct rk_config scaled_config(enum mx_load load, rocke_scale_layout format, int tdm, int tile_k, int split_k) {
+    return (struct rk_config){&rk_gemm_scaled,
+                              {RK_SHAPE_OF(16, 16, 128), load, format, tdm, 64, 128, tile_k, 2, 2, split_k, 8}};
+}
+
+static struct rk_problem mx_problem(rocke_dtype a, rocke_dtype b) {
+    return test_problem("gemm",
+                        "{'m': 75, 'n': 133, 'k': 608, 'lda': 640, 'batch': 2, 'stride_b': %d, 'dtype': '%s', "
+                        "'dtype_b': '%s', 'out_dtype': 'fp32'}",
+                        a == b ? -1 : 0, rk_dtype_names[a], rk_dtype_names[b]);
+}
+
+/* Only gfx950 and gfx1250 have scaled instructions. Samples take 10 of the 25 pairs of formats. */
+static void scaled_atoms_take_mixed_formats_in_every_transport(void **state) {
+    (void)state;
+    static const struct {
+        const char *arch;
+        rocke_scale_layout format;
+        int tdm, tile_k;
+    } ways[] = {{"gfx950", ROCKE_HOST_PRE_SWIZZLE, 0, 256}, {"gfx1250", ROCKE_IN_MEMORY_SWIZZLE, 3, 256},
+                {"gfx950", ROCKE_NO_SWIZZLE, 0, 128},       {"gfx1250", ROCKE_IN_MEMORY_SWIZZLE, 1, 128},
+                {"gfx950", ROCKE_NO_SWIZZLE, 0, 256},       {"gfx1250", ROCKE_IN_MEMORY_SWIZZLE, 2, 256}};
+    for (int turn = 0; turn < (test_is_full() ? 25 * RK_COUNT(ways) : 10); turn++) {
+        int pair = turn * 7 % 25, way = turn % RK_COUNT(ways);
+        assert_right(mx_problem(ROCKE_MXFP8 + pair / 5, ROCKE_MXFP8 + pair % 5),
+                     scaled_config(MX_LOAD_AUTO, ways[way].format, ways[way].tdm, ways[way].tile_k, 1 + turn / 2 % 2),
+                     ways[way].arch, false);
+    }
+}
+
+/* One arch a fault, since each belongs to one transport. */
+static void planted_faults_are_found(void **state) {
+    (void)state;
+    static const char *const faults[][3] = {{"gfx950", "(2 * slice + block % 2)", "(slice + block % 2 * 2)"},
+                                            {"gfx950", "column < blocks ? four : 0", "four"},
+                                            {"gfx1250", "wait_for_tensor_copies();", ""}};
+    struct rk_problem problem = mx_problem(ROCKE_MXFP4, ROCKE_MXFP8);
+    for (int index = 0; index < RK_COUNT(faults); index++) {
+        bool by_tdm = strcmp(faults[index][0], "gfx1250") == 0;
+        struct rk_config config = scaled_config(by_tdm ? MX_TDM : MX_LOAD_AUTO, 0, 0, 256, 1);
+        struct emulator_options options = {.replaced = faults[index][1], .replacement = faults[index][2]};
+        rocke_error error;
+        assert_false(is_right(&problem, &config, faults[index][0], false, options, &error));
+        assert_contains(error.message, by_tdm ? "tensor loads are under way" : "C[");
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_8_bit_atom_is_right_with_scales),
+        cmocka_unit_test(types_without_an_atom_are_decoded),
+        cmocka_unit_test(a_gpu_decodes_every_code),
+        cmocka_unit_test(scaled_atoms_take_mixed_formats_in_every_transport),
+        cmocka_unit_test(planted_faults_are_found),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
