@@ -14,7 +14,7 @@ static name_function *const name_functions[] = {rocke_target_id, rocke_base_arch
 static void expect(name_function *function, const char *input, const char *expected) {
     char buffer[128];
     if (function(input, buffer, sizeof buffer) != strlen(expected) || strcmp(buffer, expected) != 0)
-        test_fail("'%s' gave '%s', not '%s'", input, buffer, expected);
+        test_fail("'%s' gave '%s', not '%s'", input ? input : "NULL", buffer, expected);
 }
 
 static void names_come_apart(void **state) {
@@ -80,7 +80,8 @@ static void check_every_capacity(name_function *function, const char *input) {
 
 static void any_name_is_terminated_and_stable(void **state) {
     (void)state;
-    static const char *const pieces[] = {"gfx", "gfx", "942", "11", "-", ":", "generic", "-generic", "-strict", "sm_", "a", "xnack+", "_"};
+    static const char *const pieces[] = {"gfx",      "gfx",     "942", "11", "-",      ":", "generic",
+                                         "-generic", "-strict", "sm_", "a",  "xnack+", "_"};
     uint64_t seed = 3;
     for (int trial = 0; trial < 3000; trial++) {
         char input[64] = "", *end = input, base[64], target[64];
@@ -101,11 +102,23 @@ static void any_name_is_terminated_and_stable(void **state) {
 
 static void parts_run_as_a_catalog_entry(void **state) {
     (void)state;
-    static const char *const rows[][2] = {
-        {"amdgcn-amd-amdhsa--gfx942:xnack-", "gfx942"}, {"gfx1250-strict", "gfx1250"}, {"gfx1151", "gfx1151"},
-        {"gfx1100", "gfx11-generic"}, {"gfx115E", "gfx11-generic"}, {"sm_90a", "sm_90"}, {"sm_88", "sm_86"},
-        {"sm_103", "sm_100"}, {"sm_121", "sm_120"}, {"gfx11000"}, {"gfx908"}, {"gfx12-generic"}, {"sm_75"}, {"sm_91"},
-        {"sm_130"}, {"sm_"}, {""}};
+    static const char *const rows[][2] = {{"amdgcn-amd-amdhsa--gfx942:xnack-", "gfx942"},
+                                          {"gfx1250-strict", "gfx1250"},
+                                          {"gfx1151", "gfx1151"},
+                                          {"gfx1100", "gfx11-generic"},
+                                          {"gfx115E", "gfx11-generic"},
+                                          {"sm_90a", "sm_90"},
+                                          {"sm_88", "sm_86"},
+                                          {"sm_103", "sm_100"},
+                                          {"sm_121", "sm_120"},
+                                          {"gfx11000"},
+                                          {"gfx908"},
+                                          {"gfx12-generic"},
+                                          {"sm_75"},
+                                          {"sm_91"},
+                                          {"sm_130"},
+                                          {"sm_"},
+                                          {""}};
     for (int row = 0; row < RK_COUNT(rows); row++) {
         rocke_error error = {0};
         const struct rk_arch *arch = rk_arch_resolve(rows[row][0], &error);
@@ -122,20 +135,21 @@ static void largest_k_follows_the_hardware(void **state) {
         rocke_dtype dtype;
         int m, n, limit, k, per_lane;
     } rows[] = {
-        {"gfx942", ROCKE_FP16, 32, 32, 0, 8, 4},       {"gfx950", ROCKE_FP16, 32, 32, 0, 16, 8},
-        {"gfx942", ROCKE_BF16, 16, 16, 0, 16, 4},      {"gfx950", ROCKE_BF16, 16, 16, 0, 32, 8},
-        {"gfx950", ROCKE_BF16, 16, 16, 31, 16, 4},     {"gfx950", ROCKE_BF16, 16, 16, 15, 0, 0},
-        {"gfx942", ROCKE_TF32, 16, 16, 0, 8, 2},       {"gfx950", ROCKE_TF32, 16, 16, 0, 0, 0},
-        {"gfx942", ROCKE_FP8_FNUZ, 16, 16, 0, 32, 8},  {"gfx950", ROCKE_FP8_FNUZ, 16, 16, 0, 0, 0},
-        {"gfx942", ROCKE_FP8, 16, 16, 0, 0, 0},        {"gfx950", ROCKE_FP8, 16, 16, 0, 128, 32},
-        {"gfx942", ROCKE_MXFP4, 32, 32, 0, 0, 0},      {"gfx950", ROCKE_MXFP4, 32, 32, 0, 64, 32},
-        {"gfx90a", ROCKE_INT8, 16, 16, 0, 16, 4},      {"gfx90a", ROCKE_FP64, 4, 4, 0, 4, 1},
-        {"gfx1151", ROCKE_FP16, 16, 16, 0, 16, 16},    {"gfx1201", ROCKE_FP16, 16, 16, 0, 16, 8},
-        {"gfx1250", ROCKE_BF16, 16, 16, 0, 32, 16},    {"sm_90", ROCKE_BF16, 16, 8, 0, 16, 8},
-        {"sm_80", ROCKE_FP8, 16, 8, 0, 0, 0},          {"sm_89", ROCKE_FP8, 16, 8, 0, 32, 16},
+        {"gfx942", ROCKE_FP16, 32, 32, 0, 8, 4},      {"gfx950", ROCKE_FP16, 32, 32, 0, 16, 8},
+        {"gfx942", ROCKE_BF16, 16, 16, 0, 16, 4},     {"gfx950", ROCKE_BF16, 16, 16, 0, 32, 8},
+        {"gfx950", ROCKE_BF16, 16, 16, 31, 16, 4},    {"gfx950", ROCKE_BF16, 16, 16, 15, 0, 0},
+        {"gfx942", ROCKE_TF32, 16, 16, 0, 8, 2},      {"gfx950", ROCKE_TF32, 16, 16, 0, 0, 0},
+        {"gfx942", ROCKE_FP8_FNUZ, 16, 16, 0, 32, 8}, {"gfx950", ROCKE_FP8_FNUZ, 16, 16, 0, 0, 0},
+        {"gfx942", ROCKE_FP8, 16, 16, 0, 0, 0},       {"gfx950", ROCKE_FP8, 16, 16, 0, 128, 32},
+        {"gfx942", ROCKE_MXFP4, 32, 32, 0, 0, 0},     {"gfx950", ROCKE_MXFP4, 32, 32, 0, 64, 32},
+        {"gfx90a", ROCKE_INT8, 16, 16, 0, 16, 4},     {"gfx90a", ROCKE_FP64, 4, 4, 0, 4, 1},
+        {"gfx1151", ROCKE_FP16, 16, 16, 0, 16, 16},   {"gfx1201", ROCKE_FP16, 16, 16, 0, 16, 8},
+        {"gfx1250", ROCKE_BF16, 16, 16, 0, 32, 16},   {"sm_90", ROCKE_BF16, 16, 8, 0, 16, 8},
+        {"sm_80", ROCKE_FP8, 16, 8, 0, 0, 0},         {"sm_89", ROCKE_FP8, 16, 8, 0, 32, 16},
     };
     for (int row = 0; row < RK_COUNT(rows); row++) {
-        const struct rk_atom *atom = rk_arch_largest_k(rk_arch_find(rows[row].arch), rows[row].dtype, rows[row].m, rows[row].n, rows[row].limit);
+        const struct rk_atom *atom =
+            rk_arch_largest_k(rk_arch_find(rows[row].arch), rows[row].dtype, rows[row].m, rows[row].n, rows[row].limit);
         if ((atom ? atom->k : 0) != rows[row].k || (atom ? atom->a_per_lane : 0) != rows[row].per_lane)
             test_fail("%s, %s: K is %d", rows[row].arch, rk_dtype_names[rows[row].dtype], atom ? atom->k : 0);
     }
@@ -145,7 +159,8 @@ static void check_atom(const struct rk_arch *arch, const struct rk_atom *atom) {
     static const struct {
         const char *type;
         int bits;
-    } widths[] = {{"_Float16", 16}, {"__bf16", 16}, {"short", 16}, {"float", 32}, {"int", 32}, {"unsigned", 32}, {"long", 64}, {"double", 64}};
+    } widths[] = {{"_Float16", 16}, {"__bf16", 16},   {"short", 16}, {"float", 32},
+                  {"int", 32},      {"unsigned", 32}, {"long", 64},  {"double", 64}};
     int bits = 0;
     for (int index = 0; index < RK_COUNT(widths); index++)
         bits += strcmp(widths[index].type, atom->operand_type) == 0 ? widths[index].bits * atom->operand_count : 0;
@@ -164,7 +179,8 @@ static size_t type_count(const json_t *types) {
 /* The reader has fixed room and passes over names that it does not know, so the file itself is counted. */
 static void the_whole_catalog_is_read_and_consistent(void **state) {
     (void)state;
-    json_t *root = json_load_file(TEST_SOURCE_DIR "/spaces/catalog.json", JSON_REJECT_DUPLICATES, NULL), *entry, *set, *row;
+    json_t *root = json_load_file(TEST_SOURCE_DIR "/spaces/catalog.json", JSON_REJECT_DUPLICATES, NULL), *entry, *set,
+           *row;
     const char *name;
     size_t set_index, row_index;
     assert_int_equal(json_object_size(json_object_get(root, "archs")), rk_arch_count());
@@ -172,7 +188,8 @@ static void the_whole_catalog_is_read_and_consistent(void **state) {
         const struct rk_arch *arch = rk_arch_find(name);
         size_t atoms = 0;
         json_array_foreach(json_object_get(entry, "atoms"), set_index, set) {
-            json_t *rows = json_object_get(json_object_get(json_object_get(root, "atom_sets"), json_string_value(set)), "atoms");
+            json_t *rows =
+                json_object_get(json_object_get(json_object_get(root, "atom_sets"), json_string_value(set)), "atoms");
             assert_non_null(rows);
             json_array_foreach(rows, row_index, row) {
                 atoms += type_count(json_object_get(row, "a")) * type_count(json_object_get(row, "b"));
@@ -193,10 +210,12 @@ static void the_command_needs_no_gpu(void **state) {
     const char *log = test_write("hip.log", ""), *id, *base, *target;
     int lds_bytes = 0;
     struct test_run run = test_run("ROCM_PATH=" TEST_BUILD_DIR "/tests/hip-stand-in HIP_STAND_IN_LOG=%s rocke-tune "
-                                   "target amdgcn-amd-amdhsa--gfx950-strict:xnack- --json && test ! -s %s", log, log);
+                                   "target amdgcn-amd-amdhsa--gfx950-strict:xnack- --json && test ! -s %s",
+                                   log, log);
     assert_exit(run, 0);
     assert_int_equal(json_unpack(run.json, "{ss ss ss s{si}}", "target_id", &id, "base_arch", &base, "compiler_target",
-                                 &target, "catalog", "lds_bytes", &lds_bytes), 0);
+                                 &target, "catalog", "lds_bytes", &lds_bytes),
+                     0);
     assert_string_equal(id, "gfx950-strict:xnack-");
     assert_string_equal(base, "gfx950");
     assert_string_equal(target, "gfx950:xnack-");

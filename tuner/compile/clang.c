@@ -53,7 +53,7 @@ static bool run(const char *const *words, const char *source, struct rk_build *b
 }
 
 static const char *cpu_triple(const struct rk_compiler *compiler) {
-    return strncmp(compiler->target, "x86", 3) == 0 ? "x86_64-linux-gnu" : "aarch64-linux-gnu";
+    return strncmp(compiler->target, "armv", 4) == 0 ? "aarch64-linux-gnu" : "x86_64-linux-gnu";
 }
 
 /* The program's major version if it knows the target, with its identity; else 0. */

@@ -21,20 +21,20 @@
 DEVICE void consume(const struct role *role, int item, struct tile tile) {
     struct cursor cursor = {0, 0};
     int turn = 0;
-prefetch_scales(role, &tile);
-wait_for_previous_kernel();
+    prefetch_scales(role, &tile);
+    wait_for_previous_kernel();
     do {
         float sums[STRIPS][TILE_Q / 2];
         int next_item = item;
-struct tile next;
-if ((DECODES || SCALE_A || SCALE_B) && next_tile(role, &next_item, &next))
-prefetch_scales(role, &next);
+        struct tile next;
+        if ((DECODES || SCALE_A || SCALE_B) && next_tile(role, &next_item, &next))
+            prefetch_scales(role, &next);
 #if DECODES
-multiply_nibbles(role, &tile, &cursor, sums);
+        multiply_nibbles(role, &tile, &cursor, sums);
 #elif IS_NARROW(DTYPE)
-multiply_bytes(role, &tile, &cursor, sums);
+        multiply_bytes(role, &tile, &cursor, sums);
 #else
-multiply_tile(role, tile.work.steps, &cursor, sums);
+        multiply_tile(role, tile.work.steps, &cursor, sums);
 #endif
         if (REDUCES)
             reduce_tile(role, &tile, sums);
