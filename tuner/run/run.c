@@ -185,7 +185,7 @@ static bool record_end(const struct run *run, const struct site *site, rocke_err
 static bool ship_spares(struct run *run, struct site *site, rocke_error *error) {
     for (const struct lane *lane = run->lanes; lane < run->lanes + run->lane_count; lane++)
         if (lane->site == site && lane->member->worker)
-            return stock_ship(site, lane->member->worker, error);
+            return stock_ship(site, lane->member->worker, error) && reserve_ship(site, lane->member->worker, error);
     return true;
 }
 

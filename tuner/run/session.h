@@ -6,7 +6,8 @@
 #ifndef RK_SESSION_H
 #define RK_SESSION_H
 
-#include "tuner/plan/spares.h"
+#include "tuner/plan/cover.h"
+#include "tuner/revise.h"
 #include "tuner/run/budget.h"
 #include "tuner/run/run.h"
 #include "tuner/run/study.h"
@@ -37,7 +38,9 @@ struct site {
     struct rk_model model;
     struct rk_result *results;
     size_t result_count;
-    rk_spares spares; /* Those that the table lacks. */
+    rk_spares spares;         /* Those that the table lacks. */
+    rk_contenders contenders; /* Of the shapes that this run adds. The session's lock guards them, and: */
+    struct rk_map barred;     /* The build hashes of code that has misbehaved. */
 
     RK_ARRAY(struct rk_result *) queue; /* The last goes first. */
     atomic_int lanes;                   /* Those whose device is not lost. */
@@ -109,11 +112,20 @@ int64_t session_now_ms(void);
 bool site_open(struct site *site, const struct rk_device_info *device, rocke_error *error);
 void site_close(struct site *site);
 bool site_is_settled(const struct site *site, const struct rk_past *past);
+bool site_is_current(const struct site *site, const struct rk_row *row); /* Compiled from today's source. */
 bool site_has_object(const struct site *site, const struct rk_row *row);
 
 /* stock.c. Planning orders the spares early; shipping comes after the last job. */
 bool stock_plan(struct site *site, rocke_error *error);
 bool stock_ship(struct site *site, struct rk_worker *worker, rocke_error *error);
+bool stock_passes(struct rk_worker *worker, const struct rk_spare *spare, const struct rk_object *object);
+bool stock_add(struct rk_revision *revision, const struct rk_spare *spare, const struct rk_object *object,
+               rocke_error *error);
+
+/* reserve.c: spares from among the candidates that nearly won. The first two are for the current task. */
+bool reserve_note(struct lane *lane, rocke_error *error);
+bool reserve_bar(struct lane *lane, size_t index, rocke_error *error);
+bool reserve_ship(struct site *site, struct rk_worker *worker, rocke_error *error);
 
 /* publish.c. The first writes the rows that the table lacks; the second, one row into a folder of its own. */
 bool site_publish(struct site *site, rocke_error *error);

@@ -27,6 +27,11 @@ bool site_is_settled(const struct site *site, const struct rk_past *past) {
            past->decision->record.effort >= site->session->effort;
 }
 
+bool site_is_current(const struct site *site, const struct rk_row *row) {
+    struct rk_journal_candidate code = {.config = row->config, .source_hash = row->code.source};
+    return row->config.kernel && rk_journal_is_current(&code, site->identity.target.arch);
+}
+
 bool site_has_object(const struct site *site, const struct rk_row *row) {
     char name[RK_NAME_BYTES], path[PATH_MAX];
     rk_object_name(&site->identity.target, &row->problem, &row->config, &row->code, name);
@@ -134,4 +139,6 @@ void site_close(struct site *site) {
     rk_table_free(&site->table);
     free(site->queue.items);
     free(site->spares.items);
+    free(site->contenders.items);
+    rk_map_free(&site->barred);
 }

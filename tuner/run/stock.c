@@ -7,9 +7,8 @@ static bool is_stocked(const struct site *site, const struct rk_spare *spare) {
     uint64_t build = rk_build_hash(&spare->problem, &spare->config);
     for (size_t index = 0; index < site->table.spares.count; index++) {
         const struct rk_row *row = &site->table.spares.items[index];
-        struct rk_journal_candidate code = {.config = row->config, .source_hash = row->code.source};
-        if (row->config.kernel && rk_build_hash(&row->problem, &row->config) == build &&
-            rk_journal_is_current(&code, site->identity.target.arch) && site_has_object(site, row))
+        if (site_is_current(site, row) && rk_build_hash(&row->problem, &row->config) == build &&
+            site_has_object(site, row))
             return true;
     }
     return false;
@@ -55,23 +54,26 @@ static bool is_compiled(struct site *site, const int *tickets, struct rk_object 
            rk_compile_wait(forge->pool, tickets[RK_SUPPORT_COUNT], object, NULL) && !object->resources.spills;
 }
 
-static bool passes(struct rk_worker *worker, const struct rk_spare *spare, const struct rk_object *object) {
+bool stock_passes(struct rk_worker *worker, const struct rk_spare *spare, const struct rk_object *object) {
     struct rk_candidate candidate = {.kind = RK_CANDIDATE_KERNEL, .config = spare->config};
     struct rk_outcome outcome;
     return rk_path(candidate.path, NULL, "%s", object->path) && rk_worker_prepare(worker, &spare->checked_on, NULL) &&
            rk_worker_verify(worker, &candidate, &outcome, NULL) && outcome.verdict == RK_PASSED;
 }
 
+bool stock_add(struct rk_revision *revision, const struct rk_spare *spare, const struct rk_object *object,
+               rocke_error *error) {
+    struct rk_row row = {.problem = spare->problem, .config = spare->config};
+    return rk_folder_add_object(revision->folder, &revision->table.target, &row.problem, &row.config, object->path,
+                                object->compiler, &row.code, error) &&
+           (rk_revision_add_spare(revision, &row) || rk_out_of_memory(error));
+}
+
 static bool ship(struct site *site, const struct rk_spare *spare, const struct rk_object *object, rocke_error *error) {
     struct rk_revision revision;
-    struct rk_row row = {.problem = spare->problem, .config = spare->config};
-    const struct rk_target *target = &site->identity.target;
-    if (!rk_revision_begin(&revision, site->session->options->folder, row.problem.family, target, error))
-        return false;
-    bool fine = rk_folder_add_object(revision.folder, target, &row.problem, &row.config, object->path, object->compiler,
-                                     &row.code, error) &&
-                (rk_revision_add_spare(&revision, &row) || rk_out_of_memory(error));
-    return rk_revision_end(&revision, fine, error);
+    return rk_revision_begin(&revision, site->session->options->folder, spare->problem.family, &site->identity.target,
+                             error) &&
+           rk_revision_end(&revision, stock_add(&revision, spare, object, error), error);
 }
 
 /* Nothing is shipped for a class in which a default has failed, or beside no winner at all. */
@@ -96,7 +98,7 @@ bool stock_ship(struct site *site, struct rk_worker *worker, rocke_error *error)
         if (is_suspect(site, spare))
             continue;
         if (!order(site, spare, tickets, error) ||
-            (is_compiled(site, tickets, &object) && passes(worker, spare, &object) &&
+            (is_compiled(site, tickets, &object) && stock_passes(worker, spare, &object) &&
              !ship(site, spare, &object, error)))
             return false;
     }

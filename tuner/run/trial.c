@@ -72,7 +72,8 @@ static bool record_failure(struct lane *lane, size_t index, const char *reason, 
         session_note(lane->site->session, "%s: %s: %s", who.data ? who.data : "a candidate", reason, detail);
         rk_text_free(&who);
     }
-    return append(lane, index,
+    return (routine || reserve_bar(lane, index, error)) &&
+           append(lane, index,
                   (struct rk_journal_record){.kind = RK_JOURNAL_FAILURE, .reason = reason, .detail = detail}, error);
 }
 

@@ -109,5 +109,5 @@ bool visit(struct lane *lane, struct rk_result *result, rocke_error *error) {
     pthread_mutex_lock(&site->session->lock);
     rk_budget_learn(&site->budget, result->job, rk_seconds() - start - optional_seconds);
     pthread_mutex_unlock(&site->session->lock);
-    return record_verdict(lane, result, error) && task_learn(lane, error);
+    return record_verdict(lane, result, error) && task_learn(lane, error) && reserve_note(lane, error);
 }

@@ -261,6 +261,40 @@ static void retuning_an_unchanged_device_leaves_the_table_as_it_is(void **state)
     end(&scene);
 }
 
+/* Those that are not their problem's default. */
+static size_t count_contending_spares(const struct scene *scene) {
+    struct rk_table table;
+    struct rk_space *space = rk_space_open(&rk_gemm, NULL);
+    assert_true(rk_folder_read_table(scene->options.folder, &rk_gemm, scene->jobs.targets, &table, NULL));
+    size_t count = 0;
+    for (size_t index = 0; index < table.spares.count; index++) {
+        struct rk_config untuned;
+        assert_true(rk_space_default(space, &table.spares.items[index].problem, &table.target, &untuned, NULL));
+        count += !is_same(&untuned, &table.spares.items[index].config);
+    }
+    rk_table_free(&table);
+    rk_space_close(space);
+    return count;
+}
+
+static void fail_checks_after_the_tenth_winner(const struct rk_problem *problem, const struct rk_config *config,
+                                               enum simulated_step step, double *time_us, enum rk_verdict *verdict) {
+    (void)problem, (void)config, (void)time_us;
+    *verdict = step == SIMULATED_VERIFY && simulation.steps[SIMULATED_LIBRARY] == 10 ? RK_WRONG : RK_PASSED;
+}
+
+static void a_few_near_winners_ship_as_spares_if_they_pass_the_thorough_check(void **state) {
+    (void)state;
+    for (int failing = 0; failing < 2; failing++) {
+        use_device(ANY_GPU);
+        simulation.meddle = failing ? fail_checks_after_the_tenth_winner : NULL;
+        struct scene scene = {failing ? "no-spares" : "spares", many_shapes, .options.evaluations = 24};
+        play(&scene);
+        assert_in_range(count_contending_spares(&scene), !failing, failing ? 0 : 5);
+        end(&scene);
+    }
+}
+
 static void the_default_and_the_incumbent_stay_unless_beaten_beyond_noise(void **state) {
     (void)state;
     use_device(ANY_GPU);
@@ -432,6 +466,7 @@ int main(void) {
         cmocka_unit_test(a_fast_wrong_kernel_never_wins_or_enters_a_fit_whichever_check_finds_it),
         cmocka_unit_test(candidates_that_spill_never_reach_the_device),
         cmocka_unit_test(retuning_an_unchanged_device_leaves_the_table_as_it_is),
+        cmocka_unit_test(a_few_near_winners_ship_as_spares_if_they_pass_the_thorough_check),
         cmocka_unit_test(the_default_and_the_incumbent_stay_unless_beaten_beyond_noise),
         cmocka_unit_test(another_compiler_or_device_measures_anew_and_the_old_times_still_serve),
         cmocka_unit_test(a_budget_holds_and_goes_where_calls_times_time_is_greatest),

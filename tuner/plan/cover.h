@@ -1,0 +1,23 @@
+/* Chooses, among the candidates that nearly won, the few that best serve the shapes between a table's rows. */
+#ifndef RK_COVER_H
+#define RK_COVER_H
+
+#include "library/table.h"
+#include "models/predict.h"
+#include "tuner/plan/spares.h"
+
+/* A candidate that passed on a problem, a little behind the winner. */
+struct rk_contender {
+    const struct rk_problem *problem;
+    struct rk_config config;
+    float lag; /* Its time over the winner's. */
+};
+
+typedef RK_ARRAY(struct rk_contender) rk_contenders;
+
+/* Appends up to `most` contenders of one class of problems to `spares`, the most useful first. Each has a code object
+ * that the table lacks, and a problem that no other spare has. Only tiled kernels are considered. */
+bool rk_cover_plan(const struct rk_table *table, const struct rk_model *model, uint64_t class,
+                   const rk_contenders *contenders, int most, rk_spares *spares, rocke_error *error);
+
+#endif
