@@ -13,6 +13,9 @@ enum {
     MOE_PLAIN_THREADS = 256
 };
 
+/* An expert's FP8 scales. */
+enum { MOE_GATE_SCALE, MOE_UP_SCALE, MOE_DOWN_SCALE, MOE_MATRICES };
+
 /* An expert's slots are neighbouring rows of the sorted order, and are multiplied in blocks of up to `block_rows`. */
 struct __attribute__((aligned(16))) moe_expert {
     int index, first_block, first_row, rows;
@@ -41,6 +44,8 @@ struct moe_product {
     void *output;
     int n, k, tiles_n;
     int gated; /* The input is x, an expert has 2 n rows of weights, and an output is SiLU(gate) * up. */
+    const float *scales;
+    float input_scale, output_factor;
 };
 
 struct moe_combine_arguments {
@@ -56,6 +61,7 @@ struct moe_hopper_arguments {
     struct hopper_arguments ring; /* Only its stages, and the weights' tensor map as `p`. */
     struct moe_product product;
     int steps, prefetch_blocks;
+    int evicts_weights; /* They leave L2 first, so that x and the products stay there. */
 };
 
 struct moe_cpu_arguments {
@@ -67,7 +73,8 @@ struct moe_cpu_arguments {
 struct moe_plain_arguments {
     const void *x, *gate_up, *down;
     const int *ids;
-    const float *weights;
+    const float *weights, *scales;
+    double x_scale, middle_scale;
     void *middle; /* A value and a slack for each slot and intermediate column. */
     void *out;
     int tokens, experts, top_k, hidden, intermediate, dtype;

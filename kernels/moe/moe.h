@@ -16,7 +16,8 @@ enum moe_field {
 };
 
 enum moe_routing { MOE_UNIFORM, MOE_SKEWED, MOE_EMPTY_EXPERTS, MOE_ALL_TO_ONE };
-enum moe_buffer { MOE_X, MOE_GATE_UP, MOE_DOWN, MOE_IDS, MOE_WEIGHTS, MOE_OUT, MOE_BUFFER_COUNT };
+enum moe_buffer { MOE_X, MOE_GATE_UP, MOE_DOWN, MOE_IDS, MOE_WEIGHTS, MOE_OUT, MOE_SCALES, MOE_BUFFER_COUNT };
+enum moe_scalar { MOE_X_SCALE, MOE_MIDDLE_SCALE, MOE_SCALAR_COUNT }; /* Like MOE_SCALES, only for FP8. */
 
 extern const struct rk_family rk_moe;
 extern const struct rk_kernel rk_moe_hopper, rk_moe_tiled, rk_moe_cpu, rk_moe_general, rk_moe_reference;
@@ -26,8 +27,16 @@ static inline int64_t moe_slots(const struct rk_problem *problem) {
     return problem->value[MOE_TOKENS] * problem->value[MOE_TOP_K];
 }
 
-/* The family's make_input, which writes the ids, and its idle_bytes. */
-void moe_make_ids(const struct rk_problem *problem, int buffer, uint64_t seed, bool timed, void *data);
+static inline bool moe_is_scaled(const struct rk_problem *problem) {
+    return problem->value[MOE_DTYPE] == ROCKE_FP8 || problem->value[MOE_DTYPE] == ROCKE_FP8_FNUZ;
+}
+
+static inline rocke_dtype moe_out_dtype(const struct rk_problem *problem) {
+    return moe_is_scaled(problem) ? ROCKE_BF16 : (rocke_dtype)problem->value[MOE_DTYPE];
+}
+
+/* The ids of the problem's routing, some out of range unless they are `timed`; and the weights that they leave idle. */
+void moe_make_ids(const struct rk_problem *problem, uint64_t seed, bool timed, int32_t *ids);
 double moe_idle_bytes(const struct rk_problem *problem);
 
 #endif

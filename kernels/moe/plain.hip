@@ -23,7 +23,15 @@ struct tally {
     float squares;
 };
 
+DEVICE struct run decode_run(int dtype, u64 codes) {
+    struct run run;
+    UNROLL for (int i = 0; i < RUN; i++) run.at[i] = decode_narrow(dtype, (u8)(codes >> 8 * i));
+    return run;
+}
+
 DEVICE struct run load_run(int dtype, const void *base, i64 index) {
+    if (IS_NARROW(dtype))
+        return decode_run(dtype, ((const u64 *)base)[index / RUN]);
     const chunk *chunks = (const chunk *)((const u8 *)base + index * TYPE_BYTES(dtype));
     const chunk first = chunks[0], last = chunks[dtype == TYPE_FP32];
     struct run run;
@@ -43,7 +51,27 @@ DEVICE struct tally join(u32 thread, struct tally own) {
     return all;
 }
 
-DEVICE struct expected project(int dtype, const struct moe_plain_arguments *args, i64 token, i64 row, u32 thread) {
+DEVICE double scale_of(int dtype, const struct moe_plain_arguments *args, int id, int matrix) {
+    return IS_NARROW(dtype) ? args->scales[id * MOE_MATRICES + matrix] * (matrix == MOE_DOWN_SCALE ? args->middle_scale : args->x_scale) : 1;
+}
+
+DEVICE double quantize(int dtype, double value) {
+    return decode_narrow(dtype, encode_minifloat(dtype, (float)value));
+}
+
+/* FP8's steps are too coarse to allow for everywhere, so the value is rounded here too, and has a slack only where right
+ * arithmetic could round it either way. */
+DEVICE struct expected round_middle(int dtype, const struct moe_plain_arguments *args, struct expected exact) {
+    if (!IS_NARROW(dtype)) {
+        exact.slack += args->rounding * magnitude(exact.value) + args->least_rounding;
+        return exact;
+    }
+    const double value = exact.value / args->middle_scale, slack = exact.slack / args->middle_scale;
+    const struct expected rounded = {quantize(dtype, value), 4 * (quantize(dtype, value + slack) - quantize(dtype, value - slack))};
+    return rounded;
+}
+
+DEVICE struct expected project(int dtype, const struct moe_plain_arguments *args, i64 token, i64 row, double scale, u32 thread) {
     struct tally tally = {0, 0};
     for (int k = (int)(thread % LANES) * RUN; k < args->hidden; k += LANES * RUN) {
         const struct run x = load_run(dtype, args->x, token * args->hidden + k);
@@ -55,7 +83,7 @@ DEVICE struct expected project(int dtype, const struct moe_plain_arguments *args
         }
     }
     tally = join(thread, tally);
-    const struct expected sum = {tally.sum, args->wander * root(tally.squares)};
+    const struct expected sum = {scale * tally.sum, magnitude(scale) * args->wander * root(tally.squares)};
     return sum;
 }
 
@@ -66,13 +94,12 @@ DEVICE void activate_all(int dtype, struct moe_plain_arguments args, struct plac
         if ((u32)id >= (u32)args.experts)
             continue;
         const i64 row = (2 * (i64)id - slot) * args.intermediate + index;
-        const struct expected gate = project(dtype, &args, slot / args.top_k, row, place.thread);
-        const struct expected up = project(dtype, &args, slot / args.top_k, row + args.intermediate, place.thread);
+        const struct expected gate = project(dtype, &args, slot / args.top_k, row, scale_of(dtype, &args, id, MOE_GATE_SCALE), place.thread);
+const struct expected up = project(dtype, &args, slot / args.top_k, row + args.intermediate, scale_of(dtype, &args, id, MOE_UP_SCALE), place.thread);
         const double activated = activate(ACTIVATION_SILU, gate.value), value = activated * up.value;
-        const struct expected middle = {value, args.rounding * magnitude(value) + args.least_rounding +
-                                                   gate.slack * magnitude(up.value) + up.slack * magnitude(activated)};
+        const struct expected middle = {value, gate.slack * magnitude(up.value) + up.slack * magnitude(activated)};
         if (place.thread % LANES == 0)
-            store_expected(TYPE_FP32, args.middle, index, middle);
+            store_expected(TYPE_FP32, args.middle, index, round_middle(dtype, &args, middle));
     }
 }
 
@@ -95,8 +122,17 @@ DEVICE struct tally project_down(int dtype, const struct moe_plain_arguments *ar
     return join(thread, tally);
 }
 
+DEVICE int count_choices(const struct moe_plain_arguments *args, i64 token, int id) {
+    int count = 0;
+    for (int choice = 0; choice < args->top_k; choice++)
+        count += args->ids[token * args->top_k + choice] == id;
+    return count;
+}
+
+/* An expert that a token chooses n times makes the same errors each time, so their squares count n-fold. */
 DEVICE void combine_all(int dtype, struct moe_plain_arguments args, struct place place) {
     const i64 count = (i64)args.tokens * args.hidden;
+const int out_dtype = IS_NARROW(dtype) ? TYPE_BF16 : dtype;
     for (i64 index = global_thread(place) / LANES; index < count; index += global_threads(place) / LANES) {
         const i64 token = index / args.hidden, column = index - token * args.hidden;
         struct expected out = {0, 0};
@@ -106,16 +142,16 @@ DEVICE void combine_all(int dtype, struct moe_plain_arguments args, struct place
             if ((u32)id >= (u32)args.experts)
                 continue;
             const struct tally row = project_down(dtype, &args, slot, (i64)id * args.hidden + column, place.thread);
-            const double weight = args.weights[slot], stored = args.rounding * magnitude(row.sum) + args.least_rounding;
+            const double weight = args.weights[slot] * scale_of(dtype, &args, id, MOE_DOWN_SCALE), stored = args.rounding * magnitude(row.sum) + args.least_rounding;
             out.value += weight * row.sum;
             out.slack += args.drift * magnitude(weight * row.sum);
-            squares += weight * weight * (row.squares + stored * stored);
+            squares += count_choices(&args, token, id) * weight * weight * (row.squares + stored * stored);
         }
         out.slack += root(squares);
         if (place.thread % LANES == 0 && args.writes_expected)
-            store_expected(dtype, args.out, index, out);
+            store_expected(out_dtype, args.out, index, out);
         else if (place.thread % LANES == 0)
-            store_element(dtype, args.out, index, out.value);
+            store_element(out_dtype, args.out, index, out.value);
     }
 }
 
@@ -124,8 +160,12 @@ KERNEL(moe_activate, struct moe_plain_arguments, MOE_PLAIN_THREADS) {
         activate_all(TYPE_BF16, *args, place);
     else if (args->dtype == TYPE_FP16)
         activate_all(TYPE_FP16, *args, place);
-    else
-        activate_all(TYPE_FP32, *args, place);
+    else if (args->dtype == TYPE_FP8)
+activate_all(TYPE_FP8, *args, place);
+else if (args->dtype == TYPE_FP8_FNUZ)
+activate_all(TYPE_FP8_FNUZ, *args, place);
+else
+activate_all(TYPE_FP32, *args, place);
 }
 
 KERNEL(moe_finish, struct moe_plain_arguments, MOE_PLAIN_THREADS) {
@@ -133,6 +173,10 @@ KERNEL(moe_finish, struct moe_plain_arguments, MOE_PLAIN_THREADS) {
         combine_all(TYPE_BF16, *args, place);
     else if (args->dtype == TYPE_FP16)
         combine_all(TYPE_FP16, *args, place);
-    else
-        combine_all(TYPE_FP32, *args, place);
+    else if (args->dtype == TYPE_FP8)
+combine_all(TYPE_FP8, *args, place);
+else if (args->dtype == TYPE_FP8_FNUZ)
+combine_all(TYPE_FP8_FNUZ, *args, place);
+else
+combine_all(TYPE_FP32, *args, place);
 }

@@ -33,11 +33,9 @@ static void route_token(const int64_t *value, uint64_t *state, int32_t *ids) {
     }
 }
 
-void moe_make_ids(const struct rk_problem *problem, int buffer, uint64_t seed, bool timed, void *data) {
-    (void)buffer;
+void moe_make_ids(const struct rk_problem *problem, uint64_t seed, bool timed, int32_t *ids) {
     const int64_t *value = problem->value;
     const int32_t strays[] = {-1, (int32_t)value[MOE_EXPERTS], INT32_MAX, INT32_MIN};
-    int32_t *ids = data;
     uint64_t state = 1;
     for (int64_t token = 0; token < value[MOE_TOKENS]; token++)
         route_token(value, &state, ids + token * value[MOE_TOP_K]);

@@ -32,7 +32,7 @@ DEVICE void aim_at_weights(struct stream *stream, u32 thread, const struct moe_p
     }
 }
 
-DEVICE void store_band(const struct moe_product *product, int first_row, int rows, int column, u32 thread,
+DEVICE void store_band(const struct moe_product *product, struct scaling scaling, int first_row, int rows, int column, u32 thread,
                        const real *staged) {
     const struct band_share share = share_band(thread, rows);
     const int own = 4 * share.four;
@@ -42,9 +42,9 @@ DEVICE void store_band(const struct moe_product *product, int first_row, int row
         real4 sums = staged_four(staged, row, own);
         if (product->gated) {
             const real4 up = staged_four(staged, row, own + TILE_N / 2);
-            UNROLL for (int i = 0; i < 4; i++) sums.at[i] = gated_output(sums.at[i], up.at[i]);
+            UNROLL for (int i = 0; i < 4; i++) sums.at[i] = gated_output(scaling, sums.at[i], up.at[i]);
         }
-        store_four(DTYPE, product->output, (i64)(first_row + row) * product->n + column + own, sums);
+        store_results(product, scaling, (i64)(first_row + row) * product->n + column + own, sums);
     }
 }
 
@@ -64,7 +64,7 @@ KERNEL_RESIDENT(moe_tiled, struct moe_product, THREADS, RESIDENT) {
     multiply_tiles(&loop, steps, args->k - (steps - 1) * TILE_K, (u8 *)place.scratch);
     NO_UNROLL for (int band = 0; band < BANDS && band * BAND_ROWS < work.rows; band++) {
         stage_band(&loop, band, (real *)place.scratch);
-        store_band(args, work.first_row + band * BAND_ROWS, work.rows - band * BAND_ROWS, column, place.thread,
+        store_band(args, scaling_of(args, work.expert), work.first_row + band * BAND_ROWS, work.rows - band * BAND_ROWS, column, place.thread,
                    (const real *)place.scratch);
     }
 }

@@ -3,6 +3,7 @@
 #define RK_MOE_WORK_H
 
 #include "kernels/activation.h"
+#include "kernels/chunks.h"
 #include "kernels/moe/arguments.h"
 
 struct moe_work {
@@ -26,11 +27,38 @@ DEVICE struct moe_work locate_work(const struct moe_product *product, int block_
 
 DEVICE const u8 *weights_at(const struct moe_product *product, int expert, int row) {
     return (const u8 *)product->weights +
-           (((i64)expert * product->n << product->gated) + row) * product->k * TYPE_BYTES(DTYPE);
+           (((i64)expert * product->n << product->gated) + row) * product->k * STORED_BYTES(DTYPE);
 }
 
-DEVICE float gated_output(float gate, float up) {
-    return activate(ACTIVATION_SILU, gate) * up;
+/* What FP8's sums are multiplied by: the gate's, and those of up or down. For other types it compiles away. */
+struct scaling {
+    float gate, other;
+};
+
+DEVICE struct scaling scaling_of(const struct moe_product *product, int expert) {
+    struct scaling scaling = {1, 1};
+    if (IS_NARROW(DTYPE)) {
+        const float *scales = product->scales + expert * MOE_MATRICES;
+        scaling.gate = scales[MOE_GATE_SCALE] * product->input_scale;
+        scaling.other = scales[product->gated ? MOE_UP_SCALE : MOE_DOWN_SCALE] * product->input_scale * product->output_factor;
+    }
+    return scaling;
+}
+
+DEVICE float gated_output(struct scaling scaling, float gate, float up) {
+    return activate(ACTIVATION_SILU, gate * scaling.gate) * (up * scaling.other);
+}
+
+/* Four neighbours: gated outputs, or the down projection's sums. */
+DEVICE void store_results(const struct moe_product *product, struct scaling scaling, i64 index, real4 values) {
+    if (IS_NARROW(DTYPE) && product->gated) {
+        u32 codes = 0;
+        UNROLL for (int i = 0; i < 4; i++) codes |= encode_minifloat(DTYPE, values.at[i]) << 8 * i;
+        ((u32 *)product->output)[index / 4] = codes;
+        return;
+    }
+    UNROLL for (int i = 0; i < 4; i++) values.at[i] *= scaling.other;
+    store_four(WIDE_DTYPE, product->output, index, values);
 }
 
 #endif

@@ -50,8 +50,9 @@ static int tune(void **state) {
                                     test_path("results"));
     assert_exit(norm, 0);
     assert_string_equal(first_row_text(&norm, "kind"), "layernorm");
-    struct test_run moe = test_run("rocke-tune --family moe --device cpu --shape 12x6x2x72x40 --routing skewed "
-                                   "--dtype bf16 --evals 2 --json --out %s",
+    const char *workload = test_write("moe.csv", "shape,dtype\n12x6x2x72x40,bf16\n12x6x2x64x32,fp8\n");
+struct test_run moe = test_run("rocke-tune --family moe --device cpu --workload %s --routing skewed "
+                                   "--evals 1 --json --out %s", workload,
                                    test_path("results"));
     assert_exit(moe, 0);
     assert_string_equal(first_row_text(&moe, "routing"), "skewed");
@@ -75,9 +76,9 @@ static void bench_checks_both_families(void **state) {
     struct test_run run = test_run("rocke-tune bench --device cpu --tables %s --rounds 1 --json", test_path("results"));
     assert_exit(run, 0);
     const json_t *rows = json_object_get(run.json, "rows");
-    assert_int_equal(json_array_size(rows), 2);
-    for (size_t index = 0; index < 2; index++)
-        assert_true(json_is_true(json_object_get(json_array_get(rows, index), "correct")));
+    assert_int_equal(json_array_size(rows), 3);
+    for (size_t index = 0; index < 3; index++)
+assert_true(json_is_true(json_object_get(json_array_get(rows, index), "correct")));
     test_run_free(&run);
 }
 
@@ -152,7 +153,7 @@ static int check_moe(rocke_library *library, rocke_moe moe, const int32_t *ids) 
         buffer[MOE_GATE_UP], buffer[MOE_DOWN],
         buffer[MOE_IDS],     buffer[MOE_WEIGHTS],
         buffer[MOE_OUT],     memset(allocate(plan.workspace_bytes), 0xff, plan.workspace_bytes),
-        plan.workspace_bytes};
+        plan.workspace_bytes, buffer[MOE_SCALES], (float)layer.operands.scalar[MOE_X_SCALE], (float)layer.operands.scalar[MOE_MIDDLE_SCALE]};
     assert_ok(rocke_moe_launch(&plan, &operands, NULL, &error) == ROCKE_OK, error);
     operands.out = allocate(out_bytes);
     assert_ok(rocke_moe_launch(&plan, &operands, NULL, &error) == ROCKE_OK, error);
@@ -176,6 +177,13 @@ static void the_library_runs_any_experts(void **state) {
         moe.hidden = 8 * test_random_in(&seed, 1, 40);
         moe.intermediate = 8 * test_random_in(&seed, 1, 14);
         assert_int_equal(check_moe(*state, moe, NULL), turn < 16 ? ROCKE_MODEL : ROCKE_FALLBACK);
+    }
+}
+
+static void fp8_experts_are_right(void **state) {
+    for (rocke_dtype dtype = ROCKE_FP8; dtype <= ROCKE_FP8_FNUZ; dtype += ROCKE_FP8_FNUZ - ROCKE_FP8) {
+        const rocke_moe moe = {sizeof moe, 19, 5, 2, 304, 48, (int32_t)dtype, ROCKE_SKEWED};
+        assert_int_equal(check_moe(*state, moe, NULL), dtype == ROCKE_FP8 ? ROCKE_MODEL : ROCKE_FALLBACK);
     }
 }
 
@@ -320,6 +328,7 @@ static void they_compile_for_nvidia(void **state) {
         test_skip("NVRTC is not installed");
     for (int index = 0; index < (test_is_full() ? RK_COUNT(archs) : 1); index++)
         compile_both_for(archs[index]);
+compile_for("sm_90", test_problem("moe", "{'tokens': 999, 'experts': 8, 'top_k': 2, 'hidden': 512, 'intermediate': 512, 'dtype': 'fp8'}"));
 }
 
 int main(void) {
@@ -327,7 +336,8 @@ int main(void) {
         cmocka_unit_test(bench_checks_both_families),
         cmocka_unit_test(the_library_runs_any_norm),
         cmocka_unit_test(the_library_runs_any_experts),
-        cmocka_unit_test(weights_may_pass_two_billion_elements),
+        cmocka_unit_test(fp8_experts_are_right),
+cmocka_unit_test(weights_may_pass_two_billion_elements),
         cmocka_unit_test(misuse_is_named),
         cmocka_unit_test(routings_have_their_loads),
         cmocka_unit_test(planted_faults_never_win),

@@ -3,6 +3,7 @@
 
 #include "kernels/moe/moe.h"
 #include "kernels/norm/norm.h"
+#include "tests/support/minifloat.h"
 #include "tuner/space/space.h"
 
 #include <math.h>
@@ -38,7 +39,9 @@ static double get(const struct test_layer *layer, int buffer, int64_t index) {
     rocke_dtype dtype = layer->buffers[buffer].dtype;
     const void *base = layer->operands.buffer[buffer];
     float single = 0;
-    if (dtype != ROCKE_BF16)
+if (rk_dtype_bits(dtype) == 8)
+return test_code_value(dtype, ((const uint8_t *)base)[index]);
+if (dtype != ROCKE_BF16)
         return dtype == ROCKE_FP16 ? (double)((const _Float16 *)base)[index] : ((const float *)base)[index];
     memcpy((char *)&single + 2, (const uint16_t *)base + index, 2);
     return single;
@@ -65,11 +68,13 @@ static void begin(struct test_layer *layer, struct rk_problem problem, test_allo
     }
 }
 
-/* Uniform, within `reach` of `mean`. */
+/* Uniform, within `reach` of `mean`; or FP8 codes of either sign, of a size up to 2. */
 static void fill(struct test_layer *layer, int buffer, int64_t first, int64_t count, double mean, double reach) {
     uint64_t seed = (uint64_t)first * RK_MAX_BUFFERS + (uint64_t)buffer;
     for (int64_t index = first; index < first + count; index++)
-        put(layer, buffer, index, mean + reach * (double)test_random_in(&seed, -4096, 4096) / 4096);
+if (rk_dtype_bits(layer->buffers[buffer].dtype) == 8)
+((uint8_t *)layer->operands.buffer[buffer])[index] = (uint8_t)(test_random(&seed) & 0x9f) | 0x20;
+else put(layer, buffer, index, mean + reach * (double)test_random_in(&seed, -4096, 4096) / 4096);
 }
 
 static void solve_norm_row(struct test_layer *layer, int64_t start) {
@@ -111,6 +116,29 @@ static double dot(const struct test_layer *layer, int weights, int64_t row, cons
     return sum;
 }
 
+static double rounded_to_fp8(rocke_dtype dtype, double value) {
+    double nearest = 0;
+    for (unsigned code = 0; code < 256; code++)
+        if (fabs(test_code_value(dtype, code) - value) < fabs(nearest - value))
+            nearest = test_code_value(dtype, code);
+    return nearest;
+}
+
+/* Adds to `doubt` what a value that is nearly a tie may be off by. */
+static double middle_value(const struct test_layer *layer, int64_t expert, int64_t column, const double *x, double *doubt) {
+    const int64_t *value = layer->problem.value, width = value[MOE_INTERMEDIATE];
+    double gate = dot(layer, MOE_GATE_UP, 2 * expert * width + column, x);
+    double up = dot(layer, MOE_GATE_UP, (2 * expert + 1) * width + column, x);
+    if (!moe_is_scaled(&layer->problem))
+        return gate / (1 + exp(-gate)) * up;
+    gate *= layer->operands.scalar[MOE_X_SCALE] * get(layer, MOE_SCALES, 3 * expert);
+    up *= layer->operands.scalar[MOE_X_SCALE] * get(layer, MOE_SCALES, 3 * expert + 1);
+    double unit = layer->operands.scalar[MOE_MIDDLE_SCALE], exact = gate / (1 + exp(-gate)) * up / unit;
+    double low = rounded_to_fp8(value[MOE_DTYPE], exact * 0.9999), high = rounded_to_fp8(value[MOE_DTYPE], exact * 1.0001);
+    *doubt += fabs(high - low) * unit;
+    return low * unit;
+}
+
 /* The slack is six times the largest error of rounding a typical output of the expert. */
 static void solve_slot(struct test_layer *layer, int64_t slot, int64_t expert) {
     const int64_t *value = layer->problem.value, hidden = value[MOE_HIDDEN], width = value[MOE_INTERMEDIATE];
@@ -118,18 +146,18 @@ static void solve_slot(struct test_layer *layer, int64_t slot, int64_t expert) {
     double *x = calloc((size_t)(hidden + width), sizeof *x), squares = 0, weight = get(layer, MOE_WEIGHTS, slot);
     if (!x)
         test_fail("out of memory");
-    double *middle = x + hidden;
+    double *middle = x + hidden, doubt = 0;
+weight *= moe_is_scaled(&layer->problem) ? get(layer, MOE_SCALES, 3 * expert + 2) : 1;
     for (int64_t column = 0; column < hidden; column++)
         x[column] = get(layer, MOE_X, start + column);
     for (int64_t column = 0; column < width; column++) {
-        double gate = dot(layer, MOE_GATE_UP, 2 * expert * width + column, x);
-        middle[column] = gate / (1 + exp(-gate)) * dot(layer, MOE_GATE_UP, (2 * expert + 1) * width + column, x);
+middle[column] = middle_value(layer, expert, column, x, &doubt);
         squares += middle[column] * middle[column];
     }
-    double rounding = fmax(ldexp(1, -significant_bits(value[MOE_DTYPE])), 1e-6);
+    double rounding = fmax(ldexp(1, -significant_bits(layer->buffers[MOE_OUT].dtype)), 1e-6);
     for (int64_t column = 0; column < hidden; column++) {
         layer->expected[MOE_OUT][start + column] += weight * dot(layer, MOE_DOWN, expert * hidden + column, middle);
-        layer->slack[MOE_OUT][start + column] += 6 * rounding * fabs(weight) * sqrt(squares / 3);
+        layer->slack[MOE_OUT][start + column] += fabs(weight) * (6 * rounding * sqrt(squares / 3) + 2 * doubt);
     }
     free(x);
 }
@@ -144,7 +172,10 @@ void test_moe_make(struct test_layer *layer, struct rk_problem problem, const in
     ids = layer->operands.buffer[MOE_IDS];
     fill(layer, MOE_X, 0, elements(&layer->buffers[MOE_X]), 0, 4 / sqrt((double)value[MOE_HIDDEN]));
     fill(layer, MOE_WEIGHTS, 0, moe_slots(&problem), 0.5, 0.4);
-    bool is_filled[1024] = {false};
+    fill(layer, MOE_SCALES, 0, elements(&layer->buffers[MOE_SCALES]), 1, 0.5);
+layer->operands.scalar[MOE_X_SCALE] = (float)(2 / sqrt((double)value[MOE_HIDDEN]));
+layer->operands.scalar[MOE_MIDDLE_SCALE] = 0x1p-7; /* Some values then saturate. */
+bool is_filled[1024] = {false};
     for (int64_t slot = 0; slot < moe_slots(&problem); slot++) {
         int64_t expert = ids[slot];
         if (expert < 0 || expert >= value[MOE_EXPERTS]) {

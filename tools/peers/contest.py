@@ -186,10 +186,11 @@ def main(family: str, peers: Sequence[str], compete: Callable[[Row, Seat], None]
     try:
         bench = json.loads(options.bench.read_text())
         results = [row for row in bench["rows"] if row["family"] == family and row.get("time_us")]
+        results = [row for row in results if row["dtype"] in DTYPES]
     except (OSError, ValueError, KeyError, TypeError) as error:
         parser.error(f"{options.bench} is no bench file: {error}")
     if not results:
-        parser.error(f"{options.bench} has no timed {family} row")
+        parser.error(f"{options.bench} has no timed {family} row in {', '.join(DTYPES)}")
     for row in results:
         memory_us = options.launch_us + row["bytes"] / options.tb_per_s / 1e6
         row.update(peer_us={}, failures={}, floor_us=max(memory_us, row["flops"] / options.tflops / 1e6))

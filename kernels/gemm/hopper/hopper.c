@@ -130,12 +130,10 @@ static void define_wgmma(const struct rk_problem *problem, const int32_t *value,
                    geometry->decodes ? "\"r\"((p)[0]), \"r\"((p)[1]), \"r\"((p)[2]), \"r\"((p)[3])" : "\"l\"(p)");
 }
 
-void hopper_define_product(rocke_dtype dtype, int width, struct rk_text *source) {
-    const struct geometry geometry = {
-        .element_bytes = 2, .block_k = HOPPER_ROW_BYTES / 2, .p_is_k_major = true, .q_is_k_major = true};
-    const struct rk_problem problem = {&rk_gemm, {[GEMM_DTYPE] = dtype, [GEMM_DTYPE_B] = dtype}};
-    const int32_t value[RK_MAX_PARAMETERS] = {[TILE_Q] = width};
-    define_wgmma(&problem, value, &geometry, source);
+void hopper_define_product(const struct rk_problem *problem, int width, struct rk_text *source) {
+    const int32_t value[RK_MAX_PARAMETERS] = {[SWAP] = 1, [TILE_P] = 64, [TILE_Q] = width, [WARPGROUPS] = 1};
+    const struct geometry geometry = geometry_of(problem, value);
+    define_wgmma(problem, value, &geometry, source);
 }
 
 static void define(const struct rk_problem *problem, const struct rk_config *config, const struct rk_arch *arch,

@@ -6,7 +6,7 @@
 
 enum { HOPPER_RESERVED_LDS_BYTES = 1024 /* By the driver, for each workgroup. */ };
 
-/* Writes WGMMA for K-major operands of a 16-bit type, and `width` rows of Q. */
-void hopper_define_product(rocke_dtype dtype, int width, struct rk_text *source);
+/* Writes WGMMA for a GEMM problem, with `width` rows of Q. */
+void hopper_define_product(const struct rk_problem *problem, int width, struct rk_text *source);
 
 #endif

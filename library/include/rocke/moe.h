@@ -24,8 +24,8 @@ typedef enum rocke_routing {
 typedef struct rocke_moe {
     size_t size;
     int64_t tokens, experts, top_k; /* At most 2^24, 1024 and 32. */
-    int64_t hidden, intermediate;   /* Multiples of 8, up to 2^17. */
-    int32_t dtype;                  /* A rocke_dtype: bf16, fp16 or fp32. */
+    int64_t hidden, intermediate;   /* Multiples of 8, or of 16 with FP8, up to 2^17. */
+    int32_t dtype;                  /* A rocke_dtype: bf16, fp16, fp32, fp8 or fp8_fnuz. With FP8, `out` is bf16. */
     int32_t routing;                /* A rocke_routing: which tuned row to prefer. Any plan is right for any ids. */
 } rocke_moe;
 
@@ -40,6 +40,10 @@ typedef struct rocke_moe_operands {
     void *out;            /* [tokens][hidden] */
     void *workspace;      /* Launches that may run at the same time each need their own. */
     size_t workspace_bytes;
+
+    /* FP8 only. A value is its code times its scale. The gated product is rounded to FP8, and saturates. */
+    const float *scales; /* [experts][3]: of the gate, up and down. */
+    float x_scale, middle_scale;
 } rocke_moe_operands;
 
 /* These work as rocke_gemm_plan and rocke_gemm_launch do, but every plan needs a workspace. The host never reads the
