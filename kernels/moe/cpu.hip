@@ -21,18 +21,19 @@ DEVICE const void *gather_slots(const struct moe_product *product, struct moe_wo
 
 DEVICE void store_work(struct moe_product product, struct moe_work work, int column, int columns, const real *gates,
                        real *sums, int pitch) {
-const struct scaling scaling = scaling_of(&product, work.expert);
-for (int own = 0; product.gated && own < columns; own++)
+    const struct scaling scaling = scaling_of(&product, work.expert);
+    for (int own = 0; product.gated && own < columns; own++)
         for (int row = 0; row < work.rows; row++) {
             const int at = SWAP ? own * pitch + row : row * pitch + own;
             sums[at] = gated_output(scaling, gates[at], sums[at]);
         }
     for (int row = 0; row < work.rows; row++)
         for (int own = 0; own < columns; own += 4) {
-real4 four;
-UNROLL for (int i = 0; i < 4; i++) four.at[i] = sums[SWAP ? (own + i) * pitch + row : row * pitch + own + i];
-store_results(&product, scaling, (i64)(work.first_row + row) * product.n + column + own, four);
-}
+            real4 four;
+            UNROLL for (int i = 0; i < 4; i++) four.at[i] =
+                sums[SWAP ? (own + i) * pitch + row : row * pitch + own + i];
+            store_results(&product, scaling, (i64)(work.first_row + row) * product.n + column + own, four);
+        }
 }
 
 KERNEL(moe_cpu, struct moe_cpu_arguments, 1) {

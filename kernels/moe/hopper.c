@@ -6,16 +6,16 @@
 #include "library/base/numbers.h"
 
 enum { TILE_Q, STRIP_ROWS, WARPGROUPS, RESIDENT, K_BLOCKS, PREFETCH_KB, EVICT_WEIGHTS };
-enum { STRIPS = 2,  MAX_K_BLOCKS = 4, LEAST_STAGES = 3 };
+enum { STRIPS = 2, MAX_K_BLOCKS = 4, LEAST_STAGES = 3 };
 
 static const struct rk_field parameters[] = {
-    [TILE_Q] = {"tile_q", RK_INTEGER, RK_COMPILED, 8, 192, NULL},          /* Slots. */
+    [TILE_Q] = {"tile_q", RK_INTEGER, RK_COMPILED, 8, 192, NULL},         /* Slots. */
     [STRIP_ROWS] = {"strip_rows", RK_INTEGER, RK_COMPILED, 16, 64, NULL}, /* Of weights; a warpgroup has two strips. */
     [WARPGROUPS] = {"warpgroups", RK_INTEGER, RK_COMPILED, 1, 2, NULL},
     [RESIDENT] = {"resident", RK_INTEGER, 0, 1, 2, NULL},
     [K_BLOCKS] = {"k_blocks", RK_INTEGER, 0, 1, MAX_K_BLOCKS, NULL},
     [PREFETCH_KB] = {"prefetch_kb", RK_INTEGER, 0, 0, 1024, NULL}, /* Of the down weights, by each workgroup. */
-[EVICT_WEIGHTS] = {"evict_weights", RK_INTEGER, 0, 0, 1, NULL},
+    [EVICT_WEIGHTS] = {"evict_weights", RK_INTEGER, 0, 0, 1, NULL},
 };
 
 static int weight_rows(const int32_t *value) {
@@ -53,16 +53,16 @@ static void define(const struct rk_problem *problem, const struct rk_config *con
     } macros[] = {
         {"SWAP", 1},
         {"REDUCE", 0},
-{"DECODES", 0},
-{"Q_BOXES", 1},
+        {"DECODES", 0},
+        {"Q_BOXES", 1},
         {"CLUSTER_P", 1},
         {"CLUSTER_Q", 1},
         {"P_IS_K_MAJOR", 1},
         {"Q_IS_K_MAJOR", 1},
         {"BLOCK_K", HOPPER_ROW_BYTES / element_bytes(problem)},
-{"PROMOTES", 1},
-{"PANELS", 0},
-{"PANEL_BYTES", 0},
+        {"PROMOTES", 1},
+        {"PANELS", 0},
+        {"PANEL_BYTES", 0},
         {"STRIPS", STRIPS},
         {"TILE_P", weight_rows(value)},
         {"P_ROWS", weight_rows(value)},
@@ -80,8 +80,9 @@ static void define(const struct rk_problem *problem, const struct rk_config *con
     hopper_define_product(&gemm, value[TILE_Q], source);
 }
 
-static struct rk_tensor_map weights_map(const struct rk_problem *problem, const struct moe_product *product, int box_rows) {
- uint64_t bytes = (uint64_t)element_bytes(problem), n = (uint64_t)product->n, k = (uint64_t)product->k;
+static struct rk_tensor_map weights_map(const struct rk_problem *problem, const struct moe_product *product,
+                                        int box_rows) {
+    uint64_t bytes = (uint64_t)element_bytes(problem), n = (uint64_t)product->n, k = (uint64_t)product->k;
     return (struct rk_tensor_map){.argument_offset = offsetof(struct moe_hopper_arguments, ring.p),
                                   .element_bytes = (int)bytes,
                                   .base = product->weights,
@@ -96,14 +97,15 @@ static bool describe(const struct rk_problem *problem, const struct rk_config *c
     const int32_t *value = config->value;
     const struct rk_arch *arch = target->arch;
     rocke_dtype dtype = problem->value[MOE_DTYPE];
-if ((rk_dtype_bits(dtype) != 16 && dtype != ROCKE_FP8) || value[TILE_Q] % 8 || value[STRIP_ROWS] % 16)
+    if ((rk_dtype_bits(dtype) != 16 && dtype != ROCKE_FP8) || value[TILE_Q] % 8 || value[STRIP_ROWS] % 16)
         return rk_fail(error, ROCKE_REJECTED, "it takes fp8 and 16-bit types, slots by 8 and rows of weights by 16");
     /* wgmma reads 64 rows even of a shorter strip. */
     int fixed_bytes = HOPPER_RING_OFFSET + (64 - value[STRIP_ROWS]) * HOPPER_ROW_BYTES;
     int stage_bytes = (weight_rows(value) + value[TILE_Q]) * HOPPER_ROW_BYTES * value[K_BLOCKS];
     int64_t budget = rk_min(arch->lds_bytes, arch->unit_lds_bytes / value[RESIDENT] - HOPPER_RESERVED_LDS_BYTES);
     int stages = (int)rk_min((budget - fixed_bytes) / stage_bytes, HOPPER_MAX_STAGES);
-    if (value[K_BLOCKS] > max_k_blocks(value) || value[RESIDENT] > max_resident(problem, value) || stages < LEAST_STAGES)
+    if (value[K_BLOCKS] > max_k_blocks(value) || value[RESIDENT] > max_resident(problem, value) ||
+        stages < LEAST_STAGES)
         return rk_fail(error, ROCKE_REJECTED, "the tile is too large for that k_blocks or resident");
     struct moe_call call;
     const struct moe_tile tile = {value[TILE_Q], {weight_rows(value) / 2, weight_rows(value)}};
@@ -114,16 +116,16 @@ if ((rk_dtype_bits(dtype) != 16 && dtype != ROCKE_FP8) || value[TILE_Q] % 8 || v
         const struct moe_hopper_arguments arguments = {
             .ring = {.stages = stages, .k_blocks = value[K_BLOCKS]},
             .product = *product,
-.evicts_weights = value[EVICT_WEIGHTS],
+            .evicts_weights = value[EVICT_WEIGHTS],
             .steps = (int)rk_ceil_div(product->k * element_bytes(problem), HOPPER_ROW_BYTES * value[K_BLOCKS]),
-            .prefetch_blocks = product->gated ? 0 : value[PREFETCH_KB] * 1024 / (weight_rows(value) * HOPPER_ROW_BYTES)};
+            .prefetch_blocks =
+                product->gated ? 0 : value[PREFETCH_KB] * 1024 / (weight_rows(value) * HOPPER_ROW_BYTES)};
         struct rk_step *step =
             rk_schedule_add(schedule, MOE_PRODUCT, rk_min(call.most_works[index], target->units * value[RESIDENT]),
                             128 * value[WARPGROUPS] + 32 * producer_warps(value), &arguments, sizeof arguments);
         step->shared_bytes = (uint32_t)(fixed_bytes + stages * stage_bytes);
         step->overlaps = true;
-        step->tensor_maps[step->tensor_map_count++] =
-            weights_map(problem, product, value[STRIP_ROWS]);
+        step->tensor_maps[step->tensor_map_count++] = weights_map(problem, product, value[STRIP_ROWS]);
     }
     moe_end(&call, schedule);
     return true;

@@ -12,7 +12,7 @@
 
 enum {
     BYTES = STORED_BYTES(DTYPE),
-PRODUCERS = 32 * PRODUCER_WARPS,
+    PRODUCERS = 32 * PRODUCER_WARPS,
     PASS_ROWS = PRODUCERS / 8, /* That the producers gather at once. */
     PASSES = (TILE_Q + PASS_ROWS - 1) / PASS_ROWS,
     BOXES = STRIPS * WARPGROUPS
@@ -25,8 +25,8 @@ DEVICE struct corner weights_corner(const struct moe_product *product, struct mo
     return product->gated ? gated : plain;
 }
 
-/* The down projection starts only after the one before it has waited for the grouping, so it can fetch its first weights
- * while that one ends. */
+/* The down projection starts only after the one before it has waited for the grouping, so it can fetch its first
+ * weights while that one ends. */
 DEVICE void prefetch_weights(const struct moe_hopper_arguments *args, struct place place) {
     const int works = count_works(&args->product);
     int left = args->prefetch_blocks;
@@ -40,12 +40,14 @@ DEVICE void prefetch_weights(const struct moe_hopper_arguments *args, struct pla
     }
 }
 
-DEVICE void load_weights(const struct role *role, const struct moe_product *product, struct moe_work work, int k, int stage, u64 policy) {
-u32 to = stage_address(role, stage);
+DEVICE void load_weights(const struct role *role, const struct moe_product *product, struct moe_work work, int k,
+                         int stage, u64 policy) {
+    u32 to = stage_address(role, stage);
     mbarrier_expect(full_barrier(role, stage), stage_blocks(role) * P_ROWS * HOPPER_ROW_BYTES);
     NO_UNROLL for (int block = 0; block < stage_blocks(role); block++, k += BLOCK_K, to += BLOCK_BYTES) {
         UNROLL for (int box = 0; box < BOXES; box++) {
-            load_box_by_policy(to + box * STRIP_ROWS * HOPPER_ROW_BYTES, &role->args->p, weights_corner(product, work, box, k), full_barrier(role, stage), policy);
+            load_box_by_policy(to + box * STRIP_ROWS * HOPPER_ROW_BYTES, &role->args->p,
+                               weights_corner(product, work, box, k), full_barrier(role, stage), policy);
         }
     }
 }

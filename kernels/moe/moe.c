@@ -25,7 +25,7 @@ static const struct rk_field fields[MOE_FIELD_COUNT] = {
 static bool complete(struct rk_problem *problem, rocke_error *error) {
     const int64_t *value = problem->value;
     int step = moe_is_scaled(problem) ? 16 : 8;
-if (moe_out_dtype(problem) < ROCKE_BF16 || moe_out_dtype(problem) > ROCKE_FP32)
+    if (moe_out_dtype(problem) < ROCKE_BF16 || moe_out_dtype(problem) > ROCKE_FP32)
         return rk_fail(error, ROCKE_BAD_INPUT, "dtype is %s, but MoE takes bf16, fp16, fp32, fp8 or fp8_fnuz",
                        rk_dtype_names[value[MOE_DTYPE]]);
     if (value[MOE_TOP_K] > value[MOE_EXPERTS])
@@ -59,11 +59,11 @@ static void buffers(const struct rk_problem *problem, struct rk_buffer *list) {
     list[MOE_IDS] = matrix("ids", ROCKE_INT32, 1, tokens, value[MOE_TOP_K]);
     list[MOE_WEIGHTS] = matrix("weights", ROCKE_FP32, 1, tokens, value[MOE_TOP_K]);
     list[MOE_OUT] = matrix("out", moe_out_dtype(problem), 1, tokens, hidden);
-list[MOE_SCALES] = matrix("scales", ROCKE_FP32, 1, value[MOE_EXPERTS], MOE_MATRICES);
-list[MOE_SCALES].role = moe_is_scaled(problem) ? RK_IN : RK_UNUSED;
+    list[MOE_SCALES] = matrix("scales", ROCKE_FP32, 1, value[MOE_EXPERTS], MOE_MATRICES);
+    list[MOE_SCALES].role = moe_is_scaled(problem) ? RK_IN : RK_UNUSED;
     list[MOE_OUT].role = RK_OUT;
     list[MOE_IDS].alignment = list[MOE_WEIGHTS].alignment = list[MOE_SCALES].alignment = 4;
-list[MOE_IDS].made_on_host = list[MOE_SCALES].made_on_host = true;
+    list[MOE_IDS].made_on_host = list[MOE_SCALES].made_on_host = true;
     /* Gates are then near 1, where SiLU bends. The two share the factor, so that neither is subnormal in fp16. */
     int doublings = 64 - __builtin_clzll((uint64_t)hidden);
     list[MOE_X].fill_scale = 1.0 / (1 << doublings / 4);
@@ -99,10 +99,10 @@ const struct rk_family rk_moe = {
     .reference = &rk_moe_reference,
     .buffer_count = MOE_BUFFER_COUNT,
     .scalar_count = MOE_SCALAR_COUNT,
-.complete =  complete,
+    .complete = complete,
     .buffers = buffers,
     .flops = flops,
     .idle_bytes = moe_idle_bytes,
     .make_input = make_input,
-.sample_scalars = sample_scalars,
+    .sample_scalars = sample_scalars,
 };

@@ -1,4 +1,5 @@
-/* The host half of plain.hip: MoE's general kernel, and its reference with the tolerance that docs/families.md gives. */
+/* The host half of plain.hip: MoE's general kernel, and its reference with the tolerance that docs/families.md gives.
+ */
 #include "kernels/moe/arguments.h"
 #include "kernels/moe/moe.h"
 #include "library/base/numbers.h"
@@ -8,7 +9,8 @@
 enum { ACTIVATE, FINISH };
 enum { GROUPS_A_UNIT = 16 };
 
-static void set_tolerance(const struct rk_problem *problem, enum rk_vendor vendor, struct moe_plain_arguments *arguments) {
+static void set_tolerance(const struct rk_problem *problem, enum rk_vendor vendor,
+                          struct moe_plain_arguments *arguments) {
     static const double half_units[] = {[ROCKE_BF16] = 0x1p-8, [ROCKE_FP16] = 0x1p-11, [ROCKE_FP32] = 0x1p-24};
     double longest = fmax(arguments->hidden, arguments->intermediate);
     /* Four times the largest error of one rounding is about eight standard deviations of a sum of such errors. */
@@ -34,9 +36,9 @@ static bool describe(const struct rk_problem *problem, const struct rk_config *c
         .ids = operands->buffer[MOE_IDS],
         .weights = operands->buffer[MOE_WEIGHTS],
         .scales = operands->buffer[MOE_SCALES],
-.x_scale = operands->scalar[MOE_X_SCALE],
-.middle_scale = operands->scalar[MOE_MIDDLE_SCALE],
-.middle = rk_schedule_reserve(schedule, operands, (size_t)middles * 2 * sizeof(float)),
+        .x_scale = operands->scalar[MOE_X_SCALE],
+        .middle_scale = operands->scalar[MOE_MIDDLE_SCALE],
+        .middle = rk_schedule_reserve(schedule, operands, (size_t)middles * 2 * sizeof(float)),
         .out = is_reference ? operands->expected[MOE_OUT] : operands->buffer[MOE_OUT],
         .tokens = (int)value[MOE_TOKENS],
         .experts = (int)value[MOE_EXPERTS],

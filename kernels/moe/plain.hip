@@ -1,5 +1,5 @@
-/* MoE by its definition, in double precision and without grouping: a wave takes one dot product at a time. It is both the
- * reference, which also works out each value's slack, and the general kernel. */
+/* MoE by its definition, in double precision and without grouping: a wave takes one dot product at a time. It is both
+ * the reference, which also works out each value's slack, and the general kernel. */
 #include "kernels/activation.h"
 #include "kernels/check/expected.h"
 #include "kernels/moe/arguments.h"
@@ -52,26 +52,30 @@ DEVICE struct tally join(u32 thread, struct tally own) {
 }
 
 DEVICE double scale_of(int dtype, const struct moe_plain_arguments *args, int id, int matrix) {
-    return IS_NARROW(dtype) ? args->scales[id * MOE_MATRICES + matrix] * (matrix == MOE_DOWN_SCALE ? args->middle_scale : args->x_scale) : 1;
+    return IS_NARROW(dtype) ? args->scales[id * MOE_MATRICES + matrix] *
+                                  (matrix == MOE_DOWN_SCALE ? args->middle_scale : args->x_scale)
+                            : 1;
 }
 
 DEVICE double quantize(int dtype, double value) {
     return decode_narrow(dtype, encode_minifloat(dtype, (float)value));
 }
 
-/* FP8's steps are too coarse to allow for everywhere, so the value is rounded here too, and has a slack only where right
- * arithmetic could round it either way. */
+/* FP8's steps are too coarse to allow for everywhere, so the value is rounded here too, and has a slack only where
+ * right arithmetic could round it either way. */
 DEVICE struct expected round_middle(int dtype, const struct moe_plain_arguments *args, struct expected exact) {
     if (!IS_NARROW(dtype)) {
         exact.slack += args->rounding * magnitude(exact.value) + args->least_rounding;
         return exact;
     }
     const double value = exact.value / args->middle_scale, slack = exact.slack / args->middle_scale;
-    const struct expected rounded = {quantize(dtype, value), 4 * (quantize(dtype, value + slack) - quantize(dtype, value - slack))};
+    const struct expected rounded = {quantize(dtype, value),
+                                     4 * (quantize(dtype, value + slack) - quantize(dtype, value - slack))};
     return rounded;
 }
 
-DEVICE struct expected project(int dtype, const struct moe_plain_arguments *args, i64 token, i64 row, double scale, u32 thread) {
+DEVICE struct expected project(int dtype, const struct moe_plain_arguments *args, i64 token, i64 row, double scale,
+                               u32 thread) {
     struct tally tally = {0, 0};
     for (int k = (int)(thread % LANES) * RUN; k < args->hidden; k += LANES * RUN) {
         const struct run x = load_run(dtype, args->x, token * args->hidden + k);
@@ -94,8 +98,10 @@ DEVICE void activate_all(int dtype, struct moe_plain_arguments args, struct plac
         if ((u32)id >= (u32)args.experts)
             continue;
         const i64 row = (2 * (i64)id - slot) * args.intermediate + index;
-        const struct expected gate = project(dtype, &args, slot / args.top_k, row, scale_of(dtype, &args, id, MOE_GATE_SCALE), place.thread);
-const struct expected up = project(dtype, &args, slot / args.top_k, row + args.intermediate, scale_of(dtype, &args, id, MOE_UP_SCALE), place.thread);
+        const struct expected gate =
+            project(dtype, &args, slot / args.top_k, row, scale_of(dtype, &args, id, MOE_GATE_SCALE), place.thread);
+        const struct expected up = project(dtype, &args, slot / args.top_k, row + args.intermediate,
+                                           scale_of(dtype, &args, id, MOE_UP_SCALE), place.thread);
         const double activated = activate(ACTIVATION_SILU, gate.value), value = activated * up.value;
         const struct expected middle = {value, gate.slack * magnitude(up.value) + up.slack * magnitude(activated)};
         if (place.thread % LANES == 0)
@@ -110,7 +116,8 @@ DEVICE struct tally project_down(int dtype, const struct moe_plain_arguments *ar
     for (int k = (int)(thread % LANES) * RUN; k < args->intermediate; k += LANES * RUN) {
         const struct run weight = load_run(dtype, args->down, row * args->intermediate + k);
         UNROLL for (int part = 0; part < 2; part++) {
-            const struct run pairs = load_run(TYPE_FP32, args->middle, 2 * (slot * args->intermediate + k) + part * RUN);
+            const struct run pairs =
+                load_run(TYPE_FP32, args->middle, 2 * (slot * args->intermediate + k) + part * RUN);
             UNROLL for (int i = 0; i < RUN / 2; i++) {
                 const float value = pairs.at[2 * i], factor = weight.at[part * RUN / 2 + i];
                 const float slack = (pairs.at[2 * i + 1] + wander * (value < 0 ? -value : value)) * factor;
@@ -132,7 +139,7 @@ DEVICE int count_choices(const struct moe_plain_arguments *args, i64 token, int 
 /* An expert that a token chooses n times makes the same errors each time, so their squares count n-fold. */
 DEVICE void combine_all(int dtype, struct moe_plain_arguments args, struct place place) {
     const i64 count = (i64)args.tokens * args.hidden;
-const int out_dtype = IS_NARROW(dtype) ? TYPE_BF16 : dtype;
+    const int out_dtype = IS_NARROW(dtype) ? TYPE_BF16 : dtype;
     for (i64 index = global_thread(place) / LANES; index < count; index += global_threads(place) / LANES) {
         const i64 token = index / args.hidden, column = index - token * args.hidden;
         struct expected out = {0, 0};
@@ -142,7 +149,8 @@ const int out_dtype = IS_NARROW(dtype) ? TYPE_BF16 : dtype;
             if ((u32)id >= (u32)args.experts)
                 continue;
             const struct tally row = project_down(dtype, &args, slot, (i64)id * args.hidden + column, place.thread);
-            const double weight = args.weights[slot] * scale_of(dtype, &args, id, MOE_DOWN_SCALE), stored = args.rounding * magnitude(row.sum) + args.least_rounding;
+            const double weight = args.weights[slot] * scale_of(dtype, &args, id, MOE_DOWN_SCALE),
+                         stored = args.rounding * magnitude(row.sum) + args.least_rounding;
             out.value += weight * row.sum;
             out.slack += args.drift * magnitude(weight * row.sum);
             squares += count_choices(&args, token, id) * weight * weight * (row.squares + stored * stored);
@@ -161,11 +169,11 @@ KERNEL(moe_activate, struct moe_plain_arguments, MOE_PLAIN_THREADS) {
     else if (args->dtype == TYPE_FP16)
         activate_all(TYPE_FP16, *args, place);
     else if (args->dtype == TYPE_FP8)
-activate_all(TYPE_FP8, *args, place);
-else if (args->dtype == TYPE_FP8_FNUZ)
-activate_all(TYPE_FP8_FNUZ, *args, place);
-else
-activate_all(TYPE_FP32, *args, place);
+        activate_all(TYPE_FP8, *args, place);
+    else if (args->dtype == TYPE_FP8_FNUZ)
+        activate_all(TYPE_FP8_FNUZ, *args, place);
+    else
+        activate_all(TYPE_FP32, *args, place);
 }
 
 KERNEL(moe_finish, struct moe_plain_arguments, MOE_PLAIN_THREADS) {
@@ -174,9 +182,9 @@ KERNEL(moe_finish, struct moe_plain_arguments, MOE_PLAIN_THREADS) {
     else if (args->dtype == TYPE_FP16)
         combine_all(TYPE_FP16, *args, place);
     else if (args->dtype == TYPE_FP8)
-combine_all(TYPE_FP8, *args, place);
-else if (args->dtype == TYPE_FP8_FNUZ)
-combine_all(TYPE_FP8_FNUZ, *args, place);
-else
-combine_all(TYPE_FP32, *args, place);
+        combine_all(TYPE_FP8, *args, place);
+    else if (args->dtype == TYPE_FP8_FNUZ)
+        combine_all(TYPE_FP8_FNUZ, *args, place);
+    else
+        combine_all(TYPE_FP32, *args, place);
 }

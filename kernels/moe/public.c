@@ -37,19 +37,23 @@ static bool launch(const struct rk_plan *plan, const rocke_moe_operands *given, 
                              sizeof copy, error);
     if (!given)
         return false;
-    if (moe_is_scaled(&plan->problem) && !(isnormal(given->x_scale) && isnormal(given->middle_scale) && given->middle_scale > 0))
-        return rk_fail(error, ROCKE_BAD_INPUT, "x_scale is %g and middle_scale %g, but FP8 needs both, and the second positive", given->x_scale, given->middle_scale);
+    if (moe_is_scaled(&plan->problem) &&
+        !(isnormal(given->x_scale) && isnormal(given->middle_scale) && given->middle_scale > 0))
+        return rk_fail(error, ROCKE_BAD_INPUT,
+                       "x_scale is %g and middle_scale %g, but FP8 needs both, and the second positive", given->x_scale,
+                       given->middle_scale);
     if (!moe_is_scaled(&plan->problem) && given->scales)
         return rk_fail(error, ROCKE_BAD_INPUT, "there are scales, but only FP8 takes them");
-    const struct rk_operands operands = {.buffer = {[MOE_X] = (void *)given->x,
-                                                    [MOE_GATE_UP] = (void *)given->gate_up,
-                                                    [MOE_DOWN] = (void *)given->down,
-                                                    [MOE_IDS] = (void *)given->ids,
-                                                    [MOE_WEIGHTS] = (void *)given->weights,
-                                                    [MOE_OUT] = given->out,
-[MOE_SCALES] = (void *)given->scales},
-.scalar = {[MOE_X_SCALE] = given->x_scale, [MOE_MIDDLE_SCALE] = given->middle_scale},
-                                         .workspace = given->workspace};
+    const struct rk_operands operands = {
+        .buffer = {[MOE_X] = (void *)given->x,
+                   [MOE_GATE_UP] = (void *)given->gate_up,
+                   [MOE_DOWN] = (void *)given->down,
+                   [MOE_IDS] = (void *)given->ids,
+                   [MOE_WEIGHTS] = (void *)given->weights,
+                   [MOE_OUT] = given->out,
+                   [MOE_SCALES] = (void *)given->scales},
+        .scalar = {[MOE_X_SCALE] = given->x_scale, [MOE_MIDDLE_SCALE] = given->middle_scale},
+        .workspace = given->workspace};
     return rk_plan_launch(plan, &operands, given->workspace_bytes, stream, error);
 }
 

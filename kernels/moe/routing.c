@@ -27,8 +27,8 @@ static void route_token(const int64_t *value, uint64_t *state, int32_t *ids) {
         do {
             *state = *state * UINT64_C(6364136223846793005) + 1;
             double fraction = (double)(*state >> 32) * 0x1p-32;
-            ids[choice] = (int32_t)(reachable * (value[MOE_ROUTING] == MOE_SKEWED ? fraction * fraction * fraction
-                                                                                   : fraction));
+            ids[choice] =
+                (int32_t)(reachable * (value[MOE_ROUTING] == MOE_SKEWED ? fraction * fraction * fraction : fraction));
         } while (choice < reachable && is_among(ids[choice], ids, choice));
     }
 }
@@ -40,8 +40,9 @@ void moe_make_ids(const struct rk_problem *problem, uint64_t seed, bool timed, i
     for (int64_t token = 0; token < value[MOE_TOKENS]; token++)
         route_token(value, &state, ids + token * value[MOE_TOP_K]);
     for (int64_t slot = 0; slot < moe_slots(problem); slot++)
-        ids[slot] = !timed && slot % STRAY_PERIOD == 1 ? strays[slot / STRAY_PERIOD % RK_COUNT(strays)]
-                                                       : (int32_t)((ids[slot] + (uint32_t)seed / 2) % value[MOE_EXPERTS]);
+        ids[slot] = !timed && slot % STRAY_PERIOD == 1
+                        ? strays[slot / STRAY_PERIOD % RK_COUNT(strays)]
+                        : (int32_t)((ids[slot] + (uint32_t)seed / 2) % value[MOE_EXPERTS]);
 }
 
 double moe_idle_bytes(const struct rk_problem *problem) {

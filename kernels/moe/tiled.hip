@@ -1,5 +1,5 @@
-/* MoE on any GPU, through GEMM's portable loop. A is a block of slots, and B a tile of their expert's weights: in a gated
- * product, half a tile of the gate and then the same rows of up. */
+/* MoE on any GPU, through GEMM's portable loop. A is a block of slots, and B a tile of their expert's weights: in a
+ * gated product, half a tile of the gate and then the same rows of up. */
 #include "kernels/gemm/tiled_output.h"
 #include "kernels/moe/combine.h"
 #include "kernels/moe/group.h"
@@ -23,7 +23,8 @@ DEVICE void aim_at_slots(struct stream *stream, u32 thread, const struct moe_pro
 
 DEVICE void aim_at_weights(struct stream *stream, u32 thread, const struct moe_product *product, int expert,
                            int column) {
-    const u32 row_bytes = (u32)product->k * OPERAND_BYTES, width = smaller(product->n - column, TILE_N >> product->gated);
+    const u32 row_bytes = (u32)product->k * OPERAND_BYTES,
+              width = smaller(product->n - column, TILE_N >> product->gated);
     aim_stream(SIDE_B, stream, thread, weights_at(product, expert, column), row_bytes, width);
     UNROLL for (int pass = 0; pass < PASSES_B; pass++) {
         const u32 row_of_up = piece_spot(SIDE_B, thread, pass).outer - TILE_N / 2;
@@ -32,8 +33,8 @@ DEVICE void aim_at_weights(struct stream *stream, u32 thread, const struct moe_p
     }
 }
 
-DEVICE void store_band(const struct moe_product *product, struct scaling scaling, int first_row, int rows, int column, u32 thread,
-                       const real *staged) {
+DEVICE void store_band(const struct moe_product *product, struct scaling scaling, int first_row, int rows, int column,
+                       u32 thread, const real *staged) {
     const struct band_share share = share_band(thread, rows);
     const int own = 4 * share.four;
     if (own >= TILE_N >> product->gated || column + own >= product->n)
@@ -64,7 +65,7 @@ KERNEL_RESIDENT(moe_tiled, struct moe_product, THREADS, RESIDENT) {
     multiply_tiles(&loop, steps, args->k - (steps - 1) * TILE_K, (u8 *)place.scratch);
     NO_UNROLL for (int band = 0; band < BANDS && band * BAND_ROWS < work.rows; band++) {
         stage_band(&loop, band, (real *)place.scratch);
-        store_band(args, scaling_of(args, work.expert), work.first_row + band * BAND_ROWS, work.rows - band * BAND_ROWS, column, place.thread,
-                   (const real *)place.scratch);
+        store_band(args, scaling_of(args, work.expert), work.first_row + band * BAND_ROWS, work.rows - band * BAND_ROWS,
+                   column, place.thread, (const real *)place.scratch);
     }
 }

@@ -40,7 +40,8 @@ DEVICE struct scaling scaling_of(const struct moe_product *product, int expert) 
     if (IS_NARROW(DTYPE)) {
         const float *scales = product->scales + expert * MOE_MATRICES;
         scaling.gate = scales[MOE_GATE_SCALE] * product->input_scale;
-        scaling.other = scales[product->gated ? MOE_UP_SCALE : MOE_DOWN_SCALE] * product->input_scale * product->output_factor;
+        scaling.other =
+            scales[product->gated ? MOE_UP_SCALE : MOE_DOWN_SCALE] * product->input_scale * product->output_factor;
     }
     return scaling;
 }

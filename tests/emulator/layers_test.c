@@ -114,8 +114,9 @@ static void fp8_experts_are_right(void **state) {
     (void)state;
     for (int index = 0; test_archs[index]; index++) {
         struct rk_target target = test_tiled_target(test_archs[index]);
-        struct rk_problem problem = test_problem("moe", "{'tokens': 21, 'experts': 3, 'top_k': 2, 'hidden': 304, 'intermediate': 48, 'dtype': '%s'}",
-                         strcmp(test_archs[index], "gfx942") == 0 ? "fp8_fnuz" : "fp8");
+        struct rk_problem problem = test_problem(
+            "moe", "{'tokens': 21, 'experts': 3, 'top_k': 2, 'hidden': 304, 'intermediate': 48, 'dtype': '%s'}",
+            strcmp(test_archs[index], "gfx942") == 0 ? "fp8_fnuz" : "fp8");
         struct test_layer layer;
         test_moe_make(&layer, problem, NULL, allocate);
         assert_right(&layer, test_layer_config(&problem, &target, NULL, NULL), test_archs[index]);
@@ -169,7 +170,7 @@ int main(void) {
         cmocka_unit_test(norms_take_rows_wider_than_their_registers),
         cmocka_unit_test(experts_are_right_for_every_routing),
         cmocka_unit_test(fp8_experts_are_right),
-cmocka_unit_test(several_workgroups_share_the_grouping),
+        cmocka_unit_test(several_workgroups_share_the_grouping),
         cmocka_unit_test(the_general_experts_are_right),
         cmocka_unit_test(weights_may_pass_two_billion_elements),
     };

@@ -51,9 +51,9 @@ static int tune(void **state) {
     assert_exit(norm, 0);
     assert_string_equal(first_row_text(&norm, "kind"), "layernorm");
     const char *workload = test_write("moe.csv", "shape,dtype\n12x6x2x72x40,bf16\n12x6x2x64x32,fp8\n");
-struct test_run moe = test_run("rocke-tune --family moe --device cpu --workload %s --routing skewed "
-                                   "--evals 1 --json --out %s", workload,
-                                   test_path("results"));
+    struct test_run moe = test_run("rocke-tune --family moe --device cpu --workload %s --routing skewed "
+                                   "--evals 1 --json --out %s",
+                                   workload, test_path("results"));
     assert_exit(moe, 0);
     assert_string_equal(first_row_text(&moe, "routing"), "skewed");
     test_run_free(&norm);
@@ -78,7 +78,7 @@ static void bench_checks_both_families(void **state) {
     const json_t *rows = json_object_get(run.json, "rows");
     assert_int_equal(json_array_size(rows), 3);
     for (size_t index = 0; index < 3; index++)
-assert_true(json_is_true(json_object_get(json_array_get(rows, index), "correct")));
+        assert_true(json_is_true(json_object_get(json_array_get(rows, index), "correct")));
     test_run_free(&run);
 }
 
@@ -148,12 +148,18 @@ static int check_moe(rocke_library *library, rocke_moe moe, const int32_t *ids) 
     assert_ok(rocke_moe_plan(library, &moe, ROCKE_ANY_WORKSPACE, &plan, &error) == ROCKE_OK, error);
     void *const *buffer = layer.operands.buffer;
     size_t out_bytes = (size_t)rk_buffer_span(&layer.buffers[MOE_OUT]);
-    rocke_moe_operands operands = {
-        sizeof operands,     buffer[MOE_X],
-        buffer[MOE_GATE_UP], buffer[MOE_DOWN],
-        buffer[MOE_IDS],     buffer[MOE_WEIGHTS],
-        buffer[MOE_OUT],     memset(allocate(plan.workspace_bytes), 0xff, plan.workspace_bytes),
-        plan.workspace_bytes, buffer[MOE_SCALES], (float)layer.operands.scalar[MOE_X_SCALE], (float)layer.operands.scalar[MOE_MIDDLE_SCALE]};
+    rocke_moe_operands operands = {sizeof operands,
+                                   buffer[MOE_X],
+                                   buffer[MOE_GATE_UP],
+                                   buffer[MOE_DOWN],
+                                   buffer[MOE_IDS],
+                                   buffer[MOE_WEIGHTS],
+                                   buffer[MOE_OUT],
+                                   memset(allocate(plan.workspace_bytes), 0xff, plan.workspace_bytes),
+                                   plan.workspace_bytes,
+                                   buffer[MOE_SCALES],
+                                   (float)layer.operands.scalar[MOE_X_SCALE],
+                                   (float)layer.operands.scalar[MOE_MIDDLE_SCALE]};
     assert_ok(rocke_moe_launch(&plan, &operands, NULL, &error) == ROCKE_OK, error);
     operands.out = allocate(out_bytes);
     assert_ok(rocke_moe_launch(&plan, &operands, NULL, &error) == ROCKE_OK, error);
@@ -328,7 +334,10 @@ static void they_compile_for_nvidia(void **state) {
         test_skip("NVRTC is not installed");
     for (int index = 0; index < (test_is_full() ? RK_COUNT(archs) : 1); index++)
         compile_both_for(archs[index]);
-compile_for("sm_90", test_problem("moe", "{'tokens': 999, 'experts': 8, 'top_k': 2, 'hidden': 512, 'intermediate': 512, 'dtype': 'fp8'}"));
+    compile_for(
+        "sm_90",
+        test_problem("moe",
+                     "{'tokens': 999, 'experts': 8, 'top_k': 2, 'hidden': 512, 'intermediate': 512, 'dtype': 'fp8'}"));
 }
 
 int main(void) {
@@ -337,7 +346,7 @@ int main(void) {
         cmocka_unit_test(the_library_runs_any_norm),
         cmocka_unit_test(the_library_runs_any_experts),
         cmocka_unit_test(fp8_experts_are_right),
-cmocka_unit_test(weights_may_pass_two_billion_elements),
+        cmocka_unit_test(weights_may_pass_two_billion_elements),
         cmocka_unit_test(misuse_is_named),
         cmocka_unit_test(routings_have_their_loads),
         cmocka_unit_test(planted_faults_never_win),

@@ -39,9 +39,9 @@ static double get(const struct test_layer *layer, int buffer, int64_t index) {
     rocke_dtype dtype = layer->buffers[buffer].dtype;
     const void *base = layer->operands.buffer[buffer];
     float single = 0;
-if (rk_dtype_bits(dtype) == 8)
-return test_code_value(dtype, ((const uint8_t *)base)[index]);
-if (dtype != ROCKE_BF16)
+    if (rk_dtype_bits(dtype) == 8)
+        return test_code_value(dtype, ((const uint8_t *)base)[index]);
+    if (dtype != ROCKE_BF16)
         return dtype == ROCKE_FP16 ? (double)((const _Float16 *)base)[index] : ((const float *)base)[index];
     memcpy((char *)&single + 2, (const uint16_t *)base + index, 2);
     return single;
@@ -72,9 +72,10 @@ static void begin(struct test_layer *layer, struct rk_problem problem, test_allo
 static void fill(struct test_layer *layer, int buffer, int64_t first, int64_t count, double mean, double reach) {
     uint64_t seed = (uint64_t)first * RK_MAX_BUFFERS + (uint64_t)buffer;
     for (int64_t index = first; index < first + count; index++)
-if (rk_dtype_bits(layer->buffers[buffer].dtype) == 8)
-((uint8_t *)layer->operands.buffer[buffer])[index] = (uint8_t)(test_random(&seed) & 0x9f) | 0x20;
-else put(layer, buffer, index, mean + reach * (double)test_random_in(&seed, -4096, 4096) / 4096);
+        if (rk_dtype_bits(layer->buffers[buffer].dtype) == 8)
+            ((uint8_t *)layer->operands.buffer[buffer])[index] = (uint8_t)(test_random(&seed) & 0x9f) | 0x20;
+        else
+            put(layer, buffer, index, mean + reach * (double)test_random_in(&seed, -4096, 4096) / 4096);
 }
 
 static void solve_norm_row(struct test_layer *layer, int64_t start) {
@@ -125,7 +126,8 @@ static double rounded_to_fp8(rocke_dtype dtype, double value) {
 }
 
 /* Adds to `doubt` what a value that is nearly a tie may be off by. */
-static double middle_value(const struct test_layer *layer, int64_t expert, int64_t column, const double *x, double *doubt) {
+static double middle_value(const struct test_layer *layer, int64_t expert, int64_t column, const double *x,
+                           double *doubt) {
     const int64_t *value = layer->problem.value, width = value[MOE_INTERMEDIATE];
     double gate = dot(layer, MOE_GATE_UP, 2 * expert * width + column, x);
     double up = dot(layer, MOE_GATE_UP, (2 * expert + 1) * width + column, x);
@@ -134,7 +136,8 @@ static double middle_value(const struct test_layer *layer, int64_t expert, int64
     gate *= layer->operands.scalar[MOE_X_SCALE] * get(layer, MOE_SCALES, 3 * expert);
     up *= layer->operands.scalar[MOE_X_SCALE] * get(layer, MOE_SCALES, 3 * expert + 1);
     double unit = layer->operands.scalar[MOE_MIDDLE_SCALE], exact = gate / (1 + exp(-gate)) * up / unit;
-    double low = rounded_to_fp8(value[MOE_DTYPE], exact * 0.9999), high = rounded_to_fp8(value[MOE_DTYPE], exact * 1.0001);
+    double low = rounded_to_fp8(value[MOE_DTYPE], exact * 0.9999),
+           high = rounded_to_fp8(value[MOE_DTYPE], exact * 1.0001);
     *doubt += fabs(high - low) * unit;
     return low * unit;
 }
@@ -147,11 +150,11 @@ static void solve_slot(struct test_layer *layer, int64_t slot, int64_t expert) {
     if (!x)
         test_fail("out of memory");
     double *middle = x + hidden, doubt = 0;
-weight *= moe_is_scaled(&layer->problem) ? get(layer, MOE_SCALES, 3 * expert + 2) : 1;
+    weight *= moe_is_scaled(&layer->problem) ? get(layer, MOE_SCALES, 3 * expert + 2) : 1;
     for (int64_t column = 0; column < hidden; column++)
         x[column] = get(layer, MOE_X, start + column);
     for (int64_t column = 0; column < width; column++) {
-middle[column] = middle_value(layer, expert, column, x, &doubt);
+        middle[column] = middle_value(layer, expert, column, x, &doubt);
         squares += middle[column] * middle[column];
     }
     double rounding = fmax(ldexp(1, -significant_bits(layer->buffers[MOE_OUT].dtype)), 1e-6);
@@ -173,9 +176,9 @@ void test_moe_make(struct test_layer *layer, struct rk_problem problem, const in
     fill(layer, MOE_X, 0, elements(&layer->buffers[MOE_X]), 0, 4 / sqrt((double)value[MOE_HIDDEN]));
     fill(layer, MOE_WEIGHTS, 0, moe_slots(&problem), 0.5, 0.4);
     fill(layer, MOE_SCALES, 0, elements(&layer->buffers[MOE_SCALES]), 1, 0.5);
-layer->operands.scalar[MOE_X_SCALE] = (float)(2 / sqrt((double)value[MOE_HIDDEN]));
-layer->operands.scalar[MOE_MIDDLE_SCALE] = 0x1p-7; /* Some values then saturate. */
-bool is_filled[1024] = {false};
+    layer->operands.scalar[MOE_X_SCALE] = (float)(2 / sqrt((double)value[MOE_HIDDEN]));
+    layer->operands.scalar[MOE_MIDDLE_SCALE] = 0x1p-7; /* Some values then saturate. */
+    bool is_filled[1024] = {false};
     for (int64_t slot = 0; slot < moe_slots(&problem); slot++) {
         int64_t expert = ids[slot];
         if (expert < 0 || expert >= value[MOE_EXPERTS]) {

@@ -43,10 +43,10 @@ static const struct rk_field parameters[] = {
 
 /* What follows from the compiled fields alone. The device code gets these as macros. */
 struct geometry {
-    int element_bytes, block_k; /* The first is of the type that wgmma takes. */
-bool promotes; /* See bytes.h. */
-bool decodes; /* See nibbles.h. */
-int q_boxes, block_rows; /* In a block of the ring. */
+    int element_bytes, block_k;      /* The first is of the type that wgmma takes. */
+    bool promotes;                   /* See bytes.h. */
+    bool decodes;                    /* See nibbles.h. */
+    int q_boxes, block_rows;         /* In a block of the ring. */
     bool p_is_k_major, q_is_k_major; /* As the tiles lie in shared memory. */
     int p_rows, q_rows;              /* That a workgroup loads. */
     int strips;                      /* 64-row products a warpgroup. */
@@ -69,9 +69,9 @@ static enum gemm_buffer operand_q(const int32_t *value) {
 static struct geometry geometry_of(const struct rk_problem *problem, const int32_t *value) {
     struct geometry geometry = {.element_bytes = (int)rk_dtype_bytes(problem->value[GEMM_DTYPE], 1)};
     geometry.promotes = IS_MINIFLOAT(problem->value[GEMM_DTYPE]) || gemm_has_block_scales(problem);
-geometry.decodes = gemm_has_mx(problem);
-geometry.q_boxes = geometry.decodes ? 4 : 1;
-geometry.block_k = geometry.q_boxes * HOPPER_ROW_BYTES / geometry.element_bytes;
+    geometry.decodes = gemm_has_mx(problem);
+    geometry.q_boxes = geometry.decodes ? 4 : 1;
+    geometry.block_k = geometry.q_boxes * HOPPER_ROW_BYTES / geometry.element_bytes;
     /* wgmma transposes 16-bit elements only; others are transposed by the repack. */
     geometry.p_is_k_major = geometry.element_bytes != 2 || gemm_is_k_major(problem, operand_p(value));
     geometry.q_is_k_major = geometry.element_bytes != 2 || gemm_is_k_major(problem, operand_q(value));
@@ -79,9 +79,9 @@ geometry.block_k = geometry.q_boxes * HOPPER_ROW_BYTES / geometry.element_bytes;
     geometry.q_rows = geometry.q_is_k_major ? value[TILE_Q] : (int)rk_round_up(value[TILE_Q], 64);
     geometry.strips = (int)rk_ceil_div(value[TILE_P], 64 * value[WARPGROUPS]);
     geometry.block_rows = geometry.p_rows + geometry.q_boxes * geometry.q_rows;
-geometry.max_k_blocks = geometry.block_rows <= 192 && !geometry.decodes ? 4 : 1;
-int accumulators = geometry.strips * value[TILE_Q] / 2;
-int registers = accumulators + (geometry.promotes ? value[TILE_Q] / 2 : geometry.decodes ? 48 : 0);
+    geometry.max_k_blocks = geometry.block_rows <= 192 && !geometry.decodes ? 4 : 1;
+    int accumulators = geometry.strips * value[TILE_Q] / 2;
+    int registers = accumulators + (geometry.promotes ? value[TILE_Q] / 2 : geometry.decodes ? 48 : 0);
     geometry.max_resident = registers <= (value[WARPGROUPS] == 1 ? 128 : value[WARPGROUPS] == 2 ? 48 : 0) ? 2 : 1;
     geometry.producer_warps = value[WARPGROUPS] > 1 && registers * value[WARPGROUPS] > 208 ? 4 : 1;
     geometry.units = (int)rk_ceil_div(value[TILE_P], 16) * value[TILE_Q] / 8;
@@ -97,21 +97,24 @@ int registers = accumulators + (geometry.promotes ? value[TILE_Q] / 2 : geometry
 }
 
 /* NULL where wgmma has no form. */
-static const char *const wgmma_types[RK_DTYPE_COUNT] = {[ROCKE_BF16] = "bf16", [ROCKE_FP16] = "f16", [ROCKE_TF32] = "tf32",
-    [ROCKE_INT8] = "s8", [ROCKE_FP8] = "e4m3", [ROCKE_BF8] = "e5m2"};
+static const char *const wgmma_types[RK_DTYPE_COUNT] = {[ROCKE_BF16] = "bf16", [ROCKE_FP16] = "f16",
+                                                        [ROCKE_TF32] = "tf32", [ROCKE_INT8] = "s8",
+                                                        [ROCKE_FP8] = "e4m3",  [ROCKE_BF8] = "e5m2"};
 
 /* An instruction's operands cannot be an array, so its text is written for the tile's width. P is a descriptor, or four
  * registers if it is decoded. */
-static void define_wgmma(const struct rk_problem *problem, const int32_t *value, const struct geometry *geometry, struct rk_text *source) {
+static void define_wgmma(const struct rk_problem *problem, const int32_t *value, const struct geometry *geometry,
+                         struct rk_text *source) {
     const char *q_type = wgmma_types[gemm_dtype(problem, operand_q(value))];
     const char *p_type = geometry->decodes ? q_type : wgmma_types[gemm_dtype(problem, operand_p(value))];
     bool integers = problem->value[GEMM_DTYPE] == ROCKE_INT8;
     int sums = value[TILE_Q] / 2;
     if (!p_type || !q_type)
         return;
-    rk_text_printf(source, "#define WGMMA(d, p, q, accumulate) asm volatile(\"{.reg .pred a; setp.ne.b32 a, %%%d, 0; ", sums);
-    rk_text_printf(source, "wgmma.mma_async.sync.aligned.m64n%dk%d.%s.%s.%s {", value[TILE_Q], 32 / geometry->element_bytes,
-                   integers ? "s32" : "f32", p_type, q_type);
+    rk_text_printf(source, "#define WGMMA(d, p, q, accumulate) asm volatile(\"{.reg .pred a; setp.ne.b32 a, %%%d, 0; ",
+                   sums);
+    rk_text_printf(source, "wgmma.mma_async.sync.aligned.m64n%dk%d.%s.%s.%s {", value[TILE_Q],
+                   32 / geometry->element_bytes, integers ? "s32" : "f32", p_type, q_type);
     for (int index = 0; index < sums; index++)
         rk_text_printf(source, "%s%%%d", index ? "," : "", index);
     if (geometry->decodes)
@@ -150,9 +153,9 @@ static void define(const struct rk_problem *problem, const struct rk_config *con
         {"P_ROWS", geometry.p_rows},
         {"Q_ROWS", geometry.q_rows},
         {"PROMOTES", geometry.promotes},
-{"DECODES", geometry.decodes},
-{"Q_BOXES", geometry.q_boxes},
-{"STRIPS", geometry.strips},
+        {"DECODES", geometry.decodes},
+        {"Q_BOXES", geometry.q_boxes},
+        {"STRIPS", geometry.strips},
         {"PRODUCER_WARPS", geometry.producer_warps},
         {"MAX_K_BLOCKS", geometry.max_k_blocks},
         {"MAX_RESIDENT", geometry.max_resident},
@@ -173,7 +176,8 @@ static bool check_types(const struct rk_problem *problem, const int32_t *value, 
     rocke_dtype dtype = problem->value[GEMM_DTYPE];
     if (!wgmma_types[dtype])
         return rk_fail(error, ROCKE_REJECTED, "wgmma has no form for %s", rk_dtype_names[dtype]);
-    if (gemm_has_mx(problem) && (problem->value[GEMM_DTYPE_B] != ROCKE_MXFP4 || problem->value[GEMM_LAYOUT] != GEMM_RCR || !value[SWAP]))
+    if (gemm_has_mx(problem) &&
+        (problem->value[GEMM_DTYPE_B] != ROCKE_MXFP4 || problem->value[GEMM_LAYOUT] != GEMM_RCR || !value[SWAP]))
         return rk_fail(error, ROCKE_REJECTED, "of the MX types only mxfp4 is decoded, as P and in the layout rcr");
     if (dtype == ROCKE_INT8 && value[TILE_Q] > 32 && value[TILE_Q] % 16)
         return rk_fail(error, ROCKE_REJECTED, "wgmma has no int8 form of that width");
@@ -249,13 +253,13 @@ static struct rk_tensor_map operand_map(const struct gemm_call *call, enum gemm_
         buffer.columns = call->arguments.k;
     }
     struct gemm_operand operand = which == GEMM_A ? call->arguments.a : call->arguments.b;
-if (buffer.dtype == ROCKE_MXFP4) { /* It is copied as bytes. */
-buffer.dtype = ROCKE_INT8;
-buffer.columns /= 2;
-operand.row_stride /= 2;
-operand.batch_stride /= 2;
-}
-return tensor_map(&buffer, operand, offset, box_rows);
+    if (buffer.dtype == ROCKE_MXFP4) { /* It is copied as bytes. */
+        buffer.dtype = ROCKE_INT8;
+        buffer.columns /= 2;
+        operand.row_stride /= 2;
+        operand.batch_stride /= 2;
+    }
+    return tensor_map(&buffer, operand, offset, box_rows);
 }
 
 static void add_tensor_maps(const struct gemm_call *call, const int32_t *value, const struct geometry *geometry,
@@ -301,7 +305,8 @@ static bool describe(const struct rk_problem *problem, const struct rk_config *c
     int span_p = value[TILE_P] * value[CLUSTER_P], span_q = value[TILE_Q] * value[CLUSTER_Q];
     struct gemm_tiles tiles = {value[SWAP] ? span_q : span_p, value[SWAP] ? span_p : span_q,
                                geometry.block_k * value[K_BLOCKS], value[SPLIT_K], value[BAND]};
-    if (!gemm_add_scales(&call, config, error) || !gemm_divide(&call, tiles, error) || !gemm_check_integer_sums(&call, error) || !gemm_add_repack(&call, geometry.element_bytes != 2, error) ||
+    if (!gemm_add_scales(&call, config, error) || !gemm_divide(&call, tiles, error) ||
+        !gemm_check_integer_sums(&call, error) || !gemm_add_repack(&call, geometry.element_bytes != 2, error) ||
         (value[REDUCE] == BY_FOLD && !gemm_reserve_partials(&call, error)))
         return false;
     if (schedule->tiling.repacked_bytes && !value[REPACK])
@@ -328,7 +333,8 @@ static bool describe(const struct rk_problem *problem, const struct rk_config *c
     step->overlaps = true;
     add_tensor_maps(&call, value, &geometry, step);
     note_tiling(&schedule->tiling, value, geometry.strips, arguments.stages, lds_bytes);
-    schedule->tiling.crossed_rows = (geometry.p_is_k_major ? 0 : geometry.p_rows) + (geometry.q_is_k_major ? 0 : geometry.q_rows);
+    schedule->tiling.crossed_rows =
+        (geometry.p_is_k_major ? 0 : geometry.p_rows) + (geometry.q_is_k_major ? 0 : geometry.q_rows);
     gemm_add_fold(&call);
     return true;
 }

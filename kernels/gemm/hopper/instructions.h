@@ -230,6 +230,8 @@ typedef float product;
 #endif
 
 /* Keeps the compiler from reading an accumulator before the wait. */
-DEVICE void pin(product *accumulator) { asm volatile("" : PRODUCT_REGISTER(*accumulator)::"memory"); }
+DEVICE void pin(product *accumulator) {
+    asm volatile("" : PRODUCT_REGISTER(*accumulator)::"memory");
+}
 
 #endif

@@ -2,8 +2,8 @@
  *
  *   out[t] = sum over j of weights[t][j] * down[e] (SiLU(gate[e] x[t]) * (up[e] x[t])), where e = ids[t][j]
  *
- * A choice whose id is below 0, or not below `experts`, adds nothing. Sums are in fp32, and the two products are rounded
- * to the dtype. The same inputs give the same bits. */
+ * A choice whose id is below 0, or not below `experts`, adds nothing. Sums are in fp32, and the two products are
+ * rounded to the dtype. The same inputs give the same bits. */
 #ifndef ROCKE_MOE_H
 #define ROCKE_MOE_H
 
