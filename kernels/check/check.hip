@@ -142,8 +142,8 @@ DEVICE void fill_minifloats(struct check_fill_arguments args, struct place place
     }
 }
 
-/* Among integers a scale is 1 or 2. Otherwise a float is from 1/2 to 3/2, and an E8M0 is 1/4, 1/2 or 1. A value depends
- * on its row and column alone, so layouts agree. */
+/* Among integers a scale is 1 or 2, or seldom an E8M0 of 4 or 8, which a kernel may treat apart. Otherwise a float is
+ * from 1/2 to 3/2, and an E8M0 is 1/4, 1/2 or 1. A value depends on its row and column alone, so layouts agree. */
 DEVICE void fill_scales(struct check_fill_arguments args, struct place place) {
     const struct check_matrix matrix = args.matrix;
     for (i64 index = place.group; index < matrix.segments; index += place.groups) {
@@ -155,7 +155,8 @@ DEVICE void fill_scales(struct check_fill_arguments args, struct place place) {
                            scale_offset(args.scale_layout, matrix.rows, matrix.columns, line % matrix.rows, first + i);
             if (matrix.dtype == TYPE_E8M0)
                 ((u8 *)matrix.data)[at] =
-                    (u8)(args.small_integers ? MX_SCALE_BIAS + random % 2 : MX_SCALE_BIAS - random % 3);
+                    (u8)(args.small_integers ? MX_SCALE_BIAS + random % 2 + (random % 1021 < 2) * 2
+                                             : MX_SCALE_BIAS - random % 3);
             else
                 ((float *)matrix.data)[at] = args.small_integers ? 1 + random % 2 : 0.5F + (float)random / (1 << 24);
         }

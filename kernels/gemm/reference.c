@@ -27,8 +27,9 @@ static double sum_slack(const struct rk_problem *problem, enum rk_vendor vendor,
     double typical_sum = (sqrt(k) + 8) * typical_element(problem, GEMM_A) * typical_element(problem, GEMM_B);
     /* Rounding to nearest wanders. Matrix units truncate, every four products at worst, and that adds up. */
     double wander = 8 * sqrt(k) + 8, drift = dtype == ROCKE_FP32 || dtype == ROCKE_FP64 ? 0 : k / 2;
-    /* Those for FP8 keep as few as 14 bits of a sum, until the kernel moves it to fp32. */
-    double coarse = IS_MINIFLOAT(dtype) && vendor != RK_CPU ? 0x1p-9 : 0;
+    /* Those for FP8 keep as few as 14 bits of a sum, until the kernel moves it to fp32. A short K has few such runs,
+     * and the worst of them is not averaged away. */
+    double coarse = IS_MINIFLOAT(dtype) && vendor != RK_CPU ? 0x1p-9 * (sqrt(k) + 40) / (sqrt(k) + 8) : 0;
     double slack = typical_sum * fmin(unit_of(dtype) * (wander + drift) + coarse, 0.25);
     /* Any wrong term changes a sum of integers by 1 or more. */
     return small_integers ? fmin(slack, 0.125) : slack;

@@ -13,6 +13,7 @@
 
 struct settings {
     const char *tables, *family, *layout, *kind, *routing, *arch, *tokens, *workspace;
+    struct rk_precision_options precision;
     rocke_dtype dtype;
     struct words shapes, workloads;
     int64_t units, tp;
@@ -25,6 +26,7 @@ static const struct command_option options[] = {
     {"shape", OPTION_TEXTS, AT(shapes), "S", "A problem, as in 16x4096x4096; may be repeated.", false},
     {"workload", OPTION_TEXTS, AT(workloads), "FILE", "Problems, and the share of them that is tuned.", false},
     {"dtype", OPTION_DTYPE, AT(dtype), "T", "For problems without one (default: bf16; fp32 on a CPU).", false},
+    PRECISION_OPTIONS(AT(precision)),
     {"layout", OPTION_TEXT, AT(layout), "L", "For problems without one (default: rcr).", false},
     {"kind", OPTION_TEXT, AT(kind), "K", "For norms: rmsnorm (the default) or layernorm.", false},
     {"routing", OPTION_TEXT, AT(routing), "R", "For MoE: uniform (the default), skewed, empty_experts or all_to_one.",
@@ -88,7 +90,8 @@ static bool read_workload(struct explanation *explanation, rocke_error *error) {
                                                  (int)settings->tp,
                                                  settings->tokens,
                                                  settings->kind,
-                                                 settings->routing};
+                                                 settings->routing,
+                                                 settings->precision};
     return defaults.family &&
            problems_read(&settings->shapes, &settings->workloads, &defaults, &explanation->workload, error);
 }

@@ -20,6 +20,7 @@ extern const struct command compile_worker_command;
 extern const struct command measure_worker_command;
 extern const struct command atoms_command;
 extern const struct command lds_command;
+extern const struct command mx_command;
 
 /* clang-format off */
 const struct command *const commands[] = {
@@ -37,6 +38,7 @@ const struct command *const commands[] = {
     &target_command,
     &atoms_command,
     &lds_command,
+    &mx_command,
     &selftest_command,
     &manual_command,
     &compile_worker_command,

@@ -3,12 +3,14 @@
 #include "library/record.h"
 #include "tools/columns.h"
 #include "tools/command.h"
+#include "tools/problems.h"
 #include "tuner/workload/workload.h"
 
 #include <inttypes.h>
 
 struct settings {
     const char *family, *layout, *kind, *routing, *tokens;
+    struct rk_precision_options precision;
     rocke_dtype dtype;
     int64_t tp;
 };
@@ -64,6 +66,7 @@ static int run(const struct invocation *invocation, rocke_error *error) {
     const struct settings *settings = invocation->settings;
     struct rk_workload_options options = {.dtype = settings->dtype,
                                           .layout = settings->layout,
+                                          .precision = settings->precision,
                                           .kind = settings->kind,
                                           .routing = settings->routing,
                                           .tp = (int)settings->tp,
@@ -87,6 +90,7 @@ static const struct command_option options[] = {
     {"tokens", OPTION_TEXT, offsetof(struct settings, tokens), "LIST", "A model's token counts (1,16,256,4096).",
      false},
     {"dtype", OPTION_DTYPE, offsetof(struct settings, dtype), "T", "The type of entries that give none (bf16).", false},
+    PRECISION_OPTIONS(offsetof(struct settings, precision)),
     {"layout", OPTION_TEXT, offsetof(struct settings, layout), "L", "The layout of GEMMs that give none (rcr).", false},
     {"kind", OPTION_TEXT, offsetof(struct settings, kind), "K", "For norms: rmsnorm (the default) or layernorm.",
      false},

@@ -1,5 +1,6 @@
 /* `space`: expands a family's space for some archs, and counts what each rule rejects. */
 #include "tuner/space/space.h"
+#include "kernels/gemm/types.h"
 #include "kernels/source.h"
 #include "library/base/numbers.h"
 #include "library/custom/custom.h"
@@ -13,6 +14,7 @@
 
 struct settings {
     const char *family, *targets, *layout, *kind, *routing, *shape;
+    struct rk_precision_options precision;
     rocke_dtype dtype;
     struct words set;
     int64_t units;
@@ -24,6 +26,7 @@ static const struct command_option options[] = {
     {"family", OPTION_TEXT, AT(family), "F", "A family's name, or a space file.", true},
     {"gpu-targets", OPTION_TEXT, AT(targets), "LIST", "Archs, as in \"gfx942;gfx950\"; CPU levels too.", true},
     {"dtype", OPTION_DTYPE, AT(dtype), "T", "bf16 by default on a GPU, and fp32 on the CPU.", false},
+    PRECISION_OPTIONS(AT(precision)),
     {"layout", OPTION_TEXT, AT(layout), "L", "GEMM's layout; rcr by default.", false},
     {"kind", OPTION_TEXT, AT(kind), "K", "For norms: rmsnorm (the default) or layernorm.", false},
     {"routing", OPTION_TEXT, AT(routing), "R", "For MoE: uniform (the default), skewed, empty_experts or all_to_one.",
@@ -55,11 +58,16 @@ static bool make_problem(const struct settings *settings, const struct rk_family
     *problem = (struct rk_problem){.family = family};
     for (int index = 0; index < family->field_count; index++)
         if (family->fields[index].flags & RK_IN_SHAPE)
-            problem->value[index] = rk_max(family->fields[index].minimum, 1);
+            problem->value[index] = rk_max(family->fields[index].minimum, family == &rk_gemm ? MX_BLOCK : 1);
     set_field(problem, "dtype", rk_dtype_names[problems_dtype(ROCKE_DTYPE_DEFAULT, arch)], NULL);
     return (!settings->shape || rk_problem_parse_shape(problem, settings->shape, error)) &&
            set_field(problem, "dtype", settings->dtype ? rk_dtype_names[settings->dtype] : NULL, error) &&
-           set_field(problem, "layout", settings->layout, error) && set_field(problem, "kind", settings->kind, error) &&
+           set_field(problem, "layout", settings->layout, error) &&
+           set_field(problem, "dtype_b", settings->precision.dtype_b, error) &&
+           set_field(problem, "out_dtype", settings->precision.out_dtype, error) &&
+           set_field(problem, "scale_a", settings->precision.scale_a, error) &&
+           set_field(problem, "scale_b", settings->precision.scale_b, error) &&
+           set_field(problem, "kind", settings->kind, error) &&
            set_field(problem, "routing", settings->routing, error) && rk_problem_complete(problem, error);
 }
 

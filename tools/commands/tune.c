@@ -2,6 +2,7 @@
 #include "kernels/gemm/gemm.h"
 #include "library/base/numbers.h"
 #include "library/record.h"
+#include "tools/problems.h"
 #include "tools/tune/output.h"
 #include "tools/tune/progress.h"
 #include "tools/tune/refit.h"
@@ -15,6 +16,7 @@ static const struct command_option options[] = {
     {"shape", OPTION_TEXTS, AT(shapes), "S", "A shape such as 16x4096x4096; may be repeated.", false},
     {"workload", OPTION_TEXTS, AT(workloads), "FILE", "A CSV, a log or a model's config.json; may be repeated.", false},
     {"dtype", OPTION_DTYPE, AT(dtype), "T", "For problems without one (default: bf16; fp32 on the CPU).", false},
+    PRECISION_OPTIONS(AT(precision)),
     {"layout", OPTION_TEXT, AT(layout), "L", "For GEMMs without one (default: rcr).", false},
     {"kind", OPTION_TEXT, AT(kind), "K", "For norms: rmsnorm (the default) or layernorm.", false},
     {"routing", OPTION_TEXT, AT(routing), "R", "For MoE: uniform (the default), skewed, empty_experts or all_to_one.",

@@ -106,6 +106,7 @@ static bool read_workload(struct request *request, const struct tune_settings *s
     const struct rk_workload_options options = {.family = request->jobs.family,
                                                 .dtype = problems_dtype(settings->dtype, request->jobs.targets[0].arch),
                                                 .layout = settings->layout,
+                                                .precision = settings->precision,
                                                 .kind = settings->kind,
                                                 .routing = settings->routing,
                                                 .tp = (int)settings->tp,

@@ -7,6 +7,7 @@
 
 struct tune_settings {
     const char *family, *layout, *kind, *routing, *tokens, *device, *targets, *out, *shard, *search, *kernel;
+    struct rk_precision_options precision;
     rocke_dtype dtype;
     struct words shapes, workloads, set;
     int64_t tp, units, evaluations, seed;

@@ -106,8 +106,13 @@ static bool parse_calls(const char *text, int64_t *calls, rocke_error *why) {
 static bool apply_options(const struct rk_workload_options *options, const struct rk_draft *draft,
                           struct rk_problem *problem, rocke_error *why) {
     const struct rk_family *family = problem->family;
+    bool typed = get_column(draft, "dtype") != NULL; /* An entry that names its type has said all about it. */
     const struct rk_pair defaults[] = {{"dtype", rk_dtype_names[options->dtype ? options->dtype : ROCKE_BF16]},
                                        {"layout", options->layout},
+                                       {"dtype_b", typed ? NULL : options->precision.dtype_b},
+                                       {"out_dtype", typed ? NULL : options->precision.out_dtype},
+                                       {"scale_a", typed ? NULL : options->precision.scale_a},
+                                       {"scale_b", typed ? NULL : options->precision.scale_b},
                                        {"kind", options->kind},
                                        {"routing", options->routing}};
     for (const struct rk_pair *pair = defaults; pair < defaults + RK_COUNT(defaults); pair++) {

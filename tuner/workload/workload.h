@@ -11,6 +11,11 @@
 enum { RK_WORKLOAD_MAX_PROBLEMS = 200000 };
 
 /* What a file leaves unsaid. Zero in any member asks for its default. */
+/* GEMM's fields of those names, as text, for entries without them; NULL for the default. */
+struct rk_precision_options {
+    const char *dtype_b, *out_dtype, *scale_a, *scale_b;
+};
+
 struct rk_workload_options {
     /* The family of entries that name none, which may be a user's own. Entries of other families are read too. */
     const struct rk_family *family;
@@ -19,6 +24,7 @@ struct rk_workload_options {
     int tp;                     /* A model's tensor-parallel size; 1 by default. */
     const char *tokens;         /* A model's token counts, as in "1,16,4096". */
     const char *kind, *routing; /* As `layout`. */
+    struct rk_precision_options precision;
 };
 
 /* One distinct problem. The texts belong to the workload, are valid UTF-8 without control characters, and are never

@@ -25,8 +25,10 @@ DEVICE const u8 *scale_address(const struct role *role, int of_p, int batch, int
     const struct gemm_scales *scales = scales_of(role, of_p);
     const int kind = of_p ? P_SCALE : Q_SCALE;
     const i64 line = smaller(kind == BY_BLOCK && of_p == SWAP ? row >> 7 : row, scales->rows - 1);
-    const i64 within = kind == BY_ROW ? line : line * scales->columns + (column ? smaller(column, scales->columns - 1) : 0);
-    return (const u8 *)scales->data + (kind == BY_TENSOR ? 0 : batch * scales->batch_stride + within) * (DECODES ? 1 : 4);
+    const i64 within =
+        kind == BY_ROW ? line : line * scales->columns + (column ? smaller(column, scales->columns - 1) : 0);
+    return (const u8 *)scales->data +
+           (kind == BY_TENSOR ? 0 : batch * scales->batch_stride + within) * (DECODES ? 1 : 4);
 }
 
 DEVICE int lane_row(const struct role *role, const struct tile *tile, int strip, int half) {
@@ -51,17 +53,49 @@ DEVICE void prefetch_scales(const struct role *role, const struct tile *tile) {
         prefetch_side(role, tile, 0);
 }
 
+/* Where the factors of the first block lie. P's are counted from its first, which saves registers. */
+struct factor_places {
+    const float *p, *q[(TILE_Q + 31) / 32];
+    u32 p_offsets[STRIPS][2];
+};
+
+DEVICE const float *place_of(const struct role *role, const struct tile *tile, int of_p, int row) {
+    return (const float *)scale_address(role, of_p, tile->work.batch, row, 0);
+}
+
+DEVICE struct factor_places find_factors(const struct role *role, const struct tile *tile) {
+    struct factor_places places;
+    places.p = place_of(role, tile, 1, tile->p);
+    UNROLL for (int i = 0; i < 2 * STRIPS; i++) {
+        places.p_offsets[i / 2][i % 2] = (u32)(place_of(role, tile, 1, lane_row(role, tile, i / 2, i % 2)) - places.p);
+        if (P_SCALE == BY_BLOCK)
+            asm("" : "+r"(places.p_offsets[i / 2][i % 2])); /* Kept, and not worked out again in the loop. */
+    }
+    UNROLL for (int i = 0; i < (TILE_Q + 31) / 32; i++) places.q[i] =
+        place_of(role, tile, 0, tile->q + (SCALES_COLUMNS ? 32 * i + role->lane : 0));
+    return places;
+}
+
+DEVICE float load_factor(const float *place) {
+    float factor;
+    asm volatile("ld.global.f32 %0, [%1];" : "=f"(factor) : "l"(place) : "memory");
+    return factor;
+}
+
 /* Those of the `block`th 128 of K; or, without `of_blocks`, those of tensors and rows. The others are 1. */
-DEVICE struct factors load_factors(const struct role *role, const struct tile *tile, int of_blocks, int block) {
+DEVICE struct factors load_factors(const struct role *role, const struct factor_places *places, int of_blocks,
+                                   int block) {
+    const u32 column = of_blocks ? smaller(block, (role->args->gemm.k - 1) / BLOCK_K) : 0;
     struct factors factors;
     UNROLL for (int i = 0; i < 2 * STRIPS; i++) {
-        const u8 *address = scale_address(role, 1, tile->work.batch, lane_row(role, tile, i / 2, i % 2), block);
-        factors.p[i / 2][i % 2] = P_SCALE && (P_SCALE == BY_BLOCK) == of_blocks ? *(const float *)address : 1;
+        const int is_due = P_SCALE && (P_SCALE == BY_BLOCK) == of_blocks;
+        factors.p[i / 2][i % 2] = !is_due ? 1
+                                  : i && P_SCALE == BY_TENSOR
+                                      ? factors.p[0][0]
+                                      : load_factor(places->p + (places->p_offsets[i / 2][i % 2] + column));
     }
-    UNROLL for (int i = 0; i < (TILE_Q + 31) / 32; i++) {
-        const u8 *address = scale_address(role, 0, tile->work.batch, tile->q + (SCALES_COLUMNS ? 32 * i + role->lane : 0), block);
-        factors.q[i] = Q_SCALE && (Q_SCALE == BY_BLOCK) == of_blocks ? *(const float *)address : 1;
-    }
+    UNROLL for (int i = 0; i < (SCALES_COLUMNS ? (TILE_Q + 31) / 32 : 1); i++) factors.q[i] =
+        Q_SCALE && (Q_SCALE == BY_BLOCK) == of_blocks ? load_factor(places->q[i] + column) : 1;
     return factors;
 }
 
