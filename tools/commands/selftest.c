@@ -151,6 +151,9 @@ static bool run_cases(struct selftest *test, rocke_error *error) {
 }
 
 static const char *dtype_of(const struct rk_problem *problem) {
+    if (problem->family == &rk_gemm && problem->value[GEMM_DTYPE] == ROCKE_BF16 &&
+        problem->value[GEMM_DTYPE_B] == ROCKE_MXFP4)
+        return "bf16*mxfp4";
     int index = rk_field_find(problem->family->fields, problem->family->field_count, "dtype");
     return index < 0 ? "" : rk_dtype_names[problem->value[index]];
 }

@@ -107,6 +107,14 @@ static bool add_lane(struct rk_cases *cases, const struct rk_kernel *kernel, con
     return true;
 }
 
+static bool add_lanes(struct rk_cases *cases, const struct rk_space *space, const struct rk_problem *base,
+                      rocke_error *error) {
+    for (int index = 0; base->family->kernels[index]; index++)
+        if (!add_lane(cases, base->family->kernels[index], space, base, error))
+            return false;
+    return add_lane(cases, base->family->general, NULL, base, error);
+}
+
 static bool add_family(struct rk_cases *cases, const struct rk_family *family, rocke_error *error) {
     const struct rk_case_options *options = &cases->options;
     struct rk_space **space = rk_array_add(&cases->spaces);
@@ -123,10 +131,8 @@ static bool add_family(struct rk_cases *cases, const struct rk_family *family, r
             !rk_problem_plain(family, dtype, options->shape, &base, NULL) ||
             (family->runs_on && !family->runs_on(&base, options->target.arch, NULL)))
             continue;
-        for (int index = 0; family->kernels[index]; index++)
-            if (!add_lane(cases, family->kernels[index], *space, &base, error))
-                return false;
-        if (!add_lane(cases, family->general, NULL, &base, error))
+        if (!add_lanes(cases, *space, &base, error) ||
+            (rk_problem_widen_a(&base) && !add_lanes(cases, *space, &base, error)))
             return false;
     }
     return true;

@@ -1,6 +1,7 @@
 /* Changes one field at a time, and keeps each change that the family accepts. */
 #include "tuner/selftest/problems.h"
 
+#include "kernels/gemm/gemm.h"
 #include "library/base/hash.h"
 #include "library/base/numbers.h"
 
@@ -9,7 +10,8 @@ enum { MOST_BYTES = 96 << 20, SMALL_RANGE = 64 };
 /* Just under, on and just over the sizes of tiles, and a few that take many tiles or slices. */
 static const int64_t ragged_sizes[] = {1,   2,   3,   7,   9,   15,  17,  31,   33,   63,   65,   100,
                                        127, 129, 191, 255, 257, 385, 511, 1001, 2049, 4099, 20011};
-static const int64_t even_sizes[] = {8, 16, 24, 40, 64, 72, 128, 136, 200, 256, 384, 520, 1024, 2056, 4104, 32776};
+static const int64_t even_sizes[] = {8,   16,  24,  40,  64,   72,   128,  136,  160,  200,
+                                     256, 288, 384, 520, 1024, 1120, 2056, 2880, 4104, 32776};
 
 int64_t rk_dice_throw(struct rk_dice *dice, int64_t count) {
     dice->throws++;
@@ -31,6 +33,13 @@ bool rk_problem_plain(const struct rk_family *family, rocke_dtype dtype, const c
             problem->value[index] = dtype;
     }
     return (!shape || rk_problem_parse_shape(problem, shape, error)) && rk_problem_complete(problem, error);
+}
+
+bool rk_problem_widen_a(struct rk_problem *problem) {
+    if (problem->family != &rk_gemm || problem->value[GEMM_DTYPE] != ROCKE_MXFP4)
+        return false;
+    problem->value[GEMM_DTYPE] = ROCKE_BF16;
+    return rk_problem_complete(problem, NULL);
 }
 
 /* `given` is not completed, so that the other fields' defaults follow a change. */
@@ -74,9 +83,14 @@ static struct rk_problem keep_fields(const struct rk_problem *problem, unsigned 
 struct rk_problem rk_problem_restyle(const struct rk_problem *plain, struct rk_dice *dice) {
     const struct rk_family *family = plain->family;
     struct rk_problem given = keep_fields(plain, RK_IN_SHAPE);
+    /* With bf16 as A, B's type decides which code runs, so it stays. */
+    int kept = family == &rk_gemm && plain->value[GEMM_DTYPE] == ROCKE_BF16 ? GEMM_DTYPE_B : -1;
+    if (kept >= 0)
+        given.value[kept] = plain->value[kept];
     for (int index = 0; index < family->field_count; index++)
         if ((family->fields[index].flags & (RK_COMPILED | RK_DERIVED | RK_IN_SHAPE)) == RK_COMPILED &&
-            !is_dtype(family, index) && rk_dice_throw(dice, 5) < (family->fields[index].flags & RK_SHOWN ? 5 : 2))
+            !is_dtype(family, index) && index != kept &&
+            rk_dice_throw(dice, 5) < (family->fields[index].flags & RK_SHOWN ? 5 : 2))
             try_value(&given, index, other_value(&given, index, false, dice));
     rk_problem_complete(&given, NULL);
     return given;

@@ -26,4 +26,7 @@ struct rk_problem rk_problem_enlarge(const struct rk_problem *style, int proport
 bool rk_problem_vary(const struct rk_problem *style, bool keep_shape, double most_flops, struct rk_dice *dice,
                      struct rk_problem *problem);
 
+/* Turns a plain mxfp4 GEMM into one with bf16 as A, which has code of its own; false for any other problem. */
+bool rk_problem_widen_a(struct rk_problem *problem);
+
 #endif

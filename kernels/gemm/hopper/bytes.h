@@ -29,7 +29,7 @@ DEVICE void multiply_and_promote(const struct role *role, const struct tile *til
     int within = 0;
     struct factors next = load_factors(role, places, 1, first);
     NO_UNROLL for (int block = first; block < end; block++) {
-        const struct factors factors = next;
+        const struct factors factors = combine_factors(next);
         next = load_factors(role, places, 1, block + 1);
 
         const u32 address = stage_address(role, cursor->stage) + within * BLOCK_BYTES;
@@ -68,7 +68,7 @@ DEVICE void multiply_bytes(const struct role *role, const struct tile *tile, str
             const int strip = row / 2, i = sum_index(column, row % 2);
             sums[strip][i] =
                 (PROMOTES ? sums[strip][i] : (float)whole[strip][i]) * (factors.p[strip][row % 2] * factor);
-            asm volatile("" : "+f"(sums[strip][i])); /* Now, or all the factors would wait in registers. */
+            pin_float(&sums[strip][i]);
         }
     }
 }

@@ -21,14 +21,17 @@ DEVICE const struct gemm_scales *scales_of(const struct role *role, int of_p) {
 }
 
 /* Past the operand's edges it is the edge's, whose products are never stored or are zero. */
-DEVICE const u8 *scale_address(const struct role *role, int of_p, int batch, int row, int column) {
+DEVICE i64 scale_place(const struct role *role, int of_p, int batch, int row, int column) {
     const struct gemm_scales *scales = scales_of(role, of_p);
     const int kind = of_p ? P_SCALE : Q_SCALE;
     const i64 line = smaller(kind == BY_BLOCK && of_p == SWAP ? row >> 7 : row, scales->rows - 1);
     const i64 within =
         kind == BY_ROW ? line : line * scales->columns + (column ? smaller(column, scales->columns - 1) : 0);
-    return (const u8 *)scales->data +
-           (kind == BY_TENSOR ? 0 : batch * scales->batch_stride + within) * (DECODES ? 1 : 4);
+    return kind == BY_TENSOR ? 0 : batch * scales->batch_stride + within;
+}
+
+DEVICE const u8 *scale_address(const struct role *role, int of_p, int batch, int row, int column) {
+    return (const u8 *)scales_of(role, of_p)->data + scale_place(role, of_p, batch, row, column) * (DECODES ? 1 : 4);
 }
 
 DEVICE int lane_row(const struct role *role, const struct tile *tile, int strip, int half) {
@@ -53,30 +56,34 @@ DEVICE void prefetch_scales(const struct role *role, const struct tile *tile) {
         prefetch_side(role, tile, 0);
 }
 
-/* Where the factors of the first block lie. P's are counted from its first, which saves registers. */
+/* Where the factors of the first block lie, as indices, which save registers. */
 struct factor_places {
-    const float *p, *q[(TILE_Q + 31) / 32];
-    u32 p_offsets[STRIPS][2];
+    u32 p[STRIPS][2], q[(TILE_Q + 31) / 32];
 };
 
-DEVICE const float *place_of(const struct role *role, const struct tile *tile, int of_p, int row) {
-    return (const float *)scale_address(role, of_p, tile->work.batch, row, 0);
+DEVICE u32 place_of(const struct role *role, const struct tile *tile, int of_p, int row) {
+    u32 place = (u32)scale_place(role, of_p, tile->work.batch, row, 0);
+    if ((of_p ? P_SCALE : Q_SCALE) == BY_BLOCK)
+        asm("" : "+r"(place)); /* Kept, and not worked out again in the loop. */
+    return place;
 }
 
 DEVICE struct factor_places find_factors(const struct role *role, const struct tile *tile) {
     struct factor_places places;
-    places.p = place_of(role, tile, 1, tile->p);
-    UNROLL for (int i = 0; i < 2 * STRIPS; i++) {
-        places.p_offsets[i / 2][i % 2] = (u32)(place_of(role, tile, 1, lane_row(role, tile, i / 2, i % 2)) - places.p);
-        if (P_SCALE == BY_BLOCK)
-            asm("" : "+r"(places.p_offsets[i / 2][i % 2])); /* Kept, and not worked out again in the loop. */
-    }
+    UNROLL for (int i = 0; i < 2 * STRIPS; i++) places.p[i / 2][i % 2] =
+        place_of(role, tile, 1, lane_row(role, tile, i / 2, i % 2));
     UNROLL for (int i = 0; i < (TILE_Q + 31) / 32; i++) places.q[i] =
         place_of(role, tile, 0, tile->q + (SCALES_COLUMNS ? 32 * i + role->lane : 0));
     return places;
 }
 
-DEVICE float load_factor(const float *place) {
+/* Has the value worked out here, and not where it is used. */
+DEVICE void pin_float(float *value) {
+    asm volatile("" : "+f"(*value));
+}
+
+DEVICE float load_factor(const struct role *role, int of_p, u32 index) {
+    const float *place = (const float *)scales_of(role, of_p)->data + index;
     float factor;
     asm volatile("ld.global.f32 %0, [%1];" : "=f"(factor) : "l"(place) : "memory");
     return factor;
@@ -89,13 +96,24 @@ DEVICE struct factors load_factors(const struct role *role, const struct factor_
     struct factors factors;
     UNROLL for (int i = 0; i < 2 * STRIPS; i++) {
         const int is_due = P_SCALE && (P_SCALE == BY_BLOCK) == of_blocks;
-        factors.p[i / 2][i % 2] = !is_due ? 1
-                                  : i && P_SCALE == BY_TENSOR
-                                      ? factors.p[0][0]
-                                      : load_factor(places->p + (places->p_offsets[i / 2][i % 2] + column));
+        factors.p[i / 2][i % 2] = !is_due                     ? 1
+                                  : i && P_SCALE == BY_TENSOR ? factors.p[0][0]
+                                                              : load_factor(role, 1, places->p[i / 2][i % 2] + column);
     }
     UNROLL for (int i = 0; i < (SCALES_COLUMNS ? (TILE_Q + 31) / 32 : 1); i++) factors.q[i] =
-        Q_SCALE && (Q_SCALE == BY_BLOCK) == of_blocks ? load_factor(places->q[i] + column) : 1;
+        Q_SCALE && (Q_SCALE == BY_BLOCK) == of_blocks ? load_factor(role, 0, places->q[i] + column) : 1;
+    return factors;
+}
+
+/* Where the columns share a factor, the rows take it on at once, which saves a register. */
+DEVICE struct factors combine_factors(struct factors factors) {
+    if (SCALES_COLUMNS || Q_SCALE != BY_BLOCK)
+        return factors;
+    UNROLL for (int i = 0; i < 2 * STRIPS; i++) {
+        factors.p[i / 2][i % 2] *= factors.q[0];
+        pin_float(&factors.p[i / 2][i % 2]);
+    }
+    factors.q[0] = 1;
     return factors;
 }
 

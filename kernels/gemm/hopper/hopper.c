@@ -5,6 +5,8 @@
 #include "kernels/gemm/steps.h"
 #include "library/base/numbers.h"
 
+#include <rocke/formats.h>
+
 enum {
     SWAP,
     TILE_P,
@@ -181,6 +183,11 @@ static bool check_types(const struct rk_problem *problem, const int32_t *value, 
         return rk_fail(error, ROCKE_REJECTED, "of the MX types only mxfp4 is decoded, as P and in the layout rcr");
     if (dtype == ROCKE_INT8 && value[TILE_Q] > 32 && value[TILE_Q] % 16)
         return rk_fail(error, ROCKE_REJECTED, "wgmma has no int8 form of that width");
+    for (enum gemm_buffer side = GEMM_A; side <= GEMM_B; side++) {
+        struct rk_buffer scales = gemm_scale_buffer(problem, side, ROCKE_NO_SWIZZLE);
+        if (rk_buffer_span(&scales) > UINT32_MAX)
+            return rk_fail(error, ROCKE_REJECTED, "the scales take more than 4 GiB");
+    }
     return problem->value[GEMM_SCALE_B] != GEMM_BY_BLOCK || value[SWAP] || 128 % value[TILE_Q] == 0 ||
            rk_fail(error, ROCKE_REJECTED, "a tile would straddle two blocks of B's scales");
 }
