@@ -1,4 +1,5 @@
 /* rocke-tune selftest: checks every kernel of every family on the device at hand, and writes a report. */
+#include "kernels/gemm/gemm.h"
 #include "library/base/numbers.h"
 #include "library/custom/custom.h"
 #include "library/record.h"
