@@ -105,6 +105,10 @@ static double only_hundreds(void *context, size_t index) {
     return index % 100 == 0;
 }
 
+static double no_hundreds(void *context, size_t index) {
+    return 1 - only_hundreds(context, index);
+}
+
 static void a_wish_is_kept_until_it_is_used_up(void **state) {
     (void)state;
     for (enum rk_strategy strategy = RK_GUIDED; strategy <= RK_RANDOM; strategy++) {
@@ -114,8 +118,7 @@ static void a_wish_is_kept_until_it_is_used_up(void **state) {
             assert_int_equal(index % 100, 0);
             rk_search_tell(search, index, true_time(index));
             picks++;
-            assert_true(rk_search_ask(search, NULL, NULL, &index));
-            rk_search_withdraw(search, index);
+            assert_true(rk_search_ask(search, no_hundreds, NULL, &index));
         }
         assert_int_equal(picks, COUNT / 100 + 1);
         rk_search_free(search);
@@ -139,11 +142,6 @@ static void any_order_of_calls_visits_each_candidate_once(void **state) {
                 states[index] = ASKED;
             if (!asked || test_random(&seed) % 3 == 0)
                 index = test_random(&seed) % count;
-            if (test_random(&seed) % 8 == 0) {
-                rk_search_withdraw(search, index);
-                states[index] = states[index] == TOLD ? TOLD : OPEN;
-                continue;
-            }
             rk_search_tell(search, index, count == 13 ? 0 : true_time(index));
             told += states[index] != TOLD;
             states[index] = TOLD;

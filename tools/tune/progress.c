@@ -24,7 +24,7 @@ struct progress progress_begin(const char *noun) {
 static bool is_due(const struct progress *progress, const struct rk_progress *state) {
     double now = rk_seconds(), pause = progress->on_terminal ? 0.2 : fmax(2, (now - progress->started) / 10);
     bool has_news = progress->on_terminal || state->done != progress->shown_done;
-    return now - progress->shown >= (has_news ? pause : 5 * pause) && state->done < state->total;
+    return now - progress->shown >= (has_news ? pause : 5 * pause) && (state->done < state->total || state->problem);
 }
 
 static void append_time_left(struct rk_text *line, double seconds) {

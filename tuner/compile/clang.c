@@ -3,6 +3,7 @@
 #include "library/base/numbers.h"
 #include "tuner/compile/compiler.h"
 #include "tuner/process.h"
+#include "tuner/scratch.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -133,16 +134,17 @@ bool rk_clang_find(struct rk_compiler *compiler, rocke_error *error) {
 }
 
 bool rk_clang_run(const struct rk_compiler *compiler, const char *source, struct rk_build *build, rocke_error *error) {
-    char folder[PATH_MAX], output[PATH_MAX];
-    if (!rk_scratch_make(folder, error))
+    struct rk_scratch folder;
+    char output[PATH_MAX];
+    if (!rk_scratch_make(&folder, error))
         return false;
     /* The language must come before the input, and libraries after it. */
     const char *words[RK_MAX_OPTIONS + 6] = {compiler->program, compiler->vendor == RK_AMD ? "-xhip" : "-xc", "-", "-o",
                                              output};
     for (int index = 0; index < compiler->option_count; index++)
         words[5 + index] = compiler->options[index];
-    bool built = rk_path(output, error, "%s/object", folder) && run(words, source, build, error) &&
+    bool built = rk_path(output, error, "%s/object", folder.path) && run(words, source, build, error) &&
                  rk_file_read(output, RK_OBJECT_LIMIT, &build->image, error);
-    rk_scratch_remove(folder);
+    rk_scratch_remove(&folder);
     return built;
 }

@@ -6,9 +6,7 @@
 #include "library/loader.h"
 #include "tuner/compile/metadata.h"
 
-#include <errno.h>
 #include <fnmatch.h>
-#include <ftw.h>
 #include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -168,22 +166,4 @@ bool rk_compiler_run(const struct rk_compiler *compiler, const char *source, str
 void rk_build_free(struct rk_build *build) {
     rk_text_free(&build->image);
     rk_text_free(&build->log);
-}
-
-bool rk_scratch_make(char path[PATH_MAX], rocke_error *error) {
-    const char *root = getenv("TMPDIR");
-    root = root && *root ? root : "/tmp";
-    return rk_path(path, error, "%s/rocke-XXXXXX", root) &&
-           (mkdtemp(path) ||
-            rk_fail(error, ROCKE_UNAVAILABLE, "%s: cannot make a temporary folder: %s", root, strerror(errno)));
-}
-
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk) {
-    (void)status, (void)kind, (void)walk;
-    remove(path);
-    return 0;
-}
-
-void rk_scratch_remove(const char *path) {
-    nftw(path, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
 }

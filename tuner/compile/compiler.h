@@ -30,7 +30,8 @@ struct rk_build {
 const struct rk_compiler *rk_compiler_find(const struct rk_arch *arch, rocke_error *error);
 
 /* Compiles in this process. A failure that an empty source would meet too is ROCKE_UNAVAILABLE, not ROCKE_REJECTED. */
-bool rk_compiler_run(const struct rk_compiler *compiler, const char *source, struct rk_build *build, rocke_error *error);
+bool rk_compiler_run(const struct rk_compiler *compiler, const char *source, struct rk_build *build,
+                     rocke_error *error);
 void rk_build_free(struct rk_build *build);
 
 /* Fills `error` with ROCKE_REJECTED and the most telling line of a compiler's output, or else with `otherwise`. */
@@ -49,9 +50,5 @@ RK_PRINTF(2) void rk_compiler_add_options(struct rk_compiler *compiler, const ch
 
 /* For backends: names a compiler library by its version and its build, since one version spans many releases. */
 void rk_compiler_name_library(struct rk_compiler *compiler, const char *name, int major, int minor, void *library);
-
-/* A fresh folder under TMPDIR, and its removal with all that it holds. */
-bool rk_scratch_make(char path[PATH_MAX], rocke_error *error);
-void rk_scratch_remove(const char *path);
 
 #endif

@@ -22,11 +22,11 @@ static bool start(struct rk_compile_worker *worker, rocke_error *error) {
     worker->log = memfd_create("log", MFD_CLOEXEC);
     if (worker->log < 0)
         return rk_fail(error, ROCKE_UNAVAILABLE, "cannot make a worker's log: %s", strerror(errno));
-    if (rk_scratch_make(worker->scratch, error)) {
-        if (rk_process_start(&worker->process, worker->executable, RK_COMPILE_WORKER_COMMAND, worker->scratch,
+    if (rk_scratch_make(&worker->scratch, error)) {
+        if (rk_process_start(&worker->process, worker->executable, RK_COMPILE_WORKER_COMMAND, worker->scratch.path,
                              worker->log, error))
             return true;
-        rk_scratch_remove(worker->scratch);
+        rk_scratch_remove(&worker->scratch);
     }
     close(worker->log);
     return false;
@@ -37,7 +37,7 @@ int rk_compile_worker_stop(struct rk_compile_worker *worker) {
         return 0;
     int status = rk_process_stop(&worker->process);
     close(worker->log);
-    rk_scratch_remove(worker->scratch);
+    rk_scratch_remove(&worker->scratch);
     return status;
 }
 
@@ -46,7 +46,8 @@ static bool greet(struct rk_compile_worker *worker, struct rk_text *message, roc
     enum { START_SECONDS = 120 };
     if (!start(worker, error))
         return false;
-    if (rk_message_receive(worker->process.socket, rk_seconds() + START_SECONDS, worker->cancel, message) == RK_RECEIVED)
+    if (rk_message_receive(worker->process.socket, rk_seconds() + START_SECONDS, worker->cancel, message) ==
+        RK_RECEIVED)
         return true;
     rk_log_read(worker->log, message);
     char ending[RK_ENDING_TEXT];
@@ -99,7 +100,7 @@ void rk_compile_worker_build(void *context, const struct rk_compiler *compiler, 
 static const char *own_scratch;
 
 static void remove_own_scratch(void) {
-    rk_scratch_remove(own_scratch);
+    rk_scratch_remove_path(own_scratch);
 }
 
 bool rk_compile_worker_serve(const char *scratch, rocke_error *error) {

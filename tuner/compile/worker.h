@@ -4,6 +4,7 @@
 
 #include "tuner/compile/entries.h"
 #include "tuner/process.h"
+#include "tuner/scratch.h"
 
 #define RK_COMPILE_WORKER_COMMAND "compile-worker"
 
@@ -14,7 +15,7 @@ struct rk_compile_worker {
     int cancel; /* A descriptor that ends a compile when it becomes readable. */
     struct rk_process process;
     int log;
-    char scratch[PATH_MAX];
+    struct rk_scratch scratch;
 };
 
 /* An rk_builder's `build`, with the worker as its context. It starts the process if that is not running. */

@@ -12,14 +12,14 @@ void rk_budget_add(struct rk_budget *budget, const struct rk_job *job) {
     budget->weight += rk_job_weight(job);
 }
 
-double rk_budget_take(struct rk_budget *budget, const struct rk_job *job, double seconds_left, int devices) {
+struct rk_share rk_budget_take(struct rk_budget *budget, const struct rk_job *job, double seconds_left, int devices) {
     const double first_guess = 0.2; /* The part of a job's planned cost that cannot be saved. */
     double least = (budget->spent_least + first_guess * job->cost) / (budget->spent_cost + job->cost);
     double spare = fmax(seconds_left * devices - least * budget->cost, 0), weight = rk_job_weight(job);
-    double seconds = least * job->cost + spare * weight / fmax(budget->weight, weight);
+    spare *= weight / fmax(budget->weight, weight);
     budget->cost -= job->cost;
     budget->weight -= weight;
-    return fmin(seconds, seconds_left);
+    return (struct rk_share){fmin(least * job->cost + spare, seconds_left), spare};
 }
 
 void rk_budget_learn(struct rk_budget *budget, const struct rk_job *job, double least_seconds) {

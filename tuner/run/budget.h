@@ -14,8 +14,13 @@ double rk_job_weight(const struct rk_job *job);
 
 void rk_budget_add(struct rk_budget *budget, const struct rk_job *job);
 
-/* Starts a job and returns its seconds, where `seconds_left` remain on each of `devices`. */
-double rk_budget_take(struct rk_budget *budget, const struct rk_job *job, double seconds_left, int devices);
+struct rk_share {
+    double seconds;
+    double spare_seconds; /* The part that is for searching on, once a candidate has passed. */
+};
+
+/* Starts a job, where `seconds_left` remain on each of `devices`. */
+struct rk_share rk_budget_take(struct rk_budget *budget, const struct rk_job *job, double seconds_left, int devices);
 
 /* Learns how much of a finished job's time went to what every job needs. */
 void rk_budget_learn(struct rk_budget *budget, const struct rk_job *job, double least_seconds);

@@ -122,7 +122,8 @@ static void wait_for_compilers(struct exploration *exploration) {
         size_t count = (size_t)rk_min((int64_t)study->waiting.count, CPU_SETSIZE);
         for (size_t at = 0; at < count; at++)
             tickets[at] = rk_study_object(study, study->waiting.items[at])->ticket;
-        trial_await(lane, tickets, count);
+        double waited = trial_await(lane, tickets, count);
+        lane->compile_seconds = fmax(waited, (waited + lane->compile_seconds) / 2);
         return;
     }
     double start = rk_seconds();
@@ -163,8 +164,20 @@ static void show_progress(struct exploration *exploration) {
     exploration->lane->fraction = 0.9 * fmin((double)(study->tried - exploration->task->fillers) / total, 1);
 }
 
+/* What a verified kernel was expected to take, and did not, belongs to the later jobs. */
+static void note_first_pass(struct exploration *exploration) {
+    struct task *task = exploration->task;
+    if (exploration->first_pass || exploration->study->best_us == 0)
+        return;
+    exploration->first_pass = rk_seconds();
+    if (exploration->session->options->budget)
+        task->deadline =
+            fmin(task->deadline, exploration->first_pass + task->spare_seconds + decide_seconds(exploration->lane));
+}
+
 static bool search(struct exploration *exploration, rocke_error *error) {
     struct lane *lane = exploration->lane;
+    note_first_pass(exploration);
     while (!must_end(exploration)) {
         size_t index;
         int64_t fillers = exploration->task->fillers;
@@ -182,8 +195,7 @@ static bool search(struct exploration *exploration, rocke_error *error) {
         bool was_idle = index == RK_NO_CANDIDATE || exploration->task->fillers > fillers;
         *(was_idle ? &exploration->task->idle_seconds : &exploration->task->busy_seconds) += seconds;
         lane->idle_seconds += was_idle ? seconds : 0;
-        if (!exploration->first_pass && exploration->study->best_us > 0)
-            exploration->first_pass = rk_seconds();
+        note_first_pass(exploration);
         show_progress(exploration);
     }
     return true;
@@ -196,7 +208,7 @@ static bool sweep_splits(struct exploration *exploration, rocke_error *error) {
     int count = rk_study_leaders(study, leaders, exploration->habit->swept_leaders);
     if (count > 0) {
         rk_study_add_probes(study, leaders[0]);
-        exploration->lane->reused += rk_study_recall(study, &exploration->lane->site->history);
+        task_recall(exploration->lane, exploration->task);
     }
     for (int place = 0; place < count; place++) {
         for (size_t index = 0; index < study->expansion.configs.count && !must_end(exploration); index++)
@@ -214,6 +226,15 @@ static void drop_waiting(struct exploration *exploration) {
     for (size_t at = 0; at < study->waiting.count; at++)
         rk_compile_drop(exploration->session->forge.pool, rk_study_object(study, study->waiting.items[at])->ticket);
     study->waiting.count = 0;
+}
+
+static bool has_more(const struct exploration *exploration) {
+    const struct rk_study *study = exploration->study;
+    bool is_allowed = !exploration->task->settled && study->tried < exploration->most_picks;
+    for (size_t index = 0; is_allowed && index < study->listed_count; index++)
+        if (!study->candidates[index].tried && rk_study_object(study, index)->state != RK_UNUSABLE)
+            return true;
+    return false;
 }
 
 static struct exploration begin(struct lane *lane) {
@@ -254,12 +275,14 @@ bool explore(struct lane *lane, double *optional_seconds, rocke_error *error) {
     if (fine && exploration.task->aside_since)
         return true;
     exploration.task->aside_since = 0;
+    exploration.task->is_starved = seconds_left(&exploration) > 0;
     drop_waiting(&exploration);
     /* However short the search was, these two race. */
     const size_t holders[] = {study->default_index, study->incumbent_index};
     for (int at = 0; fine && study->best_us > 0 && at < RK_COUNT(holders); at++)
         fine = holders[at] == RK_NO_CANDIDATE || trial_screen(lane, holders[at], RK_STAGE_SEARCH, error);
     fine = fine && task_look_ahead(lane, error) && (exploration.task->settled || sweep_splits(&exploration, error));
+    exploration.task->has_more = has_more(&exploration);
     if (exploration.first_pass)
         *optional_seconds += rk_seconds() - exploration.first_pass;
     return fine;

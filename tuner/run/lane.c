@@ -32,9 +32,12 @@ static struct rk_result *claim(struct lane *lane, bool ahead) {
     pthread_mutex_lock(&session->lock);
     while (!ahead && site->queue.count == 0 && site->claimed > 0 && !session_is_stopping(session))
         pthread_cond_wait(&session->changed, &session->lock);
+    if (site->goes_again && site_seconds_left(site) <= 0)
+        site->queue.count = 0;
     if (site->queue.count >= (size_t)(ahead ? site->lanes : 1) && !session_is_stopping(session)) {
         result = site->queue.items[--site->queue.count];
-        result->state = RK_UNDER_WAY;
+        result->state = site->goes_again ? result->state : RK_UNDER_WAY;
+        result->again_seconds = 0;
         site->claimed++;
     }
     pthread_mutex_unlock(&session->lock);
@@ -63,7 +66,7 @@ static void hand_back(struct lane *lane, struct task *task) {
     bool had_its_share = !isinf(task->deadline);
     task_close(task);
     pthread_mutex_lock(&site->session->lock);
-    result->state = RK_UNSTARTED;
+    result->state = site->goes_again ? result->state : RK_UNSTARTED;
     site->queue.items[site->queue.count++] = result;
     if (had_its_share)
         rk_budget_add(&site->budget, result->job);
@@ -113,7 +116,8 @@ static bool work_on_current(struct lane *lane) {
         return false;
     }
     if (!fine) {
-        result = (struct rk_result){result.job, result.target, RK_FAILED, .failure = malloc(sizeof error), -1};
+        result = (struct rk_result){result.job, result.target, RK_FAILED, .failure = malloc(sizeof error),
+                                    .unpublished = -1};
         if (result.failure)
             *result.failure = error;
     }
@@ -191,7 +195,7 @@ static struct task *next_task(struct lane *lane) {
 static void work(struct lane *lane) {
     for (bool first = true; (lane->current = next_task(lane)); first = false) {
         lane->current->aside_since = 0;
-        if (first)
+        if (first && lane->begun == 0)
             remember(lane);
         if (!lane->ahead && !lane->site->session->forge.takes_turns)
             lane->ahead = start_task(lane, true);
@@ -210,8 +214,6 @@ void *lane_run(void *context) {
     for (int index = 0; index < MOST_TASKS; index++)
         if (lane->tasks[index].result)
             hand_back(lane, &lane->tasks[index]);
-    if (lane->member->worker)
-        add_effort(lane);
     pthread_mutex_lock(&session->lock);
     session->running_lanes--;
     pthread_cond_broadcast(&session->changed);

@@ -3,6 +3,7 @@
 #include "library/base/hash.h"
 #include "library/base/numbers.h"
 #include "tuner/run/session.h"
+#include "tuner/scratch.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -95,6 +96,7 @@ static bool open_run(struct run *run, rocke_error *error) {
     struct rk_compile_options compiling = {
         .cpus = &session->crew->compile_cpus, .cache_only = options->use_cache, .executable = options->program};
     identify_search(session);
+    rk_scratch_sweep();
     bool fine = list_results(run, error) &&
                 rk_forge_open(&session->forge, &compiling, session->jobs->targets[0].arch->vendor == RK_CPU, error);
     for (int index = 0; fine && index < session->jobs->target_count; index++)
@@ -108,11 +110,14 @@ static struct rk_progress measure_progress(const struct run *run) {
     const struct rk_run_options *options = run->session.options;
     struct rk_progress progress = {.total = report->results.count};
     double work = 0, done = 0, now = rk_seconds();
+    bool any_ended = false;
     for (const struct rk_result *result = report->results.items;
          progress.total && result < report->results.items + progress.total; result++) {
         progress.done += result->state >= RK_TUNED;
         work += result->state == RK_REUSED ? 0 : result->job->cost;
-        done += result->state == RK_TUNED || result->state == RK_FAILED ? result->job->cost : 0;
+        bool has_ended = result->state == RK_TUNED || result->state == RK_FAILED;
+        done += has_ended ? result->job->cost : 0;
+        any_ended |= has_ended;
     }
     for (const struct lane *lane = run->lanes; lane < run->lanes + run->lane_count; lane++) {
         const struct rk_job *job = lane->shown;
@@ -122,11 +127,14 @@ static struct rk_progress measure_progress(const struct run *run) {
         }
     }
     progress.fraction = work > 0 ? fmin(done / work, 1) : 1;
-    if (options->budget)
-        progress.fraction = fmax(progress.fraction, fmin((now - options->started) / options->budget, 0.99));
-    double elapsed = now - (options->budget ? options->started : run->start);
-    progress.seconds_left =
-        progress.fraction > 0.02 || elapsed > 10 ? elapsed * (1 / fmax(progress.fraction, 1e-6) - 1) : -1;
+    /* The first candidates say little about the rest, since they wait for the compilers to start. */
+    const double telling = 0.02;
+    bool is_known = progress.fraction > telling || (any_ended && progress.fraction > 0 && now - run->start > 10);
+    progress.seconds_left = is_known ? (now - run->start) * (1 / progress.fraction - 1) : -1;
+    if (options->budget) {
+        progress.fraction = fmin((now - options->started) / options->budget, 0.99);
+        progress.seconds_left = fmax(options->started + options->budget - now, 0);
+    }
     return progress;
 }
 
@@ -150,21 +158,46 @@ static void watch(struct run *run) {
     pthread_mutex_unlock(&session->lock);
 }
 
-static void drive(struct run *run) {
+static void run_lanes(struct run *run) {
     struct session *session = &run->session;
-    run->start = rk_seconds();
-    session->report->seconds[RK_STARTING] = run->start - session->options->started;
+    pthread_t threads[RK_MAX_DEVICES];
     int started = 0;
+    bool fine = true;
     pthread_mutex_lock(&session->lock);
-    while (started < run->lane_count &&
-           pthread_create(&run->lanes[started].thread, NULL, lane_run, &run->lanes[started]) == 0)
-        session->running_lanes = ++started;
+    for (struct lane *lane = run->lanes; fine && lane < run->lanes + run->lane_count; lane++)
+        if (lane->member->worker && (fine = pthread_create(&threads[started], NULL, lane_run, lane) == 0))
+            session->running_lanes = ++started;
     pthread_mutex_unlock(&session->lock);
-    if (started < run->lane_count)
+    if (!fine)
         session_abort(session, &(rocke_error){ROCKE_UNAVAILABLE, "cannot start a thread for each device"});
     watch(run);
     for (int index = 0; index < started; index++)
-        pthread_join(run->lanes[index].thread, NULL);
+        pthread_join(threads[index], NULL);
+}
+
+static bool goes_again(struct run *run) {
+    struct session *session = &run->session;
+    size_t queued = 0;
+    for (int index = 0;
+         session->options->budget && index < session->jobs->target_count && !session_is_stopping(session); index++) {
+        rocke_error error;
+        if (!again_plan(&run->sites[index], &error))
+            session_abort(session, &error);
+        queued += run->sites[index].queue.count;
+    }
+    return queued > 0 && !session_is_stopping(session);
+}
+
+static void drive(struct run *run) {
+    struct rk_run_report *report = run->session.report;
+    run->start = rk_seconds();
+    report->seconds[RK_STARTING] = run->start - run->session.options->started;
+    do
+        run_lanes(run);
+    while (goes_again(run));
+    for (const struct lane *lane = run->lanes; lane < run->lanes + run->lane_count; lane++)
+        if (lane->member->worker)
+            rk_effort_add(&report->effort, rk_worker_effort(lane->member->worker));
 }
 
 /* `merge` takes the closing record as proof that a shard is whole. */

@@ -44,6 +44,7 @@ struct rk_result {
     struct rk_decision decision; /* If it is tuned or reused. */
     rocke_error *failure;        /* If it failed; NULL when memory ran out. */
     int unpublished;             /* The ticket of the winner's code object, until the table has its row; then -1. */
+    double again_seconds;        /* What more candidates would at least take, verdict included; 0 if none is left. */
 };
 
 /* Where the devices' time went, summed over them. */

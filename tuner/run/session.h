@@ -46,6 +46,7 @@ struct site {
     atomic_int lanes;                   /* Those whose device is not lost. */
     int claimed;
     struct rk_budget budget;
+    bool goes_again; /* Its jobs are decided, and those in the queue get what is left of the budget. */
     double published_at;
     double reading_seconds; /* What opening it took. */
 };
@@ -62,10 +63,14 @@ struct task {
     atomic_bool scouted;
     rocke_error error; /* If it is not opened. */
     bool settled;      /* An earlier run finished its search. */
+    bool has_more;     /* Its search ended with candidates left that it was allowed. */
+    bool is_starved;   /* It ended early, with too little time for a compile. */
     bool cut_short;    /* A signal ended its search. */
     int64_t most_orders;
+    int64_t recalled; /* Candidates whose times came from journals. */
     int support[RK_SUPPORT_COUNT];
-    double deadline; /* For all of its work; INFINITY without a budget. */
+    double deadline;      /* For all of its work; INFINITY without a budget. */
+    double spare_seconds; /* Its share of a budget, beyond what a verified kernel takes. */
 
     double aside_since; /* 0 unless it is set aside. */
     int visits;
@@ -80,7 +85,6 @@ enum culprit { THE_RUN, THE_JOB, THE_WORKER };
 struct lane {
     struct site *site;
     struct rk_crew_member *member;
-    pthread_t thread;
     struct rk_journal *journal;
     struct rk_experience *experience;
     struct task tasks[MOST_TASKS], *current;
@@ -90,7 +94,7 @@ struct lane {
     struct rk_map class_counts; /* The jobs that it has begun in each class of problems. */
     struct rk_map droughts;     /* For each class and kernel, the jobs since it last came close to winning. */
     struct rk_map counted;      /* The tickets that `compiled` counts. */
-    double compile_seconds;     /* The longest wait for a compile. */
+    double compile_seconds;     /* The wait for a candidate's compile, of late. */
     double screen_seconds;      /* What the last screening of a leader took. */
     enum culprit culprit;       /* Of the last error. */
 
@@ -111,9 +115,14 @@ int64_t session_now_ms(void);
 /* site.c. Opening sorts the results into reused and queued ones. Close it either way. */
 bool site_open(struct site *site, const struct rk_device_info *device, rocke_error *error);
 void site_close(struct site *site);
+bool site_read_history(struct site *site, rocke_error *error);
+double site_seconds_left(const struct site *site); /* Of a budget, for jobs. */
 bool site_is_settled(const struct site *site, const struct rk_past *past);
 bool site_is_current(const struct site *site, const struct rk_row *row); /* Compiled from today's source. */
 bool site_has_object(const struct site *site, const struct rk_row *row);
+
+/* again.c. While no lane runs, it queues the jobs that can use what is left of a budget, if any can. */
+bool again_plan(struct site *site, rocke_error *error);
 
 /* stock.c. Planning orders the spares early; shipping comes after the last job. */
 bool stock_plan(struct site *site, rocke_error *error);
@@ -145,12 +154,13 @@ bool staging_verify(struct lane *lane, const struct rk_result *result, struct rk
 /* task.c. Beginning a task starts its search and orders what it surely needs; that is done once. */
 void task_start(struct lane *lane, struct task *task, struct rk_result *result, bool in_background);
 bool task_begin(struct lane *lane, struct task *task, enum rk_urgency urgency, rocke_error *error);
+void task_recall(struct lane *lane, struct task *task);
 bool task_look_ahead(struct lane *lane, rocke_error *error);
 bool task_learn(struct lane *lane, rocke_error *error); /* From the current task, once it is decided. */
 void task_close(struct task *task);
 
 /* trial.c, for the current task. */
-void trial_await(struct lane *lane, const int *tickets, size_t count);
+double trial_await(struct lane *lane, const int *tickets, size_t count); /* Returns the seconds that it took. */
 /* A candidate that turns out to have no usable code object is recorded as failed. */
 bool trial_load(struct lane *lane, size_t index, struct rk_candidate *candidate, bool *usable, rocke_error *error);
 bool trial_screen(struct lane *lane, size_t index, enum rk_journal_stage stage, rocke_error *error);

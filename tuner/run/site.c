@@ -4,6 +4,7 @@
 #include "library/folder.h"
 #include "tuner/run/session.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -23,7 +24,7 @@ static void identify(struct site *site, const struct rk_device_info *device) {
 }
 
 bool site_is_settled(const struct site *site, const struct rk_past *past) {
-    return past && past->decision && past->decision->record.search == site->session->search &&
+    return !site->goes_again && past && past->decision && past->decision->record.search == site->session->search &&
            past->decision->record.effort >= site->session->effort;
 }
 
@@ -120,17 +121,29 @@ static bool fill_queue(struct site *site, rocke_error *error) {
     return true;
 }
 
+bool site_read_history(struct site *site, rocke_error *error) {
+    double start = rk_seconds();
+    bool read = rk_history_read(&site->history, site->session->options->folder, site->session->jobs->family,
+                                &site->identity, site->compiler, error);
+    site->reading_seconds = rk_seconds() - start;
+    return read;
+}
+
+double site_seconds_left(const struct site *site) {
+    const struct rk_run_options *options = site->session->options;
+    /* The spares, the last table and the fit come after the jobs, and the fit reads the journals again. */
+    double closing = fmin(0.04 * options->budget, 1) + site->reading_seconds;
+    return options->started + options->budget - closing - rk_seconds();
+}
+
 bool site_open(struct site *site, const struct rk_device_info *device, rocke_error *error) {
     const struct rk_run_options *options = site->session->options;
     const struct rk_family *family = site->session->jobs->family;
     identify(site, device);
     site->published_at = options->started;
-    double start = rk_seconds();
     bool read = (options->use_cache || rk_compiler_identity(device->target.arch, site->compiler, error)) &&
                 rk_folder_read_table(options->folder, family, &device->target, &site->table, error) &&
-                rk_model_open(options->folder, &device->target, &site->model, error) &&
-                rk_history_read(&site->history, options->folder, family, &site->identity, site->compiler, error);
-    site->reading_seconds = rk_seconds() - start;
+                rk_model_open(options->folder, &device->target, &site->model, error) && site_read_history(site, error);
     return read && fill_queue(site, error) && stock_plan(site, error);
 }
 

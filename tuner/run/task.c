@@ -101,6 +101,12 @@ static bool order_holder(struct task *task, struct rk_forge *forge, size_t index
            rk_study_order(&task->study, forge, index, urgency, error);
 }
 
+void task_recall(struct lane *lane, struct task *task) {
+    int64_t count = rk_study_recall(&task->study, &lane->site->history);
+    task->recalled += count;
+    lane->reused += lane->site->goes_again ? 0 : count;
+}
+
 bool task_begin(struct lane *lane, struct task *task, enum rk_urgency urgency, rocke_error *error) {
     struct session *session = lane->site->session;
     struct rk_study *study = &task->study;
@@ -118,7 +124,7 @@ bool task_begin(struct lane *lane, struct task *task, enum rk_urgency urgency, r
             return false;
         if (search.strategy == RK_GUIDED)
             favour_kernels(lane, task);
-        lane->reused += rk_study_recall(study, &lane->site->history);
+        task_recall(lane, task);
         task->begun = true;
     }
     /* Ordering again raises the priority of what was ordered ahead. */

@@ -15,12 +15,12 @@ bool trial_worker_failed(struct lane *lane) {
     return false;
 }
 
-void trial_await(struct lane *lane, const int *tickets, size_t count) {
+double trial_await(struct lane *lane, const int *tickets, size_t count) {
     double start = rk_seconds();
     rk_forge_finish(&lane->site->session->forge, tickets, count);
     double waited = rk_seconds() - start;
     lane->seconds[RK_WAITING_FOR_COMPILERS] += waited;
-    lane->compile_seconds = fmax(waited, 0.8 * lane->compile_seconds);
+    return waited;
 }
 
 bool trial_describe(struct lane *lane, size_t index, struct rk_journal_candidate *candidate, rocke_error *error) {

@@ -9,18 +9,18 @@ static void set_deadline(struct lane *lane) {
     const struct rk_run_options *options = site->session->options;
     if (!options->budget)
         return;
-    /* The spares, the last table and the fit come after the jobs, and the fit reads the journals again. */
-    double closing = fmin(0.07 * options->budget, 0.5) + site->reading_seconds;
-    double now = rk_seconds(), left = options->started + options->budget - closing - now;
+    double now = rk_seconds(), left = site_seconds_left(site);
     pthread_mutex_lock(&site->session->lock);
-    lane->current->deadline = now + rk_budget_take(&site->budget, lane->current->result->job, left, site->lanes);
+    struct rk_share share = rk_budget_take(&site->budget, lane->current->result->job, left, site->lanes);
     pthread_mutex_unlock(&site->session->lock);
+    lane->current->deadline = now + share.seconds;
+    lane->current->spare_seconds = share.spare_seconds;
 }
 
 static bool record_rejections(struct lane *lane, rocke_error *error) {
     const struct rk_study *study = &lane->current->study;
-    for (size_t index = 0;
-         !lane->current->settled && lane->current->visits == 1 && index < study->expansion.rejected.count; index++) {
+    bool are_news = !lane->current->settled && lane->current->visits == 1 && !lane->site->goes_again;
+    for (size_t index = 0; are_news && index < study->expansion.rejected.count; index++) {
         const struct rk_rejection *rejection = &study->expansion.rejected.items[index];
         struct rk_journal_record record = {.kind = RK_JOURNAL_REJECTED,
                                            .problem = study->setup.query.problem,
@@ -59,9 +59,11 @@ static bool prepare(struct lane *lane, rocke_error *error) {
         return false;
     /* The general kernel is not needed before the end, but where compiling takes turns it may as well go now. */
     size_t needed = forge->takes_turns ? RK_SUPPORT_COUNT : RK_SUPPORT_GENERAL;
-    start = rk_seconds();
-    trial_await(lane, task->support, needed);
-    task->idle_seconds += rk_seconds() - start;
+    double waited = trial_await(lane, task->support, needed);
+    task->idle_seconds += waited;
+    /* Until a candidate has been waited for, this is all there is to go by. */
+    if (!lane->compile_seconds && forge->takes_turns)
+        lane->compile_seconds = waited / ceil((RK_SUPPORT_COUNT + 1.0) / forge->workers);
     struct rk_object object;
     for (size_t index = 0; index < needed; index++)
         if (task->support[index] >= 0 && !rk_compile_wait(forge->pool, task->support[index], &object, error))
@@ -91,6 +93,7 @@ bool visit(struct lane *lane, struct rk_result *result, rocke_error *error) {
     set_deadline(lane);
     if (!may_fit(lane, error) || !prepare(lane, error))
         return false;
+    double deciding_seconds = 0;
     for (bool decided = false; !decided;) {
         if (!explore(lane, &optional_seconds, error))
             return false;
@@ -103,9 +106,16 @@ bool visit(struct lane *lane, struct rk_result *result, rocke_error *error) {
             return rk_fail(error, ROCKE_UNAVAILABLE, "the cache has no candidate; run with --build-only first");
         if (task->study.best_us == 0)
             return rk_fail(error, ROCKE_REJECTED, "no candidate passed; the journal says why each failed");
+        double deciding = rk_seconds();
         if (!decide(lane, result, &decided, error))
             return false;
+        deciding_seconds = rk_seconds() - deciding;
     }
+    bool was_in_vain = site->goes_again && task->study.tried == task->recalled;
+    if (task->has_more && !was_in_vain)
+        result->again_seconds = task->prepare_seconds + lane->screen_seconds +
+                                fmin(deciding_seconds, decide_seconds(lane)) +
+                                (task->is_starved ? lane->compile_seconds : 0);
     pthread_mutex_lock(&site->session->lock);
     rk_budget_learn(&site->budget, result->job, rk_seconds() - start - optional_seconds);
     pthread_mutex_unlock(&site->session->lock);

@@ -190,14 +190,6 @@ void rk_search_tell(struct rk_search *search, size_t index, double time_us) {
                           search->prior_us[index], timed ? time_us : 0);
 }
 
-void rk_search_withdraw(struct rk_search *search, size_t index) {
-    if (search->candidates.state[index] != RK_OUTSTANDING)
-        return;
-    search->candidates.state[index] = RK_OPEN;
-    search->candidates.open++;
-    search->first_open = 0;
-}
-
 double rk_search_promise(struct rk_search *search) {
     if (search->told == search->candidates.count)
         return 0;

@@ -43,9 +43,6 @@ bool rk_search_ask(struct rk_search *search, rk_search_weight *weight, void *con
 /* Reports a candidate's time, or 0 for a failure. It need not have been asked for. Only its first report counts. */
 void rk_search_tell(struct rk_search *search, size_t index, double time_us);
 
-/* Hands back an outstanding candidate unmeasured, so that it can be picked again. */
-void rk_search_withdraw(struct rk_search *search, size_t index);
-
 /* The fraction of the best time that one more measurement is expected to save: 1 while too little is known, and always
  * for an unguided search, until no candidate is left. Multiplied by calls and time, it says where a budget pays. */
 double rk_search_promise(struct rk_search *search);

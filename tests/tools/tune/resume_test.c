@@ -48,6 +48,19 @@ static void after_sigkill_nothing_is_measured_twice_and_no_process_is_left(void 
     test_run_free(&run);
 }
 
+static void a_tune_removes_the_scratch_folders_of_dead_runs_only(void **state) {
+    (void)state;
+    const char *root = test_path("scratch");
+    struct test_run run =
+        test_run("mkdir %s && cd %s && mkdir -p rocke-scratch-killed/deep rocke-scratch-living other && "
+                 "TMPDIR=$PWD flock -s rocke-scratch-living rocke-tune --device cpu %s --shape 4x4 "
+                 "--evals 1 --out other >&2 && ls",
+                 root, root, long_search());
+    assert_exit(run, 0);
+    assert_string_equal(run.out.data, "other\nrocke-scratch-living\n");
+    test_run_free(&run);
+}
+
 static void sigint_and_sigterm_write_the_best_so_far(void **state) {
     (void)state;
     static const struct {
@@ -153,6 +166,7 @@ static void an_edited_source_is_measured_anew_and_its_old_winner_still_races(voi
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(after_sigkill_nothing_is_measured_twice_and_no_process_is_left),
+        cmocka_unit_test(a_tune_removes_the_scratch_folders_of_dead_runs_only),
         cmocka_unit_test(sigint_and_sigterm_write_the_best_so_far),
         cmocka_unit_test(a_full_disk_tears_a_line_and_loses_nothing_stored),
         cmocka_unit_test(two_runs_on_one_folder_keep_each_others_rows_and_rows_outlive_journals),

@@ -354,6 +354,39 @@ static void a_budget_holds_and_goes_where_calls_times_time_is_greatest(void **st
     end(&scene);
 }
 
+static void what_the_weightiest_shape_cannot_use_of_a_budget_goes_to_the_others(void **state) {
+    (void)state;
+    use_device(ANY_GPU);
+    static const char *const settings[] = {"kernel=hopper", "prefetch_kb=0", "resident=1"};
+    struct scene scene = {"leftover",
+                          "m,n,k,calls\n1,4096,512,100000\n256,1024,2048,1\n200,2048,4096,1\n320,1024,7168,1\n",
+                          .options = {.budget = 6, .settings = settings, .setting_count = RK_COUNT(settings)}};
+    play(&scene);
+    assert_published(&scene);
+    assert_in_range((uintmax_t)(100 * scene.seconds / scene.options.budget), 90, 110);
+    assert_true(scene.report.results.items[0].again_seconds == 0 && scene.report.reused == 0);
+    assert_true(decision(&scene, 2)->record.count > 50);
+    play(&scene);
+    assert_int_equal(scene.report.measured, 0);
+    end(&scene);
+}
+
+static void note_longest_estimate(const struct rk_progress *progress, void *longest) {
+    *(double *)longest = fmax(*(double *)longest, progress->seconds_left);
+}
+
+static void a_slow_start_gives_no_wild_estimate_of_the_time_left(void **state) {
+    (void)state;
+    use_device(ANY_GPU);
+    simulation.compile_seconds = 30;
+    double longest = 0;
+    struct scene scene = {"estimate", few_shapes,
+                          .options = {.evaluations = 8, .observe = note_longest_estimate, .context = &longest}};
+    play(&scene);
+    assert_true(longest < 50 * scene.seconds);
+    end(&scene);
+}
+
 static void every_shape_gets_a_verified_kernel_however_small_the_budget(void **state) {
     (void)state;
     use_device(ANY_GPU);
@@ -470,6 +503,8 @@ int main(void) {
         cmocka_unit_test(the_default_and_the_incumbent_stay_unless_beaten_beyond_noise),
         cmocka_unit_test(another_compiler_or_device_measures_anew_and_the_old_times_still_serve),
         cmocka_unit_test(a_budget_holds_and_goes_where_calls_times_time_is_greatest),
+        cmocka_unit_test(what_the_weightiest_shape_cannot_use_of_a_budget_goes_to_the_others),
+        cmocka_unit_test(a_slow_start_gives_no_wild_estimate_of_the_time_left),
         cmocka_unit_test(every_shape_gets_a_verified_kernel_however_small_the_budget),
         cmocka_unit_test(devices_share_one_queue_and_inherit_the_jobs_of_a_lost_one),
         cmocka_unit_test(unlike_devices_write_separate_tables),
