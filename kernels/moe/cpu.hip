@@ -1,6 +1,6 @@
 /* MoE on the CPU, through GEMM's loop. A task multiplies one block of slots by one tile of their expert's weights, or
  * by two in a gated product. */
-#include "kernels/gemm/cpu/cpu.hip"
+#include "kernels/gemm/cpu/loop.h"
 #include "kernels/moe/combine.h"
 #include "kernels/moe/group.h"
 #include "kernels/moe/work.h"
