@@ -67,7 +67,7 @@ struct rk_tiling {
     int issued_m, issued_n; /* The tile as the matrix instructions pad it. */
     int wave_m, wave_n;     /* What one wave, or group of waves that multiply as one, holds of the tile. */
     int crossed_rows; /* Of the A and B tiles, those that are loaded across K and not along it, padding included. */
-    int resident;           /* Workgroups on a unit, where the launch fixes that, as a persistent kernel's does. */
+    int resident;     /* Workgroups on a unit, where the launch fixes that, as a persistent kernel's does. */
 };
 
 struct rk_schedule {

@@ -9,7 +9,8 @@
 
 enum { MAX_ARCHS = 32, MAX_BANKS = 64, MAX_WORDS = RK_LDS_MAX_LANES * 4 };
 
-const char *const rk_lds_access_names[] = {"read_b32", "read_b64", "read_b128", "write_b32", "write_b64", "write_b128", NULL};
+const char *const rk_lds_access_names[] = {"read_b32",  "read_b64",   "read_b128", "write_b32",
+                                           "write_b64", "write_b128", NULL};
 
 static struct {
     const struct rk_arch *arch;

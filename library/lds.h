@@ -7,7 +7,15 @@
 
 enum { RK_LDS_MAX_LANES = 64, RK_LDS_MAX_PHASE_BITS = 3, RK_LDS_INACTIVE = -1 };
 
-enum rk_lds_access { RK_READ_B32, RK_READ_B64, RK_READ_B128, RK_WRITE_B32, RK_WRITE_B64, RK_WRITE_B128, RK_LDS_ACCESSES };
+enum rk_lds_access {
+    RK_READ_B32,
+    RK_READ_B64,
+    RK_READ_B128,
+    RK_WRITE_B32,
+    RK_WRITE_B64,
+    RK_WRITE_B128,
+    RK_LDS_ACCESSES
+};
 
 /* Indexed by access and ended by NULL. */
 extern const char *const rk_lds_access_names[];
@@ -20,10 +28,10 @@ struct rk_lds_profile {
 };
 
 struct rk_lds_prediction {
-    int cycles;       /* For each phase, the most distinct words in one bank. */
-    int ideal_cycles; /* The phases that have an active lane. */
-    int ways;         /* The cycles of the slowest phase: 1 without conflicts. */
-    uint64_t active;  /* A bit a lane, as in the next two. */
+    int cycles;                     /* For each phase, the most distinct words in one bank. */
+    int ideal_cycles;               /* The phases that have an active lane. */
+    int ways;                       /* The cycles of the slowest phase: 1 without conflicts. */
+    uint64_t active;                /* A bit a lane, as in the next two. */
     uint64_t conflicted, broadcast; /* It shares a bank, or else a word, with another lane of its phase. */
 };
 

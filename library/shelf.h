@@ -38,7 +38,7 @@ struct rk_entry {
     uint64_t curve;          /* From rk_config_curve. */
     struct rk_tiling tiling; /* Its split factor is set even if the kernel is not tiled. */
     const struct rk_constants *constants;
-    size_t twin; /* The place in the repertoire of this entry, or of another with its curve. */
+    size_t twin;         /* The place in the repertoire of this entry, or of another with its curve. */
     int split_parameter; /* Negative unless the factor can change without compiling. */
     int least_split, most_split;
 };

@@ -14,10 +14,10 @@ enum rk_constant {
 
     /* What one step along K waits for, however idle its unit is. */
     RK_STEP_US,
-    RK_LATENCY_US,  /* Of a load; shared among the stages in flight. */
+    RK_LATENCY_US,   /* Of a load; shared among the stages in flight. */
     RK_MULTICAST_US, /* More latency, for each doubling of the workgroups that share loads. */
-    RK_WAVE_FACTOR, /* How much slower one wave multiplies than a whole unit. */
-    RK_DEPTH_US, /* For each element along K: dependent instructions take this long, however small. */
+    RK_WAVE_FACTOR,  /* How much slower one wave multiplies than a whole unit. */
+    RK_DEPTH_US,     /* For each element along K: dependent instructions take this long, however small. */
 
     /* What it uses of its unit, and of the device. */
     RK_FLOP_US, /* With operands of 16 bits. */
@@ -26,7 +26,7 @@ enum rk_constant {
     RK_FP64_FLOP_US,
     RK_LOAD_BYTE_US,
     RK_CROSSED_BYTE_US, /* More, for a tile that is loaded across K. */
-    RK_EDGE_BYTE_US, /* Of the rows past M in the last of several tiles, for which the others wait. */
+    RK_EDGE_BYTE_US,    /* Of the rows past M in the last of several tiles, for which the others wait. */
     RK_LDS_BYTE_US,
     RK_CACHE_BYTE_US,
     RK_MEMORY_BYTE_US,

@@ -25,15 +25,17 @@ struct rk_counts {
     double steps, depth; /* Along K, of the longest slice, and the elements in one. */
     double stage_share, wave_share;
     enum rk_constant flop_cost;
-    double flops, load_bytes, crossed_bytes, edge_bytes, lds_bytes, cache_bytes, memory_bytes, reread_bytes; /* Of one workgroup in one step. */
-    double store_bytes, ragged_bytes, swapped_bytes, reduce_bytes;                /* Of one workgroup. */
+    double flops, load_bytes, crossed_bytes, edge_bytes, lds_bytes, cache_bytes, memory_bytes,
+        reread_bytes;                                              /* Of one workgroup in one step. */
+    double store_bytes, ragged_bytes, swapped_bytes, reduce_bytes; /* Of one workgroup. */
     double repack_bytes, fold_bytes, partial_bytes;
 };
 
 /* Workgroups that share loads come in whole groups, even at an edge. */
 int64_t rk_cost_workgroups(const struct rk_tiling *tiling, int split);
 
-/* The workgroups that a unit has room for, and that the device holds with so many on each. Only constants that are not fitted matter here. */
+/* The workgroups that a unit has room for, and that the device holds with so many on each. Only constants that are not
+ * fitted matter here. */
 int rk_cost_resident(const struct rk_constants *constants, const struct rk_tiling *tiling, const struct rk_arch *arch);
 int64_t rk_cost_slots(int resident, int cluster, int units);
 

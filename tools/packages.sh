@@ -1,6 +1,7 @@
 # shellcheck shell=bash
 # Sourced by quickstart and check: installs the Debian or Ubuntu packages that are missing.
 
+# shellcheck disable=SC2034 # The scripts that source this use it.
 build_packages=(gcc libc6-dev cmake ninja-build libjansson-dev libgsl-dev libhwloc-dev libyaml-dev libcsv-dev
     libxxhash-dev libopenblas0-pthread)
 

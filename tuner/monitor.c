@@ -75,7 +75,8 @@ static bool open_smi(struct rk_monitor *monitor, const char *pci_address) {
         {"amdsmi_get_gpu_process_list", offsetof(struct smi, processes), false},
         {0},
     };
-    static const char *const names[] = {"libamd_smi.so", "libamd_smi.so.26", "libamd_smi.so.25", "libamd_smi.so.24", NULL};
+    static const char *const names[] = {"libamd_smi.so", "libamd_smi.so.26", "libamd_smi.so.25", "libamd_smi.so.24",
+                                        NULL};
     void *library = rk_library_open(RK_AMD, names, NULL);
     return library && rk_library_bind(library, symbols, &monitor->smi, NULL) && monitor->smi.start(SMI_GPUS) == 0 &&
            monitor->smi.find(pack_pci_address(pci_address), &monitor->device) == 0;

@@ -24,7 +24,9 @@ void rk_monitor_close(struct rk_monitor *monitor);
 /* It asks the driver and may take a millisecond: call it between batches of samples, not for each. */
 struct rk_conditions rk_monitor_read(struct rk_monitor *monitor);
 
-/* True if samples taken between two readings should be taken again: a process came or went, the device throttled for a cause other than power, or its clock fell by over 5% and power is known not to be the cause. The power limit alone is no disturbance, since large GEMMs always reach it. */
+/* True if samples taken between two readings should be taken again: a process came or went, the device throttled for a
+ * cause other than power, or its clock fell by over 5% and power is known not to be the cause. The power limit alone is
+ * no disturbance, since large GEMMs always reach it. */
 bool rk_conditions_disturbed(const struct rk_conditions *before, const struct rk_conditions *after);
 
 /* A new object with the values that are known, "throttle" as a list of names; NULL when memory runs out. */

@@ -90,7 +90,8 @@ DEVICE void store_shared(u8 *address, chunk value) {
     *(words *)address = __builtin_bit_cast(words, value);
 }
 
-/* Loads of one kind arrive in order, so a use of the last of several makes one wait where there would be one for each. */
+/* Loads of one kind arrive in order, so a use of the last of several makes one wait where there would be one for each.
+ */
 DEVICE void wait_through(chunk loaded) {
     asm volatile("" ::"v"(__builtin_bit_cast(words, loaded)));
 }

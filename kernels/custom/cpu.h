@@ -16,14 +16,14 @@ static _Thread_local struct {
 
 /* The block's extents follow the arguments. */
 #define RK_ARGUMENT(type, offset) (*(type const *)(rk_arguments + (offset)))
-#define RK_CPU_ENTRY(name, bytes, call) \
+#define RK_CPU_ENTRY(name, bytes, call)                                                                       \
     __attribute__((flatten)) void name(const char *__restrict rk_arguments, const struct cpu_task *rk_task) { \
-        const unsigned *rk_block = (const unsigned *)(rk_arguments + (bytes)); \
-        blockDim = (__typeof__(blockDim)){rk_block[0], rk_block[1], rk_block[2]}; \
-        blockIdx = (__typeof__(blockIdx)){rk_task->group[0], rk_task->group[1], rk_task->group[2]}; \
-        gridDim = (__typeof__(gridDim)){rk_task->groups[0], rk_task->groups[1], rk_task->groups[2]}; \
-        for (threadIdx.z = 0; threadIdx.z < blockDim.z; threadIdx.z++) \
-            for (threadIdx.y = 0; threadIdx.y < blockDim.y; threadIdx.y++) \
-                for (threadIdx.x = 0; threadIdx.x < blockDim.x; threadIdx.x++) \
-                    call; \
+        const unsigned *rk_block = (const unsigned *)(rk_arguments + (bytes));                                \
+        blockDim = (__typeof__(blockDim)){rk_block[0], rk_block[1], rk_block[2]};                             \
+        blockIdx = (__typeof__(blockIdx)){rk_task->group[0], rk_task->group[1], rk_task->group[2]};           \
+        gridDim = (__typeof__(gridDim)){rk_task->groups[0], rk_task->groups[1], rk_task->groups[2]};          \
+        for (threadIdx.z = 0; threadIdx.z < blockDim.z; threadIdx.z++)                                        \
+            for (threadIdx.y = 0; threadIdx.y < blockDim.y; threadIdx.y++)                                    \
+                for (threadIdx.x = 0; threadIdx.x < blockDim.x; threadIdx.x++)                                \
+                    call;                                                                                     \
     }

@@ -25,6 +25,6 @@ template <int... Kinds, class... Types> constexpr bool rk_takes(void (*)(Types..
         return false;
 }
 
-#define RK_CHECK_ARGUMENTS(name, ...) \
+#define RK_CHECK_ARGUMENTS(name, ...)                                               \
     constexpr bool rk_arguments_match = rk_takes<__VA_ARGS__>((decltype(name) *)0); \
     static_assert(rk_arguments_match, #name " takes other arguments than the space file lists");

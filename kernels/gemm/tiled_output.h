@@ -53,7 +53,8 @@ struct band_share {
 
 DEVICE struct band_share share_band(u32 thread, int rows_left) {
     const bool is_spare = thread >= SWEEP_ROWS * ROW_FOURS;
-    const struct band_share share = {(int)(thread % ROW_FOURS), (int)(thread / ROW_FOURS), is_spare ? 0 : smaller(rows_left, BAND_ROWS)};
+    const struct band_share share = {(int)(thread % ROW_FOURS), (int)(thread / ROW_FOURS),
+                                     is_spare ? 0 : smaller(rows_left, BAND_ROWS)};
     return share;
 }
 

@@ -83,7 +83,8 @@ static json_t *read_file(const char *path, rocke_error *error) {
         if (!(json = json_loadb(text.data + start, text.length - start, JSON_REJECT_DUPLICATES, &failure)))
             rk_error_set(error, ROCKE_BAD_INPUT, "%s:%d:%d: %s%s", path, failure.line, failure.column, failure.text,
                          json_error_code(&failure) == json_error_invalid_syntax
-                             ? "; look for a missing or trailing comma, a comment or single quotes" : "");
+                             ? "; look for a missing or trailing comma, a comment or single quotes"
+                             : "");
     }
     rk_text_free(&text);
     return json;
@@ -93,7 +94,8 @@ const struct rk_family *rk_family_open(const char *name_or_path, rocke_error *er
     if (!strpbrk(name_or_path, "./"))
         return rk_family_find(name_or_path, error);
     json_t *definition = read_file(name_or_path, error);
-    bool gathered = definition && (custom_gather_files(definition, name_or_path, error) || rk_fail_in(error, "%s", name_or_path));
+    bool gathered =
+        definition && (custom_gather_files(definition, name_or_path, error) || rk_fail_in(error, "%s", name_or_path));
     const struct rk_family *family = gathered ? define(definition, name_or_path, error) : NULL;
     json_decref(definition);
     return family;

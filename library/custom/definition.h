@@ -23,7 +23,7 @@ struct custom_type {
 struct custom_argument {
     const char *name;
     enum custom_argument_kind kind;
-    int offset, bytes; /* As in a struct of all the arguments. */
+    int offset, bytes;               /* As in a struct of all the arguments. */
     int index;                       /* Among the buffers, or among the scalars. */
     enum rk_role role;               /* Of a buffer. */
     rocke_dtype dtype;               /* Of a buffer; ROCKE_DTYPE_DEFAULT for the problem's own. */
@@ -49,7 +49,7 @@ struct custom_family {
     json_t *json;            /* It holds every name. */
     char *origin;            /* What errors call it. */
     struct rk_field fields[RK_MAX_FIELDS], parameters[RK_MAX_PARAMETERS];
-    const json_t *allowed[RK_MAX_FIELDS];       /* An option's list of values. */
+    const json_t *allowed[RK_MAX_FIELDS];        /* An option's list of values. */
     int32_t reference_values[RK_MAX_PARAMETERS]; /* For a reference that shares the tuned kernel's source. */
     RK_ARRAY(const char **) choice_lists;
     struct custom_kernel tuned, reference;

@@ -13,17 +13,20 @@ static void define_choices(const struct rk_field *fields, int count, struct rk_t
 }
 
 static void define_cpu_entry(const struct custom_family *custom, const char *function, struct rk_text *source) {
-    rk_text_printf(source, "#define RK_AFTER_SOURCE RK_CPU_ENTRY(" CUSTOM_CPU_ENTRY ", %d, %s(", custom->argument_bytes, function);
+    rk_text_printf(source, "#define RK_AFTER_SOURCE RK_CPU_ENTRY(" CUSTOM_CPU_ENTRY ", %d, %s(", custom->argument_bytes,
+                   function);
     for (int index = 0; index < custom->argument_count; index++) {
         const struct custom_type *type = custom->arguments[index].type;
-        rk_text_printf(source, "%sRK_ARGUMENT(%s, %d)", index ? ", " : "", type ? type->c_name : "void *", custom->arguments[index].offset);
+        rk_text_printf(source, "%sRK_ARGUMENT(%s, %d)", index ? ", " : "", type ? type->c_name : "void *",
+                       custom->arguments[index].offset);
     }
     rk_text_printf(source, "))\n");
 }
 
 /* A GPU launch copies bytes blindly, so a slip in "arguments" is made a compile error. */
 static void define_gpu_check(const struct custom_family *custom, const char *function, struct rk_text *source) {
-    rk_text_printf(source, "%s#define RK_AFTER_SOURCE RK_CHECK_ARGUMENTS(%s", rk_embedded("kernels/custom/gpu.h"), function);
+    rk_text_printf(source, "%s#define RK_AFTER_SOURCE RK_CHECK_ARGUMENTS(%s", rk_embedded("kernels/custom/gpu.h"),
+                   function);
     for (int index = 0; index < custom->argument_count; index++) {
         const struct custom_type *type = custom->arguments[index].type;
         rk_text_printf(source, ", rk_kind<%s>::value", type ? type->c_name : "void *");

@@ -27,11 +27,13 @@ static bool complete_option(const struct rk_field *field, const json_t *allowed,
 static bool complete(struct rk_problem *problem, rocke_error *error) {
     const struct custom_family *custom = custom_of(problem);
     for (int index = 0; index < custom->family.field_count; index++)
-        if (custom->allowed[index] && !complete_option(&custom->fields[index], custom->allowed[index], &problem->value[index], error))
+        if (custom->allowed[index] &&
+            !complete_option(&custom->fields[index], custom->allowed[index], &problem->value[index], error))
             return false;
     struct rk_values values;
     rk_scope_bind(&custom->scope, problem, NULL, NULL, &values);
-    for (const struct custom_argument *argument = custom->arguments; argument < custom->arguments + custom->argument_count; argument++) {
+    for (const struct custom_argument *argument = custom->arguments;
+         argument < custom->arguments + custom->argument_count; argument++) {
         if (argument->kind == CUSTOM_SCALAR)
             continue;
         int64_t value = rk_expression_evaluate(&argument->expression, &values);
@@ -40,22 +42,28 @@ static bool complete(struct rk_problem *problem, rocke_error *error) {
             return rk_fail(error, ROCKE_BAD_INPUT, "the %s of %s overflows, divides by zero or depends on the device",
                            is_buffer ? "size" : "value", argument->name);
         if (is_buffer && (value < 1 || value > MAX_ELEMENTS))
-            return rk_fail(error, ROCKE_BAD_INPUT, "the size of %s is %" PRId64 ", but must be from 1 to 2^44", argument->name, value);
+            return rk_fail(error, ROCKE_BAD_INPUT, "the size of %s is %" PRId64 ", but must be from 1 to 2^44",
+                           argument->name, value);
         if (!is_buffer && (value < argument->type->minimum || value > argument->type->maximum))
-            return rk_fail(error, ROCKE_BAD_INPUT, "%s is %" PRId64 ", which does not fit its type, %s", argument->name, value, argument->type->name);
+            return rk_fail(error, ROCKE_BAD_INPUT, "%s is %" PRId64 ", which does not fit its type, %s", argument->name,
+                           value, argument->type->name);
     }
     return true;
 }
 
 static bool runs_on(const struct rk_problem *problem, const struct rk_arch *arch, rocke_error *error) {
     const struct custom_family *custom = custom_of(problem);
-    const char *lacking = !custom->tuned.kernel.text[arch->vendor] ? "source" : !custom->reference.kernel.text[arch->vendor] ? "reference source" : NULL;
-    return !lacking || rk_fail(error, ROCKE_UNAVAILABLE, "family %s has no %s for %s", custom->family.name, lacking, rk_vendor_names[arch->vendor]);
+    const char *lacking = !custom->tuned.kernel.text[arch->vendor]       ? "source"
+                          : !custom->reference.kernel.text[arch->vendor] ? "reference source"
+                                                                         : NULL;
+    return !lacking || rk_fail(error, ROCKE_UNAVAILABLE, "family %s has no %s for %s", custom->family.name, lacking,
+                               rk_vendor_names[arch->vendor]);
 }
 
 /* Room for a few roundings of numbers near 1. */
 static double usual_tolerance(rocke_dtype dtype) {
-    static const double tolerances[RK_DTYPE_COUNT] = {[ROCKE_BF16] = 1e-2, [ROCKE_FP16] = 2e-3, [ROCKE_FP32] = 1e-5, [ROCKE_FP64] = 1e-12};
+    static const double tolerances[RK_DTYPE_COUNT] = {
+        [ROCKE_BF16] = 1e-2, [ROCKE_FP16] = 2e-3, [ROCKE_FP32] = 1e-5, [ROCKE_FP64] = 1e-12};
     return tolerances[dtype];
 }
 
@@ -63,16 +71,27 @@ static void buffers(const struct rk_problem *problem, struct rk_buffer *list) {
     const struct custom_family *custom = custom_of(problem);
     struct rk_values values;
     rk_scope_bind(&custom->scope, problem, NULL, NULL, &values);
-    for (const struct custom_argument *argument = custom->arguments; argument < custom->arguments + custom->argument_count; argument++) {
+    for (const struct custom_argument *argument = custom->arguments;
+         argument < custom->arguments + custom->argument_count; argument++) {
         if (argument->kind != CUSTOM_BUFFER)
             continue;
         int64_t size = rk_expression_evaluate(&argument->expression, &values);
-        rocke_dtype dtype = argument->dtype ? argument->dtype : problem->value[rk_field_find(custom->fields, custom->family.field_count, "dtype")];
-        list[argument->index] = (struct rk_buffer){
-            .name = argument->name, .role = argument->role, .dtype = dtype, .batches = 1, .rows = 1, .columns = size,
-            .batch_stride = size, .row_stride = size, .alignment = ALIGNMENT, .plain_expected = true,
-            .absolute_tolerance = custom->absolute < 0 ? usual_tolerance(dtype) : custom->absolute,
-            .relative_tolerance = custom->relative < 0 ? usual_tolerance(dtype) : custom->relative};
+        rocke_dtype dtype = argument->dtype
+                                ? argument->dtype
+                                : problem->value[rk_field_find(custom->fields, custom->family.field_count, "dtype")];
+        list[argument->index] =
+            (struct rk_buffer){.name = argument->name,
+                               .role = argument->role,
+                               .dtype = dtype,
+                               .batches = 1,
+                               .rows = 1,
+                               .columns = size,
+                               .batch_stride = size,
+                               .row_stride = size,
+                               .alignment = ALIGNMENT,
+                               .plain_expected = true,
+                               .absolute_tolerance = custom->absolute < 0 ? usual_tolerance(dtype) : custom->absolute,
+                               .relative_tolerance = custom->relative < 0 ? usual_tolerance(dtype) : custom->relative};
     }
 }
 
@@ -100,9 +119,12 @@ static bool set_geometry(const struct custom_kernel *part, const struct rk_value
         if (block < 1 || block > MAX_THREADS || (threads *= block) > MAX_THREADS)
             return rk_fail(error, ROCKE_REJECTED, "a block must have 1 to %d threads", MAX_THREADS);
         /* AMD counts a grid in threads, in 32 bits. */
-        int64_t most = vendor == RK_NVIDIA && axis ? MAX_OUTER_GROUPS : vendor == RK_AMD ? rk_min(UINT32_MAX / block, INT32_MAX) : INT32_MAX;
+        int64_t most = vendor == RK_NVIDIA && axis ? MAX_OUTER_GROUPS
+                       : vendor == RK_AMD          ? rk_min(UINT32_MAX / block, INT32_MAX)
+                                                   : INT32_MAX;
         if (grid < 1 || grid > most || (groups *= (double)grid) > UINT32_MAX)
-            return rk_fail(error, ROCKE_REJECTED, "grid[%d] must be from 1 to %" PRId64 ", and the grid below 2^32", axis, most);
+            return rk_fail(error, ROCKE_REJECTED, "grid[%d] must be from 1 to %" PRId64 ", and the grid below 2^32",
+                           axis, most);
         step->grid[axis] = (uint32_t)grid;
         step->block[axis] = (uint32_t)block;
     }
@@ -121,7 +143,8 @@ static void set_argument(const struct custom_argument *argument, const struct rk
         double wide;
     } value = {.whole = 0};
     if (argument->kind == CUSTOM_BUFFER) {
-        value.pointer = (is_reference && argument->role != RK_IN ? operands->expected : operands->buffer)[argument->index];
+        value.pointer =
+            (is_reference && argument->role != RK_IN ? operands->expected : operands->buffer)[argument->index];
     } else {
         int64_t whole = rk_expression_evaluate(&argument->expression, values);
         double real = argument->kind == CUSTOM_SCALAR ? operands->scalar[argument->index] : (double)whole;
@@ -161,9 +184,14 @@ static bool describe(const struct rk_problem *problem, const struct rk_config *c
 
 void custom_connect(struct custom_family *custom) {
     custom->kernels[0] = &custom->tuned.kernel;
-    custom->family = (struct rk_family){.kernels = custom->kernels, .reference = &custom->reference.kernel,
-                                        .definition = custom->json, .complete = complete, .runs_on = runs_on,
-                                        .buffers = buffers, .sample_scalars = sample_scalars, .flops = flops};
+    custom->family = (struct rk_family){.kernels = custom->kernels,
+                                        .reference = &custom->reference.kernel,
+                                        .definition = custom->json,
+                                        .complete = complete,
+                                        .runs_on = runs_on,
+                                        .buffers = buffers,
+                                        .sample_scalars = sample_scalars,
+                                        .flops = flops};
     custom->reference.kernel = (struct rk_kernel){.describe = describe, .define = custom_define};
     custom->tuned.kernel = (struct rk_kernel){.space = custom->origin, .describe = describe, .define = custom_define};
 }

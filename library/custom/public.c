@@ -34,7 +34,8 @@ static bool fill_problem(const rocke_library *library, const char *name, const i
         return rk_fail(error, ROCKE_BAD_INPUT, "the tables have no user's family '%.64s'", name ? name : "");
     size_t wanted = json_array_size(json_object_get(family->definition, "shape"));
     if (!sizes || size_count != wanted)
-        return rk_fail(error, ROCKE_BAD_INPUT, "a %s shape has %zu sizes, not %zu", name, wanted, sizes ? size_count : 0);
+        return rk_fail(error, ROCKE_BAD_INPUT, "a %s shape has %zu sizes, not %zu", name, wanted,
+                       sizes ? size_count : 0);
     *problem = (struct rk_problem){.family = family};
     memcpy(problem->value, sizes, size_count * sizeof *sizes);
     return set_options(problem, size_count, options, error);
@@ -45,7 +46,8 @@ rocke_status rocke_custom_plan(rocke_library *library, const char *family, const
     rocke_error cause;
     struct rk_problem problem;
     bool filled = fill_problem(library, family, sizes, size_count, options, &problem, &cause);
-    return rk_public_plan(library, filled ? &problem : NULL, 0, plan, &cause) ? ROCKE_OK : rk_public_failure(&cause, error);
+    return rk_public_plan(library, filled ? &problem : NULL, 0, plan, &cause) ? ROCKE_OK
+                                                                              : rk_public_failure(&cause, error);
 }
 
 static bool launch(const struct rk_plan *plan, void *const *buffers, size_t buffer_count, const double *scalars,
@@ -53,8 +55,10 @@ static bool launch(const struct rk_plan *plan, void *const *buffers, size_t buff
     const struct rk_family *family = plan->problem.family;
     if (!family->definition)
         return rk_fail(error, ROCKE_BAD_INPUT, "the plan is for a built-in family");
-    if (!buffers || buffer_count != (size_t)family->buffer_count || (scalars ? scalar_count : 0) != (size_t)family->scalar_count)
-        return rk_fail(error, ROCKE_BAD_INPUT, "%s takes %d buffers and %d scalars", family->name, family->buffer_count, family->scalar_count);
+    if (!buffers || buffer_count != (size_t)family->buffer_count ||
+        (scalars ? scalar_count : 0) != (size_t)family->scalar_count)
+        return rk_fail(error, ROCKE_BAD_INPUT, "%s takes %d buffers and %d scalars", family->name, family->buffer_count,
+                       family->scalar_count);
     struct rk_operands operands = {0};
     memcpy(operands.buffer, buffers, buffer_count * sizeof *buffers);
     for (int index = 0; scalars && index < family->scalar_count; index++)
@@ -78,7 +82,8 @@ rocke_status rocke_plan_parameter(const rocke_plan *plan, const char *name, int6
     const struct rk_kernel *kernel = inner->config.kernel;
     int index = name && value ? rk_field_find(kernel->parameters, kernel->parameter_count, name) : -1;
     if (index < 0) {
-        rk_error_set(error, ROCKE_BAD_INPUT, "kernel %s has no parameter '%.64s', or the place for it is NULL", kernel->name, name ? name : "");
+        rk_error_set(error, ROCKE_BAD_INPUT, "kernel %s has no parameter '%.64s', or the place for it is NULL",
+                     kernel->name, name ? name : "");
         return ROCKE_BAD_INPUT;
     }
     *value = inner->config.value[index];

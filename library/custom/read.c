@@ -31,12 +31,14 @@ static bool read_expression(struct custom_family *custom, const json_t *json, co
     if (!rk_expression_compile(&custom->scope, json, NULL, expression, error))
         return rk_fail_in(error, "%s", place);
     return !(expression->needs & forbidden) ||
-           rk_fail(error, ROCKE_BAD_INPUT, "%s: may not use a parameter, since it must be the same for all candidates", place);
+           rk_fail(error, ROCKE_BAD_INPUT, "%s: may not use a parameter, since it must be the same for all candidates",
+                   place);
 }
 
 static bool read_buffer(struct custom_family *custom, const json_t *json, struct custom_argument *argument,
                         rocke_error *error) {
-    static const char *const keys[] = {"name", "role", "type", "size", NULL}, *const roles[] = {"in", "out", "in-out", NULL};
+    static const char *const keys[] = {"name", "role", "type", "size", NULL}, *const roles[] = {"in", "out", "in-out",
+                                                                                                NULL};
     static const char *const dtypes[] = {"bf16", "fp16", "fp32", "fp64", "int8", "int32", "dtype", NULL};
     int64_t role, dtype;
     if (!rk_spelling_check_keys(json, keys, error) || !read_choice(json, "role", roles, &role, error) ||
@@ -48,7 +50,8 @@ static bool read_buffer(struct custom_family *custom, const json_t *json, struct
         return rk_fail(error, ROCKE_BAD_INPUT, "type is \"dtype\", so \"options\" must list the dtypes");
     if ((argument->index = custom->family.buffer_count++) == RK_MAX_BUFFERS)
         return rk_fail(error, ROCKE_BAD_INPUT, "a kernel may take %d buffers at most", RK_MAX_BUFFERS);
-    return read_expression(custom, json_object_get(json, "size"), "size", RK_NEEDS_PARAMETERS, &argument->expression, error);
+    return read_expression(custom, json_object_get(json, "size"), "size", RK_NEEDS_PARAMETERS, &argument->expression,
+                           error);
 }
 
 static bool read_number(struct custom_family *custom, const json_t *json, struct custom_argument *argument,
@@ -62,7 +65,8 @@ static bool read_number(struct custom_family *custom, const json_t *json, struct
     if (!rk_spelling_check_keys(json, keys, error))
         return false;
     if (!value == !sample)
-        return rk_fail(error, ROCKE_BAD_INPUT, "needs \"role\" and \"size\" for a buffer, or else either \"value\" or \"sample\"");
+        return rk_fail(error, ROCKE_BAD_INPUT,
+                       "needs \"role\" and \"size\" for a buffer, or else either \"value\" or \"sample\"");
     if (!read_choice(json, "type", names, &type, error))
         return false;
     argument->type = &types[type];
@@ -73,7 +77,8 @@ static bool read_number(struct custom_family *custom, const json_t *json, struct
         return read_expression(custom, value, "value", RK_NEEDS_PARAMETERS, &argument->expression, error);
     argument->sample = json_number_value(sample);
     if (!json_is_number(sample) || !argument->type->is_real)
-        return rk_fail(error, ROCKE_BAD_INPUT, "\"sample\" is a number, for the types fp32 and fp64; others take \"value\"");
+        return rk_fail(error, ROCKE_BAD_INPUT,
+                       "\"sample\" is a number, for the types fp32 and fp64; others take \"value\"");
     return (argument->index = custom->family.scalar_count++) < RK_MAX_SCALARS ||
            rk_fail(error, ROCKE_BAD_INPUT, "%d arguments at most may have a \"sample\"", RK_MAX_SCALARS);
 }
@@ -81,7 +86,8 @@ static bool read_number(struct custom_family *custom, const json_t *json, struct
 static bool read_arguments(struct custom_family *custom, rocke_error *error) {
     const json_t *list = json_object_get(custom->json, "arguments");
     if (!json_is_array(list) || json_array_size(list) > RK_MAX_ARGUMENTS)
-        return rk_fail(error, ROCKE_BAD_INPUT, "arguments: must list the kernel's arguments in order, %d at most", RK_MAX_ARGUMENTS);
+        return rk_fail(error, ROCKE_BAD_INPUT, "arguments: must list the kernel's arguments in order, %d at most",
+                       RK_MAX_ARGUMENTS);
     bool writes = false;
     for (size_t index = 0; index < json_array_size(list); index++) {
         const json_t *json = json_array_get(list, index);
@@ -96,7 +102,8 @@ static bool read_arguments(struct custom_family *custom, rocke_error *error) {
         custom->argument_bytes = argument->offset + argument->bytes;
         writes |= argument->role == RK_OUT || argument->role == RK_IN_OUT;
     }
-    return writes || rk_fail(error, ROCKE_BAD_INPUT, "arguments: none has the role out or in-out, so nothing could be checked");
+    return writes ||
+           rk_fail(error, ROCKE_BAD_INPUT, "arguments: none has the role out or in-out, so nothing could be checked");
 }
 
 static bool read_extents(struct custom_family *custom, const json_t *object, const char *key, uint32_t forbidden,
@@ -135,7 +142,8 @@ static bool read_reference(struct custom_family *custom, rocke_error *error) {
     static const char *const keys[] = {"kernel", "source", "grid", "block", "shared_bytes", NULL};
     const json_t *json = json_object_get(custom->json, "reference");
     if (!json)
-        return rk_fail(error, ROCKE_BAD_INPUT, "is missing; name a plain kernel to check against, as in {\"kernel\": \"simple\"}");
+        return rk_fail(error, ROCKE_BAD_INPUT,
+                       "is missing; name a plain kernel to check against, as in {\"kernel\": \"simple\"}");
     return rk_spelling_check_keys(json, keys, error) && read_kernel(custom, json, &custom->reference, error);
 }
 
@@ -159,15 +167,17 @@ static bool read_tolerance(struct custom_family *custom, rocke_error *error) {
     custom->absolute = custom->relative = json ? 0 : -1;
     if (json && !rk_spelling_check_keys(json, keys, error))
         return false;
-    return !json || (json_unpack(json, "{s?F s?F}", "absolute", &custom->absolute, "relative", &custom->relative) == 0 &&
-                     custom->absolute >= 0 && custom->relative >= 0 && custom->relative < 1) ||
+    return !json ||
+           (json_unpack(json, "{s?F s?F}", "absolute", &custom->absolute, "relative", &custom->relative) == 0 &&
+            custom->absolute >= 0 && custom->relative >= 0 && custom->relative < 1) ||
            rk_fail(error, ROCKE_BAD_INPUT, "absolute and relative are numbers from 0, and relative is below 1");
 }
 
 static bool read_header(struct custom_family *custom, rocke_error *error) {
-    static const char *const keys[] = {"format", "family", "kernel", "source", "files", "shape", "shapes", "options",
-        "arguments", "grid", "block", "shared_bytes", "reference", "tolerance", "flops", "applies", "parameters",
-        "derived", "constraints", "policy", "default", "marks", NULL};
+    static const char *const keys[] = {"format",      "family",    "kernel",    "source",  "files",      "shape",
+                                       "shapes",      "options",   "arguments", "grid",    "block",      "shared_bytes",
+                                       "reference",   "tolerance", "flops",     "applies", "parameters", "derived",
+                                       "constraints", "policy",    "default",   "marks",   NULL};
     json_int_t format = json_integer_value(json_object_get(custom->json, "format"));
     if (format > 1)
         return rk_fail(error, ROCKE_UNAVAILABLE, "format %lld needs a newer release", format);
@@ -186,7 +196,8 @@ static bool read_header(struct custom_family *custom, rocke_error *error) {
 
 /* Changes with all, besides the source, that a stored time or verdict depends on. */
 static bool set_abi(struct custom_family *custom, rocke_error *error) {
-    static const char *const keys[] = {"shape", "arguments", "derived", "grid", "block", "shared_bytes", "reference", "tolerance"};
+    static const char *const keys[] = {"shape", "arguments",    "derived",   "grid",
+                                       "block", "shared_bytes", "reference", "tolerance"};
     uint64_t hash = 0;
     for (int index = 0; index < RK_COUNT(keys); index++) {
         const json_t *json = json_object_get(custom->json, keys[index]);
@@ -206,7 +217,8 @@ bool custom_read(struct custom_family *custom, rocke_error *error) {
     const json_t *flops = json_object_get(custom->json, "flops");
     custom_connect(custom);
     return read_header(custom, error) && custom_read_fields(custom, error) &&
-           rk_scope_make(&custom->scope, &custom->family, &custom->tuned.kernel, json_object_get(custom->json, "derived"), error) &&
+           rk_scope_make(&custom->scope, &custom->family, &custom->tuned.kernel,
+                         json_object_get(custom->json, "derived"), error) &&
            read_rules(custom, "applies", error) && read_rules(custom, "constraints", error) &&
            read_arguments(custom, error) && read_kernel(custom, custom->json, &custom->tuned, error) &&
            (read_reference(custom, error) || rk_fail_in(error, "reference")) &&

@@ -50,12 +50,14 @@ static bool inline_file(struct gathering *gathering, const char *name, rocke_err
     char path[PATH_MAX];
     struct stat status;
     if (!locate(gathering, name, path, &status))
-        return rk_fail(error, ROCKE_BAD_INPUT, "%.200s is no file; a relative path starts at the space file's folder", path);
+        return rk_fail(error, ROCKE_BAD_INPUT, "%.200s is no file; a relative path starts at the space file's folder",
+                       path);
     for (const struct stat *seen = gathering->seen; seen < gathering->seen + gathering->seen_count; seen++)
         if (seen->st_dev == status.st_dev && seen->st_ino == status.st_ino)
             return true;
     if (gathering->seen_count == MAX_FILES || gathering->text.length + (size_t)status.st_size > CUSTOM_FILE_LIMIT)
-        return rk_fail(error, ROCKE_BAD_INPUT, "%.200s: a source may have %d files and %d bytes at most", path, MAX_FILES, CUSTOM_FILE_LIMIT);
+        return rk_fail(error, ROCKE_BAD_INPUT, "%.200s: a source may have %d files and %d bytes at most", path,
+                       MAX_FILES, CUSTOM_FILE_LIMIT);
     gathering->seen[gathering->seen_count++] = status;
     struct rk_text file = {0};
     bool fine = rk_file_read(path, CUSTOM_FILE_LIMIT, &file, error) &&
@@ -120,7 +122,8 @@ static const json_t *name_for(const json_t *source, enum rk_vendor vendor) {
 
 /* The dialects stand in for the runtimes' headers, and the CPU's C has no linkage to specify. */
 static void blank_what_dialects_replace(char *text, enum rk_vendor vendor) {
-    static const char *const phrases[] = {"#include <hip/hip_runtime.h>", "#include <cuda_runtime.h>", "extern \"C\" __global__"};
+    static const char *const phrases[] = {"#include <hip/hip_runtime.h>", "#include <cuda_runtime.h>",
+                                          "extern \"C\" __global__"};
     for (int index = 0; index < RK_COUNT(phrases) - (vendor != RK_CPU); index++)
         for (char *at = text; (at = strstr(at, phrases[index]));)
             memset(at, ' ', strlen(phrases[index]));
@@ -132,7 +135,8 @@ static bool is_named(const struct custom_kernel *part, const char *parameter) {
     for (size_t at = 0; parameter[at]; at++)
         macro[at] = (char)toupper((unsigned char)parameter[at]);
     for (int vendor = 0; vendor < CUSTOM_VENDORS; vendor++)
-        if (part->text[vendor].data && (strstr(part->text[vendor].data, macro) || strstr(part->text[vendor].data, "##")))
+        if (part->text[vendor].data &&
+            (strstr(part->text[vendor].data, macro) || strstr(part->text[vendor].data, "##")))
             return true;
     return false;
 }
@@ -140,7 +144,8 @@ static bool is_named(const struct custom_kernel *part, const char *parameter) {
 bool custom_read_source(struct custom_family *custom, const json_t *source, struct custom_kernel *part,
                         rocke_error *error) {
     if (!json_is_string(source) && !json_object_size(source))
-        return rk_fail(error, ROCKE_BAD_INPUT, "must be a file's name, or as in {\"cpu\": \"a.c\", \"gpu\": \"a.hip\"}");
+        return rk_fail(error, ROCKE_BAD_INPUT,
+                       "must be a file's name, or as in {\"cpu\": \"a.c\", \"gpu\": \"a.hip\"}");
     if (json_is_object(source) && !rk_spelling_check_keys(source, source_keys, error))
         return false;
     for (enum rk_vendor vendor = RK_CPU; vendor <= RK_NVIDIA; vendor++) {

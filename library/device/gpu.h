@@ -86,7 +86,7 @@ struct rk_gpu_vendor {
     const char *prefix, *title; /* "hip:", "HIP". */
     const char *driver_file;    /* A user who may not open it is told of no devices. */
     const char *const *libraries;
-    enum rk_vendor library_folders; /* As rk_library_open takes it. */
+    enum rk_vendor library_folders;  /* As rk_library_open takes it. */
     const struct rk_symbol *symbols; /* For the runtime's api. */
     struct rk_gpu_runtime *runtime;
     int major_version_unit, minor_version_unit;

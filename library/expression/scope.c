@@ -1,4 +1,5 @@
-/* The variables of a kernel's expressions: parameters, problem fields, the device, and then facts and derived values. */
+/* The variables of a kernel's expressions: parameters, problem fields, the device, and then facts and derived values.
+ */
 #include "library/base/numbers.h"
 #include "library/base/spelling.h"
 #include "library/expression/expression.h"
@@ -12,9 +13,10 @@ enum { MAX_ARCHS = 64, MAX_NAME = 32, DEVICE_VARIABLES = 3 };
 
 static const char fact_prefix[] = "arch.";
 static const char *arch_names[MAX_ARCHS + 1];
-static const struct rk_field device_fields[DEVICE_VARIABLES] = {{"units", RK_INTEGER, RK_COMPILED, 0, 0, NULL},
-                                                {"arch.vendor", RK_CHOICE, RK_COMPILED, 0, 0, rk_vendor_names},
-                                                {"arch.name", RK_CHOICE, RK_COMPILED, 0, 0, arch_names}};
+static const struct rk_field device_fields[DEVICE_VARIABLES] = {
+    {"units", RK_INTEGER, RK_COMPILED, 0, 0, NULL},
+    {"arch.vendor", RK_CHOICE, RK_COMPILED, 0, 0, rk_vendor_names},
+    {"arch.name", RK_CHOICE, RK_COMPILED, 0, 0, arch_names}};
 
 static void list_archs(void) {
     for (int index = 0; index < rk_min(rk_arch_count(), MAX_ARCHS); index++)
@@ -61,8 +63,8 @@ bool rk_name_check(const char *name, rocke_error *error) {
     bool fine = isalpha((unsigned char)*name) && strlen(name) <= MAX_NAME;
     for (const char *at = name; fine && *at; at++)
         fine = isalnum((unsigned char)*at) || *at == '_';
-    return fine || rk_fail(error, ROCKE_BAD_INPUT, "'%.64s' is no name: use a letter, then up to %d letters, digits or _",
-                           name, MAX_NAME - 1);
+    return fine || rk_fail(error, ROCKE_BAD_INPUT,
+                           "'%.64s' is no name: use a letter, then up to %d letters, digits or _", name, MAX_NAME - 1);
 }
 
 bool rk_scope_make(struct rk_scope *scope, const struct rk_family *family, const struct rk_kernel *kernel,
@@ -160,6 +162,7 @@ void rk_scope_bind(const struct rk_scope *scope, const struct rk_problem *proble
     *value++ = arch ? number : RK_UNDEFINED;
     for (int index = (int)(value - values->of); index < scope->count; index++)
         if (scope->variables[index].is_fact)
-            values->of[index] = arch ? rk_arch_fact(arch, scope->variables[index].name + strlen(fact_prefix)) : RK_UNDEFINED;
+            values->of[index] =
+                arch ? rk_arch_fact(arch, scope->variables[index].name + strlen(fact_prefix)) : RK_UNDEFINED;
     rk_scope_derive(scope, values);
 }

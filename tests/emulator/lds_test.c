@@ -49,7 +49,8 @@ static void patterns_take_the_cycles_worked_out_by_hand(void **state) {
 /* AMD's published groups, a letter for each four lanes. */
 static void wide_reads_meet_only_within_their_lane_groups(void **state) {
     (void)state;
-    static const char *const groups[][2] = {{"gfx90a", "abcdbadcefghfehg"}, {"gfx942", "abcdbadcefghfehg"}, {"gfx950", "abbabaabcddcdccd"}};
+    static const char *const groups[][2] = {
+        {"gfx90a", "abcdbadcefghfehg"}, {"gfx942", "abcdbadcefghfehg"}, {"gfx950", "abbabaabcddcdccd"}};
     for (int index = 0; index < RK_COUNT(groups); index++) {
         const struct rk_lds_profile *profile = rk_lds_profile(rk_arch_find(groups[index][0]), RK_READ_B128);
         for (int first = 0; first < 64; first++)
@@ -97,10 +98,12 @@ static int traced_ways(const struct rk_problem *problem, const struct rk_config 
     }
     struct lds_trace *trace = emulator_allocate(sizeof *trace, 0);
     rocke_error error;
-    assert_ok(emulator_run(problem, config, &target, &operands, (struct emulator_options){.trace = trace}, &error), error);
+    assert_ok(emulator_run(problem, config, &target, &operands, (struct emulator_options){.trace = trace}, &error),
+              error);
     assert_in_range(trace->count, 16, MAX_TRACED - 1);
     int ways = 0;
-    for (const struct lds_instruction *issued = trace->instructions; issued < trace->instructions + trace->count; issued++) {
+    for (const struct lds_instruction *issued = trace->instructions; issued < trace->instructions + trace->count;
+         issued++) {
         int64_t addresses[MAX_WAVE];
         for (int lane = 0; lane < MAX_WAVE; lane++)
             addresses[lane] = issued->active >> lane & 1 ? (int64_t)(issued->address[lane] & ~3U) : RK_LDS_INACTIVE;
@@ -156,12 +159,14 @@ static void the_space_prunes_the_paddings_that_really_conflict(void **state) {
         const char *arch = test_archs[index];
         int kept = 0;
         for (int pad = 0; pad <= 32; pad += 16) {
-            struct rk_config config = test_tiled_config(&large, arch, "{'swizzle': 0, 'direct_to_lds': 0, 'lds_pad': %d}", pad);
+            struct rk_config config =
+                test_tiled_config(&large, arch, "{'swizzle': 0, 'direct_to_lds': 0, 'lds_pad': %d}", pad);
             struct rk_expansion expansion;
             struct rk_space_query query = {.problem = &large, .target = test_tiled_target(arch)};
             assert_ok(rk_space_expand(space, &query, &expansion, &error), error);
             bool listed = false;
-            for (const struct rk_config *found = expansion.configs.items; found < expansion.configs.items + expansion.configs.count; found++)
+            for (const struct rk_config *found = expansion.configs.items;
+                 found < expansion.configs.items + expansion.configs.count; found++)
                 listed |= !test_tiled_parameter(found, "swizzle") && test_tiled_parameter(found, "lds_pad") == pad &&
                           test_tiled_parameter(found, "atom") == test_tiled_parameter(&config, "atom");
             rk_expansion_free(&expansion);

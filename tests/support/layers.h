@@ -17,8 +17,8 @@ typedef void *test_allocator(size_t bytes);
 /* Fills the inputs, and sets the outputs to NaNs. A norm's x lies around `mean`. */
 void test_norm_make(struct test_layer *layer, struct rk_problem problem, double mean, test_allocator *allocate);
 
-/* Likewise, with the ids of the problem's routing, some out of range, or else with `ids`. Only the experts that they name
- * are touched. */
+/* Likewise, with the ids of the problem's routing, some out of range, or else with `ids`. Only the experts that they
+ * name are touched. */
 void test_moe_make(struct test_layer *layer, struct rk_problem problem, const int32_t *ids, test_allocator *allocate);
 
 /* Compares the outputs, names the first wrong element, and releases the expected values. */

@@ -35,7 +35,11 @@ static const char text[] =
     "    args->counts[group] += (*last - group) / 100;\n"
     "}\n";
 static const struct rk_field parameters[] = {{"increment", RK_INTEGER, RK_COMPILED, 1, 100, NULL}};
-static const struct rk_kernel probe = {.name = "probe", .text = {text, text, text}, .functions = {"probe", "absent"}, .parameters = parameters, .parameter_count = 1};
+static const struct rk_kernel probe = {.name = "probe",
+                                       .text = {text, text, text},
+                                       .functions = {"probe", "absent"},
+                                       .parameters = parameters,
+                                       .parameter_count = 1};
 
 void test_probe_image(const struct rk_arch *arch, int increment, struct rk_text *image) {
     rocke_error error;

@@ -10,8 +10,8 @@ static json_int_t total(const json_t *report, const char *key) {
     json_int_t sum = 0;
     size_t index;
     const json_t *kernel;
-    json_array_foreach(json_object_get(report, "kernels"), index, kernel) sum +=
-        json_integer_value(json_object_get(kernel, key));
+    json_array_foreach(json_object_get(report, "kernels"), index, kernel)
+        sum += json_integer_value(json_object_get(kernel, key));
     return sum;
 }
 
@@ -59,8 +59,10 @@ static void a_miscompiled_kernel_is_reported_with_its_first_wrong_element(void *
 static void cases_cover_every_atom_layout_and_epilogue(void **state) {
     (void)state;
     for (int arch = 0; test_archs[arch]; arch++) {
-        const struct rk_case_options options = {
-            .target = {rk_arch_find(test_archs[arch]), 256}, .family = &rk_gemm, .kernel = "tiled", .dtype = ROCKE_BF16};
+        const struct rk_case_options options = {.target = {rk_arch_find(test_archs[arch]), 256},
+                                                .family = &rk_gemm,
+                                                .kernel = "tiled",
+                                                .dtype = ROCKE_BF16};
         struct rk_cases cases;
         struct rk_case drawn;
         rocke_error error;

@@ -55,16 +55,16 @@ static bool run_shape(struct rk_measurer *measurer, const struct rk_target *targ
         !rk_measure_race(measurer, &candidate, 1, (struct rk_race){9, 9, 0}, &raced, error) || !passed(&raced, error))
         return false;
     printf(" %8.2f %9.2f %9.2f %8.2f %11.2f %10.2f %7.2f%% %8lld %5.0f%%\n",
-           spent_ms(measurer, &before, RK_PHASE_CHECK) / SCREENS, spent_ms(measurer, &before, RK_PHASE_SCREEN) / SCREENS,
-           spent_ms(measurer, &before, RK_PHASE_VERIFY), spent_ms(measurer, &before, RK_PHASE_RACE), screened.time_us,
-           raced.time_us, 100 * raced.spread, (long long)(rk_measure_effort(measurer).retaken - before.retaken),
-           100 * verified.error);
+           spent_ms(measurer, &before, RK_PHASE_CHECK) / SCREENS,
+           spent_ms(measurer, &before, RK_PHASE_SCREEN) / SCREENS, spent_ms(measurer, &before, RK_PHASE_VERIFY),
+           spent_ms(measurer, &before, RK_PHASE_RACE), screened.time_us, raced.time_us, 100 * raced.spread,
+           (long long)(rk_measure_effort(measurer).retaken - before.retaken), 100 * verified.error);
     return true;
 }
 
 int main(int count, char **words) {
-    static const char *const on_gpu[] = {"32x256x7168",    "16x6144x4096",   "512x16x500000", "2048x50257x768",
-                                         "4096x4096x4096", "8192x8192x8192", NULL};
+    static const char *const on_gpu[] = {
+        "32x256x7168", "16x6144x4096", "512x16x500000", "2048x50257x768", "4096x4096x4096", "8192x8192x8192", NULL};
     static const char *const on_cpu[] = {"64x64x64", "16x4096x4096", "64x64x65536", "1024x1024x1024", NULL};
     rocke_error error;
     struct rk_device *device = rk_device_open(NULL, NULL, &error);

@@ -60,8 +60,10 @@ static int run(const struct invocation *invocation, rocke_error *error) {
 }
 
 static const struct command_option options[] = {
-    {"threshold", OPTION_NUMBER, offsetof(struct settings, threshold), "PERCENT", "The least change that counts (3).", false},
-    {"markdown", OPTION_TEXT, offsetof(struct settings, markdown), "FILE", "Also write Markdown for a pull request.", false},
+    {"threshold", OPTION_NUMBER, offsetof(struct settings, threshold), "PERCENT", "The least change that counts (3).",
+     false},
+    {"markdown", OPTION_TEXT, offsetof(struct settings, markdown), "FILE", "Also write Markdown for a pull request.",
+     false},
     {"junit", OPTION_TEXT, offsetof(struct settings, junit), "FILE", "Also write JUnit XML.", false},
     {0},
 };

@@ -53,17 +53,16 @@ static json_t *device_to_json(const struct rk_device_info *device, bool is_defau
     struct rk_monitor *monitor = rk_monitor_open(device);
     struct rk_conditions conditions = rk_monitor_read(monitor);
     rk_monitor_close(monitor);
-    return json_pack("{ss so so so so so so so sI sI so so so so sb sb so}",
-        "id", device->id, "name", text_or_null(device->name), "target_id", text_or_null(device->target_id),
-        "base_arch", text_or_null(base), "compiler_target", text_or_null(target),
-        "table_arch", text_or_null(device->target.arch ? device->target.arch->name : ""),
-        "asic_revision", device->asic_revision < 0 ? json_null() : json_integer(device->asic_revision),
-        "units", device->target.units > 0 ? json_integer(device->target.units) : json_null(),
-        "memory_bytes", (json_int_t)device->memory_bytes,
-        "last_level_cache_bytes", (json_int_t)device->last_level_cache_bytes,
-        "pci_address", text_or_null(device->pci_address), "runtime", text_or_null(device->runtime_version),
-        "compiler", text_or_null(usable ? compiler : ""), "conditions", rk_conditions_to_json(&conditions),
-        "default", is_default, "usable", usable, "reason", text_or_null(usable ? "" : problem.message));
+    return json_pack(
+        "{ss so so so so so so so sI sI so so so so sb sb so}", "id", device->id, "name", text_or_null(device->name),
+        "target_id", text_or_null(device->target_id), "base_arch", text_or_null(base), "compiler_target",
+        text_or_null(target), "table_arch", text_or_null(device->target.arch ? device->target.arch->name : ""),
+        "asic_revision", device->asic_revision < 0 ? json_null() : json_integer(device->asic_revision), "units",
+        device->target.units > 0 ? json_integer(device->target.units) : json_null(), "memory_bytes",
+        (json_int_t)device->memory_bytes, "last_level_cache_bytes", (json_int_t)device->last_level_cache_bytes,
+        "pci_address", text_or_null(device->pci_address), "runtime", text_or_null(device->runtime_version), "compiler",
+        text_or_null(usable ? compiler : ""), "conditions", rk_conditions_to_json(&conditions), "default", is_default,
+        "usable", usable, "reason", text_or_null(usable ? "" : problem.message));
 }
 
 static const char *or_dash(const char *text) {

@@ -57,7 +57,8 @@ static bool read_addresses(const struct invocation *invocation, const struct rk_
                            int64_t *addresses, rocke_error *error) {
     const char *expression = ((const struct settings *)invocation->settings)->address;
     if (!expression == !invocation->operands.count)
-        return rk_fail(error, ROCKE_BAD_INPUT, "give either --address, as in --address 'lane * 16', or an address a lane");
+        return rk_fail(error, ROCKE_BAD_INPUT,
+                       "give either --address, as in --address 'lane * 16', or an address a lane");
     if (expression ? !evaluate_addresses(expression, arch, addresses, error)
                    : !parse_addresses(invocation->operands, arch, addresses, error))
         return false;
@@ -66,8 +67,9 @@ static bool read_addresses(const struct invocation *invocation, const struct rk_
         if (address == RK_UNDEFINED)
             return rk_fail(error, ROCKE_BAD_INPUT, "lane %d: the address overflows or divides by zero", lane);
         if (address != RK_LDS_INACTIVE && (address < 0 || address % 4 || address > arch->lds_bytes - bytes))
-            return rk_fail(error, ROCKE_BAD_INPUT, "lane %d: the address is %" PRId64 ", but must be a multiple of 4 from 0 to %d",
-                           lane, address, arch->lds_bytes - bytes);
+            return rk_fail(error, ROCKE_BAD_INPUT,
+                           "lane %d: the address is %" PRId64 ", but must be a multiple of 4 from 0 to %d", lane,
+                           address, arch->lds_bytes - bytes);
     }
     return true;
 }
@@ -99,7 +101,8 @@ static int run(const struct invocation *invocation, rocke_error *error) {
         return command_failed(error);
     const struct rk_lds_profile *profile = rk_lds_profile(arch, access);
     if (!profile)
-        rk_error_set(error, ROCKE_UNAVAILABLE, "%s has no LDS profile; the CDNA archs and NVIDIA's have one", arch->name);
+        rk_error_set(error, ROCKE_UNAVAILABLE, "%s has no LDS profile; the CDNA archs and NVIDIA's have one",
+                     arch->name);
     if (!profile || !read_addresses(invocation, arch, profile->bytes, addresses, error))
         return command_failed(error);
     struct rk_lds_prediction prediction = rk_lds_predict(profile, addresses);
@@ -108,8 +111,8 @@ static int run(const struct invocation *invocation, rocke_error *error) {
         return EXIT_FINE;
     }
     json_t *answer = json_pack("{ss ss si si si si so so}", "arch", arch->name, "access", rk_lds_access_names[access],
-                               "cycles", prediction.cycles, "ideal_cycles", prediction.ideal_cycles, "ways", prediction.ways,
-                               "active", __builtin_popcountll(prediction.active), "conflicted",
+                               "cycles", prediction.cycles, "ideal_cycles", prediction.ideal_cycles, "ways",
+                               prediction.ways, "active", __builtin_popcountll(prediction.active), "conflicted",
                                lanes_to_json(prediction.conflicted), "broadcast", lanes_to_json(prediction.broadcast));
     return command_print_json(answer, EXIT_FINE, error);
 }

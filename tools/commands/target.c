@@ -33,9 +33,9 @@ static json_t *entry_to_json(const struct rk_arch *arch) {
     json_t *entry = json_pack("{ss}", "name", arch->name), *atoms = json_array();
     for (const struct rk_atom *atom = arch->atoms; atom < arch->atoms + arch->atom_count; atom++)
         json_array_append_new(atoms, json_pack("{ss ss ss si si si sb ss}", "a", rk_dtype_names[atom->a], "b",
-                                               rk_dtype_names[atom->b], "accumulator", rk_dtype_names[atom->accumulator],
-                                               "m", atom->m, "n", atom->n, "k", atom->k, "scaled", atom->scaled,
-                                               "builtin", atom->builtin));
+                                               rk_dtype_names[atom->b], "accumulator",
+                                               rk_dtype_names[atom->accumulator], "m", atom->m, "n", atom->n, "k",
+                                               atom->k, "scaled", atom->scaled, "builtin", atom->builtin));
     json_object_update(entry, (json_t *)arch->facts);
     json_object_set_new(entry, "atoms", atoms);
     return entry;
@@ -61,8 +61,9 @@ static void print_atoms(const struct rk_arch *arch) {
 static void print_identity(const struct identity *identity) {
     const struct rk_arch *arch = identity->arch;
     struct rk_text cells = {0};
-    rk_text_printf(&cells, "target ID\t%s\nbase arch\t%s\ncompiler target\t%s\ncatalog entry\t%s\n", identity->target_id,
-                   identity->base_arch, identity->compiler_target, arch ? arch->name : identity->absence.message);
+    rk_text_printf(&cells, "target ID\t%s\nbase arch\t%s\ncompiler target\t%s\ncatalog entry\t%s\n",
+                   identity->target_id, identity->base_arch, identity->compiler_target,
+                   arch ? arch->name : identity->absence.message);
     const char *name;
     json_t *fact;
     json_object_foreach(arch ? (json_t *)arch->facts : NULL, name, fact) {
@@ -86,9 +87,9 @@ static int run(const struct invocation *invocation, rocke_error *error) {
         print_identity(&identity);
         return EXIT_FINE;
     }
-    json_t *answer = json_pack("{ss ss ss so}", "target_id", identity.target_id, "base_arch", identity.base_arch,
-                               "compiler_target", identity.compiler_target, "catalog",
-                               identity.arch ? entry_to_json(identity.arch) : json_null());
+    json_t *answer =
+        json_pack("{ss ss ss so}", "target_id", identity.target_id, "base_arch", identity.base_arch, "compiler_target",
+                  identity.compiler_target, "catalog", identity.arch ? entry_to_json(identity.arch) : json_null());
     return command_print_json(answer, EXIT_FINE, error);
 }
 

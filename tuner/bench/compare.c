@@ -9,7 +9,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-const char *const rk_judgement_names[RK_JUDGEMENT_COUNT] = {"wrong", "missing", "slower", "inconclusive", "faster", "new", "same"};
+const char *const rk_judgement_names[RK_JUDGEMENT_COUNT] = {"wrong",  "missing", "slower", "inconclusive",
+                                                            "faster", "new",     "same"};
 
 static bool check_comparable(const struct rk_bench *base, const struct rk_bench *latest, rocke_error *refusal) {
     const struct rk_difference fixed[] = {{"device", base->device_name, latest->device_name},
@@ -64,10 +65,13 @@ static bool describe_changes(struct rk_compared_row *row) {
     if (!json_equal(json_object_get(was, "kernel"), json_object_get(is, "kernel"))) {
         append_change(&text, "kernel", json_object_get(was, "kernel"), json_object_get(is, "kernel"));
     } else {
-        json_object_foreach(was, name, value) append_change(&text, name, value, json_object_get(is, name));
-        json_object_foreach(is, name, value) append_change(&text, name, NULL, json_object_get(was, name) ? NULL : value);
+        json_object_foreach(was, name, value)
+            append_change(&text, name, value, json_object_get(is, name));
+        json_object_foreach(is, name, value)
+            append_change(&text, name, NULL, json_object_get(was, name) ? NULL : value);
     }
-    append_change(&text, "split_k", json_object_get(row->base->record, "split_k"), json_object_get(row->latest->record, "split_k"));
+    append_change(&text, "split_k", json_object_get(row->base->record, "split_k"),
+                  json_object_get(row->latest->record, "split_k"));
     if (!text.length && row->base->object_hash != row->latest->object_hash)
         rk_text_printf(&text, "other code, same parameters");
     snprintf(row->changes, sizeof row->changes, "%s", text.data ? text.data : "");
@@ -89,7 +93,8 @@ static bool pair_rows(struct rk_comparison *comparison, bool latest, struct rk_m
             return rk_out_of_memory(error);
         const struct rk_bench_row **side = latest ? &pair->latest : &pair->base;
         if (*side)
-            return rk_fail(error, ROCKE_BAD_INPUT, "the %s file has two rows for %s", latest ? "new" : "base", row->name);
+            return rk_fail(error, ROCKE_BAD_INPUT, "the %s file has two rows for %s", latest ? "new" : "base",
+                           row->name);
         *side = row;
         if (pair->base && pair->latest && !describe_changes(pair))
             return rk_out_of_memory(error);

@@ -23,17 +23,24 @@ struct member {
 #define MEMBER(type, key, name, required) {key, offsetof(struct type, name), sizeof((struct type *)0)->name, required}
 
 static const struct member bench_members[] = {
-    MEMBER(rk_bench, "device", device_name, true),    MEMBER(rk_bench, "arch", arch, true),
-    MEMBER(rk_bench, "cache_mode", cache_mode, true), MEMBER(rk_bench, "target_id", target_id, false),
-    MEMBER(rk_bench, "version", version, false),      MEMBER(rk_bench, "runtime", runtime, false),
-    MEMBER(rk_bench, "compiler", compiler, false),    MEMBER(rk_bench, "peer", peer, false),
-    MEMBER(rk_bench, "date", date, false),            MEMBER(rk_bench, "disturbed", disturbed, false),
+    MEMBER(rk_bench, "device", device_name, true),
+    MEMBER(rk_bench, "arch", arch, true),
+    MEMBER(rk_bench, "cache_mode", cache_mode, true),
+    MEMBER(rk_bench, "target_id", target_id, false),
+    MEMBER(rk_bench, "version", version, false),
+    MEMBER(rk_bench, "runtime", runtime, false),
+    MEMBER(rk_bench, "compiler", compiler, false),
+    MEMBER(rk_bench, "peer", peer, false),
+    MEMBER(rk_bench, "date", date, false),
+    MEMBER(rk_bench, "disturbed", disturbed, false),
     {NULL, 0, 0, false},
 };
 
 static const struct member row_members[] = {
-    MEMBER(rk_bench_row, "name", name, true),      MEMBER(rk_bench_row, "class", label, false),
-    MEMBER(rk_bench_row, "source", source, false), MEMBER(rk_bench_row, "failure", failure, false),
+    MEMBER(rk_bench_row, "name", name, true),
+    MEMBER(rk_bench_row, "class", label, false),
+    MEMBER(rk_bench_row, "source", source, false),
+    MEMBER(rk_bench_row, "failure", failure, false),
     {NULL, 0, 0, false},
 };
 
@@ -114,7 +121,8 @@ static json_t *row_to_json(const struct rk_bench_row *row) {
 }
 
 json_t *rk_bench_to_json(const struct rk_bench *bench) {
-    json_t *file = json_pack("{si ss si}", "format", FORMAT, "kind", "bench", "units", bench->units), *rows = json_array();
+    json_t *file = json_pack("{si ss si}", "format", FORMAT, "kind", "bench", "units", bench->units),
+           *rows = json_array();
     bool made = write_members(file, bench_members, bench);
     made = set(file, "rows", rows) && made;
     for (size_t index = 0; made && index < bench->rows.count; index++)
@@ -167,7 +175,8 @@ static bool take_times(json_t *object, const struct series *keys, struct rk_benc
     const json_t *rounds = json_object_get(object, keys->rounds);
     if ((rounds || json_object_get(object, keys->median)) &&
         (!json_is_array(rounds) || json_array_size(rounds) > RK_BENCH_MAX_ROUNDS))
-        return rk_fail(error, ROCKE_BAD_INPUT, "%s must be a list of at most %d times", keys->rounds, RK_BENCH_MAX_ROUNDS);
+        return rk_fail(error, ROCKE_BAD_INPUT, "%s must be a list of at most %d times", keys->rounds,
+                       RK_BENCH_MAX_ROUNDS);
     times->rounds = (int)json_array_size(rounds);
     for (int round = 0; round < times->rounds; round++) {
         times->us[round] = json_number_value(json_array_get(rounds, (size_t)round));

@@ -9,7 +9,8 @@
 enum { MARKDOWN_BYTES = 60000 };
 
 enum cell { CELL_VERDICT, CELL_PROBLEM, CELL_BASE, CELL_NEW, CELL_CHANGE, CELL_INTERVAL, CELL_DETAIL, CELL_COUNT };
-static const char *const headings[CELL_COUNT] = {"verdict", "problem", "base us", "new us", "change", "90% interval", "detail"};
+static const char *const headings[CELL_COUNT] = {"verdict", "problem",      "base us", "new us",
+                                                 "change",  "90% interval", "detail"};
 
 struct cells {
     char text[CELL_COUNT][1100];
@@ -152,10 +153,13 @@ static void append_test_case(const struct rk_compared_row *row, struct rk_text *
     rk_append_xml(text, cells.text[CELL_PROBLEM]);
     rk_text_printf(text, "\" time=\"%.9f\">", 1e-6 * row->latest_us);
     struct rk_text message = {0};
-    rk_text_printf(&message, "%s: %s us to %s us", cells.text[CELL_VERDICT], cells.text[CELL_BASE], cells.text[CELL_NEW]);
+    rk_text_printf(&message, "%s: %s us to %s us", cells.text[CELL_VERDICT], cells.text[CELL_BASE],
+                   cells.text[CELL_NEW]);
     rk_text_printf(&message, "%s%s", row->timed ? ", " : "", row->timed ? cells.text[CELL_CHANGE] : "");
     rk_text_printf(&message, "%s%s", *cells.text[CELL_DETAIL] ? "; " : "", cells.text[CELL_DETAIL]);
-    const char *element = row->judgement <= RK_ROW_SLOWER ? "failure" : row->judgement == RK_ROW_INCONCLUSIVE ? "skipped" : NULL;
+    const char *element = row->judgement <= RK_ROW_SLOWER         ? "failure"
+                          : row->judgement == RK_ROW_INCONCLUSIVE ? "skipped"
+                                                                  : NULL;
     rk_text_printf(text, element ? "<%s message=\"" : "<system-out>", element);
     rk_append_xml(text, message.failed ? "" : message.data);
     rk_text_printf(text, element ? "\"/></testcase>\n" : "</system-out></testcase>\n");
@@ -187,11 +191,12 @@ static json_t *real_if(bool known, double value) {
 
 static json_t *row_to_json(const struct rk_compared_row *row) {
     json_t *object = json_copy(either(row)->record);
-    json_t *rest = json_pack("{ss ss so so so so so ss ss*}", "name", either(row)->name, "verdict",
-                             rk_judgement_names[row->judgement], "base_us", real_if(row->base_us > 0, row->base_us),
-                             "new_us", real_if(row->latest_us > 0, row->latest_us), "change", real_if(row->timed, row->change),
-                             "low", real_if(row->timed, row->low), "high", real_if(row->timed, row->high), "changed",
-                             row->changes, "failure", row->judgement == RK_ROW_WRONG ? row->latest->failure : NULL);
+    json_t *rest =
+        json_pack("{ss ss so so so so so ss ss*}", "name", either(row)->name, "verdict",
+                  rk_judgement_names[row->judgement], "base_us", real_if(row->base_us > 0, row->base_us), "new_us",
+                  real_if(row->latest_us > 0, row->latest_us), "change", real_if(row->timed, row->change), "low",
+                  real_if(row->timed, row->low), "high", real_if(row->timed, row->high), "changed", row->changes,
+                  "failure", row->judgement == RK_ROW_WRONG ? row->latest->failure : NULL);
     if (json_object_update_new(object, rest) == 0)
         return object;
     json_decref(object);
@@ -205,11 +210,13 @@ json_t *rk_comparison_to_json(const struct rk_comparison *comparison) {
                              comparison->noisy, "counts", "differences", "rows");
     int failed = !json;
     for (int index = 0; index < RK_JUDGEMENT_COUNT; index++)
-        failed |= json_object_set_new(json_object_get(json, "counts"), rk_judgement_names[index], json_integer(comparison->counts[index]));
+        failed |= json_object_set_new(json_object_get(json, "counts"), rk_judgement_names[index],
+                                      json_integer(comparison->counts[index]));
     for (int index = 0; index < comparison->difference_count; index++) {
         const struct rk_difference *item = &comparison->differences[index];
-        failed |= json_array_append_new(json_object_get(json, "differences"),
-                                        json_pack("{ss ss ss}", "what", item->what, "base", item->base, "new", item->latest));
+        failed |=
+            json_array_append_new(json_object_get(json, "differences"),
+                                  json_pack("{ss ss ss}", "what", item->what, "base", item->base, "new", item->latest));
     }
     for (size_t index = 0; index < comparison->rows.count; index++)
         failed |= json_array_append_new(json_object_get(json, "rows"), row_to_json(&comparison->rows.items[index]));

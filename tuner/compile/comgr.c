@@ -44,11 +44,27 @@ static struct functions {
 
 #define SYMBOL(name) {"amd_comgr_" #name, offsetof(struct functions, name), false}
 static const struct rk_symbol symbols[] = {
-    SYMBOL(get_version), SYMBOL(get_isa_count), SYMBOL(get_isa_name), SYMBOL(create_data), SYMBOL(release_data),
-    SYMBOL(set_data), SYMBOL(set_data_name), SYMBOL(get_data), SYMBOL(create_data_set), SYMBOL(destroy_data_set),
-    SYMBOL(data_set_add), SYMBOL(action_data_count), SYMBOL(action_data_get_data), SYMBOL(create_action_info),
-    SYMBOL(destroy_action_info), SYMBOL(action_info_set_isa_name), SYMBOL(action_info_set_language),
-    SYMBOL(action_info_set_logging), SYMBOL(action_info_set_option_list), SYMBOL(do_action), {0},
+    SYMBOL(get_version),
+    SYMBOL(get_isa_count),
+    SYMBOL(get_isa_name),
+    SYMBOL(create_data),
+    SYMBOL(release_data),
+    SYMBOL(set_data),
+    SYMBOL(set_data_name),
+    SYMBOL(get_data),
+    SYMBOL(create_data_set),
+    SYMBOL(destroy_data_set),
+    SYMBOL(data_set_add),
+    SYMBOL(action_data_count),
+    SYMBOL(action_data_get_data),
+    SYMBOL(create_action_info),
+    SYMBOL(destroy_action_info),
+    SYMBOL(action_info_set_isa_name),
+    SYMBOL(action_info_set_language),
+    SYMBOL(action_info_set_logging),
+    SYMBOL(action_info_set_option_list),
+    SYMBOL(do_action),
+    {0},
 };
 
 static const char isa_prefix[] = "amdgcn-amd-amdhsa--";

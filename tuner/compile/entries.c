@@ -74,10 +74,10 @@ static bool read_entry(const struct rk_builder *builder, const struct rk_arch *a
 static bool write_entry(const char *path, const struct rk_entry *entry, rocke_error *error) {
     const struct rk_resources *resources = &entry->resources;
     char hash[RK_HASH_TEXT];
-    json_t *json = json_pack("{si ss ss ss sf s[iiii]}", "format", FORMAT, "compiler", entry->compiler, "object",
-                             rk_hash_format(entry->hash, hash), "failure", entry->failure.message, "time_limit",
-                             entry->time_limit, "resources", resources->registers, resources->lds_bytes,
-                             resources->scratch_bytes, resources->spills);
+    json_t *json =
+        json_pack("{si ss ss ss sf s[iiii]}", "format", FORMAT, "compiler", entry->compiler, "object",
+                  rk_hash_format(entry->hash, hash), "failure", entry->failure.message, "time_limit", entry->time_limit,
+                  "resources", resources->registers, resources->lds_bytes, resources->scratch_bytes, resources->spills);
     /* A compiler's message that is not UTF-8 cannot be stored, and is made again next time. */
     char *text = json_dumps(json, JSON_COMPACT);
     bool written = !text || rk_file_replace(path, text, strlen(text), false, error);
@@ -113,7 +113,8 @@ static void get_for_source(const struct rk_builder *builder, const struct rk_arc
                            struct rk_entry *entry) {
     rocke_error *error = &entry->failure;
     struct entry_paths paths;
-    uint64_t key = rk_hash(source->data, source->length, rk_hash(arch->compiler_target, strlen(arch->compiler_target), 0));
+    uint64_t key =
+        rk_hash(source->data, source->length, rk_hash(arch->compiler_target, strlen(arch->compiler_target), 0));
     if (!rk_path(paths.any, error, "%s/%s/%016" PRIx64 ".json", builder->cache, arch->name, key))
         return;
     if (!builder->build) {
@@ -160,7 +161,8 @@ static bool get_object(bool may_build, const struct rk_problem *problem, const s
     if (!rk_cache_folder(cache, error))
         return false;
     struct rk_entry entry;
-    rk_entry_get(&(struct rk_builder){may_build ? build_here : NULL, NULL, INFINITY, cache}, problem, config, arch, &entry);
+    rk_entry_get(&(struct rk_builder){may_build ? build_here : NULL, NULL, INFINITY, cache}, problem, config, arch,
+                 &entry);
     return rk_entry_result(&entry, cache, arch, object, error);
 }
 

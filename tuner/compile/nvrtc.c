@@ -27,9 +27,11 @@ static struct functions {
 
 #define SYMBOL(name, member) {"nvrtc" name, offsetof(struct functions, member), false}
 static const struct rk_symbol symbols[] = {
-    SYMBOL("Version", version), SYMBOL("GetErrorString", error_string), SYMBOL("CreateProgram", create),
-    SYMBOL("DestroyProgram", destroy), SYMBOL("CompileProgram", compile), SYMBOL("GetProgramLogSize", log_size),
-    SYMBOL("GetProgramLog", log), SYMBOL("GetCUBINSize", cubin_size), SYMBOL("GetCUBIN", cubin), {0},
+    SYMBOL("Version", version),        SYMBOL("GetErrorString", error_string),
+    SYMBOL("CreateProgram", create),   SYMBOL("DestroyProgram", destroy),
+    SYMBOL("CompileProgram", compile), SYMBOL("GetProgramLogSize", log_size),
+    SYMBOL("GetProgramLog", log),      SYMBOL("GetCUBINSize", cubin_size),
+    SYMBOL("GetCUBIN", cubin),         {0},
 };
 
 static void *library;
@@ -63,7 +65,8 @@ static void load_once(void) {
     if (!rk_library_bind(library, symbols, &nvrtc, &load_error))
         return;
     nvrtc.version(&major, &minor);
-    rk_error_set(&load_error, major >= 12 ? ROCKE_OK : ROCKE_UNAVAILABLE, "NVRTC is %d.%d, not 12 or later", major, minor);
+    rk_error_set(&load_error, major >= 12 ? ROCKE_OK : ROCKE_UNAVAILABLE, "NVRTC is %d.%d, not 12 or later", major,
+                 minor);
     /* NVRTC opens its second half by name alone, which fails outside the system's folders unless that is loaded. */
     const char *path = rk_library_path(library), *slash = strrchr(path, '/');
     int length = slash ? (int)(slash - path) : 0;

@@ -55,7 +55,7 @@ struct rk_outcome {
     int disturbed;                     /* Samples that were still disturbed after being taken again. */
     bool cut_short;                    /* Far slower than the cut-off, so its time is a rough one. */
     bool too_fast;                     /* It moved its bytes faster than the memory can, so a cache served it. */
-    struct rk_conditions conditions; /* At the end of a race. */
+    struct rk_conditions conditions;   /* At the end of a race. */
 };
 
 /* How long a race lasts: `least_rounds`, and then on until `seconds` have passed or `most_rounds` are done. */

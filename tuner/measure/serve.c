@@ -56,7 +56,8 @@ static bool open_device(struct server *server, const struct rk_request *request,
         return false;
     const struct rk_device_info *info = &server->device->info;
     pthread_t thread;
-    if (request->open.peer && info->target.arch->vendor != RK_CPU && pthread_create(&thread, NULL, load_peer, server->device) == 0)
+    if (request->open.peer && info->target.arch->vendor != RK_CPU &&
+        pthread_create(&thread, NULL, load_peer, server->device) == 0)
         pthread_detach(thread);
     const struct rk_measure_options options = {request->open.no_overlap, announce, server};
     server->measurer = rk_measurer_open(server->device, &options, error);
@@ -82,12 +83,11 @@ static bool measure(struct server *server, const struct rk_request *request, str
     int count = request->measure.count;
     for (int index = 0; index < count; index++)
         candidates[index].config.kernel = rk_kernel_numbered(server->family, request->measure.kernels[index]);
-    bool done =
-        request->kind == RK_ASK_SCREEN
-            ? rk_measure_screen(server->measurer, candidates, request->measure.cutoff_us, outcomes, error)
-        : request->kind == RK_ASK_VERIFY
-            ? rk_measure_verify(server->measurer, candidates, outcomes, error)
-            : rk_measure_race(server->measurer, candidates, count, request->measure.race, outcomes, error);
+    bool done = request->kind == RK_ASK_SCREEN
+                    ? rk_measure_screen(server->measurer, candidates, request->measure.cutoff_us, outcomes, error)
+                : request->kind == RK_ASK_VERIFY
+                    ? rk_measure_verify(server->measurer, candidates, outcomes, error)
+                    : rk_measure_race(server->measurer, candidates, count, request->measure.race, outcomes, error);
     for (int index = 0; done && index < count; index++) {
         server->reply.kernels[index] = rk_kernel_number(server->family, outcomes[index].config.kernel);
         rk_text_append(&server->answer, &outcomes[index], sizeof outcomes[index]);

@@ -11,8 +11,8 @@ enum { ROW_MAJOR = 101, NO_TRANSPOSE = 111, TRANSPOSE = 112 };
 struct openblas {
     struct rk_peer peer;
     struct rk_problem problem;
-    void (*sgemm)(int order, int transpose_a, int transpose_b, int m, int n, int k, float alpha, const float *a, int lda,
-                  const float *b, int ldb, float beta, float *c, int ldc);
+    void (*sgemm)(int order, int transpose_a, int transpose_b, int m, int n, int k, float alpha, const float *a,
+                  int lda, const float *b, int ldb, float beta, float *c, int ldc);
     void (*dgemm)(int order, int transpose_a, int transpose_b, int m, int n, int k, double alpha, const double *a,
                   int lda, const double *b, int ldb, double beta, double *c, int ldc);
     void (*set_threads)(int threads);
@@ -79,7 +79,8 @@ struct rk_peer *rk_openblas_open(int threads, rocke_error *error) {
     if (!library || !rk_library_bind(library, symbols, &found, error))
         return NULL;
     found.set_threads(threads);
-    /* The name tells which kernels it chose, since an old release takes slow ones on a processor that it does not know. */
+    /* The name tells which kernels it chose, since an old release takes slow ones on a processor that it does not know.
+     */
     char version[32] = "";
     sscanf(found.configuration(), "OpenBLAS %31s", version);
     snprintf(found.peer.name, sizeof found.peer.name, "OpenBLAS %s (%s)", version, found.core());

@@ -45,19 +45,26 @@ static void draw_axis(struct rk_text *page, struct rk_axis *axis, bool upright) 
     int steps = round_out(axis);
     double low = evened(axis, axis->low), high = evened(axis, axis->high);
     for (int step = 0; step <= steps; step++) {
-        double value = unevened(axis, low + (high - low) * step / steps), at = 100.0 * (upright ? steps - step : step) / steps;
+        double value = unevened(axis, low + (high - low) * step / steps),
+               at = 100.0 * (upright ? steps - step : step) / steps;
         rk_text_printf(page,
-                       upright ? "<line class=\"grid\" x2=\"100%%\" y1=\"%.2f%%\" y2=\"%.2f%%\"/><text class=\"end\" x=\"-7\" y=\"%.2f%%\" dy=\"4\">"
-                               : "<line class=\"grid\" y2=\"100%%\" x1=\"%.2f%%\" x2=\"%.2f%%\"/><text x=\"%.2f%%\" y=\"100%%\" dy=\"17\">",
+                       upright ? "<line class=\"grid\" x2=\"100%%\" y1=\"%.2f%%\" y2=\"%.2f%%\"/><text class=\"end\" "
+                                 "x=\"-7\" y=\"%.2f%%\" dy=\"4\">"
+                               : "<line class=\"grid\" y2=\"100%%\" x1=\"%.2f%%\" x2=\"%.2f%%\"/><text x=\"%.2f%%\" "
+                                 "y=\"100%%\" dy=\"17\">",
                        at, at, at);
-        rk_text_printf(page, value >= 1e4 ? "%gk%s</text>" : "%g%s</text>", value >= 1e4 ? value / 1e3 : value, axis->unit ? axis->unit : "");
+        rk_text_printf(page, value >= 1e4 ? "%gk%s</text>" : "%g%s</text>", value >= 1e4 ? value / 1e3 : value,
+                       axis->unit ? axis->unit : "");
     }
-    rk_text_printf(page, upright ? "<text class=\"start\" x=\"-38\" y=\"-13\">%s</text>" : "<text x=\"50%%\" y=\"100%%\" dy=\"34\">%s</text>",
+    rk_text_printf(page,
+                   upright ? "<text class=\"start\" x=\"-38\" y=\"-13\">%s</text>"
+                           : "<text x=\"50%%\" y=\"100%%\" dy=\"34\">%s</text>",
                    axis->title);
 }
 
 void rk_plot_open(struct rk_plot *plot, const char *description) {
-    rk_text_printf(plot->page, "<div class=\"plot\"><svg role=\"img\" width=\"100%%\" height=\"%d\" aria-label=\"", plot->height);
+    rk_text_printf(plot->page, "<div class=\"plot\"><svg role=\"img\" width=\"100%%\" height=\"%d\" aria-label=\"",
+                   plot->height);
     rk_append_xml(plot->page, description);
     rk_text_printf(plot->page, "\">");
     draw_axis(plot->page, &plot->x, false);

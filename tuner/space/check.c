@@ -18,7 +18,8 @@ static const char *skipping_mark(const struct rk_kernel_space *space, const stru
 const char *rk_kernel_space_excluded(const struct rk_kernel_space *space, const struct rk_problem *problem,
                                      const struct rk_values *values, bool shapeless) {
     for (const struct rk_rule *rule = space->rules; rule < space->rules + space->rule_count; rule++)
-        if (rule->kind == RK_APPLIES && !(shapeless && (rule->test.needs & RK_NEEDS_SIZES)) && !rk_expression_holds(&rule->test, values))
+        if (rule->kind == RK_APPLIES && !(shapeless && (rule->test.needs & RK_NEEDS_SIZES)) &&
+            !rk_expression_holds(&rule->test, values))
             return rule->name;
     if (problem->family->runs_on && !problem->family->runs_on(problem, values->arch, NULL))
         return "family_runs_on_arch";
@@ -36,13 +37,15 @@ bool rk_space_applies(const struct rk_space *space, const struct rk_problem *pro
         const char *rule = rk_kernel_space_excluded(part, problem, &values, false);
         if (!rule)
             return true;
-        rk_error_set(&reasons, ROCKE_OK, "%s%s%s: %s", reasons.message, *reasons.message ? ", " : "", part->kernel->name, rule);
+        rk_error_set(&reasons, ROCKE_OK, "%s%s%s: %s", reasons.message, *reasons.message ? ", " : "",
+                     part->kernel->name, rule);
     }
-    return rk_fail(error, ROCKE_UNAVAILABLE, "no %s kernel runs it on %s (%s)", space->family->name, arch->name, reasons.message);
+    return rk_fail(error, ROCKE_UNAVAILABLE, "no %s kernel runs it on %s (%s)", space->family->name, arch->name,
+                   reasons.message);
 }
 
-static bool admits(const struct rk_kernel_space *space, const struct rk_problem *problem, const struct rk_target *target,
-                   const struct rk_config *config, rocke_error *error) {
+static bool admits(const struct rk_kernel_space *space, const struct rk_problem *problem,
+                   const struct rk_target *target, const struct rk_config *config, rocke_error *error) {
     for (int index = 0; index < space->kernel->parameter_count; index++)
         if (!rk_field_check(&space->kernel->parameters[index], config->value[index], NULL))
             return rk_fail(error, ROCKE_REJECTED, "%s is out of range", space->kernel->parameters[index].name);
@@ -55,7 +58,8 @@ static bool admits(const struct rk_kernel_space *space, const struct rk_problem 
     if (broken)
         return rk_fail(error, ROCKE_REJECTED, "rejected by %s", broken);
     struct rk_schedule schedule;
-    return rk_describe(problem, config, target, NULL, &schedule, error) || rk_fail_in(error, "rejected by " RK_LAUNCH_RULE);
+    return rk_describe(problem, config, target, NULL, &schedule, error) ||
+           rk_fail_in(error, "rejected by " RK_LAUNCH_RULE);
 }
 
 bool rk_space_admits(const struct rk_space *space, const struct rk_problem *problem, const struct rk_target *target,
@@ -95,15 +99,20 @@ static double distance(const struct rk_config *a, const struct rk_config *b) {
     return sum;
 }
 
-static bool nearest_valid(const struct rk_space *space, const struct rk_problem *problem, const struct rk_target *target,
-                          struct rk_config *config, rocke_error *error) {
+static bool nearest_valid(const struct rk_space *space, const struct rk_problem *problem,
+                          const struct rk_target *target, struct rk_config *config, rocke_error *error) {
     struct rk_expansion valid;
-    bool found = rk_space_expand(space, &(struct rk_space_query){.problem = problem, .target = *target}, &valid, error) &&
-                 (valid.configs.count || rk_fail(error, ROCKE_REJECTED, "no configuration is valid on %s; `rocke-tune space` shows which rules reject them", target->arch->name));
+    bool found =
+        rk_space_expand(space, &(struct rk_space_query){.problem = problem, .target = *target}, &valid, error) &&
+        (valid.configs.count ||
+         rk_fail(error, ROCKE_REJECTED,
+                 "no configuration is valid on %s; `rocke-tune space` shows which rules reject them",
+                 target->arch->name));
     for (const struct rk_kernel_space *part = space->kernels; found && part < space->kernels + space->count; part++) {
         struct rk_config wanted = written_default(part, problem, target);
         double least = INFINITY;
-        for (const struct rk_config *other = valid.configs.items; other < valid.configs.items + valid.configs.count; other++) {
+        for (const struct rk_config *other = valid.configs.items; other < valid.configs.items + valid.configs.count;
+             other++) {
             double gap = other->kernel == part->kernel ? distance(other, &wanted) : INFINITY;
             if (gap < least) {
                 least = gap;

@@ -33,7 +33,8 @@ static bool read_axis(const struct rk_kernel *kernel, const char *name, const js
             return false;
         for (int earlier = 0; earlier < axis->count; earlier++)
             if (axis->values[earlier] == value)
-                return rk_fail(error, ROCKE_BAD_INPUT, "value %d repeats value %d; remove one", axis->count + 1, earlier + 1);
+                return rk_fail(error, ROCKE_BAD_INPUT, "value %d repeats value %d; remove one", axis->count + 1,
+                               earlier + 1);
         axis->values[axis->count] = (int32_t)value;
     }
     return true;
@@ -68,11 +69,13 @@ static bool read_rule(struct rk_kernel_space *space, enum rk_rule_kind kind, con
 }
 
 static bool read_rules(struct rk_kernel_space *space, rocke_error *error) {
-    static const char *const sections[] = {[RK_APPLIES] = "applies", [RK_CONSTRAINT] = "constraints", [RK_POLICY] = "policy"};
+    static const char *const sections[] = {
+        [RK_APPLIES] = "applies", [RK_CONSTRAINT] = "constraints", [RK_POLICY] = "policy"};
     for (enum rk_rule_kind kind = RK_APPLIES; kind <= RK_POLICY; kind++) {
         json_t *section = json_object_get(space->json, sections[kind]), *json;
         if (section && !json_is_object(section))
-            return rk_fail(error, ROCKE_BAD_INPUT, "%s: must name each rule, as in {\"fits\": \"a * b <= 1024\"}", sections[kind]);
+            return rk_fail(error, ROCKE_BAD_INPUT, "%s: must name each rule, as in {\"fits\": \"a * b <= 1024\"}",
+                           sections[kind]);
         const char *name;
         json_object_foreach(section, name, json) {
             if (!read_rule(space, kind, name, json, error))
@@ -89,8 +92,9 @@ static bool read_defaults(struct rk_kernel_space *space, rocke_error *error) {
     const char *name;
     json_object_foreach(section, name, json) {
         struct rk_default entry = {.parameter = find_parameter(space->kernel, name, error)};
-        if (entry.parameter < 0 || !rk_expression_compile(&space->scope, json, &space->kernel->parameters[entry.parameter],
-                                                          &entry.value, error))
+        if (entry.parameter < 0 ||
+            !rk_expression_compile(&space->scope, json, &space->kernel->parameters[entry.parameter], &entry.value,
+                                   error))
             return rk_fail_in(error, "default.%.64s", name);
         space->defaults[space->default_count++] = entry;
     }
@@ -121,7 +125,8 @@ static bool check_marks(const json_t *marks, rocke_error *error) {
 }
 
 static bool load_embedded(struct rk_kernel_space *space, rocke_error *error) {
-    static const char *const keys[] = {"format", "kernel", "applies", "parameters", "derived", "constraints", "policy", "default", "marks", NULL};
+    static const char *const keys[] = {"format",      "kernel", "applies", "parameters", "derived",
+                                       "constraints", "policy", "default", "marks",      NULL};
     const char *text = rk_embedded(space->kernel->space);
     json_error_t failure;
     if (!(space->json = json_loads(text ? text : "", JSON_REJECT_DUPLICATES, &failure)))

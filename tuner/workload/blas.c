@@ -87,8 +87,10 @@ static bool is(const char *text, const char *word) {
 
 /* rocBLAS's profile may give the type only as a letter in the function's name. */
 static const char *type_in_function(const char *function) {
-    static const char *const types[][2] = {{"rocblas_hgemm", "fp16"}, {"rocblas_sgemm", "fp32"},
-                                           {"rocblas_dgemm", "fp64"}, {"rocblas_cgemm", "f32_c"},
+    static const char *const types[][2] = {{"rocblas_hgemm", "fp16"},
+                                           {"rocblas_sgemm", "fp32"},
+                                           {"rocblas_dgemm", "fp64"},
+                                           {"rocblas_cgemm", "f32_c"},
                                            {"rocblas_zgemm", "f64_c"}};
     for (int index = 0; function && index < RK_COUNT(types); index++)
         if (strncasecmp(function, types[index][0], strlen(types[index][0])) == 0)
@@ -109,10 +111,18 @@ struct input {
 
 /* False if the log's way of scaling or transposing is unknown. */
 static bool describe_input(const struct blas_call *call, enum blas_operand operand, struct input *input) {
-    static const char *const scales[][2] = {
-        {"0", NULL},          {"false", NULL},  {"1", "tensor"},          {"true", "tensor"},
-        {"SCALAR_32F", "tensor"}, {"2", "row"}, {"OUTER_VEC_32F", "row"}, {"VEC128_32F", "block"},
-        {"BLK128x128_32F", "block"}, {"3", "mx"}, {"1001", "mx"},         {"VEC32_UE8M0", "mx"}};
+    static const char *const scales[][2] = {{"0", NULL},
+                                            {"false", NULL},
+                                            {"1", "tensor"},
+                                            {"true", "tensor"},
+                                            {"SCALAR_32F", "tensor"},
+                                            {"2", "row"},
+                                            {"OUTER_VEC_32F", "row"},
+                                            {"VEC128_32F", "block"},
+                                            {"BLK128x128_32F", "block"},
+                                            {"3", "mx"},
+                                            {"1001", "mx"},
+                                            {"VEC32_UE8M0", "mx"}};
     const struct blas_matrix *matrix = &call->matrix[operand];
     int mode = 0;
     while (matrix->scale && mode < RK_COUNT(scales) && !is(matrix->scale, scales[mode][0]))
@@ -120,7 +130,8 @@ static bool describe_input(const struct blas_call *call, enum blas_operand opera
     bool transposed = is(matrix->transpose, "T") || is(matrix->transpose, "C");
     if (mode == RK_COUNT(scales) || (matrix->transpose && !transposed && !is(matrix->transpose, "N")))
         return false;
-    *input = (struct input){type_of(call, operand), scales[mode][1], (transposed != matrix->row_major) == (operand == BLAS_A)};
+    *input = (struct input){type_of(call, operand), scales[mode][1],
+                            (transposed != matrix->row_major) == (operand == BLAS_A)};
     if (is(input->scale, "mx")) {
         input->type = is(input->type, "fp8") ? "mxfp8" : is(input->type, "bf8") ? "mxbf8" : input->type;
         input->scale = NULL;
@@ -165,7 +176,8 @@ static void note_assumptions(struct rk_reader *reader, const struct blas_call *c
         rk_reader_note(reader, "f8_r was read as OCP fp8; older logs from gfx942 mean fp8_fnuz by it.");
 }
 
-static void set_batches(struct rk_draft *draft, const struct blas_call *call, const struct blas_matrix *const stored[3]) {
+static void set_batches(struct rk_draft *draft, const struct blas_call *call,
+                        const struct blas_matrix *const stored[3]) {
     static const char *const names[] = {"stride_a", "stride_b", "stride_c"};
     /* rocblas-bench ignores the count for a function without batches. */
     bool single = call->function && strcasestr(call->function, "gemm") && !strcasestr(call->function, "batched");

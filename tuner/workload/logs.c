@@ -41,7 +41,10 @@ bool rk_read_bench_line(struct rk_reader *reader, char *line) {
         char *equals = strchr(option, '=');
         if (equals)
             *equals = '\0';
-        rk_blas_set(&call, option + 1 + (option[1] == '-'), equals ? equals + 1 : word && !is_option(word) ? word : "true");
+        rk_blas_set(&call, option + 1 + (option[1] == '-'),
+                    equals                     ? equals + 1
+                    : word && !is_option(word) ? word
+                                               : "true");
     }
     rk_blas_submit(reader, format, &call);
     return true;
@@ -78,9 +81,9 @@ static void set_stored(struct trace *trace, const char *key, const char *text) {
 
 static void set_epilogue(struct blas_call *call, const char *text) {
     static const char *const epilogues[][3] = {
-        {"EPILOGUE_DEFAULT", NULL, NULL},  {"EPILOGUE_BIAS", "1", NULL},
-        {"EPILOGUE_RELU", NULL, "relu"},   {"EPILOGUE_RELU_BIAS", "1", "relu"},
-        {"EPILOGUE_GELU", NULL, "gelu"},   {"EPILOGUE_GELU_BIAS", "1", "gelu"},
+        {"EPILOGUE_DEFAULT", NULL, NULL},     {"EPILOGUE_BIAS", "1", NULL},
+        {"EPILOGUE_RELU", NULL, "relu"},      {"EPILOGUE_RELU_BIAS", "1", "relu"},
+        {"EPILOGUE_GELU", NULL, "gelu"},      {"EPILOGUE_GELU_BIAS", "1", "gelu"},
         {"EPILOGUE_SWISH_EXT", NULL, "silu"}, {"EPILOGUE_SWISH_BIAS_EXT", "1", "silu"}};
     for (int index = 0; index < RK_COUNT(epilogues); index++)
         if (strcmp(text, epilogues[index][0]) == 0) {

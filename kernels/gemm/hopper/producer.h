@@ -9,8 +9,8 @@ struct share {
     const struct tensor_map *map;
     int k_major, rows, first_row, batch;
     int part, parts;
-u16 ranks;
-int k_boxes, k_shift; /* A block of MXFP4 is one box, in which a byte is two of K, and its activations are four. */
+    u16 ranks;
+    int k_boxes, k_shift; /* A block of MXFP4 is one box, in which a byte is two of K, and its activations are four. */
 };
 
 DEVICE struct share share_of_p(const struct role *role, const struct tile *tile) {
@@ -29,7 +29,8 @@ DEVICE struct share share_of_q(const struct role *role, const struct tile *tile)
     return share;
 }
 
-/* A K-major tile has its boxes along K. Any other is a box of 64 x 64 for each 64 of its rows. Parts divide a box's rows. */
+/* A K-major tile has its boxes along K. Any other is a box of 64 x 64 for each 64 of its rows. Parts divide a box's
+ * rows. */
 DEVICE int box_count(const struct share *share) {
     return share->k_major ? share->k_boxes : share->rows / 64;
 }
@@ -39,14 +40,16 @@ DEVICE int first_box_row(const struct share *share) {
 }
 
 DEVICE struct corner box_corner(const struct share *share, int box, int k) {
-    const struct corner along_k = {(k >> share->k_shift) + 64 * box, share->first_row + first_box_row(share), share->batch};
+    const struct corner along_k = {(k >> share->k_shift) + 64 * box, share->first_row + first_box_row(share),
+                                   share->batch};
     const struct corner across_k = {share->first_row + 64 * box, k + first_box_row(share), share->batch};
     return share->k_major ? along_k : across_k;
 }
 
 DEVICE void load_share(const struct share *share, int k, u32 tile_address, u32 mbarrier) {
     UNROLL for (int box = 0; box < box_count(share); box++) {
-        const u32 to = tile_address + ((share->k_major ? share->rows : 64) * box + first_box_row(share)) * HOPPER_ROW_BYTES;
+        const u32 to =
+            tile_address + ((share->k_major ? share->rows : 64) * box + first_box_row(share)) * HOPPER_ROW_BYTES;
         if (share->parts > 1)
             multicast_box(to, share->map, box_corner(share, box, k), mbarrier, share->ranks);
         else

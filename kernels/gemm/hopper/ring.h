@@ -22,7 +22,8 @@ struct release {
 DEVICE struct release find_release(const struct role *role) {
     const int is_due =
         role->lane < SHARERS && (role->lane % CLUSTER_P == role->rank_p || role->lane / CLUSTER_P == role->rank_q);
-    const struct release release = {is_due, in_workgroup(empty_barrier(role, 0), role->slice * SHARERS + (is_due ? role->lane : 0))};
+    const struct release release = {
+        is_due, in_workgroup(empty_barrier(role, 0), role->slice * SHARERS + (is_due ? role->lane : 0))};
     return release;
 }
 
@@ -68,7 +69,8 @@ DEVICE void multiply_tile(const struct role *role, int steps, struct cursor *cur
             if (step && !block)
                 release_stage(release, previous);
         }
-        while (++block < stage_blocks(role));
+        while (++block < stage_blocks(role))
+            ;
         previous = cursor->stage;
         advance(role, cursor);
     }

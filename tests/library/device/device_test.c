@@ -202,7 +202,8 @@ static void bad_images_and_names_are_refused(void **state) {
     rk_text_free(&foreign);
     rk_device_close(device);
 
-    static const char *const names[] = {"", "gpu", "hip", "hip:", "hip:-1", "hip:0x", "hi:0", "cpu:0", "cuda:99999999999"};
+    static const char *const names[] = {
+        "", "gpu", "hip", "hip:", "hip:-1", "hip:0x", "hi:0", "cpu:0", "cuda:99999999999"};
     for (int index = 0; index < RK_COUNT(names); index++) {
         assert_null(rk_device_open(names[index], NULL, &error));
         assert_int_equal(error.status, ROCKE_BAD_INPUT);
@@ -220,7 +221,8 @@ static void bad_images_and_names_are_refused(void **state) {
 static void timing_and_compiling_keep_to_different_cores(void **state) {
     (void)state;
     const cpu_set_t all = rk_cpu_set(NULL);
-    const struct rk_device_info devices[] = {{.target.arch = rk_arch_find("gfx942")}, {.target.arch = rk_arch_find("aarch64")}};
+    const struct rk_device_info devices[] = {{.target.arch = rk_arch_find("gfx942")},
+                                             {.target.arch = rk_arch_find("aarch64")}};
     cpu_set_t timing[2], compiling, both;
     setenv("HWLOC_SYNTHETIC", "core:1024 pu:1", 1);
     rk_place_devices(devices, 2, timing, &compiling);
@@ -245,11 +247,14 @@ static void only_what_we_did_not_cause_is_a_disturbance(void **state) {
     static const struct {
         int clock_mhz, throttle, processes;
         bool disturbed;
-    } rows[] = {{1950, 0, 1, false}, {1400, RK_THROTTLE_POWER, 1, false}, {1400, 0, 1, true}, {1980, RK_THROTTLE_HEAT, 1, true},
-                {1980, 0, 2, true}, {1400, -1, 1, false}, {-1, -1, -1, false}};
+    } rows[] = {{1950, 0, 1, false}, {1400, RK_THROTTLE_POWER, 1, false},
+                {1400, 0, 1, true},  {1980, RK_THROTTLE_HEAT, 1, true},
+                {1980, 0, 2, true},  {1400, -1, 1, false},
+                {-1, -1, -1, false}};
     const struct rk_conditions before = {.clock_mhz = 1980, .processes = 1}, unknown = rk_monitor_read(NULL);
     for (int row = 0; row < RK_COUNT(rows); row++) {
-        struct rk_conditions after = {.clock_mhz = rows[row].clock_mhz, .throttle = rows[row].throttle, .processes = rows[row].processes};
+        struct rk_conditions after = {
+            .clock_mhz = rows[row].clock_mhz, .throttle = rows[row].throttle, .processes = rows[row].processes};
         assert_int_equal(rk_conditions_disturbed(&before, &after), rows[row].disturbed);
     }
     assert_false(rk_conditions_disturbed(&unknown, &unknown));

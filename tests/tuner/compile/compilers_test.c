@@ -1,4 +1,5 @@
-/* Choosing and missing compilers, COMGR, and `atoms`. A process settles on its compilers once, so these run commands. */
+/* Choosing and missing compilers, COMGR, and `atoms`. A process settles on its compilers once, so these run commands.
+ */
 #include "tests/support/testing.h"
 #include "tuner/compile/compiler.h"
 
@@ -40,7 +41,8 @@ static void the_catalog_agrees_with_the_compiler(void **state) {
         assert_true(json_array_size(atoms) > 40);
         for (size_t place = 0; place < json_array_size(atoms); place++) {
             const char *builtin, *status;
-            assert_int_equal(json_unpack(json_array_get(atoms, place), "{ss ss}", "builtin", &builtin, "status", &status), 0);
+            assert_int_equal(
+                json_unpack(json_array_get(atoms, place), "{ss ss}", "builtin", &builtin, "status", &status), 0);
             bool listed = false;
             for (int atom = 0; atom < arch->atom_count; atom++)
                 listed |= strcmp(arch->atoms[atom].builtin, builtin) == 0;
@@ -55,7 +57,8 @@ static void the_catalog_agrees_with_the_compiler(void **state) {
 /* Only gfx942: this COMGR is older than gfx950 and its instructions. */
 static void an_old_compiler_says_unknown(void **state) {
     (void)state;
-    struct test_run run = test_run("ROCM_PATH='%s' rocke-tune atoms --gpu-targets gfx942 --all | tr -s ' '", real_rocm());
+    struct test_run run =
+        test_run("ROCM_PATH='%s' rocke-tune atoms --gpu-targets gfx942 --all | tr -s ' '", real_rocm());
     assert_contains(run.out.data, "mfma_f32_16x16x8_xf32 accepted COMGR 2.8");
     assert_contains(run.out.data, "mfma_f32_16x16x32_bf16 unknown COMGR 2.8");
     assert_contains(run.out.data, "wmma_f32_16x16x16_f16_w32 absent COMGR 2.8");
@@ -66,10 +69,12 @@ static void an_old_compiler_says_unknown(void **state) {
 static void built_objects_use_each_archs_own_mfma(void **state) {
     (void)state;
     for (const char *const *arch = test_archs; *arch; arch++) {
-        struct test_run run = test_run(
-            "ROCM_PATH='%s' rocke-tune --family gemm --shape 256x256x256 --evals 1 --gpu-targets %s --build-only --json | "
-            "grep -o '/.*hsaco' | xargs \"$(command -v llvm-objdump-22 || command -v llvm-objdump)\" -d | "
-            "grep -o 'v_mfma[a-z0-9_]*' | sort -u", real_rocm(), *arch);
+        struct test_run run =
+            test_run("ROCM_PATH='%s' rocke-tune --family gemm --shape 256x256x256 --evals 1 --gpu-targets %s "
+                     "--build-only --json | "
+                     "grep -o '/.*hsaco' | xargs \"$(command -v llvm-objdump-22 || command -v llvm-objdump)\" -d | "
+                     "grep -o 'v_mfma[a-z0-9_]*' | sort -u",
+                     real_rocm(), *arch);
         bool is_950 = strcmp(*arch, "gfx950") == 0;
         assert_contains(run.out.data, is_950 ? "v_mfma_f32_16x16x32_bf16" : "v_mfma_f32_16x16x16_bf16");
         assert_true(is_950 || !(strstr(run.out.data, "16x16x32") || strstr(run.out.data, "32x32x16")));
@@ -80,9 +85,10 @@ static void built_objects_use_each_archs_own_mfma(void **state) {
 /* Lists the objects, which are named by their bytes, and the compilers of a build into an empty cache. */
 static struct test_run build_fresh(const char *environment, const char *family, const char *arch) {
     static int count;
-    return test_run("export ROCKE_CACHE=%s %s; rocke-tune --family '%s' --gpu-targets %s --build-only --set method=slow >&2; "
-                    "cd $ROCKE_CACHE/%s && ls *.hsaco && grep -ho '\"\\(compiler\\|failure\\)\":\"[^\"]*' *.json | sort -u",
-                    test_path("cache%d", count++), environment, family, arch, arch);
+    return test_run(
+        "export ROCKE_CACHE=%s %s; rocke-tune --family '%s' --gpu-targets %s --build-only --set method=slow >&2; "
+        "cd $ROCKE_CACHE/%s && ls *.hsaco && grep -ho '\"\\(compiler\\|failure\\)\":\"[^\"]*' *.json | sort -u",
+        test_path("cache%d", count++), environment, family, arch, arch);
 }
 
 /* Only gfx942, as above. */
@@ -102,11 +108,12 @@ static void real_comgr_repeats_its_bytes(void **state) {
 
 static void comgr_3_builds_and_may_abort(void **state) {
     (void)state;
-    const char *family = test_write("abort.json",
-        "{\"format\": 1, \"family\": \"abort\", \"shape\": [\"n\"], \"shapes\": [\"1\"], \"kernel\": \"f\", \"source\": \"a\","
-        "\"files\": {\"a\": \"STAND_IN_ABORTS\", \"b\": \"__global__ void f(int *x) { *x = 1; }\"},"
-        "\"parameters\": {\"method\": [\"slow\"]}, \"reference\": {\"kernel\": \"f\", \"source\": \"b\"},"
-        "\"arguments\": [{\"name\": \"x\", \"role\": \"out\", \"type\": \"int32\", \"size\": 1}]}");
+    const char *family = test_write(
+        "abort.json", "{\"format\": 1, \"family\": \"abort\", \"shape\": [\"n\"], \"shapes\": [\"1\"], \"kernel\": "
+                      "\"f\", \"source\": \"a\","
+                      "\"files\": {\"a\": \"STAND_IN_ABORTS\", \"b\": \"__global__ void f(int *x) { *x = 1; }\"},"
+                      "\"parameters\": {\"method\": [\"slow\"]}, \"reference\": {\"kernel\": \"f\", \"source\": \"b\"},"
+                      "\"arguments\": [{\"name\": \"x\", \"role\": \"out\", \"type\": \"int32\", \"size\": 1}]}");
     struct rk_text environment = {0};
     rk_text_printf(&environment, "ROCM_PATH='" TEST_BUILD_DIR "/tests/comgr-stand-in' ROCKE_CLANG='%s'", clang());
     for (const char *const *arch = test_archs; *arch; arch++) {
@@ -121,10 +128,12 @@ static void comgr_3_builds_and_may_abort(void **state) {
 
 static void a_missing_compiler_is_one_line(void **state) {
     (void)state;
-    assert_one_line(test_run("ROCKE_AMD_COMPILER=clang ROCKE_CLANG=/nowhere rocke-tune atoms"), 3, "cannot run /nowhere");
+    assert_one_line(test_run("ROCKE_AMD_COMPILER=clang ROCKE_CLANG=/nowhere rocke-tune atoms"), 3,
+                    "cannot run /nowhere");
     assert_one_line(test_run("ROCKE_AMD_COMPILER=clang ROCKE_CLANG=true rocke-tune atoms"), 3, "is not clang 15");
     assert_one_line(test_run("ROCKE_AMD_COMPILER=gcc rocke-tune atoms"), 2, "comgr or clang");
-    assert_one_line(test_run("ROCKE_CLANG=/nowhere rocke-tune --family gemm --device cpu --out %s", test_path("none")), 3, "no compiler for");
+    assert_one_line(test_run("ROCKE_CLANG=/nowhere rocke-tune --family gemm --device cpu --out %s", test_path("none")),
+                    3, "no compiler for");
 }
 
 static void a_broken_linker_is_not_the_candidates_fault(void **state) {
@@ -134,9 +143,12 @@ static void a_broken_linker_is_not_the_candidates_fault(void **state) {
     const char *wrapper = test_write("clang", script.data);
     rk_text_free(&script);
     for (int mended = 0; mended < 2; mended++) {
-        struct test_run run = test_run("chmod +x %s; BREAK=%s ROCKE_CLANG=%s ROCKE_CACHE=%s rocke-tune --family '" TEST_SOURCE_DIR
-            "/examples/own-kernel/filter.json' --set tile_x=1 --set tile_y=1 --gpu-targets \"$(rocke-tune devices --json | "
-            "grep base_arch | tail -1 | cut -d'\"' -f4)\" --build-only", wrapper, mended ? "" : "-lnowhere", wrapper, test_path("linker"));
+        struct test_run run =
+            test_run("chmod +x %s; BREAK=%s ROCKE_CLANG=%s ROCKE_CACHE=%s rocke-tune --family '" TEST_SOURCE_DIR
+                     "/examples/own-kernel/filter.json' --set tile_x=1 --set tile_y=1 --gpu-targets \"$(rocke-tune "
+                     "devices --json | "
+                     "grep base_arch | tail -1 | cut -d'\"' -f4)\" --build-only",
+                     wrapper, mended ? "" : "-lnowhere", wrapper, test_path("linker"));
         assert_exit(run, mended ? 0 : 3);
         assert_contains(mended ? run.out.data : run.err.data, mended ? " 0 did not compile" : "cannot build for");
         test_run_free(&run);
@@ -145,9 +157,12 @@ static void a_broken_linker_is_not_the_candidates_fault(void **state) {
 
 static void the_cache_serves_a_host_without_a_compiler(void **state) {
     (void)state;
-    static const char family[] = "--family '" TEST_SOURCE_DIR "/examples/own-kernel/filter.json' --shape 8x8 --set tile_x=1 --set tile_y=1";
-    struct test_run run = test_run("export ROCKE_CACHE=%s; rocke-tune %s --device cpu --build-only && ROCKE_CLANG=/nowhere "
-                                   "rocke-tune %s --device cpu --use-cache --out %s", test_path("shared"), family, family, test_path("cached"));
+    static const char family[] =
+        "--family '" TEST_SOURCE_DIR "/examples/own-kernel/filter.json' --shape 8x8 --set tile_x=1 --set tile_y=1";
+    struct test_run run =
+        test_run("export ROCKE_CACHE=%s; rocke-tune %s --device cpu --build-only && ROCKE_CLANG=/nowhere "
+                 "rocke-tune %s --device cpu --use-cache --out %s",
+                 test_path("shared"), family, family, test_path("cached"));
     assert_exit(run, 0);
     test_run_free(&run);
 }

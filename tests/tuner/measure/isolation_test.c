@@ -121,7 +121,8 @@ static void a_users_family_crosses_to_the_worker(void **state) {
     (void)state;
     rocke_error error;
     struct rk_problem problem = {.family = rk_family_open(TEST_SOURCE_DIR "/examples/own-kernel/filter.json", &error)};
-    assert_ok(problem.family && rk_problem_parse_shape(&problem, "24x72", &error) && rk_problem_complete(&problem, &error),
+    assert_ok(problem.family && rk_problem_parse_shape(&problem, "24x72", &error) &&
+                  rk_problem_complete(&problem, &error),
               error);
     struct rk_worker *worker = start(&problem, 0);
     const struct rk_target *target = &rk_worker_info(worker, &error)->device.target;

@@ -19,7 +19,8 @@ static struct spy {
         const float *b;
         void *c;
         int racer;
-    }) calls;
+    })
+    calls;
     size_t intrude_at; /* The call at which another process takes the GPU. */
 } spy;
 
@@ -71,8 +72,9 @@ static struct rk_candidate watched(const struct bench *bench, int racer) {
 static void race(const struct bench *bench, int count, int rounds, struct rk_outcome *outcomes) {
     const struct rk_candidate candidates[] = {watched(bench, 0), watched(bench, 1), watched(bench, 2)};
     rocke_error error;
-    assert_ok(rk_measure_race(bench->measurer, candidates, count, (struct rk_race){rounds, rounds, 0}, outcomes, &error),
-              error);
+    assert_ok(
+        rk_measure_race(bench->measurer, candidates, count, (struct rk_race){rounds, rounds, 0}, outcomes, &error),
+        error);
     for (int index = 0; index < count; index++) {
         assert_int_equal(outcomes[index].verdict, RK_PASSED);
         assert_int_equal(outcomes[index].sample_count, rounds);

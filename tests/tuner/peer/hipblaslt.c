@@ -55,7 +55,8 @@ static double get(const struct layout *layout, const void *base, int64_t index) 
 }
 
 static double element(const struct layout *layout, const void *base, int op, int batch, int64_t row, int64_t column) {
-    return get(layout, base, batch * layout->stride + (op == OP_T ? row * layout->ld + column : column * layout->ld + row));
+    return get(layout, base,
+               batch * layout->stride + (op == OP_T ? row * layout->ld + column : column * layout->ld + row));
 }
 
 static double activate(int epilogue, double x) {
@@ -92,7 +93,8 @@ int hipblasLtMatrixLayoutSetAttribute(struct layout *layout, int attribute, cons
 }
 
 int hipblasLtMatmulDescCreate(struct operation **operation, int compute_type, int scale_type) {
-    return create(operation, &(struct operation){compute_type, scale_type, OP_N, OP_N, DEFAULT, NULL}, sizeof **operation);
+    return create(operation, &(struct operation){compute_type, scale_type, OP_N, OP_N, DEFAULT, NULL},
+                  sizeof **operation);
 }
 
 int hipblasLtMatmulDescSetAttribute(struct operation *operation, int attribute, const void *value, size_t bytes) {
@@ -136,7 +138,8 @@ int hipblasLtMatmulAlgoGetHeuristic(const void *handle, const struct operation *
 int hipblasLtMatmul(const void *handle, const struct operation *operation, const void *alpha, const void *a,
                     const struct layout *a_layout, const void *b, const struct layout *b_layout, const void *beta,
                     const void *c, const struct layout *c_layout, void *d, const struct layout *layout,
-                    const struct algorithm *algorithm, const void *workspace, size_t workspace_bytes, const void *stream) {
+                    const struct algorithm *algorithm, const void *workspace, size_t workspace_bytes,
+                    const void *stream) {
     if (!handle || stream || strcmp((const char *)algorithm->data, "stand-in") != 0 || !workspace ||
         workspace_bytes < algorithm->most_workspace)
         return INVALID_VALUE;

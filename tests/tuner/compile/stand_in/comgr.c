@@ -167,7 +167,8 @@ static enum status compile(const struct info *info, const struct data *source, s
     char line[2048];
     snprintf(line, sizeof line,
              "\"$ROCKE_CLANG\" -xhip --offload-arch=%s --offload-device-only --no-gpu-bundle-output %s - "
-             "-o \"$TMPDIR/object\" 2>\"$TMPDIR/log\"", strrchr(info->isa, '-') + 1, info->options);
+             "-o \"$TMPDIR/object\" 2>\"$TMPDIR/log\"",
+             strrchr(info->isa, '-') + 1, info->options);
     FILE *clang = popen(line, "w"); /* NOLINT(bugprone-command-processor) */
     if (!clang)
         return ERROR;
