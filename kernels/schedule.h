@@ -31,6 +31,7 @@ struct rk_operands {
 struct rk_tensor_map {
     int argument_offset; /* Of its 128 bytes; a multiple of 64. */
     int element_bytes;
+    bool rounds_to_tf32; /* As it loads. wgmma would drop the low bits, which makes every product too small. */
     const void *base;
     uint64_t extent[3];       /* Innermost first. */
     uint64_t stride_bytes[2]; /* Of the outer two dimensions. */

@@ -42,7 +42,13 @@ DEVICE u32 rounded(u32 word) {
 
 DEVICE void multiply_block(struct block_sums *sums, const struct fragment *a, const struct fragment *b) {
     UNROLL for (int i = 0; i < BLOCK_INSTRUCTIONS; i++) {
-#if DTYPE == TYPE_FP64
+#if DTYPE == TYPE_FP64 && ATOM_M == 16
+        real *sum = &sums->at[4 * i];
+        asm(ATOM_TEXT " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+            : "+d"(sum[0]), "+d"(sum[1]), "+d"(sum[2]), "+d"(sum[3])
+            : "d"(fragment_element(a, 0)), "d"(fragment_element(a, 2)), "d"(fragment_element(a, 1)),
+              "d"(fragment_element(a, 3)), "d"(fragment_element(b, 2 * i)), "d"(fragment_element(b, 2 * i + 1)));
+#elif DTYPE == TYPE_FP64
         const int down = i % 2, across = i / 2 % 2, k = i / 4;
         real *sum = &sums->at[across * 4 + down * 2];
         asm(ATOM_TEXT " {%0, %1}, {%2}, {%3}, {%0, %1};"

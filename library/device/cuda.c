@@ -7,7 +7,7 @@
 enum { DEVICE_MULTIPROCESSORS = 16, DEVICE_L2_BYTES = 38, DEVICE_MAJOR = 75, DEVICE_MINOR = 76 };
 enum { FUNCTION_STATIC_SHARED = 1, FUNCTION_MAX_DYNAMIC_SHARED = 8, FUNCTION_NON_PORTABLE_CLUSTERS = 14 };
 enum { LAUNCH_CLUSTER_DIMENSION = 4, LAUNCH_PROGRAMMATIC_SERIALIZATION = 6 };
-enum { MAP_UINT8 = 0, MAP_UINT16 = 1, MAP_UINT32 = 2, MAP_UINT64 = 4 };
+enum { MAP_UINT8 = 0, MAP_UINT16 = 1, MAP_UINT32 = 2, MAP_UINT64 = 4, MAP_TFLOAT32 = 11 };
 enum { MAP_NO_INTERLEAVE = 0, MAP_SWIZZLE_128 = 3, MAP_L2_PROMOTION_128 = 2, MAP_FILL_ZERO = 0, MAP_BYTES = 128 };
 
 /* CUlaunchAttribute. */
@@ -114,13 +114,14 @@ static void cuda_prepare_function(const struct rk_gpu *gpu, void *function) {
         own.function_set(function, FUNCTION_NON_PORTABLE_CLUSTERS, 1);
 }
 
-/* A copy only moves bits, so an integer type serves every element of its size. */
+/* Unless it rounds, a copy only moves bits, so an integer type serves every element of its size. */
 static int cuda_encode_tensor_map(const struct rk_tensor_map *map, void *encoded) {
     static const int types[] = {[1] = MAP_UINT8, [2] = MAP_UINT16, [4] = MAP_UINT32, [8] = MAP_UINT64};
     const uint32_t box[] = {map->box[0], map->box[1], 1}, steps[] = {1, 1, 1};
     alignas(MAP_BYTES) unsigned char aligned[MAP_BYTES] = {0};
-    int code = own.encode(aligned, types[map->element_bytes], 3, map->base, map->extent, map->stride_bytes, box, steps,
-                          MAP_NO_INTERLEAVE, MAP_SWIZZLE_128, MAP_L2_PROMOTION_128, MAP_FILL_ZERO);
+    int code = own.encode(aligned, map->rounds_to_tf32 ? MAP_TFLOAT32 : types[map->element_bytes], 3, map->base,
+                          map->extent, map->stride_bytes, box, steps, MAP_NO_INTERLEAVE, MAP_SWIZZLE_128,
+                          MAP_L2_PROMOTION_128, MAP_FILL_ZERO);
     memcpy(encoded, aligned, MAP_BYTES);
     return code;
 }

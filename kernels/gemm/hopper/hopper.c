@@ -245,6 +245,7 @@ static struct rk_tensor_map tensor_map(const struct rk_buffer *buffer, struct ge
     return (struct rk_tensor_map){
         .argument_offset = (int)offset,
         .element_bytes = element_bytes,
+        .rounds_to_tf32 = buffer->dtype == ROCKE_TF32,
         .base = operand.data,
         .extent = {(uint64_t)buffer->columns, (uint64_t)buffer->rows, (uint64_t)buffer->batches},
         .stride_bytes = {(uint64_t)(operand.row_stride * element_bytes), (uint64_t)(batch_stride * element_bytes)},

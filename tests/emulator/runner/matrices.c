@@ -108,6 +108,7 @@ static const struct instruction {
     {"m16n8k16.row.col.f32.bf16.bf16.f32", BF16, 16, 8, 16, ptx_16_bits, ptx_result},
     {"m16n8k16.row.col.f32.f16.f16.f32", F16, 16, 8, 16, ptx_16_bits, ptx_result},
     {"m16n8k8.row.col.f32.tf32.tf32.f32", TF32, 16, 8, 8, ptx_wide, ptx_result},
+    {"m16n8k8.row.col.f64.f64.f64.f64", F64, 16, 8, 8, ptx_wide, ptx_result},
     {"m8n8k4.row.col.f64.f64.f64.f64", F64, 8, 8, 4, ptx_wide, ptx_result},
     {"mfma_i32_16x16x16i8", I8, 16, 16, 16, in_runs, mfma_result},
     {"mfma_i32_32x32x8i8", I8, 32, 32, 8, in_runs, mfma_result},
