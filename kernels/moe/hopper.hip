@@ -156,7 +156,8 @@ DEVICE void consume(const struct role *role, const struct moe_hopper_arguments *
 #if IS_NARROW(DTYPE)
         struct tile tile = {};
         tile.work.steps = args->steps;
-        multiply_and_promote(role, &tile, &cursor, sums);
+        const struct factor_places no_scales = {};
+        multiply_and_promote(role, &tile, &no_scales, &cursor, sums);
 #else
         multiply_tile(role, args->steps, &cursor, sums);
 #endif

@@ -224,7 +224,8 @@ struct rk_config test_layer_config(const struct rk_problem *problem, const struc
         .problem = problem, .target = *target, .settings = settings, .setting_count = 1};
     struct rk_expansion expansion = {0};
     assert_ok(rk_space_expand(space, &query, &expansion, &error), error);
-    assert_true(expansion.configs.count > 0);
+    if (expansion.configs.count == 0)
+        test_fail("the space has no configuration with %s", setting);
     if (seed)
         config = expansion.configs.items[test_random(seed) % expansion.configs.count];
     rk_expansion_free(&expansion);
