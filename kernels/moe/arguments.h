@@ -61,7 +61,6 @@ struct moe_hopper_arguments {
     struct hopper_arguments ring; /* Only its stages, and the weights' tensor map as `p`. */
     struct moe_product product;
     int steps, prefetch_blocks;
-    int evicts_weights; /* They leave L2 first, so that x and the products stay there. */
 };
 
 struct moe_cpu_arguments {

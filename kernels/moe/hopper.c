@@ -5,7 +5,7 @@
 #include "kernels/source.h"
 #include "library/base/numbers.h"
 
-enum { TILE_Q, STRIP_ROWS, WARPGROUPS, RESIDENT, K_BLOCKS, PREFETCH_KB, EVICT_WEIGHTS };
+enum { TILE_Q, STRIP_ROWS, WARPGROUPS, RESIDENT, K_BLOCKS, PREFETCH_KB };
 enum { STRIPS = 2, MAX_K_BLOCKS = 4, LEAST_STAGES = 3 };
 
 static const struct rk_field parameters[] = {
@@ -15,7 +15,6 @@ static const struct rk_field parameters[] = {
     [RESIDENT] = {"resident", RK_INTEGER, 0, 1, 2, NULL},
     [K_BLOCKS] = {"k_blocks", RK_INTEGER, 0, 1, MAX_K_BLOCKS, NULL},
     [PREFETCH_KB] = {"prefetch_kb", RK_INTEGER, 0, 0, 1024, NULL}, /* Of the down weights, by each workgroup. */
-    [EVICT_WEIGHTS] = {"evict_weights", RK_INTEGER, 0, 0, 1, NULL},
 };
 
 static int weight_rows(const int32_t *value) {
@@ -116,7 +115,6 @@ static bool describe(const struct rk_problem *problem, const struct rk_config *c
         const struct moe_hopper_arguments arguments = {
             .ring = {.stages = stages, .k_blocks = value[K_BLOCKS]},
             .product = *product,
-            .evicts_weights = value[EVICT_WEIGHTS],
             .steps = (int)rk_ceil_div(product->k * element_bytes(problem), HOPPER_ROW_BYTES * value[K_BLOCKS]),
             .prefetch_blocks =
                 product->gated ? 0 : value[PREFETCH_KB] * 1024 / (weight_rows(value) * HOPPER_ROW_BYTES)};

@@ -41,13 +41,13 @@ DEVICE void prefetch_weights(const struct moe_hopper_arguments *args, struct pla
 }
 
 DEVICE void load_weights(const struct role *role, const struct moe_product *product, struct moe_work work, int k,
-                         int stage, u64 policy) {
+                         int stage) {
     u32 to = stage_address(role, stage);
     mbarrier_expect(full_barrier(role, stage), stage_blocks(role) * P_ROWS * HOPPER_ROW_BYTES);
     NO_UNROLL for (int block = 0; block < stage_blocks(role); block++, k += BLOCK_K, to += BLOCK_BYTES) {
         UNROLL for (int box = 0; box < BOXES; box++) {
-            load_box_by_policy(to + box * STRIP_ROWS * HOPPER_ROW_BYTES, &role->args->p,
-                               weights_corner(product, work, box, k), full_barrier(role, stage), policy);
+            load_box(to + box * STRIP_ROWS * HOPPER_ROW_BYTES, &role->args->p, weights_corner(product, work, box, k),
+                     full_barrier(role, stage));
         }
     }
 }
@@ -83,7 +83,7 @@ DEVICE void load_work(const struct role *role, const struct moe_hopper_arguments
     NO_UNROLL for (int step = 0, k = 0; step < args->steps; step++, k += stage_blocks(role) * BLOCK_K) {
         mbarrier_wait(empty_barrier(role, cursor->stage), cursor->parity ^ 1);
         if (role->warp == CONSUMER_WARPS && elect_one_lane())
-            load_weights(role, product, work, k, cursor->stage, cache_policy(args->evicts_weights));
+            load_weights(role, product, work, k, cursor->stage);
         gather_slots(role, product, sources, work.rows, k, cursor->stage);
         __syncwarp();
         advance(role, cursor);

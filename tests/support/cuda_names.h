@@ -16,5 +16,6 @@ __device__ void __syncwarp(void);
 template <typename T> __device__ T __shfl_sync(unsigned lanes, T value, int lane);
 template <typename T> __device__ T __shfl_xor_sync(unsigned lanes, T value, int bits);
 __device__ float __fdividef(float dividend, float divisor);
+__device__ unsigned __byte_perm(unsigned low, unsigned high, unsigned selector);
 __device__ float rsqrtf(float value);
 template <typename T> __device__ T atomicAdd(T *sum, T term);

@@ -117,21 +117,6 @@ DEVICE void load_box(u32 to, const void *map, struct corner at, u32 mbarrier) {
                  : "memory");
 }
 
-/* How L2 treats a load's lines: as usual, or as the first to make room. */
-DEVICE u64 cache_policy(int evicts_first) {
-    u64 usual, first;
-    asm("createpolicy.fractional.L2::evict_normal.b64 %0, 1.0;" : "=l"(usual));
-    asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(first));
-    return evicts_first ? first : usual;
-}
-
-DEVICE void load_box_by_policy(u32 to, const void *map, struct corner at, u32 mbarrier, u64 policy) {
-    asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
-                 " [%0], [%1, {%2, %3, %4}], [%5], %6;" ::"r"(to),
-                 "l"(map), "r"(at.column), "r"(at.row), "r"(at.batch), "r"(mbarrier), "l"(policy)
-                 : "memory");
-}
-
 /* The box lands at the same address, and counts on the same barrier, in each workgroup of `ranks`. */
 DEVICE void multicast_box(u32 to, const void *map, struct corner at, u32 mbarrier, u16 ranks) {
     asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster"
