@@ -10,14 +10,18 @@
 _Static_assert((int)ROCKE_NO_SWIZZLE == NO_SWIZZLE && (int)ROCKE_IN_MEMORY_SWIZZLE == IN_MEMORY_SWIZZLE,
                "the device code has the public numbers");
 
-static bool check_conversion(rocke_dtype dtype, size_t count, bool has_data, bool has_scales, rocke_error *error) {
+static bool check_conversion(rocke_dtype dtype, size_t count, const void *values, const void *elements,
+                             const void *scales, rocke_error *error) {
+    if (!values || !elements || (IS_MX(dtype) && !scales)) {
+        rk_error_set(error, ROCKE_BAD_INPUT, "the values, the elements or the scales are NULL");
+        return false;
+    }
     if (!IS_MINIFLOAT(dtype))
         return rk_fail(error, ROCKE_BAD_INPUT, "dtype %d is no FP8 or MX type", (int)dtype);
     if (IS_MX(dtype) && count % MX_BLOCK)
         return rk_fail(error, ROCKE_BAD_INPUT, "%s comes in blocks of 32, and the count is %zu", rk_dtype_names[dtype],
                        count);
-    return (has_data && (has_scales || !IS_MX(dtype))) ||
-           rk_fail(error, ROCKE_BAD_INPUT, "the values, the elements or the scales are NULL");
+    return true;
 }
 
 /* The one that puts the block's largest value in the format's top binade. */
@@ -45,7 +49,7 @@ static void encode_block(rocke_dtype dtype, const float *block, unsigned scale, 
 
 rocke_status rocke_encode(rocke_dtype dtype, const float *values, size_t count, void *elements, uint8_t *scales,
                           rocke_error *error) {
-    if (!check_conversion(dtype, count, values && elements, scales, error))
+    if (!check_conversion(dtype, count, values, elements, scales, error))
         return ROCKE_BAD_INPUT;
     uint8_t *bytes = elements;
     for (size_t index = 0; !IS_MX(dtype) && index < count; index++)
@@ -59,7 +63,7 @@ rocke_status rocke_encode(rocke_dtype dtype, const float *values, size_t count, 
 
 rocke_status rocke_decode(rocke_dtype dtype, const void *elements, const uint8_t *scales, size_t count, float *values,
                           rocke_error *error) {
-    if (!check_conversion(dtype, count, values && elements, scales, error))
+    if (!check_conversion(dtype, count, values, elements, scales, error))
         return ROCKE_BAD_INPUT;
     for (size_t index = 0; index < count; index++)
         values[index] = decode_narrow(dtype, load_code(dtype, elements, (long long)index)) *

@@ -3,7 +3,7 @@
 #include "kernels/gemm/steps.h"
 #include "library/base/numbers.h"
 
-enum { LARGE_TILES, SMALL_TILES };
+enum { LARGE_TILES, SMALL_TILES, NARROW /* Added to either. */ };
 enum { MAX_WORKGROUPS = 1 << 20 /* Each loops over its share of the tiles. */ };
 
 static int64_t tile_count(const struct rk_problem *problem, int side) {
@@ -46,9 +46,9 @@ static bool describe(const struct rk_problem *problem, const struct rk_config *c
                                                      .beta = (int)value[GEMM_BETA],
                                                      .bias = (int)value[GEMM_BIAS],
                                                      .activation = (int)value[GEMM_ACTIVATION]};
-    struct rk_step *step =
-        rk_schedule_add(schedule, side == GENERAL_SMALL ? SMALL_TILES : LARGE_TILES,
-                        rk_min(arguments.works, MAX_WORKGROUPS), GENERAL_THREADS, &arguments, sizeof arguments);
+    struct rk_step *step = rk_schedule_add(
+        schedule, (side == GENERAL_SMALL ? SMALL_TILES : LARGE_TILES) + (IS_NARROW(value[GEMM_DTYPE_B]) ? NARROW : 0),
+        rk_min(arguments.works, MAX_WORKGROUPS), GENERAL_THREADS, &arguments, sizeof arguments);
     step->shared_bytes = (uint32_t)shared_bytes(problem, target, side);
     return true;
 }
@@ -57,6 +57,9 @@ const struct rk_kernel rk_gemm_general = {
     .name = "general",
     .source = "kernels/gemm/general.hip",
     .abi = GEMM_ABI,
-    .functions = {[LARGE_TILES] = "gemm_general", [SMALL_TILES] = "gemm_general_small"},
+    .functions = {[LARGE_TILES] = "gemm_general",
+                  [SMALL_TILES] = "gemm_general_small",
+                  [NARROW + LARGE_TILES] = "gemm_general_narrow",
+                  [NARROW + SMALL_TILES] = "gemm_general_narrow_small"},
     .describe = describe,
 };

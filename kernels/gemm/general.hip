@@ -16,6 +16,7 @@ struct view {
 
 struct tile {
     int side, batch, row, column;
+    int is_narrow; /* A constant: narrow types have kernels of their own, since all in one would spill registers. */
     struct view a, b;
 };
 
@@ -25,10 +26,11 @@ DEVICE struct view view_of(struct gemm_operand operand, int k_major, int batch, 
     return view;
 }
 
-DEVICE struct tile locate_tile(const struct gemm_general_arguments *args, i64 work, int side) {
+DEVICE struct tile locate_tile(const struct gemm_general_arguments *args, i64 work, int side, int is_narrow) {
     const i64 strip = work / args->tiles_m;
     struct tile tile;
     tile.side = side;
+    tile.is_narrow = is_narrow;
     tile.batch = (int)(strip / args->tiles_n);
     tile.row = (int)(work - strip * args->tiles_m) * side;
     tile.column = (int)(strip - tile.batch * args->tiles_n) * side;
@@ -106,13 +108,13 @@ DEVICE int panel_elements(int side) {
 
 DEVICE void stage_both(const struct gemm_general_arguments *args, struct tile tile, int k, void *panels,
                        struct place place) {
-    void *second = (u8 *)panels + panel_elements(tile.side) * (args->dtype == TYPE_FP64 ? 8 : 4);
+    void *second = (u8 *)panels + panel_elements(tile.side) * (args->dtype == TYPE_FP64 && !tile.is_narrow ? 8 : 4);
     const int depth = args->gemm.k - k;
-    if (IS_NARROW(args->dtype))
+    if (tile.is_narrow && IS_NARROW(args->dtype))
         stage_narrow(args->dtype, tile.a, &args->gemm.scale_a, tile, tile.row, k, depth, (float *)panels, place);
     else
-        stage(args->dtype, tile.a, tile.side, k, depth, panels, place);
-    if (IS_NARROW(args->dtype_b))
+        stage(tile.is_narrow ? TYPE_BF16 : args->dtype, tile.a, tile.side, k, depth, panels, place);
+    if (tile.is_narrow)
         stage_narrow(args->dtype_b, tile.b, &args->gemm.scale_b, tile, tile.column, k, depth, (float *)second, place);
     else
         stage(args->dtype, tile.b, tile.side, k, depth, second, place);
@@ -140,7 +142,7 @@ DEVICE void multiply(int dtype, struct tile tile, const void *panels, int block,
     const int b = k * (tile.side + GENERAL_PAD) + column + panel_elements(tile.side);
     if (row >= tile.a.outer || column >= tile.b.outer)
         return;
-    if (dtype == TYPE_FP64)
+    if (dtype == TYPE_FP64 && !tile.is_narrow)
         multiply_fp64(panels, a, b, tile.side, depth, sums);
     else
         multiply_fp32(panels, a, b, tile.side, depth, sums);
@@ -163,6 +165,12 @@ DEVICE void store_tile(const struct gemm_general_arguments *args, struct tile ti
                       finish_with(&args->gemm, epilogue, index, tile.column + column, sum));
     }
 }
+
+#define GENERAL_KERNEL(name, side, is_narrow)                                    \
+    KERNEL(name, struct gemm_general_arguments, GENERAL_THREADS) {               \
+        for (i64 work = place.group; work < args->works; work += place.groups)   \
+            compute_tile(args, locate_tile(args, work, side, is_narrow), place); \
+    }
 
 #if RK_ON_CPU
 DEVICE void compute_tile(const struct gemm_general_arguments *args, struct tile tile, struct place place) {
@@ -197,13 +205,9 @@ DEVICE void compute_tile(const struct gemm_general_arguments *args, struct tile 
     barrier();
 }
 
-KERNEL(gemm_general_small, struct gemm_general_arguments, GENERAL_THREADS) {
-    for (i64 work = place.group; work < args->works; work += place.groups)
-        compute_tile(args, locate_tile(args, work, GENERAL_SMALL), place);
-}
+GENERAL_KERNEL(gemm_general_small, GENERAL_SMALL, 0)
+GENERAL_KERNEL(gemm_general_narrow_small, GENERAL_SMALL, 1)
 #endif
 
-KERNEL(gemm_general, struct gemm_general_arguments, GENERAL_THREADS) {
-    for (i64 work = place.group; work < args->works; work += place.groups)
-        compute_tile(args, locate_tile(args, work, GENERAL_LARGE), place);
-}
+GENERAL_KERNEL(gemm_general, GENERAL_LARGE, 0)
+GENERAL_KERNEL(gemm_general_narrow, GENERAL_LARGE, 1)

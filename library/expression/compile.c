@@ -57,6 +57,7 @@ static const struct function {
                  {"shape", OP_SHAPE, 3, {0}, &shape_type},
                  {"has_atom", OP_HAS_ATOM, 2, {&dtype_type, &shape_type}, NULL},
                  {"lds_ways", OP_LDS_WAYS, 2, {0}, NULL},
+                 {"mx_rule", OP_MX_RULE, 3, {0}, NULL},
                  {"largest_k", OP_LARGEST_K, 3, {&dtype_type}, NULL}};
 
 /* What people write who know Python or arithmetic. */

@@ -1,4 +1,5 @@
 /* Runs compiled expressions. No value but RK_UNDEFINED is INT64_MIN, so negating and dividing cannot overflow. */
+#include "kernels/gemm/mx.h"
 #include "library/base/numbers.h"
 #include "library/expression/expression.h"
 #include "library/expression/instruction.h"
@@ -40,35 +41,69 @@ static int64_t lds_ways(const struct rk_arch *arch, int64_t rows, int64_t pitch)
 static inline int64_t combine(enum rk_operation operation, int64_t left, int64_t right, const struct rk_arch *arch) {
     int64_t sum;
     switch (operation) {
-    case OP_ADD: return __builtin_add_overflow(left, right, &sum) ? RK_UNDEFINED : sum;
-    case OP_SUBTRACT: return __builtin_sub_overflow(left, right, &sum) ? RK_UNDEFINED : sum;
-    case OP_MULTIPLY: return multiply(left, right);
-    case OP_DIVIDE: return right ? left / right : RK_UNDEFINED;
-    case OP_REMAINDER: return right ? left % right : RK_UNDEFINED;
-    case OP_SHIFT_LEFT: return right >= 0 && right < 63 ? multiply(left, INT64_C(1) << right) : RK_UNDEFINED;
-    case OP_SHIFT_RIGHT: return right >= 0 && right < 64 ? left >> right : RK_UNDEFINED;
-    case OP_AND: return left & right;
-    case OP_OR: return left | right;
-    case OP_XOR: return left ^ right;
-    case OP_LESS: return left < right;
-    case OP_AT_MOST: return left <= right;
-    case OP_GREATER: return left > right;
-    case OP_AT_LEAST: return left >= right;
-    case OP_EQUAL: return left == right;
-    case OP_UNEQUAL: return left != right;
-    case OP_MIN: return rk_min(left, right);
-    case OP_MAX: return rk_max(left, right);
-    case OP_CEIL_DIV: return ceil_div(left, right);
-    case OP_ROUND_UP: return multiply(ceil_div(left, right), right);
-    case OP_HAS_ATOM: return arch ? has_atom(arch, left, right) : RK_UNDEFINED;
-    case OP_LDS_WAYS: return lds_ways(arch, left, right);
-    case OP_ABS: return left < 0 ? -left : left;
-    case OP_BITS: return is_dtype(left) ? rk_dtype_bits(left) : RK_UNDEFINED;
-    default: return RK_UNDEFINED;
+    case OP_ADD:
+        return __builtin_add_overflow(left, right, &sum) ? RK_UNDEFINED : sum;
+    case OP_SUBTRACT:
+        return __builtin_sub_overflow(left, right, &sum) ? RK_UNDEFINED : sum;
+    case OP_MULTIPLY:
+        return multiply(left, right);
+    case OP_DIVIDE:
+        return right ? left / right : RK_UNDEFINED;
+    case OP_REMAINDER:
+        return right ? left % right : RK_UNDEFINED;
+    case OP_SHIFT_LEFT:
+        return right >= 0 && right < 63 ? multiply(left, INT64_C(1) << right) : RK_UNDEFINED;
+    case OP_SHIFT_RIGHT:
+        return right >= 0 && right < 64 ? left >> right : RK_UNDEFINED;
+    case OP_AND:
+        return left & right;
+    case OP_OR:
+        return left | right;
+    case OP_XOR:
+        return left ^ right;
+    case OP_LESS:
+        return left < right;
+    case OP_AT_MOST:
+        return left <= right;
+    case OP_GREATER:
+        return left > right;
+    case OP_AT_LEAST:
+        return left >= right;
+    case OP_EQUAL:
+        return left == right;
+    case OP_UNEQUAL:
+        return left != right;
+    case OP_MIN:
+        return rk_min(left, right);
+    case OP_MAX:
+        return rk_max(left, right);
+    case OP_CEIL_DIV:
+        return ceil_div(left, right);
+    case OP_ROUND_UP:
+        return multiply(ceil_div(left, right), right);
+    case OP_HAS_ATOM:
+        return arch ? has_atom(arch, left, right) : RK_UNDEFINED;
+    case OP_LDS_WAYS:
+        return lds_ways(arch, left, right);
+    case OP_ABS:
+        return left < 0 ? -left : left;
+    case OP_BITS:
+        return is_dtype(left) ? rk_dtype_bits(left) : RK_UNDEFINED;
+    default:
+        return RK_UNDEFINED;
     }
 }
 
+static int64_t mx_rule(const struct rk_arch *arch, int64_t load, int64_t format, int64_t tdm) {
+    if (load < 0 || load > 3 || format < 0 || format > 3 || tdm < 0 || tdm > 3)
+        return RK_UNDEFINED;
+    const struct mx_rule *rule = mx_derive(arch, true, &(struct mx_transport){load, format, (int)tdm});
+    return rule ? rule->number : 0;
+}
+
 static int64_t combine_three(enum rk_operation operation, int64_t a, int64_t b, int64_t c, const struct rk_arch *arch) {
+    if (operation == OP_MX_RULE)
+        return arch ? mx_rule(arch, a, b, c) : RK_UNDEFINED;
     if (operation == OP_LARGEST_K)
         return arch ? largest_k(arch, a, b, c) : RK_UNDEFINED;
     return is_extent(a) && is_extent(b) && is_extent(c) ? RK_SHAPE_OF(a, b, c) : RK_UNDEFINED;
@@ -106,6 +141,7 @@ int64_t rk_expression_evaluate(const struct rk_expression *expression, const str
             at += operand;
             break;
         case OP_LARGEST_K:
+        case OP_MX_RULE:
         case OP_SHAPE:
             value = combine_three(at->operation, *--top, value, operand, values->arch);
             break;

@@ -94,6 +94,14 @@ static void a_gpu_decodes_every_code(void **state) {
     }
 }
 
+static void the_general_kernel_reads_each_archs_layout(void **state) {
+    (void)state;
+    struct rk_problem problem =
+        test_problem("gemm", "{'m': 37, 'n': 70, 'k': 288, 'dtype': 'mxbf6', 'dtype_b': 'mxfp4', 'out_dtype': 'fp32'}");
+    for (int index = 0; test_archs[index]; index++)
+        assert_right(problem, (struct rk_config){.kernel = &rk_gemm_general}, test_archs[index], false);
+}
+
 static struct rk_config scaled_config(enum mx_load load, rocke_scale_layout format, int tdm, int tile_k, int split_k) {
     return (struct rk_config){&rk_gemm_scaled,
                               {RK_SHAPE_OF(16, 16, 128), load, format, tdm, 64, 128, tile_k, 2, 2, split_k, 8}};
@@ -129,7 +137,7 @@ static void planted_faults_are_found(void **state) {
     (void)state;
     static const char *const faults[][3] = {{"gfx950", "(2 * slice + block % 2)", "(slice + block % 2 * 2)"},
                                             {"gfx950", "column < blocks ? four : 0", "four"},
-                                            {"gfx1250", "wait_for_tensor_copies();", ""}};
+                                            {"gfx1250", "copy.padding / 4 - 1", "copy.padding / 4 - 2"}};
     struct rk_problem problem = mx_problem(ROCKE_MXFP4, ROCKE_MXFP8);
     for (int index = 0; index < RK_COUNT(faults); index++) {
         bool by_tdm = strcmp(faults[index][0], "gfx1250") == 0;
@@ -137,7 +145,7 @@ static void planted_faults_are_found(void **state) {
         struct emulator_options options = {.replaced = faults[index][1], .replacement = faults[index][2]};
         rocke_error error;
         assert_false(is_right(&problem, &config, faults[index][0], false, options, &error));
-        assert_contains(error.message, by_tdm ? "tensor loads are under way" : "C[");
+        assert_contains(error.message, "C[");
     }
 }
 
@@ -146,6 +154,7 @@ int main(void) {
         cmocka_unit_test(every_8_bit_atom_is_right_with_scales),
         cmocka_unit_test(types_without_an_atom_are_decoded),
         cmocka_unit_test(a_gpu_decodes_every_code),
+        cmocka_unit_test(the_general_kernel_reads_each_archs_layout),
         cmocka_unit_test(scaled_atoms_take_mixed_formats_in_every_transport),
         cmocka_unit_test(planted_faults_are_found),
     };

@@ -182,7 +182,7 @@ static struct rk_problem random_problem(uint64_t *seed, const struct rk_arch *ar
     }
     if (value[GEMM_DTYPE] == ROCKE_FP32 && rk_arch_largest_k(arch, ROCKE_TF32, 16, arch->wave / 4, 0) &&
         test_random(seed) % 2)
-        value[GEMM_DTYPE] = ROCKE_TF32;
+        value[GEMM_DTYPE] = value[GEMM_DTYPE_B] = ROCKE_TF32;
     rocke_error error;
     assert_ok(rk_problem_complete(&problem, &error), error);
     return problem;

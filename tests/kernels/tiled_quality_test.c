@@ -1,8 +1,10 @@
 /* The portable GEMM kernel as real compilers build it, and what its space offers. */
 #include "kernels/gemm/gemm.h"
+#include "library/record.h"
 #include "tests/support/testing.h"
 #include "tests/support/tiled.h"
 #include "tuner/compile/compile.h"
+#include "tuner/space/space.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -52,7 +54,8 @@ static struct rk_problem square(int size, const char *dtype) {
     return test_problem("gemm", "{'m': %d, 'n': %d, 'k': 1024, 'dtype': '%s'}", size, size, dtype);
 }
 
-/* The bars are Triton 3.9's fewest other instructions per MFMA, rounded down; tools/peers/triton_instructions.py prints them. */
+/* The bars are Triton 3.9's fewest other instructions per MFMA, rounded down; tools/peers/triton_instructions.py prints
+ * them. */
 static void default_loops_are_as_lean_as_tritons(void **state) {
     (void)state;
     static const struct {
@@ -105,6 +108,86 @@ static void defaults_compile_without_spills_on_every_amd_arch(void **state) {
             compile(&problem, &config, arch->name);
         }
     }
+}
+
+static struct rk_config space_default(const struct rk_space *space, const struct rk_problem *problem,
+                                      const char *arch) {
+    struct rk_target target = test_tiled_target(arch);
+    struct rk_config config;
+    struct rk_schedule schedule;
+    rocke_error error;
+    if (rk_space_default(space, problem, &target, &config, &error) &&
+        rk_describe(problem, &config, &target, NULL, &schedule, &error))
+        return config;
+    struct rk_text text = {0};
+    rk_problem_format(problem, &text);
+    test_fail("%s: %s", text.data, error.message);
+}
+
+static void narrow_defaults_use_the_archs_instructions_without_spills(void **state) {
+    (void)state;
+    static const char *const cases[][5] = {{"gfx942", "fp8_fnuz", "bf8_fnuz", "block", "v_mfma_f32_16x16x32_bf8_fp8"},
+                                           {"gfx950", "fp8", "fp8", "row", "v_mfma_scale_f32_16x16x128_f8f6f4"},
+                                           {"gfx950", "mxfp4", "mxfp6", "none", "v_mfma_scale_f32_16x16x128_f8f6f4"},
+                                           {"gfx1250", "mxfp8", "mxfp4", "none", "tensor_load_to_lds"},
+                                           {"gfx942", "bf16", "mxfp4", "none", "v_mfma_f32_16x16x16_bf16"},
+                                           /* Samples end here. */
+                                           {"gfx942", "fp8", "fp8", "tensor", "v_mfma_f32_16x16x16_bf16"},
+                                           {"gfx942", "mxfp6", "mxfp8", "none", "v_mfma_f32_16x16x16_bf16"},
+                                           {"gfx950", "fp8", "bf8", "block", "v_mfma_scale_f32_16x16x128_f8f6f4"},
+                                           {"gfx950", "mxfp8", "mxbf8", "none", "v_mfma_scale_f32_16x16x128_f8f6f4"},
+                                           {"gfx950", "int8", "int8", "row", "v_mfma_i32_16x16x64_i8"},
+                                           {"gfx90a", "int8", "int8", "block", "v_mfma_i32_16x16x16i8"},
+                                           {"gfx1151", "int8", "int8", "row", "v_wmma_i32_16x16x16_iu8"},
+                                           {"gfx1151", "mxfp4", "mxfp4", "none", "v_wmma_f32_16x16x16_bf16"},
+                                           {"gfx1201", "fp8", "fp8", "block", "v_wmma_f32_16x16x16_fp8_fp8"},
+                                           {"gfx1250", "int8", "int8", "none", "v_wmma_i32_16x16x64_iu8"},
+                                           {"gfx1250", "fp8", "fp8", "row", "v_wmma_f32_16x16x128_fp8_fp8"}};
+    rocke_error error;
+    struct rk_space *space = rk_space_open(&rk_gemm, &error);
+    assert_ok(space, error);
+    for (int index = 0; index < (test_is_full() ? RK_COUNT(cases) : 5); index++) {
+        const char *const *row = cases[index];
+        struct rk_problem problem =
+            test_problem("gemm",
+                         "{'m': 4096, 'n': 4096, 'k': 4096, 'dtype': '%s', 'dtype_b': '%s', 'scale_a': '%s',"
+                         " 'scale_b': '%s'}",
+                         row[1], row[2], row[3], row[3]);
+        struct rk_config config = space_default(space, &problem, row[0]);
+        struct rk_object object = compile(&problem, &config, row[0]);
+        struct test_run run = test_run(
+            "\"$(command -v llvm-objdump-22 || command -v llvm-objdump)\" -d '%s' | grep -qw %s", object.path, row[4]);
+        assert_exit(run, 0);
+        test_run_free(&run);
+    }
+    rk_space_close(space);
+}
+
+static void every_narrow_problem_has_a_default(void **state) {
+    (void)state;
+    struct rk_space *space = rk_space_open(&rk_gemm, NULL);
+    uint64_t seed = 8;
+    int tried = 0;
+    for (int round = 0; round < 20000; round++) {
+        const struct rk_arch *arch = rk_arch_at(round % rk_arch_count());
+        struct rk_problem problem = {.family = &rk_gemm};
+        int64_t *value = problem.value;
+        for (int field = GEMM_M; field <= GEMM_K; field++)
+            value[field] = test_random_in(&seed, 1, INT64_C(1) << test_random_in(&seed, 0, 14)) *
+                           (field == GEMM_K && test_random(&seed) % 2 ? 32 : 1);
+        value[GEMM_DTYPE_B] = test_random_in(&seed, ROCKE_INT8, ROCKE_MXFP4);
+        value[GEMM_DTYPE] =
+            test_random(&seed) % 3 ? value[GEMM_DTYPE_B] : test_random_in(&seed, ROCKE_BF16, ROCKE_MXFP4);
+        value[GEMM_LAYOUT] = test_random(&seed) % 2 ? GEMM_RCR : test_random_in(&seed, GEMM_RCR, GEMM_CRR);
+        value[GEMM_SCALE_A] = value[GEMM_DTYPE] == ROCKE_BF16 ? 0 : test_random_in(&seed, GEMM_UNSCALED, GEMM_BY_BLOCK);
+        value[GEMM_SCALE_B] = test_random_in(&seed, GEMM_UNSCALED, GEMM_BY_BLOCK);
+        if (!rk_problem_complete(&problem, NULL) || rk_problem_bytes(&problem) > 2e9)
+            continue;
+        space_default(space, &problem, arch->name);
+        tried++;
+    }
+    assert_true(tried > 4000);
+    rk_space_close(space);
 }
 
 static void every_problem_has_a_default(void **state) {
@@ -167,6 +250,8 @@ int main(int count, char **words) {
     const struct CMUnitTest others[] = {
         cmocka_unit_test(the_compiler_of_rocm_6_does_as_well),
         cmocka_unit_test(every_problem_has_a_default),
+        cmocka_unit_test(narrow_defaults_use_the_archs_instructions_without_spills),
+        cmocka_unit_test(every_narrow_problem_has_a_default),
         cmocka_unit_test(the_cdna_space_has_the_tiles_of_fast_kernels),
     };
     int failures = cmocka_run_group_tests(compiled, NULL, NULL);

@@ -85,6 +85,8 @@ static struct geometry geometry_of(const struct rk_problem *problem, const int32
     int accumulators = geometry.strips * value[TILE_Q] / 2;
     int registers = accumulators + (geometry.promotes ? value[TILE_Q] / 2 : geometry.decodes ? 48 : 0);
     geometry.max_resident = registers <= (value[WARPGROUPS] == 1 ? 128 : value[WARPGROUPS] == 2 ? 48 : 0) ? 2 : 1;
+    if (geometry.decodes && value[WARPGROUPS] == 1 && accumulators <= 16)
+        geometry.max_resident = 3; /* Decoding keeps a unit busy, so finer shares of it even out better. */
     geometry.producer_warps = value[WARPGROUPS] > 1 && registers * value[WARPGROUPS] > 208 ? 4 : 1;
     geometry.units = (int)rk_ceil_div(value[TILE_P], 16) * value[TILE_Q] / 8;
     bool staged = !value[SWAP] && value[REDUCE] == BY_FOLD && value[TILE_Q] >= 32 &&

@@ -8,7 +8,8 @@
 static struct rk_problem draw_problem(uint64_t *seed, bool epilogues) {
     struct rk_problem problem = test_gemm_random(seed, 24);
     int64_t *value = problem.value;
-    value[GEMM_DTYPE] = value[GEMM_OUT_DTYPE] = test_random_in(seed, 0, 1) ? ROCKE_FP32 : ROCKE_FP64;
+    value[GEMM_DTYPE] = value[GEMM_DTYPE_B] = value[GEMM_OUT_DTYPE] =
+        test_random_in(seed, 0, 1) ? ROCKE_FP32 : ROCKE_FP64;
     if (!epilogues)
         value[GEMM_BIAS] = value[GEMM_ACTIVATION] = 0;
     rocke_error error;
