@@ -7,6 +7,7 @@
 enum {
     P_SCALE = SWAP ? SCALE_B : SCALE_A,
     Q_SCALE = SWAP ? SCALE_A : SCALE_B,
+    HAS_SCALES = DECODES + P_SCALE + Q_SCALE > 0,
     /* Otherwise the tile has one: the host half keeps it within a block of B. */
     SCALES_COLUMNS = Q_SCALE == BY_ROW || (Q_SCALE == BY_BLOCK && SWAP)
 };

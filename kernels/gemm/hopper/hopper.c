@@ -233,7 +233,8 @@ static int lay_out_shared_memory(const struct gemm_call *call, const int32_t *va
     int budget = (int)rk_min(arch->lds_bytes, arch->unit_lds_bytes / value[RESIDENT] - HOPPER_RESERVED_LDS_BYTES);
     int fitting = (budget - HOPPER_RING_OFFSET - tail) / stage_bytes;
     int useful = one_tile ? (int)rk_min(gemm->steps + 1, HOPPER_MAX_STAGES) : HOPPER_MAX_STAGES;
-    arguments->stages = (int)rk_min(fitting, useful);
+    /* Decoding is slower than memory, so a deeper ring only takes room from the cache that holds its scales. */
+    arguments->stages = (int)rk_min(fitting, geometry->decodes ? rk_min(useful, DECODING_STAGES) : useful);
     int ring_end = HOPPER_RING_OFFSET + arguments->stages * stage_bytes;
     arguments->output_offset = overlays ? HOPPER_RING_OFFSET : ring_end;
     int bytes = (int)rk_max(ring_end + tail, arguments->output_offset + output_bytes);

@@ -27,7 +27,7 @@ DEVICE void consume(const struct role *role, int item, struct tile tile) {
         float sums[STRIPS][TILE_Q / 2];
         int next_item = item;
         struct tile next;
-        if ((DECODES || SCALE_A || SCALE_B) && next_tile(role, &next_item, &next))
+        if (HAS_SCALES && next_tile(role, &next_item, &next))
             prefetch_scales(role, &next);
 #if DECODES
         multiply_nibbles(role, &tile, &cursor, sums);
