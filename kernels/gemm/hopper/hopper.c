@@ -23,7 +23,7 @@ enum {
     BAND
 };
 enum { BY_FOLD, IN_CLUSTER };
-enum { MAX_CLUSTER = 16 };
+enum { MAX_CLUSTER = 16, DECODING_STAGES = 6 };
 
 static const char *const reductions[] = {"fold", "cluster", NULL};
 
