@@ -70,6 +70,33 @@ static void guidance_finds_what_chance_does_not(void **state) {
     assert_in_range(by_chance, 0, 1);
 }
 
+/* A broad hill with ripples that invite small steps, and a higher peak in the opposite corner. */
+static double speed_on_two_hills(size_t index) {
+    double broad = 0, corner = 0;
+    for (int at = 0; at < wide.parameter_count; at++) {
+        broad += pow(log2(configs[index].value[at]) - 2, 2);
+        corner += SIDE - 1 - log2(configs[index].value[at]);
+    }
+    uint64_t seed = index;
+    return fmax(exp(-broad / 20) * (1 - (double)(test_random(&seed) % 100) / 500), 1.5 * exp(-corner / 4));
+}
+
+static void the_search_leaves_the_first_basin_that_it_finds(void **state) {
+    (void)state;
+    int escapes = 0;
+    for (uint64_t seed = 0; seed < 40; seed++) {
+        struct rk_search *search = start((struct rk_search_setup){.count = GRID, .seed = seed});
+        double best = 0;
+        for (size_t trial = 0, index; trial < 32 && rk_search_ask(search, NULL, NULL, &index); trial++) {
+            best = fmax(best, speed_on_two_hills(index));
+            rk_search_tell(search, index, 1 / speed_on_two_hills(index));
+        }
+        escapes += best > 1;
+        rk_search_free(search);
+    }
+    assert_in_range(escapes, 13, 40); /* Usual picks alone escape about one time in six. */
+}
+
 static void a_rough_prior_helps_and_a_wrong_one_is_overcome(void **state) {
     (void)state;
     static double rough[COUNT], wrong[COUNT];
@@ -243,6 +270,7 @@ static void replay_names_what_is_wrong(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(guidance_finds_what_chance_does_not),
+        cmocka_unit_test(the_search_leaves_the_first_basin_that_it_finds),
         cmocka_unit_test(a_rough_prior_helps_and_a_wrong_one_is_overcome),
         cmocka_unit_test(experience_carries_to_the_next_shape),
         cmocka_unit_test(a_wish_is_kept_until_it_is_used_up),

@@ -18,9 +18,12 @@ enum {
     SCAN = 32768, /* The most candidates that one look for neighbours passes over. */
     LEADERS = 4,
     MAX_EXPECTED = 128,
+    FIRST_AIMED = 16,
     FIRST_FIT = 8,
     LAST_FIT = 130 /* After this many measurements the lengths stay. */
 };
+
+enum aim { USUAL, BOLD, NEAR };
 
 struct member {
     size_t index;
@@ -94,7 +97,7 @@ static bool admit(struct rk_guide *guide, struct rk_wish wish, size_t index) {
     member->index = index;
     member->projection.generation = guide->surrogate.generation - 1;
     locate(guide, index, &member->projection.point);
-    member->gain = rk_surrogate_gain(&guide->surrogate, &member->projection);
+    member->gain = rk_surrogate_gain(&guide->surrogate, &member->projection, 0);
     return guide->pooled[index] = true;
 }
 
@@ -170,7 +173,7 @@ static void rescore(struct rk_guide *guide) {
         if (guide->candidates->state[member->index] == RK_TOLD)
             dismiss(guide, slot);
         else
-            member->gain = rk_surrogate_gain(&guide->surrogate, &member->projection);
+            member->gain = rk_surrogate_gain(&guide->surrogate, &member->projection, 0);
     }
     guide->stale = false;
 }
@@ -191,18 +194,30 @@ static double novelty(const struct rk_guide *guide, const struct member *member)
     return 1.001 - nearest * nearest;
 }
 
-static const struct member *most_promising(const struct rk_guide *guide, struct rk_wish wish) {
+static const struct member *most_promising(struct rk_guide *guide, struct rk_wish wish, enum aim aim) {
     const struct member *best = NULL;
     double best_score = -1;
     for (int slot = 0; slot < guide->size; slot++) {
-        const struct member *member = guide->pool[slot];
-        double weight = rk_candidate_weight(guide->candidates, wish, member->index), score = weight * member->gain;
+        struct member *member = guide->pool[slot];
+        double weight = rk_candidate_weight(guide->candidates, wish, member->index);
+        if (aim == NEAR && rk_encoding_distance(&guide->encoding, guide->leaders[0].index, member->index) > 1)
+            continue;
+        double score =
+            weight * (aim == BOLD ? rk_surrogate_gain(&guide->surrogate, &member->projection, 1) : member->gain);
         if (weight > 0 && score > best_score && (score *= novelty(guide, member)) > best_score) {
             best = member;
             best_score = score;
         }
     }
     return best;
+}
+
+/* Small sure gains would keep the search in the first basin that it finds. So where no prior points to the others,
+ * every second pick goes for a large gain, and every fourth makes up for that next to the fastest. */
+static enum aim choose_aim(const struct rk_guide *guide) {
+    if (guide->candidates->prior || guide->observed < FIRST_AIMED)
+        return USUAL;
+    return guide->observed % 2 ? BOLD : guide->observed % 4 == 0 && guide->observed > FIRST_AIMED ? NEAR : USUAL;
 }
 
 bool rk_guide_pick(struct rk_guide *guide, struct rk_wish wish, size_t *index) {
@@ -219,11 +234,12 @@ bool rk_guide_pick(struct rk_guide *guide, struct rk_wish wish, size_t *index) {
         const struct leader *leader = &guide->leaders[guide->observed % 2 ? guide->observed / 2 % LEADERS : 0];
         if (leader->speed > 0)
             admit_near(guide, wish, leader->index);
-        const struct member *favourite = most_promising(guide, wish);
+        const struct member *favourite = most_promising(guide, wish, USUAL);
         if (favourite)
             admit_near(guide, wish, favourite->index);
     }
-    const struct member *best = most_promising(guide, wish);
+    const struct member *best = most_promising(guide, wish, choose_aim(guide));
+    best = best ? best : most_promising(guide, wish, USUAL);
     if (best)
         *index = best->index;
     return best != NULL;

@@ -150,7 +150,7 @@ void rk_surrogate_solve(struct rk_surrogate *surrogate) {
                              (count + FIRST_SIGNAL_WEIGHT));
 }
 
-double rk_surrogate_gain(const struct rk_surrogate *surrogate, struct rk_projection *projection) {
+double rk_surrogate_gain(const struct rk_surrogate *surrogate, struct rk_projection *projection, double ambition) {
     if (projection->generation != surrogate->generation) {
         projection->generation = surrogate->generation;
         projection->count = 0;
@@ -163,7 +163,7 @@ double rk_surrogate_gain(const struct rk_surrogate *surrogate, struct rk_project
     double prior = projection->point.prior;
     double mean = mean_at(surrogate, prior) + dot(projection->along, surrogate->whitened, surrogate->count);
     double deviation = surrogate->signal * sqrt(fmax(prior - projection->explained, 1e-6));
-    float score = (float)((mean - 1) / deviation);
+    float score = (float)((mean - 1 - ambition * surrogate->signal) / deviation);
     if (score < -8) /* No gain to speak of, but still in order. */
         return 1e-18 / -score;
     return deviation * (score * erfcf(-score * (float)M_SQRT1_2) / 2 + expf(-score * score / 2) / (M_SQRT2 * M_SQRTPI));

@@ -46,8 +46,8 @@ void rk_surrogate_refactor(struct rk_surrogate *surrogate);
 /* Call it after a change, and before predicting. */
 void rk_surrogate_solve(struct rk_surrogate *surrogate);
 
-/* The expected gain in speed over the best seen, as a fraction of that. */
-double rk_surrogate_gain(const struct rk_surrogate *surrogate, struct rk_projection *projection);
+/* The expected gain in speed, as a fraction of the best seen, over that plus `ambition` deviations of the signal. */
+double rk_surrogate_gain(const struct rk_surrogate *surrogate, struct rk_projection *projection, double ambition);
 
 /* An observation's speed less its mean. */
 double rk_surrogate_residual(const struct rk_surrogate *surrogate, int row);
