@@ -5,17 +5,32 @@
 #include "tools/command.h"
 #include "tuner/workload/workload.h"
 
-/* Rows of an option table, for a struct rk_precision_options at `offset` in the settings. */
-#define PRECISION_OPTION(offset, name, member, placeholder, help) \
-    {name, OPTION_TEXT, (offset) + offsetof(struct rk_precision_options, member), placeholder, help, false}
-#define PRECISION_OPTIONS(offset)                                                                                   \
-    PRECISION_OPTION(offset, "dtype-b", dtype_b, "T", "With --dtype: B's type, if it differs."),                    \
-        PRECISION_OPTION(offset, "out-dtype", out_dtype, "T", "With --dtype: C's type."),                           \
-        PRECISION_OPTION(offset, "scale-a", scale_a, "S", "With --dtype: A's scales; none, tensor, row or block."), \
-        PRECISION_OPTION(offset, "scale-b", scale_b, "S", "With --dtype: B's scales.")
+/* Rows of an option table, for a struct rk_workload_options at `offset` in the settings. */
+#define PROBLEM_OPTION(offset, name, kind, member, placeholder, help) \
+    { name, kind, (offset) + offsetof(struct rk_workload_options, member), placeholder, help, false }
+#define FIELD_OPTIONS(offset)                                                                                     \
+    PROBLEM_OPTION(offset, "dtype", OPTION_DTYPE, dtype, "T",                                                     \
+                   "For problems without one (default: bf16; fp32 on a CPU)."),                                   \
+        PROBLEM_OPTION(offset, "dtype-b", OPTION_TEXT, dtype_b, "T", "With --dtype: B's type, if it differs."),   \
+        PROBLEM_OPTION(offset, "out-dtype", OPTION_TEXT, out_dtype, "T", "With --dtype: C's type."),              \
+        PROBLEM_OPTION(offset, "scale-a", OPTION_TEXT, scale_a, "S",                                              \
+                       "With --dtype: A's scales; none, tensor, row or block."),                                  \
+        PROBLEM_OPTION(offset, "scale-b", OPTION_TEXT, scale_b, "S", "With --dtype: B's scales."),                \
+        PROBLEM_OPTION(offset, "layout", OPTION_TEXT, layout, "L", "For GEMMs without one (default: rcr)."),      \
+        PROBLEM_OPTION(offset, "kind", OPTION_TEXT, kind, "K", "For norms: rmsnorm (the default) or layernorm."), \
+        PROBLEM_OPTION(offset, "routing", OPTION_TEXT, routing, "R",                                              \
+                       "For MoE: uniform (the default), skewed, empty_experts or all_to_one.")
+#define MODEL_OPTIONS(offset)                                                                            \
+    PROBLEM_OPTION(offset, "tp", OPTION_COUNT, tp, "N", "A model's tensor-parallel size (default: 1)."), \
+        PROBLEM_OPTION(offset, "tokens", OPTION_TEXT, tokens, "LIST",                                    \
+                       "A model's token counts (default: 1,16,256,4096).")
 
 /* The dtype of problems that name none: that of --dtype if it was given, or else the usual one on the arch. */
 rocke_dtype problems_dtype(rocke_dtype given, const struct rk_arch *arch);
+
+/* The options for `family` on `arch`, whose usual dtype stands in if --dtype was not given. */
+struct rk_workload_options problems_options(struct rk_workload_options given, const struct rk_family *family,
+                                            const struct rk_arch *arch);
 
 /* Adds those of --shape and of --workload, and tells the user what was assumed or skipped. */
 bool problems_read(const struct words *shapes, const struct words *files, const struct rk_workload_options *options,

@@ -36,7 +36,7 @@ static bool complete_output(int64_t *value, rocke_error *error) {
         value[GEMM_OUT_DTYPE] = usual;
     rocke_dtype out = value[GEMM_OUT_DTYPE];
     if (out != usual && (dtype == ROCKE_FP64 || out > ROCKE_FP32))
-        return rk_fail(error, ROCKE_BAD_INPUT, "out_dtype is %s, but a %s GEMM writes %s", rk_dtype_names[out],
+        return rk_fail(error, ROCKE_BAD_INPUT, "out_dtype is %s, but a GEMM of %s writes %s", rk_dtype_names[out],
                        rk_dtype_names[dtype], dtype == ROCKE_FP64 ? "fp64" : "bf16, fp16 or fp32");
     if (!value[GEMM_ALIGN])
         value[GEMM_ALIGN] = 16;

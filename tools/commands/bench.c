@@ -15,11 +15,10 @@
 enum { DEFAULT_ROUNDS = 8 };
 
 struct settings {
-    const char *tables, *family, *layout, *kind, *routing, *tokens, *device, *out;
-    struct rk_precision_options precision;
-    rocke_dtype dtype;
+    const char *tables, *family, *device, *out;
+    struct rk_workload_options problems;
     struct words shapes, workloads;
-    int64_t tp, units, peer_top, rounds;
+    int64_t units, peer_top, rounds;
     bool peer, defaults, no_overlap;
 };
 
@@ -29,14 +28,8 @@ static const struct command_option options[] = {
     {"family", OPTION_TEXT, AT(family), "F", "Only this family; also that of shapes that name none.", false},
     {"shape", OPTION_TEXTS, AT(shapes), "S", "A problem, as in 16x4096x4096; may be repeated.", false},
     {"workload", OPTION_TEXTS, AT(workloads), "FILE", "The problems (default: the tables' rows).", false},
-    {"dtype", OPTION_DTYPE, AT(dtype), "T", "For problems without one (default: bf16; fp32 on a CPU).", false},
-    PRECISION_OPTIONS(AT(precision)),
-    {"layout", OPTION_TEXT, AT(layout), "L", "For problems without one (default: rcr).", false},
-    {"kind", OPTION_TEXT, AT(kind), "K", "For norms: rmsnorm (the default) or layernorm.", false},
-    {"routing", OPTION_TEXT, AT(routing), "R", "For MoE: uniform (the default), skewed, empty_experts or all_to_one.",
-     false},
-    {"tp", OPTION_COUNT, AT(tp), "N", "The tensor-parallel size, for a model's config.", false},
-    {"tokens", OPTION_TEXT, AT(tokens), "LIST", "The token counts, for a model's config.", false},
+    FIELD_OPTIONS(AT(problems)),
+    MODEL_OPTIONS(AT(problems)),
     {"device", OPTION_TEXT, AT(device), "D", "cpu, hip:N or cuda:N (default: the first GPU, or the CPU).", false},
     {"units", OPTION_COUNT, AT(units), "N", "The CPU's threads, as in the tune (default: all).", false},
     {"peer", OPTION_FLAG, AT(peer), NULL, "Also time the vendor's library, as its heuristic first chooses.", false},
@@ -86,14 +79,7 @@ static bool add_rows(const struct rk_table *table, struct rk_workload *workload,
 
 static bool read_listed(const struct settings *settings, const struct rk_family *family, const struct rk_arch *arch,
                         struct rk_workload *workload, rocke_error *error) {
-    const struct rk_workload_options defaults = {family,
-                                                 problems_dtype(settings->dtype, arch),
-                                                 settings->layout,
-                                                 (int)settings->tp,
-                                                 settings->tokens,
-                                                 settings->kind,
-                                                 settings->routing,
-                                                 settings->precision};
+    const struct rk_workload_options defaults = problems_options(settings->problems, family, arch);
     struct rk_workload all = {0};
     bool read = problems_read(&settings->shapes, &settings->workloads, &defaults, &all, error);
     for (size_t index = 0; read && index < all.entries.count; index++)

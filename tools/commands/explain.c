@@ -12,11 +12,10 @@
 #include <stdlib.h>
 
 struct settings {
-    const char *tables, *family, *layout, *kind, *routing, *arch, *tokens, *workspace;
-    struct rk_precision_options precision;
-    rocke_dtype dtype;
+    const char *tables, *family, *arch, *workspace;
+    struct rk_workload_options defaults;
     struct words shapes, workloads;
-    int64_t units, tp;
+    int64_t units;
 };
 
 #define AT(member) offsetof(struct settings, member)
@@ -25,14 +24,8 @@ static const struct command_option options[] = {
     {"family", OPTION_TEXT, AT(family), "F", "The family of shapes that name none (default: gemm).", false},
     {"shape", OPTION_TEXTS, AT(shapes), "S", "A problem, as in 16x4096x4096; may be repeated.", false},
     {"workload", OPTION_TEXTS, AT(workloads), "FILE", "Problems, and the share of them that is tuned.", false},
-    {"dtype", OPTION_DTYPE, AT(dtype), "T", "For problems without one (default: bf16; fp32 on a CPU).", false},
-    PRECISION_OPTIONS(AT(precision)),
-    {"layout", OPTION_TEXT, AT(layout), "L", "For problems without one (default: rcr).", false},
-    {"kind", OPTION_TEXT, AT(kind), "K", "For norms: rmsnorm (the default) or layernorm.", false},
-    {"routing", OPTION_TEXT, AT(routing), "R", "For MoE: uniform (the default), skewed, empty_experts or all_to_one.",
-     false},
-    {"tp", OPTION_COUNT, AT(tp), "N", "The tensor-parallel size, for a model's config.", false},
-    {"tokens", OPTION_TEXT, AT(tokens), "LIST", "The token counts, for a model's config.", false},
+    FIELD_OPTIONS(AT(defaults)),
+    MODEL_OPTIONS(AT(defaults)),
     {"arch", OPTION_TEXT, AT(arch), "A", "The arch, where DIR has tables for several.", false},
     {"units", OPTION_COUNT, AT(units), "N", "The compute units, likewise.", false},
     {"workspace", OPTION_TEXT, AT(workspace), "BYTES", "The caller's workspace limit (default: none).", false},
@@ -84,16 +77,9 @@ static bool open_tables(struct explanation *explanation, rocke_error *error) {
 
 static bool read_workload(struct explanation *explanation, rocke_error *error) {
     const struct settings *settings = explanation->settings;
-    const struct rk_workload_options defaults = {rk_family_open(settings->family ? settings->family : "gemm", error),
-                                                 problems_dtype(settings->dtype, explanation->target.arch),
-                                                 settings->layout,
-                                                 (int)settings->tp,
-                                                 settings->tokens,
-                                                 settings->kind,
-                                                 settings->routing,
-                                                 settings->precision};
-    return defaults.family &&
-           problems_read(&settings->shapes, &settings->workloads, &defaults, &explanation->workload, error);
+    const struct rk_family *family = rk_family_open(settings->family ? settings->family : "gemm", error);
+    const struct rk_workload_options defaults = problems_options(settings->defaults, family, explanation->target.arch);
+    return family && problems_read(&settings->shapes, &settings->workloads, &defaults, &explanation->workload, error);
 }
 
 /* A NULL plan is a problem that cannot run, for the reason given. */

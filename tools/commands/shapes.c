@@ -9,10 +9,8 @@
 #include <inttypes.h>
 
 struct settings {
-    const char *family, *layout, *kind, *routing, *tokens;
-    struct rk_precision_options precision;
-    rocke_dtype dtype;
-    int64_t tp;
+    const char *family;
+    struct rk_workload_options defaults;
 };
 
 static json_t *entry_to_json(const struct rk_workload_entry *entry) {
@@ -64,13 +62,7 @@ static bool print_table(const struct rk_workload *workload, rocke_error *error) 
 
 static int run(const struct invocation *invocation, rocke_error *error) {
     const struct settings *settings = invocation->settings;
-    struct rk_workload_options options = {.dtype = settings->dtype,
-                                          .layout = settings->layout,
-                                          .precision = settings->precision,
-                                          .kind = settings->kind,
-                                          .routing = settings->routing,
-                                          .tp = (int)settings->tp,
-                                          .tokens = settings->tokens};
+    struct rk_workload_options options = settings->defaults;
     if (settings->family && !(options.family = rk_family_open(settings->family, error)))
         return command_failed(error);
     struct rk_workload workload = {0};
@@ -86,16 +78,8 @@ static int run(const struct invocation *invocation, rocke_error *error) {
 }
 
 static const struct command_option options[] = {
-    {"tp", OPTION_COUNT, offsetof(struct settings, tp), "N", "A model's tensor-parallel size (1).", false},
-    {"tokens", OPTION_TEXT, offsetof(struct settings, tokens), "LIST", "A model's token counts (1,16,256,4096).",
-     false},
-    {"dtype", OPTION_DTYPE, offsetof(struct settings, dtype), "T", "The type of entries that give none (bf16).", false},
-    PRECISION_OPTIONS(offsetof(struct settings, precision)),
-    {"layout", OPTION_TEXT, offsetof(struct settings, layout), "L", "The layout of GEMMs that give none (rcr).", false},
-    {"kind", OPTION_TEXT, offsetof(struct settings, kind), "K", "For norms: rmsnorm (the default) or layernorm.",
-     false},
-    {"routing", OPTION_TEXT, offsetof(struct settings, routing), "R",
-     "For MoE: uniform (the default), skewed, empty_experts or all_to_one.", false},
+    MODEL_OPTIONS(offsetof(struct settings, defaults)),
+    FIELD_OPTIONS(offsetof(struct settings, defaults)),
     {"family", OPTION_TEXT, offsetof(struct settings, family), "F",
      "A family or space file whose sizes to look for first.", false},
     {0},

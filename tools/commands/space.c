@@ -13,9 +13,8 @@
 #include <inttypes.h>
 
 struct settings {
-    const char *family, *targets, *layout, *kind, *routing, *shape;
-    struct rk_precision_options precision;
-    rocke_dtype dtype;
+    const char *family, *targets, *shape;
+    struct rk_workload_options defaults;
     struct words set;
     int64_t units;
     bool list, source;
@@ -25,12 +24,7 @@ struct settings {
 static const struct command_option options[] = {
     {"family", OPTION_TEXT, AT(family), "F", "A family's name, or a space file.", true},
     {"gpu-targets", OPTION_TEXT, AT(targets), "LIST", "Archs, as in \"gfx942;gfx950\"; CPU levels too.", true},
-    {"dtype", OPTION_DTYPE, AT(dtype), "T", "bf16 by default on a GPU, and fp32 on the CPU.", false},
-    PRECISION_OPTIONS(AT(precision)),
-    {"layout", OPTION_TEXT, AT(layout), "L", "GEMM's layout; rcr by default.", false},
-    {"kind", OPTION_TEXT, AT(kind), "K", "For norms: rmsnorm (the default) or layernorm.", false},
-    {"routing", OPTION_TEXT, AT(routing), "R", "For MoE: uniform (the default), skewed, empty_experts or all_to_one.",
-     false},
+    FIELD_OPTIONS(AT(defaults)),
     {"shape", OPTION_TEXT, AT(shape), "S", "Also apply the rules that depend on the problem's sizes.", false},
     {"units", OPTION_COUNT, AT(units), "N", "Compute units; the catalog's number by default.", false},
     {"set", OPTION_TEXTS, AT(set), "NAME=VALUE", "Fix a parameter, or the kernel; may be repeated.", false},
@@ -45,30 +39,17 @@ struct result {
     struct rk_expansion expansion;
 };
 
-static bool set_field(struct rk_problem *problem, const char *name, const char *text, rocke_error *error) {
-    const struct rk_family *family = problem->family;
-    int index = rk_field_find(family->fields, family->field_count, name);
-    if (text && index < 0)
-        return rk_fail(error, ROCKE_BAD_INPUT, "--%s: family %s has no such field", name, family->name);
-    return !text || rk_field_parse(&family->fields[index], text, &problem->value[index], error);
-}
-
 static bool make_problem(const struct settings *settings, const struct rk_family *family, const struct rk_arch *arch,
                          struct rk_problem *problem, rocke_error *error) {
     *problem = (struct rk_problem){.family = family};
     for (int index = 0; index < family->field_count; index++)
         if (family->fields[index].flags & RK_IN_SHAPE)
             problem->value[index] = rk_max(family->fields[index].minimum, family == &rk_gemm ? MX_BLOCK : 1);
-    set_field(problem, "dtype", rk_dtype_names[problems_dtype(ROCKE_DTYPE_DEFAULT, arch)], NULL);
+    struct rk_workload_options defaults = settings->defaults;
+    if (rk_field_find(family->fields, family->field_count, "dtype") >= 0)
+        defaults = problems_options(defaults, family, arch);
     return (!settings->shape || rk_problem_parse_shape(problem, settings->shape, error)) &&
-           set_field(problem, "dtype", settings->dtype ? rk_dtype_names[settings->dtype] : NULL, error) &&
-           set_field(problem, "layout", settings->layout, error) &&
-           set_field(problem, "dtype_b", settings->precision.dtype_b, error) &&
-           set_field(problem, "out_dtype", settings->precision.out_dtype, error) &&
-           set_field(problem, "scale_a", settings->precision.scale_a, error) &&
-           set_field(problem, "scale_b", settings->precision.scale_b, error) &&
-           set_field(problem, "kind", settings->kind, error) &&
-           set_field(problem, "routing", settings->routing, error) && rk_problem_complete(problem, error);
+           rk_workload_apply_options(&defaults, problem, error) && rk_problem_complete(problem, error);
 }
 
 static bool expand(const struct settings *settings, const struct rk_family *family, const struct rk_space *space,

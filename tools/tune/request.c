@@ -103,16 +103,10 @@ static bool find_targets(struct request *request, const struct tune_settings *se
 static bool read_workload(struct request *request, const struct tune_settings *settings, rocke_error *error) {
     bool on_cpu = request->jobs.targets[0].arch->vendor == RK_CPU;
     struct rk_workload *workload = &request->workload;
-    const struct rk_workload_options options = {.family = request->jobs.family,
-                                                .dtype = problems_dtype(settings->dtype, request->jobs.targets[0].arch),
-                                                .layout = settings->layout,
-                                                .precision = settings->precision,
-                                                .kind = settings->kind,
-                                                .routing = settings->routing,
-                                                .tp = (int)settings->tp,
-                                                .tokens = settings->tokens};
-    if (settings->dtype && rk_field_find(options.family->fields, options.family->field_count, "dtype") < 0)
-        return rk_fail(error, ROCKE_BAD_INPUT, "--dtype: family %s has no such field", options.family->name);
+    const struct rk_workload_options options =
+        problems_options(settings->defaults, request->jobs.family, request->jobs.targets[0].arch);
+    if (!rk_workload_apply_options(&settings->defaults, &(struct rk_problem){.family = options.family}, error))
+        return false;
     bool fine = settings->shapes.count || settings->workloads.count ||
                 rk_workload_add_default(workload, &options, on_cpu, error);
     return fine && problems_read(&settings->shapes, &settings->workloads, &options, workload, error);

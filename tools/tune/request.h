@@ -6,11 +6,10 @@
 #include "tuner/run/run.h"
 
 struct tune_settings {
-    const char *family, *layout, *kind, *routing, *tokens, *device, *targets, *out, *shard, *search, *kernel;
-    struct rk_precision_options precision;
-    rocke_dtype dtype;
+    const char *family, *device, *targets, *out, *shard, *search, *kernel;
+    struct rk_workload_options defaults;
     struct words shapes, workloads, set;
-    int64_t tp, units, evaluations, seed;
+    int64_t units, evaluations, seed;
     double budget;
     bool collect_only, build_only, use_cache, retune, no_peer, no_overlap;
 };

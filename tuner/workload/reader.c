@@ -103,24 +103,41 @@ static bool parse_calls(const char *text, int64_t *calls, rocke_error *why) {
     return !text || parse_value(&field, text, calls, why);
 }
 
+/* Without a draft, every option must name a field. */
 static bool apply_options(const struct rk_workload_options *options, const struct rk_draft *draft,
                           struct rk_problem *problem, rocke_error *why) {
     const struct rk_family *family = problem->family;
-    bool typed = get_column(draft, "dtype") != NULL; /* An entry that names its type has said all about it. */
-    const struct rk_pair defaults[] = {{"dtype", rk_dtype_names[options->dtype ? options->dtype : ROCKE_BF16]},
-                                       {"layout", options->layout},
-                                       {"dtype_b", typed ? NULL : options->precision.dtype_b},
-                                       {"out_dtype", typed ? NULL : options->precision.out_dtype},
-                                       {"scale_a", typed ? NULL : options->precision.scale_a},
-                                       {"scale_b", typed ? NULL : options->precision.scale_b},
-                                       {"kind", options->kind},
-                                       {"routing", options->routing}};
-    for (const struct rk_pair *pair = defaults; pair < defaults + RK_COUNT(defaults); pair++) {
-        int index = pair->text && !get_column(draft, pair->name) ? find_field(family, pair->name) : -1;
-        if (index >= 0 && !rk_field_parse(&family->fields[index], pair->text, &problem->value[index], why))
-            return rk_fail(why, why->status, "--%s", why->message);
+    bool typed = draft && get_column(draft, "dtype"); /* An entry that names its type has said all about it. */
+    const struct setting {
+        const char *option, *field, *text;
+    } settings[] = {{"--dtype", "dtype",
+                     options->dtype ? rk_dtype_names[options->dtype]
+                     : draft        ? "bf16"
+                                    : NULL},
+                    {"--layout", "layout", options->layout},
+                    {"--dtype-b", "dtype_b", typed ? NULL : options->dtype_b},
+                    {"--out-dtype", "out_dtype", typed ? NULL : options->out_dtype},
+                    {"--scale-a", "scale_a", typed ? NULL : options->scale_a},
+                    {"--scale-b", "scale_b", typed ? NULL : options->scale_b},
+                    {"--kind", "kind", options->kind},
+                    {"--routing", "routing", options->routing}};
+    for (const struct setting *setting = settings; setting < settings + RK_COUNT(settings); setting++) {
+        int index = find_field(family, setting->field);
+        if (!setting->text || (draft && (index < 0 || get_column(draft, setting->field))))
+            continue;
+        if (index < 0)
+            return rk_fail(why, ROCKE_BAD_INPUT, "%s: family %s has no such field", setting->option, family->name);
+        struct rk_field field = family->fields[index];
+        field.name = setting->option;
+        if (!rk_field_parse(&field, setting->text, &problem->value[index], why))
+            return false;
     }
     return true;
+}
+
+bool rk_workload_apply_options(const struct rk_workload_options *options, struct rk_problem *problem,
+                               rocke_error *error) {
+    return apply_options(options, NULL, problem, error);
 }
 
 static enum outcome set_fields(struct rk_reader *reader, const struct rk_draft *draft, struct rk_problem *problem,

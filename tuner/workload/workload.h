@@ -11,20 +11,14 @@
 enum { RK_WORKLOAD_MAX_PROBLEMS = 200000 };
 
 /* What a file leaves unsaid. Zero in any member asks for its default. */
-/* GEMM's fields of those names, as text, for entries without them; NULL for the default. */
-struct rk_precision_options {
-    const char *dtype_b, *out_dtype, *scale_a, *scale_b;
-};
-
 struct rk_workload_options {
     /* The family of entries that name none, which may be a user's own. Entries of other families are read too. */
     const struct rk_family *family;
-    rocke_dtype dtype;          /* For entries without one; bf16 by default. */
-    const char *layout;         /* For entries without one, in the families that have a field of that name. */
-    int tp;                     /* A model's tensor-parallel size; 1 by default. */
-    const char *tokens;         /* A model's token counts, as in "1,16,4096". */
-    const char *kind, *routing; /* As `layout`. */
-    struct rk_precision_options precision;
+    rocke_dtype dtype;                                   /* For entries without one; bf16 by default. */
+    const char *layout, *kind, *routing;                 /* Likewise, in the families that have a field of that name. */
+    const char *dtype_b, *out_dtype, *scale_a, *scale_b; /* Likewise, for entries that take `dtype` too. */
+    int64_t tp;                                          /* A model's tensor-parallel size; 1 by default. */
+    const char *tokens;                                  /* A model's token counts, as in "1,16,4096". */
 };
 
 /* One distinct problem. The texts belong to the workload, are valid UTF-8 without control characters, and are never
@@ -70,6 +64,11 @@ bool rk_workload_read(struct rk_workload *workload, const char *path, const stru
                       rocke_error *error);
 bool rk_workload_read_text(struct rk_workload *workload, const char *name, const char *text,
                            const struct rk_workload_options *options, rocke_error *error);
+
+/* Sets the fields that the options give, as for an entry that names none. Unlike reading, where families may be mixed,
+ * it refuses an option for a field that the problem's family lacks. */
+bool rk_workload_apply_options(const struct rk_workload_options *options, struct rk_problem *problem,
+                               rocke_error *error);
 
 /* Adds one call of a shape such as "16x4096x4096", of the options' family or else GEMM. */
 bool rk_workload_add_shape(struct rk_workload *workload, const char *shape, const struct rk_workload_options *options,
