@@ -132,6 +132,18 @@ static void scaled_atoms_take_mixed_formats_in_every_transport(void **state) {
     }
 }
 
+/* A and B span more than 2^31 elements within a batch, and 2^32 over both. gfx942 decodes; the others do not. */
+static void offsets_pass_two_to_the_31(void **state) {
+    (void)state;
+    struct rk_problem problem =
+        test_problem("gemm", "{'m': 75, 'n': 140, 'k': 288, 'batch': 2, 'lda': 32000000, 'ldb': 16000000,"
+                             " 'dtype': 'mxfp8', 'dtype_b': 'mxfp6', 'out_dtype': 'fp32'}");
+    assert_right(problem, test_tiled_config(&problem, "gfx942", "{}"), "gfx942", false);
+    assert_right(problem, (struct rk_config){.kernel = &rk_gemm_general}, "gfx942", false);
+    assert_right(problem, scaled_config(MX_LOAD_AUTO, 0, 0, 256, 1), "gfx950", false);
+    assert_right(problem, scaled_config(MX_TDM, 0, 0, 256, 1), "gfx1250", false);
+}
+
 /* One arch a fault, since each belongs to one transport. */
 static void planted_faults_are_found(void **state) {
     (void)state;
@@ -156,6 +168,7 @@ int main(void) {
         cmocka_unit_test(a_gpu_decodes_every_code),
         cmocka_unit_test(the_general_kernel_reads_each_archs_layout),
         cmocka_unit_test(scaled_atoms_take_mixed_formats_in_every_transport),
+        cmocka_unit_test(offsets_pass_two_to_the_31),
         cmocka_unit_test(planted_faults_are_found),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

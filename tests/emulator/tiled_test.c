@@ -118,15 +118,27 @@ static void plain_arithmetic_stands_in_for_an_atom(void **state) {
     }
 }
 
+/* Each operand spans more than 2^31 elements within a batch, and 2^32 over both. Odd strides call for the repack. */
 static void offsets_pass_two_to_the_31(void **state) {
     (void)state;
-    const char *sizes = "'m': 80, 'n': 80, 'k': 80, 'dtype': 'fp16', 'layout': 'rrr', 'batch': 2";
-    struct rk_problem packed = test_problem("gemm", "{%s}", sizes);
-    struct rk_problem wide = test_problem("gemm", "{%s, 'lda': 40000000, 'ldb': 16000000, 'ldc': 40000000}", sizes);
+    static const struct {
+        const char *layout;
+        int ldb, odd, split_k;
+    } cases[] = {{"rrr", 16000000, 0, 1}, {"ccr", 40000000, 1, 2}};
     static const char *const archs[] = {"gfx942", "gfx950", "sm_90"};
-    for (int index = 0; index < RK_COUNT(archs); index++)
-        assert_right_with_strides(packed, wide, test_tiled_config(&wide, archs[index], "{'transpose': 'lds'}"),
-                                  archs[index]);
+    static const char sizes[] = "'m': 80, 'n': 80, 'k': 144, 'dtype': 'fp16', 'batch': 2, 'beta': 1";
+    for (int index = 0; index < RK_COUNT(cases); index++) {
+        int ld = 40000000 + cases[index].odd;
+        struct rk_problem packed = test_problem("gemm", "{%s, 'layout': '%s'}", sizes, cases[index].layout);
+        struct rk_problem wide = test_problem("gemm", "{%s, 'layout': '%s', 'lda': %d, 'ldb': %d, 'ldc': %d}", sizes,
+                                              cases[index].layout, ld, cases[index].ldb + cases[index].odd, ld);
+        for (int arch = 0; arch < RK_COUNT(archs); arch++)
+            assert_right_with_strides(
+                packed, wide,
+                test_tiled_config(&wide, archs[arch], "{'transpose': 'lds', 'split_k': %d}", cases[index].split_k),
+                archs[arch]);
+        assert_right_with_strides(packed, wide, (struct rk_config){.kernel = &rk_gemm_general}, test_archs[index]);
+    }
 }
 
 /* One arch a fault, since each belongs to one way of filling LDS. The last column is the complaint, or NULL

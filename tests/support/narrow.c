@@ -90,7 +90,9 @@ struct test_narrow test_narrow_make(const struct rk_problem *problem, bool every
     for (enum gemm_buffer which = GEMM_A; which < GEMM_BUFFER_COUNT; which++) {
         struct rk_buffer buffer = gemm_buffer(problem, which);
         size_t bytes = (size_t)rk_buffer_span(&buffer);
-        gemm.operands.buffer[which] = bytes ? memset(allocate(bytes), which > GEMM_B ? 0xff : 0, bytes) : NULL;
+        gemm.operands.buffer[which] = bytes ? allocate(bytes) : NULL;
+        if (bytes && which > GEMM_B) /* A and B may be sparse. */
+            memset(gemm.operands.buffer[which], 0xff, bytes);
     }
     for (enum gemm_buffer side = GEMM_A; side <= GEMM_B; side++) {
         struct rk_buffer buffer = gemm_buffer(problem, side);
