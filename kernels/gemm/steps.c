@@ -4,8 +4,9 @@
 #include "kernels/gemm/mx.h"
 #include "library/base/numbers.h"
 
-/* HIP counts a grid's threads in 32 bits, and a workgroup has at most 1024 of them. */
-enum { MAX_WORKGROUPS = 1 << 22 };
+/* HIP counts a grid's threads in 32 bits, and a workgroup has at most 1024 of them. Elsewhere a grid may have 2^31
+ * workgroups, and a work item takes at most 16. */
+enum { MAX_HIP_WORKGROUPS = 1 << 22, MAX_WORKS = 1 << 26 };
 
 struct divider gemm_divider(int64_t value) {
     unsigned shift = value > 1 ? 64 - (unsigned)__builtin_clzll((uint64_t)value - 1) : 0;
@@ -59,7 +60,8 @@ bool gemm_divide(struct gemm_call *call, struct gemm_tiles tiles, rocke_error *e
     int64_t steps = rk_ceil_div(arguments->k, tiles.k), band = rk_min(tiles.band, tiles_m);
     if (tiles.split_k > steps)
         return rk_fail(error, ROCKE_REJECTED, "K has too few tiles to be split %d ways", tiles.split_k);
-    if ((double)(tiles_m * tiles_n) * tiles.split_k * (double)value[GEMM_BATCH] >= MAX_WORKGROUPS)
+    int most_works = call->target->arch->vendor == RK_AMD ? MAX_HIP_WORKGROUPS : MAX_WORKS;
+    if ((double)(tiles_m * tiles_n) * tiles.split_k * (double)value[GEMM_BATCH] >= most_works)
         return rk_fail(error, ROCKE_REJECTED, "the problem has too many tiles of %dx%d for one launch", tiles.m,
                        tiles.n);
     arguments->works = (int)(tiles_m * tiles_n * tiles.split_k * value[GEMM_BATCH]);
@@ -147,7 +149,7 @@ bool gemm_reserve_partials(struct gemm_call *call, rocke_error *error) {
     unsigned slices = call->arguments.slices.value;
     if (slices == 1)
         return true;
-    if (output_vectors(call) >= (int64_t)GEMM_FOLD_THREADS * MAX_WORKGROUPS)
+    if (output_vectors(call) >= (int64_t)GEMM_FOLD_THREADS * MAX_HIP_WORKGROUPS)
         return rk_fail(error, ROCKE_REJECTED, "the output is too large to fold in one launch");
     size_t vector_bytes = call->problem->value[GEMM_DTYPE] == ROCKE_FP64 ? 32 : 16;
     call->arguments.partials =

@@ -7,6 +7,7 @@ static void slips_get_a_likely_fix(void **state) {
         {"bnch", "did you mean 'bench'?"},
         {"--family gemm --shap=1x2x3", "unknown option --shap=1x2x3; did you mean --shape?"},
         {"-family gemm", "did you mean --family?"},
+        {"--family moe --dtype fp8 --scale-a row --collect-only", "--scale-a: family moe has no such field"},
         {"devices --verbose", "see rocke-tune devices --help"},
         {"--family gemm --collect-only --out --json", "--out needs a value"},
         {"shapes - --dtype bf17", "--dtype is 'bf17', but must be one of bf16,"},

@@ -99,15 +99,29 @@ static double distance(const struct rk_config *a, const struct rk_config *b) {
     return sum;
 }
 
+/* Says what rejects the default of the first kernel that applies, since that is mostly what rejects them all. */
+static bool refuse_problem(const struct rk_space *space, const struct rk_problem *problem,
+                           const struct rk_target *target, rocke_error *error) {
+    for (const struct rk_kernel_space *part = space->kernels; part < space->kernels + space->count; part++) {
+        struct rk_config config = written_default(part, problem, target);
+        struct rk_values values;
+        rocke_error reason;
+        rk_scope_bind(&part->scope, problem, NULL, target, &values);
+        if (!rk_kernel_space_excluded(part, problem, &values, false) &&
+            !admits(part, problem, target, &config, &reason))
+            return rk_fail(error, ROCKE_REJECTED, "no configuration is valid on %s; the default of kernel %s: %s",
+                           target->arch->name, part->kernel->name, reason.message);
+    }
+    return rk_fail(error, ROCKE_REJECTED, "no configuration is valid on %s, since no kernel applies",
+                   target->arch->name);
+}
+
 static bool nearest_valid(const struct rk_space *space, const struct rk_problem *problem,
                           const struct rk_target *target, struct rk_config *config, rocke_error *error) {
     struct rk_expansion valid;
     bool found =
         rk_space_expand(space, &(struct rk_space_query){.problem = problem, .target = *target}, &valid, error) &&
-        (valid.configs.count ||
-         rk_fail(error, ROCKE_REJECTED,
-                 "no configuration is valid on %s; `rocke-tune space` shows which rules reject them",
-                 target->arch->name));
+        (valid.configs.count || refuse_problem(space, problem, target, error));
     for (const struct rk_kernel_space *part = space->kernels; found && part < space->kernels + space->count; part++) {
         struct rk_config wanted = written_default(part, problem, target);
         double least = INFINITY;

@@ -156,6 +156,22 @@ static void every_arch_has_a_default_for_every_gemm(void **state) {
     rk_space_close(space);
 }
 
+static void millions_of_batches_are_tuned_or_the_limit_is_named(void **state) {
+    (void)state;
+    struct rk_problem problem = test_problem("gemm", "{'m': 4, 'n': 4, 'k': 8, 'batch': 5000000, 'dtype': 'bf16'}");
+    struct rk_space *space = open_space(problem.family);
+    for (int index = 0; index < rk_arch_count(); index++) {
+        const struct rk_arch *arch = rk_arch_at(index);
+        struct rk_config config;
+        rocke_error error;
+        bool found = rk_space_default(space, &problem, &(struct rk_target){arch, arch->default_units}, &config, &error);
+        assert_int_equal(found, arch->vendor != RK_AMD);
+        if (!found)
+            assert_contains(error.message, "too many tiles");
+    }
+    rk_space_close(space);
+}
+
 static void the_catalog_decides_atoms(void **state) {
     (void)state;
     for (const char *const *arch = test_archs; *arch; arch++) {
@@ -205,6 +221,8 @@ static void bad_usage_is_one_line(void **state) {
                                            {"--set kernel=tild", "'tiled'"},
                                            {"--set kernel=cpu --set atom=16x16x16", "no one gemm kernel"},
                                            {"--dtype int7", "int7"},
+                                           {"--scale-a col", "--scale-a is 'col'"},
+                                           {"--kind layernorm", "--kind: family gemm has no such field"},
                                            {"--shape 1x2", "1x2"},
                                            {"--gpu-targets gfx9", "gfx9"},
                                            {"--gpu-targets ';'", "empty"}};
@@ -223,6 +241,7 @@ int main(void) {
         cmocka_unit_test(an_invalid_default_gives_way_to_the_nearest),
         cmocka_unit_test(large_spaces_are_sampled_or_refused),
         cmocka_unit_test(every_arch_has_a_default_for_every_gemm),
+        cmocka_unit_test(millions_of_batches_are_tuned_or_the_limit_is_named),
         cmocka_unit_test(the_catalog_decides_atoms),
         cmocka_unit_test(counts_equal_those_of_a_full_walk),
         cmocka_unit_test(bad_usage_is_one_line),
