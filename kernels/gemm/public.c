@@ -49,6 +49,11 @@ static bool note_scale_layout(const rocke_library *library, const rocke_gemm *ge
     return true;
 }
 
+/* A newer header may give that member a meaning. */
+static bool check_reserved(const char *type, int32_t reserved, rocke_error *error) {
+    return !reserved || rk_fail(error, ROCKE_UNAVAILABLE, "the %s sets `reserved`, which must be 0", type);
+}
+
 /* `gemm` is NULL if `error` already says why. */
 static bool plan_gemm(rocke_library *library, const rocke_gemm *gemm, size_t workspace_limit, rocke_plan *plan,
                       rocke_error *error) {
@@ -68,6 +73,8 @@ rocke_status rocke_gemm_plan(rocke_library *library, const rocke_gemm *gemm, siz
     rocke_error cause;
     rocke_gemm copy;
     gemm = rk_public_struct("rocke_gemm", gemm, RK_SIZE_UP_TO(rocke_gemm, scale_b), &copy, sizeof copy, &cause);
+    if (gemm && !check_reserved("rocke_gemm", gemm->reserved, &cause))
+        gemm = NULL;
     if (plan_gemm(library, gemm, workspace_limit, plan, &cause) && gemm &&
         note_scale_layout(library, gemm, plan, &cause))
         return ROCKE_OK;
@@ -99,8 +106,10 @@ static bool launch(const struct rk_plan *plan, int scale_layout, const rocke_gem
     rocke_gemm_operands copy;
     given = rk_public_struct("rocke_gemm_operands", given, RK_SIZE_UP_TO(rocke_gemm_operands, scale_layout), &copy,
                              sizeof copy, error);
-    if (!given)
+    if (!given || !check_reserved("rocke_gemm_operands", given->reserved, error))
         return false;
+    if (given->c && (given->c == given->a || given->c == given->b))
+        return rk_fail(error, ROCKE_BAD_INPUT, "c is the same memory as a or b, but a GEMM cannot work in place");
     if (beta != 0 && !plan->problem.value[GEMM_BETA])
         return rk_fail(error, ROCKE_BAD_INPUT, "beta is %g, but the plan's rocke_gemm did not set beta to 1", beta);
     if (given->bias && !plan->problem.value[GEMM_BIAS])

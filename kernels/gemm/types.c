@@ -100,7 +100,7 @@ struct rk_buffer gemm_scale_buffer(const struct rk_problem *problem, enum gemm_b
     buffer.rows = scales.rows;
     buffer.columns = buffer.row_stride = scales.columns;
     buffer.batch_stride = scales.batch_stride;
-    buffer.alignment = (int)problem->value[GEMM_ALIGN];
+    buffer.alignment = is_mx ? 16 : (int)sizeof(float);
     buffer.scale_layout = layout;
     return buffer;
 }

@@ -152,25 +152,25 @@ static void test_launch_checks_its_operands(void **state) {
     (void)state;
     rocke_library *library = open_with((rocke_options){0});
     rocke_plan plan = plan_for(library, FP32(8, 16, 4096), ROCKE_ANY_WORKSPACE);
-    static alignas(256) char memory[512];
+    static alignas(256) char memory[512], c[512];
     const size_t size = sizeof(rocke_gemm_operands), enough = plan.workspace_bytes;
-    refuse_launch(&plan, (rocke_gemm_operands){.size = size, memory, memory + 4, memory, NULL, memory, enough}, 0,
+    refuse_launch(&plan, (rocke_gemm_operands){.size = size, memory, memory + 4, c, NULL, memory, enough}, 0,
                   "b is at");
     refuse_launch(&plan, (rocke_gemm_operands){.size = size, memory, memory, NULL, NULL, memory, enough}, 0,
                   "c is NULL");
-    refuse_launch(&plan, (rocke_gemm_operands){.size = size, memory, memory, memory, NULL, memory, enough - 1}, 0,
+    refuse_launch(&plan, (rocke_gemm_operands){.size = size, memory, memory, c, NULL, memory, enough - 1}, 0,
                   "needs 2048");
-    refuse_launch(&plan, (rocke_gemm_operands){.size = size, memory, memory, memory, NULL, memory + 16, enough}, 0,
+    refuse_launch(&plan, (rocke_gemm_operands){.size = size, memory, memory, c, NULL, memory + 16, enough}, 0,
                   "to 256");
-    refuse_launch(&plan, (rocke_gemm_operands){.size = size, memory, memory, memory, memory, memory, enough}, 0,
-                  "bias");
-    refuse_launch(&plan, (rocke_gemm_operands){.size = size, memory, memory, memory, NULL, memory, enough}, 1, "beta");
+    refuse_launch(&plan, (rocke_gemm_operands){.size = size, memory, memory, c, memory, memory, enough}, 0, "bias");
+    refuse_launch(&plan, (rocke_gemm_operands){.size = size, memory, memory, c, NULL, memory, enough}, 1, "beta");
+    refuse_launch(&plan, (rocke_gemm_operands){.size = size, memory, c, c, NULL, memory, enough}, 0, "in place");
     refuse_launch(&plan, (rocke_gemm_operands){0}, 0, "sizeof");
     rocke_gemm bad = {sizeof bad, 8, 0, 8, .dtype = ROCKE_FP32};
     rocke_error error;
     assert_int_equal(rocke_gemm_plan(library, &bad, 0, &plan, &error), ROCKE_BAD_INPUT);
     assert_contains(error.message, "n is '0'");
-    refuse_launch(&plan, (rocke_gemm_operands){.size = size, memory, memory, memory, NULL, memory, enough}, 0,
+    refuse_launch(&plan, (rocke_gemm_operands){.size = size, memory, memory, c, NULL, memory, enough}, 0,
                   "not been made");
     bad = (rocke_gemm){sizeof bad, 8, 8, 8, .dtype = ROCKE_TF32};
     assert_int_equal(rocke_gemm_plan(library, &bad, 0, &plan, NULL), ROCKE_UNAVAILABLE);
@@ -189,6 +189,9 @@ static void test_a_newer_callers_struct(void **state) {
     rocke_plan plan;
     assert_int_equal(rocke_gemm_plan(library, &newer.gemm, 0, &plan, NULL), ROCKE_OK);
     assert_int_equal(plan.source, ROCKE_TUNED);
+    newer.gemm.reserved = 1;
+    assert_int_equal(rocke_gemm_plan(library, &newer.gemm, 0, &plan, NULL), ROCKE_UNAVAILABLE);
+    newer.gemm.reserved = 0;
     newer.later = 1;
     assert_int_equal(rocke_gemm_plan(library, &newer.gemm, 0, &plan, NULL), ROCKE_UNAVAILABLE);
     rocke_close(library);
@@ -356,7 +359,8 @@ static void capture_on_hip(const char *tables, int ordinal) {
                   rk_device_call(device, stream_create, &stream, &error) &&
                   rk_device_call(device, capture_begin, stream, &error),
               error);
-    rocke_gemm_operands operands = {.size = sizeof operands, memory, memory, memory, NULL, memory, 1 << 20};
+    rocke_gemm_operands operands = {
+        .size = sizeof operands, memory, memory, (char *)memory + 256, NULL, memory, 1 << 20};
     for (int index = 0; index < RK_COUNT(plans); index++)
         assert_ok(rocke_gemm_launch(&plans[index], &operands, 1, 0, stream, &error) == ROCKE_OK, error);
     assert_ok(rk_device_call(device, capture_end, stream, &graph, &error), error);

@@ -129,7 +129,7 @@ static void launches_take_only_the_plans_scale_layout(void **state) {
             rocke_gemm_operands operands = {.size = sizeof operands,
                                             .a = memory,
                                             .b = memory,
-                                            .c = memory,
+                                            .c = (char *)memory + (1 << 15),
                                             .scale_a = turn < 8 ? memory : NULL,
                                             .scale_b = turn % 8 < 4 ? memory : NULL,
                                             .scale_layout = turn % 4};
@@ -146,9 +146,28 @@ static void launches_take_only_the_plans_scale_layout(void **state) {
     }
 }
 
+static void float_scales_may_be_neighbours(void **state) {
+    (void)state;
+    struct rk_problem problem = test_problem("gemm", "{'m': 1, 'n': 1, 'k': 1, 'dtype': 'int8', 'out_dtype': 'fp32',"
+                                                     " 'scale_a': 'tensor', 'scale_b': 'tensor'}");
+    struct rk_table table = test_table_begin(test_path("cpu"), test_cpu_target());
+    test_table_end(test_path("cpu"), &table);
+    rocke_library *library = open_folder(test_path("cpu"), "cpu");
+    rocke_plan plan = plan_for(library, &problem);
+    alignas(16) const int8_t element = 2;
+    alignas(16) float scales[] = {3, 5}, c = 0;
+    rocke_gemm_operands operands = {
+        .size = sizeof operands, .a = &element, .b = &element, .c = &c, .scale_a = scales, .scale_b = scales + 1};
+    rocke_error error;
+    assert_ok(rocke_gemm_launch(&plan, &operands, 1, 0, NULL, &error) == ROCKE_OK, error);
+    assert_true(c == 60);
+    rocke_close(library);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_cpu_runs_every_kind_tuned_and_untuned),
+        cmocka_unit_test(float_scales_may_be_neighbours),
         cmocka_unit_test(types_that_do_not_go_together_are_refused),
         cmocka_unit_test(launches_take_only_the_plans_scale_layout),
     };

@@ -48,7 +48,7 @@ typedef struct rocke_gemm {
     int32_t reserved;
 } rocke_gemm;
 
-/* Device pointers. */
+/* Device pointers. C may share no element with another operand. Float scales need only a float's alignment. */
 typedef struct rocke_gemm_operands {
     size_t size;
     const void *a, *b;
