@@ -8,6 +8,7 @@ import argparse
 import json
 import os
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -91,6 +92,7 @@ def main() -> None:
     report("rocke-tune", "guided", guided_seconds, optimum / guided)
     report("rocke-tune", "exhaustive", seconds, 1)
     genetic_seconds, genetic = run_theirs(options.shape, "genetic_algorithm")
+    print(f"Kernel Tuner's genetic search took {genetic_seconds:.1f} s for {len(genetic)} candidates.", file=sys.stderr)
     seconds, times = run_theirs(options.shape, "brute_force")
     report("Kernel Tuner", "genetic_algorithm", genetic_seconds, min(times) / min(genetic))
     report("Kernel Tuner", "brute_force", seconds, 1)

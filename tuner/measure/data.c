@@ -32,8 +32,10 @@ void rk_data_free(struct rk_data *data) {
     rk_arena_release(data->rig, &data->pool);
 }
 
-static int64_t misalignment(const struct rk_buffer *buffer, enum rk_data_kind kind) {
-    if (kind == RK_NORMAL_DATA && buffer->alignment >= VECTOR_BYTES)
+/* The first buffer has the problem's own alignment. Another that needs less, as a scale does, is no sign that the
+ * user's is misaligned, and a peer may refuse it so. */
+static int64_t misalignment(const struct rk_data *data, const struct rk_buffer *buffer, enum rk_data_kind kind) {
+    if (kind == RK_NORMAL_DATA && rk_max(buffer->alignment, data->buffers[0].alignment) >= VECTOR_BYTES)
         return 0;
     int bits = rk_dtype_bits(buffer->dtype);
     return rk_max(buffer->alignment, bits % 8 ? 1 : bits / 8) % ALIGNMENT;
@@ -53,7 +55,7 @@ static void lay_out(struct rk_data *data) {
         if (rk_is_output(buffer))
             expected = buffer->plain_expected ? bytes : rk_round_up(check_expected_bytes(buffer), ALIGNMENT);
         for (enum rk_data_kind kind = 0; kind < RK_DATA_KINDS; kind++)
-            data->sets[kind].offset[index] = data->region[index] + guard + misalignment(buffer, kind);
+            data->sets[kind].offset[index] = data->region[index] + guard + misalignment(data, buffer, kind);
         data->region[index + 1] = data->region[index] + bytes;
         data->expected_offset[index + 1] = data->expected_offset[index] + expected;
     }

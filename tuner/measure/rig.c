@@ -6,6 +6,7 @@
 #include "library/folder.h"
 #include "tuner/compile/compile.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -203,10 +204,15 @@ bool rk_arena_reserve(struct rk_rig *rig, struct rk_arena *arena, int64_t bytes,
     return true;
 }
 
+/* A GPU's driver wipes freed memory in the background, which takes bandwidth from whatever is being timed. */
+#define WIPED_BYTES_A_SECOND 50e9
+
 void rk_arena_release(struct rk_rig *rig, struct rk_arena *arena) {
     if (arena->base) {
         rk_rig_wait(rig, NULL);
         rk_device_call(rig->device, release, arena->base);
+        if (!rig->on_cpu)
+            rig->quiet_at = fmax(rig->quiet_at, rk_seconds()) + (double)arena->bytes / WIPED_BYTES_A_SECOND;
     }
     *arena = (struct rk_arena){0};
 }

@@ -30,6 +30,7 @@ struct rk_rig {
     struct rk_effort effort;
     enum rk_phase phase;
     double phase_began;
+    double quiet_at; /* When the driver should have finished wiping what was freed. */
 
     int candidate;       /* Whose work was last announced. */
     double call_seconds; /* The most that one call on the current problem could take. */

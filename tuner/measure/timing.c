@@ -60,7 +60,7 @@ static bool queue_all(void *context, rocke_error *error) {
 }
 
 static void rest(const struct rk_timer *timer) {
-    double seconds = timer->rested_at - rk_seconds();
+    double seconds = fmax(timer->rested_at, timer->data->rig->quiet_at) - rk_seconds();
     if (seconds > 0)
         nanosleep(&(struct timespec){(time_t)seconds, (long)(fmod(seconds, 1) * 1e9)}, NULL);
 }

@@ -3,8 +3,10 @@
 
 #include <math.h>
 
+/* A search's gains diminish, so the best shares grow as the root of what is at stake. In proportion to it, one large
+ * shape would leave all small ones with their defaults. */
 double rk_job_weight(const struct rk_job *job) {
-    return (double)job->entry->calls * job->time_us;
+    return sqrt((double)job->entry->calls * job->time_us);
 }
 
 void rk_budget_add(struct rk_budget *budget, const struct rk_job *job) {
