@@ -149,10 +149,8 @@ static void the_general_experts_are_right(void **state) {
     }
 }
 
-static void weights_may_pass_two_billion_elements(void **state) {
+static void full_weights_may_pass_two_billion_elements(void **state) {
     (void)state;
-    if (!test_is_full())
-        test_skip("it runs under --full");
     static const int32_t ids[] = {1023};
     struct rk_problem problem = test_problem(
         "moe", "{'tokens': 1, 'experts': 1024, 'top_k': 1, 'hidden': 2048, 'intermediate': 1032, 'dtype': 'bf16'}");
@@ -172,7 +170,9 @@ int main(void) {
         cmocka_unit_test(fp8_experts_are_right),
         cmocka_unit_test(several_workgroups_share_the_grouping),
         cmocka_unit_test(the_general_experts_are_right),
-        cmocka_unit_test(weights_may_pass_two_billion_elements),
+        cmocka_unit_test(full_weights_may_pass_two_billion_elements),
     };
+    if (!test_is_full())
+        cmocka_set_skip_filter("full_*");
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

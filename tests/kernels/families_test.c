@@ -193,9 +193,7 @@ static void fp8_experts_are_right(void **state) {
     }
 }
 
-static void weights_may_pass_two_billion_elements(void **state) {
-    if (!test_is_full())
-        test_skip("it runs under --full");
+static void full_weights_may_pass_two_billion_elements(void **state) {
     static const int32_t ids[] = {1023, 0, 512, 1023};
     const rocke_moe moe = {sizeof moe, 2, 1024, 2, 2048, 1032, ROCKE_BF16, 0};
     assert_int_equal(check_moe(*state, moe, ids), ROCKE_MODEL);
@@ -282,10 +280,8 @@ static void planted_faults_never_win(void **state) {
     }
 }
 
-static void selftest_passes(void **state) {
+static void full_selftest_passes(void **state) {
     (void)state;
-    if (!test_is_full())
-        test_skip("it runs under --full");
     for (int index = 0; index < 2; index++) {
         struct test_run run = test_run("rocke-tune selftest --device cpu --family %s --out %s", index ? "moe" : "norm",
                                        test_path("selftest.json"));
@@ -346,13 +342,15 @@ int main(void) {
         cmocka_unit_test(the_library_runs_any_norm),
         cmocka_unit_test(the_library_runs_any_experts),
         cmocka_unit_test(fp8_experts_are_right),
-        cmocka_unit_test(weights_may_pass_two_billion_elements),
+        cmocka_unit_test(full_weights_may_pass_two_billion_elements),
         cmocka_unit_test(misuse_is_named),
         cmocka_unit_test(routings_have_their_loads),
         cmocka_unit_test(planted_faults_never_win),
-        cmocka_unit_test(selftest_passes),
+        cmocka_unit_test(full_selftest_passes),
         cmocka_unit_test(they_compile_for_amd),
         cmocka_unit_test(they_compile_for_nvidia),
     };
+    if (!test_is_full())
+        cmocka_set_skip_filter("full_*");
     return cmocka_run_group_tests(tests, tune, close_library);
 }

@@ -94,6 +94,10 @@ static void options_that_leave_nothing_are_an_error(void **state) {
     assert_exit(run, 2);
     assert_contains(run.err.data, "no kernel that runs on");
     test_run_free(&run);
+    run = test_run("rocke-tune selftest --device cpu --family gemm --budget 0.000001 --out %s", test_path("none.json"));
+    assert_exit(run, 3);
+    assert_contains(run.err.data, "nothing was checked");
+    test_run_free(&run);
 }
 
 int main(void) {

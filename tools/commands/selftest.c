@@ -187,24 +187,33 @@ static json_t *report_to_json(const struct selftest *test, const char *interrupt
                      rk_effort_to_json(&effort), "kernels", kernels, "failures", test->failures);
 }
 
+static int count_checks(const struct selftest *test) {
+    int checks = 0;
+    for (size_t index = 0; index < test->cases.lanes.count; index++)
+        checks += test->cases.lanes.items[index].checks;
+    return checks;
+}
+
 static void print_summary(const struct selftest *test, const char *path) {
     struct rk_text cells = {0};
-    int checks = 0;
     rk_text_printf(&cells, "family\tkernel\tdtype\tcode objects\tchecks\tfailures\tvalues untried\tworst error\n");
     for (size_t index = 0; index < test->cases.lanes.count; index++) {
         const struct rk_lane *lane = &test->cases.lanes.items[index];
         rk_text_printf(&cells, "%s\t%s\t%s\t%d\t%d\t%d\t%zu\t%.0f%%\n", lane->base.family->name, lane->kernel->name,
                        dtype_of(&lane->base), lane->objects, lane->checks, lane->failures, lane->untried.count,
                        100 * lane->error);
-        checks += lane->checks;
     }
     columns_print(stdout, &cells, "lllrrrrr");
-    printf("\n%d checks in %.0f s%s; failures: %zu. The report is %s.\n", checks, rk_seconds() - test->began,
-           test->out_of_time ? ", when the budget ran out" : "", json_array_size(test->failures), path);
+    printf("\n%d checks in %.0f s%s; failures: %zu. The report is %s.\n", count_checks(test),
+           rk_seconds() - test->began, test->out_of_time ? ", when the budget ran out" : "",
+           json_array_size(test->failures), path);
 }
 
 /* Even a run that was broken off leaves its report. */
 static int finish(const struct selftest *test, bool completed, bool json, const char *path, rocke_error *error) {
+    if (completed && !count_checks(test) && !json_array_size(test->failures))
+        completed = rk_fail(error, ROCKE_UNAVAILABLE,
+                            "nothing was checked: the budget is too short, or no configuration takes that --shape");
     json_t *report = report_to_json(test, completed ? NULL : error->message);
     char *text = json_dumps(report, JSON_INDENT(1) | JSON_REAL_PRECISION(4));
     bool written =

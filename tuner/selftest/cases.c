@@ -73,7 +73,8 @@ static bool find_configs(struct rk_cases *cases, struct rk_lane *lane, rocke_err
                                    .limit = SAMPLED_CONFIGS};
     for (int survey = 0; survey < SURVEYS; survey++) {
         problem = survey % 3 == 2 ? rk_problem_restyle(&lane->base, &cases->dice) : lane->base;
-        problem = rk_problem_enlarge(&problem, survey);
+        if (survey > 0 || !options->shape) /* A given shape may need parameters that no other does. */
+            problem = rk_problem_enlarge(&problem, survey);
         if (!add_configs(lane, &query, error))
             return false;
     }

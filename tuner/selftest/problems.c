@@ -99,7 +99,7 @@ struct rk_problem rk_problem_restyle(const struct rk_problem *plain, struct rk_d
 struct rk_problem rk_problem_enlarge(const struct rk_problem *style, int proportions) {
     static const int64_t sizes[][3] = {{4096, 4096, 4096}, {16, 4096, 4096},  {384, 7168, 2304},
                                        {64, 64, 65536},    {1, 28672, 1024},  {96, 1280, 8192},
-                                       {512, 16, 500000},  {1000, 1000, 512}, {48, 2112, 7168}};
+                                       {512, 16, 500000},  {1000, 1000, 513}, {48, 2112, 7168}};
     struct rk_problem given = keep_fields(style, RK_IN_SHAPE | RK_COMPILED);
     for (int index = 0, axis = 0; index < style->family->field_count; index++)
         if (style->family->fields[index].flags & RK_IN_SHAPE)

@@ -20,7 +20,8 @@ enum {
 
 struct strip {
     const real *row[ROWS];
-    i64 ahead; /* From an element to the one that is worth fetching when it is read. */
+    i64 ahead;             /* From an element to the one that is worth fetching when it is read. */
+    const real *coming[2]; /* Two rows of Q's next block, which are fetched meanwhile. */
 };
 
 DEVICE void multiply_step(const struct strip *strip, const vector *line, i64 k, vector (*sums)[VECTORS]) {
@@ -39,6 +40,7 @@ static __attribute__((noinline)) void multiply(struct strip strip, const vector 
     i64 k = 0;
     for (; k + LINE <= depth; k += LINE) {
         UNROLL for (int row = 0; row < ROWS; row++) __builtin_prefetch(strip.row[row] + k + strip.ahead, 0, 2);
+        UNROLL for (int row = 0; row < 2; row++) __builtin_prefetch(strip.coming[row] + k, 0, 2);
         _Pragma("unroll 4") for (int i = 0; i < LINE; i++)
             multiply_step(&strip, panel + (k + i) * VECTORS, k + i, sums);
     }
@@ -51,7 +53,9 @@ static __attribute__((noinline)) void multiply(struct strip strip, const vector 
 
 /* Rows past the block's last repeat it; their sums are never stored. */
 DEVICE struct strip take_strip(const struct block *p, int first_row, real *buffer) {
-    struct strip strip = {{0}, P_IN_PLACE ? ROWS * p->stride : 0};
+    /* After the last strip comes the first of the next block. */
+    const i64 next = first_row + ROWS < p->rows ? ROWS * p->stride : p->depth - first_row * p->stride;
+    struct strip strip = {{0}, P_IN_PLACE ? next : 0, {buffer, buffer}};
     UNROLL for (int i = 0; i < ROWS; i++) {
         const int row = smaller(first_row + i, p->rows - 1);
         real *packed = buffer + i * (p->depth + CPU_STRIP_PADDING);
@@ -60,6 +64,15 @@ DEVICE struct strip take_strip(const struct block *p, int first_row, real *buffe
         strip.row[i] = P_IN_PLACE ? (const real *)p->data + block_index(p, row, 0) : packed;
     }
     return strip;
+}
+
+/* Packing would wait for memory, so a block's last products each fetch two rows of the next. */
+DEVICE void look_ahead(struct strip *strip, const struct block *q, int products_left) {
+    UNROLL for (int i = 0; i < 2; i++) {
+        const int row = q->rows - 2 * products_left + i;
+        if (q->k_major && STORED_BYTES(DTYPE) == sizeof(real) && row >= 0)
+            strip->coming[i] = (const real *)q->data + block_index(q, row, q->depth);
+    }
 }
 
 /* The block of A or B that a work item starts from, `k` elements into K. */
@@ -96,11 +109,14 @@ DEVICE void multiply_work(const struct cpu_arguments *args, struct work work, u8
         const int k = (work.first_step + step) * args->tile_k;
         const struct block p = block_of(args, &work, SWAP, k), q = block_of(args, &work, !SWAP, k);
         pack_panels(&q, WIDTH, panels);
+        int products_left = (p.rows + ROWS - 1) / ROWS * ((q.rows + WIDTH - 1) / WIDTH);
         for (int row = 0; row < p.rows; row += ROWS) {
-            const struct strip strip = take_strip(&p, row, (real *)(scratch + args->strip_offset));
-            for (int column = 0; column < q.rows; column += WIDTH)
+            struct strip strip = take_strip(&p, row, (real *)(scratch + args->strip_offset));
+            for (int column = 0; column < q.rows; column += WIDTH) {
+                look_ahead(&strip, &q, products_left--);
                 multiply(strip, (const vector *)(panels + column * q.depth), q.depth, sums + row * pitch + column,
                          pitch, step == 0);
+            }
         }
     }
 }
