@@ -1,6 +1,7 @@
 /* Splits a list of targets. */
 #include "tuner/targets.h"
 
+#include "library/base/spelling.h"
 #include "library/target.h"
 
 #include <stdio.h>
@@ -23,4 +24,11 @@ bool rk_archs_parse(const char *list, struct rk_archs *archs, rocke_error *error
             archs->items[archs->count++] = arch;
     }
     return archs->count || rk_fail(error, ROCKE_BAD_INPUT, "--gpu-targets is empty; try \"gfx942;gfx950\"");
+}
+
+bool rk_archs_refuse(const char *name, rocke_error *error) {
+    struct rk_spelling spelling = {.word = name};
+    for (int index = 0; index < rk_arch_count(); index++)
+        rk_spelling_offer(&spelling, rk_arch_at(index)->name);
+    return rk_spelling_refuse(&spelling, "arch", error);
 }

@@ -136,6 +136,10 @@ static bool plan(struct request *request, struct rk_shard shard, rocke_error *er
     if (jobs->list.count + jobs->deselected == 0)
         return rk_fail(error, ROCKE_BAD_INPUT,
                        "the workload has no %s problem that can be tuned; see rocke-tune shapes", jobs->family->name);
+    if (jobs->idle_marks)
+        fprintf(stderr, "Marks that skip nothing: %zu, first at %s\n", jobs->idle_marks, jobs->first_idle_mark.message);
+    if (jobs->list.count == 0)
+        fprintf(stderr, "Nothing to tune: every %s problem of the workload is deselected.\n", jobs->family->name);
     return check_settings(request, error) && rk_jobs_keep_shard(jobs, shard, error);
 }
 

@@ -2,11 +2,16 @@
 #include "tuner/plan/jobs.h"
 
 #include "library/base/hash.h"
+#include "tuner/targets.h"
 
+#include <ctype.h>
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+
+enum { MARK_TEXT = 64 };
 
 /* Round figures for a device of each kind. They weigh jobs against each other and predict nothing for users. */
 static const struct pace {
@@ -21,17 +26,37 @@ static void estimate(struct rk_job *job, const struct pace *pace) {
     job->cost = __builtin_popcount(job->targets) * (pace->job_seconds + pace->calls_per_job * job->time_us * 1e-6);
 }
 
-static bool is_marked_to_skip(const char *marks, const struct rk_arch *arch) {
+/* Copies the name after the next "skip-" in `*marks`, in lower case, and moves past it. False if there is none. */
+static bool next_skip(const char **marks, char name[MARK_TEXT]) {
     static const char prefix[] = "skip-";
-    size_t prefix_length = strlen(prefix), name_length = strlen(arch->name);
-    while (*marks) {
-        size_t length = strcspn(marks, " ");
-        if (length == prefix_length + name_length && strncasecmp(marks, prefix, prefix_length) == 0 &&
-            strncasecmp(marks + prefix_length, arch->name, name_length) == 0)
-            return true;
-        marks += length + (marks[length] == ' ');
+    while (**marks) {
+        const char *mark = *marks;
+        size_t length = strcspn(mark, " ");
+        *marks += length + (mark[length] == ' ');
+        if (strncasecmp(mark, prefix, strlen(prefix)) != 0)
+            continue;
+        snprintf(name, MARK_TEXT, "%.*s", (int)(length - strlen(prefix)), mark + strlen(prefix));
+        for (char *letter = name; *letter; letter++)
+            *letter = (char)tolower((unsigned char)*letter);
+        return true;
     }
     return false;
+}
+
+static bool is_marked_to_skip(const char *marks, const struct rk_arch *arch) {
+    for (char name[MARK_TEXT]; next_skip(&marks, name);)
+        if (strcmp(name, arch->name) == 0)
+            return true;
+    return false;
+}
+
+static void count_idle_marks(struct rk_jobs *jobs, const struct rk_workload_entry *entry) {
+    const char *marks = entry->marks;
+    for (char name[MARK_TEXT]; next_skip(&marks, name);)
+        if (!rk_arch_find(name) && jobs->idle_marks++ == 0) {
+            rk_archs_refuse(name, &jobs->first_idle_mark);
+            rk_fail_in(&jobs->first_idle_mark, "%s", entry->origin);
+        }
 }
 
 static bool runs(const struct rk_workload_entry *entry, const struct rk_arch *arch, const struct rk_space *space,
@@ -45,6 +70,7 @@ static bool select_entry(struct rk_jobs *jobs, const struct rk_workload_entry *e
                          rocke_error *error) {
     struct rk_job job = {.entry = entry};
     size_t first_exclusion = jobs->exclusions.count;
+    count_idle_marks(jobs, entry);
     for (int index = 0; index < jobs->target_count; index++) {
         const struct rk_arch *arch = jobs->targets[index].arch;
         rocke_error reason;

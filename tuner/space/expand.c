@@ -81,10 +81,10 @@ static bool passes(struct walk *walk, struct step *step, const struct level *lev
 }
 
 static bool refuse_size(const struct walk *walk) {
-    return rk_fail(walk->error, ROCKE_BAD_INPUT,
-                   "the space is too large: more than %d combinations need testing; list fewer values, or put first "
-                   "the parameters that the constraints use",
-                   MAX_VISITS);
+    return rk_fail(walk->error, ROCKE_BAD_INPUT, "the space is too large: more than %d combinations need testing; %s",
+                   MAX_VISITS,
+                   walk->query->shapeless ? "narrow it with --shape or --set"
+                                          : "list fewer values, or put first the parameters that the constraints use");
 }
 
 static bool visit(struct walk *walk, int depth) {

@@ -4,6 +4,7 @@
 #include "library/base/spelling.h"
 #include "library/record.h"
 #include "tuner/space/rules.h"
+#include "tuner/targets.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -116,10 +117,7 @@ static bool check_marks(const json_t *marks, rocke_error *error) {
         words = mark;
         if (!mark || strncmp(mark, skip, strlen(skip)) != 0 || rk_arch_find(mark + strlen(skip)))
             continue;
-        struct rk_spelling spelling = {.word = mark + strlen(skip)};
-        for (int arch = 0; arch < rk_arch_count(); arch++)
-            rk_spelling_offer(&spelling, rk_arch_at(arch)->name);
-        return rk_spelling_refuse(&spelling, "arch", error) || rk_fail_in(error, "marks");
+        return rk_archs_refuse(mark + strlen(skip), error) || rk_fail_in(error, "marks");
     }
     return words || rk_fail(error, ROCKE_BAD_INPUT, "marks: must be a list of words, as in [\"skip-gfx90a\"]");
 }

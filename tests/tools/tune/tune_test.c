@@ -160,6 +160,15 @@ static void work_that_no_target_runs_is_deselected_and_the_rest_skipped_where_it
     run = test_run("rocke-tune --family gemm --workload %s --gpu-targets gfx950 --collect-only", workload);
     assert_contains(run.out.data, "Deselected for gfx950: 3x64x64 tf32 rcr: gfx950 has no tf32");
     assert_contains(run.out.data, "3 jobs, 2 deselected");
+    assert_contains(run.err.data, "Marks that skip nothing: 1, first at ");
+    assert_contains(run.err.data, "marks.csv:6: unknown arch 'gfx9'");
+    assert_null(strstr(run.err.data, "Nothing to tune"));
+    test_run_free(&run);
+    run = test_run("rocke-tune --family gemm --workload %s --gpu-targets gfx950 --build-only",
+                   test_write("none.csv", "m,n,k,marks\n1,64,64,Skip-GFX950\n"));
+    assert_exit(run, 0);
+    assert_contains(run.err.data, "Nothing to tune: every gemm problem of the workload is deselected.");
+    assert_null(strstr(run.err.data, "skip nothing"));
     test_run_free(&run);
     run = test_run("rocke-tune --family gemm --device cpu --collect-only --json");
     assert_int_equal(test_count(&run, "jobs"), 8);
