@@ -94,7 +94,9 @@ static void options_that_leave_nothing_are_an_error(void **state) {
     assert_exit(run, 2);
     assert_contains(run.err.data, "no kernel that runs on");
     test_run_free(&run);
-    run = test_run("rocke-tune selftest --device cpu --family gemm --budget 0.000001 --out %s", test_path("none.json"));
+    run =
+        test_run("rocke-tune selftest --device cpu --family gemm --kernel cpu --shape 1x1x1 --set split_k=64 --out %s",
+                 test_path("none.json"));
     assert_exit(run, 3);
     assert_contains(run.err.data, "nothing was checked");
     test_run_free(&run);

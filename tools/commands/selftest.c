@@ -213,7 +213,7 @@ static void print_summary(const struct selftest *test, const char *path) {
 static int finish(const struct selftest *test, bool completed, bool json, const char *path, rocke_error *error) {
     if (completed && !count_checks(test) && !json_array_size(test->failures))
         completed = rk_fail(error, ROCKE_UNAVAILABLE,
-                            "nothing was checked: the budget is too short, or no configuration takes that --shape");
+                            "nothing was checked: no configuration that was drawn takes that --shape");
     json_t *report = report_to_json(test, completed ? NULL : error->message);
     char *text = json_dumps(report, JSON_INDENT(1) | JSON_REAL_PRECISION(4));
     bool written =
