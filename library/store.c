@@ -129,11 +129,6 @@ const char *rk_store_name(const struct rk_store *store) {
     return store->path;
 }
 
-const struct rk_target *rk_store_targets(const struct rk_store *store, size_t *count) {
-    *count = store->targets.count;
-    return store->targets.items;
-}
-
 static void explain_targets(const struct rk_store *store, const struct rk_arch *arch, int units, size_t matches,
                             rocke_error *error) {
     struct rk_text text = {0};
@@ -202,17 +197,6 @@ bool rk_store_table_at(struct rk_store *store, size_t index, struct rk_table *ta
     if (store->is_folder)
         rk_text_free(&store->owned.items[--store->owned.count]);
     return parsed;
-}
-
-bool rk_store_table(struct rk_store *store, const struct rk_family *family, const struct rk_target *target,
-                    struct rk_table *table, rocke_error *error) {
-    char name[RK_NAME_BYTES];
-    rk_table_name(family, target, name);
-    for (size_t index = 0; index < store->tables.count; index++)
-        if (strcmp(store->tables.items[index].text, name) == 0)
-            return rk_store_table_at(store, index, table, error);
-    *table = (struct rk_table){.family = family, .target = *target};
-    return true;
 }
 
 bool rk_store_object(struct rk_store *store, const struct rk_target *target, const struct rk_problem *problem,

@@ -19,9 +19,6 @@ void rk_store_close(struct rk_store *store);
 /* Its path, for messages. */
 const char *rk_store_name(const struct rk_store *store);
 
-/* The targets that it has a table for, sorted by name. They last as long as the store. */
-const struct rk_target *rk_store_targets(const struct rk_store *store, size_t *count);
-
 /* Counts the targets with this arch and these units, where NULL and 0 match any, and gives the first. Unless there is
  * exactly one, `error` says what there is. */
 size_t rk_store_find_target(const struct rk_store *store, const struct rk_arch *arch, int units,
@@ -31,10 +28,6 @@ size_t rk_store_find_target(const struct rk_store *store, const struct rk_arch *
 size_t rk_store_table_count(const struct rk_store *store);
 const char *rk_store_table_name(const struct rk_store *store, size_t index);
 bool rk_store_table_at(struct rk_store *store, size_t index, struct rk_table *table, rocke_error *error);
-
-/* Where there is no such table, it gives an empty one for the family and target. */
-bool rk_store_table(struct rk_store *store, const struct rk_family *family, const struct rk_target *target,
-                    struct rk_table *table, rocke_error *error);
 
 /* The bytes last as long as the store. Not thread-safe. */
 bool rk_store_read(struct rk_store *store, const char *name, size_t limit, struct rk_bytes *bytes, rocke_error *error);

@@ -182,15 +182,6 @@ bool rk_table_parse(const char *name, const char *text, size_t length, struct rk
     return rk_fail_in(error, "%s", name);
 }
 
-bool rk_table_read(const char *path, struct rk_table *table, rocke_error *error) {
-    *table = (struct rk_table){0};
-    struct rk_text text = {0};
-    bool read =
-        rk_file_read(path, RK_TABLE_BYTES, &text, error) && rk_table_parse(path, text.data, text.length, table, error);
-    rk_text_free(&text);
-    return read;
-}
-
 const struct rk_row *rk_table_find(const struct rk_table *table, const struct rk_problem *problem) {
     if (!table->rows.count)
         return NULL;

@@ -69,7 +69,6 @@ static inline struct rk_row *rk_table_at(const struct rk_table *table, size_t in
 /* Reading is whole or not at all: after a failure the table is empty. Rows come out sorted by problem. `name` is for
  * messages. A newer format, or an arch or family that this release lacks, is ROCKE_UNAVAILABLE. */
 bool rk_table_parse(const char *name, const char *text, size_t length, struct rk_table *table, rocke_error *error);
-bool rk_table_read(const char *path, struct rk_table *table, rocke_error *error);
 
 /* Two rows for one problem are an error. */
 bool rk_table_sort(struct rk_table *table, rocke_error *error);

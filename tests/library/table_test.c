@@ -259,7 +259,8 @@ static void test_every_row_of_a_large_table_is_found(void **state) {
     rocke_close(library);
     struct test_run run = test_run("cd '%s' && sed -i '1900s/fp32/fp33/' " FROZEN_TABLE, folder);
     test_run_free(&run);
-    assert_false(rk_table_read(test_path("large/" FROZEN_TABLE), &table, &error));
+    const struct rk_target target = frozen_target();
+    assert_false(rk_folder_read_table(folder, &rk_gemm, &target, &table, &error));
     assert_contains(error.message, "line 1900: dtype is 'fp33'");
     assert_int_equal(table.rows.count, 0);
 }
