@@ -95,6 +95,8 @@ bool rk_config_from_json(const struct rk_family *family, const json_t *object, s
         const struct rk_field *parameter = &kernel->parameters[index];
         const json_t *json = json_object_get(is_split(parameter) ? object : params, parameter->name);
         int64_t value;
+        if (!json && (parameter->flags & RK_ADDED))
+            continue;
         if (!json)
             return rk_fail(error, ROCKE_REJECTED, "parameter %s is missing", parameter->name);
         if (!rk_field_from_json(parameter, json, &value, error)) /* A user may have edited the list since. */
