@@ -5,7 +5,10 @@
 
 #include "kernels/elements.h"
 
-typedef real vector __attribute__((ext_vector_type(ARCH_VECTOR_BYTES / sizeof(real))));
+/* The elements of a vector, of a panel's line and of a cache line. */
+enum { LANES = ARCH_VECTOR_BYTES / sizeof(real), WIDTH = VECTORS * LANES, LINE = 64 / sizeof(real) };
+
+typedef real vector __attribute__((ext_vector_type(LANES)));
 
 #if defined(ARCH_BF16_DOT) && DTYPE == TYPE_BF16 && DTYPE_B == TYPE_BF16
 enum { STEP_ELEMENTS = 2 };

@@ -1,4 +1,4 @@
-/* Device code: copies blocks of an operand into the order in which the CPU's inner loop reads them. */
+/* Device code: converts blocks of an operand, into the order in which the CPU's inner loop reads them. */
 #ifndef RK_GEMM_CPU_PACK_H
 #define RK_GEMM_CPU_PACK_H
 
@@ -52,8 +52,6 @@ DEVICE quad block_quad(const struct block *block, int row, int k) {
     if (STEP_ELEMENTS == 2)
         return quad_of_pairs(block, row, k);
     const i64 index = block_index(block, row, k);
-    if (STORED_BYTES(DTYPE) == sizeof(real))
-        return *(const quad *)((const real *)block->data + index);
     quad values;
     UNROLL for (int i = 0; i < 4; i++) values[i] =
         load_operand(block->dtype, block->data, index + i) * block_scale(block, block->k_major ? row : row + i, k);
