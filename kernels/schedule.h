@@ -62,13 +62,15 @@ struct rk_tiling {
     int waves, stages, lds_bytes; /* Of one workgroup. */
     int share_a, share_b;         /* Workgroups served by one load of an A or a B tile; 1 without multicast. */
     bool folds;                   /* Partial sums go through the workspace and a second launch. */
-    bool ragged, swapped;         /* The output's rows are not whole chunks; a tile is held transposed. */
+    bool ragged, swapped;         /* The output's rows are not whole chunks; a tile is stored transposed. */
     int64_t repacked_bytes;       /* Operand bytes that an earlier launch copies into the workspace. */
     /* A host half may leave the rest zero. */
     int issued_m, issued_n; /* The tile as the matrix instructions pad it. */
     int wave_m, wave_n;     /* What one wave, or group of waves that multiply as one, holds of the tile. */
-    int crossed_rows; /* Of the A and B tiles, those that are loaded across K and not along it, padding included. */
-    int resident;     /* Workgroups on a unit, where the launch fixes that, as a persistent kernel's does. */
+    int crossed_rows;    /* Of the A and B tiles, those that are loaded across K and not along it, padding included. */
+    int resident;        /* Workgroups on a unit, where the launch fixes that, as a persistent kernel's does. */
+    bool defers_stores;  /* A tile is stored while the next is multiplied. */
+    bool keeps_own_sums; /* A cluster's reduction moves only the sums that go to another workgroup. */
 };
 
 struct rk_schedule {

@@ -135,9 +135,13 @@ void rk_cost_count(const struct rk_constants *constants, const struct rk_tiling 
 
     bool split = tiling->split_k > 1, folds = split && tiling->folds;
     counts->store_bytes = live_m * live_n * (folds ? sum : output / tiling->split_k);
+    if (tiling->defers_stores) /* Only the last round's are not hidden. */
+        counts->store_bytes /= counts->full.count + counts->last.count;
     counts->ragged_bytes = tiling->ragged && !folds ? counts->store_bytes : 0;
     counts->swapped_bytes = tiling->swapped ? counts->store_bytes : 0;
     counts->reduce_bytes = split && !folds ? live_m * live_n * sum : 0;
+    if (tiling->keeps_own_sums)
+        counts->reduce_bytes *= 1 - 1.0 / tiling->split_k;
     counts->repack_bytes = (double)tiling->repacked_bytes;
     counts->fold_bytes = folds ? outputs * (2 * sum + output) : 0;
     counts->partial_bytes = folds ? counts->workgroups * counts->store_bytes : 0;

@@ -10,6 +10,7 @@
  *   multiply_block(sums, a, b)                                  the product; of int8, as integers' bits;
  *   transposed_swizzle(k, lines)   the chunks by which to shift row k of a tile that is not K-major, so that reading a
  *                                  fragment is free of bank conflicts; `lines` such rows span the banks once;
+ *   GATHERS_ALWAYS                 optional: a K-major tile too is read an element at a time, and swizzled as above;
  *   LOADS_MATRICES(k_major)        unless PLAIN_ATOM: whether the lanes fetch their fragments together, with
  *                                  load_matrices(k_major, fragment, index, address, displacement), MATRIX_LOADS
  *                                  times, at the address of matrix_spot(side, k_major, lane, index). */
@@ -54,5 +55,9 @@ DEVICE real fragment_element(const struct fragment *fragment, int element) {
 
 #include "kernels/arch/VENDOR_matrix.h"
 #include "kernels/arch/plain_matrix.h"
+
+#ifndef GATHERS_ALWAYS
+#define GATHERS_ALWAYS 0
+#endif
 
 #endif

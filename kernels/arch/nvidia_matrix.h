@@ -3,6 +3,8 @@
 enum { BLOCK_INSTRUCTIONS = BLOCK / ATOM_M * 2 * SLICE_K / ATOM_K, SUM_RUN = 2, MATRIX_LOADS = 1 };
 
 #define FRAGMENT_CHUNKS(side) (DTYPE == TYPE_FP64 ? 2 : 1)
+/* Neighbouring registers of fp64 hold different rows, and whole chunks would have to be moved apart. */
+#define GATHERS_ALWAYS (DTYPE == TYPE_FP64)
 #define LOADS_MATRICES(k_major) (OPERAND_BYTES == 2 || ((k_major) && OPERAND_BYTES <= 4))
 
 struct block_sums {
@@ -19,7 +21,7 @@ DEVICE struct operand_spot matrix_corner(int side, u32 matrix) {
 DEVICE struct operand_spot fragment_spot(int side, u32 lane, u32 element) {
 #if DTYPE == TYPE_FP64
     (void)side;
-    const struct operand_spot spot = {element / 2 * 8 + lane / 4, lane % 4 * 2 + element % 2};
+    const struct operand_spot spot = {element / 2 * 8 + lane / 4, element % 2 * 4 + lane % 4};
 #else
     enum { PER_WORD = PER_CHUNK / 4 };
     const struct operand_spot corner = matrix_corner(side, element / PER_WORD);
@@ -99,8 +101,8 @@ DEVICE void load_matrices(bool k_major, struct fragment *fragment, int index, co
                      : "memory");
 }
 
-/* Read together are a chunk of eight rows (16 bits), two of four rows (tf32), or some of every other row (fp64). */
+/* Read together are a chunk of eight rows (16 bits), or two chunks of four rows. */
 DEVICE u32 transposed_swizzle(u32 k, u32 lines) {
-    return OPERAND_BYTES == 2 ? k / lines : OPERAND_BYTES == 4 ? k / lines * 2 : k / 2 * 2;
+    return OPERAND_BYTES == 2 ? k / lines : k / lines * 2;
 }
 #endif

@@ -14,14 +14,25 @@ DEVICE i64 output_index(const struct gemm_arguments *gemm, int batch, int row, i
     return batch * gemm->stride_c + row * gemm->ldc + column;
 }
 
-/* The value of an element that lies inside C. As in BLAS, C is not read when beta is 0. */
-DEVICE real finish_with(const struct gemm_arguments *gemm, struct epilogue epilogue, i64 index, int column, real sum) {
+/* As in BLAS, C is not read when beta is 0. */
+DEVICE int reads_c(const struct gemm_arguments *gemm, int has_beta) {
+    return has_beta && gemm->beta != 0;
+}
+
+/* The value of an element in a column of C, from its sum and from what it held, or 0. */
+DEVICE real combine(const struct gemm_arguments *gemm, struct epilogue epilogue, int column, real sum, real former) {
     real value = (real)gemm->alpha * sum;
-    if (epilogue.beta && gemm->beta != 0)
-        value += (real)gemm->beta * load_element(epilogue.out_dtype, gemm->c, index);
+    if (epilogue.beta)
+        value += (real)gemm->beta * former;
     if (epilogue.bias)
         value += load_element(epilogue.out_dtype, gemm->bias, column);
     return activate(epilogue.activation, value);
+}
+
+/* The same for an element that lies inside C, and has not been read yet. */
+DEVICE real finish_with(const struct gemm_arguments *gemm, struct epilogue epilogue, i64 index, int column, real sum) {
+    const real former = reads_c(gemm, epilogue.beta) ? load_element(epilogue.out_dtype, gemm->c, index) : 0;
+    return combine(gemm, epilogue, column, sum, former);
 }
 
 #ifdef DTYPE
@@ -30,20 +41,39 @@ DEVICE real finish(const struct gemm_arguments *gemm, i64 index, int column, rea
     return finish_with(gemm, epilogue, index, column, sum);
 }
 
-/* Finishes and stores four neighbours in a row, from a column that is a multiple of 4, where they lie inside C. */
-DEVICE void store_outputs(const struct gemm_arguments *gemm, int batch, int row, int column, real4 sums) {
+/* These take four neighbours in a row, from a column that is a multiple of 4, and touch only what lies inside C. */
+DEVICE int is_whole_run(const struct gemm_arguments *gemm, int column) {
+    return ALIGNED_C && (OUT_DTYPE != TYPE_FP64 || column + 4 <= gemm->n);
+}
+
+/* It has no branch, so that the loads of several runs overlap. */
+DEVICE real4 finish_four(const struct gemm_arguments *gemm, int batch, int row, int column, real4 sums) {
+    const int whole = is_whole_run(gemm, column), first = smaller(column, gemm->n - (whole ? 4 : 1));
+    const i64 index = output_index(gemm, batch, smaller(row, gemm->m - 1), first);
+    UNROLL for (int i = 0; i < 4; i++) {
+        const int offset = whole ? i : smaller(i, gemm->n - 1 - first);
+        sums.at[i] = finish(gemm, index + offset, first + offset, sums.at[i]);
+    }
+    return sums;
+}
+
+DEVICE void store_finished(const struct gemm_arguments *gemm, int batch, int row, int column, real4 values) {
     if (row >= gemm->m || column >= gemm->n)
         return;
     const i64 index = output_index(gemm, batch, row, column);
-    if (ALIGNED_C && (OUT_DTYPE != TYPE_FP64 || column + 4 <= gemm->n)) {
-        UNROLL for (int i = 0; i < 4; i++) sums.at[i] = finish(gemm, index + i, column + i, sums.at[i]);
-        store_four(OUT_DTYPE, gemm->c, index, sums);
+    if (is_whole_run(gemm, column)) {
+        store_four(OUT_DTYPE, gemm->c, index, values);
         return;
     }
     UNROLL for (int i = 0; i < 4; i++) {
         if (column + i < gemm->n)
-            store_element(OUT_DTYPE, gemm->c, index + i, finish(gemm, index + i, column + i, sums.at[i]));
+            store_element(OUT_DTYPE, gemm->c, index + i, values.at[i]);
     }
+}
+
+DEVICE void store_outputs(const struct gemm_arguments *gemm, int batch, int row, int column, real4 sums) {
+    if (row < gemm->m && column < gemm->n)
+        store_finished(gemm, batch, row, column, finish_four(gemm, batch, row, column, sums));
 }
 
 DEVICE real4 *partial_sums(const struct gemm_arguments *gemm, int batch, int slice, int row, int column) {

@@ -8,7 +8,7 @@
 enum { ELEMENT_BYTES = STORED_BYTES(DTYPE), CHUNK_ELEMENTS = 16 / ELEMENT_BYTES };
 
 /* Up to a chunk of elements that lie `stride` apart, then zeros. */
-DEVICE chunk gather_chunk(const u8 *first, i64 stride, int count) {
+DEVICE chunk collect_chunk(const u8 *first, i64 stride, int count) {
     enum { PIECE = ELEMENT_BYTES < 4 ? ELEMENT_BYTES : 4 };
     chunk result = {{0, 0, 0, 0}};
     UNROLL for (int byte = 0; byte < 16; byte += PIECE) {
@@ -77,7 +77,7 @@ DEVICE void copy_pieces(const struct gemm_repack *copy, int first_item) {
         const struct piece piece = pieces[i];
         chunk result = cut_chunk(pairs[i], (u32)((u64)piece.first % 16), piece.elements * ELEMENT_BYTES);
         if (!piece.is_cut && piece.elements > 0)
-            result = gather_chunk(piece.first, copy->transposes ? copy->from.row_stride : 1, piece.elements);
+            result = collect_chunk(piece.first, copy->transposes ? copy->from.row_stride : 1, piece.elements);
         if (first_item + i * GEMM_REPACK_THREADS < copy->chunks)
             ((chunk *)copy->to)[piece.destination] = result;
     }

@@ -24,6 +24,7 @@ void gemm_begin(struct gemm_call *call, const struct rk_problem *problem, const 
                 const struct rk_operands *operands, struct rk_schedule *schedule) {
     const int64_t *value = problem->value;
     *call = (struct gemm_call){.problem = problem, .target = target, .operands = operands, .schedule = schedule};
+    call->fold_terms = 4;
     struct gemm_arguments *arguments = &call->arguments;
     arguments->a = operand(call, GEMM_A);
     arguments->b = operand(call, GEMM_B);
@@ -164,7 +165,7 @@ void gemm_add_fold(struct gemm_call *call) {
     struct gemm_fold_arguments arguments = {call->arguments, output_vectors(call), 0};
     /* A small output would leave the GPU idle while a few threads each wait for many loads in turn. */
     if (call->target->arch->vendor != RK_CPU)
-        while (arguments.team_shift < 5 && call->arguments.slices.value > 4U << arguments.team_shift &&
+        while (arguments.team_shift < 5 && call->arguments.slices.value > call->fold_terms << arguments.team_shift &&
                arguments.vectors << arguments.team_shift < (int64_t)call->target->units * GEMM_FOLD_THREADS)
             arguments.team_shift++;
     int64_t groups = rk_ceil_div(arguments.vectors, GEMM_FOLD_THREADS >> arguments.team_shift);

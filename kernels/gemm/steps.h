@@ -16,6 +16,7 @@ struct gemm_call {
     const struct rk_operands *operands;
     struct rk_schedule *schedule;
     struct gemm_arguments arguments;
+    unsigned fold_terms; /* The slices that one thread of a small fold adds; a host half may raise it to 8. */
 };
 
 struct gemm_tiles {

@@ -51,7 +51,7 @@ DEVICE struct seat take_seat(u32 thread) {
 DEVICE u32 swizzle(int side, u32 line) {
     const u32 chunks = OF_SIDE(side, LINE_BYTES) / 16, sharing = chunks < BANK_CHUNKS ? BANK_CHUNKS / chunks : 1;
     u32 shift = line % SWIZZLE_LINES / sharing;
-    if (!OF_SIDE(side, K_MAJOR))
+    if (!OF_SIDE(side, K_MAJOR) || GATHERS_ALWAYS)
         shift = transposed_swizzle(line % SWIZZLE_LINES, sharing);
     else if (sharing == 4)
         shift = -shift; /* With 64 banks, rows 0-3 and 12-15 are read together with the next chunk of rows 4-11. */
@@ -123,7 +123,7 @@ DEVICE void deposit_piece(int side, const struct stream *stream, struct seat sea
     store_shared(stage + own + constant, stream->held[pass]);
 }
 
-/* Collects a fragment one element at a time, from a tile that is not K-major. */
+/* Collects a fragment one element at a time. */
 DEVICE void gather_fragment(int side, struct fragment *fragment, u32 lane, struct operand_spot wave,
                             struct operand_spot block, const u8 *stage) {
     UNROLL for (int element = 0; element < FRAGMENT_CHUNKS(side) * PER_CHUNK; element++) {
@@ -162,7 +162,7 @@ DEVICE void read_fragment(int side, struct fragment *fragment, struct seat seat,
         return;
     }
 #endif
-    if (!k_major) {
+    if (!k_major || GATHERS_ALWAYS) {
         gather_fragment(side, fragment, seat.lane, wave, block, stage);
         return;
     }

@@ -34,7 +34,7 @@ DEVICE void prefetch_weights(const struct moe_hopper_arguments *args, struct pla
         const struct moe_work work = locate_work(&args->product, TILE_Q, item);
         NO_UNROLL for (int k = 0; k < args->product.k && left > 0; k += BLOCK_K, left--) {
             UNROLL for (int box = 0; box < BOXES; box++) {
-                prefetch_box(&args->ring.p, weights_corner(&args->product, work, box, k));
+                prefetch_box(&args->ring.p, weights_corner(&args->product, work, box, k), cache_policy(0));
             }
         }
     }
@@ -47,7 +47,7 @@ DEVICE void load_weights(const struct role *role, const struct moe_product *prod
     NO_UNROLL for (int block = 0; block < stage_blocks(role); block++, k += BLOCK_K, to += BLOCK_BYTES) {
         UNROLL for (int box = 0; box < BOXES; box++) {
             load_box(to + box * STRIP_ROWS * HOPPER_ROW_BYTES, &role->args->p, weights_corner(product, work, box, k),
-                     full_barrier(role, stage));
+                     full_barrier(role, stage), cache_policy(0));
         }
     }
 }
@@ -168,13 +168,10 @@ DEVICE void consume(const struct role *role, const struct moe_hopper_arguments *
 KERNEL_RESIDENT(moe_hopper, struct moe_hopper_arguments, 32 * CONSUMER_WARPS + PRODUCERS, MAX_RESIDENT) {
     const struct role role = {&args->ring, (u8 *)place.scratch, uniform(shared_address(place.scratch)),
                               (int)uniform(place.thread / 32), (int)place.thread % 32};
-    if (role.warp == CONSUMER_WARPS) {
-        if (role.lane == 0)
-            prefetch_tensor_map(&args->ring.p);
-        if (role.lane < args->ring.stages) {
-            mbarrier_init(full_barrier(&role, role.lane), 1 + PRODUCERS);
-            mbarrier_init(empty_barrier(&role, role.lane), CONSUMER_WARPS);
-        }
+    if (role.warp == CONSUMER_WARPS && elect_one_lane())
+        prefetch_tensor_map(&args->ring.p);
+    if (role.warp < CONSUMER_WARPS && elect_one_lane()) {
+        set_up_ring(&role, 1 + PRODUCERS, CONSUMER_WARPS);
         mbarrier_publish();
     }
     barrier();

@@ -4,7 +4,7 @@
 
 #include "kernels/gemm/arguments.h"
 
-/* Shared memory holds the barriers, the ring of stages, and an output buffer that may overlay the ring. */
+/* Shared memory holds the barriers, the ring of stages, and panels and an inbox for outputs, which may overlay it. */
 enum {
     HOPPER_MAX_STAGES = 32,
     HOPPER_RING_OFFSET = 1024,
@@ -23,7 +23,8 @@ struct hopper_arguments {
     int stages, k_blocks; /* A stage holds `k_blocks` blocks, each one row's worth of K. */
     int output_offset;
     int tiles_p, tiles_q;
-    int prefetch_blocks;
+    int prefetch_blocks, lookahead;     /* Before the first load, and ahead of each later one. */
+    int inbox_is_in_ring, inbox_offset; /* Where the other slices' sums land. */
 };
 
 #endif

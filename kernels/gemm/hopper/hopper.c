@@ -1,39 +1,22 @@
 /* The host half of the Hopper main loop; roles.h explains P, Q and clusters. */
 #include "kernels/gemm/hopper/hopper.h"
 
-#include "kernels/gemm/hopper/arguments.h"
-#include "kernels/gemm/steps.h"
+#include "kernels/gemm/hopper/geometry.h"
 #include "library/base/numbers.h"
 
 #include <rocke/formats.h>
 
-enum {
-    SWAP,
-    TILE_P,
-    TILE_Q,
-    WARPGROUPS,
-    CLUSTER_P,
-    CLUSTER_Q,
-    REDUCE,
-    REPACK,
-    SPLIT_K,
-    RESIDENT,
-    K_BLOCKS,
-    PREFETCH_KB,
-    BAND
-};
-enum { BY_FOLD, IN_CLUSTER };
-enum { MAX_CLUSTER = 16, DECODING_STAGES = 6 };
+enum { MAX_CLUSTER = 16 };
 
-static const char *const reductions[] = {"fold", "cluster", NULL};
+static const char *const reductions[] = {"fold", "cluster", "strips", NULL};
 
 static const struct rk_field parameters[] = {
     [SWAP] = {"swap", RK_INTEGER, RK_COMPILED, 0, 1, NULL},
     [TILE_P] = {"tile_p", RK_INTEGER, RK_COMPILED, 8, 256, NULL},
     [TILE_Q] = {"tile_q", RK_INTEGER, RK_COMPILED, 8, 256, NULL},
     [WARPGROUPS] = {"warpgroups", RK_INTEGER, RK_COMPILED, 1, 3, NULL},
-    [CLUSTER_P] = {"cluster_p", RK_INTEGER, RK_COMPILED, 1, 4, NULL},
-    [CLUSTER_Q] = {"cluster_q", RK_INTEGER, RK_COMPILED, 1, 4, NULL},
+    [CLUSTER_P] = {"cluster_p", RK_INTEGER, RK_COMPILED, 1, 8, NULL},
+    [CLUSTER_Q] = {"cluster_q", RK_INTEGER, RK_COMPILED, 1, 8, NULL},
     [REDUCE] = {"reduce", RK_CHOICE, RK_COMPILED, 0, 0, reductions},
     [REPACK] = {"repack", RK_INTEGER, RK_COMPILED, 0, 1, NULL}, /* It is a third of a small tile's compile time. */
     [SPLIT_K] = {"split_k", RK_INTEGER, 0, 1, 1024, NULL},
@@ -41,64 +24,9 @@ static const struct rk_field parameters[] = {
     [K_BLOCKS] = {"k_blocks", RK_INTEGER, 0, 1, 4, NULL},
     [PREFETCH_KB] = {"prefetch_kb", RK_INTEGER, 0, 0, 1024, NULL}, /* Into L2, by each workgroup, before it waits. */
     [BAND] = {"band", RK_INTEGER, 0, 1, 64, NULL},
+    [DEFER] = {"defer", RK_INTEGER, RK_COMPILED | RK_ADDED, 0, 1, NULL},
+    [LOOKAHEAD] = {"lookahead", RK_INTEGER, RK_ADDED, 0, 64, NULL},
 };
-
-/* What follows from the compiled fields alone. The device code gets these as macros. */
-struct geometry {
-    int element_bytes, block_k;      /* The first is of the type that wgmma takes. */
-    bool promotes;                   /* See bytes.h. */
-    bool decodes;                    /* See nibbles.h. */
-    int q_boxes, block_rows;         /* In a block of the ring. */
-    bool p_is_k_major, q_is_k_major; /* As the tiles lie in shared memory. */
-    int p_rows, q_rows;              /* That a workgroup loads. */
-    int strips;                      /* 64-row products a warpgroup. */
-    int producer_warps;              /* One, or a whole warpgroup, which can hand its registers to the others. */
-    int max_k_blocks, max_resident;
-    int units;  /* Of 16 x 8 accumulators, in a tile. */
-    int panels; /* That each warp stages outputs in; 0 to store from registers. */
-    int panel_bytes;
-    bool inbox_in_ring;
-};
-
-static enum gemm_buffer operand_p(const int32_t *value) {
-    return value[SWAP] ? GEMM_B : GEMM_A;
-}
-
-static enum gemm_buffer operand_q(const int32_t *value) {
-    return value[SWAP] ? GEMM_A : GEMM_B;
-}
-
-static struct geometry geometry_of(const struct rk_problem *problem, const int32_t *value) {
-    struct geometry geometry = {.element_bytes = (int)rk_dtype_bytes(problem->value[GEMM_DTYPE], 1)};
-    geometry.promotes = IS_MINIFLOAT(problem->value[GEMM_DTYPE]) || gemm_has_block_scales(problem);
-    geometry.decodes = gemm_has_mx(problem);
-    geometry.q_boxes = geometry.decodes ? 4 : 1;
-    geometry.block_k = geometry.q_boxes * HOPPER_ROW_BYTES / geometry.element_bytes;
-    /* wgmma transposes 16-bit elements only; others are transposed by the repack. */
-    geometry.p_is_k_major = geometry.element_bytes != 2 || gemm_is_k_major(problem, operand_p(value));
-    geometry.q_is_k_major = geometry.element_bytes != 2 || gemm_is_k_major(problem, operand_q(value));
-    geometry.p_rows = geometry.p_is_k_major ? value[TILE_P] : (int)rk_round_up(value[TILE_P], 64);
-    geometry.q_rows = geometry.q_is_k_major ? value[TILE_Q] : (int)rk_round_up(value[TILE_Q], 64);
-    geometry.strips = (int)rk_ceil_div(value[TILE_P], 64 * value[WARPGROUPS]);
-    geometry.block_rows = geometry.p_rows + geometry.q_boxes * geometry.q_rows;
-    geometry.max_k_blocks = geometry.block_rows <= 192 && !geometry.decodes ? 4 : 1;
-    int accumulators = geometry.strips * value[TILE_Q] / 2;
-    int registers = accumulators + (geometry.promotes ? value[TILE_Q] / 2 : geometry.decodes ? 48 : 0);
-    geometry.max_resident = registers <= (value[WARPGROUPS] == 1 ? 128 : value[WARPGROUPS] == 2 ? 48 : 0) ? 2 : 1;
-    if (geometry.decodes && value[WARPGROUPS] == 1 && accumulators <= 16)
-        geometry.max_resident = 3; /* Decoding keeps a unit busy, so finer shares of it even out better. */
-    geometry.producer_warps = value[WARPGROUPS] > 1 && registers * value[WARPGROUPS] > 208 ? 4 : 1;
-    geometry.units = (int)rk_ceil_div(value[TILE_P], 16) * value[TILE_Q] / 8;
-    bool staged = !value[SWAP] && value[REDUCE] == BY_FOLD && value[TILE_Q] >= 32 &&
-                  rk_dtype_bits(problem->value[GEMM_OUT_DTYPE]) == 16;
-    geometry.panels =
-        !staged                                                                                               ? 0
-        : problem->value[GEMM_ALIGNED_C] && accumulators > 64 && accumulators <= 128 && value[WARPGROUPS] < 3 ? 2
-                                                                                                              : 1;
-    geometry.panel_bytes = problem->value[GEMM_ALIGNED_C] ? 16 * 64 * 2 : 8 * (2 * value[TILE_Q] + 16);
-    geometry.inbox_in_ring = geometry.units * HOPPER_UNIT_BYTES > 16384;
-    return geometry;
-}
 
 /* NULL where wgmma has no form. */
 static const char *const wgmma_types[RK_DTYPE_COUNT] = {[ROCKE_BF16] = "bf16", [ROCKE_FP16] = "f16",
@@ -139,14 +67,14 @@ static void define_wgmma(const struct rk_problem *problem, const int32_t *value,
 
 void hopper_define_product(const struct rk_problem *problem, int width, struct rk_text *source) {
     const int32_t value[RK_MAX_PARAMETERS] = {[SWAP] = 1, [TILE_P] = 64, [TILE_Q] = width, [WARPGROUPS] = 1};
-    const struct geometry geometry = geometry_of(problem, value);
+    const struct geometry geometry = hopper_geometry(problem, value);
     define_wgmma(problem, value, &geometry, source);
 }
 
 static void define(const struct rk_problem *problem, const struct rk_config *config, const struct rk_arch *arch,
                    struct rk_text *source) {
     (void)arch;
-    struct geometry geometry = geometry_of(problem, config->value);
+    struct geometry geometry = hopper_geometry(problem, config->value);
     const struct {
         const char *name;
         int value;
@@ -165,7 +93,7 @@ static void define(const struct rk_problem *problem, const struct rk_config *con
         {"MAX_RESIDENT", geometry.max_resident},
         {"PANELS", geometry.panels},
         {"PANEL_BYTES", geometry.panel_bytes},
-        {"INBOX_IN_RING", geometry.inbox_in_ring},
+        {"TEAM_WARPS", geometry.team_warps},
     };
     for (int index = 0; index < RK_COUNT(macros); index++)
         rk_text_printf(source, "#define %s %d\n", macros[index].name, macros[index].value);
@@ -173,7 +101,7 @@ static void define(const struct rk_problem *problem, const struct rk_config *con
 }
 
 static int cluster_size(const int32_t *value) {
-    return value[CLUSTER_P] * value[CLUSTER_Q] * (value[REDUCE] == IN_CLUSTER ? value[SPLIT_K] : 1);
+    return value[CLUSTER_P] * value[CLUSTER_Q] * (value[REDUCE] == BY_FOLD ? 1 : value[SPLIT_K]);
 }
 
 static bool check_types(const struct rk_problem *problem, const int32_t *value, rocke_error *error) {
@@ -195,13 +123,13 @@ static bool check_types(const struct rk_problem *problem, const int32_t *value, 
 }
 
 static bool check(const int32_t *value, const struct geometry *geometry, rocke_error *error) {
-    /* Each part of a shared tile starts on a period of the swizzle, 8 rows. */
-    if (value[TILE_P] % 8 || value[TILE_Q] % 8 ||
-        (geometry->p_is_k_major ? value[TILE_P] : 64) % (8 * value[CLUSTER_Q]) ||
-        (geometry->q_is_k_major ? value[TILE_Q] : 64) % (8 * value[CLUSTER_P]))
+    if (value[TILE_P] % 8 || value[TILE_Q] % 8 || (!geometry->p_is_k_major && 8 % value[CLUSTER_Q]) ||
+        (!geometry->q_is_k_major && 8 % value[CLUSTER_P]))
         return rk_fail(error, ROCKE_REJECTED, "a tile's parts must be multiples of 8 rows");
-    if (cluster_size(value) > MAX_CLUSTER || (value[REDUCE] == IN_CLUSTER && value[SPLIT_K] == 1))
+    if (cluster_size(value) > MAX_CLUSTER || (value[REDUCE] != BY_FOLD && value[SPLIT_K] == 1))
         return rk_fail(error, ROCKE_REJECTED, "a cluster has at most 16 workgroups, and reduces two slices or more");
+    if (value[DEFER] && (!geometry->panels || value[SPLIT_K] > 1 || geometry->element_bytes == 1 || geometry->decodes))
+        return rk_fail(error, ROCKE_REJECTED, "only wide, unsplit tiles with 16-bit outputs defer their stores");
     if (value[K_BLOCKS] > geometry->max_k_blocks || value[RESIDENT] > geometry->max_resident)
         return rk_fail(error, ROCKE_REJECTED, "the tile is too large for that k_blocks or resident");
     return true;
@@ -209,36 +137,11 @@ static bool check(const int32_t *value, const struct geometry *geometry, rocke_e
 
 /* A launch has at most one resident wave of clusters, unless they reduce. */
 static int count_clusters(const struct gemm_call *call, const int32_t *value) {
-    if (value[REDUCE] == IN_CLUSTER)
+    if (value[REDUCE] != BY_FOLD)
         return call->arguments.works / value[SPLIT_K];
     /* A cluster lies within one group of units, and groups are uneven: only pairs always fit. */
     int size = cluster_size(value), usable = size > 2 ? call->target->units * 10 / 11 : call->target->units;
     return (int)rk_min(call->arguments.works, rk_max(usable * value[RESIDENT] / size, 1));
-}
-
-/* Makes the ring as deep as fits, places the output buffer, and returns the bytes in use; 0 if too few stages fit. */
-static int lay_out_shared_memory(const struct gemm_call *call, const int32_t *value, const struct geometry *geometry,
-                                 struct hopper_arguments *arguments) {
-    const struct rk_arch *arch = call->target->arch;
-    const struct gemm_arguments *gemm = &call->arguments;
-    int rows = geometry->block_rows, stage_bytes = rows * HOPPER_ROW_BYTES * value[K_BLOCKS];
-    bool reduces = value[REDUCE] == IN_CLUSTER, one_tile = reduces || arguments->clusters == gemm->works;
-    int output_bytes = reduces              ? (int)rk_round_up(geometry->units, value[SPLIT_K]) * HOPPER_UNIT_BYTES
-                       : value[SPLIT_K] > 1 ? 0
-                                            : 4 * value[WARPGROUPS] * geometry->panels * geometry->panel_bytes;
-    bool overlays = reduces ? geometry->inbox_in_ring : one_tile;
-    /* wgmma reads 64 rows even of a shorter tile, which spoils only sums that are never stored. */
-    int overread = (int)rk_max(64 * geometry->strips * value[WARPGROUPS] - rows, 0) * HOPPER_ROW_BYTES;
-    int tail = (int)rk_max(overread, overlays ? 0 : output_bytes);
-    int budget = (int)rk_min(arch->lds_bytes, arch->unit_lds_bytes / value[RESIDENT] - HOPPER_RESERVED_LDS_BYTES);
-    int fitting = (budget - HOPPER_RING_OFFSET - tail) / stage_bytes;
-    int useful = one_tile ? (int)rk_min(gemm->steps + 1, HOPPER_MAX_STAGES) : HOPPER_MAX_STAGES;
-    /* Decoding is slower than memory, so a deeper ring only takes room from the cache that holds its scales. */
-    arguments->stages = (int)rk_min(fitting, geometry->decodes ? rk_min(useful, DECODING_STAGES) : useful);
-    int ring_end = HOPPER_RING_OFFSET + arguments->stages * stage_bytes;
-    arguments->output_offset = overlays ? HOPPER_RING_OFFSET : ring_end;
-    int bytes = (int)rk_max(ring_end + tail, arguments->output_offset + output_bytes);
-    return fitting >= 3 && bytes <= budget ? bytes : 0;
 }
 
 static struct rk_tensor_map tensor_map(const struct rk_buffer *buffer, struct gemm_operand operand, size_t offset,
@@ -277,24 +180,30 @@ static void add_tensor_maps(const struct gemm_call *call, const int32_t *value, 
                             struct rk_step *step) {
     step->tensor_maps[step->tensor_map_count++] =
         operand_map(call, operand_p(value), geometry->p_is_k_major, offsetof(struct hopper_arguments, p),
-                    (geometry->p_is_k_major ? value[TILE_P] : 64) / value[CLUSTER_Q]);
+                    (geometry->p_is_k_major ? geometry->p_rows : 64) / value[CLUSTER_Q]);
     step->tensor_maps[step->tensor_map_count++] =
         operand_map(call, operand_q(value), geometry->q_is_k_major, offsetof(struct hopper_arguments, q),
-                    (geometry->q_is_k_major ? value[TILE_Q] : 64) / value[CLUSTER_P]);
-    if (geometry->panels && call->problem->value[GEMM_ALIGNED_C] && value[SPLIT_K] == 1) {
+                    (geometry->q_is_k_major ? geometry->q_rows : 64) / value[CLUSTER_P]);
+    if (geometry->panels && call->problem->value[GEMM_ALIGNED_C] && !call->arguments.partials) {
         struct rk_buffer c = gemm_buffer(call->problem, GEMM_C);
         struct gemm_operand output = {call->arguments.c, c.row_stride, c.batch_stride};
         step->tensor_maps[step->tensor_map_count++] = tensor_map(&c, output, offsetof(struct hopper_arguments, c), 16);
     }
 }
 
-static void note_tiling(struct rk_tiling *tiling, const int32_t *value, int strips, int stages, int lds_bytes) {
+static void note_tiling(struct rk_tiling *tiling, const int32_t *value, const struct geometry *geometry, int stages,
+                        int lds_bytes) {
+    int strips = geometry->strips;
     int issued_p = 64 * strips * value[WARPGROUPS];
     tiling->issued_m = value[SWAP] ? value[TILE_Q] : issued_p;
     tiling->issued_n = value[SWAP] ? issued_p : value[TILE_Q];
     tiling->wave_m = value[SWAP] ? value[TILE_Q] : 64 * strips;
     tiling->wave_n = value[SWAP] ? 64 * strips : value[TILE_Q];
-    tiling->swapped = value[SWAP];
+    tiling->swapped = value[SWAP] && !(geometry->panels && !tiling->folds);
+    tiling->defers_stores = value[DEFER];
+    tiling->keeps_own_sums = value[REDUCE] == BY_STRIPS;
+    tiling->crossed_rows =
+        (geometry->p_is_k_major ? 0 : geometry->p_rows) + (geometry->q_is_k_major ? 0 : geometry->q_rows);
     tiling->resident = value[RESIDENT];
     tiling->tile_m = value[value[SWAP] ? TILE_Q : TILE_P];
     tiling->tile_n = value[value[SWAP] ? TILE_P : TILE_Q];
@@ -308,7 +217,7 @@ static void note_tiling(struct rk_tiling *tiling, const int32_t *value, int stri
 static bool describe(const struct rk_problem *problem, const struct rk_config *config, const struct rk_target *target,
                      const struct rk_operands *operands, struct rk_schedule *schedule, rocke_error *error) {
     const int32_t *value = config->value;
-    struct geometry geometry = geometry_of(problem, value);
+    struct geometry geometry = hopper_geometry(problem, value);
     if (!check_types(problem, value, error) || !check(value, &geometry, error))
         return false;
     struct gemm_call call;
@@ -332,7 +241,8 @@ static bool describe(const struct rk_problem *problem, const struct rk_config *c
     double share_rows = (double)geometry.p_rows / (value[CLUSTER_Q] * arguments.tiles_q) +
                         (double)(geometry.q_boxes * geometry.q_rows) / (value[CLUSTER_P] * arguments.tiles_p);
     arguments.prefetch_blocks = (int)rk_min((int64_t)(value[PREFETCH_KB] * 1024 / (share_rows * HOPPER_ROW_BYTES)), 64);
-    int lds_bytes = lay_out_shared_memory(&call, value, &geometry, &arguments);
+    arguments.lookahead = value[LOOKAHEAD];
+    int lds_bytes = hopper_lay_out(&call, value, &geometry, &arguments);
     if (!lds_bytes)
         return rk_fail(error, ROCKE_REJECTED, "three stages do not fit in shared memory");
 
@@ -343,9 +253,8 @@ static bool describe(const struct rk_problem *problem, const struct rk_config *c
     step->shared_bytes = (uint32_t)lds_bytes;
     step->overlaps = true;
     add_tensor_maps(&call, value, &geometry, step);
-    note_tiling(&schedule->tiling, value, geometry.strips, arguments.stages, lds_bytes);
-    schedule->tiling.crossed_rows =
-        (geometry.p_is_k_major ? 0 : geometry.p_rows) + (geometry.q_is_k_major ? 0 : geometry.q_rows);
+    note_tiling(&schedule->tiling, value, &geometry, arguments.stages, lds_bytes);
+    call.fold_terms = 8; /* Fewer workgroups then share a unit with the next launch's prefetch. */
     gemm_add_fold(&call);
     return true;
 }

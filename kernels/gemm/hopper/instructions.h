@@ -14,6 +14,16 @@ DEVICE u32 uniform(u32 value) {
     return __shfl_sync(~0U, value, 0);
 }
 
+DEVICE void prefetch_to_l1(const void *address) {
+    asm volatile("prefetch.global.L1 [%0];" ::"l"(address));
+}
+
+/* Keeps the compiler from computing what depends on a value ahead of a loop. */
+DEVICE int unforeseen(int value) {
+    asm volatile("" : "+r"(value));
+    return value;
+}
+
 DEVICE int elect_one_lane(void) {
     int elected;
     asm volatile("{.reg .pred p; elect.sync _|p, -1; selp.u32 %0, 1, 0, p;}" : "=r"(elected));
@@ -53,6 +63,10 @@ DEVICE void cluster_wait(void) {
 /* A barrier among the workgroup's first `threads` threads. */
 DEVICE void partial_barrier(int threads) {
     asm volatile("bar.sync 1, %0;" ::"r"(threads) : "memory");
+}
+
+DEVICE void warpgroup_barrier(int warpgroup) {
+    asm volatile("bar.sync %0, 128;" ::"r"(2 + warpgroup) : "memory");
 }
 
 DEVICE void mbarrier_init(u32 mbarrier, u32 arrivals) {
@@ -104,24 +118,33 @@ DEVICE void prefetch_tensor_map(const void *map) {
     asm volatile("prefetch.tensormap [%0];" ::"l"(map) : "memory");
 }
 
-DEVICE void prefetch_box(const void *map, struct corner at) {
-    asm volatile("cp.async.bulk.prefetch.tensor.3d.L2.global [%0, {%1, %2, %3}];" ::"l"(map), "r"(at.column),
-                 "r"(at.row), "r"(at.batch)
+/* How L2 treats what a copy reads: as usual, or as the first to be evicted. `evict_normal` is not the usual: it
+ * makes a tile that several units read up to 50% slower. */
+DEVICE u64 cache_policy(int passes_through) {
+    u64 usual, passing;
+    asm("createpolicy.fractional.L2::evict_unchanged.b64 %0;" : "=l"(usual));
+    asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(passing));
+    return passes_through ? passing : usual;
+}
+
+DEVICE void prefetch_box(const void *map, struct corner at, u64 policy) {
+    asm volatile("cp.async.bulk.prefetch.tensor.3d.L2.global.L2::cache_hint [%0, {%1, %2, %3}], %4;" ::"l"(map),
+                 "r"(at.column), "r"(at.row), "r"(at.batch), "l"(policy)
                  : "memory");
 }
 
-DEVICE void load_box(u32 to, const void *map, struct corner at, u32 mbarrier) {
-    asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
-                 " [%0], [%1, {%2, %3, %4}], [%5];" ::"r"(to),
-                 "l"(map), "r"(at.column), "r"(at.row), "r"(at.batch), "r"(mbarrier)
+DEVICE void load_box(u32 to, const void *map, struct corner at, u32 mbarrier, u64 policy) {
+    asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
+                 " [%0], [%1, {%2, %3, %4}], [%5], %6;" ::"r"(to),
+                 "l"(map), "r"(at.column), "r"(at.row), "r"(at.batch), "r"(mbarrier), "l"(policy)
                  : "memory");
 }
 
 /* The box lands at the same address, and counts on the same barrier, in each workgroup of `ranks`. */
-DEVICE void multicast_box(u32 to, const void *map, struct corner at, u32 mbarrier, u16 ranks) {
+DEVICE void multicast_box(u32 to, const void *map, struct corner at, u32 mbarrier, u16 ranks, u64 policy) {
     asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster"
-                 " [%0], [%1, {%2, %3, %4}], [%5], %6;" ::"r"(to),
-                 "l"(map), "r"(at.column), "r"(at.row), "r"(at.batch), "r"(mbarrier), "h"(ranks)
+                 ".L2::cache_hint [%0], [%1, {%2, %3, %4}], [%5], %6, %7;" ::"r"(to),
+                 "l"(map), "r"(at.column), "r"(at.row), "r"(at.batch), "r"(mbarrier), "h"(ranks), "l"(policy)
                  : "memory");
 }
 
@@ -170,10 +193,28 @@ DEVICE void publish_to_copy_engine(void) {
 }
 
 /* Four 8 x 8 matrices of 16-bit elements; lane i gives the address of row i % 8 of matrix i / 8. */
-DEVICE void store_matrices(u32 row_address, const u32 *pairs) {
-    asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(row_address), "r"(pairs[0]),
-                 "r"(pairs[1]), "r"(pairs[2]), "r"(pairs[3])
-                 : "memory");
+DEVICE void write_matrices(int transposes, u32 row_address, const u32 *pairs) {
+    if (transposes)
+        asm volatile("stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(row_address),
+                     "r"(pairs[0]), "r"(pairs[1]), "r"(pairs[2]), "r"(pairs[3])
+                     : "memory");
+    else
+        asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(row_address),
+                     "r"(pairs[0]), "r"(pairs[1]), "r"(pairs[2]), "r"(pairs[3])
+                     : "memory");
+}
+
+DEVICE void read_matrices(int transposes, u32 row_address, u32 *pairs) {
+    if (transposes)
+        asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+                     : "=r"(pairs[0]), "=r"(pairs[1]), "=r"(pairs[2]), "=r"(pairs[3])
+                     : "r"(row_address)
+                     : "memory");
+    else
+        asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+                     : "=r"(pairs[0]), "=r"(pairs[1]), "=r"(pairs[2]), "=r"(pairs[3])
+                     : "r"(row_address)
+                     : "memory");
 }
 
 /* An 8 x 8 matrix of 16-bit elements, of which lane l holds a pair in row l / 4, from column 2 (l % 4). */

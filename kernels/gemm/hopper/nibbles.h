@@ -130,7 +130,6 @@ DEVICE void multiply_nibbles(const struct role *role, const struct tile *tile, s
         asm("" : "+l"(codes.next[i / 2][i % 2])); /* Kept, and not worked out again in the loop. */
     }
     fetch_codes(&codes);
-    int previous = 0;
     NO_UNROLL for (int step = 0; step < tile->work.steps; step++) {
         const u32 stage = stage_address(role, cursor->stage);
         struct strip_scales scales[STRIPS];
@@ -144,14 +143,13 @@ DEVICE void multiply_nibbles(const struct role *role, const struct tile *tile, s
             UNROLL for (int box = 0; box < Q_BOXES; box++) {
                 multiply_box(bytes, &scales[strip], box, q_descriptor(stage), sums[strip], step);
                 if (step && !strip && !box)
-                    release_stage(release, previous);
+                    release_stage(release, cursor->previous);
             }
         }
-        previous = cursor->stage;
         advance(role, cursor);
     }
     finish_products(sums, STRIPS);
-    release_stage(release, previous);
+    release_stage(release, cursor->previous);
 }
 
 #endif

@@ -7,11 +7,6 @@
 #include "kernels/gemm/epilogue.h"
 #include "kernels/gemm/hopper/staging.h"
 
-/* The first row, within the tile, of one of this warp's strips. */
-DEVICE int strip_row(const struct role *role, int strip) {
-    return (role->warp / 4 * STRIPS + strip) * 64 + role->warp % 4 * 16;
-}
-
 DEVICE real4 unit_of(const float *strip, int unit) {
     const real4 sums = {{strip[4 * unit], strip[4 * unit + 1], strip[4 * unit + 2], strip[4 * unit + 3]}};
     return sums;
@@ -47,38 +42,82 @@ DEVICE struct run gather_run(const struct role *role, const struct tile *tile, r
     return run;
 }
 
+/* The same for a unit of a strip. Without SWAP, two units trade with each other, which makes rows twice as long. */
+DEVICE struct run gather_strip_run(const struct role *role, const struct tile *tile, const float *strip, int p,
+                                   int unit) {
+    const int left = unit / 2 * 2, half = unit % 2, lane = role->lane;
+    if (SWAP || left + 1 == STRIP_UNITS)
+        return gather_run(role, tile, unit_of(strip, unit), p, 8 * unit);
+    const float *first = strip + 4 * left + 2 * half;
+    struct run run = {{{first[0], first[1], first[4], first[5]}},
+                      tile->p + p + 8 * half + lane / 4,
+                      tile->q + 8 * left + lane % 2 * 8 + (lane & 2) * 2};
+    trade(&run.sums.at[0], &run.sums.at[2], lane, 1);
+    trade(&run.sums.at[1], &run.sums.at[3], lane, 1);
+    if (TILE_P % 16 && p + 8 * half >= TILE_P)
+        run.row = role->args->gemm.m;
+    return run;
+}
+
+/* No load can pass a store to C, so a few runs are finished before any is stored. */
 DEVICE void store_strip(const struct role *role, const struct tile *tile, const float *strip, int p) {
-    UNROLL for (int unit = 0; unit < STRIP_UNITS; unit++) {
-        const struct run run = gather_run(role, tile, unit_of(strip, unit), p, 8 * unit);
-        store_outputs(&role->args->gemm, tile->work.batch, run.row, run.column, run.sums);
+    enum { TOGETHER = BETA || BIAS ? 4 : 1 };
+    const struct gemm_arguments *gemm = &role->args->gemm;
+    UNROLL for (int first = 0; first < STRIP_UNITS; first += TOGETHER) {
+        struct run runs[TOGETHER];
+        UNROLL for (int i = 0; i < TOGETHER && first + i < STRIP_UNITS; i++) {
+            runs[i] = gather_strip_run(role, tile, strip, p, first + i);
+            runs[i].sums = finish_four(gemm, tile->work.batch, runs[i].row, runs[i].column, runs[i].sums);
+        }
+        UNROLL for (int i = 0; i < TOGETHER && first + i < STRIP_UNITS; i++)
+            store_finished(gemm, tile->work.batch, runs[i].row, runs[i].column, runs[i].sums);
     }
 }
 
 DEVICE void store_partial_strip(const struct role *role, const struct tile *tile, const float *strip, int p) {
     const struct gemm_arguments *gemm = &role->args->gemm;
     UNROLL for (int unit = 0; unit < STRIP_UNITS; unit++) {
-        const struct run run = gather_run(role, tile, unit_of(strip, unit), p, 8 * unit);
+        const struct run run = gather_strip_run(role, tile, strip, p, unit);
         if (run.row < gemm->m && run.column < gemm->n)
             *partial_sums(gemm, tile->work.batch, tile->work.slice, run.row, run.column) = run.sums;
     }
 }
 
-/* `turn` is the panel that this warp fills next. */
+/* Call wait_for_ring_readers first. */
 DEVICE void store_tile(const struct role *role, const struct tile *tile, float (*sums)[TILE_Q / 2], int *turn) {
-    if (PANELS && role->args->output_offset == HOPPER_RING_OFFSET)
-        partial_barrier(32 * CONSUMER_WARPS); /* The panels overlay the ring, which other warps may be reading. */
+    const int folds = !REDUCES && role->args->gemm.partials;
+    if (PANELS && !folds) {
+        stage_tile(role, tile, sums, turn);
+        return;
+    }
     UNROLL for (int strip = 0; strip < STRIPS; strip++) {
         const int p = strip_row(role, strip);
         if (p >= TILE_P)
             break;
-        if (role->args->gemm.partials)
+        if (folds)
             store_partial_strip(role, tile, sums[strip], p);
-        else if (!PANELS)
-            store_strip(role, tile, sums[strip], p);
-        else if (ALIGNED_C)
-            stage_strip(role, tile, sums[strip], p, turn);
         else
-            stage_ragged_strip(role, tile, sums[strip], p);
+            store_strip(role, tile, sums[strip], p);
+    }
+}
+
+/* What the epilogue reads would come from memory, with nothing left to hide the wait. A large part of C would not stay
+ * in the cache, and asking for it holds up the first stages. */
+DEVICE void prefetch_epilogue(const struct role *role, const struct tile *tile) {
+    enum { ROWS = SWAP ? TILE_Q : TILE_P, COLUMNS = SWAP ? TILE_P : TILE_Q, BYTES = TYPE_BYTES(OUT_DTYPE) };
+    enum { SECTOR = 32 / BYTES, SECTORS = COLUMNS / SECTOR + 2, IS_SMALL = ROWS * COLUMNS * BYTES <= 16384 };
+    const struct gemm_arguments *gemm = &role->args->gemm;
+    const int first_row = SWAP ? tile->q : tile->p, first_column = SWAP ? tile->p : tile->q;
+    const int rows = IS_SMALL && reads_c(gemm, BETA) ? smaller(ROWS, gemm->m - first_row) : 0;
+    if ((!BETA && !BIAS) || gemm->partials)
+        return;
+    NO_UNROLL for (int i = 32 * role->warp + role->lane; i < larger(rows, BIAS) * SECTORS; i += 32 * CONSUMER_WARPS) {
+        const int column = smaller(first_column + smaller(i % SECTORS * SECTOR, COLUMNS - 1), gemm->n - 1);
+        const i64 index = output_index(gemm, tile->work.batch, first_row + i / SECTORS, column);
+        if (BIAS && i < SECTORS)
+            prefetch_to_l1((const u8 *)gemm->bias + (i64)column * BYTES);
+        if (i < rows * SECTORS)
+            prefetch_to_l1((const u8 *)gemm->c + index * BYTES);
     }
 }
 

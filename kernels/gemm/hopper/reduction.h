@@ -1,5 +1,5 @@
-/* Device code: split-K inside a cluster. Each slice sends unit u to slice u % slices, which adds the copies in the
- * slices' order and stores the result. */
+/* Device code: split-K inside a cluster, for small tiles and many slices. Each slice sends unit u to slice u % slices,
+ * which adds the copies in the slices' order and stores the result. */
 #ifndef RK_HOPPER_REDUCTION_H
 #define RK_HOPPER_REDUCTION_H
 
@@ -18,14 +18,6 @@ DEVICE int inbox_offset(const struct role *role, int sender, int slot) {
 DEVICE void expect_units(const struct role *role) {
     const int senders = (int)role->args->gemm.slices.value - 1;
     mbarrier_expect(reduction_barrier(role), units_owned_by(role, role->slice) * senders * HOPPER_UNIT_BYTES);
-}
-
-/* Every thread of the cluster calls this. An inbox that overlays the ring must wait until all have read theirs. */
-DEVICE void wait_for_inboxes(void) {
-    if (INBOX_IN_RING) {
-        cluster_arrive();
-        cluster_wait();
-    }
 }
 
 DEVICE void send_strip(const struct role *role, const float *strip, int first_unit) {
@@ -66,8 +58,8 @@ DEVICE void sum_inbox(const struct role *role, const struct tile *tile) {
     }
 }
 
-DEVICE void reduce_tile(const struct role *role, const struct tile *tile, float (*sums)[TILE_Q / 2]) {
-    wait_for_inboxes();
+DEVICE void reduce_units(const struct role *role, const struct tile *tile, float (*sums)[TILE_Q / 2]) {
+    wait_for_inboxes(role);
     UNROLL for (int strip = 0; strip < STRIPS; strip++) {
         if (strip_row(role, strip) < TILE_P)
             send_strip(role, sums[strip], strip_row(role, strip) / 16 * STRIP_UNITS);

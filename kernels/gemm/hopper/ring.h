@@ -57,25 +57,27 @@ DEVICE void multiply_block(const struct role *role, u32 block, product (*sums)[T
     commit_products();
 }
 
+/* Starts on a stage, and releases the one before it. */
+DEVICE void multiply_stage(const struct role *role, struct release release, int step, struct cursor *cursor,
+                           product (*sums)[TILE_Q / 2]) {
+    const u32 stage = stage_address(role, cursor->stage);
+    mbarrier_wait(full_barrier(role, cursor->stage), cursor->parity);
+    int block = 0;
+    NO_UNROLL do {
+        multiply_block(role, stage + block * BLOCK_BYTES, sums, step | block);
+        if (step && !block)
+            release_stage(release, cursor->previous);
+    }
+    while (++block < stage_blocks(role))
+        ;
+    advance(role, cursor);
+}
+
 DEVICE void multiply_tile(const struct role *role, int steps, struct cursor *cursor, product (*sums)[TILE_Q / 2]) {
     const struct release release = find_release(role);
-    int previous = 0;
-    NO_UNROLL for (int step = 0; step < steps; step++) {
-        const u32 stage = stage_address(role, cursor->stage);
-        mbarrier_wait(full_barrier(role, cursor->stage), cursor->parity);
-        int block = 0;
-        NO_UNROLL do {
-            multiply_block(role, stage + block * BLOCK_BYTES, sums, step | block);
-            if (step && !block)
-                release_stage(release, previous);
-        }
-        while (++block < stage_blocks(role))
-            ;
-        previous = cursor->stage;
-        advance(role, cursor);
-    }
+    NO_UNROLL for (int step = 0; step < steps; step++) multiply_stage(role, release, step, cursor, sums);
     finish_products(sums, STRIPS);
-    release_stage(release, previous);
+    release_stage(release, cursor->previous);
 }
 #endif
 

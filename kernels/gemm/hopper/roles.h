@@ -10,8 +10,11 @@
 #include "kernels/gemm/work.h"
 
 enum {
-    REDUCES = REDUCE == 1, /* The cluster sums the slices, and no fold follows. */
+    REDUCES = REDUCE != 0, /* The cluster sums the slices, and no fold follows. */
+    REDUCES_UNITS = REDUCE == 1,
+    REDUCES_STRIPS = REDUCE == 2,
     SHARERS = CLUSTER_P * CLUSTER_Q,
+    IN_CLUSTER = SHARERS > 1 || REDUCES,
     CONSUMER_WARPS = 4 * WARPGROUPS,
     STRIP_UNITS = TILE_Q / 8, /* A strip is the 16 rows of P that one warp gets from one product. */
     TILE_UNITS = (TILE_P + 15) / 16 * STRIP_UNITS,
@@ -36,9 +39,11 @@ struct tile {
 struct cursor {
     int stage;
     u32 parity;
+    int previous; /* The stage before. */
 };
 
 DEVICE void advance(const struct role *role, struct cursor *cursor) {
+    cursor->previous = cursor->stage;
     if (++cursor->stage == role->args->stages) {
         cursor->stage = 0;
         cursor->parity ^= 1;
@@ -63,9 +68,30 @@ DEVICE u32 empty_barrier(const struct role *role, int stage) {
     return role->base + 8 * (HOPPER_MAX_STAGES + stage);
 }
 
-/* Completes when the other slices' sums have landed. */
+/* Completes when the other slices' sums have landed: all of them, or those for one warp. */
 DEVICE u32 reduction_barrier(const struct role *role) {
-    return role->base + 8 * 2 * HOPPER_MAX_STAGES;
+    return role->base + 8 * (2 * HOPPER_MAX_STAGES + (REDUCES_STRIPS ? role->warp : 0));
+}
+
+/* By a lane of each consumer warp, since a warp takes some 50 clocks for each barrier. */
+DEVICE void set_up_ring(const struct role *role, int fillers, int readers) {
+    NO_UNROLL for (int stage = role->warp; stage < role->args->stages; stage += CONSUMER_WARPS) {
+        mbarrier_init(full_barrier(role, stage), fillers);
+        mbarrier_init(empty_barrier(role, stage), readers);
+    }
+}
+
+/* Every thread of a cluster that reduces calls this. An inbox in the ring must wait until all have read theirs. */
+DEVICE void wait_for_inboxes(const struct role *role) {
+    if (role->args->inbox_is_in_ring) {
+        cluster_arrive();
+        cluster_wait();
+    }
+}
+
+/* The first row, within the tile, of one of this warp's strips. */
+DEVICE int strip_row(const struct role *role, int strip) {
+    return (role->warp / 4 * STRIPS + strip) * 64 + role->warp % 4 * 16;
 }
 
 DEVICE int rank_of(int rank_p, int rank_q, int slice) {
