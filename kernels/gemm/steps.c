@@ -98,7 +98,9 @@ bool gemm_divide(struct gemm_call *call, struct gemm_tiles tiles, rocke_error *e
 static struct gemm_repack repack(struct gemm_call *call, enum gemm_buffer which, bool k_major) {
     struct rk_buffer buffer = gemm_buffer(call->problem, which);
     bool transposes = k_major && !gemm_is_k_major(call->problem, which);
-    if (IS_MX(buffer.dtype) || (!transposes && gemm_is_chunked(&buffer)))
+    struct rk_buffer starts = buffer;
+    starts.columns = call->loads_end_rows ? 0 : buffer.columns;
+    if (IS_MX(buffer.dtype) || (!transposes && gemm_is_chunked(&starts)))
         return (struct gemm_repack){0};
     struct gemm_operand *in_use = which == GEMM_A ? &call->arguments.a : &call->arguments.b;
     struct gemm_repack copy = {.from = *in_use, .transposes = transposes};

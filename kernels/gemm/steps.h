@@ -16,6 +16,7 @@ struct gemm_call {
     const struct rk_operands *operands;
     struct rk_schedule *schedule;
     struct gemm_arguments arguments;
+    bool loads_end_rows; /* A host half sets this if its loads give zeros after a row's last element. */
     unsigned fold_terms; /* The slices that one thread of a small fold adds; a host half may raise it to 8. */
 };
 

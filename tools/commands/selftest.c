@@ -237,7 +237,7 @@ static int run(const struct invocation *invocation, rocke_error *error) {
                    ? finish(&test, run_cases(&test, error), invocation->json, path, error)
                    : command_failed(error);
     rk_compile_pool_close(test.pool);
-    rk_worker_stop(test.worker);
+    rk_worker_dismiss(test.worker);
     rk_cases_free(&test.cases);
     json_decref(test.failures);
     return code;

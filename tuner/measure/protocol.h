@@ -8,7 +8,7 @@
 
 #define RK_MEASURE_COMMAND "measure-worker"
 
-enum rk_request_kind { RK_ASK_OPEN, RK_ASK_PREPARE, RK_ASK_SCREEN, RK_ASK_VERIFY, RK_ASK_RACE };
+enum rk_request_kind { RK_ASK_OPEN, RK_ASK_PREPARE, RK_ASK_SCREEN, RK_ASK_VERIFY, RK_ASK_RACE, RK_ASK_EXIT };
 
 /* Its body is the family's name or definition for RK_ASK_PREPARE, and `count` candidates for the later kinds. */
 struct rk_request {

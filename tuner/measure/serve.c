@@ -100,6 +100,8 @@ static bool answer(struct server *server, struct rk_text *message) {
     void *body = message->data + sizeof *request;
     struct rk_reply *reply = &server->reply;
     rocke_error error = {0};
+    if (request->kind == RK_ASK_EXIT)
+        return false;
     *reply = (struct rk_reply){0};
     server->answer.length = 0;
     bool done = request->kind == RK_ASK_OPEN      ? open_device(server, request, &error)

@@ -87,6 +87,13 @@ struct rk_worker *rk_worker_start(const struct rk_worker_options *options, rocke
     return NULL;
 }
 
+void rk_worker_dismiss(struct rk_worker *worker) {
+    const struct rk_request request = {.kind = RK_ASK_EXIT};
+    if (worker && worker->process.id && rk_message_send(worker->process.socket, &request, sizeof request, NULL, 0))
+        rk_message_receive(worker->process.socket, rk_seconds() + OWN_HANG, -1, &worker->message);
+    rk_worker_stop(worker);
+}
+
 void rk_worker_stop(struct rk_worker *worker) {
     if (!worker)
         return;

@@ -33,6 +33,9 @@ struct rk_worker *rk_worker_start(const struct rk_worker_options *options, rocke
 /* Accepts NULL. */
 void rk_worker_stop(struct rk_worker *worker);
 
+/* The same, but the process first gets time to close its device and exit, as a sanitizer that watches it needs. */
+void rk_worker_dismiss(struct rk_worker *worker);
+
 /* Waits until the device is open. The caller then need not start a GPU runtime itself. Lasts as long as the worker. */
 const struct rk_worker_info *rk_worker_info(struct rk_worker *worker, rocke_error *error);
 

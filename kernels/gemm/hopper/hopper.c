@@ -66,7 +66,7 @@ static void define_wgmma(const struct rk_problem *problem, const int32_t *value,
 }
 
 void hopper_define_product(const struct rk_problem *problem, int width, struct rk_text *source) {
-    const int32_t value[RK_MAX_PARAMETERS] = {[SWAP] = 1, [TILE_P] = 64, [TILE_Q] = width, [WARPGROUPS] = 1};
+    const int32_t value[RK_MAX_PARAMETERS] = {[SWAP] = 1, [TILE_P] = 64, [TILE_Q] = width, [WARPGROUPS] = 1, [CLUSTER_P] = 1, [CLUSTER_Q] = 1};
     const struct geometry geometry = hopper_geometry(problem, value);
     define_wgmma(problem, value, &geometry, source);
 }
@@ -222,6 +222,8 @@ static bool describe(const struct rk_problem *problem, const struct rk_config *c
         return false;
     struct gemm_call call;
     gemm_begin(&call, problem, target, operands, schedule);
+    call.loads_end_rows = true;
+    call.fold_terms = 8; /* Fewer workgroups then share a unit with the next launch's prefetch. */
     int span_p = value[TILE_P] * value[CLUSTER_P], span_q = value[TILE_Q] * value[CLUSTER_Q];
     struct gemm_tiles tiles = {value[SWAP] ? span_q : span_p, value[SWAP] ? span_p : span_q,
                                geometry.block_k * value[K_BLOCKS], value[SPLIT_K], value[BAND]};
@@ -254,7 +256,6 @@ static bool describe(const struct rk_problem *problem, const struct rk_config *c
     step->overlaps = true;
     add_tensor_maps(&call, value, &geometry, step);
     note_tiling(&schedule->tiling, value, &geometry, arguments.stages, lds_bytes);
-    call.fold_terms = 8; /* Fewer workgroups then share a unit with the next launch's prefetch. */
     gemm_add_fold(&call);
     return true;
 }
