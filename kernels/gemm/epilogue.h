@@ -57,10 +57,8 @@ DEVICE real4 finish_four(const struct gemm_arguments *gemm, int batch, int row, 
     return sums;
 }
 
-DEVICE void store_finished(const struct gemm_arguments *gemm, int batch, int row, int column, real4 values) {
-    if (row >= gemm->m || column >= gemm->n)
-        return;
-    const i64 index = output_index(gemm, batch, row, column);
+/* The first of the four lies inside C, at `index`. */
+DEVICE void store_finished(const struct gemm_arguments *gemm, i64 index, int column, real4 values) {
     if (is_whole_run(gemm, column)) {
         store_four(OUT_DTYPE, gemm->c, index, values);
         return;
@@ -73,7 +71,8 @@ DEVICE void store_finished(const struct gemm_arguments *gemm, int batch, int row
 
 DEVICE void store_outputs(const struct gemm_arguments *gemm, int batch, int row, int column, real4 sums) {
     if (row < gemm->m && column < gemm->n)
-        store_finished(gemm, batch, row, column, finish_four(gemm, batch, row, column, sums));
+        store_finished(gemm, output_index(gemm, batch, row, column), column,
+                       finish_four(gemm, batch, row, column, sums));
 }
 
 DEVICE real4 *partial_sums(const struct gemm_arguments *gemm, int batch, int slice, int row, int column) {

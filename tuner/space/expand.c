@@ -104,6 +104,17 @@ static bool visit(struct walk *walk, int depth) {
     return true;
 }
 
+/* Policy gives way where the user has set all the parameters that a rule is about. */
+static bool is_in_force(const struct walk *walk, const struct rk_rule *rule) {
+    uint32_t open = rule->test.needs & RK_NEEDS_PARAMETERS;
+    if (rule->kind != RK_POLICY || walk->query->shapeless || !open)
+        return rule->kind == RK_CONSTRAINT || (rule->kind == RK_POLICY && !walk->query->shapeless);
+    for (const struct level *level = walk->levels + 1; level <= walk->levels + walk->depth; level++)
+        if (level->axis.values == walk->set_values[level->axis.parameter])
+            open &= ~(UINT32_C(1) << level->axis.parameter);
+    return open;
+}
+
 static void schedule_steps(struct walk *walk, const struct rk_kernel_space *space) {
     bool shapeless = walk->query->shapeless;
     struct step *step = walk->steps;
@@ -118,8 +129,7 @@ static void schedule_steps(struct walk *walk, const struct rk_kernel_space *spac
                 *step++ = (struct step){value, index, NULL, 0};
         }
         for (const struct rk_rule *rule = space->rules; rule < space->rules + space->rule_count; rule++)
-            if ((rule->kind == RK_CONSTRAINT || (rule->kind == RK_POLICY && !shapeless)) &&
-                (!depth || (rule->test.needs & own)) && !(rule->test.needs & unbound))
+            if (is_in_force(walk, rule) && (!depth || (rule->test.needs & own)) && !(rule->test.needs & unbound))
                 *step++ = (struct step){&rule->test, -1, rule->name, 0};
         walk->levels[depth].end = step;
     }

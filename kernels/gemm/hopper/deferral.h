@@ -17,8 +17,7 @@ struct backlog {
 };
 
 DEVICE void do_chore(const struct role *whose, struct backlog *backlog, const struct tile *next, int due) {
-    struct role role = *whose;
-    role.lane = unforeseen(role.lane); /* There are no registers for all chores' addresses. */
+    const struct role role = role_in_place(whose);
     UNROLL for (int chore = 0; chore < CHORES; chore++) {
         const int load = chore - STORE_CHORES;
         if (chore != due)

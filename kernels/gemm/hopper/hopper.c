@@ -66,7 +66,8 @@ static void define_wgmma(const struct rk_problem *problem, const int32_t *value,
 }
 
 void hopper_define_product(const struct rk_problem *problem, int width, struct rk_text *source) {
-    const int32_t value[RK_MAX_PARAMETERS] = {[SWAP] = 1, [TILE_P] = 64, [TILE_Q] = width, [WARPGROUPS] = 1, [CLUSTER_P] = 1, [CLUSTER_Q] = 1};
+    const int32_t value[RK_MAX_PARAMETERS] = {[SWAP] = 1,       [TILE_P] = 64,   [TILE_Q] = width,
+                                              [WARPGROUPS] = 1, [CLUSTER_P] = 1, [CLUSTER_Q] = 1};
     const struct geometry geometry = hopper_geometry(problem, value);
     define_wgmma(problem, value, &geometry, source);
 }
@@ -200,6 +201,7 @@ static void note_tiling(struct rk_tiling *tiling, const int32_t *value, const st
     tiling->wave_m = value[SWAP] ? value[TILE_Q] : 64 * strips;
     tiling->wave_n = value[SWAP] ? 64 * strips : value[TILE_Q];
     tiling->swapped = value[SWAP] && !(geometry->panels && !tiling->folds);
+    tiling->pads_slowly = true;
     tiling->defers_stores = value[DEFER];
     tiling->keeps_own_sums = value[REDUCE] == BY_STRIPS;
     tiling->crossed_rows =

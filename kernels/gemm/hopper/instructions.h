@@ -18,7 +18,7 @@ DEVICE void prefetch_to_l1(const void *address) {
     asm volatile("prefetch.global.L1 [%0];" ::"l"(address));
 }
 
-/* Keeps the compiler from computing what depends on a value ahead of a loop. */
+/* Keeps the compiler from computing what depends on a value any sooner. */
 DEVICE int unforeseen(int value) {
     asm volatile("" : "+r"(value));
     return value;
@@ -107,6 +107,13 @@ DEVICE void send_four(u32 cluster_address, const float *values, u32 cluster_mbar
             cluster_address),
         "f"(values[0]), "f"(values[1]), "f"(values[2]), "f"(values[3]), "r"(cluster_mbarrier)
         : "memory");
+}
+
+/* Without a branch, into which the compiler would move the address's computation. */
+DEVICE void store_four_if(int exists, float *to, const float *values) {
+    asm volatile("{.reg .pred p; setp.ne.b32 p, %5, 0; @p st.global.v4.f32 [%0], {%1, %2, %3, %4};}" ::"l"(to),
+                 "f"(values[0]), "f"(values[1]), "f"(values[2]), "f"(values[3]), "r"(exists)
+                 : "memory");
 }
 
 /* Where a box starts in a tensor, innermost first. */

@@ -22,7 +22,7 @@ DEVICE void trade(float *low, float *high, int lane, int bit) {
 /* Four neighbours in a row of C. */
 struct run {
     real4 sums;
-    int row, column; /* The row is past M if the run lies outside the tile. */
+    int row, column, is_in_tile;
 };
 
 /* Lanes trade a unit's elements until each holds a run. The unit starts `p` and `q` rows into the tile. */
@@ -36,9 +36,8 @@ DEVICE struct run gather_run(const struct role *role, const struct tile *tile, r
     trade(&sums.at[1], &sums.at[3], lane, SWAP ? 8 : 1);
     p += SWAP ? (lane & 8) + lane / 16 * 4 : lane % 2 * 8 + lane / 4;
     q += SWAP ? lane % 4 * 2 + lane / 4 % 2 : (lane & 2) * 2;
-    struct run run = {sums, SWAP ? tile->q + q : tile->p + p, SWAP ? tile->p + p : tile->q + q};
-    if (TILE_P % 16 && p >= TILE_P)
-        run.row = role->args->gemm.m;
+    const struct run run = {sums, SWAP ? tile->q + q : tile->p + p, SWAP ? tile->p + p : tile->q + q,
+                            TILE_P % 16 == 0 || p < TILE_P};
     return run;
 }
 
@@ -51,35 +50,49 @@ DEVICE struct run gather_strip_run(const struct role *role, const struct tile *t
     const float *first = strip + 4 * left + 2 * half;
     struct run run = {{{first[0], first[1], first[4], first[5]}},
                       tile->p + p + 8 * half + lane / 4,
-                      tile->q + 8 * left + lane % 2 * 8 + (lane & 2) * 2};
+                      tile->q + 8 * left + lane % 2 * 8 + (lane & 2) * 2,
+                      TILE_P % 16 == 0 || p + 8 * half < TILE_P};
     trade(&run.sums.at[0], &run.sums.at[2], lane, 1);
     trade(&run.sums.at[1], &run.sums.at[3], lane, 1);
-    if (TILE_P % 16 && p + 8 * half >= TILE_P)
-        run.row = role->args->gemm.m;
     return run;
+}
+
+/* A lone warp is slower to compute each run's address than its unit is to store it, so they are taken from the first.
+ */
+DEVICE i64 distance(struct run first, struct run run, i64 pitch) {
+    return (run.row - first.row) * pitch + (run.column - first.column);
+}
+
+DEVICE int is_stored(const struct gemm_arguments *gemm, struct run run) {
+    return run.is_in_tile && run.row < gemm->m && run.column < gemm->n;
 }
 
 /* No load can pass a store to C, so a few runs are finished before any is stored. */
 DEVICE void store_strip(const struct role *role, const struct tile *tile, const float *strip, int p) {
-    enum { TOGETHER = BETA || BIAS ? 4 : 1 };
+    enum { TOGETHER = 4 };
     const struct gemm_arguments *gemm = &role->args->gemm;
-    UNROLL for (int first = 0; first < STRIP_UNITS; first += TOGETHER) {
+    const struct run first = gather_strip_run(role, tile, strip, p, 0);
+    const i64 origin = output_index(gemm, tile->work.batch, first.row, first.column);
+    UNROLL for (int unit = 0; unit < STRIP_UNITS; unit += TOGETHER) {
         struct run runs[TOGETHER];
-        UNROLL for (int i = 0; i < TOGETHER && first + i < STRIP_UNITS; i++) {
-            runs[i] = gather_strip_run(role, tile, strip, p, first + i);
+        UNROLL for (int i = 0; i < TOGETHER && unit + i < STRIP_UNITS; i++) {
+            runs[i] = unit + i ? gather_strip_run(role, tile, strip, p, unit + i) : first;
             runs[i].sums = finish_four(gemm, tile->work.batch, runs[i].row, runs[i].column, runs[i].sums);
         }
-        UNROLL for (int i = 0; i < TOGETHER && first + i < STRIP_UNITS; i++)
-            store_finished(gemm, tile->work.batch, runs[i].row, runs[i].column, runs[i].sums);
+        UNROLL for (int i = 0; i < TOGETHER && unit + i < STRIP_UNITS; i++) {
+            if (is_stored(gemm, runs[i]))
+                store_finished(gemm, origin + distance(first, runs[i], gemm->ldc), runs[i].column, runs[i].sums);
+        }
     }
 }
 
 DEVICE void store_partial_strip(const struct role *role, const struct tile *tile, const float *strip, int p) {
     const struct gemm_arguments *gemm = &role->args->gemm;
+    const struct run first = gather_strip_run(role, tile, strip, p, 0);
+    real *origin = partial_sums(gemm, tile->work.batch, tile->work.slice, first.row, first.column)->at;
     UNROLL for (int unit = 0; unit < STRIP_UNITS; unit++) {
-        const struct run run = gather_strip_run(role, tile, strip, p, unit);
-        if (run.row < gemm->m && run.column < gemm->n)
-            *partial_sums(gemm, tile->work.batch, tile->work.slice, run.row, run.column) = run.sums;
+        const struct run run = unit ? gather_strip_run(role, tile, strip, p, unit) : first;
+        store_four_if(is_stored(gemm, run), origin + distance(first, run, gemm->partial_pitch), run.sums.at);
     }
 }
 
@@ -94,10 +107,11 @@ DEVICE void store_tile(const struct role *role, const struct tile *tile, float (
         const int p = strip_row(role, strip);
         if (p >= TILE_P)
             break;
+        const struct role own = role_in_place(role);
         if (folds)
-            store_partial_strip(role, tile, sums[strip], p);
+            store_partial_strip(&own, tile, sums[strip], p);
         else
-            store_strip(role, tile, sums[strip], p);
+            store_strip(&own, tile, sums[strip], p);
     }
 }
 

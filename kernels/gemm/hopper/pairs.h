@@ -48,6 +48,13 @@ DEVICE void finish_piece(const struct role *role, const struct tile *tile, int p
     }
 }
 
+/* The same role, for code whose addresses must not be computed any sooner: there are no registers for them. */
+DEVICE struct role role_in_place(const struct role *role) {
+    struct role same = *role;
+    same.lane = unforeseen(role->lane);
+    return same;
+}
+
 DEVICE int panels_overlay_ring(const struct role *role) {
     return !DEFER && role->args->output_offset == HOPPER_RING_OFFSET;
 }

@@ -52,7 +52,7 @@ DEVICE void sum_inbox(const struct role *role, const struct tile *tile) {
         UNROLL for (int i = 0; i < TOGETHER; i++) {
             const u32 unit = (first + i) * slices + role->slice;
             const struct run run = gather_run(role, tile, sums[i], unit / STRIP_UNITS * 16, unit % STRIP_UNITS * 8);
-            if (first + i < owned)
+            if (first + i < owned && run.is_in_tile)
                 store_outputs(&role->args->gemm, tile->work.batch, run.row, run.column, run.sums);
         }
     }

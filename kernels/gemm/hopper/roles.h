@@ -5,6 +5,7 @@
 #ifndef RK_HOPPER_ROLES_H
 #define RK_HOPPER_ROLES_H
 
+#include "kernels/formats.h"
 #include "kernels/gemm/hopper/arguments.h"
 #include "kernels/gemm/hopper/instructions.h"
 #include "kernels/gemm/work.h"
@@ -98,6 +99,13 @@ DEVICE int rank_of(int rank_p, int rank_q, int slice) {
     return slice * SHARERS + rank_q * CLUSTER_P + rank_p;
 }
 
+/* The copy engine is slower to fill a row with zeros than to load it, so a tile that would pass the edge moves back
+ * over its neighbour, and both store the same values there. That is wrong if C is read, and would misalign blocks of
+ * scales. */
+DEVICE int keep_inside(int first, int tile, int extent) {
+    return BETA || IS_NARROW(DTYPE_B) ? first : smaller(first, (larger(extent - tile, 0) + 7) / 8 * 8);
+}
+
 /* A cluster that reduces takes one tile; any other takes every `clusters`-th work item. */
 DEVICE struct tile find_tile(const struct role *role, int item) {
     const struct gemm_arguments *gemm = &role->args->gemm;
@@ -107,8 +115,8 @@ DEVICE struct tile find_tile(const struct role *role, int item) {
     tile.work = locate(gemm, item);
     tile.index_p = SWAP ? tile.work.tile_n : tile.work.tile_m;
     tile.index_q = SWAP ? tile.work.tile_m : tile.work.tile_n;
-    tile.p = (tile.index_p * CLUSTER_P + role->rank_p) * TILE_P;
-    tile.q = (tile.index_q * CLUSTER_Q + role->rank_q) * TILE_Q;
+    tile.p = keep_inside((tile.index_p * CLUSTER_P + role->rank_p) * TILE_P, TILE_P, SWAP ? gemm->n : gemm->m);
+    tile.q = keep_inside((tile.index_q * CLUSTER_Q + role->rank_q) * TILE_Q, TILE_Q, SWAP ? gemm->m : gemm->n);
     return tile;
 }
 

@@ -20,12 +20,13 @@ DEVICE void store_whole_piece(const struct role *role, const struct tile *tile, 
 DEVICE void stage_tile(const struct role *role, const struct tile *tile, float (*sums)[TILE_Q / 2], int *turn) {
     u32 pairs[STRIPS][STRIP_PAIRS] = {};
     UNROLL for (int piece = 0; piece < PIECES; piece++) {
+        const struct role own = role_in_place(role);
         if (BETA) {
-            fetch_piece(role, tile, piece, *turn);
-            load_piece(role, tile, piece, pairs, *turn);
+            fetch_piece(&own, tile, piece, *turn);
+            load_piece(&own, tile, piece, pairs, *turn);
         }
-        finish_piece(role, tile, piece, sums, pairs);
-        store_whole_piece(role, tile, piece, pairs, turn);
+        finish_piece(&own, tile, piece, sums, pairs);
+        store_whole_piece(&own, tile, piece, pairs, turn);
     }
 }
 
