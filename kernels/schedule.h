@@ -69,7 +69,8 @@ struct rk_tiling {
     int wave_m, wave_n;     /* What one wave, or group of waves that multiply as one, holds of the tile. */
     int crossed_rows;    /* Of the A and B tiles, those that are loaded across K and not along it, padding included. */
     int resident;        /* Workgroups on a unit, where the launch fixes that, as a persistent kernel's does. */
-    bool pads_slowly;    /* Only a lone tile has rows past the problem's edge, but those are slow to load. */
+    int stages_ahead;    /* That are prefetched into the cache, beyond the ring. */
+    bool copies_tiles;   /* By TMA, whose reads merge among units and which is slow to pad a lone tile. */
     bool defers_stores;  /* A tile is stored while the next is multiplied. */
     bool keeps_own_sums; /* A cluster's reduction moves only the sums that go to another workgroup. */
 };

@@ -26,7 +26,8 @@ enum rk_constant {
     RK_FP64_FLOP_US,
     RK_LOAD_BYTE_US,
     RK_CROSSED_BYTE_US, /* More, for a tile that is loaded across K. */
-    RK_EDGE_BYTE_US,    /* Of the rows past M in the last of several tiles, for which the others wait. */
+    RK_EDGE_BYTE_US,    /* Of the rows past the problem's edge. */
+    RK_MISS_BYTE_US,    /* Of what a unit is the first to read. Released models lack it. */
     RK_LDS_BYTE_US,
     RK_CACHE_BYTE_US,
     RK_MEMORY_BYTE_US,

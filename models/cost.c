@@ -6,6 +6,7 @@
 #include <math.h>
 
 enum { OTHER_REGISTERS = 40 }; /* What a lane needs besides its accumulators, roughly. */
+enum { MERGING_UNITS = 10, USUAL_BAND = 8, STORED_LINE_BITS = 512 };
 
 /* Sizes fit in 31 bits, and on many processors a division of 32 bits is several times quicker than one of 64. */
 static int64_t ceil_div(int64_t value, int64_t divisor) {
@@ -68,6 +69,10 @@ static void count_rounds(const struct rk_constants *constants, const struct rk_t
     int crowd = rest <= target->units ? 1 : (int)ceil_div(rest, target->units);
     while (cluster > 2 && crowd < resident && rest > rk_cost_slots(crowd, cluster, target->units))
         crowd++;
+    /* Units come in pairs, and where there is room an odd cluster doubles up sooner than it shares one. */
+    if (cluster > 2 && cluster % 2 && crowd == 1 && resident > 1 &&
+        rest * (cluster + 1) > cluster * rk_cost_slots(1, cluster + 1, target->units))
+        crowd = 2;
     counts->workgroups = (double)workgroups;
     counts->cluster_doublings = doublings(cluster);
     counts->multicast_doublings = doublings(sharers);
@@ -95,6 +100,25 @@ static struct rk_tiling trimmed(struct rk_tiling tiling) {
     return tiling;
 }
 
+/* Besides what multicast saves, neighbouring units' reads of one tile merge: the more, the fewer tiles are in flight.
+ */
+static float fetched_share(int sharers, float tiles) {
+    float merged = MERGING_UNITS / tiles;
+    return 1 / __builtin_sqrtf((float)(sharers * sharers) + merged * merged);
+}
+
+/* The rows that the cache serves for one workgroup, in a grid of `rows` x `columns` tiles. */
+static double merged_rows(const struct rk_tiling *tiling, int units, int64_t rows, int64_t columns) {
+    float layers = (float)(tiling->batch * tiling->split_k);
+    float tiles_a = (float)rows * layers, tiles_b = (float)columns * layers;
+    if (tiles_a * (float)columns > (float)(2 * units)) {
+        tiles_a = (float)rk_min(rows, (int64_t)USUAL_BAND * tiling->share_b);
+        tiles_b = (float)columns * tiles_a < (float)units ? (float)columns : (float)units / tiles_a;
+    }
+    return (float)rk_min(tiling->tile_m, tiling->m) * fetched_share(tiling->share_a, tiles_a) +
+           (float)rk_min(tiling->tile_n, tiling->n) * fetched_share(tiling->share_b, tiles_b);
+}
+
 void rk_cost_count(const struct rk_constants *constants, const struct rk_tiling *tiling, const struct rk_target *target,
                    struct rk_counts *counts) {
     struct rk_tiling on_cpu;
@@ -114,7 +138,7 @@ void rk_cost_count(const struct rk_constants *constants, const struct rk_tiling 
 
     counts->steps = (double)ceil_div(tiling->k, rk_min((int64_t)tiling->tile_k * tiling->split_k, tiling->k));
     counts->depth = tiling->tile_k;
-    counts->stage_share = tiling->stages > 1 ? 1 / (tiling->stages - 0.5) : 1;
+    counts->stage_share = tiling->stages > 1 ? 1 / (tiling->stages + tiling->stages_ahead - 0.5) : 1;
     counts->wave_share = 1.0 / tiling->waves;
     counts->flop_cost = flop_cost(tiling->dtype);
     counts->flops =
@@ -122,9 +146,11 @@ void rk_cost_count(const struct rk_constants *constants, const struct rk_tiling 
     counts->load_bytes = (live_m + live_n) * row_bytes;
     counts->crossed_bytes = tiling->crossed_rows * row_bytes;
     counts->edge_bytes = rows > 1 ? (double)rk_min(rows * tiling->tile_m - tiling->m, tiling->tile_m) * row_bytes : 0;
-    if (tiling->pads_slowly)
-        counts->edge_bytes = (tiling->tile_m - live_m + tiling->tile_n - live_n) * row_bytes;
     counts->cache_bytes = (live_m / tiling->share_a + live_n / tiling->share_b) * row_bytes;
+    if (tiling->copies_tiles) {
+        counts->edge_bytes = (tiling->tile_m - live_m + tiling->tile_n - live_n) * row_bytes;
+        counts->cache_bytes = merged_rows(tiling, target->units, rows, columns) * row_bytes;
+    }
     counts->lds_bytes = 0;
     if (tiling->wave_m && tiling->wave_n)
         counts->lds_bytes = issued * (tiling->wave_m + tiling->wave_n) / (tiling->wave_m * tiling->wave_n) * row_bytes;
@@ -140,6 +166,8 @@ void rk_cost_count(const struct rk_constants *constants, const struct rk_tiling 
     if (tiling->defers_stores) /* Only the last round's are not hidden. */
         counts->store_bytes /= counts->full.count + counts->last.count;
     counts->ragged_bytes = tiling->ragged && !folds ? counts->store_bytes : 0;
+    if (tiling->copies_tiles && !tiling->ragged && !split && tiling->tile_n * tiling->output_bits % STORED_LINE_BITS)
+        counts->ragged_bytes = counts->store_bytes / 2; /* It shares lines of C with its neighbours. */
     counts->swapped_bytes = tiling->swapped ? counts->store_bytes : 0;
     counts->reduce_bytes = split && !folds ? live_m * live_n * sum : 0;
     if (tiling->keeps_own_sums)
@@ -164,6 +192,7 @@ double rk_cost_price(const struct rk_constants *constants, const struct rk_count
     double multiply = counts->flops * cost[counts->flop_cost];
     double load = counts->load_bytes * cost[RK_LOAD_BYTE_US] + counts->crossed_bytes * cost[RK_CROSSED_BYTE_US] +
                   counts->edge_bytes * cost[RK_EDGE_BYTE_US];
+    load = larger(load, counts->memory_bytes * cost[RK_MISS_BYTE_US]);
     double feed = larger(load, counts->lds_bytes * cost[RK_LDS_BYTE_US]);
     double unit = overlap(multiply, feed, cost[RK_UNIT_CONTENTION]);
     double memory = counts->memory_bytes * cost[RK_MEMORY_BYTE_US] + counts->reread_bytes * cost[RK_REREAD_BYTE_US];

@@ -74,11 +74,14 @@ static bool read_kernels(const json_t *kernels, struct rk_model *model, rocke_er
     const char *name;
     json_t *json;
     json_object_foreach((json_t *)kernels, name, json) {
-        struct rk_constants constants;
-        for (int index = 0; index < RK_CONSTANT_COUNT; index++)
+        struct rk_constants constants = {0};
+        for (int index = 0; index < RK_CONSTANT_COUNT; index++) {
+            if (index == RK_MISS_BYTE_US && !json_object_get(json, rk_constant_names[index]))
+                continue;
             if (!read_number(json, rk_constant_names[index], 0, index < RK_FITTED_CONSTANTS ? 1e9 : 1,
                              &constants.value[index], error))
                 return rk_fail_in(error, "kernel '%.64s'", name);
+        }
         if (!rk_model_set(model, name, &constants, error))
             return false;
     }

@@ -194,14 +194,14 @@ static void add_tensor_maps(const struct gemm_call *call, const int32_t *value, 
 
 static void note_tiling(struct rk_tiling *tiling, const int32_t *value, const struct geometry *geometry, int stages,
                         int lds_bytes) {
-    int strips = geometry->strips;
-    int issued_p = 64 * strips * value[WARPGROUPS];
+    int issued_p = 64 * geometry->strips * value[WARPGROUPS];
     tiling->issued_m = value[SWAP] ? value[TILE_Q] : issued_p;
     tiling->issued_n = value[SWAP] ? issued_p : value[TILE_Q];
-    tiling->wave_m = value[SWAP] ? value[TILE_Q] : 64 * strips;
-    tiling->wave_n = value[SWAP] ? 64 * strips : value[TILE_Q];
+    tiling->wave_m = value[SWAP] ? value[TILE_Q] : 64;
+    tiling->wave_n = value[SWAP] ? 64 : value[TILE_Q];
     tiling->swapped = value[SWAP] && !(geometry->panels && !tiling->folds);
-    tiling->pads_slowly = true;
+    tiling->stages_ahead = value[LOOKAHEAD] / value[K_BLOCKS];
+    tiling->copies_tiles = true;
     tiling->defers_stores = value[DEFER];
     tiling->keeps_own_sums = value[REDUCE] == BY_STRIPS;
     tiling->crossed_rows =
