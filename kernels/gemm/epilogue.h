@@ -19,20 +19,19 @@ DEVICE int reads_c(const struct gemm_arguments *gemm, int has_beta) {
     return has_beta && gemm->beta != 0;
 }
 
-/* The value of an element in a column of C, from its sum and from what it held, or 0. */
-DEVICE real combine(const struct gemm_arguments *gemm, struct epilogue epilogue, int column, real sum, real former) {
-    real value = (real)gemm->alpha * sum;
-    if (epilogue.beta)
-        value += (real)gemm->beta * former;
+/* From alpha A B + beta C to the value of an element in a column of C. */
+DEVICE real bias_and_activate(const struct gemm_arguments *gemm, struct epilogue epilogue, int column, real value) {
     if (epilogue.bias)
         value += load_element(epilogue.out_dtype, gemm->bias, column);
     return activate(epilogue.activation, value);
 }
 
-/* The same for an element that lies inside C, and has not been read yet. */
+/* The value of an element that lies inside C. */
 DEVICE real finish_with(const struct gemm_arguments *gemm, struct epilogue epilogue, i64 index, int column, real sum) {
-    const real former = reads_c(gemm, epilogue.beta) ? load_element(epilogue.out_dtype, gemm->c, index) : 0;
-    return combine(gemm, epilogue, column, sum, former);
+    real value = (real)gemm->alpha * sum;
+    if (reads_c(gemm, epilogue.beta))
+        value += (real)gemm->beta * load_element(epilogue.out_dtype, gemm->c, index);
+    return bias_and_activate(gemm, epilogue, column, value);
 }
 
 #ifdef DTYPE

@@ -41,8 +41,10 @@ DEVICE void finish_piece(const struct role *role, const struct tile *tile, int p
         float values[2];
         UNROLL for (int i = 0; i < 2; i++) {
             const int column = smaller(element_of(role, tile, strip, pair, i).column, gemm->n - 1);
-            const float former = BETA ? half_to_float(OUT_DTYPE, (u16)(pairs[strip][pair] >> 16 * i)) : 0;
-            values[i] = combine(gemm, epilogue, column, sums[strip][2 * pair + i], former);
+            float value = (float)gemm->alpha * sums[strip][2 * pair + i];
+            if (BETA)
+                value += (float)gemm->beta * half_to_float(OUT_DTYPE, (u16)(pairs[strip][pair] >> 16 * i));
+            values[i] = bias_and_activate(gemm, epilogue, column, value);
         }
         pairs[strip][pair] = pack_halves(OUT_DTYPE, values[0], values[1]);
     }

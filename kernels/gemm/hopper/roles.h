@@ -5,7 +5,7 @@
 #ifndef RK_HOPPER_ROLES_H
 #define RK_HOPPER_ROLES_H
 
-#include "kernels/formats.h"
+#include "kernels/elements.h"
 #include "kernels/gemm/hopper/arguments.h"
 #include "kernels/gemm/hopper/instructions.h"
 #include "kernels/gemm/work.h"
