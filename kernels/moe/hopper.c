@@ -60,8 +60,6 @@ static void define(const struct rk_problem *problem, const struct rk_config *con
         {"Q_IS_K_MAJOR", 1},
         {"BLOCK_K", HOPPER_ROW_BYTES / element_bytes(problem)},
         {"PROMOTES", 1},
-        {"PANELS", 0},
-        {"PANEL_BYTES", 0},
         {"STRIPS", STRIPS},
         {"TILE_P", weight_rows(value)},
         {"P_ROWS", weight_rows(value)},

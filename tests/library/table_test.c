@@ -152,6 +152,8 @@ static void test_argument_layouts_belong_to_the_abi(void **state) {
     PIN(hopper_arguments, gemm, 384);
     PIN(hopper_arguments, clusters, 648);
     PIN(hopper_arguments, prefetch_blocks, 672);
+    PIN(hopper_arguments, inbox_offset, 684);
+    assert_int_equal(sizeof(struct hopper_arguments), 704); /* MoE's arguments follow it. */
 }
 
 /* A copy of the frozen folder, in which `command` has been run. */

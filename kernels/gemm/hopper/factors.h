@@ -2,7 +2,8 @@
 #ifndef RK_HOPPER_FACTORS_H
 #define RK_HOPPER_FACTORS_H
 
-#include "kernels/gemm/hopper/output.h"
+#include "kernels/gemm/hopper/roles.h"
+#include "kernels/gemm/scales.h"
 
 enum {
     P_SCALE = SWAP ? SCALE_B : SCALE_A,

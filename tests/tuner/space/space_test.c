@@ -72,6 +72,15 @@ static void each_rejection_has_its_rule(void **state) {
         assert_true(rk_space_expand(space, &query, &found, NULL));
         assert_true(found.raw == 10 && found.valid == 8 && found.configs.items[0].value[0] == 7);
         rk_expansion_free(&found);
+        query.shapeless = false; /* 7 does not divide n, but that rule is about nothing except what is set. */
+        assert_true(rk_space_expand(space, &query, &found, NULL));
+        assert_true(found.valid == 8 && rejected_by(&found, "divides") == 0);
+        rk_expansion_free(&found);
+        query.settings += 3;
+        query.setting_count = 1;
+        assert_true(rk_space_expand(space, &query, &found, NULL));
+        assert_int_equal(rejected_by(&found, "divides"), 5);
+        rk_expansion_free(&found);
     }
     rocke_error error;
     assert_false(rk_space_applies(space, &problem, rk_arch_find("gfx90a"), &error));
