@@ -71,7 +71,7 @@ struct rk_tiling {
     int resident;        /* Workgroups on a unit, where the launch fixes that, as a persistent kernel's does. */
     int stages_ahead;    /* That are prefetched into the cache, beyond the ring. */
     bool copies_tiles;   /* By TMA, whose reads merge among units and which is slow to pad a lone tile. */
-    bool defers_stores;  /* A tile is stored while the next is multiplied. */
+    bool defers_stores;  /* A tile is stored while the next is multiplied, and K cannot be split. */
     bool keeps_own_sums; /* A cluster's reduction moves only the sums that go to another workgroup. */
 };
 

@@ -27,7 +27,8 @@ enum rk_constant {
     RK_LOAD_BYTE_US,
     RK_CROSSED_BYTE_US, /* More, for a tile that is loaded across K. */
     RK_EDGE_BYTE_US,    /* Of the rows past the problem's edge. */
-    RK_MISS_BYTE_US,    /* Of what a unit is the first to read. Released models lack it. */
+    RK_MISS_BYTE_US,    /* Of what a unit is the first to read. At 0, as in a model that lacks it, the terms
+                           for tiles that TMA copies are off too. */
     RK_LDS_BYTE_US,
     RK_CACHE_BYTE_US,
     RK_MEMORY_BYTE_US,

@@ -147,7 +147,8 @@ void rk_cost_count(const struct rk_constants *constants, const struct rk_tiling 
     counts->crossed_bytes = tiling->crossed_rows * row_bytes;
     counts->edge_bytes = rows > 1 ? (double)rk_min(rows * tiling->tile_m - tiling->m, tiling->tile_m) * row_bytes : 0;
     counts->cache_bytes = (live_m / tiling->share_a + live_n / tiling->share_b) * row_bytes;
-    if (tiling->copies_tiles) {
+    bool copies_tiles = tiling->copies_tiles && constants->value[RK_MISS_BYTE_US] > 0;
+    if (copies_tiles) {
         counts->edge_bytes = (tiling->tile_m - live_m + tiling->tile_n - live_n) * row_bytes;
         counts->cache_bytes = merged_rows(tiling, target->units, rows, columns) * row_bytes;
     }
@@ -166,7 +167,7 @@ void rk_cost_count(const struct rk_constants *constants, const struct rk_tiling 
     if (tiling->defers_stores) /* Only the last round's are not hidden. */
         counts->store_bytes /= counts->full.count + counts->last.count;
     counts->ragged_bytes = tiling->ragged && !folds ? counts->store_bytes : 0;
-    if (tiling->copies_tiles && !tiling->ragged && !split && tiling->tile_n * tiling->output_bits % STORED_LINE_BITS)
+    if (copies_tiles && !tiling->ragged && !split && tiling->tile_n * tiling->output_bits % STORED_LINE_BITS)
         counts->ragged_bytes = counts->store_bytes / 2; /* It shares lines of C with its neighbours. */
     counts->swapped_bytes = tiling->swapped ? counts->store_bytes : 0;
     counts->reduce_bytes = split && !folds ? live_m * live_n * sum : 0;

@@ -41,6 +41,8 @@ void rk_sketch(struct rk_sketches *sketches, int lane, const struct rk_constants
     sketches->per_group[lane] = (float)(sharers / units);
     sketches->least_split[lane] = in_cluster ? 2 : 1;
     sketches->most_split[lane] = in_cluster ? (float)RK_LARGEST_CLUSTER / (float)sharers : (float)units;
+    if (tiling.defers_stores)
+        sketches->most_split[lane] = 1;
     sketches->launch_us[lane] = (float)launch;
     sketches->tile_us[lane] = (float)(empty - launch);
     sketches->lone_step_us[lane] = (float)(price(constants, whole, 1, 1, units) - empty);

@@ -81,6 +81,8 @@ static int published_split(const struct rk_constants *constants, struct rk_tilin
 }
 
 static int split_limit(const struct rk_tiling *tiling, int limit) {
+    if (tiling->defers_stores)
+        return 1;
     if (rk_reduces_in_cluster(tiling))
         limit = (int)rk_min(limit, RK_LARGEST_CLUSTER / (tiling->share_a * tiling->share_b));
     return (int)rk_max(rk_min(rk_min(limit, LARGEST_SPLIT), largest_split(tiling)), 1);

@@ -106,13 +106,13 @@ static bool visit(struct walk *walk, int depth) {
 
 /* Policy gives way where the user has set all the parameters that a rule is about. */
 static bool is_in_force(const struct walk *walk, const struct rk_rule *rule) {
-    uint32_t open = rule->test.needs & RK_NEEDS_PARAMETERS;
-    if (rule->kind != RK_POLICY || walk->query->shapeless || !open)
-        return rule->kind == RK_CONSTRAINT || (rule->kind == RK_POLICY && !walk->query->shapeless);
+    if (rule->kind != RK_POLICY || walk->query->shapeless)
+        return rule->kind == RK_CONSTRAINT;
+    uint32_t used = rule->test.needs & RK_NEEDS_PARAMETERS, open = used;
     for (const struct level *level = walk->levels + 1; level <= walk->levels + walk->depth; level++)
         if (level->axis.values == walk->set_values[level->axis.parameter])
             open &= ~(UINT32_C(1) << level->axis.parameter);
-    return open;
+    return open != 0 || used == 0;
 }
 
 static void schedule_steps(struct walk *walk, const struct rk_kernel_space *space) {

@@ -1,5 +1,5 @@
 /* Device code: split-K inside a cluster, for wide tiles and few slices. The slices own the warps' strips in turn. An
- * owner keeps its sums in registers, adds the other slices' in their order, and stores them as if K had not been split.
+ * owner keeps its sums in registers, adds the other slices', and stores them as if K had not been split.
  */
 #ifndef RK_HOPPER_HANDOVER_H
 #define RK_HOPPER_HANDOVER_H
@@ -34,9 +34,15 @@ DEVICE void send_strips(const struct role *role, struct owner owner, const float
         send_four(to + unit * HOPPER_UNIT_BYTES, sums + 4 * unit, mbarrier);
 }
 
+/* Tiles that overlap must get the same bits from any owner, so the slices before it are first added up in the inbox. */
 DEVICE void add_strips(const struct role *role, struct owner owner, float *sums) {
     mbarrier_acquire(reduction_barrier(role));
-    NO_UNROLL for (int sender = 0; sender < owner.senders; sender++) {
+    NO_UNROLL for (int sender = 1; sender < owner.slice; sender++) {
+        u8 *copy = role->shared + owner.offset + sender * WARP_BYTES;
+        _Pragma("unroll 4") for (int at = 0; at < WARP_BYTES; at += HOPPER_UNIT_BYTES)
+            add_four((real4 *)(copy + at), *(const real4 *)(copy + at - WARP_BYTES));
+    }
+    NO_UNROLL for (int sender = larger(owner.slice - 1, 0); sender < owner.senders; sender++) {
         const u8 *copy = role->shared + owner.offset + sender * WARP_BYTES;
         UNROLL for (int unit = 0; unit < WARP_UNITS; unit++) {
             const real4 terms = *(const real4 *)(copy + unit * HOPPER_UNIT_BYTES);

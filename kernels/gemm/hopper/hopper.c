@@ -130,7 +130,7 @@ static bool check(const int32_t *value, const struct geometry *geometry, rocke_e
     if (cluster_size(value) > MAX_CLUSTER || (value[REDUCE] != BY_FOLD && value[SPLIT_K] == 1))
         return rk_fail(error, ROCKE_REJECTED, "a cluster has at most 16 workgroups, and reduces two slices or more");
     if (value[DEFER] && (!geometry->panels || value[SPLIT_K] > 1 || geometry->element_bytes == 1 || geometry->decodes))
-        return rk_fail(error, ROCKE_REJECTED, "only wide, unsplit tiles with 16-bit outputs defer their stores");
+        return rk_fail(error, ROCKE_REJECTED, "defer needs a wide, unsplit tile, 16-bit outputs and no narrow operand");
     if (value[K_BLOCKS] > geometry->max_k_blocks || value[RESIDENT] > geometry->max_resident)
         return rk_fail(error, ROCKE_REJECTED, "the tile is too large for that k_blocks or resident");
     return true;
@@ -248,7 +248,7 @@ static bool describe(const struct rk_problem *problem, const struct rk_config *c
     arguments.lookahead = value[LOOKAHEAD];
     int lds_bytes = hopper_lay_out(&call, value, &geometry, &arguments);
     if (!lds_bytes)
-        return rk_fail(error, ROCKE_REJECTED, "three stages do not fit in shared memory");
+        return rk_fail(error, ROCKE_REJECTED, "shared memory has no room for three stages and the outputs");
 
     struct rk_step *step =
         rk_schedule_add(schedule, GEMM_MAIN, (int64_t)arguments.clusters * cluster_size(value),

@@ -15,7 +15,7 @@
 #if DEFER
 #include "kernels/gemm/hopper/deferral.h"
 #endif
-#if REDUCE == 0 && !DEFER
+#if REDUCE == BY_FOLD && !DEFER
 #include "kernels/gemm/fold.h"
 #endif
 #if REPACK

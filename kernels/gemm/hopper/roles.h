@@ -10,10 +10,15 @@
 #include "kernels/gemm/hopper/instructions.h"
 #include "kernels/gemm/work.h"
 
+/* The choices of `reduce`. */
+#define BY_FOLD 0
+#define BY_UNITS 1
+#define BY_STRIPS 2
+
 enum {
-    REDUCES = REDUCE != 0, /* The cluster sums the slices, and no fold follows. */
-    REDUCES_UNITS = REDUCE == 1,
-    REDUCES_STRIPS = REDUCE == 2,
+    REDUCES = REDUCE != BY_FOLD, /* The cluster sums the slices, and no fold follows. */
+    REDUCES_UNITS = REDUCE == BY_UNITS,
+    REDUCES_STRIPS = REDUCE == BY_STRIPS,
     SHARERS = CLUSTER_P * CLUSTER_Q,
     IN_CLUSTER = SHARERS > 1 || REDUCES,
     CONSUMER_WARPS = 4 * WARPGROUPS,
