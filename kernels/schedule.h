@@ -62,7 +62,7 @@ struct rk_tiling {
     int waves, stages, lds_bytes; /* Of one workgroup. */
     int share_a, share_b;         /* Workgroups served by one load of an A or a B tile; 1 without multicast. */
     bool folds;                   /* Partial sums go through the workspace and a second launch. */
-    bool ragged, swapped;         /* The output's rows are not whole chunks; a tile is stored transposed. */
+    bool ragged, swapped;         /* The output's rows are not whole chunks; a tile is held transposed. */
     int64_t repacked_bytes;       /* Operand bytes that an earlier launch copies into the workspace. */
     /* A host half may leave the rest zero. */
     int issued_m, issued_n; /* The tile as the matrix instructions pad it. */
@@ -71,6 +71,7 @@ struct rk_tiling {
     int resident;        /* Workgroups on a unit, where the launch fixes that, as a persistent kernel's does. */
     int stages_ahead;    /* That are prefetched into the cache, beyond the ring. */
     bool copies_tiles;   /* By TMA, whose reads merge among units and which is slow to pad a lone tile. */
+    bool stages_stores;  /* C goes through LDS, which also turns a swapped tile. */
     bool defers_stores;  /* A tile is stored while the next is multiplied, and K cannot be split. */
     bool keeps_own_sums; /* A cluster's reduction moves only the sums that go to another workgroup. */
 };

@@ -169,7 +169,8 @@ void rk_cost_count(const struct rk_constants *constants, const struct rk_tiling 
     counts->ragged_bytes = tiling->ragged && !folds ? counts->store_bytes : 0;
     if (copies_tiles && !tiling->ragged && !split && tiling->tile_n * tiling->output_bits % STORED_LINE_BITS)
         counts->ragged_bytes = counts->store_bytes / 2; /* It shares lines of C with its neighbours. */
-    counts->swapped_bytes = tiling->swapped ? counts->store_bytes : 0;
+    bool is_turned = copies_tiles && tiling->stages_stores && !folds;
+    counts->swapped_bytes = tiling->swapped && !is_turned ? counts->store_bytes : 0;
     counts->reduce_bytes = split && !folds ? live_m * live_n * sum : 0;
     if (tiling->keeps_own_sums)
         counts->reduce_bytes *= 1 - 1.0 / tiling->split_k;

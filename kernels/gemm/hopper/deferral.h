@@ -55,7 +55,7 @@ DEVICE void multiply_and_defer(const struct role *role, const struct tile *tile,
     UNROLL for (int piece = 0; piece < PIECES; piece++) {
         /* The branch keeps the compiler from unpacking all pieces at once, for which there are no registers. */
         const struct corner at = element_of(role, tile, piece / STRIP_PIECES, first_pair(piece), 0);
-        if (!(BETA || BIAS) || (at.row < role->args->gemm.m && at.column < role->args->gemm.n))
+        if (BETA + BIAS == 0 || (at.row < role->args->gemm.m && at.column < role->args->gemm.n))
             finish_piece(role, tile, piece, sums, backlog->pairs);
     }
     backlog->tile = *tile;

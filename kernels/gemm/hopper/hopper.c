@@ -199,7 +199,8 @@ static void note_tiling(struct rk_tiling *tiling, const int32_t *value, const st
     tiling->issued_n = value[SWAP] ? issued_p : value[TILE_Q];
     tiling->wave_m = value[SWAP] ? value[TILE_Q] : 64;
     tiling->wave_n = value[SWAP] ? 64 : value[TILE_Q];
-    tiling->swapped = value[SWAP] && !(geometry->panels && !tiling->folds);
+    tiling->swapped = value[SWAP];
+    tiling->stages_stores = geometry->panels > 0;
     tiling->stages_ahead = value[LOOKAHEAD] / value[K_BLOCKS];
     tiling->copies_tiles = true;
     tiling->defers_stores = value[DEFER];

@@ -123,7 +123,7 @@ DEVICE void prefetch_epilogue(const struct role *role, const struct tile *tile) 
     const struct gemm_arguments *gemm = &role->args->gemm;
     const int first_row = SWAP ? tile->q : tile->p, first_column = SWAP ? tile->p : tile->q;
     const int rows = IS_SMALL && reads_c(gemm, BETA) ? smaller(ROWS, gemm->m - first_row) : 0;
-    if ((!BETA && !BIAS) || gemm->partials)
+    if (gemm->partials)
         return;
     NO_UNROLL for (int i = 32 * role->warp + role->lane; i < larger(rows, BIAS) * SECTORS; i += 32 * CONSUMER_WARPS) {
         const int column = smaller(first_column + smaller(i % SECTORS * SECTOR, COLUMNS - 1), gemm->n - 1);
