@@ -67,13 +67,13 @@ struct rk_tiling {
     /* A host half may leave the rest zero. */
     int issued_m, issued_n; /* The tile as the matrix instructions pad it. */
     int wave_m, wave_n;     /* What one wave, or group of waves that multiply as one, holds of the tile. */
-    int crossed_rows;    /* Of the A and B tiles, those that are loaded across K and not along it, padding included. */
-    int resident;        /* Workgroups on a unit, where the launch fixes that, as a persistent kernel's does. */
-    int stages_ahead;    /* That are prefetched into the cache, beyond the ring. */
-    bool copies_tiles;   /* By TMA, whose reads merge among units and which is slow to pad a lone tile. */
-    bool stages_stores;  /* C goes through LDS, which also turns a swapped tile. */
-    bool defers_stores;  /* A tile is stored while the next is multiplied, and K cannot be split. */
-    bool keeps_own_sums; /* A cluster's reduction moves only the sums that go to another workgroup. */
+    int crossed_rows;     /* Of the A and B tiles, those that are loaded across K and not along it, padding included. */
+    int resident;         /* Workgroups on a unit, where the launch fixes that, as a persistent kernel's does. */
+    int stages_ahead;     /* That are prefetched into the cache, beyond the ring. */
+    bool copies_tiles;    /* By TMA, whose reads merge among units and which is slow to pad a lone tile. */
+    bool stages_stores;   /* C goes through LDS, which also turns a swapped tile. */
+    bool defers_stores;   /* A tile is stored while the next is multiplied, and K cannot be split. */
+    bool reduces_in_turn; /* In a cluster, each wave that owns sums adds the other slices' to them. */
 };
 
 struct rk_schedule {

@@ -172,8 +172,8 @@ void rk_cost_count(const struct rk_constants *constants, const struct rk_tiling 
     bool is_turned = copies_tiles && tiling->stages_stores && !folds;
     counts->swapped_bytes = tiling->swapped && !is_turned ? counts->store_bytes : 0;
     counts->reduce_bytes = split && !folds ? live_m * live_n * sum : 0;
-    if (tiling->keeps_own_sums)
-        counts->reduce_bytes *= 1 - 1.0 / tiling->split_k;
+    if (tiling->reduces_in_turn) /* Two slices move half of the sums, but more leave the adding to fewer waves. */
+        counts->reduce_bytes *= tiling->split_k / 4.0;
     counts->repack_bytes = (double)tiling->repacked_bytes;
     counts->fold_bytes = folds ? outputs * (2 * sum + output) : 0;
     counts->partial_bytes = folds ? counts->workgroups * counts->store_bytes : 0;

@@ -204,7 +204,7 @@ static void note_tiling(struct rk_tiling *tiling, const int32_t *value, const st
     tiling->stages_ahead = value[LOOKAHEAD] / value[K_BLOCKS];
     tiling->copies_tiles = true;
     tiling->defers_stores = value[DEFER];
-    tiling->keeps_own_sums = value[REDUCE] == BY_STRIPS;
+    tiling->reduces_in_turn = value[REDUCE] == BY_STRIPS;
     tiling->crossed_rows =
         (geometry->p_is_k_major ? 0 : geometry->p_rows) + (geometry->q_is_k_major ? 0 : geometry->q_rows);
     tiling->resident = value[RESIDENT];
