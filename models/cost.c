@@ -145,12 +145,14 @@ void rk_cost_count(const struct rk_constants *constants, const struct rk_tiling 
         2 * issued * tiling->tile_k * (operand < 2 ? operand / 2 : 1); /* Narrower operands multiply faster. */
     counts->load_bytes = (live_m + live_n) * row_bytes;
     counts->crossed_bytes = tiling->crossed_rows * row_bytes;
-    counts->edge_bytes = rows > 1 ? (double)rk_min(rows * tiling->tile_m - tiling->m, tiling->tile_m) * row_bytes : 0;
-    counts->cache_bytes = (live_m / tiling->share_a + live_n / tiling->share_b) * row_bytes;
     bool copies_tiles = tiling->copies_tiles && constants->value[RK_MISS_BYTE_US] > 0;
     if (copies_tiles) {
         counts->edge_bytes = (tiling->tile_m - live_m + tiling->tile_n - live_n) * row_bytes;
         counts->cache_bytes = merged_rows(tiling, target->units, rows, columns) * row_bytes;
+    } else {
+        counts->edge_bytes =
+            rows > 1 ? (double)rk_min(rows * tiling->tile_m - tiling->m, tiling->tile_m) * row_bytes : 0;
+        counts->cache_bytes = (live_m / tiling->share_a + live_n / tiling->share_b) * row_bytes;
     }
     counts->lds_bytes = 0;
     if (tiling->wave_m && tiling->wave_n)
