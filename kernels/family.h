@@ -30,6 +30,7 @@ struct rk_kernel {
     const char *text[3]; /* A user's kernel has its source here instead, by vendor; `source` is then NULL. */
     const char *space;   /* Likewise, "spaces/gemm/tiled.json"; NULL where there is nothing to tune. */
     int abi;             /* Rises when stored code objects no longer fit this host half's launches. */
+    uint64_t contract;   /* A user's kernel only: a hash of its arguments, launch, reference and tolerance. */
     const char *functions[RK_MAX_FUNCTIONS]; /* A code object holds those that its launches need. */
     const struct rk_field *parameters;       /* A split factor is called "split_k". */
     int parameter_count;

@@ -1,12 +1,14 @@
 /* Writes macros and expands includes. */
 #include "kernels/source.h"
 
+#include "kernels/tokens.h"
 #include "library/base/embedded.h"
 #include "library/base/hash.h"
 
 #include <ctype.h>
 #include <inttypes.h>
 #include <jansson.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -122,11 +124,47 @@ bool rk_source_write(const struct rk_problem *problem, const struct rk_config *c
     return write_body(kernel, arch, source, error);
 }
 
-bool rk_source_hash(const struct rk_kernel *kernel, const struct rk_arch *arch, uint64_t *hash, rocke_error *error) {
-    struct rk_text source = {0};
-    bool expanded = write_body(kernel, arch, &source, error);
-    if (expanded)
-        *hash = rk_hash(source.data, source.length, (uint64_t)kernel->abi);
-    rk_text_free(&source);
-    return expanded;
+/* Hashes that were worked out before. An entry that two threads wrote at once fails its check, and so is a miss. */
+static struct known_hash {
+    _Atomic uint64_t hash, check;
+} known_hashes[1 << 14];
+
+static struct known_hash *place_of(uint64_t key) {
+    return &known_hashes[key % (sizeof known_hashes / sizeof *known_hashes)];
+}
+
+static uint64_t recall(uint64_t key) {
+    uint64_t hash = place_of(key)->hash;
+    return (hash ^ place_of(key)->check) == key ? hash : 0;
+}
+
+/* Frees the text. Without a seed, which means that an earlier part failed, the result is 0. */
+static uint64_t hash_and_remember(uint64_t key, struct rk_text *text, uint64_t seed) {
+    uint64_t hash = seed && !text->failed ? rk_hash_tokens(text->data ? text->data : "", seed) : 0;
+    rk_text_free(text);
+    place_of(key)->hash = hash;
+    place_of(key)->check = hash ^ key;
+    return hash;
+}
+
+/* Of the part that is the same for all problems and configurations, which is most of it. */
+static uint64_t hash_body(const struct rk_kernel *kernel, const struct rk_arch *arch) {
+    const void *const owners[] = {kernel, arch};
+    uint64_t key = rk_hash(owners, sizeof owners, 0), hash = recall(key);
+    struct rk_text text = {0};
+    if (hash)
+        return hash;
+    define_arch(&text, arch);
+    text.failed |= !write_body(kernel, arch, &text, NULL);
+    return hash_and_remember(key, &text, kernel->contract ? kernel->contract : (uint64_t)kernel->abi + 1);
+}
+
+uint64_t rk_source_hash(const struct rk_problem *problem, const struct rk_config *config, const struct rk_arch *arch) {
+    uint64_t key = rk_hash(config, sizeof *config, (uintptr_t)arch + (problem ? rk_problem_class(problem) : 0));
+    uint64_t hash = recall(key);
+    struct rk_text macros = {0};
+    if (hash)
+        return hash;
+    rk_source_define_kernel(problem, config, arch, &macros);
+    return hash_and_remember(key, &macros, hash_body(config->kernel, arch));
 }

@@ -22,7 +22,8 @@ void rk_source_define_field(struct rk_text *source, const struct rk_field *field
 void rk_source_define_kernel(const struct rk_problem *problem, const struct rk_config *config,
                              const struct rk_arch *arch, struct rk_text *source);
 
-/* Identifies the kernel's source for the arch, whatever the macros. */
-bool rk_source_hash(const struct rk_kernel *kernel, const struct rk_arch *arch, uint64_t *hash, rocke_error *error);
+/* Identifies all that rk_source_write gives, less comments and spacing, and the kernel's ABI. It is 0 if there is no
+ * source for the arch, or no memory. Thread-safe, and quick when asked again. */
+uint64_t rk_source_hash(const struct rk_problem *problem, const struct rk_config *config, const struct rk_arch *arch);
 
 #endif

@@ -7,6 +7,7 @@
 #include "library/base/numbers.h"
 
 #include <math.h>
+#include <string.h>
 
 enum {
     SCANNED_GROUPS = 24, /* To each side of the problem's place, so that the work does not grow with the table. */
@@ -129,6 +130,11 @@ static void set_score(const struct search *search, struct candidate *candidate) 
 /* Halves the split factor until the kernel takes it within the workspace limit, or else rules the candidate out. */
 static bool describe(const struct search *search, struct candidate *candidate) {
     struct rk_schedule schedule;
+    if (candidate->entry->row->wrong_elsewhere &&
+        memcmp(&candidate->entry->row->problem, search->problem, sizeof *search->problem) != 0) {
+        candidate->score = INFINITY;
+        return false;
+    }
     for (;;) {
         struct rk_config config = config_of(candidate);
         if (rk_describe(search->problem, &config, &search->shelf->table.target, NULL, &schedule, NULL) &&

@@ -56,10 +56,9 @@ static void refuse(const struct rk_plan *plan, bool strict, rocke_error *error) 
     rk_text_free(&problem);
 }
 
-static const char *why_missed(const struct rk_shelf *shelf, const struct rk_problem *problem) {
-    const struct rk_row *row =
-        shelf->entries.count < shelf->table.rows.count ? rk_table_find(&shelf->table, problem) : NULL;
-    return row ? shelf->unusable[row - shelf->table.rows.items] : "the table has no row for it";
+/* The problem's row, where the table has one that cannot run. */
+static const struct rk_row *unusable_row(const struct rk_shelf *shelf, const struct rk_problem *problem) {
+    return shelf->entries.count < shelf->table.rows.count ? rk_table_find(&shelf->table, problem) : NULL;
 }
 
 static void note_vendor(const struct rk_evidence *evidence, struct rk_plan *plan) {
@@ -81,9 +80,16 @@ static void select_kernel(const struct rk_shelf *shelf, size_t workspace_limit, 
         plan->source = ROCKE_TUNED;
         choice = (struct rk_choice){entry, entry->row->config, entry->workspace_bytes, entry->row->evidence.time_us};
     } else {
-        plan->why = entry ? "its row needs more workspace than the limit" : why_missed(shelf, &plan->problem);
-        plan->source =
-            rk_choose(shelf, &plan->problem, &place, workspace_limit, &choice) ? ROCKE_MODEL : ROCKE_FALLBACK;
+        const struct rk_row *row = entry ? NULL : unusable_row(shelf, &plan->problem);
+        plan->why = entry ? "its row needs more workspace than the limit"
+                    : row ? shelf->unusable[row - shelf->table.rows.items]
+                          : "the table has no row for it";
+        bool may_borrow = !row || row->check != RK_CHECK_FAILED;
+        plan->source = may_borrow && rk_choose(shelf, &plan->problem, &place, workspace_limit, &choice)
+                           ? ROCKE_MODEL
+                           : ROCKE_FALLBACK;
+        if (plan->source == ROCKE_FALLBACK && !entry && !row && shelf->has_wrong_kernels)
+            plan->why = "the table has no row for it, and kernels that failed the check elsewhere may not serve it";
     }
     if (plan->source != ROCKE_FALLBACK) {
         plan->config = choice.config;

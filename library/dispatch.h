@@ -29,8 +29,7 @@ struct rk_plan {
 rocke_library *rk_dispatch_open(const char *path, struct rk_device *device, const rocke_options *options,
                                 rocke_error *error);
 
-/* Opens for planning alone, with no device. A row whose code object is missing counts as usable here if this release
- * has the source to build it from. */
+/* Opens for planning alone, with no device. A table that is JSON alone counts as it will once it is bundled. */
 rocke_library *rk_dispatch_open_target(const char *path, const struct rk_target *target, const rocke_options *options,
                                        rocke_error *error);
 

@@ -3,6 +3,7 @@
 
 #include "kernels/source.h"
 #include "library/base/hash.h"
+#include "library/base/map.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -42,20 +43,10 @@ uint64_t rk_build_hash(const struct rk_problem *problem, const struct rk_config 
     return hash;
 }
 
-/* A problem that stands for the family whose general kernel `config` is. */
-static struct rk_problem general_problem(const struct rk_config *config) {
-    int index = 0;
-    while (rk_families[index + 1] && rk_families[index]->general != config->kernel)
-        index++;
-    return (struct rk_problem){.family = rk_families[index]};
-}
-
-char *rk_object_name(const struct rk_target *target, const struct rk_problem *problem, const struct rk_config *config,
-                     const struct rk_code *code, char name[RK_NAME_BYTES]) {
-    const struct rk_problem served = problem ? *problem : general_problem(config);
+char *rk_object_name(const struct rk_target *target, const struct rk_row *row, char name[RK_NAME_BYTES]) {
+    uint64_t build = rk_hash(&row->code.abi, sizeof row->code.abi, rk_build_hash(&row->problem, &row->config));
     snprintf(name, RK_NAME_BYTES, "%s-%d/objects/%.100s-%016" PRIx64 "-%016" PRIx64 ".bin", target->arch->name,
-             target->units, served.family->name, rk_hash(&code->abi, sizeof code->abi, rk_build_hash(&served, config)),
-             code->object);
+             target->units, row->problem.family->name, build, row->code.object);
     return name;
 }
 
@@ -103,34 +94,34 @@ bool rk_folder_model_path(const char *folder, const struct rk_target *target, bo
     return make ? make_path(folder, name, path, error) : rk_path(path, error, "%s/%s", folder, name);
 }
 
-static bool holds(const char *path, const struct rk_text *bytes) {
+static bool holds(const char *path, const void *bytes, size_t length) {
     struct rk_text found = {0};
-    bool same = rk_file_read(path, bytes->length, &found, NULL) && found.length == bytes->length &&
-                memcmp(found.data, bytes->data, found.length) == 0;
+    bool same =
+        rk_file_read(path, length, &found, NULL) && found.length == length && memcmp(found.data, bytes, length) == 0;
     rk_text_free(&found);
     return same;
 }
 
-/* Leaves a file that has these bytes alone, and so spares the wait for the disk and the rebuild of what depends on it.
- */
-static bool update(const char *folder, const char *name, const struct rk_text *bytes, rocke_error *error) {
+bool rk_folder_write(const char *folder, const char *name, const void *bytes, size_t length, rocke_error *error) {
     char path[PATH_MAX];
     return make_path(folder, name, path, error) &&
-           (holds(path, bytes) || rk_file_replace(path, bytes->data, bytes->length, true, error));
+           (holds(path, bytes, length) || rk_file_replace(path, bytes, length, true, error));
 }
 
-bool rk_folder_add_object(const char *folder, const struct rk_target *target, const struct rk_problem *problem,
-                          const struct rk_config *config, const char *from, const char *compiler, struct rk_code *code,
-                          rocke_error *error) {
-    *code = (struct rk_code){.abi = config->kernel->abi};
-    snprintf(code->compiler, sizeof code->compiler, "%s", compiler);
+void rk_row_set_code(struct rk_row *row, const struct rk_arch *arch, uint64_t object, const char *compiler) {
+    row->code =
+        (struct rk_code){row->config.kernel->abi, rk_source_hash(&row->problem, &row->config, arch), object, ""};
+    snprintf(row->code.compiler, sizeof row->code.compiler, "%s", compiler);
+}
+
+bool rk_folder_add_object(const char *folder, const struct rk_target *target, struct rk_row *row, const char *from,
+                          const char *compiler, rocke_error *error) {
     struct rk_text image = {0};
     char name[RK_NAME_BYTES];
-    bool added = rk_source_hash(config->kernel, target->arch, &code->source, error) &&
-                 rk_file_read(from, RK_OBJECT_BYTES, &image, error);
+    bool added = rk_file_read(from, RK_OBJECT_BYTES, &image, error);
     if (added) {
-        code->object = rk_hash(image.data, image.length, 0);
-        added = update(folder, rk_object_name(target, problem, config, code, name), &image, error);
+        rk_row_set_code(row, target->arch, rk_hash(image.data, image.length, 0), compiler);
+        added = rk_folder_write(folder, rk_object_name(target, row, name), image.data, image.length, error);
     }
     rk_text_free(&image);
     return added;
@@ -151,42 +142,41 @@ bool rk_folder_read_table(const char *folder, const struct rk_family *family, co
     return read;
 }
 
-/* True if the file is one of the family's code objects, and the table does not name its hash. */
-static bool is_orphan(const char *file, const struct rk_table *table) {
-    size_t prefix = strlen(table->family->name);
+/* True if the file is one of the family's code objects, and its hash is not among those `named`. */
+static bool is_orphan(const char *file, const struct rk_family *family, const struct rk_map *named) {
+    size_t prefix = strlen(family->name);
     char build[RK_HASH_TEXT], object[RK_HASH_TEXT];
     int length = 0;
     uint64_t hash;
-    if (strncmp(file, table->family->name, prefix) != 0 ||
-        sscanf(file + prefix, "-%16[0-9a-f]-%16[0-9a-f].bin%n", build, object, &length) != 2 || !length ||
-        file[prefix + (size_t)length] || !rk_hash_parse(object, &hash) || hash == table->general.object)
-        return false;
-    for (size_t index = 0; index < rk_table_size(table); index++)
-        if (rk_table_at(table, index)->code.object == hash)
-            return false;
-    return true;
+    return strncmp(file, family->name, prefix) == 0 &&
+           sscanf(file + prefix, "-%16[0-9a-f]-%16[0-9a-f].bin%n", build, object, &length) == 2 && length &&
+           !file[prefix + (size_t)length] && rk_hash_parse(object, &hash) && rk_map_get(named, hash) < 0;
 }
 
 /* A file that cannot be removed only wastes space. */
 static void remove_orphans(const char *folder, const struct rk_table *table) {
+    struct rk_map named = {0};
+    bool listed = rk_map_set(&named, table->general.object, 0);
+    for (size_t index = 0; listed && index < rk_table_size(table); index++)
+        listed = rk_map_set(&named, rk_table_at(table, index)->code.object, 0);
     char path[PATH_MAX];
-    DIR *objects = rk_path(path, NULL, "%s/%s-%d/objects", folder, table->target.arch->name, table->target.units)
-                       ? opendir(path)
-                       : NULL;
-    if (!objects)
-        return;
-    int descriptor = dirfd(objects);
-    for (const struct dirent *entry = readdir(objects); entry && descriptor >= 0; entry = readdir(objects))
-        if (is_orphan(entry->d_name, table))
+    listed = listed && rk_path(path, NULL, "%s/%s-%d/objects", folder, table->target.arch->name, table->target.units);
+    DIR *objects = listed ? opendir(path) : NULL;
+    int descriptor = objects ? dirfd(objects) : -1;
+    for (const struct dirent *entry; descriptor >= 0 && (entry = readdir(objects));)
+        if (is_orphan(entry->d_name, table->family, &named))
             unlinkat(descriptor, entry->d_name, 0);
-    closedir(objects);
+    if (objects)
+        closedir(objects);
+    rk_map_free(&named);
 }
 
 bool rk_folder_write_table(const char *folder, struct rk_table *table, rocke_error *error) {
     struct rk_text text = {0};
     char name[RK_NAME_BYTES];
-    bool written = rk_table_format(table, &text, error) &&
-                   update(folder, rk_table_name(table->family, &table->target, name), &text, error);
+    bool written =
+        rk_table_format(table, &text, error) &&
+        rk_folder_write(folder, rk_table_name(table->family, &table->target, name), text.data, text.length, error);
     rk_text_free(&text);
     if (written)
         remove_orphans(folder, table);

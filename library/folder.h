@@ -18,12 +18,10 @@ enum { RK_NAME_BYTES = 208 };
 enum { RK_OBJECT_BYTES = 64 << 20, RK_MODEL_BYTES = 1 << 20 };
 
 /* Names within a folder or a bundle; each returns `name`. An object's name holds the hash of its bytes and a hash of
- * what it was compiled for, so that a row whose parameters were edited finds no code object rather than a wrong one.
- * `problem` may be NULL for the general kernel. */
+ * what it was compiled for, so that a row whose parameters were edited finds no code object rather than a wrong one. */
 char *rk_table_name(const struct rk_family *family, const struct rk_target *target, char name[RK_NAME_BYTES]);
 char *rk_model_name(const struct rk_target *target, char name[RK_NAME_BYTES]);
-char *rk_object_name(const struct rk_target *target, const struct rk_problem *problem, const struct rk_config *config,
-                     const struct rk_code *code, char name[RK_NAME_BYTES]);
+char *rk_object_name(const struct rk_target *target, const struct rk_row *row, char name[RK_NAME_BYTES]);
 
 /* Equal for the problems and configurations that one code object serves. */
 uint64_t rk_build_hash(const struct rk_problem *problem, const struct rk_config *config);
@@ -39,10 +37,15 @@ bool rk_folder_parse_table(const char *folder, const char *name, const char *tex
 bool rk_folder_model_path(const char *folder, const struct rk_target *target, bool make, char path[PATH_MAX],
                           rocke_error *error);
 
-/* Copies the code object at `from`, which was compiled from this release's source, into the folder and fills `code`. */
-bool rk_folder_add_object(const char *folder, const struct rk_target *target, const struct rk_problem *problem,
-                          const struct rk_config *config, const char *from, const char *compiler, struct rk_code *code,
-                          rocke_error *error);
+/* Writes the file `name` atomically, unless it has these bytes already. */
+bool rk_folder_write(const char *folder, const char *name, const void *bytes, size_t length, rocke_error *error);
+
+/* Has the row name the code object with this hash, which was compiled from this release's source. */
+void rk_row_set_code(struct rk_row *row, const struct rk_arch *arch, uint64_t object, const char *compiler);
+
+/* The same for the code object at `from`, which it copies into the folder. */
+bool rk_folder_add_object(const char *folder, const struct rk_target *target, struct rk_row *row, const char *from,
+                          const char *compiler, rocke_error *error);
 
 /* Where there is no such table, it gives an empty one for the family and target. */
 bool rk_folder_read_table(const char *folder, const struct rk_family *family, const struct rk_target *target,

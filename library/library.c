@@ -1,6 +1,8 @@
 /* Opens and closes libraries. */
 #include "library/library.h"
 
+#include "library/lock.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -21,7 +23,7 @@ static bool open_shelf(rocke_library *library, size_t table, rocke_error *error)
         return rk_out_of_memory(error);
     shelf->model = &library->model;
     if (!rk_store_table_at(library->store, table, &shelf->table, error) ||
-        !rk_shelf_open(shelf, library->store, !library->device, error))
+        !rk_shelf_open(shelf, library->store, library->device != NULL, error))
         return false;
     if (shelf->general || !shelf->table.family->general)
         return true;
@@ -41,6 +43,29 @@ static bool open_shelves(rocke_library *library, rocke_error *error) {
             return false;
     }
     return true;
+}
+
+static void close_shelves(rocke_library *library) {
+    for (size_t index = 0; index < library->shelves.count; index++)
+        rk_shelf_close(&library->shelves.items[index]);
+    library->shelves.count = 0;
+}
+
+static bool read_store(rocke_library *library, rocke_error *error) {
+    return rk_store_rescan(library->store, error) && open_model(library, error) && open_shelves(library, error);
+}
+
+/* Reads a folder as it is between two writers. Its first writer makes the lock, and may do so during the reading. */
+static bool read_consistently(rocke_library *library, rocke_error *error) {
+    const char *folder = rk_store_folder(library->store);
+    int lock = folder ? rk_lock_for_reading(folder) : -1;
+    bool read = read_store(library, error);
+    if (folder && lock < 0 && (lock = rk_lock_for_reading(folder)) >= 0) {
+        close_shelves(library);
+        read = read_store(library, error);
+    }
+    rk_unlock(lock);
+    return read;
 }
 
 static bool apply_options(rocke_library *library, const rocke_options *options, rocke_error *error) {
@@ -70,8 +95,8 @@ rocke_library *rk_library_create(struct rk_store *store, struct rk_device *devic
     }
     *library = (rocke_library){
         .store = store, .device = device, .miss_log = -1, .target = *target, .loading = PTHREAD_MUTEX_INITIALIZER};
-    if ((!options || apply_options(library, options, error)) && open_model(library, error) &&
-        open_shelves(library, error) && rk_plan_cache_open(&library->cache, error))
+    if ((!options || apply_options(library, options, error)) && read_consistently(library, error) &&
+        rk_plan_cache_open(&library->cache, error))
         return library;
     rocke_close(library);
     return NULL;
@@ -90,8 +115,7 @@ rocke_library *rk_dispatch_open_target(const char *path, const struct rk_target 
 void rocke_close(rocke_library *library) {
     if (!library)
         return;
-    for (size_t index = 0; index < library->shelves.count; index++)
-        rk_shelf_close(&library->shelves.items[index]);
+    close_shelves(library);
     free(library->shelves.items);
     rk_plan_cache_close(&library->cache);
     rk_store_close(library->store);

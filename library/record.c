@@ -80,6 +80,10 @@ bool rk_config_to_json(const struct rk_config *config, json_t *object) {
     return json_object_set_new(object, "split_k", json_integer(rk_config_split(config))) == 0;
 }
 
+const json_t *rk_stored_parameter(const json_t *object, const struct rk_field *parameter) {
+    return json_object_get(is_split(parameter) ? object : json_object_get(object, "params"), parameter->name);
+}
+
 bool rk_config_from_json(const struct rk_family *family, const json_t *object, struct rk_config *config,
                          rocke_error *error) {
     const json_t *params = json_object_get(object, "params");
@@ -93,14 +97,18 @@ bool rk_config_from_json(const struct rk_family *family, const json_t *object, s
     size_t keys = 1;
     for (int index = 0; index < kernel->parameter_count; index++) {
         const struct rk_field *parameter = &kernel->parameters[index];
-        const json_t *json = json_object_get(is_split(parameter) ? object : params, parameter->name);
+        const json_t *json = rk_stored_parameter(object, parameter);
         int64_t value;
         if (!json && (parameter->flags & RK_ADDED))
             continue;
         if (!json)
             return rk_fail(error, ROCKE_REJECTED, "parameter %s is missing", parameter->name);
-        if (!rk_field_from_json(parameter, json, &value, error)) /* A user may have edited the list since. */
-            return family->definition && error ? rk_fail(error, ROCKE_REJECTED, "%s", error->message) : false;
+        if (!rk_field_from_json(parameter, json, &value, error)) {
+            /* A number or a name may have been valid when it was stored. */
+            if (error && (json_is_integer(json) || json_is_string(json)))
+                error->status = ROCKE_REJECTED;
+            return false;
+        }
         config->value[index] = (int32_t)value;
         keys += !is_split(parameter);
     }

@@ -20,6 +20,9 @@ bool rk_config_to_json(const struct rk_config *config, json_t *object);
 bool rk_config_from_json(const struct rk_family *family, const json_t *object, struct rk_config *config,
                          rocke_error *error);
 
+/* A parameter's value in such a record; NULL if it has none. */
+const json_t *rk_stored_parameter(const json_t *object, const struct rk_field *parameter);
+
 /* One field's value: a JSON integer, or a string for a choice or a shape. */
 json_t *rk_field_to_json(const struct rk_field *field, int64_t value);
 bool rk_field_from_json(const struct rk_field *field, const json_t *json, int64_t *value, rocke_error *error);

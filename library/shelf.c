@@ -1,7 +1,6 @@
 /* Decides which rows can run, and indexes them. */
 #include "library/shelf.h"
 
-#include "kernels/source.h"
 #include "library/base/hash.h"
 #include "library/base/map.h"
 #include "library/base/numbers.h"
@@ -10,13 +9,14 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define REBUILD "; a tune or rocke-tune bundle rebuilds it"
+
 struct opening {
     struct rk_shelf *shelf;
     struct rk_store *store;
-    bool buildable;
-    struct rk_map shipped;          /* From what names a code object to its index. */
-    const struct rk_kernel *hashed; /* The kernel whose source hash is at hand. */
-    uint64_t source;
+    bool launches;
+    bool buildable;        /* Rows count as they will once the table is bundled. */
+    struct rk_map shipped; /* From what names a code object to its index. */
 };
 
 struct rk_place rk_place_of(const struct rk_problem *problem) {
@@ -123,13 +123,6 @@ static void note_adaptation(const struct rk_shelf *shelf, const struct rk_tiling
     entry->most_split = split ? (int)split->maximum : 1;
 }
 
-static bool has_source(struct opening *opening, const struct rk_kernel *kernel, const struct rk_code *code) {
-    if (opening->hashed != kernel)
-        opening->hashed =
-            rk_source_hash(kernel, opening->shelf->table.target.arch, &opening->source, NULL) ? kernel : NULL;
-    return opening->hashed && opening->source == code->source;
-}
-
 /* Gives the row's code object, reading it if no earlier row has. */
 static struct rk_shipped *ship(struct opening *opening, const struct rk_row *row, rocke_error *error) {
     struct rk_shelf *shelf = opening->shelf;
@@ -139,8 +132,7 @@ static struct rk_shipped *ship(struct opening *opening, const struct rk_row *row
         return &shelf->shipped[index];
     struct rk_shipped *shipped = &shelf->shipped[shelf->shipped_count];
     bool read = (rk_map_set(&opening->shipped, key, (int64_t)shelf->shipped_count++) || rk_out_of_memory(error)) &&
-                rk_store_object(opening->store, &shelf->table.target, &row->problem, &row->config, &row->code,
-                                &shipped->bytes, error);
+                rk_store_object(opening->store, &shelf->table.target, row, &shipped->bytes, error);
     return read ? shipped : NULL;
 }
 
@@ -150,40 +142,35 @@ static bool examine(struct opening *opening, const struct rk_row *row, struct rk
     const struct rk_shelf *shelf = opening->shelf;
     const struct rk_kernel *kernel = row->config.kernel;
     struct rk_schedule schedule;
-    if (!kernel)
-        *why = "its row is stale: this release lacks that kernel or those parameters";
-    else if (row->code.abi != kernel->abi)
-        *why = "its row is stale: the kernel's arguments have changed";
-    else if (shelf->table.family->definition && !has_source(opening, kernel, &row->code))
-        *why = "its row is stale: the family's definition has changed";
+    if (row->check == RK_CHECK_FAILED)
+        *why = "its kernel failed the check on this problem";
+    else if (!kernel)
+        *why = "its row is stale: this release lacks that kernel or those parameters" REBUILD;
     else if (!rk_describe(&row->problem, &row->config, &shelf->table.target, NULL, &schedule, NULL))
-        *why = "its row names a configuration that cannot run it";
+        *why = "its row is stale: that configuration cannot run it" REBUILD;
+    else if (row->code.abi != kernel->abi && !opening->buildable)
+        *why = "its row is stale: the kernel's arguments or the family's definition have changed" REBUILD;
     if (*why)
         return true;
     *entry = (struct rk_entry){rk_place_of(&row->problem), row, ship(opening, row, error), schedule.workspace_bytes,
                                .predicted_us =
                                    (float)rk_predict(shelf->model, kernel, &schedule.tiling, &shelf->table.target)};
     note_adaptation(shelf, &schedule.tiling, entry);
-    if (!entry->shipped || entry->shipped->bytes.data)
-        return entry->shipped != NULL;
-    if (!has_source(opening, kernel, &row->code))
-        *why = "its row is stale: the code object is missing and the kernel's source has changed";
-    else if (!opening->buildable)
-        *why = "its row's code object is missing; rocke-tune bundle builds it";
-    return true;
+    if (entry->shipped && !entry->shipped->bytes.data && !opening->buildable)
+        *why = "its row is stale: the code object is missing" REBUILD;
+    return entry->shipped != NULL;
 }
 
 static bool add_general(struct opening *opening, rocke_error *error) {
     struct rk_shelf *shelf = opening->shelf;
-    const struct rk_family *family = shelf->table.family;
-    const struct rk_row row = {{.family = family}, {.kernel = family->general}, .code = shelf->table.general};
-    if (!family->general)
+    const struct rk_row row = rk_general_row(&shelf->table);
+    if (!row.config.kernel)
         return true;
     struct rk_shipped *shipped = &shelf->shipped[shelf->shipped_count++];
-    if (row.code.abi == family->general->abi && !rk_store_object(opening->store, &shelf->table.target, &row.problem,
-                                                                 &row.config, &row.code, &shipped->bytes, error))
+    if (row.code.abi == row.config.kernel->abi &&
+        !rk_store_object(opening->store, &shelf->table.target, &row, &shipped->bytes, error))
         return false;
-    shelf->general = shipped->bytes.data || opening->buildable ? shipped : NULL;
+    shelf->general = shipped->bytes.data || !opening->launches ? shipped : NULL;
     return true;
 }
 
@@ -196,6 +183,7 @@ static bool add_entries(struct opening *opening, rocke_error *error) {
             return rk_out_of_memory(error);
         if (!examine(opening, rk_table_at(&shelf->table, index), entry, &shelf->unusable[index], error))
             return false;
+        shelf->has_wrong_kernels |= rk_table_at(&shelf->table, index)->wrong_elsewhere;
         list->count -= shelf->unusable[index] != NULL;
     }
     return true;
@@ -269,13 +257,16 @@ static bool add_repertoire(struct rk_shelf *shelf, rocke_error *error) {
     return added || rk_out_of_memory(error);
 }
 
-bool rk_shelf_open(struct rk_shelf *shelf, struct rk_store *store, bool buildable, rocke_error *error) {
+bool rk_shelf_open(struct rk_shelf *shelf, struct rk_store *store, bool launches, rocke_error *error) {
     /* Room for the worst case, since entries point here; pages that stay unused cost nothing. */
     shelf->shipped = calloc(rk_table_size(&shelf->table) + 1, sizeof *shelf->shipped);
     shelf->unusable = calloc(rk_table_size(&shelf->table) + 1, sizeof *shelf->unusable);
     if (!shelf->shipped || !shelf->unusable)
         return rk_out_of_memory(error);
-    struct opening opening = {.shelf = shelf, .store = store, .buildable = buildable};
+    struct opening opening = {.shelf = shelf,
+                              .store = store,
+                              .launches = launches,
+                              .buildable = !launches && !rk_store_has_code(store, &shelf->table)};
     bool opened = add_general(&opening, error) && add_entries(&opening, error) && add_groups(shelf, error) &&
                   add_repertoire(shelf, error);
     rk_map_free(&opening.shipped);

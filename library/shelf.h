@@ -58,6 +58,7 @@ struct rk_shelf {
     const struct rk_model *model;
     struct rk_shipped *general; /* NULL if it cannot run. */
     const char **unusable;      /* For each of the table's rows, NULL or why it cannot run. */
+    bool has_wrong_kernels;     /* Some row is wrong_elsewhere. */
     rk_entries spares;
     rk_entries entries;               /* Sorted by class, fixed sizes and varying size. */
     RK_ARRAY(struct rk_group) groups; /* Likewise. */
@@ -68,9 +69,9 @@ struct rk_shelf {
     size_t shipped_count;
 };
 
-/* Indexes a shelf that is zeroed but for its table and model. With `buildable`, a row can run without its code object
- * if this release has its source. Close the shelf even after a failure. */
-bool rk_shelf_open(struct rk_shelf *shelf, struct rk_store *store, bool buildable, rocke_error *error);
+/* Indexes a shelf that is zeroed but for its table and model. Unless it `launches`, a table that is JSON alone
+ * counts as it will once it is bundled. Close the shelf even after a failure. */
+bool rk_shelf_open(struct rk_shelf *shelf, struct rk_store *store, bool launches, rocke_error *error);
 void rk_shelf_close(struct rk_shelf *shelf);
 
 struct rk_place rk_place_of(const struct rk_problem *problem);

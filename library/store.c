@@ -2,6 +2,7 @@
 #include "library/store.h"
 
 #include "library/base/hash.h"
+#include "library/base/map.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -18,7 +19,9 @@ struct rk_store {
     char path[PATH_MAX];
     bool is_folder;
     rk_bundle_files files;
-    RK_ARRAY(struct rk_text) owned; /* What was read from disk. */
+    RK_ARRAY(struct rk_text) owned;    /* What was read from disk. */
+    RK_ARRAY(struct rk_bytes) objects; /* Those that were asked for, and were whole or missing. */
+    struct rk_map object_places;       /* From the hash of a name. */
     RK_ARRAY(struct name) tables;
     RK_ARRAY(struct rk_target) targets;
 };
@@ -113,16 +116,30 @@ struct rk_store *rk_store_open_bytes(const void *bytes, size_t length, rocke_err
     return NULL;
 }
 
+bool rk_store_rescan(struct rk_store *store, rocke_error *error) {
+    if (!store->is_folder)
+        return true;
+    store->tables.count = store->targets.count = store->objects.count = 0;
+    rk_map_free(&store->object_places);
+    return scan(store, NULL, error);
+}
+
 void rk_store_close(struct rk_store *store) {
     if (!store)
         return;
     for (size_t index = 0; index < store->owned.count; index++)
         rk_text_free(&store->owned.items[index]);
     free(store->owned.items);
+    free(store->objects.items);
+    rk_map_free(&store->object_places);
     free(store->files.items);
     free(store->tables.items);
     free(store->targets.items);
     free(store);
+}
+
+const char *rk_store_folder(const struct rk_store *store) {
+    return store->is_folder ? store->path : NULL;
 }
 
 const char *rk_store_name(const struct rk_store *store) {
@@ -199,15 +216,61 @@ bool rk_store_table_at(struct rk_store *store, size_t index, struct rk_table *ta
     return parsed;
 }
 
-bool rk_store_object(struct rk_store *store, const struct rk_target *target, const struct rk_problem *problem,
-                     const struct rk_config *config, const struct rk_code *code, struct rk_bytes *bytes,
-                     rocke_error *error) {
+static uint64_t object_key(const struct rk_target *target, const struct rk_row *row, char name[RK_NAME_BYTES]) {
+    rk_object_name(target, row, name);
+    return rk_hash(name, strlen(name), 0);
+}
+
+static bool note_object(struct rk_store *store, uint64_t key, struct rk_bytes bytes, rocke_error *error) {
+    struct rk_bytes *kept = rk_array_add(&store->objects);
+    if (kept)
+        *kept = bytes;
+    return (kept && rk_map_set(&store->object_places, key, (int64_t)store->objects.count - 1)) ||
+           rk_out_of_memory(error);
+}
+
+bool rk_store_object(struct rk_store *store, const struct rk_target *target, const struct rk_row *row,
+                     struct rk_bytes *bytes, rocke_error *error) {
     char name[RK_NAME_BYTES];
-    if (!rk_store_read(store, rk_object_name(target, problem, config, code, name), RK_OBJECT_BYTES, bytes, error))
+    uint64_t key = object_key(target, row, name);
+    int64_t place = rk_map_get(&store->object_places, key);
+    if (place >= 0) {
+        *bytes = store->objects.items[place];
+        return true;
+    }
+    if (!rk_store_read(store, name, RK_OBJECT_BYTES, bytes, error))
         return false;
-    return !bytes->data || rk_hash(bytes->data, bytes->length, 0) == code->object ||
-           rk_fail(error, ROCKE_BAD_INPUT,
-                   "%s: %s: the code object is damaged: it does not match its hash; delete it, and rocke-tune bundle "
-                   "builds it again",
-                   store->path, name);
+    if (bytes->data && rk_hash(bytes->data, bytes->length, 0) != row->code.object) {
+        if (store->is_folder)
+            rk_text_free(&store->owned.items[--store->owned.count]);
+        *bytes = (struct rk_bytes){0};
+        return rk_fail(error, ROCKE_BAD_INPUT,
+                       "%s: %s: the code object is damaged: it does not match its hash; a tune or rocke-tune bundle "
+                       "builds it again",
+                       store->path, name);
+    }
+    return note_object(store, key, *bytes, error);
+}
+
+bool rk_store_has_code(struct rk_store *store, const struct rk_table *table) {
+    const struct rk_row general = rk_general_row(table);
+    struct rk_bytes bytes = {0};
+    for (size_t index = 0; !bytes.data && index <= table->rows.count; index++) {
+        const struct rk_row *row = index ? &table->rows.items[index - 1] : &general;
+        if (row->config.kernel)
+            rk_store_object(store, &table->target, row, &bytes, NULL);
+    }
+    return bytes.data;
+}
+
+bool rk_store_add_object(struct rk_store *store, const struct rk_target *target, const struct rk_row *row,
+                         struct rk_text *image, rocke_error *error) {
+    char name[RK_NAME_BYTES];
+    struct rk_text *owned = rk_array_add(&store->owned);
+    if (!owned) {
+        rk_text_free(image);
+        return rk_out_of_memory(error);
+    }
+    *owned = *image;
+    return note_object(store, object_key(target, row, name), (struct rk_bytes){owned->data, owned->length}, error);
 }

@@ -1,11 +1,13 @@
 /* Reads tables, and finds their rows. table_format.c writes them. */
 #include "library/table.h"
 
+#include "kernels/source.h"
 #include "library/base/files.h"
 #include "library/base/hash.h"
 #include "library/base/numbers.h"
 #include "library/custom/custom.h"
 #include "library/members.h"
+#include "library/migrate.h"
 #include "library/outline.h"
 #include "library/record.h"
 
@@ -18,6 +20,9 @@ const struct rk_evidence_key rk_evidence_keys[] = {
     {"error", offsetof(struct rk_evidence, error)},     {"default_us", offsetof(struct rk_evidence, default_us)},
     {"peer_us", offsetof(struct rk_evidence, peer_us)}, {NULL, 0},
 };
+
+const struct rk_field rk_check_field = {"check", RK_CHOICE,
+                                        .choices = (const char *const[]){"passed", "pending", "failed", NULL}};
 
 static bool read_integer(const json_t *object, const char *key, int64_t least, int64_t most, int64_t *value,
                          rocke_error *error) {
@@ -54,6 +59,18 @@ static bool read_evidence(const json_t *object, struct rk_evidence *evidence, ro
            read_integer(object, "workspace_bytes", 0, INT64_MAX, &evidence->workspace_bytes, error);
 }
 
+static bool read_check(const json_t *object, struct rk_row *row, rocke_error *error) {
+    const json_t *check = json_object_get(object, rk_check_field.name);
+    const json_t *elsewhere = json_object_get(object, "wrong_elsewhere");
+    int64_t value = RK_CHECK_PASSED;
+    if (check && !rk_field_from_json(&rk_check_field, check, &value, error))
+        return false;
+    row->check = value;
+    row->wrong_elsewhere = json_is_true(elsewhere);
+    return !elsewhere || json_is_boolean(elsewhere) ||
+           rk_fail(error, ROCKE_BAD_INPUT, "wrong_elsewhere must be true or false");
+}
+
 static bool read_config(const struct rk_family *family, const json_t *object, struct rk_row *row, rocke_error *error) {
     rocke_error cause;
     if (rk_config_from_json(family, object, &row->config, &cause))
@@ -74,7 +91,8 @@ static bool read_row(const struct rk_family *family, struct rk_members *members,
         return rk_fail(error, ROCKE_BAD_INPUT, "line %zu: %s", span.line + (size_t)rk_max(syntax.line - 1, 0),
                        syntax.text);
     bool read = rk_problem_from_json(family, object, &row->problem, error) && read_config(family, object, row, error) &&
-                read_code(object, &row->code, error) && read_evidence(object, &row->evidence, error);
+                read_code(object, &row->code, error) && read_evidence(object, &row->evidence, error) &&
+                read_check(object, row, error);
     return read || rk_fail_in(error, "line %zu", span.line);
 }
 
@@ -164,10 +182,28 @@ bool rk_table_sort(struct rk_table *table, rocke_error *error) {
     return sort_rows(&table->rows, error) && sort_rows(&table->spares, error);
 }
 
+/* A table holds one definition of a user's family. Where a space file has taken its place, code of another source no
+ * longer belongs to it. */
+static void drop_edited_code(const json_t *stored_definition, struct rk_table *table) {
+    if (!stored_definition || json_equal(stored_definition, table->family->definition))
+        return;
+    for (size_t index = 0; index < rk_table_size(table); index++) {
+        struct rk_row *row = rk_table_at(table, index);
+        if (rk_row_is_current(row, table->target.arch))
+            continue;
+        row->code.abi = 0;
+        table->is_redefined = true;
+    }
+}
+
 static bool parse(const char *text, size_t length, struct rk_table *table, rocke_error *error) {
     rk_spans spans = {0};
     json_t *root = rk_outline_parse(text, length, RK_TABLE_ROWS, &spans, error);
     bool read = root && read_header(root, table, error) && read_lists(root, text, spans.items, table, error);
+    if (read) {
+        rk_migrate_table((int)json_integer_value(json_object_get(root, "format")), table);
+        drop_edited_code(json_object_get(root, "definition"), table);
+    }
     json_decref(root);
     free(spans.items);
     return read;
@@ -180,6 +216,14 @@ bool rk_table_parse(const char *name, const char *text, size_t length, struct rk
         return true;
     rk_table_free(table);
     return rk_fail_in(error, "%s", name);
+}
+
+bool rk_row_is_current(const struct rk_row *row, const struct rk_arch *arch) {
+    return row->config.kernel && row->code.source == rk_source_hash(&row->problem, &row->config, arch);
+}
+
+struct rk_row rk_general_row(const struct rk_table *table) {
+    return (struct rk_row){{.family = table->family}, {.kernel = table->family->general}, .code = table->general};
 }
 
 const struct rk_row *rk_table_find(const struct rk_table *table, const struct rk_problem *problem) {

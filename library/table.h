@@ -8,12 +8,12 @@
 
 #include <jansson.h>
 
-enum { RK_TABLE_FORMAT = 1 };
+enum { RK_TABLE_FORMAT = 2 };
 
 /* A table with more is refused. */
 enum { RK_TABLE_BYTES = 256 << 20, RK_TABLE_ROWS = 1000000, RK_MAX_UNITS = 1 << 16 };
 
-/* Which code was measured. rk_folder_add_object fills it. */
+/* Which code a row runs. rk_folder_add_object fills it. */
 struct rk_code {
     int abi;         /* The kernel's, when it was compiled; 0 if there is no code. */
     uint64_t source; /* From rk_source_hash. */
@@ -37,12 +37,24 @@ extern const struct rk_evidence_key {
     size_t offset;
 } rk_evidence_keys[];
 
+/* What the check made of a row's code on the row's problem. */
+enum rk_check {
+    RK_CHECK_PASSED,
+    RK_CHECK_PENDING, /* The code was rebuilt, to other bytes than had passed. It runs. */
+    RK_CHECK_FAILED   /* It never runs, and no other tuned kernel takes its place. */
+};
+
+/* The key "check", whose choices are those above. */
+extern const struct rk_field rk_check_field;
+
 struct rk_row {
     struct rk_problem problem;
     struct rk_config config; /* Its kernel is NULL if this release lacks that kernel or those parameters. */
     json_t *unknown;         /* Then their JSON, which the table owns and writes back; else NULL. */
     struct rk_code code;
     struct rk_evidence evidence;
+    enum rk_check check;
+    bool wrong_elsewhere; /* Its kernel failed the check on another problem, so serves no problem but its own. */
 };
 
 typedef RK_ARRAY(struct rk_row) rk_rows;
@@ -53,6 +65,7 @@ struct rk_table {
     struct rk_target target;
     json_t *provenance;     /* Owned; any object ("device", "runtime", "peer", "tuner"...), or NULL. */
     struct rk_code general; /* The family's general kernel, which every tune ships. */
+    bool is_redefined;      /* Rows lost their code as it was read, since a space file has changed their source. */
     rk_rows rows;
     rk_rows spares; /* Checked code that won no row, such as a class's default, but that the model may choose. */
 };
@@ -78,6 +91,12 @@ json_t *rk_row_to_json(const struct rk_row *row);
 
 /* Sorts the rows and appends the table's text. */
 bool rk_table_format(struct rk_table *table, struct rk_text *text, rocke_error *error);
+
+/* True if the row's code was compiled from the source that this release generates for it. */
+bool rk_row_is_current(const struct rk_row *row, const struct rk_arch *arch);
+
+/* The general kernel's code, as a row without sizes. Its kernel is NULL if the family has none. */
+struct rk_row rk_general_row(const struct rk_table *table);
 
 /* In a table whose rows are sorted; NULL if there is none. */
 const struct rk_row *rk_table_find(const struct rk_table *table, const struct rk_problem *problem);

@@ -37,12 +37,19 @@ static bool add_evidence(const struct rk_evidence *evidence, json_t *object) {
            json_object_set_new(object, "workspace_bytes", json_integer(evidence->workspace_bytes)) == 0;
 }
 
+static bool add_check(const struct rk_row *row, json_t *object) {
+    return (row->check == RK_CHECK_PASSED ||
+            json_object_set_new(object, rk_check_field.name, rk_field_to_json(&rk_check_field, row->check)) == 0) &&
+           (!row->wrong_elsewhere || json_object_set_new(object, "wrong_elsewhere", json_true()) == 0);
+}
+
 json_t *rk_row_to_json(const struct rk_row *row) {
     json_t *object = json_object();
     if (object && rk_problem_to_json(&row->problem, object) &&
         (row->config.kernel ? rk_config_to_json(&row->config, object)
                             : json_object_update(object, row->unknown) == 0) &&
-        add_evidence(&row->evidence, object) && json_object_update_new(object, code_to_json(&row->code)) == 0)
+        add_evidence(&row->evidence, object) && add_check(row, object) &&
+        json_object_update_new(object, code_to_json(&row->code)) == 0)
         return object;
     json_decref(object);
     return NULL;

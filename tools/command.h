@@ -62,6 +62,10 @@ extern const struct command *const commands[];
 /* The exit code for an error. The caller of `run` prints its message. */
 int command_failed(const rocke_error *error);
 
+/* For a failure that did not stop the command: `code` unless that is EXIT_FINE and `failure` is set, which then becomes
+ * the error. */
+int command_or_failed(int code, const rocke_error *failure, rocke_error *error);
+
 /* Prints the value on standard output and releases it; returns `code`, unless `value` is NULL for want of memory. */
 int command_print_json(json_t *value, int code, rocke_error *error);
 

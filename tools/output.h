@@ -5,7 +5,7 @@
 #include "library/base/text.h"
 #include "tools/command.h"
 
-/* Refuses a path that is the same file as one of the `inputs`. */
+/* Refuses a path that is the same file as one of the `inputs`, or is part of one that is a results folder. */
 bool output_spares(const char *path, const char *const *inputs, size_t count, rocke_error *error);
 
 /* Writes the text and frees it. A path that is one of the `inputs` is refused. A plain file is replaced atomically; a

@@ -39,6 +39,9 @@ enum rk_journal_kind {
     RK_JOURNAL_END       /* The run did all that it was asked to. It has no problem. */
 };
 
+/* The reason of a failure to compile. */
+#define RK_COMPILE_FAILURE "compile"
+
 enum rk_journal_stage {
     RK_STAGE_SEARCH, /* A few samples, in the order of the search. */
     RK_STAGE_SWEEP,  /* Likewise, of a leader with another split factor. */
@@ -79,12 +82,9 @@ struct rk_journal_record {
 
 bool rk_journal_same_device(const struct rk_journal_run *a, const struct rk_journal_run *b);
 
-/* As rk_source_hash, but quick after the first call for a kernel. */
-bool rk_journal_source_hash(const struct rk_kernel *kernel, const struct rk_arch *arch, uint64_t *hash,
-                            rocke_error *error);
-
-/* False if the kernel's source has changed since, so that the candidate's records describe other code. */
-bool rk_journal_is_current(const struct rk_journal_candidate *candidate, const struct rk_arch *arch);
+/* False if the kernel's source has changed since, so that a record that was read, and has a candidate, describes other
+ * code. */
+bool rk_journal_is_current(const struct rk_journal_record *record);
 
 /* Gets each record, whose pointers last until it returns. False, with an error, stops the reading. */
 typedef bool rk_journal_visitor(const struct rk_journal_record *record, void *context, rocke_error *error);

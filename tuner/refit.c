@@ -27,7 +27,7 @@ static struct rk_recording *recording_for(rk_recordings *recordings, const struc
 static bool visit(const struct rk_journal_record *record, void *context, rocke_error *error) {
     const struct reading *reading = context;
     if ((record->kind != RK_JOURNAL_TIME && record->kind != RK_JOURNAL_FAILURE) ||
-        !(reading->with_stale || rk_journal_is_current(record->candidate, record->run->target.arch)))
+        !(reading->with_stale || rk_journal_is_current(record)))
         return true;
     struct rk_recording *recording = recording_for(reading->recordings, record->run);
     if (!recording)

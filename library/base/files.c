@@ -18,10 +18,17 @@ bool rk_path(char path[PATH_MAX], rocke_error *error, const char *format, ...) {
     return (length >= 0 && length < PATH_MAX) || rk_fail(error, ROCKE_BAD_INPUT, "%.80s...: path too long", path);
 }
 
+bool rk_file_fail(const char *path, const char *action, int cause, rocke_error *error) {
+    bool is_the_machines = cause == ENOSPC || cause == EDQUOT || cause == EFBIG || cause == ENOMEM || cause == EMFILE ||
+                           cause == ENFILE || cause == EIO;
+    return rk_fail(error, is_the_machines ? ROCKE_UNAVAILABLE : ROCKE_BAD_INPUT, "%s: cannot %s: %s", path, action,
+                   strerror(cause));
+}
+
 bool rk_file_read(const char *path, size_t limit, struct rk_text *text, rocke_error *error) {
     FILE *file = fopen(path, "rbe");
     if (!file)
-        return rk_fail(error, ROCKE_BAD_INPUT, "%s: cannot read: %s", path, strerror(errno));
+        return rk_file_fail(path, "read", errno, error);
     struct stat status;
     bool too_large = fstat(fileno(file), &status) == 0 && (size_t)status.st_size > limit;
     char block[32768];
@@ -34,7 +41,7 @@ bool rk_file_read(const char *path, size_t limit, struct rk_text *text, rocke_er
     int cause = ferror(file) ? errno : 0;
     fclose(file);
     if (cause)
-        return rk_fail(error, ROCKE_BAD_INPUT, "%s: cannot read: %s", path, strerror(cause));
+        return rk_file_fail(path, "read", cause, error);
     if (too_large)
         return rk_fail(error, ROCKE_BAD_INPUT, "%s: larger than the limit of %zu bytes", path, limit);
     return !text->failed || rk_out_of_memory(error);
@@ -49,7 +56,7 @@ bool rk_file_replace(const char *path, const void *bytes, size_t length, bool du
         return false;
     FILE *file = fopen(temporary, "wbxe");
     if (!file)
-        return rk_fail(error, ROCKE_BAD_INPUT, "%s: cannot write: %s", path, strerror(errno));
+        return rk_file_fail(path, "write", errno, error);
     bool written = (!length || fwrite(bytes, 1, length, file) == length) && fflush(file) == 0 &&
                    (!durable || fsync(fileno(file)) == 0);
     int cause = written ? 0 : errno;
@@ -58,8 +65,7 @@ bool rk_file_replace(const char *path, const void *bytes, size_t length, bool du
     if (!cause)
         return true;
     unlink(temporary);
-    return rk_fail(error, cause == ENOSPC ? ROCKE_UNAVAILABLE : ROCKE_BAD_INPUT, "%s: cannot write: %s", path,
-                   strerror(cause));
+    return rk_file_fail(path, "write", cause, error);
 }
 
 bool rk_file_can_replace(const char *path, rocke_error *error) {
@@ -71,7 +77,13 @@ bool rk_file_can_replace(const char *path, rocke_error *error) {
     int cause = access(folder, W_OK | X_OK) != 0 ? errno : !*path ? ENOENT : 0;
     if (!cause && stat(path, &status) == 0 && S_ISDIR(status.st_mode))
         cause = EISDIR;
-    return !cause || rk_fail(error, ROCKE_BAD_INPUT, "%s: cannot write: %s", path, strerror(cause));
+    return !cause || rk_file_fail(path, "write", cause, error);
+}
+
+bool rk_is_same_file(const char *one, const char *other) {
+    struct stat first, second;
+    return stat(one, &first) == 0 && stat(other, &second) == 0 && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
 }
 
 bool rk_folder_make(const char *path, rocke_error *error) {
@@ -85,8 +97,7 @@ bool rk_folder_make(const char *path, rocke_error *error) {
         int cause = mkdir(partial, 0777) == 0 ? 0 : errno;
         struct stat status;
         if (cause && (stat(partial, &status) != 0 || !S_ISDIR(status.st_mode)))
-            return rk_fail(error, ROCKE_BAD_INPUT, "%s: cannot make the folder: %s", path,
-                           strerror(cause == EEXIST ? ENOTDIR : cause));
+            return rk_file_fail(path, "make the folder", cause == EEXIST ? ENOTDIR : cause, error);
         *slash = '/';
     }
     return true;

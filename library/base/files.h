@@ -9,6 +9,10 @@
 /* Formats a path; one that does not fit is an error. */
 RK_PRINTF(3) bool rk_path(char path[PATH_MAX], rocke_error *error, const char *format, ...);
 
+/* Sets "PATH: cannot ACTION: CAUSE" from an errno, and returns false. A full disk and its like are ROCKE_UNAVAILABLE.
+ */
+bool rk_file_fail(const char *path, const char *action, int cause, rocke_error *error);
+
 /* Appends the file to `text`, which the caller frees either way. A file past `limit` bytes is refused. */
 bool rk_file_read(const char *path, size_t limit, struct rk_text *text, rocke_error *error);
 
@@ -18,6 +22,9 @@ bool rk_file_replace(const char *path, const void *bytes, size_t length, bool du
 
 /* Finds out before long work whether rk_file_replace could write its result. It changes nothing. */
 bool rk_file_can_replace(const char *path, rocke_error *error);
+
+/* False if either does not exist. */
+bool rk_is_same_file(const char *one, const char *other);
 
 /* Makes the folder and its parents, where missing. */
 bool rk_folder_make(const char *path, rocke_error *error);

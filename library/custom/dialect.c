@@ -1,5 +1,4 @@
-/* What stands before a user's source: the vendor's dialect, and the macros that come from the definition. None of it
- * is in the source's hash, so a release may improve it without making stored code objects stale. */
+/* What stands before a user's source: the vendor's dialect, and the macros that come from the definition. */
 #include "kernels/source.h"
 #include "library/base/embedded.h"
 #include "library/custom/definition.h"

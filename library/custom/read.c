@@ -1,4 +1,5 @@
 /* Reads a definition. What only the tuner needs of it, such as policy and defaults, is read by tuner/space/. */
+#include "kernels/tokens.h"
 #include "library/base/hash.h"
 #include "library/base/numbers.h"
 #include "library/base/spelling.h"
@@ -207,8 +208,12 @@ static bool set_abi(struct custom_family *custom, rocke_error *error) {
         hash = rk_hash(text, strlen(text), hash);
         free(text);
     }
-    for (int vendor = 0; vendor < CUSTOM_VENDORS; vendor++)
-        hash = rk_hash(custom->reference.text[vendor].data, custom->reference.text[vendor].length, hash);
+    custom->tuned.kernel.contract = hash;
+    for (int vendor = 0; vendor < CUSTOM_VENDORS; vendor++) {
+        const struct rk_text *text = &custom->reference.text[vendor];
+        custom->tuned.kernel.contract = rk_hash_tokens(text->data ? text->data : "", custom->tuned.kernel.contract);
+        hash = rk_hash(text->data, text->length, hash);
+    }
     custom->tuned.kernel.abi = custom->reference.kernel.abi = (int)(hash % (INT32_MAX - 1)) + 1;
     return true;
 }

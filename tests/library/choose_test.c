@@ -1,6 +1,5 @@
 /* The choice for untuned shapes, against brute force over the same shipped kernels by the same cost model. */
 #include "kernels/gemm/gemm.h"
-#include "kernels/source.h"
 #include "library/choose.h"
 #include "tests/support/testing.h"
 #include "tuner/space/space.h"
@@ -39,7 +38,6 @@ static void open_shelf(struct rk_shelf *shelf, struct rk_store *store, uint64_t 
                 time_of(shelf, &row->problem, &row->config))
                 row->config = expansion.configs.items[at];
         row->code.abi = row->config.kernel->abi;
-        assert_ok(rk_source_hash(row->config.kernel, query.target.arch, &row->code.source, &error), error);
         rk_expansion_free(&expansion);
     }
     rk_space_close(space);

@@ -10,17 +10,6 @@
 /* `results` has code objects, for the CPU and each of test_archs; `json` has the same tables alone. */
 static const char *results, *json;
 
-static void check_run(struct test_run run, int code, const char *part) {
-    if (run.code != code)
-        test_fail("exit code %d, not %d: %s", run.code, code, run.out.data);
-    assert_contains(run.out.data, part);
-    test_run_free(&run);
-}
-
-/* Runs a command line in the scratch folder, and checks its exit code and a part of all that it prints. */
-#define expect(code, part, format, ...) \
-    check_run(test_run("cd '%s' && { " format "; } 2>&1", test_path("."), ##__VA_ARGS__), code, part)
-
 static void make_table(struct rk_target target, const char *dtype) {
     struct rk_table table = test_table_begin(results, target);
     struct rk_problem problem = test_problem("gemm", "{'m': 16, 'n': 64, 'k': 256, 'dtype': '%s'}", dtype);
@@ -99,24 +88,6 @@ static void test_the_json_alone_gives_the_same_bundle(void **state) {
     }
     expect(3, "no table for gfx90a", "rocke-tune bundle --tables results --gpu-targets gfx90a --out none");
     expect(1, "rocke-tune bundle builds it", TEST_BUILD_DIR "/tests/example_gemm '%s'", json);
-}
-
-static void test_bundle_says_what_differs_from_the_tune(void **state) {
-    (void)state;
-#define EDIT                                                                                                           \
-    "rm -rf edited && cp -r '%s' edited && sed -i -E '/^\\{\"m\"/s/\"%s\": \"[^\"]*\"/\"%s\": \"0123456789abcdef\"/' " \
-    "edited/*/gemm.json"
-    expect(0, "gave other bytes", EDIT " && rocke-tune bundle --tables edited --out other", json, "object", "object");
-    expect(0, "c[0] = 1536", TEST_BUILD_DIR "/tests/example_gemm other");
-    expect(1, "wrote nothing", "rocke-tune bundle --tables edited --out exact --exact || { ! ls exact && exit 1; }");
-    expect(0, "1 of 1 rows are stale", EDIT " && rocke-tune bundle --tables edited --out stale", json, "source",
-           "source");
-    expect(0, "c[0] = 1536", TEST_BUILD_DIR "/tests/example_gemm stale");
-    /* With its code object, a row outlives its source. */
-    expect(0, "\"stale\": 0", EDIT " && rocke-tune bundle --tables edited --out kept --exact --json", results, "source",
-           "source");
-    expect(0, "\"source\": \"tuned\"", "rocke-tune explain --tables kept --arch %s --shape 16x64x256 --json",
-           test_archs[0]);
 }
 
 static void test_the_example_in_the_docs(void **state) {
@@ -205,7 +176,6 @@ int main(void) {
         cmocka_unit_test(test_explain),
         cmocka_unit_test(test_explain_gives_coverage),
         cmocka_unit_test(test_the_json_alone_gives_the_same_bundle),
-        cmocka_unit_test(test_bundle_says_what_differs_from_the_tune),
         cmocka_unit_test(test_the_example_in_the_docs),
         cmocka_unit_test(test_only_public_names_and_few_libraries),
         cmocka_unit_test(test_an_installed_tree_can_be_moved),

@@ -79,7 +79,8 @@ static void test_format_1_is_written_back_whole_and_sorted(void **state) {
     table.rows.items[0] = table.rows.items[2];
     table.rows.items[2] = first;
     assert_ok(rk_table_format(&table, &written, &error), error);
-    assert_string_equal(written.data, stored.data);
+    assert_memory_equal(written.data, "{\"format\": 2,", 13);
+    assert_string_equal(written.data + 13, stored.data + 13);
     rk_table_free(&table);
     rk_text_free(&written);
 
@@ -175,13 +176,14 @@ static void test_refusals_give_the_reason(void **state) {
         rocke_status status;
         const char *reason;
     } cases[] = {
-        {SED("s/\"format\": 1/\"format\": 2/"), ROCKE_UNAVAILABLE, "gemm.json: the table has format 2"},
-        {SED("s/\"format\": 1/\"format\": 2/; s/\"m\": 16/\"m\": {}/"), ROCKE_UNAVAILABLE, "format 2"},
+        {SED("s/\"format\": 1/\"format\": 3/"), ROCKE_UNAVAILABLE, "gemm.json: the table has format 3"},
+        {SED("s/\"format\": 1/\"format\": 3/; s/\"m\": 16/\"m\": {}/"), ROCKE_UNAVAILABLE, "format 3"},
         {SED("s/\"units\": 2/\"units\": 3/"), ROCKE_BAD_INPUT, "belongs at x86-64-v3-3/gemm.json"},
         {"mv x86-64-v3-2 x86-64-v3-4", ROCKE_UNAVAILABLE, "the tables are for x86-64-v3 with 4 units"},
         {"rm -r x86-64-v3-2", ROCKE_BAD_INPUT, "no ARCH-UNITS/FAMILY.json"},
         {SED("s/\"m\": 33/\"m\": -33/"), ROCKE_BAD_INPUT, "line 10: m is '-33'"},
-        {SED("s/\"tile_m\": 24/\"tile_m\": 0/"), ROCKE_BAD_INPUT, "line 8: tile_m is '0'"},
+        {SED("s/\"tile_m\": 24/\"tile_m\": 2.5/"), ROCKE_BAD_INPUT, "line 8: tile_m must be"},
+        {SED("s/8192, /8192, \"check\": \"soon\", /"), ROCKE_BAD_INPUT, "line 8: check is 'soon'"},
         {SED("s/12.345/-1/"), ROCKE_BAD_INPUT, "time_us must be"},
         {SED("s/\"m\": 32, \"n\": 64, \"k\": 64/\"m\": 16, \"n\": 64, \"k\": 4096/"), ROCKE_BAD_INPUT, "two rows"},
         {SED("s/\"m\": 32,/\"m\": 32/"), ROCKE_BAD_INPUT, "line 9"},
@@ -209,8 +211,10 @@ static void test_a_table_as_an_editor_saves_it(void **state) {
 static void test_rows_without_fitting_code_are_misses(void **state) {
     (void)state;
     static const char *const cases[][2] = {
-        {"grep -l tuned */objects/* | xargs rm", "the kernel's source has changed"},
-        {SED("s/8192, \"abi\": 1/8192, \"abi\": 99/"), "arguments have changed"},
+        {"grep -l tuned */objects/* | xargs rm", "the code object is missing"},
+        {SED("s/\"tile_m\": 24/\"tile_m\": 0/"), "lacks that kernel or those parameters"},
+        {SED("s/8192, /8192, \"check\": \"failed\", /"), "failed the check"},
+        {SED("s/8192, \"abi\": 1/8192, \"abi\": 99/"), "arguments or the family's definition have changed"},
         {SED("/\"m\": 16/s/\"rows\": 6/\"rows\": 3/"), "the code object is missing"}, /* Not what was compiled. */
         {SED("s/\"split_k\": 2/\"split_k\": 1000/"), "cannot run it"},
     };
@@ -229,9 +233,7 @@ static void add_row(const char *folder, struct rk_table *table, struct rk_proble
     struct rk_row *row = rk_array_add(&table->rows);
     row->problem = problem;
     assert_ok(space && rk_space_default(space, &problem, &table->target, &row->config, &error), error);
-    assert_ok(rk_folder_add_object(folder, &table->target, &problem, &row->config, test_write("code", code), "by hand",
-                                   &row->code, &error),
-              error);
+    assert_ok(rk_folder_add_object(folder, &table->target, row, test_write("code", code), "by hand", &error), error);
     rk_space_close(space);
 }
 

@@ -11,7 +11,7 @@ typedef size_t name_function(const char *input, char *buffer, size_t capacity);
 static name_function *const name_functions[] = {rocke_target_id, rocke_base_arch, rocke_compiler_target,
                                                 rocke_arch_from_isa};
 
-static void expect(name_function *function, const char *input, const char *expected) {
+static void assert_name(name_function *function, const char *input, const char *expected) {
     char buffer[128];
     if (function(input, buffer, sizeof buffer) != strlen(expected) || strcmp(buffer, expected) != 0)
         test_fail("'%s' gave '%s', not '%s'", input ? input : "NULL", buffer, expected);
@@ -52,13 +52,13 @@ static void names_come_apart(void **state) {
     static const char *const prefixes[] = {"", "amdgcn-amd-amdhsa--", "amdgcn-amd-amdhsa-opencl-", "gfx-named-prefix-"};
     for (int row = 0; row < RK_COUNT(rows); row++) {
         const char *id = rows[row][0];
-        expect(rocke_base_arch, id, rows[row][1]);
-        expect(rocke_compiler_target, id, rows[row][2] ? rows[row][2] : id);
+        assert_name(rocke_base_arch, id, rows[row][1]);
+        assert_name(rocke_compiler_target, id, rows[row][2] ? rows[row][2] : id);
         for (int prefix = 0; prefix < (strncmp(id, "gfx", 3) == 0 ? RK_COUNT(prefixes) : 1); prefix++) {
             char isa[128];
             snprintf(isa, sizeof isa, "%s%s", prefixes[prefix], id);
-            expect(rocke_target_id, isa, id);
-            expect(rocke_arch_from_isa, isa, rows[row][1]);
+            assert_name(rocke_target_id, isa, id);
+            assert_name(rocke_arch_from_isa, isa, rows[row][1]);
         }
     }
 }
@@ -91,13 +91,13 @@ static void any_name_is_terminated_and_stable(void **state) {
             check_every_capacity(name_functions[index], input);
         rocke_base_arch(input, base, sizeof base);
         rocke_compiler_target(input, target, sizeof target);
-        expect(rocke_base_arch, base, base);
-        expect(rocke_base_arch, target, base);
-        expect(rocke_compiler_target, target, target);
+        assert_name(rocke_base_arch, base, base);
+        assert_name(rocke_base_arch, target, base);
+        assert_name(rocke_compiler_target, target, target);
         assert_string_equal(target + strcspn(target, ":"), input + strcspn(input, ":"));
     }
     for (int index = 0; index < RK_COUNT(name_functions); index++)
-        expect(name_functions[index], NULL, "");
+        assert_name(name_functions[index], NULL, "");
 }
 
 static void parts_run_as_a_catalog_entry(void **state) {

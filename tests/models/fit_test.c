@@ -37,13 +37,9 @@ static struct rk_journal_run run_on(const char *arch, const char *device, int64_
 static void append(struct rk_journal *journal, const struct rk_journal_run *run, struct rk_journal_record record,
                    const struct rk_config *config, bool stale) {
     static struct rk_journal_candidate candidate = {.object_hash = 1, .compiler = "none"};
-    static const struct rk_arch *hashed_for;
-    static uint64_t hash;
     rocke_error error;
-    if (hashed_for != run->target.arch)
-        assert_ok(rk_source_hash(config->kernel, hashed_for = run->target.arch, &hash, &error), error);
     candidate.config = *config;
-    candidate.source_hash = hash + stale;
+    candidate.source_hash = rk_source_hash(record.problem, config, run->target.arch) + stale;
     record.candidate = &candidate;
     assert_ok(rk_journal_append(journal, &record, &error), error);
 }

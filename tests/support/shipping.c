@@ -17,18 +17,26 @@ struct rk_target test_cpu_target(void) {
     return info.target;
 }
 
-static void add_code(const char *folder, const struct rk_target *target, const struct rk_problem *problem,
-                     const struct rk_config *config, struct rk_code *code) {
+static void add_code(const char *folder, const struct rk_target *target, struct rk_row *row) {
     rocke_error error;
     struct rk_object object;
-    assert_ok(rk_compile(problem, config, target->arch, &object, &error), error);
-    assert_ok(rk_folder_add_object(folder, target, problem, config, object.path, object.compiler, code, &error), error);
+    assert_ok(rk_compile(&row->problem, &row->config, target->arch, &object, &error), error);
+    assert_ok(rk_folder_add_object(folder, target, row, object.path, object.compiler, &error), error);
 }
 
 struct rk_table test_table_begin(const char *folder, struct rk_target target) {
     struct rk_table table = {.family = &rk_gemm, .target = target};
-    add_code(folder, &target, NULL, &(struct rk_config){.kernel = rk_gemm.general}, &table.general);
+    struct rk_row general = rk_general_row(&table);
+    add_code(folder, &target, &general);
+    table.general = general.code;
     return table;
+}
+
+void test_table_plant_general(const char *folder, struct rk_table *table, const char *object) {
+    rocke_error error;
+    struct rk_row general = rk_general_row(table);
+    assert_ok(rk_folder_add_object(folder, &table->target, &general, object, "clang", &error), error);
+    table->general = general.code;
 }
 
 struct rk_row *test_table_add_config(const char *folder, struct rk_table *table, struct rk_problem problem,
@@ -37,7 +45,7 @@ struct rk_row *test_table_add_config(const char *folder, struct rk_table *table,
     if (!row)
         test_fail("out of memory");
     *row = (struct rk_row){problem, config, .evidence = {.time_us = 10}};
-    add_code(folder, &table->target, &problem, &config, &row->code);
+    add_code(folder, &table->target, row);
     return row;
 }
 

@@ -13,6 +13,9 @@ struct rk_target test_cpu_target(void);
 /* Starts a GEMM table, and puts the general kernel in its folder. */
 struct rk_table test_table_begin(const char *folder, struct rk_target target);
 
+/* Has the code object at that path pass for the general kernel. */
+void test_table_plant_general(const char *folder, struct rk_table *table, const char *object);
+
 /* These add a row that took 10 us, and its code object. The second takes the space's default, with a split factor. */
 struct rk_row *test_table_add_config(const char *folder, struct rk_table *table, struct rk_problem problem,
                                      struct rk_config config);

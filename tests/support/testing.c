@@ -149,3 +149,10 @@ void test_run_free(struct test_run *run) {
     rk_text_free(&run->err);
     json_decref(run->json);
 }
+
+void test_expect_at(const char *file, int line, struct test_run run, int code, const char *part) {
+    if (run.code != code)
+        test_fail_at(file, line, "exit code %d, not %d: %s", run.code, code, run.out.data);
+    test_contains_at(file, line, run.out.data, part);
+    test_run_free(&run);
+}

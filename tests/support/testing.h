@@ -62,4 +62,10 @@ void test_run_free(struct test_run *run);
 #define assert_exit(run, expected) \
     ((run).code == (expected) ? (void)0 : test_fail("exit code %d, not %d: %s", (run).code, expected, (run).err.data))
 
+/* Runs a command line in the scratch folder, and checks its exit code and a part of all that it prints. */
+#define expect(code, part, format, ...)                                                                            \
+    test_expect_at(__FILE__, __LINE__, test_run("cd '%s' && { " format "; } 2>&1", test_path("."), ##__VA_ARGS__), \
+                   code, part)
+void test_expect_at(const char *file, int line, struct test_run run, int code, const char *part);
+
 #endif

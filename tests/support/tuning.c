@@ -37,10 +37,10 @@ static const char *write_text(const char *name, const char *suffix, struct rk_te
     return path;
 }
 
-const char *test_sum_family(const char *name, const char *methods, int twins, const char *comment) {
+const char *test_sum_family(const char *name, const char *methods, int twins, const char *first_line) {
     static const char *const all[] = {"SLOW", "IDLE", "HALF", "EDGE", "OVERRUN", "SCRIBBLE", "CRASH", "HANG"};
     struct rk_text text = {0};
-    rk_text_printf(&text, "/* %s */\n#define IS(name) (METHOD == METHOD_##name)\n", comment);
+    rk_text_printf(&text, "%s\n#define IS(name) (METHOD == METHOD_##name)\n", first_line);
     for (int index = 0; index < RK_COUNT(all); index++)
         rk_text_printf(&text, "#ifndef METHOD_%s\n#define METHOD_%s -1\n#endif\n", all[index], all[index]);
     rk_text_printf(&text, "%s", source);

@@ -6,8 +6,8 @@
 
 /* Writes a user's family that sums rows, with shapes ROWSxCOLUMNS, and returns its space file. `methods` is a JSON
  * list's inside, from "plain" and "slow", which are right, and "idle", "half", "edge", "overrun", "scribble", "crash"
- * and "hang". `twins` candidates share each code object. `comment` goes into the source, and so changes its hash. */
-const char *test_sum_family(const char *name, const char *methods, int twins, const char *comment);
+ * and "hang". `twins` candidates share each code object. `first_line` goes into the source. */
+const char *test_sum_family(const char *name, const char *methods, int twins, const char *first_line);
 
 /* Runs `rocke-tune --json --device cpu --no-peer` with these arguments and the scratch folder `out`, and expects
  * success. */

@@ -72,11 +72,8 @@ static void a_shipped_kernel_that_is_wrong_or_crashes_fails_its_row(void **state
         const char *folder = test_path("planted-%d", index);
         struct rk_table table = test_table_begin(folder, test_cpu_target());
         struct rk_candidate planted = test_planted_general(&problem, faults[index]);
-        rocke_error error;
         test_table_add(folder, &table, problem, 1);
-        assert_ok(rk_folder_add_object(folder, &table.target, NULL, &planted.config, planted.path, "clang",
-                                       &table.general, &error),
-                  error);
+        test_table_plant_general(folder, &table, planted.path);
         test_table_end(folder, &table);
         const char *workload = test_write("two.csv", "m,n,k,dtype\n5,6,7,fp64\n16,96,512,fp32\n");
         struct test_run run =
@@ -88,28 +85,21 @@ static void a_shipped_kernel_that_is_wrong_or_crashes_fails_its_row(void **state
     }
 }
 
-static void tables_without_code_are_timed_once_bundled(void **state) {
-    (void)state;
-    const char *tables = make_tables("checkout");
-    struct test_run run = test_run("rm -r %s/*/objects && rocke-tune bench --device cpu --tables %s", tables, tables);
-    assert_exit(run, 3);
-    assert_contains(run.err.data, "rocke-tune bundle");
-    test_run_free(&run);
-    run = test_run(
-        "cd %s && rocke-tune bundle --tables . --out k && rocke-tune bench --device cpu --tables k --rounds 1", tables);
-    assert_exit(run, 0);
-    test_run_free(&run);
-}
-
 static void no_input_is_overwritten(void **state) {
     (void)state;
     static const char *const commands[] = {"bench --device cpu --tables k --workload w --out ./w",
-                                           "bench --device cpu --tables k --out k", "report --tables k --out k"};
+                                           "bench --device cpu --tables k --out k",
+                                           "report --tables k --out k",
+                                           "bundle --tables k --out ./k",
+                                           "bundle --tables . --out */gemm.json",
+                                           "bundle --tables $PWD --out $(echo *-*)/model.json",
+                                           "bundle --tables . --out link",
+                                           "bench --device cpu --tables . --out $(ls */objects/* | head -n 1)"};
     const char *tables = make_tables("inputs");
     for (int index = 0; index < RK_COUNT(commands); index++) {
-        struct test_run run =
-            test_run("cd %s && rocke-tune bundle --tables . --out k && echo 16x96x512 >w && rocke-tune %s", tables,
-                     commands[index]);
+        struct test_run run = test_run("cd %s && rocke-tune bundle --tables . --out k && echo 16x96x512 >w && ln -sf "
+                                       "*/gemm.json link && rocke-tune %s",
+                                       tables, commands[index]);
         assert_exit(run, 2);
         assert_contains(run.err.data, "is also an input");
         test_run_free(&run);
@@ -158,7 +148,6 @@ int main(void) {
         cmocka_unit_test(times_the_tables_rows),
         cmocka_unit_test(compares_each_class_with_the_peer),
         cmocka_unit_test(a_shipped_kernel_that_is_wrong_or_crashes_fails_its_row),
-        cmocka_unit_test(tables_without_code_are_timed_once_bundled),
         cmocka_unit_test(no_input_is_overwritten),
         cmocka_unit_test(a_table_for_fewer_threads_is_timed_on_that_many),
         cmocka_unit_test(bad_requests_get_one_line),

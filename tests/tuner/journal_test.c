@@ -1,5 +1,6 @@
 /* Journals: what is written reads back, the stored format stays readable, and damage costs only the damaged line. */
 #include "kernels/gemm/gemm.h"
+#include "kernels/source.h"
 #include "tests/support/testing.h"
 #include "tuner/journal.h"
 #include "tuner/run/history.h"
@@ -110,7 +111,7 @@ static void a_changed_kernel_outdates_its_own_records_and_no_others(void **state
         struct rk_problem pure = test_problem("gemm", "{'m': 2, 'n': 1, 'k': 1, 'dtype': 'bf16'}");
         struct rk_journal_candidate current = {.config.kernel = rk_gemm.general, .compiler = "c"}, outdated = current;
         rocke_error error;
-        assert_ok(rk_journal_source_hash(rk_gemm.general, run.target.arch, &current.source_hash, &error), error);
+        current.source_hash = rk_source_hash(&pure, &current.config, run.target.arch);
         outdated.source_hash = current.source_hash + 1;
         const struct rk_journal_record records[] = {
             {RK_JOURNAL_FAILURE, NULL, &mixed, &outdated, .reason = "compile", .detail = "cut in a \xc3"},

@@ -62,7 +62,7 @@ static void fill_rows(const struct bench *bench, rocke_library *library, struct 
         require(rk_plan_make(library, &problem, ROCKE_ANY_WORKSPACE, &plan, &error), &error);
         struct rk_row *row = plan.row ? rk_array_add(&table->rows) : NULL;
         require(row != NULL, &(rocke_error){ROCKE_BAD_INPUT, "the table needs a row in the default dtype and layout"});
-        *row = (struct rk_row){problem, plan.config, NULL, plan.row->code, plan.row->evidence};
+        *row = (struct rk_row){problem, plan.config, .code = plan.row->code, .evidence = plan.row->evidence};
         row->evidence.time_us = plan.time_us;
         row->evidence.spread = 1 / (double)(index + 100); /* As in a real table, no two rows have the same evidence. */
         row->evidence.error = 9 * row->evidence.spread;
@@ -83,12 +83,11 @@ static void write_large(const struct bench *bench, const char *tables, const cha
     rk_bundle_files files = {0};
     char name[RK_NAME_BYTES];
     struct rk_bytes bytes;
-    const struct rk_row general = {{.family = &rk_gemm}, {.kernel = rk_gemm.general}, .code = tuned->general};
+    const struct rk_row general = rk_general_row(tuned);
     for (size_t index = 0; index <= rk_table_size(tuned); index++) {
         const struct rk_row *row = index ? rk_table_at(tuned, index - 1) : &general;
-        if (row->config.kernel &&
-            rk_store_object(store, target, &row->problem, &row->config, &row->code, &bytes, NULL) && bytes.data)
-            add_file(&files, rk_object_name(target, &row->problem, &row->config, &row->code, name), bytes);
+        if (row->config.kernel && rk_store_object(store, target, row, &bytes, NULL) && bytes.data)
+            add_file(&files, rk_object_name(target, row, name), bytes);
     }
     if (rk_store_read(store, rk_model_name(target, name), RK_MODEL_BYTES, &bytes, NULL) && bytes.data)
         add_file(&files, name, bytes);

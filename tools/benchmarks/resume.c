@@ -1,6 +1,7 @@
 /* Times planning, and resuming from a large journal. Usage: resume-benchmark SCRATCH_DIR [SHAPES [LINES]]
  * The journal that it leaves in the folder holds made-up times. */
 #include "kernels/gemm/gemm.h"
+#include "kernels/source.h"
 #include "library/base/numbers.h"
 #include "tuner/plan/shard.h"
 #include "tuner/run/history.h"
@@ -43,8 +44,8 @@ static bool write_journal(const char *folder, const struct rk_journal_run *run, 
                                            .time_us = 10 + (double)line / 7,
                                            .spread = 0.01 / 3,
                                            .samples = 3};
-        fine = rk_journal_source_hash(candidate.config.kernel, run->target.arch, &candidate.source_hash, error) &&
-               rk_journal_append(journal, &record, error);
+        candidate.source_hash = rk_source_hash(record.problem, &candidate.config, run->target.arch);
+        fine = rk_journal_append(journal, &record, error);
     }
     rk_expansion_free(&expansion);
     rk_journal_close(journal);

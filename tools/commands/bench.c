@@ -8,6 +8,8 @@
 #include "tools/problems.h"
 #include "tuner/bench/run.h"
 #include "tuner/placement.h"
+#include "tuner/scratch.h"
+#include "tuner/tables/renew.h"
 
 #include <math.h>
 #include <string.h>
@@ -19,7 +21,7 @@ struct settings {
     struct rk_workload_options problems;
     struct words shapes, workloads;
     int64_t units, peer_top, rounds;
-    bool peer, defaults, no_overlap;
+    bool peer, defaults, no_overlap, save;
 };
 
 #define AT(member) offsetof(struct settings, member)
@@ -37,6 +39,7 @@ static const struct command_option options[] = {
     {"default", OPTION_FLAG, AT(defaults), NULL, "Also time the untuned configuration; needs a compiler.", false},
     {"no-overlap", OPTION_FLAG, AT(no_overlap), NULL, "No launch of ours starts before the last has ended.", false},
     {"rounds", OPTION_COUNT, AT(rounds), "N", "Passes over all rows (default: 8; up to 64).", false},
+    {"save", OPTION_FLAG, AT(save), NULL, "Keep in DIR the code that was rebuilt, and what its check found.", false},
     {"out", OPTION_TEXT, AT(out), "FILE", "Write the results there, for compare and report.", false},
     {0},
 };
@@ -59,19 +62,59 @@ static void confine(int units) {
     sched_setaffinity(0, sizeof cpus, &cpus);
 }
 
-static rocke_library *open_tables(const struct settings *settings, const struct rk_device_info *device,
-                                  rocke_error *error) {
-    if (!settings->units || settings->units == device->target.units)
-        return rk_dispatch_open_target(settings->tables, &device->target, NULL, error);
-    rk_error_set(error, ROCKE_UNAVAILABLE, "--units is %d, but %s has %d", (int)settings->units, device->id,
-                 device->target.units);
-    return NULL;
+/* The tables that are timed: the given ones, or a copy in which rows were rebuilt. */
+struct tables {
+    const char *path;
+    struct rk_scratch copy;
+    struct rk_rebuilder rebuilder;
+};
+
+static bool is_listed(const struct settings *settings) {
+    return settings->shapes.count || settings->workloads.count;
+}
+
+/* For a list of problems, the check of what is dispatched is enough. */
+static bool renew(const struct settings *settings, struct rk_store *store, struct rk_renewal renewal,
+                  struct tables *tables, rocke_error *error) {
+    bool needed;
+    renewal.worker = is_listed(settings) && !settings->save ? NULL : renewal.worker;
+    if (settings->save && !rk_store_folder(store))
+        return rk_fail(error, ROCKE_BAD_INPUT, "%s: --save needs a results folder, not a bundle", settings->tables);
+    if (!rk_renewal_is_needed(&renewal, store, &needed, error))
+        return false;
+    if (needed && !settings->save) {
+        if (!rk_scratch_make(&tables->copy, error))
+            return false;
+        tables->path = tables->copy.path;
+        if (!rk_store_copy(store, &renewal.target, tables->path, error))
+            return false;
+    }
+    bool renewed = !needed || rk_renew(&renewal, tables->path, error);
+    fputs(tables->rebuilder.notes.data ? tables->rebuilder.notes.data : "", stderr);
+    const rocke_error *failure = &tables->rebuilder.failure;
+    return renewed && (failure->status <= ROCKE_REJECTED || rk_fail(error, failure->status, "%s", failure->message));
+}
+
+static rocke_library *open_tables(const struct settings *settings, struct rk_worker *worker,
+                                  const struct rk_device_info *device, struct tables *tables, rocke_error *error) {
+    if (settings->units && settings->units != device->target.units) {
+        rk_error_set(error, ROCKE_UNAVAILABLE, "--units is %d, but %s has %d", (int)settings->units, device->id,
+                     device->target.units);
+        return NULL;
+    }
+    struct rk_store *store = rk_store_open(settings->tables, error);
+    bool ready = store && renew(settings, store, (struct rk_renewal){&tables->rebuilder, device->target, worker, 0},
+                                tables, error);
+    rk_store_close(store);
+    return ready ? rk_dispatch_open_target(tables->path, &device->target, NULL, error) : NULL;
 }
 
 static bool add_rows(const struct rk_table *table, struct rk_workload *workload, rocke_error *error) {
     for (size_t index = 0; index < table->rows.count; index++) {
-        const struct rk_workload_entry entry = {.problem = table->rows.items[index].problem, .calls = 1};
-        if (!rk_workload_add(workload, &entry, error))
+        const struct rk_row *row = &table->rows.items[index];
+        const struct rk_workload_entry entry = {.problem = row->problem, .calls = 1};
+        bool has_winner = row->code.object || row->check != RK_CHECK_FAILED;
+        if (has_winner && !rk_workload_add(workload, &entry, error))
             return false;
     }
     return true;
@@ -94,7 +137,7 @@ static bool find_problems(const struct settings *settings, const rocke_library *
     const struct rk_family *family = settings->family ? rk_library_family(library, settings->family) : NULL;
     if (settings->family && !family && !(family = rk_family_open(settings->family, error)))
         return false;
-    bool listed = settings->shapes.count || settings->workloads.count;
+    bool listed = is_listed(settings);
     if (listed && !read_listed(settings, family, arch, workload, error))
         return false;
     const struct rk_table *table;
@@ -266,8 +309,7 @@ static int report(const struct invocation *invocation, const struct rk_bench_res
 static int run(const struct invocation *invocation, rocke_error *error) {
     const struct settings *settings = invocation->settings;
     const int peer_choices = (int)rk_max(settings->peer_top, settings->peer);
-    const struct rk_bench_options bench = {
-        .tables = settings->tables,
+    struct rk_bench_options bench = {
         .worker = {.device = settings->device, .peer = peer_choices > 0, .no_overlap = settings->no_overlap},
         .rounds = settings->rounds ? (int)settings->rounds : DEFAULT_ROUNDS,
         .peer_choices = peer_choices,
@@ -276,7 +318,9 @@ static int run(const struct invocation *invocation, rocke_error *error) {
     confine((int)settings->units);
     struct rk_worker *worker = check_settings(settings, error) ? rk_worker_start(&bench.worker, error) : NULL;
     const struct rk_worker_info *info = worker ? rk_worker_info(worker, error) : NULL;
-    rocke_library *library = info ? open_tables(settings, &info->device, error) : NULL;
+    struct tables tables = {.path = settings->tables};
+    rocke_library *library = info ? open_tables(settings, worker, &info->device, &tables, error) : NULL;
+    bench.tables = tables.path;
     struct rk_workload workload = {0};
     struct rk_bench_result result = {0};
     bool done = library && find_problems(settings, library, info->device.target.arch, &workload, error);
@@ -285,9 +329,13 @@ static int run(const struct invocation *invocation, rocke_error *error) {
     else if ((done = rk_bench_run(&bench, worker, &workload, &result, error)))
         name_compiler(library, &result.bench);
     int code = done ? report(invocation, &result, error) : command_failed(error);
+    code = command_or_failed(code, &tables.rebuilder.failure, error);
     rk_bench_result_free(&result);
     rk_workload_free(&workload);
     rocke_close(library);
+    rk_rebuilder_close(&tables.rebuilder);
+    if (tables.path != settings->tables)
+        rk_scratch_remove(&tables.copy);
     return code;
 }
 

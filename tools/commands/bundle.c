@@ -1,6 +1,7 @@
 /* rocke-tune bundle: packs tables and their code objects into one file for production. */
 #include "tools/command.h"
-#include "tuner/pack.h"
+#include "tools/output.h"
+#include "tuner/tables/pack.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -17,20 +18,17 @@ static const struct command_option options[] = {
      "The archs to pack, as in \"gfx942;gfx950\" (default: all that DIR has).", false},
     {"out", OPTION_TEXT, offsetof(struct settings, out), "PATH", "The bundle to write.", true},
     {"exact", OPTION_FLAG, offsetof(struct settings, exact), NULL,
-     "Write nothing, and exit 1, if a row is stale or compiles to other bytes than were checked.", false},
+     "Write nothing, and exit 1, unless every row has the very code that was checked.", false},
     {0},
 };
 
-static void warn(const struct rk_packed_table *table, const char *out) {
-    const char *family = table->family->name, *arch = table->target.arch->name;
-    if (table->stale)
-        fprintf(stderr, "%s on %s: %zu of %zu rows are stale and will dispatch as misses; tune again to renew them.\n",
-                family, arch, table->stale, table->rows);
-    if (table->changed)
-        fprintf(stderr,
-                "%s on %s: %s gave other bytes than the tune's %s for %zu of %zu rows; check them on the device with "
-                "rocke-tune bench --tables %s\n",
-                family, arch, table->after.compiler, table->before.compiler, table->changed, table->rows, out);
+static json_t *table_to_json(const struct rk_packed_table *table) {
+    const struct rk_rebuilt *rebuilt = &table->rebuilt;
+    return json_pack("{ss ss si sI sI sI sI sI sI}", "family", table->family->name, "arch", table->target.arch->name,
+                     "units", table->target.units, "rows", (json_int_t)rebuilt->rows, "stale",
+                     (json_int_t)rebuilt->stale, "compiled", (json_int_t)rebuilt->compiled, "changed",
+                     (json_int_t)rebuilt->changed, "adapted", (json_int_t)rebuilt->adapted, "unchecked",
+                     (json_int_t)rebuilt->unchecked);
 }
 
 static int report(const struct invocation *invocation, const rk_packed_tables *packed, size_t bytes,
@@ -39,14 +37,10 @@ static int report(const struct invocation *invocation, const rk_packed_tables *p
     json_t *tables = invocation->json ? json_array() : NULL;
     for (const struct rk_packed_table *table = packed->items; table < packed->items + packed->count; table++) {
         if (invocation->json)
-            json_array_append_new(tables,
-                                  json_pack("{sssssisIsIsIsI}", "family", table->family->name, "arch",
-                                            table->target.arch->name, "units", table->target.units, "rows",
-                                            (json_int_t)table->rows, "stale", (json_int_t)table->stale, "compiled",
-                                            (json_int_t)table->compiled, "changed", (json_int_t)table->changed));
+            json_array_append_new(tables, table_to_json(table));
         else
             printf("%s on %s with %d units: %zu rows, %zu of them built from the JSON\n", table->family->name,
-                   table->target.arch->name, table->target.units, table->rows, table->compiled);
+                   table->target.arch->name, table->target.units, table->rebuilt.rows, table->rebuilt.compiled);
     }
     if (invocation->json)
         return command_print_json(
@@ -56,12 +50,22 @@ static int report(const struct invocation *invocation, const rk_packed_tables *p
     return EXIT_FINE;
 }
 
-static bool check(const struct settings *settings, const rk_packed_tables *packed, rocke_error *error) {
+/* A bundle is not worth writing if a compiler would have made it whole. */
+static bool check(const struct settings *settings, const struct rk_rebuilder *rebuilder, const rk_packed_tables *packed,
+                  rocke_error *error) {
     size_t inexact = 0;
-    for (size_t index = 0; index < packed->count; index++) {
-        warn(&packed->items[index], settings->out);
-        inexact += packed->items[index].stale + packed->items[index].changed;
+    fputs(rebuilder->notes.data ? rebuilder->notes.data : "", stderr);
+    for (const struct rk_packed_table *table = packed->items; table < packed->items + packed->count; table++) {
+        if (table->rebuilt.unchecked)
+            fprintf(stderr,
+                    "%s on %s: %zu of %zu rows have other code than was checked; check them on the device with "
+                    "rocke-tune bench --tables %s\n",
+                    table->family->name, table->target.arch->name, table->rebuilt.unchecked, table->rebuilt.rows,
+                    settings->out);
+        inexact += table->rebuilt.stale + table->rebuilt.unchecked;
     }
+    if (rebuilder->failure.status > ROCKE_REJECTED)
+        return rk_fail(error, rebuilder->failure.status, "%s", rebuilder->failure.message);
     return !settings->exact || !inexact ||
            rk_fail(error, ROCKE_REJECTED, "%zu rows lack the code that was checked, so --exact wrote nothing", inexact);
 }
@@ -69,16 +73,21 @@ static bool check(const struct settings *settings, const rk_packed_tables *packe
 static int run(const struct invocation *invocation, rocke_error *error) {
     const struct settings *settings = invocation->settings;
     struct rk_archs archs = {0};
-    if (settings->gpu_targets && !rk_archs_parse(settings->gpu_targets, &archs, error))
+    if ((settings->gpu_targets && !rk_archs_parse(settings->gpu_targets, &archs, error)) ||
+        !output_spares(settings->out, &settings->tables, 1, error) || !rk_file_can_replace(settings->out, error))
         return command_failed(error);
     struct rk_store *store = rk_store_open(settings->tables, error);
+    struct rk_rebuilder rebuilder = {0};
     struct rk_text bundle = {0};
     rk_packed_tables packed = {0};
-    bool written = store && rk_pack(store, &archs, &bundle, &packed, error) && check(settings, &packed, error) &&
+    bool written = store && rk_pack(&rebuilder, store, &archs, &bundle, &packed, error) &&
+                   check(settings, &rebuilder, &packed, error) &&
                    rk_file_replace(settings->out, bundle.data, bundle.length, true, error);
     int code = written ? report(invocation, &packed, bundle.length, error) : command_failed(error);
+    code = command_or_failed(code, &rebuilder.failure, error);
     free(packed.items);
     rk_text_free(&bundle);
+    rk_rebuilder_close(&rebuilder);
     rk_store_close(store);
     return code;
 }

@@ -35,6 +35,8 @@ static const struct command_option options[] = {
 /* The workload's problems by the source of their plans; 0 stands for those that cannot run. */
 struct coverage {
     double problems[ROCKE_FALLBACK + 1], calls[ROCKE_FALLBACK + 1], flops[ROCKE_FALLBACK + 1];
+    size_t unbuilt, unchecked; /* Their kernel has no code object yet, or its check is pending. */
+    size_t stale;              /* They have a row that cannot run. */
 };
 
 struct explanation {
@@ -127,6 +129,8 @@ static void print_plan(const struct explanation *explanation, const struct rk_pl
     rk_text_printf(&cells, "\nworkspace\t%zu bytes\n", plan->workspace_bytes);
     if (!rk_library_object(explanation->library, plan).data)
         rk_text_printf(&cells, "code\tnot beside the table; rocke-tune bundle builds it\n");
+    if (plan->row && plan->row->check == RK_CHECK_PENDING)
+        rk_text_printf(&cells, "check\tpending, since the code was rebuilt; bench or a tune makes it\n");
     columns_print(stdout, &cells, "ll");
 }
 
@@ -166,6 +170,14 @@ static void print_coverage(const struct coverage *coverage) {
     }
     putchar('\n');
     columns_print(stdout, &cells, "lrrr");
+    if (coverage->unbuilt)
+        printf("That holds only once the tables are built: %zu of the problems have no code object beside them. "
+               "rocke-tune bundle builds it.\n",
+               coverage->unbuilt);
+    if (coverage->stale)
+        printf("%zu of the problems have a row that cannot run; explain --shape says why.\n", coverage->stale);
+    if (coverage->unchecked)
+        printf("%zu of the problems get rebuilt code that bench or a tune has yet to check.\n", coverage->unchecked);
 }
 
 static void add_line(struct rk_text *cells, const struct rk_workload_entry *entry, const struct rk_plan *plan,
@@ -194,6 +206,12 @@ static int explain_all(const struct explanation *explanation, bool json, rocke_e
         rocke_error cause;
         bool runs = rk_plan_make(explanation->library, &entry->problem, explanation->workspace_limit, &plan, &cause);
         int source = runs ? (int)plan.source : 0;
+        const struct rk_row *row =
+            rk_table_find(rk_library_table(explanation->library, entry->problem.family), &entry->problem);
+        coverage.stale +=
+            row && source != ROCKE_TUNED && (size_t)row->evidence.workspace_bytes <= explanation->workspace_limit;
+        coverage.unbuilt += runs && !rk_library_object(explanation->library, &plan).data;
+        coverage.unchecked += runs && plan.row && plan.row->check == RK_CHECK_PENDING;
         coverage.problems[source]++;
         coverage.calls[source] += (double)entry->calls;
         coverage.flops[source] += (double)entry->calls * entry->problem.family->flops(&entry->problem);
@@ -205,8 +223,10 @@ static int explain_all(const struct explanation *explanation, bool json, rocke_e
     }
     if (json) {
         rk_text_free(&cells);
-        return command_print_json(json_pack("{soso}", "rows", rows, "coverage", coverage_to_json(&coverage)), EXIT_FINE,
-                                  error);
+        return command_print_json(json_pack("{so so sI sI sI}", "rows", rows, "coverage", coverage_to_json(&coverage),
+                                            "unbuilt", (json_int_t)coverage.unbuilt, "stale",
+                                            (json_int_t)coverage.stale, "unchecked", (json_int_t)coverage.unchecked),
+                                  EXIT_FINE, error);
     }
     columns_print(stdout, &cells, "lrll");
     print_coverage(&coverage);

@@ -6,8 +6,6 @@
 #include "tools/tune/output.h"
 #include "tools/tune/refit.h"
 
-#include <stdlib.h>
-
 struct settings {
     const char *out;
 };
@@ -54,6 +52,7 @@ static int run(const struct invocation *invocation, rocke_error *error) {
     const struct settings *settings = invocation->settings;
     struct rk_merge_report report;
     bool fine = rk_merge(invocation->operands.items, invocation->operands.count, settings->out, &report, error);
+    fputs(report.rebuilder.notes.data ? report.rebuilder.notes.data : "", stderr);
     for (size_t index = 0; fine && index < report.tables.count; index++) {
         const struct rk_merged_table *table = &report.tables.items[index];
         char name[RK_NAME_BYTES];
@@ -62,10 +61,10 @@ static int run(const struct invocation *invocation, rocke_error *error) {
         fine = table->family != &rk_gemm || refit_and_tell(settings->out, &table->target, table->device, true, error);
     }
     int code = fine ? name_missing(&report, error) : command_failed(error);
+    code = command_or_failed(code, &report.rebuilder.failure, error);
     if (fine && invocation->json)
         code = command_print_json(to_json(&report), code, error);
-    free(report.tables.items);
-    free(report.missing.items);
+    rk_merge_report_free(&report);
     return code;
 }
 

@@ -8,6 +8,7 @@
 #include "tools/tune/refit.h"
 #include "tools/tune/request.h"
 
+#include <inttypes.h>
 #include <signal.h>
 
 #define AT(member) offsetof(struct tune_settings, member)
@@ -70,7 +71,7 @@ static int build(struct request *request, bool json, rocke_error *error) {
     progress_end(&progress);
     if (fine && report.failed)
         fprintf(stderr, "The first that did not compile: %s\n", report.first_failure.message);
-    int code = fine ? EXIT_FINE : command_failed(error);
+    int code = fine ? command_or_failed(EXIT_FINE, &report.unserved, error) : command_failed(error);
     if (fine && json)
         code = command_print_json(output_build_json(&request->jobs, &report), code, error);
     else if (fine)
@@ -122,11 +123,17 @@ static int tune(struct request *request, bool json, rocke_error *error) {
     bool ran = rk_run(&request->jobs, &request->crew, &request->options, &report, error);
     progress_end(&progress);
     fputs(report.notes.data ? report.notes.data : "", stderr);
+    if ((double)report.disturbed > RK_HARMLESS_SHARE * (double)report.samples)
+        fprintf(stderr,
+                "Warning: the host was busy. Other processes or throttling disturbed %" PRId64 " of the races' %" PRId64
+                " samples, so times and winners may be off; run again with --retune when it is quiet.\n",
+                report.disturbed, report.samples);
     bool any = false;
     for (size_t index = 0; index < report.results.count; index++)
         any |= report.results.items[index].state != RK_FAILED;
     bool fine = ran && (!any || fit_models(request, &report, error)) && report_failures(&report, error);
     int code = fine ? EXIT_FINE : command_failed(error);
+    code = stop_signal ? code : command_or_failed(code, &report.failure, error);
     double seconds = rk_seconds() - request->options.started;
     if (ran && json)
         code = command_print_json(output_run_json(&request->jobs, &report, seconds), code, error);

@@ -197,9 +197,10 @@ static bool add_result(json_t *root, const struct rk_result *result) {
 
 json_t *output_run_json(const struct rk_jobs *jobs, const struct rk_run_report *report, double seconds) {
     json_t *root = output_plan_json(jobs, false);
-    json_t *counts = json_pack("{sI sI sI sI s{sf} so s[] s[]}", "measured", (json_int_t)report->measured, "reused",
-                               (json_int_t)report->reused, "failed", (json_int_t)report->failed, "compiled",
-                               (json_int_t)report->compiled, "seconds", "total", seconds, "worker",
+    json_t *counts = json_pack("{sI sI sI sI sI sI s{sf} so s[] s[]}", "measured", (json_int_t)report->measured,
+                               "reused", (json_int_t)report->reused, "failed", (json_int_t)report->failed, "compiled",
+                               (json_int_t)report->compiled, "samples", (json_int_t)report->samples, "disturbed",
+                               (json_int_t)report->disturbed, "seconds", "total", seconds, "worker",
                                rk_effort_to_json(&report->effort), "untuned", "rows");
     bool whole = json_object_update_new(root, counts) == 0;
     for (int expense = 0; whole && expense < RK_EXPENSE_COUNT; expense++)

@@ -16,8 +16,6 @@ enum racer { OURS, PEER, FIRST_PEER, DEFAULT, RACERS };
 /* A GPU takes most of a second to open, so on a large one this many workers do so together, before any timing. */
 enum { MOST_WAITING = 8 };
 #define ROOMY_DEVICE_BYTES (INT64_C(32) << 30)
-/* The medians shrug off this share of disturbed samples. */
-#define HARMLESS_SHARE 0.05
 
 struct entry {
     const struct rk_problem *problem;
@@ -70,6 +68,12 @@ static void condemn(struct rk_bench_row *row, const struct rk_outcome *outcome) 
     snprintf(row->failure, sizeof row->failure, "%s: %s", rk_verdict_names[outcome->verdict], outcome->detail);
 }
 
+/* A fault of the machine must not pass for a wrong row. */
+static bool refuse_untried(const struct rk_outcome *outcome, rocke_error *error) {
+    return rk_fail(error, ROCKE_UNAVAILABLE, "a kernel could not be run, through no fault of its own: %s",
+                   outcome->detail);
+}
+
 /* A default that does not exist, compile or pass is left out. */
 static bool find_default(struct run *run, struct entry *entry, rocke_error *error) {
     struct rk_space *space = rk_space_open(entry->problem->family, error);
@@ -101,6 +105,8 @@ static bool check_row(struct run *run, const struct rk_workload_entry *listed, s
     if (!rk_worker_prepare(run->workers[0], entry->problem, error) ||
         !rk_worker_verify(run->workers[0], &candidate, &outcome, error))
         return false;
+    if (outcome.verdict == RK_UNTRIED)
+        return refuse_untried(&outcome, error);
     struct rk_bench_row *row =
         rk_bench_add(&run->result->bench, entry->problem, outcome.config.kernel ? &outcome.config : NULL, error);
     if (!row)
@@ -195,8 +201,11 @@ static bool time_row(struct run *run, int round, struct entry *entry, rocke_erro
     }
     if (!rk_worker_race(worker, candidates, count, race, outcomes, error))
         return false;
-    for (int index = 0; index < count; index++)
+    for (int index = 0; index < count; index++) {
+        if (racers[index] == OURS && outcomes[index].verdict == RK_UNTRIED)
+            return refuse_untried(&outcomes[index], error);
         record(run, entry, racers[index], &outcomes[index]);
+    }
     return true;
 }
 
@@ -250,7 +259,7 @@ static bool time_round(struct run *run, int round, rocke_error *error) {
 static void note_disturbances(struct run *run) {
     struct rk_bench *bench = &run->result->bench;
     struct rk_text text = {0};
-    if (run->disturbed > HARMLESS_SHARE * run->samples)
+    if (run->disturbed > RK_HARMLESS_SHARE * run->samples)
         rk_text_printf(&text, "%d of %d samples stayed disturbed by throttling or other processes", run->disturbed,
                        run->samples);
     if (run->too_fast)

@@ -48,7 +48,7 @@ struct rk_journal *rk_journal_open(const char *folder, const struct rk_journal_r
                  run->target.arch->name, unique))
         return NULL;
     if (access(journals, W_OK) != 0) {
-        rk_error_set(error, ROCKE_BAD_INPUT, "%s: cannot write: %s", journals, strerror(errno));
+        rk_file_fail(journals, "write", errno, error);
         return NULL;
     }
     struct rk_journal *journal = calloc(1, sizeof *journal);

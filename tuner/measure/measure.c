@@ -78,6 +78,13 @@ static bool load(struct rk_measurer *measurer, struct rk_runner *runner, rocke_e
     return rk_runner_load(runner, &measurer->stable, cause);
 }
 
+/* For a candidate that could not be loaded or launched. A peer that is missing, or a plan that is refused, is also
+ * ROCKE_UNAVAILABLE, but has then not got as far as a kernel. */
+static enum rk_verdict refusal_of(const struct rk_runner *runner, const rocke_error *cause) {
+    bool has_kernel = runner->candidate->kind == RK_CANDIDATE_KERNEL || runner->outcome->config.kernel;
+    return has_kernel && cause->status >= ROCKE_UNAVAILABLE ? RK_UNTRIED : RK_DECLINED;
+}
+
 /* After a step failed: true, with a verdict, if that was the runner's doing. */
 static bool blame(struct rk_measurer *measurer, const struct rk_runner *runner, const rocke_error *cause,
                   rocke_error *error) {
@@ -89,13 +96,13 @@ static bool blame(struct rk_measurer *measurer, const struct rk_runner *runner, 
     /* A launch that was merely refused leaves the device usable. */
     bool usable = cause->status != ROCKE_DEVICE_FAULT && rk_rig_wait(&measurer->rig, NULL);
     if (outcome->verdict == RK_PASSED)
-        rk_outcome_fail(outcome, usable ? RK_DECLINED : RK_FAULTED, "%s", cause->message);
+        rk_outcome_fail(outcome, usable ? refusal_of(runner, cause) : RK_FAULTED, "%s", cause->message);
     return true;
 }
 
 /* One that does not load has touched nothing. */
 static bool decline(const struct rk_runner *runner, const rocke_error *cause) {
-    rk_outcome_fail(runner->outcome, RK_DECLINED, "%s", cause->message);
+    rk_outcome_fail(runner->outcome, refusal_of(runner, cause), "%s", cause->message);
     return true;
 }
 

@@ -26,11 +26,12 @@ struct rk_candidate {
 
 enum rk_verdict {
     RK_PASSED,
-    RK_DECLINED, /* It cannot run this problem here: rejected by its host half, not loadable, or short of memory. */
+    RK_DECLINED, /* It cannot run this problem here: rejected by its host half, or not loadable. */
     RK_WRONG,
     RK_CRASHED, /* The worker died. */
     RK_HUNG,    /* The worker passed its time limit. */
-    RK_FAULTED  /* The device's runtime reported a fault. */
+    RK_FAULTED, /* The device's runtime reported a fault. */
+    RK_UNTRIED  /* The machine was short of memory or disk, or the worker was killed. It says nothing of the kernel. */
 };
 
 /* Indexed by rk_verdict and ended by NULL: "passed", "declined" and so on. */
@@ -57,6 +58,9 @@ struct rk_outcome {
     bool too_fast;                     /* It moved its bytes faster than the memory can, so a cache served it. */
     struct rk_conditions conditions;   /* At the end of a race. */
 };
+
+/* Medians shrug off this share of disturbed samples. */
+#define RK_HARMLESS_SHARE 0.05
 
 /* How long a race lasts: `least_rounds`, and then on until `seconds` have passed or `most_rounds` are done. */
 struct rk_race {

@@ -81,6 +81,16 @@ static bool load_peer(struct rk_runner *runner, struct rk_stable *stable, rocke_
     return runner->peer->plan(runner->peer, &runner->data->problem, runner->candidate->peer_choice, error);
 }
 
+/* A workspace that takes much of the device is the candidate's own undoing, and no passing shortage. */
+static bool reserve_workspace(struct rk_runner *runner, rocke_error *error) {
+    int64_t bytes = runner->outcome->workspace_bytes;
+    if (rk_data_reserve_workspace(runner->data, bytes, error))
+        return true;
+    if (error->status == ROCKE_UNAVAILABLE && bytes > runner->data->rig->device->info.memory_bytes / 4)
+        error->status = ROCKE_REJECTED;
+    return false;
+}
+
 bool rk_runner_load(struct rk_runner *runner, struct rk_stable *stable, rocke_error *error) {
     struct rk_rig *rig = runner->data->rig;
     enum rk_candidate_kind kind = runner->candidate->kind;
@@ -88,7 +98,7 @@ bool rk_runner_load(struct rk_runner *runner, struct rk_stable *stable, rocke_er
     bool loaded = kind == RK_CANDIDATE_KERNEL    ? load_kernel(runner, error)
                   : kind == RK_CANDIDATE_LIBRARY ? load_plan(runner, stable, error)
                                                  : load_peer(runner, stable, error);
-    loaded = loaded && rk_data_reserve_workspace(runner->data, runner->outcome->workspace_bytes, error);
+    loaded = loaded && reserve_workspace(runner, error);
     rk_rig_enter(rig, phase);
     return loaded;
 }

@@ -24,6 +24,7 @@ struct rk_worker {
 
     struct rk_process process;
     bool opened, prepared; /* The process has answered RK_ASK_OPEN, and has the problem. */
+    bool was_lost;         /* The last error was the death of the process, in its own work. */
     struct rk_worker_info info;
     struct rk_problem problem;
     struct rk_text message;
@@ -140,8 +141,14 @@ static bool await(struct rk_worker *worker, const struct rk_candidate *candidate
             continue;
         }
         char ending[RK_ENDING_TEXT];
-        rk_process_ending(retire(worker), ending);
-        *loss = (struct loss){(int)notice.candidate, receipt == RK_TIMED_OUT ? RK_HUNG : RK_CRASHED, ""};
+        int status = retire(worker);
+        bool was_killed = rk_process_was_interrupted(status);
+        rk_process_ending(status, ending);
+        *loss = (struct loss){(int)notice.candidate,
+                              receipt == RK_TIMED_OUT ? RK_HUNG
+                              : was_killed            ? RK_UNTRIED
+                                                      : RK_CRASHED,
+                              ""};
         if (receipt == RK_TIMED_OUT)
             snprintf(loss->cause, sizeof loss->cause, "no answer in %.3g s", seconds);
         else
@@ -150,10 +157,11 @@ static bool await(struct rk_worker *worker, const struct rk_candidate *candidate
     }
 }
 
-static bool fail_of_itself(const struct rk_worker *worker, const struct loss *loss, rocke_error *error) {
+static bool fail_of_itself(struct rk_worker *worker, const struct loss *loss, rocke_error *error) {
+    worker->was_lost = loss->verdict != RK_HUNG;
     return rk_fail(error, ROCKE_UNAVAILABLE, "the worker for %s %s in its set-up or in the reference kernel: %s",
                    worker->open.open.device[0] ? worker->open.open.device : "the default device",
-                   rk_verdict_names[loss->verdict], loss->cause);
+                   loss->verdict == RK_UNTRIED ? "was stopped" : rk_verdict_names[loss->verdict], loss->cause);
 }
 
 /* True unless the reply is an error. */
@@ -225,13 +233,13 @@ static bool be_prepared(struct rk_worker *worker, rocke_error *error) {
 
 bool rk_worker_prepare(struct rk_worker *worker, const struct rk_problem *problem, rocke_error *error) {
     worker->problem = *problem;
-    worker->prepared = false;
-    return be_prepared(worker, error);
+    worker->prepared = worker->was_lost = false;
+    return be_prepared(worker, error) || (worker->was_lost && be_prepared(worker, error));
 }
 
 /* One request. If a candidate costs the process, `lost` is its index and the other outcomes mean nothing. */
-static bool ask(struct rk_worker *worker, struct rk_request request, const struct rk_candidate *candidates,
-                struct rk_outcome *outcomes, int *lost, rocke_error *error) {
+static bool ask_once(struct rk_worker *worker, struct rk_request request, const struct rk_candidate *candidates,
+                     struct rk_outcome *outcomes, int *lost, rocke_error *error) {
     const struct rk_family *family = worker->problem.family;
     int count = request.measure.count;
     if (!be_prepared(worker, error))
@@ -267,6 +275,20 @@ static bool ask(struct rk_worker *worker, struct rk_request request, const struc
         spawn(worker, NULL); /* The next call tries again, and reports. */
     }
     return true;
+}
+
+/* A process may die of what went before, or of the machine. So nobody is blamed for the first loss of one. */
+static bool ask(struct rk_worker *worker, struct rk_request request, const struct rk_candidate *candidates,
+                struct rk_outcome *outcomes, int *lost, rocke_error *error) {
+    bool has_lost_one[RK_MAX_RACERS + 1] = {0}; /* The last is for the worker's own work. */
+    for (;;) {
+        worker->was_lost = false;
+        bool answered = ask_once(worker, request, candidates, outcomes, lost, error);
+        int suspect = answered ? *lost : worker->was_lost ? RK_MAX_RACERS : -1;
+        if (suspect < 0 || has_lost_one[suspect])
+            return answered;
+        has_lost_one[suspect] = true;
+    }
 }
 
 bool rk_worker_screen(struct rk_worker *worker, const struct rk_candidate *candidate, double cutoff_us,

@@ -2,9 +2,9 @@
  * costs only the candidate that caused it.
  *
  * What a candidate does is an outcome, never an error: the call returns true, and the next one starts a new process if
- * it must. False means that the device or the problem cannot be measured at all. A worker is used by one thread at a
- * time, and different workers by different threads. Its process ends with this one, however that ends, and ignores
- * the terminal's signals. */
+ * it must. A candidate that costs a process gets a second one. False means that the device or the problem cannot be
+ * measured at all. A worker is used by one thread at a time, and different workers by different threads. Its process
+ * ends with this one, however that ends, and ignores the terminal's signals. */
 #ifndef RK_WORKER_H
 #define RK_WORKER_H
 

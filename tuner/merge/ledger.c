@@ -38,6 +38,8 @@ static struct sharding *sharding_of(struct ledger *ledger, const struct rk_journ
 static bool visit(const struct rk_journal_record *record, void *context, rocke_error *error) {
     struct ledger *ledger = context;
     const struct rk_journal_run *run = record->run;
+    if (!rk_faults_add(&ledger->faults, record))
+        return rk_out_of_memory(error);
     if (record->kind == RK_JOURNAL_VERDICT) {
         uint64_t key =
             row_key(&run->target, record->problem, &record->candidate->config, record->candidate->object_hash);
@@ -94,4 +96,5 @@ void ledger_free(struct ledger *ledger) {
         free(ledger->shardings.items[index].progress);
     free(ledger->shardings.items);
     rk_map_free(&ledger->decided_ms);
+    rk_faults_free(&ledger->faults);
 }

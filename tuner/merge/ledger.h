@@ -1,9 +1,9 @@
-/* What `merge` needs from journals: when each row was decided, and which shards finished. */
+/* What `merge` needs from journals: when each row was decided, which kernels have faults, and which shards finished. */
 #ifndef RK_LEDGER_H
 #define RK_LEDGER_H
 
 #include "library/base/map.h"
-#include "library/table.h"
+#include "tuner/journal/faults.h"
 #include "tuner/merge/merge.h"
 
 struct sharding {
@@ -15,6 +15,7 @@ struct sharding {
 /* Empty when zeroed. */
 struct ledger {
     struct rk_map decided_ms;
+    struct rk_faults faults;
     RK_ARRAY(struct sharding) shardings;
     bool adds_plans; /* In the folder that is being read. */
 };

@@ -1,9 +1,8 @@
-/* Copies journals, and joins tables row by row. */
+/* Joins all tables in memory, and only then writes them, together. */
 #include "tuner/merge/merge.h"
 
-#include "library/store.h"
-#include "tuner/merge/ledger.h"
-#include "tuner/revise.h"
+#include "library/lock.h"
+#include "tuner/merge/join.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -13,9 +12,10 @@
 
 struct merging {
     const char *out;
+    struct rk_store *store; /* Of `out`. */
     struct ledger ledger;
+    RK_ARRAY(struct joined) tables;
     struct rk_merge_report *report;
-    struct rk_store *store; /* Of the folder that is being added. */
 };
 
 /* A journal only ever grows, so of two with one name the longer has it all. */
@@ -34,133 +34,84 @@ static bool copy_journal(const char *path, void *context, rocke_error *error) {
     return copied;
 }
 
-/* A table may come without its code objects. */
-static bool copy_object(const struct merging *merging, const struct rk_target *target, const struct rk_problem *problem,
-                        const struct rk_config *config, const struct rk_code *code, rocke_error *error) {
-    struct rk_bytes bytes = {0};
-    char name[RK_NAME_BYTES], path[PATH_MAX];
-    if (config->kernel && !rk_store_object(merging->store, target, problem, config, code, &bytes, error))
-        return false;
-    if (!bytes.data)
-        return true;
-    rk_object_name(target, problem, config, code, name);
-    return rk_path(path, error, "%s/%.*s", merging->out, (int)(strrchr(name, '/') - name), name) &&
-           rk_folder_make(path, error) && rk_path(path, error, "%s/%s", merging->out, name) &&
-           (access(path, F_OK) == 0 || rk_file_replace(path, bytes.data, bytes.length, true, error));
-}
-
-static bool supersedes(const struct merging *merging, const struct rk_target *target, const struct rk_row *row,
-                       const struct rk_row *held) {
-    int64_t decided = ledger_decided_ms(&merging->ledger, target, row);
-    int64_t held_decided = ledger_decided_ms(&merging->ledger, target, held);
-    if (!held->code.abi || decided != held_decided)
-        return !held->code.abi || decided > held_decided;
-    if (row->evidence.time_us != held->evidence.time_us)
-        return row->evidence.time_us < held->evidence.time_us;
-    if (row->code.object != held->code.object)
-        return row->code.object < held->code.object;
-    return memcmp(row->config.value, held->config.value, sizeof row->config.value) <= 0;
-}
-
-static bool join_rows(const struct merging *merging, const struct rk_table *table, struct rk_revision *revision,
-                      rocke_error *error) {
-    for (size_t index = 0; index < rk_table_size(table); index++) {
-        const struct rk_row *row = rk_table_at(table, index);
-        if (index < table->rows.count) {
-            struct rk_row *held = rk_revision_row(revision, &row->problem);
-            if (!held)
-                return rk_out_of_memory(error);
-            if (!supersedes(merging, &table->target, row, held))
-                continue;
-            json_decref(held->unknown);
-            *held = *row;
-            json_incref(held->unknown);
-        } else if (row->config.kernel && !rk_revision_add_spare(revision, row)) {
-            return rk_out_of_memory(error);
-        }
-        if (!copy_object(merging, &table->target, &row->problem, &row->config, &row->code, error))
-            return false;
+/* The table of `out` that has this one's name, which is read when first asked for. */
+static struct joined *joined_for(struct merging *merging, const struct rk_table *table, rocke_error *error) {
+    for (size_t index = 0; index < merging->tables.count; index++) {
+        const struct rk_table *held = &merging->tables.items[index].revision.table;
+        if (strcmp(held->family->name, table->family->name) == 0 && held->target.arch == table->target.arch &&
+            held->target.units == table->target.units)
+            return &merging->tables.items[index];
     }
-    return true;
-}
-
-/* The general kernel of this release's source is preferred. */
-static bool join_general(const struct merging *merging, const struct rk_table *table, struct rk_table *joined,
-                         rocke_error *error) {
-    const struct rk_config config = {.kernel = table->family->general};
-    uint64_t source = 0;
-    if (!config.kernel || !table->general.abi)
-        return true;
-    if (!rk_journal_source_hash(config.kernel, table->target.arch, &source, error))
-        return false;
-    int lead = (table->general.source == source) - (joined->general.source == source);
-    if (joined->general.abi && (lead < 0 || (lead == 0 && table->general.object > joined->general.object)))
-        return true;
-    joined->general = table->general;
-    return copy_object(merging, &table->target, NULL, &config, &table->general, error);
-}
-
-static const char *device_of(const struct rk_table *table) {
-    const char *name = json_string_value(json_object_get(table->provenance, "device"));
-    return name ? name : "";
-}
-
-static bool join_provenance(const struct rk_table *table, struct rk_table *joined, rocke_error *error) {
-    if (*device_of(table) && *device_of(joined) && strcmp(device_of(table), device_of(joined)) != 0)
-        return rk_fail(error, ROCKE_UNAVAILABLE,
-                       "its %s table was tuned on %s, but the others' on %s; merge them apart",
-                       table->target.arch->name, device_of(table), device_of(joined));
-    if (!joined->provenance)
-        joined->provenance = json_object();
-    return !table->provenance || json_object_update_missing(joined->provenance, table->provenance) == 0 ||
-           rk_out_of_memory(error);
-}
-
-static bool note_table(struct rk_merge_report *report, const struct rk_table *table, rocke_error *error) {
-    struct rk_merged_table *noted = NULL;
-    for (size_t index = 0; index < report->tables.count; index++) {
-        struct rk_merged_table *other = &report->tables.items[index];
-        if (strcmp(other->family->name, table->family->name) == 0 && other->target.arch == table->target.arch &&
-            other->target.units == table->target.units)
-            noted = other;
+    struct joined *joined = rk_array_add(&merging->tables);
+    if (!joined) {
+        (void)rk_out_of_memory(error);
+        return NULL;
     }
-    if (!noted && !(noted = rk_array_add(&report->tables)))
-        return rk_out_of_memory(error);
-    *noted = (struct rk_merged_table){.family = table->family, .target = table->target, .rows = table->rows.count};
-    snprintf(noted->device, sizeof noted->device, "%s", device_of(table));
-    return true;
-}
-
-static bool join_table(const struct merging *merging, const struct rk_table *table, rocke_error *error) {
-    struct rk_revision revision;
-    if (!rk_revision_begin(&revision, merging->out, table->family, &table->target, error))
-        return false;
-    bool fine =
-        revision.table.family == table->family ||
-        rk_fail(error, ROCKE_UNAVAILABLE, "its family %s is defined otherwise than the others'", table->family->name);
-    fine = fine && join_provenance(table, &revision.table, error) && join_rows(merging, table, &revision, error) &&
-           join_general(merging, table, &revision.table, error) && note_table(merging->report, &revision.table, error);
-    return rk_revision_end(&revision, fine, error);
-}
-
-static bool is_same_file(const char *a, const char *b) {
-    struct stat first, second;
-    return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
-           first.st_ino == second.st_ino;
+    joined->store = merging->store;
+    if (!rk_compiler_identity(table->target.arch, joined->compiler, NULL))
+        *joined->compiler = '\0';
+    if (!rk_folder_read_table(merging->out, table->family, &table->target, &joined->revision.table, error))
+        return NULL;
+    joined->revision.sorted_rows = joined->revision.table.rows.count;
+    return joined;
 }
 
 static bool add_folder(struct merging *merging, const char *folder, rocke_error *error) {
-    merging->store = rk_store_open(folder, error);
-    bool fine = merging->store, is_out = is_same_file(folder, merging->out);
-    for (size_t index = 0; fine && index < rk_store_table_count(merging->store); index++) {
+    struct rk_store *store = rk_store_open(folder, error);
+    bool fine = store, is_out = rk_is_same_file(folder, merging->out);
+    for (size_t index = 0; fine && index < rk_store_table_count(store); index++) {
         struct rk_table table = {0};
-        fine = rk_store_table_at(merging->store, index, &table, error) &&
-               ((is_out ? note_table(merging->report, &table, error) : join_table(merging, &table, error)) ||
-                rk_fail_in(error, "%s", folder));
+        struct joined *joined = NULL;
+        fine =
+            rk_store_table_at(store, index, &table, error) && (joined = joined_for(merging, &table, error)) &&
+            (is_out || join_table(joined, &merging->ledger, store, &table, error) || rk_fail_in(error, "%s", folder));
         rk_table_free(&table);
     }
-    rk_store_close(merging->store);
-    return fine && (is_out || rk_journal_each_file(folder, copy_journal, merging, error));
+    rk_store_close(store);
+    return fine;
+}
+
+/* librocke would open a table that has only some of its code, and run the other rows slowly. So such a table is made
+ * whole, while one that is JSON alone stays so. */
+static bool complete(struct merging *merging, struct joined *joined, rocke_error *error) {
+    struct rk_rebuilder *rebuilder = &merging->report->rebuilder;
+    struct rk_table *table = &joined->revision.table;
+    struct rk_rebuilt rebuilt = {0};
+    rk_faults_mark(&merging->ledger.faults, table);
+    if (rk_store_has_code(merging->store, table) && !rk_rebuild(rebuilder, merging->store, table, &rebuilt, error))
+        return false;
+    if (joined->passed_over)
+        rk_rebuilder_note(rebuilder, table, NULL,
+                          "%zu later rows came without checked code, so earlier ones that have it stay.",
+                          joined->passed_over);
+    if (rebuilt.changed)
+        rk_rebuilder_note(rebuilder, table, NULL,
+                          "%zu rows were rebuilt to other code than was checked; bench or a tune checks them.",
+                          rebuilt.changed);
+    struct rk_merged_table *noted = rk_array_add(&merging->report->tables);
+    if (!noted)
+        return rk_out_of_memory(error);
+    *noted = (struct rk_merged_table){.family = table->family, .target = table->target, .rows = table->rows.count};
+    snprintf(noted->device, sizeof noted->device, "%s", join_device_of(table));
+    return rk_table_copy_objects(merging->store, table, merging->out, error);
+}
+
+static bool merge_locked(struct merging *merging, const char *const *folders, size_t count, int lock,
+                         rocke_error *error) {
+    bool fine = ledger_read(&merging->ledger, merging->out, false, error) &&
+                (merging->store = rk_store_open(merging->out, error));
+    for (size_t index = 0; fine && index < count; index++)
+        fine = add_folder(merging, folders[index], error);
+    for (size_t index = 0; fine && index < merging->tables.count; index++)
+        fine = complete(merging, &merging->tables.items[index], error);
+    for (size_t index = 0; fine && index < count; index++)
+        fine = rk_is_same_file(folders[index], merging->out) ||
+               rk_journal_each_file(folders[index], copy_journal, merging, error);
+    if (fine)
+        rk_lock_out_readers(lock);
+    for (size_t index = 0; fine && index < merging->tables.count; index++)
+        fine = rk_folder_write_table(merging->out, &merging->tables.items[index].revision.table, error);
+    return fine;
 }
 
 static bool check_folder(const char *folder, rocke_error *error) {
@@ -190,13 +141,21 @@ bool rk_merge(const char *const *folders, size_t count, const char *out, struct 
     bool fine = true;
     for (size_t index = 0; fine && index < count; index++)
         fine = check_folder(sorted[index], error) && ledger_read(&merging.ledger, sorted[index], true, error);
-    char journals[PATH_MAX];
-    fine = fine && rk_folder_make(out, error) && ledger_read(&merging.ledger, out, false, error) &&
-           rk_path(journals, error, "%s/journals", out) && rk_folder_make(journals, error);
-    for (size_t index = 0; fine && index < count; index++)
-        fine = add_folder(&merging, sorted[index], error);
-    fine = fine && ledger_list_missing(&merging.ledger, report, error);
+    int lock = fine && rk_folder_make(out, error) ? rk_lock_for_writing(out, error) : -1;
+    fine = lock >= 0 && merge_locked(&merging, sorted, count, lock, error) &&
+           ledger_list_missing(&merging.ledger, report, error);
+    rk_unlock(lock);
+    for (size_t index = 0; index < merging.tables.count; index++)
+        rk_table_free(&merging.tables.items[index].revision.table);
+    free(merging.tables.items);
+    rk_store_close(merging.store);
     ledger_free(&merging.ledger);
     free(sorted);
     return fine;
+}
+
+void rk_merge_report_free(struct rk_merge_report *report) {
+    free(report->tables.items);
+    free(report->missing.items);
+    rk_rebuilder_close(&report->rebuilder);
 }

@@ -173,7 +173,7 @@ static bool visit(const struct rk_journal_record *record, void *context, rocke_e
     } else if (record->kind == RK_JOURNAL_TIME && record->stage != RK_STAGE_RACE && record->time_us > 0) {
         /* A race's rested times would not fit among these, and nor would those of another version of the kernel. */
         bool outdated = record->candidate->config.kernel == stored->config.kernel &&
-                        record->candidate->source_hash != stored->code.source;
+                        rk_journal_is_current(record) != rk_row_is_current(stored, table->target.arch);
         device->timed += !outdated;
         added = outdated || add_time(row, record);
     }

@@ -1,5 +1,6 @@
 /* Fills the compile cache for a later tune, on a host that need not have the device. */
 #include "library/base/numbers.h"
+#include "library/record.h"
 #include "tuner/plan/spares.h"
 #include "tuner/run/run.h"
 #include "tuner/run/study.h"
@@ -13,12 +14,21 @@ enum { USUAL_OBJECTS = 6 }; /* For each job, besides its default. */
 struct order {
     struct rk_built built;
     bool is_vital; /* No tune can do without it. */
+    bool is_usable;
+};
+
+/* That a job on one arch has a candidate with this code object. A job's are adjacent. */
+struct claim {
+    const struct rk_problem *problem;
+    const struct rk_arch *arch;
+    int ticket;
 };
 
 struct build {
     const struct rk_run_options *options;
     struct rk_forge forge;
     RK_ARRAY(struct order) orders; /* By ticket. */
+    RK_ARRAY(struct claim) claims;
 };
 
 static bool note_order(struct build *build, int ticket, const struct rk_arch *arch, const struct rk_kernel *kernel,
@@ -27,15 +37,21 @@ static bool note_order(struct build *build, int ticket, const struct rk_arch *ar
         return true;
     struct order *order = rk_array_add(&build->orders);
     if (order)
-        *order = (struct order){{arch, kernel, NULL}, is_vital};
+        *order = (struct order){{arch, kernel, NULL}, is_vital, false};
     return order || rk_out_of_memory(error);
 }
 
 static bool order_candidate(struct build *build, struct rk_study *study, size_t index, rocke_error *error) {
     study->waiting.count = 0;
-    return rk_study_order(study, &build->forge, index, RK_NEEDED_SOON, error) &&
-           note_order(build, rk_study_object(study, index)->ticket, study->setup.query.target.arch,
-                      rk_study_config(study, index)->kernel, false, error);
+    struct claim *claim = rk_array_add(&build->claims);
+    if (!claim)
+        return rk_out_of_memory(error);
+    if (!rk_study_order(study, &build->forge, index, RK_NEEDED_SOON, error))
+        return false;
+    const struct rk_space_query *query = &study->setup.query;
+    *claim = (struct claim){query->problem, query->target.arch, rk_study_object(study, index)->ticket};
+    build->claims.count -= !rk_study_may_win(study, index);
+    return note_order(build, claim->ticket, claim->arch, rk_study_config(study, index)->kernel, false, error);
 }
 
 static bool order_candidates(struct build *build, struct rk_study *study, rocke_error *error) {
@@ -126,7 +142,7 @@ static void watch(struct build *build) {
 }
 
 static bool collect(struct build *build, int ticket, struct rk_build_report *report, rocke_error *error) {
-    const struct order *order = &build->orders.items[ticket];
+    struct order *order = &build->orders.items[ticket];
     struct rk_object object;
     rocke_error failure;
     if (rk_compile_state(build->forge.pool, ticket) != RK_COMPILE_DONE)
@@ -143,10 +159,31 @@ static bool collect(struct build *build, int ticket, struct rk_build_report *rep
         report->spilled++;
         return true;
     }
+    order->is_usable = true;
     struct rk_built *built = rk_array_add(&report->objects);
     if (built)
         *built = (struct rk_built){order->built.arch, order->built.kernel, strdup(object.path)};
     return (built && built->path) || rk_out_of_memory(error);
+}
+
+static void find_unserved(const struct build *build, struct rk_build_report *report) {
+    struct rk_text names = {0};
+    const struct claim *claim = build->claims.items, *end = claim + build->claims.count;
+    while (claim < end) {
+        const struct claim *first = claim;
+        bool is_served = false;
+        for (; claim < end && claim->problem == first->problem && claim->arch == first->arch; claim++)
+            is_served |= build->orders.items[claim->ticket].is_usable;
+        if (is_served)
+            continue;
+        rk_text_printf(&names, "%s", names.length ? ", " : "");
+        rk_problem_format(first->problem, &names);
+        rk_text_printf(&names, " on %s", first->arch->name);
+    }
+    if (names.length || names.failed)
+        rk_error_set(&report->unserved, ROCKE_REJECTED, "no candidate compiled without spills for %s",
+                     names.data ? names.data : "some shapes");
+    rk_text_free(&names);
 }
 
 bool rk_build(const struct rk_jobs *jobs, const struct rk_run_options *options, struct rk_build_report *report,
@@ -163,7 +200,10 @@ bool rk_build(const struct rk_jobs *jobs, const struct rk_run_options *options, 
         watch(&build);
     for (size_t ticket = 0; fine && ticket < build.orders.count; ticket++)
         fine = collect(&build, (int)ticket, report, error);
+    if (fine && build.claims.count && !is_stopping(options))
+        find_unserved(&build, report);
     rk_forge_close(&build.forge);
+    free(build.claims.items);
     free(build.orders.items);
     return fine;
 }

@@ -113,24 +113,25 @@ static bool choose_winner(struct contest *contest, int *winner, rocke_error *err
     return true;
 }
 
-static bool write_decision(const struct contest *contest, int winner, struct rk_result *result, rocke_error *error) {
+static void write_decision(const struct contest *contest, int winner, struct rk_result *result) {
     struct lane *lane = contest->lane;
     const struct session *session = lane->site->session;
     const struct rk_outcome *outcome = &contest->outcomes[winner], *peer = &contest->outcomes[contest->count];
     struct rk_journal_candidate candidate;
-    struct rk_journal_record verdict = {.kind = RK_JOURNAL_VERDICT,
-                                        .candidate = &candidate,
-                                        .time_us = outcome->time_us,
-                                        .spread = outcome->spread,
-                                        .samples = outcome->sample_count,
-                                        .is_default = contest->indices[winner] == contest->study->default_index,
-                                        .count = contest->study->tried,
-                                        .calls = (double)result->job->entry->calls,
-                                        .decided_ms = session_now_ms(),
-                                        .search = session->search,
-                                        .effort = lane->current->cut_short ? 0 : session->effort,
-                                        .conditions = outcome->conditions,
-                                        .disturbed = outcome->disturbed};
+    struct rk_journal_record verdict = {
+        .kind = RK_JOURNAL_VERDICT,
+        .candidate = &candidate,
+        .time_us = outcome->time_us,
+        .spread = outcome->spread,
+        .samples = outcome->sample_count,
+        .is_default = contest->indices[winner] == contest->study->default_index,
+        .count = contest->study->tried,
+        .calls = (double)result->job->entry->calls,
+        .decided_ms = session_now_ms(),
+        .search = session->search,
+        .effort = lane->current->cut_short || lane->current->shortage.status ? 0 : session->effort,
+        .conditions = outcome->conditions,
+        .disturbed = outcome->disturbed};
     for (int at = 0; at < contest->count; at++) {
         const struct rk_outcome *other = &contest->outcomes[at];
         if (other->verdict == RK_PASSED && contest->indices[at] == contest->study->default_index)
@@ -143,11 +144,9 @@ static bool write_decision(const struct contest *contest, int winner, struct rk_
         verdict.peer_us = peer->time_us;
         verdict.peer = rk_worker_peer_name(lane->member->worker);
     }
-    if (!trial_describe(lane, contest->indices[winner], &candidate, error))
-        return false;
+    trial_describe(lane, contest->indices[winner], &candidate);
     result->decision = rk_decision_of(&verdict);
     result->unpublished = rk_study_object(contest->study, contest->indices[winner])->ticket;
-    return true;
 }
 
 /* The outcome of the race stays, unless a check fails. */
@@ -157,8 +156,7 @@ static bool check_winner(struct contest *contest, int winner, struct rk_result *
     if (!rk_worker_verify(lane->member->worker, &contest->candidates[winner], &outcome, error))
         return trial_worker_failed(lane);
     if (outcome.verdict == RK_PASSED) {
-        if (!write_decision(contest, winner, result, error))
-            return false;
+        write_decision(contest, winner, result);
         result->decision.record.error = outcome.error;
         result->decision.record.workspace_bytes = outcome.workspace_bytes;
         if (!staging_verify(lane, result, &outcome, error))

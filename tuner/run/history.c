@@ -2,6 +2,7 @@
 #include "tuner/run/history.h"
 
 #include "library/base/hash.h"
+#include "tuner/measure/outcome.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -57,10 +58,16 @@ static void forget_decision(struct rk_past *past) {
     past->decision = NULL;
 }
 
+/* These depend on more than the candidate, such as on headers or free memory, and cost little to find again. */
+static bool is_worth_retrying(const struct rk_journal_record *failure) {
+    return strcmp(failure->reason, RK_COMPILE_FAILURE) == 0 ||
+           strcmp(failure->reason, rk_verdict_names[RK_DECLINED]) == 0;
+}
+
 static bool add_record(const struct reading *reading, struct rk_past *past, const struct rk_journal_record *record) {
     const struct rk_journal_candidate *candidate = record->candidate;
-    bool current = rk_journal_is_current(candidate, record->run->target.arch) &&
-                   (!*reading->compiler || strcmp(candidate->compiler, reading->compiler) == 0);
+    bool current =
+        rk_journal_is_current(record) && (!*reading->compiler || strcmp(candidate->compiler, reading->compiler) == 0);
     if (!current)
         past->outdated_run = record->run->started_ms;
     if (record->kind == RK_JOURNAL_VERDICT) {
@@ -72,9 +79,9 @@ static bool add_record(const struct reading *reading, struct rk_past *past, cons
             *past->decision = rk_decision_of(record);
         return past->decision;
     }
-    if (!current || record->stage == RK_STAGE_RACE)
-        return true;
     bool failed = record->kind == RK_JOURNAL_FAILURE;
+    if (!current || record->stage == RK_STAGE_RACE || (failed && is_worth_retrying(record)))
+        return true;
     if (failed && past->decision &&
         memcmp(&past->decision->winner.config, &candidate->config, sizeof candidate->config) == 0)
         forget_decision(past);
@@ -86,7 +93,8 @@ static bool visit(const struct rk_journal_record *record, void *context, rocke_e
     if (!record->candidate || !rk_journal_same_device(record->run, reading->device))
         return true;
     struct rk_past *past = past_of(reading->history, record->problem);
-    return (past && add_record(reading, past, record)) || rk_out_of_memory(error);
+    return (past && add_record(reading, past, record) && rk_faults_add(&reading->history->faults, record)) ||
+           rk_out_of_memory(error);
 }
 
 bool rk_history_read(struct rk_history *history, const char *folder, const struct rk_family *family,
@@ -108,5 +116,6 @@ void rk_history_free(struct rk_history *history) {
     free(history->configs.items);
     rk_map_free(&history->problem_index);
     rk_map_free(&history->config_index);
+    rk_faults_free(&history->faults);
     *history = (struct rk_history){0};
 }

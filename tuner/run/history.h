@@ -4,7 +4,7 @@
 
 #include "library/base/array.h"
 #include "library/base/map.h"
-#include "tuner/journal.h"
+#include "tuner/journal/faults.h"
 
 struct rk_past_time {
     uint32_t config; /* An index into the history's `configs`. */
@@ -30,6 +30,7 @@ struct rk_history {
     RK_ARRAY(struct rk_past) problems;
     RK_ARRAY(struct rk_config) configs;
     struct rk_map problem_index, config_index;
+    struct rk_faults faults; /* A run adds its own, under its lock. */
 };
 
 /* `compiler` is the identity that records must have, or "" for any. Release the history either way. */

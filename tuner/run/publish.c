@@ -1,28 +1,40 @@
 /* Turns verdicts into rows of a table, with their code objects beside it. */
 #include "library/base/numbers.h"
-#include "tuner/revise.h"
 #include "tuner/run/session.h"
+#include "tuner/tables/revise.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-static bool ship(struct site *site, const char *folder, const struct rk_problem *problem,
-                 const struct rk_config *config, int ticket, struct rk_code *code, rocke_error *error) {
+static bool ship(struct site *site, const char *folder, struct rk_row *row, int ticket, rocke_error *error) {
     struct rk_object object;
     return ticket >= 0 && rk_compile_wait(site->session->forge.pool, ticket, &object, error) &&
-           rk_folder_add_object(folder, &site->identity.target, problem, config, object.path, object.compiler, code,
-                                error);
+           rk_folder_add_object(folder, &site->identity.target, row, object.path, object.compiler, error);
 }
 
 static bool ship_general(struct site *site, struct rk_revision *revision, const struct rk_problem *problem,
                          rocke_error *error) {
-    const struct rk_config config = {.kernel = problem->family->general};
-    if (!config.kernel)
+    struct rk_row row = {*problem, {.kernel = problem->family->general}, .code = revision->table.general};
+    if (!row.config.kernel)
         return true;
     int ticket =
-        rk_forge_order(&site->session->forge, problem, &config, site->identity.target.arch, RK_NEEDED_NOW, error);
-    return ship(site, revision->folder, problem, &config, ticket, &revision->table.general, error);
+        rk_forge_order(&site->session->forge, problem, &row.config, site->identity.target.arch, RK_NEEDED_NOW, error);
+    bool shipped = ship(site, revision->folder, &row, ticket, error);
+    revision->table.general = row.code;
+    return shipped;
+}
+
+/* For a problem on which no candidate passed: a row that keeps librocke from lending it another problem's kernel. */
+static bool put_failed_row(struct site *site, struct rk_revision *revision, const struct rk_result *result,
+                           rocke_error *error) {
+    struct rk_row failed = {result->job->entry->problem, .check = RK_CHECK_FAILED};
+    if (!rk_space_default(site->session->options->space, &failed.problem, result->target, &failed.config, error))
+        return false;
+    struct rk_row *row = rk_revision_row(revision, &failed.problem);
+    if (row && !row->config.kernel && !row->unknown)
+        *row = failed;
+    return row || rk_out_of_memory(error);
 }
 
 static bool put_row(struct site *site, struct rk_revision *revision, const struct rk_result *result,
@@ -36,7 +48,7 @@ static bool put_row(struct site *site, struct rk_revision *revision, const struc
                                         .default_us = verdict->default_us,
                                         .peer_us = verdict->peer_us,
                                         .workspace_bytes = verdict->workspace_bytes}};
-    if (!ship(site, revision->folder, &fresh.problem, &fresh.config, result->unpublished, &fresh.code, error))
+    if (!ship(site, revision->folder, &fresh, result->unpublished, error))
         return false;
     struct rk_row *row = rk_revision_row(revision, &fresh.problem);
     if (!row)
@@ -66,17 +78,30 @@ static bool write_rows(struct site *site, const char *folder, const struct rk_re
     const struct rk_problem *problem = &results->job->entry->problem;
     if (!rk_revision_begin(&revision, folder, problem->family, &site->identity.target, error))
         return false;
-    bool fine = ship_general(site, &revision, problem, error);
+    /* Failures alone start no table, and do not cost a working one its definition. */
+    bool is_wanted = revision.table.rows.count > 0 && !revision.table.is_redefined;
+    for (size_t index = 0; index < count; index++)
+        is_wanted |= results[index].state != RK_FAILED;
+    bool fine = is_wanted && ship_general(site, &revision, problem, error);
     const char *peer = NULL;
     for (size_t index = 0; fine && index < count; index++) {
-        fine = put_row(site, &revision, &results[index], error);
+        fine = (results[index].state == RK_FAILED ? put_failed_row : put_row)(site, &revision, &results[index], error);
         peer = *results[index].decision.peer ? results[index].decision.peer : peer;
     }
-    return rk_revision_end(&revision, fine && set_provenance(site, &revision.table, peer, error), error);
+    pthread_mutex_lock(&site->session->lock);
+    rk_faults_mark(&site->history.faults, &revision.table);
+    pthread_mutex_unlock(&site->session->lock);
+    return rk_revision_end(&revision, fine && set_provenance(site, &revision.table, peer, error), error) || !is_wanted;
 }
 
 bool site_stage(struct site *site, const char *folder, const struct rk_result *result, rocke_error *error) {
     return write_rows(site, folder, result, 1, error);
+}
+
+/* The caller holds the lock. */
+static bool was_wrong(const struct site *site, const struct rk_result *result) {
+    return result->state == RK_FAILED && result->failure && result->failure->status == ROCKE_REJECTED &&
+           rk_faults_include(&site->history.faults, &result->job->entry->problem);
 }
 
 bool site_publish(struct site *site, rocke_error *error) {
@@ -86,7 +111,7 @@ bool site_publish(struct site *site, rocke_error *error) {
     site->published_at = rk_seconds();
     for (size_t index = 0; fine && index < site->result_count; index++) {
         struct rk_result *result = &site->results[index];
-        if (result->unpublished < 0)
+        if (result->unpublished < 0 && !was_wrong(site, result))
             continue;
         fine = rk_array_add(&batch) || rk_out_of_memory(error);
         if (fine)

@@ -1,8 +1,8 @@
 /* Keeps each job's contenders, and after the last job ships those that best serve the shapes without a row. */
 #include "library/base/numbers.h"
 #include "library/record.h"
-#include "tuner/revise.h"
 #include "tuner/run/session.h"
+#include "tuner/tables/revise.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -15,7 +15,7 @@ static const double share_of_run = 0.04; /* The most time that choosing and chec
 /* A shape that has a row already brings no spares, so that retuning leaves the table as it is. */
 static bool is_new(const struct site *site, const struct rk_problem *problem) {
     const struct rk_row *row = rk_table_find(&site->table, problem);
-    return !row || !site_is_current(site, row);
+    return !row || !rk_row_is_current(row, site->identity.target.arch);
 }
 
 bool reserve_note(struct lane *lane, rocke_error *error) {
@@ -62,7 +62,7 @@ static int drop_stale(const struct site *site, struct rk_table *table, uint64_t 
     for (size_t index = 0; index < table->spares.count; index++) {
         const struct rk_row *row = &table->spares.items[index];
         bool is_own = row->config.kernel && rk_problem_class(&row->problem) == class;
-        if (is_own && !site_is_current(site, row))
+        if (is_own && !rk_row_is_current(row, site->identity.target.arch))
             continue;
         left += is_own;
         table->spares.items[kept++] = *row;

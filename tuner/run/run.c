@@ -4,6 +4,7 @@
 #include "library/base/numbers.h"
 #include "tuner/run/session.h"
 #include "tuner/scratch.h"
+#include "tuner/tables/renew.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -31,9 +32,12 @@ static void identify_search(struct session *session) {
     uint64_t hash = rk_hash(method, sizeof method, 0);
     for (const struct rk_kernel *const *kernel = family->kernels; *kernel; kernel++)
         hash = hash_text((*kernel)->space ? rk_embedded((*kernel)->space) : NULL, hash);
-    char *definition = family->definition ? json_dumps(family->definition, JSON_COMPACT | JSON_SORT_KEYS) : NULL;
-    hash = hash_text(definition, hash);
-    free(definition);
+    json_t *space = json_copy((json_t *)family->definition);
+    json_object_del(space, "files"); /* Each record has the hash of its source. */
+    char *text = json_dumps(space, JSON_COMPACT | JSON_SORT_KEYS);
+    hash = hash_text(text, hash);
+    free(text);
+    json_decref(space);
     for (size_t index = 0; index < options->setting_count; index++)
         hash += hash_text(options->settings[index], 0);
     session->search = hash;
@@ -215,19 +219,41 @@ static bool record_end(const struct run *run, const struct site *site, rocke_err
     return !has_news || rk_journal_append(lane->journal, &(struct rk_journal_record){.kind = RK_JOURNAL_END}, error);
 }
 
-static bool ship_spares(struct run *run, struct site *site, rocke_error *error) {
-    for (const struct lane *lane = run->lanes; lane < run->lanes + run->lane_count; lane++)
-        if (lane->site == site && lane->member->worker)
-            return stock_ship(site, lane->member->worker, error) && reserve_ship(site, lane->member->worker, error);
-    return true;
+/* Gives the folder's other rows their code, in every family. One shard does so for all. A user's table whose source has
+ * been edited is left as it is until some candidate of the new source has passed. */
+static bool renew_tables(struct site *site, struct rk_worker *worker, rocke_error *error) {
+    struct session *session = site->session;
+    const struct rk_run_options *options = session->options;
+    bool any_decided = false;
+    for (size_t index = 0; index < site->result_count; index++)
+        any_decided |= site->results[index].state == RK_TUNED || site->results[index].state == RK_REUSED;
+    if (!any_decided || session->jobs->shard > 0 || session->aborted)
+        return true;
+    struct rk_rebuilder rebuilder = {.pool = session->forge.pool, .stop = options->stop};
+    const struct rk_renewal renewal = {&rebuilder, site->identity.target, worker,
+                                       options->budget ? options->started + options->budget : 0};
+    rk_compile_resume(rebuilder.pool);
+    bool fine = rk_renew(&renewal, options->folder, error);
+    rk_text_append(&session->report->notes, rebuilder.notes.data, rebuilder.notes.length);
+    session_fail_at_end(session, &rebuilder.failure);
+    rk_rebuilder_close(&rebuilder);
+    return fine;
+}
+
+static bool finish_site(struct run *run, struct site *site, rocke_error *error) {
+    struct rk_worker *worker = NULL;
+    for (const struct lane *lane = run->lanes; !worker && lane < run->lanes + run->lane_count; lane++)
+        worker = lane->site == site ? lane->member->worker : NULL;
+    return site_publish(site, error) &&
+           (!worker || (stock_ship(site, worker, error) && reserve_ship(site, worker, error))) &&
+           renew_tables(site, worker, error) && (run->session.aborted || record_end(run, site, error));
 }
 
 static void publish(struct run *run) {
     double start = rk_seconds();
     for (int index = 0; index < run->session.jobs->target_count; index++) {
         rocke_error error;
-        if (!site_publish(&run->sites[index], &error) || !ship_spares(run, &run->sites[index], &error) ||
-            (!run->session.aborted && !record_end(run, &run->sites[index], &error)))
+        if (!finish_site(run, &run->sites[index], &error))
             session_abort(&run->session, &error);
     }
     run->session.report->seconds[RK_WRITING] += rk_seconds() - start;
@@ -240,6 +266,8 @@ static void close_run(struct run *run) {
         report->reused += lane->reused;
         report->failed += lane->failed;
         report->compiled += lane->compiled;
+        report->samples += lane->samples;
+        report->disturbed += lane->disturbed;
         for (int expense = 0; expense < RK_EXPENSE_COUNT; expense++)
             report->seconds[expense] += lane->seconds[expense];
         rk_journal_close(lane->journal);

@@ -63,6 +63,8 @@ struct rk_run_report {
     RK_ARRAY(struct rk_result) results; /* By target, then in the plan's order. */
     int64_t measured, reused, failed;   /* Candidates. */
     int64_t compiled;                   /* Code objects that the cache lacked. */
+    int64_t samples, disturbed;         /* Of races: all, and those that throttling or other processes spoilt. */
+    rocke_error failure;                /* What went wrong beside the jobs, if anything did. */
     double seconds[RK_EXPENSE_COUNT];
     struct rk_effort effort; /* The workers' own account. */
     struct rk_text notes;    /* Candidates that misbehaved and devices that were lost, a line each. */
@@ -85,6 +87,7 @@ struct rk_build_report {
     RK_ARRAY(struct rk_built) objects;
     int64_t compiled, spilled, failed;
     rocke_error first_failure;
+    rocke_error unserved; /* Set if some job has no candidate whose code object a tune could use. */
 };
 
 /* Compiles what a run of the jobs would try first, and needs no device. Release the report either way. */

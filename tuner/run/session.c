@@ -18,6 +18,13 @@ void session_abort(struct session *session, const rocke_error *error) {
     pthread_mutex_unlock(&session->lock);
 }
 
+void session_fail_at_end(struct session *session, const rocke_error *error) {
+    pthread_mutex_lock(&session->lock);
+    if (session->report->failure.status == ROCKE_OK)
+        session->report->failure = *error;
+    pthread_mutex_unlock(&session->lock);
+}
+
 void session_note(struct session *session, const char *format, ...) {
     char line[2 * sizeof(rocke_error)];
     va_list arguments;

@@ -7,10 +7,10 @@
 #define RK_SESSION_H
 
 #include "tuner/plan/cover.h"
-#include "tuner/revise.h"
 #include "tuner/run/budget.h"
 #include "tuner/run/run.h"
 #include "tuner/run/study.h"
+#include "tuner/tables/revise.h"
 
 struct session {
     const struct rk_jobs *jobs;
@@ -61,11 +61,12 @@ struct task {
     pthread_t scout; /* Opens the study in the background. */
     bool scouting, opened, begun;
     atomic_bool scouted;
-    rocke_error error; /* If it is not opened. */
-    bool settled;      /* An earlier run finished its search. */
-    bool has_more;     /* Its search ended with candidates left that it was allowed. */
-    bool is_starved;   /* It ended early, with too little time for a compile. */
-    bool cut_short;    /* A signal ended its search. */
+    rocke_error error;    /* If it is not opened. */
+    bool settled;         /* An earlier run finished its search. */
+    bool has_more;        /* Its search ended with candidates left that it was allowed. */
+    bool is_starved;      /* It ended early, with too little time for a compile. */
+    bool cut_short;       /* A signal ended its search. */
+    rocke_error shortage; /* Set if a candidate could not be tried. */
     int64_t most_orders;
     int64_t recalled; /* Candidates whose times came from journals. */
     int support[RK_SUPPORT_COUNT];
@@ -99,6 +100,7 @@ struct lane {
     enum culprit culprit;       /* Of the last error. */
 
     int64_t measured, reused, failed, compiled;
+    int64_t samples, disturbed; /* Of races. */
     int64_t failures_named, failures_alike;
     uint64_t last_failure; /* The hash of its message. */
     double seconds[RK_EXPENSE_COUNT];
@@ -109,6 +111,7 @@ struct lane {
 /* session.c */
 bool session_is_stopping(const struct session *session);
 void session_abort(struct session *session, const rocke_error *error);
+void session_fail_at_end(struct session *session, const rocke_error *error); /* The run goes on until then. */
 RK_PRINTF(2) void session_note(struct session *session, const char *format, ...);
 int64_t session_now_ms(void);
 
@@ -118,7 +121,6 @@ void site_close(struct site *site);
 bool site_read_history(struct site *site, rocke_error *error);
 double site_seconds_left(const struct site *site); /* Of a budget, for jobs. */
 bool site_is_settled(const struct site *site, const struct rk_past *past);
-bool site_is_current(const struct site *site, const struct rk_row *row); /* Compiled from today's source. */
 bool site_has_object(const struct site *site, const struct rk_row *row);
 
 /* again.c. While no lane runs, it queues the jobs that can use what is left of a budget, if any can. */
@@ -166,7 +168,7 @@ bool trial_load(struct lane *lane, size_t index, struct rk_candidate *candidate,
 bool trial_screen(struct lane *lane, size_t index, enum rk_journal_stage stage, rocke_error *error);
 bool trial_record(struct lane *lane, size_t index, const struct rk_outcome *outcome, enum rk_journal_stage stage,
                   rocke_error *error);
-bool trial_describe(struct lane *lane, size_t index, struct rk_journal_candidate *candidate, rocke_error *error);
+void trial_describe(struct lane *lane, size_t index, struct rk_journal_candidate *candidate);
 bool trial_worker_failed(struct lane *lane); /* Notes that, and returns false. */
 
 /* explore.c and decide.c, for the current task. `decided` stays false if the winner failed a check. */

@@ -28,27 +28,15 @@ bool site_is_settled(const struct site *site, const struct rk_past *past) {
            past->decision->record.effort >= site->session->effort;
 }
 
-bool site_is_current(const struct site *site, const struct rk_row *row) {
-    struct rk_journal_candidate code = {.config = row->config, .source_hash = row->code.source};
-    return row->config.kernel && rk_journal_is_current(&code, site->identity.target.arch);
-}
-
 bool site_has_object(const struct site *site, const struct rk_row *row) {
     char name[RK_NAME_BYTES], path[PATH_MAX];
-    rk_object_name(&site->identity.target, &row->problem, &row->config, &row->code, name);
+    rk_object_name(&site->identity.target, row, name);
     struct rk_text image = {0};
     bool whole = rk_path(path, NULL, "%s/%s", site->session->options->folder, name) &&
                  rk_file_read(path, RK_OBJECT_BYTES, &image, NULL) &&
                  rk_hash(image.data, image.length, 0) == row->code.object;
     rk_text_free(&image);
     return whole;
-}
-
-/* Publishing any row ships the general kernel, so only the first job asks. */
-static bool lacks_general(const struct site *site, const struct rk_result *result) {
-    const struct rk_family *family = result->job->entry->problem.family;
-    const struct rk_row row = {{.family = family}, {.kernel = family->general}, .code = site->table.general};
-    return result == site->results && family->general && !site_has_object(site, &row);
 }
 
 /* Takes over an earlier verdict, unless the table has since got another winner from elsewhere. If the table or the
@@ -61,11 +49,12 @@ static bool reuse(struct site *site, struct rk_result *result, rocke_error *erro
     struct rk_forge *forge = &site->session->forge;
     const struct rk_journal_candidate *winner = &past->decision->winner;
     const struct rk_row *row = rk_table_find(&site->table, problem);
-    if (row && memcmp(&row->config, &winner->config, sizeof row->config) != 0)
+    if (row && (row->check == RK_CHECK_FAILED || memcmp(&row->config, &winner->config, sizeof row->config) != 0))
         return true;
     result->state = RK_REUSED;
     result->decision = *past->decision;
-    if (row && row->code.object == winner->object_hash && site_has_object(site, row) && !lacks_general(site, result))
+    if (row && row->code.object == winner->object_hash && row->code.abi == winner->config.kernel->abi &&
+        site_has_object(site, row))
         return true;
     result->unpublished = rk_forge_order(forge, problem, &winner->config, result->target->arch, RK_NEEDED_NOW, error);
     return result->unpublished >= 0;

@@ -1,13 +1,13 @@
 /* Compiles, checks and ships the spares that a table lacks. They are a convenience: one that fails is left out. */
 #include "library/base/numbers.h"
-#include "tuner/revise.h"
 #include "tuner/run/session.h"
+#include "tuner/tables/revise.h"
 
 static bool is_stocked(const struct site *site, const struct rk_spare *spare) {
     uint64_t build = rk_build_hash(&spare->problem, &spare->config);
     for (size_t index = 0; index < site->table.spares.count; index++) {
         const struct rk_row *row = &site->table.spares.items[index];
-        if (site_is_current(site, row) && rk_build_hash(&row->problem, &row->config) == build &&
+        if (rk_row_is_current(row, site->identity.target.arch) && rk_build_hash(&row->problem, &row->config) == build &&
             site_has_object(site, row))
             return true;
     }
@@ -64,8 +64,8 @@ bool stock_passes(struct rk_worker *worker, const struct rk_spare *spare, const 
 bool stock_add(struct rk_revision *revision, const struct rk_spare *spare, const struct rk_object *object,
                rocke_error *error) {
     struct rk_row row = {.problem = spare->problem, .config = spare->config};
-    return rk_folder_add_object(revision->folder, &revision->table.target, &row.problem, &row.config, object->path,
-                                object->compiler, &row.code, error) &&
+    return rk_folder_add_object(revision->folder, &revision->table.target, &row, object->path, object->compiler,
+                                error) &&
            (rk_revision_add_spare(revision, &row) || rk_out_of_memory(error));
 }
 

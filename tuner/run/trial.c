@@ -1,4 +1,5 @@
 /* Takes one candidate from its code object to its line in the journal. */
+#include "kernels/source.h"
 #include "library/base/hash.h"
 #include "library/base/numbers.h"
 #include "library/record.h"
@@ -23,7 +24,7 @@ double trial_await(struct lane *lane, const int *tickets, size_t count) {
     return waited;
 }
 
-bool trial_describe(struct lane *lane, size_t index, struct rk_journal_candidate *candidate, rocke_error *error) {
+void trial_describe(struct lane *lane, size_t index, struct rk_journal_candidate *candidate) {
     const struct rk_study *study = &lane->current->study;
     struct rk_object object;
     *candidate = (struct rk_journal_candidate){.config = *rk_study_config(study, index)};
@@ -35,20 +36,25 @@ bool trial_describe(struct lane *lane, size_t index, struct rk_journal_candidate
         candidate->registers = object.resources.registers;
         candidate->lds_bytes = object.resources.lds_bytes;
     }
-    return rk_journal_source_hash(candidate->config.kernel, study->setup.query.target.arch, &candidate->source_hash,
-                                  error);
+    candidate->source_hash =
+        rk_source_hash(study->setup.query.problem, &candidate->config, study->setup.query.target.arch);
 }
 
 static bool append(struct lane *lane, size_t index, struct rk_journal_record record, rocke_error *error) {
     struct rk_study *study = &lane->current->study;
     struct rk_journal_candidate candidate;
     record.problem = study->setup.query.problem;
+    record.run = &lane->site->identity;
     record.candidate = &candidate;
     record.is_default = index == study->default_index;
     double start = rk_seconds();
     rk_study_tell(study, index, record.time_us);
     lane->seconds[RK_SEARCHING] += rk_seconds() - start;
-    return trial_describe(lane, index, &candidate, error) && rk_journal_append(lane->journal, &record, error);
+    trial_describe(lane, index, &candidate);
+    pthread_mutex_lock(&lane->site->session->lock);
+    bool noted = rk_faults_add(&lane->site->history.faults, &record) || rk_out_of_memory(error);
+    pthread_mutex_unlock(&lane->site->session->lock);
+    return noted && rk_journal_append(lane->journal, &record, error);
 }
 
 /* One mistake in a source fails every candidate with the same words. */
@@ -77,8 +83,25 @@ static bool record_failure(struct lane *lane, size_t index, const char *reason, 
                   (struct rk_journal_record){.kind = RK_JOURNAL_FAILURE, .reason = reason, .detail = detail}, error);
 }
 
+/* The journal does not hear of it, and the job's verdict will be open to the next run. Without the incumbent there can
+ * be no verdict, since a slower kernel might take its row. */
+static bool pass_over(struct lane *lane, size_t index, const char *cause, rocke_error *error) {
+    struct task *task = lane->current;
+    rk_study_tell(&task->study, index, 0);
+    rk_error_set(&task->shortage, ROCKE_UNAVAILABLE,
+                 "a candidate could not be tried, through no fault of its own (%s); the same command tries it again",
+                 cause);
+    session_fail_at_end(lane->site->session, &task->shortage);
+    if (index != task->study.incumbent_index)
+        return true;
+    lane->culprit = THE_JOB;
+    return rk_fail(error, ROCKE_UNAVAILABLE, "%s", task->shortage.message);
+}
+
 bool trial_record(struct lane *lane, size_t index, const struct rk_outcome *outcome, enum rk_journal_stage stage,
                   rocke_error *error) {
+    if (outcome->verdict == RK_UNTRIED)
+        return pass_over(lane, index, outcome->detail, error);
     if (outcome->verdict != RK_PASSED)
         return record_failure(lane, index, rk_verdict_names[outcome->verdict], outcome->detail,
                               outcome->verdict == RK_DECLINED, error);
@@ -88,6 +111,10 @@ bool trial_record(struct lane *lane, size_t index, const struct rk_outcome *outc
                                        .spread = outcome->spread,
                                        .samples = outcome->sample_count,
                                        .disturbed = outcome->disturbed};
+    if (stage == RK_STAGE_RACE) {
+        lane->samples += outcome->sample_count;
+        lane->disturbed += outcome->disturbed;
+    }
     return append(lane, index, record, error);
 }
 
@@ -115,7 +142,7 @@ bool trial_load(struct lane *lane, size_t index, struct rk_candidate *candidate,
     state->state = RK_UNUSABLE;
     if (!rk_compile_wait(forge->pool, state->ticket, &object, &failure)) {
         if (failure.status == ROCKE_REJECTED)
-            return record_failure(lane, index, "compile", failure.message, false, error);
+            return record_failure(lane, index, RK_COMPILE_FAILURE, failure.message, false, error);
         rk_study_tell(study, index, 0);
         /* A miss in the cache says nothing about the candidate, so the journal does not hear of it. */
         return (forge->cache_only && failure.status == ROCKE_UNAVAILABLE) ||

@@ -102,6 +102,10 @@ bool visit(struct lane *lane, struct rk_result *result, rocke_error *error) {
         task->cut_short = session_is_stopping(site->session) && !task->settled;
         if (task->study.best_us == 0 && session_is_stopping(site->session))
             return true;
+        if (task->study.best_us == 0 && task->shortage.status) {
+            lane->culprit = THE_JOB;
+            return rk_fail(error, task->shortage.status, "%s", task->shortage.message);
+        }
         if (task->study.best_us == 0 && site->session->options->use_cache && lane->measured == 0)
             return rk_fail(error, ROCKE_UNAVAILABLE, "the cache has no candidate; run with --build-only first");
         if (task->study.best_us == 0)

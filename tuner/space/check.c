@@ -1,4 +1,5 @@
 /* Judges single configurations, and finds the default one. */
+#include "library/record.h"
 #include "tuner/space/rules.h"
 
 #include <math.h>
@@ -116,36 +117,65 @@ static bool refuse_problem(const struct rk_space *space, const struct rk_problem
                    target->arch->name);
 }
 
-static bool nearest_valid(const struct rk_space *space, const struct rk_problem *problem,
-                          const struct rk_target *target, struct rk_config *config, rocke_error *error) {
-    struct rk_expansion valid;
-    bool found =
-        rk_space_expand(space, &(struct rk_space_query){.problem = problem, .target = *target}, &valid, error) &&
-        (valid.configs.count || refuse_problem(space, problem, target, error));
-    for (const struct rk_kernel_space *part = space->kernels; found && part < space->kernels + space->count; part++) {
-        struct rk_config wanted = written_default(part, problem, target);
-        double least = INFINITY;
-        for (const struct rk_config *other = valid.configs.items; other < valid.configs.items + valid.configs.count;
-             other++) {
-            double gap = other->kernel == part->kernel ? distance(other, &wanted) : INFINITY;
-            if (gap < least) {
-                least = gap;
-                *config = *other;
-            }
+/* The kernel's default, with each stored value that it has a parameter for. A number is taken even if out of range. */
+static struct rk_config wanted_config(const struct rk_kernel_space *space, const struct rk_problem *problem,
+                                      const struct rk_target *target, const json_t *stored) {
+    struct rk_config config = written_default(space, problem, target);
+    for (int index = 0; stored && index < space->kernel->parameter_count; index++) {
+        struct rk_field field = space->kernel->parameters[index];
+        field.minimum = INT32_MIN;
+        field.maximum = INT32_MAX;
+        const json_t *json = rk_stored_parameter(stored, &field);
+        int64_t value;
+        if (json && rk_field_from_json(&field, json, &value, NULL))
+            config.value[index] = (int32_t)value;
+    }
+    return config;
+}
+
+/* False if the expansion has none of that kernel. */
+static bool pick_nearest(const struct rk_expansion *valid, const struct rk_config *wanted, struct rk_config *config) {
+    double least = INFINITY;
+    for (size_t index = 0; index < valid->configs.count; index++) {
+        const struct rk_config *other = &valid->configs.items[index];
+        double gap = other->kernel == wanted->kernel ? distance(other, wanted) : INFINITY;
+        if (gap < least) {
+            least = gap;
+            *config = *other;
         }
-        if (least < INFINITY)
-            break;
+    }
+    return least < INFINITY;
+}
+
+/* Of `only` or, if that is NULL, of the first kernel that has one. */
+static bool find_nearest(const struct rk_space *space, const struct rk_kernel *only, const struct rk_space_query *query,
+                         const json_t *stored, struct rk_config *config, rocke_error *error) {
+    const struct rk_kernel_space *const end = space->kernels + space->count;
+    for (const struct rk_kernel_space *part = space->kernels; part < end; part++) {
+        *config = wanted_config(part, query->problem, &query->target, stored);
+        if ((!only || part->kernel == only) && admits(part, query->problem, &query->target, config, NULL))
+            return true;
+    }
+    struct rk_expansion valid;
+    bool expanded = rk_space_expand(space, query, &valid, error), found = false;
+    for (const struct rk_kernel_space *part = space->kernels; expanded && !found && part < end; part++) {
+        struct rk_config wanted = wanted_config(part, query->problem, &query->target, stored);
+        found = (!only || part->kernel == only) && pick_nearest(&valid, &wanted, config);
     }
     rk_expansion_free(&valid);
-    return found;
+    return found || (expanded && refuse_problem(space, query->problem, &query->target, error));
+}
+
+bool rk_space_nearest(const struct rk_space *space, const struct rk_problem *problem, const struct rk_target *target,
+                      const json_t *stored, struct rk_config *config, rocke_error *error) {
+    const struct rk_space_query query = {.problem = problem, .target = *target};
+    const char *name = json_string_value(json_object_get(json_object_get(stored, "params"), "kernel"));
+    const struct rk_kernel *kernel = name ? rk_family_kernel(space->family, name) : NULL;
+    return (kernel && find_nearest(space, kernel, &query, stored, config, NULL)) ||
+           find_nearest(space, NULL, &query, stored, config, error);
 }
 
 bool rk_space_default(const struct rk_space *space, const struct rk_problem *problem, const struct rk_target *target,
                       struct rk_config *config, rocke_error *error) {
-    for (const struct rk_kernel_space *part = space->kernels; part < space->kernels + space->count; part++) {
-        *config = written_default(part, problem, target);
-        if (admits(part, problem, target, config, NULL))
-            return true;
-    }
-    return nearest_valid(space, problem, target, config, error);
+    return rk_space_nearest(space, problem, target, NULL, config, error);
 }

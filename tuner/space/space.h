@@ -52,6 +52,12 @@ bool rk_space_applies(const struct rk_space *space, const struct rk_problem *pro
 bool rk_space_default(const struct rk_space *space, const struct rk_problem *problem, const struct rk_target *target,
                       struct rk_config *config, rocke_error *error);
 
+/* The valid configuration nearest to stored "params" and "split_k", which need not exist any more. Values are matched
+ * by name, the kernel is kept if it can be, and what is missing takes its default. ROCKE_REJECTED if nothing is valid.
+ */
+bool rk_space_nearest(const struct rk_space *space, const struct rk_problem *problem, const struct rk_target *target,
+                      const struct json_t *stored, struct rk_config *config, rocke_error *error);
+
 /* Checks a configuration from elsewhere, such as an incumbent, against all rules but policy. It need not have the
  * listed values. ROCKE_REJECTED names the rule. */
 bool rk_space_admits(const struct rk_space *space, const struct rk_problem *problem, const struct rk_target *target,

@@ -78,19 +78,6 @@ static void a_wrong_kernel_never_wins_and_edits_retune(void **state) {
     assert_true(tune_scale(write_scale("'spare': [1, 2]", "'other': [3]")) > 0);
 }
 
-static void a_bundle_counts_the_rows_that_an_edit_made_stale(void **state) {
-    (void)state;
-    write_scale("", "");
-    struct test_run run = test_run(
-        "cd %s && tune='rocke-tune --family scale.json --device cpu --set way=full --evals 1 --out edited --shape' && "
-        "$tune 8 && sed -i 's/i += STEP/i = i + STEP/' scale.c && $tune 9 && rocke-tune bundle --tables edited --out k "
-        "--exact",
-        test_path("."));
-    assert_contains(run.err.data, "1 of 2 rows are stale");
-    assert_exit(run, 1);
-    test_run_free(&run);
-}
-
 static void a_dtype_that_the_family_cannot_take_is_refused(void **state) {
     (void)state;
     struct test_run run =
@@ -283,7 +270,6 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_tutorial_works),
         cmocka_unit_test(a_wrong_kernel_never_wins_and_edits_retune),
-        cmocka_unit_test(a_bundle_counts_the_rows_that_an_edit_made_stale),
         cmocka_unit_test(a_dtype_that_the_family_cannot_take_is_refused),
         cmocka_unit_test(mistakes_name_their_place_and_a_fix),
         cmocka_unit_test(mistakes_that_only_a_run_shows_are_named_briefly),

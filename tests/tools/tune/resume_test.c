@@ -149,12 +149,15 @@ static void tuning_again_mends_damaged_code_objects(void **state) {
     }
 }
 
-static void an_edited_source_is_measured_anew_and_its_old_winner_still_races(void **state) {
+static void edited_code_is_measured_anew_with_its_old_winner_and_an_edited_comment_is_not(void **state) {
     (void)state;
     struct test_run run = test_tune("edited", "--family %s", test_sum_family("edit", "'slow', 'plain'", 1, ""));
     test_run_free(&run);
-    run =
-        test_tune("edited", "--family %s --set method=slow", test_sum_family("edit", "'slow', 'plain'", 1, "Edited."));
+    run = test_tune("edited", "--family %s", test_sum_family("edit", "'slow', 'plain'", 1, "/* A comment. */"));
+    assert_int_equal(test_count(&run, "measured"), 0);
+    test_run_free(&run);
+    run = test_tune("edited", "--family %s --set method=slow",
+                    test_sum_family("edit", "'slow', 'plain'", 1, "#define EDITED"));
     assert_int_equal(test_count(&run, "reused"), 0);
     assert_contains(run.out.data, "\"method\": \"plain\"");
     test_run_free(&run);
@@ -172,7 +175,7 @@ int main(void) {
         cmocka_unit_test(two_runs_on_one_folder_keep_each_others_rows_and_rows_outlive_journals),
         cmocka_unit_test(a_lost_table_is_made_again_from_the_journal),
         cmocka_unit_test(tuning_again_mends_damaged_code_objects),
-        cmocka_unit_test(an_edited_source_is_measured_anew_and_its_old_winner_still_races),
+        cmocka_unit_test(edited_code_is_measured_anew_with_its_old_winner_and_an_edited_comment_is_not),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

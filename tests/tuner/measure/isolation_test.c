@@ -52,7 +52,7 @@ static void a_crash_or_a_hang_costs_only_its_candidate(void **state) {
     assert_int_equal(screen(worker, &problem, SUMS_HALF_OF_K).verdict, RK_WRONG);
     assert_true(screen(worker, &problem, TRUNCATES).time_us > 0);
     struct rk_effort effort = rk_worker_effort(worker);
-    assert_true(effort.respawns == 2 && effort.seconds[RK_PHASE_CHECK] > 0 && effort.seconds[RK_PHASE_SCREEN] > 0);
+    assert_true(effort.respawns == 4 && effort.seconds[RK_PHASE_CHECK] > 0 && effort.seconds[RK_PHASE_SCREEN] > 0);
     rk_worker_stop(worker);
     assert_no_children();
 }

@@ -1,6 +1,7 @@
 /* Planted kernels against the quick and the thorough check. They run on the CPU, since they must really run. */
 #include "library/folder.h"
 #include "tests/support/planted.h"
+#include "tests/support/shipping.h"
 #include "tuner/measure/measure.h"
 
 #define PADDED "{'m': 9, 'n': 21, 'k': 70, 'lda': 72, 'ldc': 24, 'dtype': '%s'}"
@@ -144,11 +145,9 @@ static void shipped_kernels_get_fresh_data(void **state) {
     struct rk_table table = {.family = problem.family, .target = device->info.target};
     struct rk_outcome outcomes[4];
     rocke_error error;
-    assert_ok(rk_path(shipped.path, &error, "%s", test_path("tables")) &&
-                  rk_folder_add_object(shipped.path, &table.target, NULL, &kernel.config, kernel.path, "clang",
-                                       &table.general, &error) &&
-                  rk_folder_write_table(shipped.path, &table, &error),
-              error);
+    assert_ok(rk_path(shipped.path, &error, "%s", test_path("tables")), error);
+    test_table_plant_general(shipped.path, &table, kernel.path);
+    test_table_end(shipped.path, &table);
     for (int index = 0; index < RK_COUNT(outcomes); index++) {
         assert_ok(rk_measure_verify(measurer, index < 2 ? &kernel : &shipped, &outcomes[index], &error), error);
         assert_int_equal(outcomes[index].verdict, RK_WRONG);

@@ -191,6 +191,10 @@ bool rk_compile_wait(struct rk_compile_pool *pool, int ticket, struct rk_object 
                             rk_file_replace(object->path, &bytes, sizeof bytes, false, error)));
 }
 
+bool rk_object_read(const struct rk_object *object, struct rk_text *image, rocke_error *error) {
+    return rk_file_read(object->path, sizeof(uint64_t), image, error);
+}
+
 void rk_compile_pause(struct rk_compile_pool *pool) {
     enter(pool);
     pool->paused = true;

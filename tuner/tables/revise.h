@@ -19,6 +19,9 @@ bool rk_revision_begin(struct rk_revision *revision, const char *folder, const s
  */
 struct rk_row *rk_revision_row(struct rk_revision *revision, const struct rk_problem *problem);
 
+/* True if a table cannot hold both: they are for one problem, or of one build. `other`'s kernel must be known. */
+bool rk_spares_clash(const struct rk_row *one, const struct rk_row *other);
+
 /* Keeps one spare for each code object: the one with the first problem, so that the order of calls does not matter. The
  * spare's kernel must be known. False when memory runs out. */
 bool rk_revision_add_spare(struct rk_revision *revision, const struct rk_row *spare);

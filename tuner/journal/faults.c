@@ -1,0 +1,54 @@
+/* Keeps three hashes of each fault: of its code, of its problem, and of both. */
+#include "tuner/journal/faults.h"
+
+#include "library/base/hash.h"
+#include "tuner/measure/outcome.h"
+
+#include <string.h>
+
+static uint64_t code_key(const struct rk_config *config, uint64_t source, uint64_t object) {
+    return rk_hash(config->value, sizeof config->value, source ^ object);
+}
+
+static uint64_t problem_key(const struct rk_problem *problem, uint64_t code) {
+    return rk_hash(problem->value, sizeof problem->value, code);
+}
+
+static bool has_verdict(const struct rk_journal_record *record, enum rk_verdict verdict) {
+    return strcmp(record->reason, rk_verdict_names[verdict]) == 0;
+}
+
+bool rk_faults_add(struct rk_faults *faults, const struct rk_journal_record *record) {
+    if (record->kind != RK_JOURNAL_FAILURE)
+        return true;
+    const struct rk_journal_candidate *candidate = record->candidate;
+    bool is_current = rk_journal_is_current(record);
+    bool is_fault = has_verdict(record, RK_WRONG) ||
+                    (is_current && (has_verdict(record, RK_CRASHED) || has_verdict(record, RK_FAULTED)));
+    /* A constraint that was added since may keep the kernel from that problem, and its like. */
+    struct rk_schedule schedule;
+    if (!is_fault || !rk_describe(record->problem, &candidate->config, &record->run->target, NULL, &schedule, NULL))
+        return true;
+    uint64_t code = code_key(&candidate->config, candidate->source_hash, candidate->object_hash);
+    return rk_map_set(&faults->keys, code, 0) && rk_map_set(&faults->keys, problem_key(record->problem, code), 0) &&
+           (!is_current || rk_map_set(&faults->keys, problem_key(record->problem, 0), 0));
+}
+
+bool rk_faults_include(const struct rk_faults *faults, const struct rk_problem *problem) {
+    return rk_map_get(&faults->keys, problem_key(problem, 0)) >= 0;
+}
+
+void rk_faults_mark(const struct rk_faults *faults, struct rk_table *table) {
+    for (size_t index = 0; faults->keys.count && index < rk_table_size(table); index++) {
+        struct rk_row *row = rk_table_at(table, index);
+        uint64_t code = code_key(&row->config, row->code.source, row->code.object);
+        if (rk_map_get(&faults->keys, problem_key(&row->problem, code)) >= 0)
+            row->check = RK_CHECK_FAILED;
+        else if (rk_map_get(&faults->keys, code) >= 0)
+            row->wrong_elsewhere = true;
+    }
+}
+
+void rk_faults_free(struct rk_faults *faults) {
+    rk_map_free(&faults->keys);
+}

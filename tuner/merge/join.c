@@ -1,0 +1,142 @@
+/* Decides which of two rows for one problem stays. Working code never gives way to a row that lacks it. */
+#include "tuner/merge/join.h"
+
+#include <string.h>
+
+/* From the least to the most worth keeping. */
+enum worth { NO_ROW, FAILED, UNKNOWN_PARAMETERS, PARAMETERS_ALONE, UNCHECKED_CODE, CHECKED_CODE };
+
+struct joining {
+    struct joined *joined;
+    const struct ledger *ledger;
+    struct rk_store *store;
+    const struct rk_target *target;
+};
+
+/* Equal source and an equal compiler give equal bytes, so such a row is as good as one with its code object. */
+static enum worth worth_of(const struct joining *joining, struct rk_store *store, const struct rk_row *row) {
+    if (!row->config.kernel)
+        return row->unknown ? UNKNOWN_PARAMETERS : NO_ROW;
+    if (row->check == RK_CHECK_FAILED)
+        return FAILED;
+    if (rk_row_is_built(store, joining->target, row) ||
+        (strcmp(row->code.compiler, joining->joined->compiler) == 0 && rk_row_is_current(row, joining->target->arch)))
+        return row->check == RK_CHECK_PASSED ? CHECKED_CODE : UNCHECKED_CODE;
+    return PARAMETERS_ALONE;
+}
+
+static bool has_same_code(const struct rk_row *one, const struct rk_row *other) {
+    return one->config.kernel && one->code.object == other->code.object && one->code.source == other->code.source &&
+           memcmp(&one->config, &other->config, sizeof one->config) == 0;
+}
+
+static bool supersedes(const struct joining *joining, const struct rk_row *row, const struct rk_row *held) {
+    if (has_same_code(row, held) && (row->check == RK_CHECK_FAILED || held->check == RK_CHECK_FAILED))
+        return row->check == RK_CHECK_FAILED;
+    enum worth worth = worth_of(joining, joining->store, row);
+    enum worth held_worth = worth_of(joining, joining->joined->store, held);
+    if (held_worth == NO_ROW)
+        return true;
+    int64_t decided = ledger_decided_ms(joining->ledger, joining->target, row);
+    int64_t held_decided = ledger_decided_ms(joining->ledger, joining->target, held);
+    if (worth != held_worth) {
+        joining->joined->passed_over += worth > held_worth ? held_decided > decided : decided > held_decided;
+        return worth > held_worth;
+    }
+    if (decided != held_decided)
+        return decided > held_decided;
+    if (row->evidence.time_us != held->evidence.time_us) /* A time of 0 is none. */
+        return !held->evidence.time_us || (row->evidence.time_us && row->evidence.time_us < held->evidence.time_us);
+    if (row->code.object != held->code.object)
+        return row->code.object < held->code.object;
+    return memcmp(row->config.value, held->config.value, sizeof row->config.value) <= 0;
+}
+
+/* A table may come without its code objects. */
+static bool take_object(const struct joining *joining, const struct rk_row *row, rocke_error *error) {
+    struct rk_bytes bytes = {0}, held = {0};
+    struct rk_text image = {0};
+    if (row->config.kernel && !rk_store_object(joining->store, joining->target, row, &bytes, error))
+        return false;
+    if (!bytes.data || (rk_store_object(joining->joined->store, joining->target, row, &held, NULL) && held.data))
+        return true;
+    rk_text_append(&image, bytes.data, bytes.length);
+    return image.failed ? rk_out_of_memory(error)
+                        : rk_store_add_object(joining->joined->store, joining->target, row, &image, error);
+}
+
+static bool join_row(const struct joining *joining, const struct rk_row *row, rocke_error *error) {
+    struct rk_row *held = rk_revision_row(&joining->joined->revision, &row->problem);
+    if (!held)
+        return rk_out_of_memory(error);
+    bool wrong_elsewhere = has_same_code(row, held) && (row->wrong_elsewhere || held->wrong_elsewhere);
+    if (!take_object(joining, row, error))
+        return false;
+    if (supersedes(joining, row, held)) {
+        json_decref(held->unknown);
+        *held = *row;
+        json_incref(held->unknown);
+    }
+    held->wrong_elsewhere |= wrong_elsewhere;
+    return true;
+}
+
+static bool join_spare(const struct joining *joining, const struct rk_row *spare, rocke_error *error) {
+    struct rk_revision *revision = &joining->joined->revision;
+    enum worth worth = worth_of(joining, joining->store, spare);
+    if (worth < PARAMETERS_ALONE)
+        return true;
+    for (size_t index = 0; index < revision->table.spares.count; index++) {
+        const struct rk_row *held = &revision->table.spares.items[index];
+        if (rk_spares_clash(held, spare) && worth_of(joining, joining->joined->store, held) > worth)
+            return true;
+    }
+    return take_object(joining, spare, error) && (rk_revision_add_spare(revision, spare) || rk_out_of_memory(error));
+}
+
+/* One that has its code object is preferred, and then one of this release's source. */
+static bool join_general(const struct joining *joining, const struct rk_table *table, rocke_error *error) {
+    struct rk_table *joined = &joining->joined->revision.table;
+    const struct rk_row row = rk_general_row(table), held = rk_general_row(joined);
+    if (!row.config.kernel || !row.code.abi)
+        return true;
+    int lead = rk_row_is_built(joining->store, joining->target, &row) -
+               rk_row_is_built(joining->joined->store, joining->target, &held);
+    if (lead == 0)
+        lead = rk_row_is_current(&row, joining->target->arch) - rk_row_is_current(&held, joining->target->arch);
+    if (held.code.abi && (lead < 0 || (lead == 0 && row.code.object > held.code.object)))
+        return true;
+    joined->general = row.code;
+    return take_object(joining, &row, error);
+}
+
+const char *join_device_of(const struct rk_table *table) {
+    const char *name = json_string_value(json_object_get(table->provenance, "device"));
+    return name ? name : "";
+}
+
+static bool join_provenance(const struct rk_table *table, struct rk_table *joined, rocke_error *error) {
+    const char *device = join_device_of(table), *others = join_device_of(joined);
+    if (*device && *others && strcmp(device, others) != 0)
+        return rk_fail(error, ROCKE_UNAVAILABLE,
+                       "its %s table was tuned on %s, but the others' on %s; merge them apart",
+                       table->target.arch->name, device, others);
+    if (!joined->provenance)
+        joined->provenance = json_object();
+    return !table->provenance || json_object_update_missing(joined->provenance, table->provenance) == 0 ||
+           rk_out_of_memory(error);
+}
+
+bool join_table(struct joined *joined, const struct ledger *ledger, struct rk_store *store,
+                const struct rk_table *table, rocke_error *error) {
+    const struct joining joining = {joined, ledger, store, &table->target};
+    struct rk_revision *revision = &joined->revision;
+    if (revision->table.family != table->family)
+        return rk_fail(error, ROCKE_UNAVAILABLE, "its family %s is defined otherwise than the others'",
+                       table->family->name);
+    bool fine = join_provenance(table, &revision->table, error) && join_general(&joining, table, error);
+    for (size_t index = 0; fine && index < rk_table_size(table); index++)
+        fine = (index < table->rows.count ? join_row : join_spare)(&joining, rk_table_at(table, index), error);
+    revision->sorted_rows = revision->table.rows.count;
+    return fine && rk_table_sort(&revision->table, error);
+}

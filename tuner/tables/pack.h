@@ -1,0 +1,21 @@
+/* Makes a bundle from tables, compiling the code objects that are not beside them. */
+#ifndef RK_PACK_H
+#define RK_PACK_H
+
+#include "tuner/tables/rebuild.h"
+#include "tuner/targets.h"
+
+struct rk_packed_table {
+    const struct rk_family *family;
+    struct rk_target target;
+    struct rk_rebuilt rebuilt;
+};
+
+typedef RK_ARRAY(struct rk_packed_table) rk_packed_tables;
+
+/* Packs the store's tables for `archs`, or for every arch if there are none. An arch without a table
+ * is an error. `bundle` and `packed` start empty, and the caller frees both either way. */
+bool rk_pack(struct rk_rebuilder *rebuilder, struct rk_store *store, const struct rk_archs *archs,
+             struct rk_text *bundle, rk_packed_tables *packed, rocke_error *error);
+
+#endif
