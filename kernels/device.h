@@ -9,7 +9,8 @@
  *   let_next_kernel_start()      a hint that the next kernel may begin its prologue;
  *   prefetch_to_l2(address)      a hint that may come before the wait, since the cache stays coherent;
  *   exchange_lanes(bits, thread, distance)  on GPUs, what the lane at thread ^ distance gives; a whole wave calls it;
- *   same_in_wave(value)          on GPUs, a value that all lanes have, where the hardware keeps such values;
+ *   as_rounded(value)            on GPUs, the float or double itself: no later addition gets it as an unrounded
+ * product; same_in_wave(value)          on GPUs, a value that all lanes have, where the hardware keeps such values;
  *   add_in_shared(sum, term)     on GPUs, an atomic addition that returns the sum before it;
  * and the few conversions and functions that hardware does best. */
 #ifndef RK_KERNELS_DEVICE_H

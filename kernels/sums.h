@@ -20,24 +20,24 @@ DEVICE double sum_over_workgroup(struct place place, double term) {
     return term;
 }
 #else
-/* Over each run of `lanes` lanes, a power of two. */
-DEVICE float sum_over_lanes(u32 thread, int lanes, float term) {
+/* Over each run of `lanes` lanes, a power of two. A lane must add the very value that it sends: were the term a
+ * product, the compiler would fuse it into the first addition, and every lane would get a sum of its own. */
+template <class Real> DEVICE Real sum_over_lanes(u32 thread, int lanes, Real term) {
+    Real sum = as_rounded(term);
     UNROLL for (int distance = 1; distance < lanes; distance *= 2) {
-        term += float_from_bits(exchange_lanes(float_bits(term), thread, distance));
+        union {
+            Real value;
+            u32 word[sizeof(Real) / 4];
+        } other = {sum};
+        UNROLL for (u32 i = 0; i < sizeof(Real) / 4; i++) other.word[i] =
+            exchange_lanes(other.word[i], thread, distance);
+        sum += other.value;
     }
-    return term;
+    return sum;
 }
 
 DEVICE double sum_over_wave(u32 thread, double term) {
-    UNROLL for (int distance = 1; distance < ARCH_WAVE; distance *= 2) {
-        union {
-            double value;
-            u32 word[2];
-        } other = {term};
-        UNROLL for (int i = 0; i < 2; i++) other.word[i] = exchange_lanes(other.word[i], thread, distance);
-        term += other.value;
-    }
-    return term;
+    return sum_over_lanes(thread, ARCH_WAVE, term);
 }
 
 DEVICE double sum_over_workgroup(struct place place, double term) {

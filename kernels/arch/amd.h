@@ -30,6 +30,11 @@ DEVICE u32 exchange_lanes(u32 bits, u32 thread, int distance) {
     return __builtin_amdgcn_ds_bpermute((thread ^ distance) % ARCH_WAVE * 4, bits);
 }
 
+template <class Real> DEVICE Real as_rounded(Real value) {
+    __asm__("" : "+v"(value));
+    return value;
+}
+
 DEVICE int same_in_wave(int value) {
     return __builtin_amdgcn_readfirstlane(value);
 }

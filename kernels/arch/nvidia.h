@@ -39,6 +39,11 @@ DEVICE u32 exchange_lanes(u32 bits, u32 thread, int distance) {
     return __shfl_xor_sync(~0U, bits, distance);
 }
 
+/* ptxas fuses too, and sees through an empty statement. Additions that name their rounding are never fused. */
+template <class Real> DEVICE Real as_rounded(Real value) {
+    return sizeof value == 4 ? (Real)__fadd_rn(value, 0) : (Real)__dadd_rn(value, 0);
+}
+
 DEVICE int same_in_wave(int value) {
     return value;
 }

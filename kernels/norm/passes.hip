@@ -41,9 +41,10 @@ DEVICE struct moments moments_about(int dtype, const void *row, int cols, float 
 DEVICE struct statistics measure_row(int dtype, int kind, const struct norm_arguments *args, const void *row,
                                      struct place place) {
     float rough_mean = 0;
+    /* A product of floats might be fused into the subtractions of one pass and not those of the next. */
     if (kind == NORM_LAYER)
-        rough_mean = (float)sum_over_workgroup(place, moments_about(dtype, row, args->cols, 0, place).deviations) *
-                     args->per_column;
+        rough_mean = (float)(sum_over_workgroup(place, moments_about(dtype, row, args->cols, 0, place).deviations) *
+                             args->per_column);
     const struct moments moments = moments_about(dtype, row, args->cols, rough_mean, place);
     const float deviations = kind == NORM_LAYER ? (float)sum_over_workgroup(place, moments.deviations) : 0;
     return conclude(args, rough_mean, deviations, (float)sum_over_workgroup(place, moments.squares));

@@ -72,7 +72,8 @@ static void plant_fault(struct rk_text *source, struct emulator_options options)
     *source = planted;
 }
 
-/* Returns the path of a shared library, in which `step_N` runs one lane of step N. */
+/* Returns the path of a shared library, in which `step_N` runs one lane of step N. Products meet their sums only
+ * in inlined and unrolled code, but a trace needs the accesses as they are written. */
 static const char *build_kernel(struct rk_text *source, const struct rk_kernel *kernel, const struct rk_arch *arch,
                                 bool traces, rocke_error *error) {
     emulator_translate(source);
@@ -87,12 +88,14 @@ static const char *build_kernel(struct rk_text *source, const struct rk_kernel *
     else
         snprintf(macro, sizeof macro, "__%.*s__", (int)strcspn(arch->name, "-"), arch->name);
     struct test_run run = test_run(
-        CLANG " -x c++ -std=c++17 -w -gline-tables-only -fno-exceptions -fPIC -shared -nostdlib -fuse-ld=lld"
+        CLANG " -x c++ -std=c++17 -w -gline-tables-only -fno-exceptions -fPIC -ffp-contract=fast -S -emit-llvm"
               " -fsanitize=address,alignment,bounds -fno-sanitize-recover=all -fsanitize-address-use-after-return=never"
               " -fsanitize-address-outline-instrumentation %s -D%s " INCLUDES " -include '" RUNNER_FOLDER
-              "/prelude.hip' '%s' -o '%s' -lgcc",
-        traces ? "-fsanitize-coverage=func,trace-loads,trace-stores -Wl,--wrap=__asan_memcpy" : "", macro,
-        test_write("kernel.hip", source->data), library);
+              "/prelude.hip' '%s' -o '%s.ll' && awk -f '" TEST_SOURCE_DIR
+              "/tests/emulator/contract.awk' '%s.ll' | " CLANG
+              " -x ir - -w -fPIC -shared -nostdlib -fuse-ld=lld %s -o '%s' -lgcc",
+        traces ? "-fsanitize-coverage=func,trace-loads,trace-stores -Dalways_inline=unused" : "-O1", macro,
+        test_write("kernel.hip", source->data), library, library, traces ? "-Wl,--wrap=__asan_memcpy" : "", library);
     return succeeded(run, "compiling for the emulator", error) ? library : NULL;
 }
 

@@ -3,7 +3,7 @@
  * The text that the GPU's compiler would get is compiled for the host under the address sanitizer, with the builtins
  * and PTX instructions of runner/. A wave runs alone until it reaches a barrier, LDS starts as NaNs, and the target of
  * an asynchronous copy holds NaNs from its start until it is waited for, so a missing barrier or wait spoils the
- * result. Nothing here says anything about time. */
+ * result. Products are fused into sums wherever a GPU's compiler may do so. Nothing here says anything about time. */
 #ifndef RK_EMULATOR_H
 #define RK_EMULATOR_H
 

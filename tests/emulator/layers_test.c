@@ -78,6 +78,33 @@ static void norms_take_rows_wider_than_their_registers(void **state) {
     }
 }
 
+/* If a lane's product is fused into the first addition, it adds another value than it sends. Lanes then disagree on the
+ * mean by its last bit, which is much beside the deviations. */
+static void check_large_mean(const char *arch) {
+    struct rk_problem problem = test_problem("norm", "{'rows': 3, 'cols': 520, 'dtype': 'fp32', 'kind': 'layernorm'}");
+    struct test_layer layer;
+    static const struct rk_config configs[] = {{&rk_norm_held, {16, 8, 4}},
+                                               {&rk_norm_held, {64, 3, 1}},
+                                               {&rk_norm_held, {128, 2, 1}},
+                                               {&rk_norm_general, {0}}};
+    for (int index = 0; index < RK_COUNT(configs); index++) {
+        test_norm_make(&layer, problem, 65536, allocate);
+        assert_right(&layer, configs[index], arch);
+    }
+    const struct emulator_options fused = {.replaced = "as_rounded(term)", .replacement = "term"};
+    rocke_error error;
+    test_norm_make(&layer, problem, 65536, allocate);
+    assert_false(is_right(&layer, configs[0], arch, fused, &error));
+    assert_int_equal(error.status, ROCKE_REJECTED);
+}
+
+static void lanes_agree_on_a_large_mean(void **state) {
+    (void)state;
+    for (int index = 0; test_archs[index]; index++)
+        check_large_mean(test_archs[index]);
+    check_large_mean("sm_90");
+}
+
 static struct rk_problem random_moe(int turn, uint64_t *seed) {
     static const char *const routings[] = {"uniform", "skewed", "empty_experts", "all_to_one"};
     return test_problem("moe",
@@ -166,6 +193,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(norms_are_right),
         cmocka_unit_test(norms_take_rows_wider_than_their_registers),
+        cmocka_unit_test(lanes_agree_on_a_large_mean),
         cmocka_unit_test(experts_are_right_for_every_routing),
         cmocka_unit_test(fp8_experts_are_right),
         cmocka_unit_test(several_workgroups_share_the_grouping),

@@ -12,9 +12,8 @@ static const struct rewrite {
 } rewrites[] = {
     {"^extern .* dynamic_shared\\[\\];", "", ""},
     {"^#define SHARED .*", "#define SHARED static", ""},
-    {"^#define DEVICE .*", "#define DEVICE static inline", ""},
+    {"^#define DEVICE .*", "#define DEVICE static inline __attribute__((always_inline))", ""},
     {"^#define LDS_ADDRESS.*", "#define LDS_ADDRESS emulated_lds_address", ""},
-    {"^#define UNROLL .*", "#define UNROLL", ""},
     {"amdgpu_([a-z_]+)\\(", "ignored_", "("},
     {"address_space\\([0-9]\\)", "", ""},
     {"__asm\\(\"llvm\\.amdgcn\\.([a-z0-9.]+)\"\\)", "__asm(\"emulated.", "\")"},

@@ -30,6 +30,10 @@ struct emulated_triple {
     unsigned x, y, z;
 };
 
+template <class Real> __attribute__((noinline)) static Real add_unfused(Real a, Real b) {
+    return a + b;
+}
+
 #define __device__
 #define __global__
 #define __forceinline__ inline
@@ -45,6 +49,8 @@ struct emulated_triple {
     __builtin_bit_cast(__typeof__(+(value)), emulate_shuffle(__builtin_bit_cast(unsigned, value), \
                                                              emulated_position.thread[0] % 32 ^ (distance)))
 #define atomicAdd(sum, term) __atomic_fetch_add(sum, term, __ATOMIC_RELAXED)
+#define __fadd_rn add_unfused<float>
+#define __dadd_rn add_unfused<double>
 #define __fdividef(a, b) ((a) / (b))
 #define rsqrtf(x) (1 / __builtin_sqrtf(x))
 #define __uint_as_float(bits) __builtin_bit_cast(float, bits)
