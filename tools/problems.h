@@ -25,14 +25,14 @@
         PROBLEM_OPTION(offset, "tokens", OPTION_TEXT, tokens, "LIST",                                    \
                        "A model's token counts (default: 1,16,256,4096).")
 
-/* The dtype of problems that name none: that of --dtype if it was given, or else the usual one on the arch. */
-rocke_dtype problems_dtype(rocke_dtype given, const struct rk_arch *arch);
-
-/* The options for `family` on `arch`, whose usual dtype stands in if --dtype was not given. */
+/* The options for `family` on `arch`, with its usual dtype and its kind of FP8. Of several targets in turn, the last
+ * gives the dtype, and each adds its kind. */
 struct rk_workload_options problems_options(struct rk_workload_options given, const struct rk_family *family,
                                             const struct rk_arch *arch);
 
-/* Adds those of --shape and of --workload, and tells the user what was assumed or skipped. */
+/* Both add those of --shape and of --workload. The second also tells the user what was assumed or skipped. */
+bool problems_collect(const struct words *shapes, const struct words *files, const struct rk_workload_options *options,
+                      struct rk_workload *workload, rocke_error *error);
 bool problems_read(const struct words *shapes, const struct words *files, const struct rk_workload_options *options,
                    struct rk_workload *workload, rocke_error *error);
 

@@ -4,20 +4,21 @@
 #include "tools/columns.h"
 #include "tools/command.h"
 #include "tools/problems.h"
-#include "tuner/workload/workload.h"
+#include "tuner/targets.h"
 
 #include <inttypes.h>
 
 struct settings {
-    const char *family;
+    const char *family, *targets;
     struct rk_workload_options defaults;
 };
 
 static json_t *entry_to_json(const struct rk_workload_entry *entry) {
     json_t *object = json_pack("{ss}", "family", entry->problem.family->name);
-    json_t *rest = json_pack("{sI ss* ss* ss ss*}", "calls", (json_int_t)entry->calls, "class",
-                             *entry->label ? entry->label : NULL, "marks", *entry->marks ? entry->marks : NULL,
-                             "origin", entry->origin, "converted_from", entry->column_major ? "column-major" : NULL);
+    json_t *rest = json_pack("{ss* sI ss* ss* ss ss*}", "fp8_kind", entry->fp8_unstated ? "target" : NULL, "calls",
+                             (json_int_t)entry->calls, "class", *entry->label ? entry->label : NULL, "marks",
+                             *entry->marks ? entry->marks : NULL, "origin", entry->origin, "converted_from",
+                             entry->column_major ? "column-major" : NULL);
     if (object && rk_problem_to_json(&entry->problem, object) && json_object_update(object, rest) == 0) {
         json_decref(rest);
         return object;
@@ -60,16 +61,26 @@ static bool print_table(const struct rk_workload *workload, rocke_error *error) 
     return true;
 }
 
+static bool read_options(const struct settings *settings, struct rk_workload_options *options, rocke_error *error) {
+    struct rk_archs archs = {0};
+    *options = settings->defaults;
+    if ((settings->family && !(options->family = rk_family_open(settings->family, error))) ||
+        (settings->targets && !rk_archs_parse(settings->targets, &archs, error)))
+        return false;
+    while (archs.count)
+        *options = problems_options(*options, options->family, archs.items[--archs.count]);
+    /* One list can serve targets of both kinds only by leaving the kind unstated. */
+    if (options->fp8_kinds == (RK_FP8_OCP | RK_FP8_FNUZ))
+        options->fp8_kinds = 0;
+    return true;
+}
+
 static int run(const struct invocation *invocation, rocke_error *error) {
-    const struct settings *settings = invocation->settings;
-    struct rk_workload_options options = settings->defaults;
-    if (settings->family && !(options.family = rk_family_open(settings->family, error)))
-        return command_failed(error);
+    struct rk_workload_options options;
     struct rk_workload workload = {0};
-    bool done = true;
-    for (size_t index = 0; done && index < invocation->operands.count; index++)
-        done = rk_workload_read(&workload, invocation->operands.items[index], &options, error);
-    done = done && (invocation->json ? print_json(&workload, error) : print_table(&workload, error));
+    bool done = read_options(invocation->settings, &options, error) &&
+                problems_collect(&(struct words){0}, &invocation->operands, &options, &workload, error) &&
+                (invocation->json ? print_json(&workload, error) : print_table(&workload, error));
     fflush(stdout);
     if (done)
         rk_workload_print_notes(&workload, stderr);
@@ -82,6 +93,8 @@ static const struct command_option options[] = {
     FIELD_OPTIONS(offsetof(struct settings, defaults)),
     {"family", OPTION_TEXT, offsetof(struct settings, family), "F",
      "A family or space file whose sizes to look for first.", false},
+    {"gpu-targets", OPTION_TEXT, offsetof(struct settings, targets), "LIST",
+     "Read as a tune for these archs would: FP8 of unstated kind follows them.", false},
     {0},
 };
 

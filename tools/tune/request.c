@@ -103,8 +103,9 @@ static bool find_targets(struct request *request, const struct tune_settings *se
 static bool read_workload(struct request *request, const struct tune_settings *settings, rocke_error *error) {
     bool on_cpu = request->jobs.targets[0].arch->vendor == RK_CPU;
     struct rk_workload *workload = &request->workload;
-    const struct rk_workload_options options =
-        problems_options(settings->defaults, request->jobs.family, request->jobs.targets[0].arch);
+    struct rk_workload_options options = settings->defaults;
+    for (int index = request->jobs.target_count; index-- > 0;)
+        options = problems_options(options, request->jobs.family, request->jobs.targets[index].arch);
     if (!rk_workload_apply_options(&settings->defaults, &(struct rk_problem){.family = options.family}, error))
         return false;
     bool fine = settings->shapes.count || settings->workloads.count ||

@@ -74,6 +74,8 @@ static bool select_entry(struct rk_jobs *jobs, const struct rk_workload_entry *e
     for (int index = 0; index < jobs->target_count; index++) {
         const struct rk_arch *arch = jobs->targets[index].arch;
         rocke_error reason;
+        if (entry->not_for_kinds & rk_fp8_kind_of_arch(arch))
+            continue;
         if (runs(entry, arch, space, &reason)) {
             job.targets |= UINT32_C(1) << index;
             continue;

@@ -172,8 +172,6 @@ static void note_assumptions(struct rk_reader *reader, const struct blas_call *c
         rk_reader_note(reader, "a bias is tuned in its output's type, which is not the logged one in some calls.");
     if (call->compute && (strstr(call->compute, "16") || is(call->compute, "h")))
         rk_reader_note(reader, "calls with compute type %.32s are tuned with sums in fp32.", call->compute);
-    if (is(call->matrix[BLAS_A].type, "f8_r"))
-        rk_reader_note(reader, "f8_r was read as OCP fp8; older logs from gfx942 mean fp8_fnuz by it.");
 }
 
 static void set_batches(struct rk_draft *draft, const struct blas_call *call,
@@ -205,6 +203,9 @@ static void convert(struct rk_reader *reader, const char *format, const struct b
     rk_draft_set(&draft, "k", call->k);
     rk_draft_set(&draft, "dtype", inputs[left].type);
     rk_draft_set(&draft, "dtype_b", differ(inputs[left].type, inputs[right].type) ? inputs[right].type : NULL);
+    if (call->fp8_unstated ||
+        rk_spelling_omits_fp8_kind(call->matrix[BLAS_A].type ? call->matrix[BLAS_A].type : call->precision))
+        rk_draft_set(&draft, "fp8_kind", "target");
     rk_draft_set(&draft, "out_dtype", is(out_type, "tf32") ? "fp32" : out_type);
     rk_draft_set(&draft, "layout", layouts[inputs[left].k_major][inputs[right].k_major]);
     rk_draft_set(&draft, "lda", call->matrix[left].ld);

@@ -20,6 +20,7 @@ struct blas_call {
     } matrix[BLAS_OPERANDS];
     const char *unsupported; /* The name of a feature that it uses and GEMM lacks. */
     bool garbled;
+    bool fp8_unstated; /* Whatever its types are called. */
 };
 
 /* Takes an option of a bench line or a key of a YAML profile. Those on how to time a call are passed over. */

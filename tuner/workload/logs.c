@@ -142,7 +142,8 @@ bool rk_read_trace_line(struct rk_reader *reader, char *line) {
     if (name_length < 6 || strncasecmp(rest + name_length - 6, "matmul", 6) != 0)
         return false;
     const char *format = *rest == 'c' ? "cuBLASLt log" : "hipBLASLt trace";
-    struct trace trace = {.operand = -1};
+    /* Some releases of hipBLASLt write R_8F_E4M3 for FNUZ. */
+    struct trace trace = {.operand = -1, .call.fp8_unstated = *rest != 'c'};
     for (char *word; (word = next_word(&rest));)
         read_trace_word(&trace, word, strlen(word));
     struct blas_call *call = &trace.call;

@@ -76,7 +76,8 @@ static int find_field(const struct rk_family *family, const char *name) {
 }
 
 static bool is_about_the_entry(const char *name) {
-    static const char *const names[] = {"family", "calls", "class", "marks", "shape", "origin", "converted_from"};
+    static const char *const names[] = {"family", "calls",  "class",          "marks",
+                                        "shape",  "origin", "converted_from", "fp8_kind"};
     for (int index = 0; index < RK_COUNT(names); index++)
         if (same_name(names[index], name))
             return true;
@@ -103,27 +104,40 @@ static bool parse_calls(const char *text, int64_t *calls, rocke_error *why) {
     return !text || parse_value(&field, text, calls, why);
 }
 
+/* The options that set a field, each with its text or NULL. */
+struct settings {
+    struct setting {
+        const char *option, *field, *text;
+        bool with_dtype; /* An entry that names its type has said all about it. */
+    } items[8];
+};
+
+static struct settings settings_of(const struct rk_workload_options *options) {
+    return (struct settings){{{"--dtype", "dtype", options->dtype ? rk_dtype_names[options->dtype] : NULL, false},
+                              {"--layout", "layout", options->layout, false},
+                              {"--dtype-b", "dtype_b", options->dtype_b, true},
+                              {"--out-dtype", "out_dtype", options->out_dtype, true},
+                              {"--scale-a", "scale_a", options->scale_a, true},
+                              {"--scale-b", "scale_b", options->scale_b, true},
+                              {"--kind", "kind", options->kind, false},
+                              {"--routing", "routing", options->routing, false}}};
+}
+
 /* Without a draft, every option must name a field. */
 static bool apply_options(const struct rk_workload_options *options, const struct rk_draft *draft,
                           struct rk_problem *problem, rocke_error *why) {
     const struct rk_family *family = problem->family;
-    bool typed = draft && get_column(draft, "dtype"); /* An entry that names its type has said all about it. */
-    const struct setting {
-        const char *option, *field, *text;
-    } settings[] = {{"--dtype", "dtype",
-                     options->dtype ? rk_dtype_names[options->dtype]
-                     : draft        ? "bf16"
-                                    : NULL},
-                    {"--layout", "layout", options->layout},
-                    {"--dtype-b", "dtype_b", typed ? NULL : options->dtype_b},
-                    {"--out-dtype", "out_dtype", typed ? NULL : options->out_dtype},
-                    {"--scale-a", "scale_a", typed ? NULL : options->scale_a},
-                    {"--scale-b", "scale_b", typed ? NULL : options->scale_b},
-                    {"--kind", "kind", options->kind},
-                    {"--routing", "routing", options->routing}};
-    for (const struct setting *setting = settings; setting < settings + RK_COUNT(settings); setting++) {
+    bool typed = draft && get_column(draft, "dtype");
+    int dtype = find_field(family, "dtype");
+    struct settings settings = settings_of(options);
+    if (!options->dtype && dtype >= 0 && (draft || options->usual_dtype))
+        settings.items[0].text = rk_dtype_names[options->usual_dtype ? options->usual_dtype : ROCKE_BF16];
+    for (const struct setting *setting = settings.items; setting < settings.items + RK_COUNT(settings.items);
+         setting++) {
+        if (!setting->text || (typed && setting->with_dtype))
+            continue;
         int index = find_field(family, setting->field);
-        if (!setting->text || (draft && (index < 0 || get_column(draft, setting->field))))
+        if (draft && (index < 0 || get_column(draft, setting->field)))
             continue;
         if (index < 0)
             return rk_fail(why, ROCKE_BAD_INPUT, "%s: family %s has no such field", setting->option, family->name);
@@ -133,6 +147,28 @@ static bool apply_options(const struct rk_workload_options *options, const struc
             return false;
     }
     return true;
+}
+
+/* Says so where a finished problem is not as an option asks. */
+static void note_unused_options(struct rk_reader *reader, const struct rk_problem *problem) {
+    const struct settings settings = settings_of(&reader->options);
+    for (int number = 0; number < RK_COUNT(settings.items); number++) {
+        const struct setting *setting = &settings.items[number];
+        if (!setting->text || reader->noted_options >> number & 1)
+            continue;
+        int index = find_field(problem->family, setting->field);
+        int64_t asked;
+        if (index >= 0 && rk_field_parse(&problem->family->fields[index], setting->text, &asked, NULL) &&
+            asked == problem->value[index])
+            continue;
+        reader->noted_options |= 1U << number;
+        if (index < 0)
+            rk_reader_note(reader, "%s was not applied to %s problems, which have no such field.", setting->option,
+                           problem->family->name);
+        else
+            rk_reader_note(reader, "%s %.32s was not applied to entries that have their own %s.", setting->option,
+                           setting->text, setting->with_dtype ? "types" : setting->field);
+    }
 }
 
 bool rk_workload_apply_options(const struct rk_workload_options *options, struct rk_problem *problem,
@@ -178,6 +214,20 @@ static enum outcome build(struct rk_reader *reader, const struct rk_draft *draft
         return MALFORMED;
     enum outcome outcome = set_fields(reader, draft, problem, why);
     return outcome == BUILT && !rk_problem_complete(problem, why) ? UNTUNABLE : outcome;
+}
+
+/* An FP8 type in --dtype states the kind for entries that do not. */
+static enum outcome read_fp8_kind(const struct rk_reader *reader, const struct rk_draft *draft,
+                                  struct rk_workload_entry *entry, rocke_error *why) {
+    const char *kind = rk_draft_get(draft, "fp8_kind");
+    if (kind && !same_name(kind, "target")) {
+        rk_error_set(why, ROCKE_BAD_INPUT, "fp8_kind is '%.64s', but must be 'target' or empty", kind);
+        return MALFORMED;
+    }
+    unsigned asked = rk_fp8_kind_of_dtype(reader->options.dtype);
+    if (kind || rk_spelling_omits_fp8_kind(get_column(draft, "dtype")))
+        entry->fp8_unstated = rk_fp8_convert(&entry->problem, asked) && !asked;
+    return BUILT;
 }
 
 bool rk_draft_is_tunable(struct rk_reader *reader, const struct rk_draft *draft) {
@@ -234,6 +284,7 @@ void rk_reader_submit(struct rk_reader *reader, const char *format, const struct
     const char *calls = get_column(draft, "calls");
     enum outcome outcome =
         parse_calls(calls, &entry.calls, &why) ? build(reader, draft, &entry.problem, &why) : MALFORMED;
+    outcome = outcome == BUILT ? read_fp8_kind(reader, draft, &entry, &why) : outcome;
     reader->source->column_major |= draft->column_major;
     if (outcome == MALFORMED && draft->by_hand)
         rk_reader_fail(reader, "%s", why.message);
@@ -242,7 +293,8 @@ void rk_reader_submit(struct rk_reader *reader, const char *format, const struct
         return;
     }
     char origin[RK_ORIGIN_TEXT];
-    const struct rk_workload_entry *known = rk_workload_find(workload, &entry.problem);
+    const struct rk_workload_entry *known = rk_workload_find(workload, &entry);
+    note_unused_options(reader, &entry.problem);
     size_t index = known ? (size_t)(known - workload->entries.items) : workload->entries.count;
     entry.origin = known ? NULL : rk_workload_origin(reader->source->name, reader->line, origin);
     entry.marks = (char *)get_column(draft, "marks");
@@ -292,5 +344,8 @@ bool rk_workload_add_shape(struct rk_workload *workload, const char *shape, cons
         return false;
     if (!rk_problem_complete(&entry.problem, error))
         return rk_fail_in(error, "shape '%.64s'", shape);
-    return rk_workload_add(workload, &entry, error);
+    struct rk_workload_source source = {.name = origin};
+    struct rk_reader reader = {.workload = workload, .options = *options, .source = &source};
+    note_unused_options(&reader, &entry.problem);
+    return reader.failed ? rk_out_of_memory(error) : rk_workload_add(workload, &entry, error);
 }

@@ -17,6 +17,7 @@ struct rk_reader {
     int64_t line; /* From 1; 0 in a format without lines. */
     bool failed;
     rocke_error error;
+    unsigned noted_options; /* A bit for each option that was not applied to some entry. */
 
     /* Where the latest entry went, so that a repeat of its line need not be parsed. */
     struct rk_placement {
@@ -26,8 +27,8 @@ struct rk_reader {
     } latest;
 };
 
-/* An entry as text, which it borrows. Beside a family's fields, the names may be "family", "shape", "calls", "marks"
- * and "class". Letter case is ignored. */
+/* An entry as text, which it borrows. Beside a family's fields, the names may be "family", "shape", "calls", "marks",
+ * "class" and "fp8_kind". Letter case is ignored. */
 struct rk_draft {
     bool by_hand;      /* A wrong value is then an error, and an unknown name a note; else both skip the entry. */
     bool column_major; /* It was converted. */
@@ -59,6 +60,15 @@ void rk_reader_repeat(struct rk_reader *reader, struct rk_placement placement);
 /* Both put the file's name first, and the second its line too. */
 RK_PRINTF(2) void rk_reader_note(struct rk_reader *reader, const char *format, ...);
 RK_PRINTF(2) void rk_reader_fail(struct rk_reader *reader, const char *format, ...);
+
+/* RK_FP8_OCP or RK_FP8_FNUZ; 0 for a type that is no FP8. */
+unsigned rk_fp8_kind_of_dtype(rocke_dtype dtype);
+
+/* Gives the problem's OCP types that `kind`; false if it has none. */
+bool rk_fp8_convert(struct rk_problem *problem, unsigned kind);
+
+/* True for a name of FP8 that does not tell its kind, such as "f8_r"; false for NULL. */
+bool rk_spelling_omits_fp8_kind(const char *text);
 
 /* True for "true", "1" and the like; false for NULL. */
 bool rk_spelling_is_true(const char *text);
@@ -96,7 +106,7 @@ bool rk_is_aiter_table(const struct rk_reader *reader, const struct rk_draft *he
 void rk_read_aiter_row(struct rk_reader *reader, const struct rk_draft *row);
 
 /* The workload's own lists. Those that allocate give NULL or false when memory runs out. */
-struct rk_workload_entry *rk_workload_find(const struct rk_workload *workload, const struct rk_problem *problem);
+struct rk_workload_entry *rk_workload_find(const struct rk_workload *workload, const struct rk_workload_entry *entry);
 struct rk_workload_skip *rk_workload_skip_for(struct rk_workload *workload, const char *reason, const char *name,
                                               int64_t line);
 bool rk_workload_note(struct rk_workload *workload, const char *note);

@@ -18,8 +18,8 @@ static const char *const dtypes[][10] = {
     {"tf32", "xf32_r", "xf32"},
     {"int8", "i8_r", "R_8I", "i8"},
     {"int32", "i32_r", "R_32I", "i32"},
-    {"fp8", "f8_r", "R_8F_E4M3", "float8_e4m3fn"},
-    {"bf8", "bf8_r", "R_8F_E5M2", "float8_e5m2"},
+    {"fp8", "f8_r", "R_8F_E4M3", "float8_e4m3fn", "e4m3"},
+    {"bf8", "bf8_r", "R_8F_E5M2", "float8_e5m2", "e5m2"},
     {"fp8_fnuz", "f8_fnuz_r", "R_8F_E4M3_FNUZ", "float8_e4m3fnuz"},
     {"bf8_fnuz", "bf8_fnuz_r", "R_8F_E5M2_FNUZ", "float8_e5m2fnuz"},
     {"mxfp6", "f6_r", "R_6F_E2M3"},
@@ -48,6 +48,11 @@ static const char *first_of_row(const char *const (*rows)[10], int count, const 
 
 const char *rk_spelling_dtype(const char *text) {
     return first_of_row(dtypes, RK_COUNT(dtypes), strncasecmp(text, "torch.", 6) == 0 ? text + 6 : text);
+}
+
+bool rk_spelling_omits_fp8_kind(const char *text) {
+    static const char *const names[][10] = {{"f8_r", "bf8_r", "e4m3", "e5m2"}};
+    return text && strcmp(first_of_row(names, 1, text), names[0][0]) == 0;
 }
 
 const char *rk_spelling_column(const char *name) {

@@ -22,8 +22,8 @@ void rk_workload_count(int64_t *total, int64_t calls) {
     *total = rk_min(*total + calls, RK_MAX_CALLS);
 }
 
-static uint64_t key_of(const struct rk_problem *problem) {
-    return rk_hash(problem, sizeof *problem, 0);
+static uint64_t key_of(const struct rk_workload_entry *entry) {
+    return rk_hash(&entry->problem, sizeof entry->problem, entry->fp8_unstated);
 }
 
 static bool has_mark(const char *marks, const char *mark) {
@@ -54,13 +54,14 @@ static bool merge_marks(struct rk_workload_entry *entry, const char *marks, rock
            rk_fail(error, ROCKE_BAD_INPUT, "a problem's marks pass the limit of %d bytes", MAX_MARKS_BYTES);
 }
 
-struct rk_workload_entry *rk_workload_find(const struct rk_workload *workload, const struct rk_problem *problem) {
-    int64_t index = rk_map_get(&workload->index, key_of(problem));
+struct rk_workload_entry *rk_workload_find(const struct rk_workload *workload, const struct rk_workload_entry *entry) {
+    int64_t index = rk_map_get(&workload->index, key_of(entry));
     return index < 0 ? NULL : &workload->entries.items[index];
 }
 
 static struct rk_workload_entry *insert(struct rk_workload *workload, const struct rk_workload_entry *entry) {
-    struct rk_workload_entry copy = {.problem = entry->problem, .column_major = entry->column_major};
+    struct rk_workload_entry copy = *entry;
+    copy.calls = 0;
     copy.marks = rk_workload_copy_text(NULL);
     copy.label = rk_workload_copy_text(NULL);
     copy.origin = rk_workload_copy_text(entry->origin);
@@ -73,16 +74,17 @@ static struct rk_workload_entry *insert(struct rk_workload *workload, const stru
         return NULL;
     }
     *added = copy;
-    return rk_map_set(&workload->index, key_of(&entry->problem), added - workload->entries.items) ? added : NULL;
+    return rk_map_set(&workload->index, key_of(entry), added - workload->entries.items) ? added : NULL;
 }
 
 bool rk_workload_add(struct rk_workload *workload, const struct rk_workload_entry *entry, rocke_error *error) {
-    struct rk_workload_entry *kept = rk_workload_find(workload, &entry->problem);
+    struct rk_workload_entry *kept = rk_workload_find(workload, entry);
     if (!kept && workload->entries.count == RK_WORKLOAD_MAX_PROBLEMS)
         return rk_fail(error, ROCKE_BAD_INPUT, "more than the limit of %d distinct problems", RK_WORKLOAD_MAX_PROBLEMS);
     if (!kept && !(kept = insert(workload, entry)))
         return rk_out_of_memory(error);
     rk_workload_count(&kept->calls, rk_max(entry->calls, 1));
+    kept->not_for_kinds &= entry->not_for_kinds;
     if (!*kept->label && entry->label && *entry->label) {
         char *label = rk_workload_copy_text(entry->label);
         if (!label)

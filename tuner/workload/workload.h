@@ -10,15 +10,22 @@
 
 enum { RK_WORKLOAD_MAX_PROBLEMS = 200000 };
 
+/* The two kinds of FP8, as bits of a set. */
+enum { RK_FP8_OCP = 1, RK_FP8_FNUZ = 2 };
+
 /* What a file leaves unsaid. Zero in any member asks for its default. */
 struct rk_workload_options {
     /* The family of entries that name none, which may be a user's own. Entries of other families are read too. */
     const struct rk_family *family;
-    rocke_dtype dtype;                                   /* For entries without one; bf16 by default. */
+    rocke_dtype dtype;                                   /* For entries without one. */
     const char *layout, *kind, *routing;                 /* Likewise, in the families that have a field of that name. */
     const char *dtype_b, *out_dtype, *scale_a, *scale_b; /* Likewise, for entries that take `dtype` too. */
     int64_t tp;                                          /* A model's tensor-parallel size; 1 by default. */
     const char *tokens;                                  /* A model's token counts, as in "1,16,4096". */
+
+    /* These follow from the targets, and not from options of their own. */
+    rocke_dtype usual_dtype; /* Stands in for `dtype`; bf16 by default. */
+    unsigned fp8_kinds;      /* For rk_workload_settle_fp8. */
 };
 
 /* One distinct problem. The texts belong to the workload, are valid UTF-8 without control characters, and are never
@@ -30,6 +37,8 @@ struct rk_workload_entry {
     char *label;               /* Its class, as in "decode"; the first that it was given. */
     char *origin;              /* Where it first stood, as in "run.log:17". */
     bool column_major;         /* It stood there as a column-major call. */
+    bool fp8_unstated;         /* Its FP8 is OCP only until rk_workload_settle_fp8 gives it a target's kind. */
+    unsigned not_for_kinds;    /* Targets with these kinds of FP8 have an entry of their own in its place. */
 };
 
 /* The entries that cannot be tuned for one reason. */
@@ -76,6 +85,13 @@ bool rk_workload_add_shape(struct rk_workload *workload, const char *shape, cons
 
 /* Adds an entry, or merges it into the one with the same problem. Its texts are copied, and may be NULL. */
 bool rk_workload_add(struct rk_workload *workload, const struct rk_workload_entry *entry, rocke_error *error);
+
+/* FNUZ if the arch has matrix instructions for it; else OCP. */
+unsigned rk_fp8_kind_of_arch(const struct rk_arch *arch);
+
+/* After all reading, replaces each entry whose FP8 is of unstated kind by one for each of the targets' `kinds`, with a
+ * note. Without any, it only notes that there are such entries. */
+bool rk_workload_settle_fp8(struct rk_workload *workload, unsigned kinds, rocke_error *error);
 
 /* Our name for a type that is spelt as PyTorch or a vendor does; any other text is returned as it is. */
 const char *rk_spelling_dtype(const char *text);
