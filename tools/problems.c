@@ -1,6 +1,8 @@
 /* Reads --shape and --workload. */
 #include "tools/problems.h"
 
+#include <inttypes.h>
+
 struct rk_workload_options problems_options(struct rk_workload_options given, const struct rk_family *family,
                                             const struct rk_arch *arch) {
     given.family = family;
@@ -14,9 +16,14 @@ bool problems_collect(const struct words *shapes, const struct words *files, con
     for (size_t index = 0; index < shapes->count; index++)
         if (!rk_workload_add_shape(workload, shapes->items[index], options, error))
             return false;
-    for (size_t index = 0; index < files->count; index++)
+    for (size_t index = 0; index < files->count; index++) {
         if (!rk_workload_read(workload, files->items[index], options, error))
             return false;
+        const struct rk_workload_source *source = &workload->sources.items[workload->sources.count - 1];
+        if (source->unreadable)
+            return rk_fail(error, ROCKE_BAD_INPUT, "%s:%" PRId64 ": %s; no entry of the file could be read",
+                           source->name, source->unreadable_line, source->unreadable);
+    }
     return rk_workload_settle_fp8(workload, options->fp8_kinds, error);
 }
 

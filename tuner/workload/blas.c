@@ -15,6 +15,7 @@ static const struct key {
     size_t offset;
 } keys[] = {
     {"a_type", AT(matrix[BLAS_A].type)},
+    {"activation", AT(torch_activation)},
     {"activation_type", AT(activation)},
     {"amaxD", AT(unsupported)},
     {"b_type", AT(matrix[BLAS_B].type)},
@@ -116,6 +117,7 @@ static bool describe_input(const struct blas_call *call, enum blas_operand opera
                                             {"1", "tensor"},
                                             {"true", "tensor"},
                                             {"SCALAR_32F", "tensor"},
+                                            {TORCH_SCALE, "tensor"},
                                             {"2", "row"},
                                             {"OUTER_VEC_32F", "row"},
                                             {"VEC128_32F", "block"},
@@ -132,7 +134,9 @@ static bool describe_input(const struct blas_call *call, enum blas_operand opera
         return false;
     *input = (struct input){type_of(call, operand), scales[mode][1],
                             (transposed != matrix->row_major) == (operand == BLAS_A)};
-    if (is(input->scale, "mx")) {
+    /* PyTorch logs MX scales as it does a tensor's. Elements of 4 or 6 bits have no others, nor has their partner. */
+    bool beside_mx = strncmp(type_of(call, BLAS_A), "mx", 2) == 0 || strncmp(type_of(call, BLAS_B), "mx", 2) == 0;
+    if (is(input->scale, "mx") || (beside_mx && is(matrix->scale, TORCH_SCALE))) {
         input->type = is(input->type, "fp8") ? "mxfp8" : is(input->type, "bf8") ? "mxbf8" : input->type;
         input->scale = NULL;
     }
@@ -151,13 +155,24 @@ static bool differ(const char *a, const char *b) {
     return a && b && strcmp(a, b) != 0;
 }
 
-/* Why a call of the right function cannot be tuned, or NULL. */
-static const char *obstacle(const struct blas_call *call) {
-    const struct blas_matrix *c = &call->matrix[BLAS_C], *d = &call->matrix[BLAS_D];
+/* PyTorch's profile names a scaled call's bias type only if there is a bias. */
+static bool adds_bias(const struct blas_call *call) {
+    return rk_spelling_is_true(call->bias) || call->torch_activation ||
+           (call->bias_type && is(call->matrix[BLAS_A].scale, TORCH_SCALE));
+}
+
+/* Why a call of the right function cannot be made out, or NULL. */
+static const char *gap(const struct blas_call *call) {
     if (call->garbled || !call->m || !call->n || !call->k)
         return "the line is cut off or garbled";
     if (!type_of(call, BLAS_A) || !type_of(call, BLAS_B) || !(type_of(call, BLAS_C) || type_of(call, BLAS_D)))
         return "the line does not give its element types";
+    return NULL;
+}
+
+/* Why it cannot be tuned, or NULL. */
+static const char *obstacle(const struct blas_call *call) {
+    const struct blas_matrix *c = &call->matrix[BLAS_C], *d = &call->matrix[BLAS_D];
     if (call->function && strcasestr(call->function, "batched") && !strcasestr(call->function, "strided"))
         return "batches as arrays of pointers are not supported";
     if (reads_c(call) && (differ(c->ld, d->ld) || differ(c->type, d->type) || c->row_major != d->row_major))
@@ -165,13 +180,16 @@ static const char *obstacle(const struct blas_call *call) {
     return NULL;
 }
 
-static void note_assumptions(struct rk_reader *reader, const struct blas_call *call, const char *out_type) {
+static void note_assumptions(struct rk_reader *reader, const struct blas_call *call, const char *out_type,
+                             const char *scale) {
     if (call->beta && *call->beta == '?')
         rk_reader_note(reader, "beta is on the device in some calls, and was taken to be other than 0.");
-    if (rk_spelling_is_true(call->bias) && call->bias_type && !is(rk_spelling_dtype(call->bias_type), out_type))
+    if (adds_bias(call) && call->bias_type && !is(rk_spelling_dtype(call->bias_type), out_type))
         rk_reader_note(reader, "a bias is tuned in its output's type, which is not the logged one in some calls.");
     if (call->compute && (strstr(call->compute, "16") || is(call->compute, "h")))
         rk_reader_note(reader, "calls with compute type %.32s are tuned with sums in fp32.", call->compute);
+    if (is(call->matrix[BLAS_A].scale, TORCH_SCALE) && is(scale, "tensor"))
+        rk_reader_note(reader, "PyTorch does not record which scales some calls have; one for each tensor was taken.");
 }
 
 static void set_batches(struct rk_draft *draft, const struct blas_call *call,
@@ -214,21 +232,24 @@ static void convert(struct rk_reader *reader, const char *format, const struct b
     rk_draft_set(&draft, "scale_a", inputs[left].scale);
     rk_draft_set(&draft, "scale_b", inputs[right].scale);
     rk_draft_set(&draft, "beta", reads_c(call) ? "1" : NULL);
-    rk_draft_set(&draft, "bias", rk_spelling_is_true(call->bias) ? "1" : NULL);
+    rk_draft_set(&draft, "bias", adds_bias(call) ? "1" : NULL);
+    rk_draft_set(&draft, "activation", call->torch_activation);
     rk_draft_set(&draft, "activation", is(call->activation, "swish") ? "silu" : call->activation);
     set_batches(&draft, call, (const struct blas_matrix *const[]){&call->matrix[left], &call->matrix[right], &out});
     int64_t before = reader->source->entries;
     rk_reader_submit(reader, format, &draft);
     if (reader->source->entries > before && !reader->latest.skipped)
-        note_assumptions(reader, call, out_type);
+        note_assumptions(reader, call, out_type, inputs[BLAS_A].scale);
 }
 
 void rk_blas_submit(struct rk_reader *reader, const char *format, const struct blas_call *call) {
-    const char *function = call->function ? call->function : "matmul", *why = obstacle(call);
+    const char *function = call->function ? call->function : "matmul", *why;
     struct input inputs[2];
     if ((!strcasestr(function, "gemm") || strcasestr(function, "gemmt")) && !is(function, "matmul"))
         rk_reader_skip(reader, format, call->calls, "%.64s is not a GEMM", function);
-    else if (why)
+    else if ((why = gap(call)))
+        rk_reader_skip_unreadable(reader, format, call->calls, why);
+    else if ((why = obstacle(call)))
         rk_reader_skip(reader, format, call->calls, "%s", why);
     else if (call->unsupported)
         rk_reader_skip(reader, format, call->calls, "a GEMM with %.64s is not supported", call->unsupported);

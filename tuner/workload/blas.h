@@ -4,6 +4,9 @@
 
 #include "tuner/workload/reader.h"
 
+/* What PyTorch's profile has for scales of any kind. */
+#define TORCH_SCALE "f32_r"
+
 enum blas_operand { BLAS_A, BLAS_B, BLAS_C, BLAS_D, BLAS_OPERANDS };
 
 /* The texts are borrowed, and NULL where the log does not say. */
@@ -15,10 +18,11 @@ struct blas_call {
     struct blas_matrix {
         const char *type, *ld, *stride;
         const char *transpose; /* "N", "T" or "C". */
-        const char *scale;     /* One of hipBLASLt's numbers, or of cuBLASLt's names. */
+        const char *scale;     /* One of hipBLASLt's numbers or cuBLASLt's names, or TORCH_SCALE. */
         bool row_major;
     } matrix[BLAS_OPERANDS];
-    const char *unsupported; /* The name of a feature that it uses and GEMM lacks. */
+    const char *torch_activation; /* PyTorch's profile has this key in the calls that add a bias, and no other sign. */
+    const char *unsupported;      /* The name of a feature that it uses and GEMM lacks. */
     bool garbled;
     bool fp8_unstated; /* Whatever its types are called. */
 };

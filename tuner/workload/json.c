@@ -88,7 +88,7 @@ bool rk_read_json_line(struct rk_reader *reader, char *line) {
     bool known = object ? read_value(reader, "JSON Lines", object) : strstr(start, "\"family\"") != NULL;
     /* A process that was killed leaves its miss log so. */
     if (known && !object)
-        rk_reader_skip(reader, "JSON Lines", NULL, "the line is cut off or is not valid JSON");
+        rk_reader_skip_unreadable(reader, "JSON Lines", NULL, "the line is cut off or is not valid JSON");
     json_decref(object);
     return known;
 }

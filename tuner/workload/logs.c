@@ -33,7 +33,8 @@ bool rk_read_bench_line(struct rk_reader *reader, char *line) {
         return false;
     struct blas_call call = {0};
     next_word(&rest);
-    for (char *word = next_word(&rest); word;) {
+    /* In a script, a comment or a pipe ends the options. */
+    for (char *word = next_word(&rest); word && *word != '#' && *word != '|';) {
         char *option = word;
         word = next_word(&rest);
         if (!is_option(option))
@@ -188,7 +189,7 @@ static void read_tunable_sizes(struct blas_call *call, char *text) {
             call->matrix[BLAS_B].ld = strsep(&text, "_");
             call->matrix[BLAS_D].ld = strsep(&text, "_");
         } else if (strcmp(key, "rw") == 0) {
-            call->matrix[BLAS_A].scale = call->matrix[BLAS_B].scale = *value == '0' ? "1" : "2";
+            call->matrix[BLAS_A].scale = call->matrix[BLAS_B].scale = *value == '0' ? TORCH_SCALE : "2";
         } else if (strcmp(key, "bias") == 0 && strcmp(value, "None") != 0) {
             call->bias = "1";
             call->bias_type = value;
@@ -211,7 +212,7 @@ bool rk_read_tunable_line(struct rk_reader *reader, char *line) {
     if (strcmp(operation, "GemmAndBias") == 0)
         call.bias = "1";
     else if (strcmp(operation, "ScaledGemm") == 0)
-        call.matrix[BLAS_A].scale = call.matrix[BLAS_B].scale = "1";
+        call.matrix[BLAS_A].scale = call.matrix[BLAS_B].scale = TORCH_SCALE;
     else if (strcmp(operation, "Gemm") != 0 && strcmp(operation, "GemmStridedBatched") != 0)
         call.unsupported = operation;
     read_tunable_types(&call, types + strlen("TunableOp_"));

@@ -14,6 +14,7 @@ enum {
     MAX_TITLE_LINES = 200,     /* Above a table's header. */
     REMEMBERED_LINES = 1 << 16,
     WAYS = 4,
+    ENCODING_BYTES = 8,
     SHORT_LOG_ENTRIES = 100
 };
 
@@ -24,6 +25,8 @@ struct stream {
     struct rk_text document; /* A JSON document, so far. */
     struct rk_text item;     /* A YAML item of several lines, so far. */
     int64_t item_start, item_lines;
+    ptrdiff_t item_indent;
+    int64_t joined; /* The lines that backslashes have joined to the one being read. */
 
     /* A log says the same few things over and over. NULL in a short one, or if memory is short. */
     struct remembered {
@@ -47,13 +50,15 @@ static void finish_item(struct stream *stream) {
 
 /* YAML as the libraries write it has an item a line; as an editor or a script saves it, an item has several. */
 static bool gather_item(struct stream *stream, const char *line, const char *start) {
-    bool opens = start[0] == '-' && start[1] == ' ';
+    bool opens = start[0] == '-' && start[1] == ' ' && !(stream->item_lines && start - line > stream->item_indent);
     if (opens || start == line || stream->item.length > MAX_ITEM_BYTES)
         finish_item(stream);
     if (!opens && !stream->item_lines)
         return false;
-    if (!stream->item_lines++)
+    if (!stream->item_lines++) {
         stream->item_start = stream->lines;
+        stream->item_indent = start - line;
+    }
     rk_text_printf(&stream->item, "%s\n", line);
     return true;
 }
@@ -74,9 +79,9 @@ static struct remembered *recall(struct stream *stream, uint64_t hash) {
 }
 
 static bool read_log_line(struct stream *stream, char *line, size_t length) {
-    static bool (*const formats[])(struct rk_reader *, char *) = {rk_read_json_line,  rk_read_bench_line,
-                                                                  rk_read_trace_line, rk_read_tunable_line,
-                                                                  rk_read_aiter_line, read_yaml_line};
+    static bool (*const formats[])(struct rk_reader *, char *) = {
+        rk_read_json_line,  rk_read_bench_line,     rk_read_trace_line, rk_read_tunable_line,
+        rk_read_aiter_line, rk_read_aiter_moe_line, read_yaml_line};
     struct rk_reader *reader = &stream->reader;
     uint64_t hash = rk_hash(line, length, 0);
     if (!stream->remembered && reader->source->entries > SHORT_LOG_ENTRIES)
@@ -147,19 +152,48 @@ static void read_line(struct stream *stream, char *line, size_t length) {
     }
 }
 
+/* The backslash with which a bench command goes on in the next line, as in a script; else NULL. */
+static char *find_continuation(const struct stream *stream, char *line, char *end) {
+    while (end > line && (end[-1] == ' ' || end[-1] == '\t'))
+        end--;
+    bool continues =
+        end > line && end[-1] == '\\' && (stream->joined || memmem(line, (size_t)(end - line), "-bench", 6));
+    return continues ? end - 1 : NULL;
+}
+
 /* Reads the whole lines of terminated text, or at the file's end all of it; returns the bytes that it used. */
 static size_t read_lines(struct stream *stream, char *text, size_t length, bool at_end) {
     char *line = text, *limit = text + length;
-    while (line < limit && !stream->reader.failed) {
-        char *end = line + strcspn(line, "\r\n");
+    for (char *part = line, *next; line < limit && !stream->reader.failed; part = next) {
+        char *end = part + strcspn(part, "\r\n");
         if (!at_end && (end == limit || (*end == '\r' && end + 1 == limit)))
             break;
-        char *next = end + (end[0] == '\r' && end[1] == '\n') + (end < limit);
+        next = end + (end[0] == '\r' && end[1] == '\n') + (end < limit);
+        char *backslash = find_continuation(stream, part, end);
+        if (backslash) {
+            memset(backslash, ' ', (size_t)(next - backslash));
+            stream->joined++;
+            continue;
+        }
         *end = '\0';
         read_line(stream, line, (size_t)(end - line));
+        stream->lines += stream->joined;
+        stream->joined = 0;
         line = next;
     }
     return (size_t)(line - text);
+}
+
+/* Only for the message. Text in these starts with a byte-order mark, or has zero bytes between its letters. */
+static const char *wide_encoding(const char *bytes) {
+    if (memcmp(bytes, "\xff\xfe\0\0", 4) == 0 || memcmp(bytes, "\0\0\xfe\xff", 4) == 0)
+        return "UTF-32";
+    if (memcmp(bytes, "\xff\xfe", 2) == 0 || memcmp(bytes, "\xfe\xff", 2) == 0)
+        return "UTF-16";
+    unsigned letters = 0;
+    for (int index = 0; index < ENCODING_BYTES; index++)
+        letters = letters << 1 | (bytes[index] != 0);
+    return letters == 0xaa || letters == 0x55 ? "UTF-16" : letters == 0x88 || letters == 0x11 ? "UTF-32" : NULL;
 }
 
 static void read_blocks(struct stream *stream, FILE *file) {
@@ -172,6 +206,10 @@ static void read_blocks(struct stream *stream, FILE *file) {
             rk_reader_fail(reader, "cannot read: %s", strerror(errno));
             break;
         }
+        const char *encoding = !unread.data && length >= ENCODING_BYTES ? wide_encoding(block) : NULL;
+        if (encoding)
+            rk_reader_fail(reader, "the file is %s, but must be UTF-8; save it as that, or convert it with iconv",
+                           encoding);
         /* Processes that share a log leave runs of zero bytes in it. */
         for (char *zero = block; (zero = memchr(zero, 0, (size_t)(block + length - zero)));)
             *zero = ' ';

@@ -242,6 +242,7 @@ static void run_out_of_memory(struct rk_reader *reader) {
 static void count_entry(struct rk_reader *reader, const char *format) {
     if (!reader->source->entries++)
         reader->source->format = format;
+    reader->source->unreadable = NULL;
 }
 
 void rk_reader_repeat(struct rk_reader *reader, struct rk_placement placement) {
@@ -273,6 +274,14 @@ void rk_reader_skip(struct rk_reader *reader, const char *format, const char *ca
     skip->entries++;
     rk_workload_count(&skip->calls, reader->latest.calls);
     count_entry(reader, format);
+}
+
+void rk_reader_skip_unreadable(struct rk_reader *reader, const char *format, const char *calls, const char *why) {
+    struct rk_workload_source *source = reader->source;
+    const char *first = source->entries ? source->unreadable : why;
+    source->unreadable_line = source->entries ? source->unreadable_line : reader->line;
+    rk_reader_skip(reader, format, calls, "%s", why);
+    source->unreadable = first;
 }
 
 void rk_reader_submit(struct rk_reader *reader, const char *format, const struct rk_draft *draft) {

@@ -54,6 +54,9 @@ bool rk_draft_is_tunable(struct rk_reader *reader, const struct rk_draft *draft)
 void rk_reader_submit(struct rk_reader *reader, const char *format, const struct rk_draft *draft);
 RK_PRINTF(4) void rk_reader_skip(struct rk_reader *reader, const char *format, const char *calls, const char *why, ...);
 
+/* Skips an entry that could not be made out. `why` must last for ever. */
+void rk_reader_skip_unreadable(struct rk_reader *reader, const char *format, const char *calls, const char *why);
+
 /* Counts an entry that went to the same place as an earlier one. */
 void rk_reader_repeat(struct rk_reader *reader, struct rk_placement placement);
 
@@ -84,6 +87,7 @@ bool rk_read_bench_line(struct rk_reader *reader, char *line);
 bool rk_read_trace_line(struct rk_reader *reader, char *line);
 bool rk_read_tunable_line(struct rk_reader *reader, char *line);
 bool rk_read_aiter_line(struct rk_reader *reader, char *line);
+bool rk_read_aiter_moe_line(struct rk_reader *reader, char *line);
 bool rk_read_json_line(struct rk_reader *reader, char *line);
 
 /* One item of a YAML list, of one line or more; false if it is no BLAS call. */

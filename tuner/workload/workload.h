@@ -55,6 +55,10 @@ struct rk_workload_source {
     bool column_major;   /* Its GEMMs were turned into the row-major ones that compute the same bytes. */
     int64_t entries;     /* Repeats and skipped ones included. */
     int64_t other_lines; /* Those passed over, such as an application's own output. */
+
+    /* Where no entry could be made out, not even as one to skip: why the first could not, and its line. Else NULL. */
+    const char *unreadable;
+    int64_t unreadable_line;
 };
 
 /* Empty when zeroed. Release it with rk_workload_free, even after a failure. */
