@@ -72,7 +72,7 @@ static bool read_value(struct rk_reader *reader, const char *format, const json_
     for (int index = 0; index < RK_COUNT(lists) && !json_is_array(list); index++)
         list = json_object_get(value, lists[index]);
     if (!json_is_array(list))
-        return rk_read_model(reader, value) || read_object(reader, format, value, false);
+        return read_object(reader, format, value, false);
     read_list(reader, list);
     return true;
 }
@@ -104,14 +104,30 @@ bool rk_opens_json_document(const char *line) {
     return !next || (next == '"' && !whole);
 }
 
-void rk_read_json_document(struct rk_reader *reader, const char *text) {
+/* Python writes Infinity and NaN, which JSON lacks. As empty lists they parse, and no number's place accepts them. */
+static void blank_non_numbers(char *text) {
+    static const char *const words[] = {"-Infinity", "Infinity", "NaN"};
+    bool quoted = false;
+    for (char *at = text; *at; at += 1 + (at[0] == '\\' && at[1])) {
+        quoted ^= *at == '"';
+        for (int index = 0; !quoted && index < RK_COUNT(words); index++)
+            if (*at == *words[index] && strncmp(at, words[index], strlen(words[index])) == 0) {
+                memset(at, ' ', strlen(words[index]));
+                at[0] = '[';
+                at[1] = ']';
+            }
+    }
+}
+
+void rk_read_json_document(struct rk_reader *reader, char *text) {
+    blank_non_numbers(text);
     json_error_t failure;
     json_t *document = json_loads(text, JSON_REJECT_DUPLICATES, &failure);
     if (!document) {
         reader->line = failure.line;
         rk_reader_fail(reader, "not valid JSON at column %d: %s", failure.column, failure.text);
-    } else {
-        read_value(reader, "JSON", document);
+    } else if (!read_value(reader, "JSON", document)) {
+        rk_read_model(reader, document);
     }
     json_decref(document);
 }

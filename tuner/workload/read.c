@@ -23,6 +23,7 @@ struct stream {
     int64_t lines, comments;
     struct rk_csv *table;
     struct rk_text document; /* A JSON document, so far. */
+    struct rk_text lone;     /* A first line of JSON, which is a document if no other follows. */
     struct rk_text item;     /* A YAML item of several lines, so far. */
     int64_t item_start, item_lines;
     ptrdiff_t item_indent;
@@ -142,6 +143,8 @@ static void read_line(struct stream *stream, char *line, size_t length) {
     } else if (stream->document.length || (first && rk_opens_json_document(start))) {
         gather_document(stream, line);
     } else if (*start) {
+        if (first && *start == '{')
+            rk_text_printf(&stream->lone, "%s", start);
         if (start == line)
             finish_item(stream);
         if (*start != '#' && (read_log_line(stream, line, length) || gather_item(stream, line, start)))
@@ -234,11 +237,16 @@ static void finish(struct stream *stream) {
     finish_item(stream);
     rk_csv_close(stream->table);
     reader->line = 0;
-    if (stream->document.length && !reader->failed)
-        rk_read_json_document(reader, stream->document.data);
+    bool alone = !reader->source->entries && reader->source->other_lines == 1 && stream->lone.length;
+    reader->source->other_lines -= alone;
+    if ((stream->document.length || alone) && !reader->failed)
+        rk_read_json_document(reader, alone ? stream->lone.data : stream->document.data);
+    rk_text_free(&stream->lone);
     rk_text_free(&stream->document);
     rk_text_free(&stream->item);
     free(stream->remembered);
+    if (!reader->is_model && (reader->options.tp || reader->options.tokens))
+        rk_reader_note(reader, "--tp and --tokens were not applied, since this is no model's config.json.");
     if (reader->source->entries)
         return;
     if (had_table)

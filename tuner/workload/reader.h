@@ -15,7 +15,7 @@ struct rk_reader {
     struct rk_workload_options options;
     struct rk_workload_source *source;
     int64_t line; /* From 1; 0 in a format without lines. */
-    bool failed;
+    bool failed, is_model;
     rocke_error error;
     unsigned noted_options; /* A bit for each option that was not applied to some entry. */
 
@@ -95,10 +95,10 @@ bool rk_read_yaml_item(struct rk_reader *reader, const char *item);
 
 /* Whether a file's first line opens JSON that is not JSON Lines, and the reading of such a file. */
 bool rk_opens_json_document(const char *line);
-void rk_read_json_document(struct rk_reader *reader, const char *text);
+void rk_read_json_document(struct rk_reader *reader, char *text);
 
-/* False if the object is no Hugging Face configuration. */
-bool rk_read_model(struct rk_reader *reader, const json_t *config);
+/* Does nothing if the object is no Hugging Face configuration. */
+void rk_read_model(struct rk_reader *reader, const json_t *config);
 
 /* A CSV table: NULL unless the line is its header. It takes all further lines. Closing accepts NULL. */
 struct rk_csv *rk_csv_open(struct rk_reader *reader, const char *line);

@@ -1,11 +1,7 @@
 /* Workloads in every format. The expected problems are worked out from each format's own documentation. */
-#include "library/record.h"
-#include "tests/support/testing.h"
-#include "tuner/workload/workload.h"
+#include "tests/tuner/workload/reading.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
 
 #define LT_BENCH "hipblaslt-bench --api_method c "
 #define LT_TYPES " --a_type bf16_r --b_type bf16_r --c_type bf16_r --d_type bf16_r --compute_type f32_r"
@@ -89,33 +85,17 @@ static const struct sample {
     {"up\n[aiter] shape is M:64, N:48, K:81 dtype='torch.float16' otype='torch.float16' bias=False, not found tuned "
      "config in /t/bf16_tuned_gemm.csv, will use default\n",
      "1 64x48x81 fp16 rcr", "AITER server log"},
+    {"[fused_moe] using 2stage default for ('gfx942', 304, 1, 32, 16, 4, 2, <ActivationType.Gelu: 1>, "
+     "'torch.bfloat16', 'torch.bfloat16', 'torch.bfloat16', 'QuantType.No', True, False)\n",
+     "", "activation = Gelu"},
+    {LT_BENCH "\\\n -m 8 -n 4 \\\n -k 2" LT_TYPES, "1 4x8x2 bf16 rrr", ""},
 };
-
-static const char *describe(const struct rk_workload *workload, struct rk_text *text) {
-    rk_text_append(text, "", 0);
-    for (size_t index = 0; index < workload->entries.count; index++) {
-        const struct rk_workload_entry *entry = &workload->entries.items[index];
-        if (strcmp(entry->problem.family->name, "gemm") != 0)
-            continue;
-        rk_text_printf(text, "%s%" PRId64 " ", text->length ? "; " : "", entry->calls);
-        rk_problem_format(&entry->problem, text);
-    }
-    return text->data;
-}
 
 static void check(const char *text, const struct rk_workload_options *options, const char *expected, const char *told) {
     struct rk_workload workload = {0};
-    struct rk_text found = {0};
     rocke_error error;
     assert_ok(rk_workload_read_text(&workload, "w", text, options, &error), error);
-    assert_string_equal(describe(&workload, &found), expected);
-    char notes[4096] = "";
-    FILE *file = fmemopen(notes, sizeof notes - 1, "w");
-    rk_workload_print_notes(&workload, file);
-    fclose(file);
-    assert_contains(notes, told);
-    rk_text_free(&found);
-    rk_workload_free(&workload);
+    check_workload(&workload, "gemm", expected, told);
 }
 
 static void every_format_gives_its_problems(void **state) {
@@ -129,31 +109,6 @@ static void options_fill_only_what_a_file_leaves_out(void **state) {
     const struct rk_workload_options options = {.dtype = ROCKE_FP32, .layout = "rrr"};
     check("m,n,k,dtype,layout\n1,2,3,,\n1,2,3,fp16,rcr\n", &options, "1 1x2x3 fp32 rrr; 1 1x2x3 fp16 rcr", "");
     check(LINEAR, &options, "1 100x200x24 bf16 rcr", "");
-}
-
-#define MODEL                                                                                                \
-    "{\n\"hidden_size\": 64, \"num_attention_heads\": 8, \"num_hidden_layers\": 5, \"rms_norm_eps\": 1e-6, " \
-    "\"intermediate_size\": 96, "
-
-static void models_give_their_layers(void **state) {
-    (void)state;
-    const struct rk_workload_options four = {.tp = 4, .tokens = "3"}, one = {.tokens = "1"};
-    /* Two query heads a rank and a copy of one key head, 20 wide; 1001 words in four shares. */
-    check(MODEL "\"head_dim\": 20, \"num_key_value_heads\": 2, \"vocab_size\": 1001, \"torch_dtype\": \"float16\"}",
-          &four, "5 3x80x64 fp16 rcr; 5 3x64x40 fp16 rcr; 5 3x48x64 fp16 rcr; 5 3x64x24 fp16 rcr; 1 3x251x64 fp16 rcr",
-          "--tp 4");
-    /* Latent attention, two dense layers, and three of experts with a router and a shared expert. */
-    check(MODEL "\"q_lora_rank\": 24, \"kv_lora_rank\": 16, \"qk_nope_head_dim\": 6, \"qk_rope_head_dim\": 3, "
-                "\"v_head_dim\": 5, "
-                "\"n_routed_experts\": 12, \"num_experts_per_tok\": 2, \"moe_intermediate_size\": 7, "
-                "\"n_shared_experts\": 1, \"first_k_dense_replace\": 2}",
-          &one,
-          "5 1x43x64 bf16 rcr; 5 1x72x24 bf16 rcr; 5 1x88x16 bf16 rcr; 5 1x64x40 bf16 rcr; 2 1x192x64 bf16 rcr; "
-          "2 1x64x96 bf16 rcr; 3 1x12x64 bf16 rcr; 3 1x14x64 bf16 rcr; 3 1x64x7 bf16 rcr",
-          "");
-    check("{\"text_config\": {\"n_embd\": 8, \"n_head\": 2, \"n_layer\": 2}, \"quantization_config\": "
-          "{\"quant_method\": \"awq\"}}",
-          &one, "2 1x24x8 bf16 rcr; 2 1x8x8 bf16 rcr; 2 1x32x8 bf16 rcr; 2 1x8x32 bf16 rcr", "quantised by awq");
 }
 
 /* Whether or not this build has their families and types, they are kept or listed. */
@@ -192,13 +147,11 @@ static void bad_input_names_the_place_and_cause(void **state) {
         {"m,n,k,dtype\n1,2,3,bf17\n", "dtype is 'bf17'"},
         {"[\n{\"m\": 1,,}]", "w:2: not valid JSON"},
         {"[\"1x2x3\", {\"m\": 1, \"n\": 2.5, \"k\": 3}]", "(entry 2)"},
-        {MODEL "\"num_key_value_heads\": 8}", "--tp 3 does not divide the attention heads, 8"},
     };
     for (int index = 0; index < RK_COUNT(cases); index++) {
         struct rk_workload workload = {0};
         rocke_error error;
-        assert_false(
-            rk_workload_read_text(&workload, "w", cases[index][0], &(struct rk_workload_options){.tp = 3}, &error));
+        assert_false(rk_workload_read_text(&workload, "w", cases[index][0], NULL, &error));
         assert_int_equal(error.status, ROCKE_BAD_INPUT);
         assert_contains(error.message, cases[index][1]);
         rk_workload_free(&workload);
@@ -248,8 +201,10 @@ static void damaged_input_is_survived(void **state) {
         struct rk_text text = {0};
         for (int64_t parts = test_random_in(&seed, 1, 3); parts > 0; parts--) {
             int64_t which = test_random_in(&seed, 0, RK_COUNT(samples));
-            const char *part = which < RK_COUNT(samples) ? samples[which].text
-                                                         : MODEL "\"num_experts\": 4, \"num_experts_per_tok\": 2}";
+            const char *part =
+                which < RK_COUNT(samples)
+                    ? samples[which].text
+                    : "{\n\"model_type\": \"mixtral\", \"num_hidden_layers\": 2, \"x\": [NaN, -Infinity]}";
             int64_t length = (int64_t)strlen(part), from = text.length ? test_random_in(&seed, 0, length - 1) : 0;
             rk_text_append(&text, part + from,
                            (size_t)(parts > 1 ? test_random_in(&seed, 1, length - from) : length - from));
@@ -303,7 +258,6 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_format_gives_its_problems),
         cmocka_unit_test(options_fill_only_what_a_file_leaves_out),
-        cmocka_unit_test(models_give_their_layers),
         cmocka_unit_test(no_entry_is_dropped),
         cmocka_unit_test(bad_input_names_the_place_and_cause),
         cmocka_unit_test(any_way_of_saving_a_table_reads_the_same),
