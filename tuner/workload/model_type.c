@@ -124,7 +124,7 @@ static json_t *part_of(const json_t *given, const char *form, size_t layer) {
     if (strcmp(form, "length") == 0)
         return json_integer((json_int_t)length);
     if (strcmp(form, "layer_numbers") == 0)
-        return json_is_array(given) ? json_boolean(lists_number(given, (int64_t)layer)) : NULL;
+        return json_is_array(given) && length <= MAX_LAYERS ? json_boolean(lists_number(given, (int64_t)layer)) : NULL;
     if (strcmp(form, "per_layer") == 0 && json_is_string(given))
         return layer < length ? json_stringn(json_string_value(given) + layer, 1) : NULL;
     return json_incref(*form ? json_array_get(given, strcmp(form, "first") == 0 ? 0 : layer) : (json_t *)given);
@@ -137,9 +137,10 @@ static bool read_key(struct walk *walk, const char *name, const json_t *definiti
     if (!given || no_items || (usual && json_is_null(given)))
         return evaluate(walk, usual ? usual : definition, NULL, value);
     json_t *part = part_of(given, form, (size_t)walk->values.of[LAYER]);
-    bool read = part ? convert(key, part, json_object_get(definition, "values"), value, walk->error)
-                     : rk_fail(walk->error, ROCKE_BAD_INPUT, "%s must be a list, and says nothing of layer %" PRId64,
-                               key, walk->values.of[LAYER]);
+    bool read =
+        part ? convert(key, part, json_object_get(definition, "values"), value, walk->error)
+             : rk_fail(walk->error, ROCKE_BAD_INPUT, "%s is no list of layers, or says nothing of layer %" PRId64, key,
+                       walk->values.of[LAYER]);
     json_decref(part);
     return read;
 }

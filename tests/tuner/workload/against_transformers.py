@@ -33,7 +33,9 @@ FUSED_IN_DEEPSEEK_V4 = {"self_attn.kv_proj": "self_attn.q_a_proj", "compressor.g
 FUSED_IN_DEEPSEEK_V4 |= {"indexer.gate_proj": "indexer.kv_proj"}
 # As docs/workloads.md says: heads other than the language model's, and norms that are part of a larger operation.
 LEFT_OUT = re.compile(r"pooler|classifier|score$|seq_relationship|qa_outputs|hc(_head)?\.input_norm")
-NEVER_QUANTISED = re.compile(r"(gate|router|shared_expert_gate|weights_proj|(compressor|indexer)\.kv_proj)$|lm_head|^cls")
+NEVER_QUANTISED = re.compile(
+    r"(gate|router|shared_expert_gate|weights_proj|(compressor|indexer)\.kv_proj)$|lm_head|^cls"
+)
 
 # Keys that no config class declares, or whose values cannot be made up from a default.
 CHANGES: list[Config] = [
