@@ -140,6 +140,8 @@ static bool find_problems(const struct settings *settings, const rocke_library *
     bool listed = is_listed(settings);
     if (listed && !read_listed(settings, family, arch, workload, error))
         return false;
+    if (!listed && (settings->problems.dtype || settings->problems.layout))
+        fputs("--dtype and --layout were not applied: the tables' rows have their own.\n", stderr);
     const struct rk_table *table;
     for (size_t index = 0; !listed && (table = rk_library_table_at(library, index)); index++)
         if ((!family || table->family == family) && !add_rows(table, workload, error))
