@@ -115,6 +115,9 @@ static bool work_on_current(struct lane *lane) {
         session_abort(session, &error);
         return false;
     }
+    const struct rk_family *family = session->jobs->family;
+    if (!fine && family->definition && error.status == ROCKE_BAD_INPUT) /* The worker never saw the space file. */
+        rk_error_prefix(&error, "%s", family->kernels[0]->space);
     if (!fine) {
         result = (struct rk_result){result.job, result.target, RK_FAILED, .failure = malloc(sizeof error),
                                     .unpublished = -1};
