@@ -63,8 +63,9 @@ struct rk_buffer {
     bool made_on_host;
 
     /* An output's expected values are as in kernels/check/expected.h, unless they are plain: in its own type and
-     * layout. Those are met within absolute + relative * |expected|. */
-    bool plain_expected;
+     * layout. Those are met within absolute + relative * |expected|, or, with `scaled_tolerance`, within what
+     * kernels/check/judge.h derives from the relative one and the expected values. */
+    bool plain_expected, scaled_tolerance;
     double absolute_tolerance, relative_tolerance;
 
     /* For scales only: their rocke_scale_layout. Buffers of one name hold the same scales in different layouts, and a

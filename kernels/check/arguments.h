@@ -12,6 +12,9 @@ enum {
 /* Memory that a launch must leave as it was. */
 enum check_region { CHECK_OPERANDS, CHECK_BEFORE_WORKSPACE, CHECK_AFTER_WORKSPACE, CHECK_REGION_COUNT };
 
+/* Wrong outputs that the comparison must reject, lest it prove nothing. */
+enum check_fake { CHECK_UNTOUCHED, CHECK_ZEROS, CHECK_4_PERCENT_OFF };
+
 /* What one check found; all zero beforehand. A first position is kept as its complement, so that zero means none. */
 struct check_findings {
     unsigned long long misses, first_miss;
@@ -19,6 +22,8 @@ struct check_findings {
     unsigned long long worst;                            /* A float's bits: the largest share of a slack in use. */
     unsigned long long sums[CHECK_SUMS];                 /* Together, a checksum of the outputs. */
     double found, value, tolerance;                      /* Of the element that check_explain was asked about. */
+    unsigned long long peak;                             /* From check_survey, a double's bits: the largest size. */
+    unsigned long long differs;                          /* Not all that check_fake wrote is the expected value. */
 };
 
 /* A buffer, as segments of its rows. Strides count elements. */
@@ -44,9 +49,11 @@ struct check_compare_arguments {
     struct check_findings *findings;
     long long first_index; /* Added to the position of a miss, to tell one output from another. */
     long long index;       /* For check_explain: the element, in packed order. */
-    int plain;             /* See rk_buffer.plain_expected. */
-    int sums;
+    int fake;              /* For check_fake. */
+    int plain, scaled;     /* See rk_buffer.plain_expected and scaled_tolerance. */
+    int sums, small_integers;
     double absolute, relative; /* Added to each element's slack. */
+    double peak;               /* For a scaled tolerance: what check_survey found. */
 
     /* The output's type: half a unit in the last place of 1 and of 0, and the value past which it overflows. */
     double rounding, least_rounding, largest;

@@ -9,7 +9,8 @@ const struct rk_kernel rk_check_kernel = {
     .name = "check",
     .source = "kernels/check/check.hip",
     .abi = 1,
-    .functions = {"check_fill", "check_compare", "check_explain", "check_copy", "check_same"},
+    .functions = {"check_fill", "check_compare", "check_explain", "check_survey", "check_fake", "check_copy",
+                  "check_same"},
 };
 
 /* A type that is not listed is compared exactly. */
@@ -45,12 +46,14 @@ struct check_matrix check_matrix(const struct rk_buffer *buffer, void *data) {
 
 struct check_compare_arguments check_comparison(const struct rk_buffer *buffer, void *data) {
     double largest = formats[buffer->dtype].largest;
+    int roundings = buffer->scaled_tolerance ? 2 : 1; /* Plain expected values were rounded too. */
     return (struct check_compare_arguments){.matrix = check_matrix(buffer, data),
                                             .plain = buffer->plain_expected,
+                                            .scaled = buffer->scaled_tolerance,
                                             .absolute = buffer->absolute_tolerance,
                                             .relative = buffer->relative_tolerance,
-                                            .rounding = formats[buffer->dtype].rounding,
-                                            .least_rounding = formats[buffer->dtype].least_rounding,
+                                            .rounding = roundings * formats[buffer->dtype].rounding,
+                                            .least_rounding = roundings * formats[buffer->dtype].least_rounding,
                                             .largest = largest > 0 ? largest : DBL_MAX};
 }
 

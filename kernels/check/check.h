@@ -5,13 +5,13 @@
 #include "kernels/check/arguments.h"
 #include "kernels/family.h"
 
-enum check_function { CHECK_FILL, CHECK_COMPARE, CHECK_EXPLAIN, CHECK_COPY, CHECK_SAME };
+enum check_function { CHECK_FILL, CHECK_COMPARE, CHECK_EXPLAIN, CHECK_SURVEY, CHECK_FAKE, CHECK_COPY, CHECK_SAME };
 
 extern const struct rk_kernel rk_check_kernel;
 
 struct check_matrix check_matrix(const struct rk_buffer *buffer, void *data);
 
-/* All but the pointers `expected`, `original` and `findings`, which the caller sets. */
+/* All but the pointers `expected`, `original` and `findings`, and `peak`, which the caller sets. */
 struct check_compare_arguments check_comparison(const struct rk_buffer *buffer, void *data);
 
 /* What an output's expected values take. */

@@ -1,7 +1,5 @@
 /* The kernels that make data and check results. They have no barriers, so one source serves every device. */
-#include "kernels/check/arguments.h"
-#include "kernels/check/expected.h"
-#include "kernels/elements.h"
+#include "kernels/check/judge.h"
 #include "kernels/scale_layout.h"
 
 DEVICE void add_atomically(u64 *sum, u64 term) {
@@ -27,67 +25,6 @@ DEVICE u32 scramble(u32 x) {
     x = (x ^ x >> 16) * 0x7feb352dU;
     x = (x ^ x >> 15) * 0x846ca68bU;
     return x ^ x >> 16;
-}
-
-DEVICE int is_integer(int dtype) {
-    return dtype == TYPE_INT8 || dtype == TYPE_INT32;
-}
-
-DEVICE double load_number(int dtype, const void *base, i64 index) {
-    if (is_integer(dtype))
-        return dtype == TYPE_INT8 ? ((const signed char *)base)[index] : ((const int *)base)[index];
-    return load_element(dtype, base, index);
-}
-
-/* A tf32 number has no bits that its multiplier would drop, since devices differ in how they drop them. */
-DEVICE void store_number(int dtype, void *base, i64 index, double value) {
-    if (dtype == TYPE_INT8)
-        ((signed char *)base)[index] = (signed char)value;
-    else if (dtype == TYPE_INT32)
-        ((int *)base)[index] = (int)value;
-    else if (dtype == TYPE_TF32)
-        ((u32 *)base)[index] = float_bits((float)value) & 0xffffe000U;
-    else
-        store_element(dtype, base, index, value);
-}
-
-DEVICE int element_bytes(int dtype) {
-    return dtype == TYPE_INT8 ? 1 : TYPE_BYTES(dtype);
-}
-
-DEVICE u64 load_bits(int dtype, const void *base, i64 index) {
-    if (element_bytes(dtype) < 4)
-        return element_bytes(dtype) == 1 ? ((const u8 *)base)[index] : ((const u16 *)base)[index];
-    return element_bytes(dtype) == 4 ? ((const u32 *)base)[index] : ((const u64 *)base)[index];
-}
-
-DEVICE void store_bits(int dtype, void *base, i64 index, u64 bits) {
-    if (element_bytes(dtype) == 1)
-        ((u8 *)base)[index] = (u8)bits;
-    else if (element_bytes(dtype) == 2)
-        ((u16 *)base)[index] = (u16)bits;
-    else if (element_bytes(dtype) == 4)
-        ((u32 *)base)[index] = (u32)bits;
-    else
-        ((u64 *)base)[index] = bits;
-}
-
-struct segment {
-    i64 offset, packed; /* Of its first element, in the buffer and among the expected values. */
-    int length;
-};
-
-DEVICE struct segment segment_from(const struct check_matrix *matrix, i64 row, i64 column) {
-    const i64 batch = row / matrix->rows, left = matrix->columns - column;
-    const struct segment segment = {batch * matrix->batch_stride + (row - batch * matrix->rows) * matrix->row_stride +
-                                        column,
-                                    row * matrix->columns + column, left < CHECK_SEGMENT ? (int)left : CHECK_SEGMENT};
-    return segment;
-}
-
-DEVICE struct segment segment_at(const struct check_matrix *matrix, i64 index) {
-    const i64 row = index / matrix->row_segments;
-    return segment_from(matrix, row, (index - row * matrix->row_segments) * CHECK_SEGMENT);
 }
 
 /* The sum of four uniform numbers, with variance 1. It keeps clear of fp16's subnormals, which some atoms flush. */
@@ -177,42 +114,6 @@ KERNEL(check_fill, struct check_fill_arguments, CHECK_THREADS) {
         fill_as(args->matrix.dtype, *args, place);
 }
 
-struct judgement {
-    double found, value, slack, rounding;
-    double excess; /* The error that the last rounding does not explain. A NaN stays one, and so never passes. */
-};
-
-DEVICE double clamp(double x, double limit) {
-    return x > limit ? limit : x < -limit ? -limit : x;
-}
-
-/* The largest power of two that is no more than `x`. */
-DEVICE double binade(double x) {
-    union {
-        double value;
-        u64 bits;
-    } number = {x};
-    number.bits &= 0x7ffULL << 52;
-    return number.value;
-}
-
-DEVICE struct judgement judge(int dtype, int plain, const struct check_compare_arguments *args, struct segment segment,
-                              int i) {
-    struct expected expected = {0, 0};
-    if (plain)
-        expected.value = load_number(dtype, args->expected, segment.offset + i);
-    else
-        expected = load_expected(dtype, args->expected, segment.packed + i);
-    struct judgement judged;
-    judged.found = load_number(dtype, args->matrix.data, segment.offset + i);
-    judged.value = clamp(expected.value, args->largest);
-    judged.slack = expected.slack + args->absolute + args->relative * magnitude(judged.value);
-    const double rounding = args->rounding * binade(magnitude(judged.value) + judged.slack);
-    judged.rounding = rounding > args->least_rounding ? rounding : args->least_rounding;
-    judged.excess = magnitude(clamp(judged.found, args->largest) - judged.value) - judged.rounding;
-    return judged;
-}
-
 /* Returns the first of this thread's elements that misses, or -1. */
 DEVICE int judge_segment(int dtype, int plain, const struct check_compare_arguments *args, struct segment segment,
                          struct place place, u64 *all_misses, int *worst) {
@@ -281,6 +182,43 @@ KERNEL(check_explain, struct check_compare_arguments, CHECK_THREADS) {
     args->findings->found = judged.found;
     args->findings->value = judged.value;
     args->findings->tolerance = judged.slack + judged.rounding;
+}
+
+/* Finds the largest size among plain expected values, and takes those that are NaN for misses. */
+KERNEL(check_survey, struct check_compare_arguments, CHECK_THREADS) {
+    double peak = 0;
+    u64 first_miss = 0;
+    for (i64 index = place.group; index < args->matrix.segments; index += place.groups) {
+        const struct segment segment = segment_at(&args->matrix, index);
+        for (i64 at = segment.offset + place.thread; at < segment.offset + segment.length; at += place.threads) {
+            const double value = load_number(args->matrix.dtype, args->expected, at);
+            peak = greater(peak, size_at(args, at));
+            if (value != value && !first_miss)
+                first_miss = ~(u64)at;
+        }
+    }
+    const union double_bits most = {peak}; /* Positive doubles order as their bits do. */
+    raise_atomically(&args->findings->peak, most.bits);
+    raise_atomically(&args->findings->first_miss, first_miss);
+}
+
+/* Plays a wrong kernel. */
+KERNEL(check_fake, struct check_compare_arguments, CHECK_THREADS) {
+    const int dtype = args->matrix.dtype;
+    int differs = 0;
+    for (i64 index = place.group; index < args->matrix.segments; index += place.groups) {
+        const struct segment segment = segment_at(&args->matrix, index);
+        for (int i = place.thread; i < segment.length; i += place.threads) {
+            const i64 at = segment.offset + i;
+            const double value = expected_at(dtype, args->plain, args, segment, i).value;
+            if (args->fake == CHECK_UNTOUCHED)
+                store_bits(dtype, args->matrix.data, at, load_bits(dtype, args->original, at));
+            else
+                store_number(dtype, args->matrix.data, at, args->fake == CHECK_ZEROS ? 0 : 0.96 * value);
+            differs |= load_number(dtype, args->matrix.data, at) != value;
+        }
+    }
+    raise_atomically(&args->findings->differs, differs);
 }
 
 DEVICE chunk source_chunk(const struct check_range_arguments *args, i64 index) {

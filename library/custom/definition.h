@@ -59,7 +59,8 @@ struct custom_family {
     int argument_count, argument_bytes;
     struct custom_argument arguments[RK_MAX_ARGUMENTS];
     struct rk_expression flops;
-    double absolute, relative; /* The tolerance; negative for that of each output's type. */
+    bool has_tolerance;
+    double absolute, relative;
     struct custom_family *next;
     bool opened;
 };

@@ -4,6 +4,7 @@
 #include "library/record.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 #define MAX_ELEMENTS (INT64_C(1) << 44)
@@ -60,17 +61,25 @@ static bool runs_on(const struct rk_problem *problem, const struct rk_arch *arch
                                rk_vendor_names[arch->vendor]);
 }
 
-/* Room for a few roundings of numbers near 1. */
-static double usual_tolerance(rocke_dtype dtype) {
-    static const double tolerances[RK_DTYPE_COUNT] = {
-        [ROCKE_BF16] = 1e-2, [ROCKE_FP16] = 2e-3, [ROCKE_FP32] = 1e-5, [ROCKE_FP64] = 1e-12};
-    return tolerances[dtype];
+/* Room for a few roundings to the output's type, and for a sum in any order. Its terms are guessed from the largest
+ * buffer: that is reduced to the output, or is a square matrix. Integers get none. */
+static void set_default_tolerance(struct rk_buffer *output, double most_elements) {
+    static const struct {
+        double roundings, sum_rounding;
+    } types[RK_DTYPE_COUNT] = {[ROCKE_BF16] = {1e-2, 0x1p-24},
+                               [ROCKE_FP16] = {2e-3, 0x1p-24},
+                               [ROCKE_FP32] = {1e-5, 0x1p-24},
+                               [ROCKE_FP64] = {1e-12, 0x1p-53}};
+    double terms = fmax(most_elements / (double)output->columns, sqrt(most_elements));
+    output->scaled_tolerance = true;
+    output->relative_tolerance = types[output->dtype].roundings + 8 * sqrt(terms) * types[output->dtype].sum_rounding;
 }
 
 static void buffers(const struct rk_problem *problem, struct rk_buffer *list) {
     const struct custom_family *custom = custom_of(problem);
     struct rk_values values;
     rk_scope_bind(&custom->scope, problem, NULL, NULL, &values);
+    int64_t most_elements = 0;
     for (const struct custom_argument *argument = custom->arguments;
          argument < custom->arguments + custom->argument_count; argument++) {
         if (argument->kind != CUSTOM_BUFFER)
@@ -79,20 +88,22 @@ static void buffers(const struct rk_problem *problem, struct rk_buffer *list) {
         rocke_dtype dtype = argument->dtype
                                 ? argument->dtype
                                 : problem->value[rk_field_find(custom->fields, custom->family.field_count, "dtype")];
-        list[argument->index] =
-            (struct rk_buffer){.name = argument->name,
-                               .role = argument->role,
-                               .dtype = dtype,
-                               .batches = 1,
-                               .rows = 1,
-                               .columns = size,
-                               .batch_stride = size,
-                               .row_stride = size,
-                               .alignment = ALIGNMENT,
-                               .plain_expected = true,
-                               .absolute_tolerance = custom->absolute < 0 ? usual_tolerance(dtype) : custom->absolute,
-                               .relative_tolerance = custom->relative < 0 ? usual_tolerance(dtype) : custom->relative};
+        list[argument->index] = (struct rk_buffer){.name = argument->name,
+                                                   .role = argument->role,
+                                                   .dtype = dtype,
+                                                   .batches = 1,
+                                                   .rows = 1,
+                                                   .columns = size,
+                                                   .batch_stride = size,
+                                                   .row_stride = size,
+                                                   .alignment = ALIGNMENT,
+                                                   .plain_expected = true,
+                                                   .absolute_tolerance = custom->absolute,
+                                                   .relative_tolerance = custom->relative};
+        most_elements = rk_max(most_elements, size);
     }
+    for (int index = 0; !custom->has_tolerance && index < custom->family.buffer_count; index++)
+        set_default_tolerance(&list[index], (double)most_elements);
 }
 
 static void sample_scalars(const struct rk_problem *problem, double *scalars) {

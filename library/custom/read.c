@@ -165,7 +165,7 @@ static bool read_rules(struct custom_family *custom, const char *section, rocke_
 static bool read_tolerance(struct custom_family *custom, rocke_error *error) {
     static const char *const keys[] = {"absolute", "relative", NULL};
     json_t *json = json_object_get(custom->json, "tolerance");
-    custom->absolute = custom->relative = json ? 0 : -1;
+    custom->has_tolerance = json != NULL;
     if (json && !rk_spelling_check_keys(json, keys, error))
         return false;
     return !json ||

@@ -5,6 +5,7 @@
 #include "library/base/numbers.h"
 #include "library/record.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -87,8 +88,9 @@ static bool find_memory(struct rk_data *data, rocke_error *error) {
 
 bool rk_data_prepare(struct rk_data *data, const struct rk_problem *problem, rocke_error *error) {
     data->problem = *problem;
+    data->proven = false;
     for (enum rk_data_kind kind = 0; kind < RK_DATA_KINDS; kind++)
-        data->sets[kind].seed = rk_hash(problem->value, sizeof problem->value, kind);
+        data->sets[kind] = (struct rk_data_set){.seed = rk_hash(problem->value, sizeof problem->value, kind)};
     rk_data_discard(data);
     lay_out(data);
     if (find_memory(data, error))
@@ -149,6 +151,18 @@ struct rk_operands rk_data_operands(const struct rk_data *data, enum rk_data_kin
     return operands;
 }
 
+struct check_compare_arguments rk_data_comparison(const struct rk_data *data, enum rk_data_kind kind, int index) {
+    const struct rk_data_set *set = &data->sets[kind];
+    struct check_compare_arguments compare = check_comparison(&data->buffers[index], data->live + set->offset[index]);
+    compare.expected = rk_data_operands(data, kind, data->live).expected[index];
+    compare.original = set->original + set->offset[index];
+    compare.findings = data->rig->findings;
+    compare.first_index = data->expected_offset[index]; /* No element is smaller than a byte, so these never meet. */
+    compare.small_integers = kind == RK_INTEGER_DATA;
+    compare.peak = set->peak[index];
+    return compare;
+}
+
 static bool make_on_host(struct rk_data *data, enum rk_data_kind kind, int index, rocke_error *error) {
     const struct rk_data_set *set = &data->sets[kind];
     size_t bytes = (size_t)rk_buffer_span(&data->buffers[index]);
@@ -207,7 +221,7 @@ static bool make(struct rk_data *data, enum rk_data_kind kind, rocke_error *erro
     return set->made = true;
 }
 
-/* What the reference leaves unwritten stays poison, and fails every candidate. */
+/* What the reference leaves unwritten stays poison. */
 static bool clear_expected(struct rk_data *data, const struct rk_data_set *set, rocke_error *error) {
     for (int index = 0; index < data->problem.family->buffer_count; index++) {
         char *expected = set->expected + data->expected_offset[index];
@@ -216,6 +230,31 @@ static bool clear_expected(struct rk_data *data, const struct rk_data_set *set, 
                            ? rk_rig_copy(data->rig, expected, set->original + data->region[index], bytes, error)
                            : rk_rig_poison(data->rig, expected, RK_OUTPUT_POISON, bytes, error)))
             return false;
+    }
+    return true;
+}
+
+/* Refuses a user's reference that gives NaN, and notes each output's peak. That is no less than on earlier normal
+ * data, since a lone sum may all but cancel on one set. */
+static bool survey(struct rk_data *data, enum rk_data_kind kind, rocke_error *error) {
+    for (int index = 0; index < data->problem.family->buffer_count; index++) {
+        const struct rk_buffer *buffer = &data->buffers[index];
+        if (!rk_is_output(buffer) || !buffer->plain_expected)
+            continue;
+        struct check_compare_arguments compare = rk_data_comparison(data, kind, index);
+        struct check_findings findings;
+        if (!rk_rig_examine(data->rig, CHECK_SURVEY, &compare, &findings, error))
+            return false;
+        if (findings.first_miss)
+            return rk_fail(error, ROCKE_BAD_INPUT,
+                           "%sthe reference gives NaN for %s[%" PRId64 "], or does not write it; see that its grid "
+                           "covers the output, that each size is large enough, that an output which it reads is "
+                           "in-out, and that it takes negative inputs",
+                           kind == RK_INTEGER_DATA ? "on small integers, " : "", buffer->name,
+                           (int64_t)~findings.first_miss);
+        double peak;
+        memcpy(&peak, &findings.peak, sizeof peak);
+        data->sets[kind].peak[index] = fmax(peak, data->sets[RK_NORMAL_DATA].peak[index]);
     }
     return true;
 }
@@ -233,9 +272,27 @@ static bool solve(struct rk_data *data, enum rk_data_kind kind, rocke_error *err
         !rk_data_reserve_workspace(data, (int64_t)schedule.workspace_bytes, error) || !clear_expected(data, set, error))
         return false;
     struct rk_operands operands = rk_data_operands(data, kind, set->original);
-    set->solved =
-        rk_program_launch(&program, &data->problem, &config, &operands, rig->stream, error) && rk_rig_wait(rig, error);
-    return set->solved || rk_fail_in(error, "the reference kernel");
+    if (!rk_program_launch(&program, &data->problem, &config, &operands, rig->stream, error) ||
+        !rk_rig_wait(rig, error))
+        return rk_fail_in(error, "the reference kernel");
+    return set->solved = survey(data, kind, error);
+}
+
+/* One set of data says too little of how large an output of a few elements can be. */
+static bool sample_peaks(struct rk_data *data, rocke_error *error) {
+    enum { FEW_ELEMENTS = 8, MORE_SETS = 3 };
+    bool is_wanted = false;
+    for (int index = 0; index < data->problem.family->buffer_count; index++) {
+        const struct rk_buffer *buffer = &data->buffers[index];
+        is_wanted |= rk_is_output(buffer) && buffer->scaled_tolerance && buffer->columns < FEW_ELEMENTS &&
+                     data->sets[RK_NORMAL_DATA].peak[index] == 0;
+    }
+    for (int set = 0; is_wanted && set < MORE_SETS; set++) {
+        if (!make(data, RK_NORMAL_DATA, error) || !solve(data, RK_NORMAL_DATA, error))
+            return false;
+        rk_data_renew(data, RK_NORMAL_DATA);
+    }
+    return true;
 }
 
 /* Does `work` on the measurer's own account, and waits for it, so that no candidate is blamed for it. */
@@ -253,7 +310,7 @@ static bool on_own_account(struct rk_data *data, bool (*work)(struct rk_data *, 
 }
 
 static bool make_live(struct rk_data *data, enum rk_data_kind kind, rocke_error *error) {
-    if (!make(data, kind, error) || !solve(data, kind, error))
+    if ((kind == RK_NORMAL_DATA && !sample_peaks(data, error)) || !make(data, kind, error) || !solve(data, kind, error))
         return false;
     data->live_kind = kind;
     if (data->first_slot == data->live)

@@ -24,6 +24,7 @@ struct rk_data_set {
     uint64_t seed;
     char *original, *expected;
     int64_t offset[RK_MAX_BUFFERS]; /* Of each operand in an image. */
+    double peak[RK_MAX_BUFFERS];    /* Of each output with plain expected values: its largest size. */
     bool made, solved;              /* It has its data, and its expected values. */
 };
 
@@ -36,6 +37,7 @@ struct rk_data {
     struct rk_data_set sets[RK_DATA_KINDS];
     char *live;
     enum rk_data_kind live_kind; /* RK_DATA_KINDS if it equals no original. */
+    bool proven;                 /* The check has rejected wrong outputs of this problem. */
 
     /* Copies of the normal image, which timed calls take in turn. */
     char *first_slot;
@@ -63,6 +65,9 @@ bool rk_data_use(struct rk_data *data, enum rk_data_kind kind, rocke_error *erro
 bool rk_data_reserve_workspace(struct rk_data *data, int64_t bytes, rocke_error *error);
 
 struct rk_operands rk_data_operands(const struct rk_data *data, enum rk_data_kind kind, char *image);
+
+/* How to compare an output of the live image with its expected values. */
+struct check_compare_arguments rk_data_comparison(const struct rk_data *data, enum rk_data_kind kind, int index);
 
 /* Fills the pool, unless it is full already. */
 bool rk_data_fill_pool(struct rk_data *data, rocke_error *error);

@@ -140,6 +140,13 @@ bool rk_rig_launch(struct rk_rig *rig, enum check_function function, int64_t ite
     return rk_program_run(&rig->check, &schedule, rig->stream, error);
 }
 
+bool rk_rig_examine(struct rk_rig *rig, enum check_function function, const struct check_compare_arguments *output,
+                    struct check_findings *findings, rocke_error *error) {
+    return rk_device_call(rig->device, fill, rig->findings, 0, sizeof *findings, rig->stream, error) &&
+           rk_rig_launch(rig, function, output->matrix.segments, output, sizeof *output, error) &&
+           rk_device_call(rig->device, download, findings, rig->findings, sizeof *findings, rig->stream, error);
+}
+
 static bool write_range(struct rk_rig *rig, struct check_range_arguments range, rocke_error *error) {
     return rk_rig_launch(rig, CHECK_COPY, rk_ceil_div(range.chunks, CHECK_BLOCK), &range, sizeof range, error);
 }

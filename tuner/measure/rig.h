@@ -61,6 +61,10 @@ void rk_rig_trim(struct rk_rig *rig);
 bool rk_rig_launch(struct rk_rig *rig, enum check_function function, int64_t items, const void *arguments,
                    size_t argument_bytes, rocke_error *error);
 
+/* Runs one of them over an output, and waits for what it alone finds. */
+bool rk_rig_examine(struct rk_rig *rig, enum check_function function, const struct check_compare_arguments *output,
+                    struct check_findings *findings, rocke_error *error);
+
 /* These queue work on whole, aligned chunks. */
 bool rk_rig_copy(struct rk_rig *rig, void *to, const void *from, int64_t bytes, rocke_error *error);
 bool rk_rig_poison(struct rk_rig *rig, void *to, unsigned word, int64_t bytes, rocke_error *error);

@@ -85,12 +85,7 @@ static bool call(struct trial *trial, rocke_error *error) {
 
 static struct check_compare_arguments comparison(const struct trial *trial, int index) {
     const struct rk_data *data = trial->runner->data;
-    const struct rk_data_set *set = &data->sets[trial->kind];
-    struct check_compare_arguments compare = check_comparison(&data->buffers[index], trial->operands.buffer[index]);
-    compare.expected = trial->operands.expected[index];
-    compare.original = set->original + set->offset[index];
-    compare.findings = data->rig->findings;
-    compare.first_index = data->expected_offset[index]; /* No element is smaller than a byte, so these never meet. */
+    struct check_compare_arguments compare = rk_data_comparison(data, trial->kind, index);
     compare.sums = trial->sums;
     if (trial->runner->peer)
         compare.absolute += rk_peer_allowance(&data->problem);
@@ -105,12 +100,6 @@ static bool queue_same(struct rk_rig *rig, enum check_region region, void *memor
                                                 .word = RK_WORKSPACE_POISON,
                                                 .first_change = &rig->findings->first_change[region]};
     return rk_rig_launch(rig, CHECK_SAME, rk_ceil_div(range.chunks, CHECK_BLOCK), &range, sizeof range, error);
-}
-
-static bool fetch_findings(struct trial *trial, rocke_error *error) {
-    struct rk_rig *rig = trial->runner->data->rig;
-    return rk_device_call(rig->device, download, &trial->findings, rig->findings, sizeof trial->findings, rig->stream,
-                          error);
 }
 
 /* Comparing puts the outputs back as they were, after which the whole image must be. */
@@ -131,7 +120,8 @@ static bool inspect(struct trial *trial, rocke_error *error) {
                       error) &&
            queue_same(rig, CHECK_BEFORE_WORKSPACE, data->workspace.base, NULL, RK_WORKSPACE_GUARD, error) &&
            queue_same(rig, CHECK_AFTER_WORKSPACE, after, NULL, RK_WORKSPACE_GUARD, error) &&
-           fetch_findings(trial, error);
+           rk_device_call(rig->device, download, &trial->findings, rig->findings, sizeof trial->findings, rig->stream,
+                          error);
 }
 
 /* The buffer whose stretch of `starts` holds the position. */
@@ -148,23 +138,18 @@ static bool report_miss(struct trial *trial, rocke_error *error) {
     int index = buffer_at(data->expected_offset, position);
     struct check_compare_arguments compare = comparison(trial, index);
     compare.index = position - compare.first_index;
-    if (!rk_rig_launch(data->rig, CHECK_EXPLAIN, 1, &compare, sizeof compare, error) || !fetch_findings(trial, error))
+    struct check_findings element;
+    if (!rk_rig_examine(data->rig, CHECK_EXPLAIN, &compare, &element, error))
         return false;
     const struct rk_buffer *buffer = &data->buffers[index];
-    const struct check_findings *findings = &trial->findings;
     int64_t row = compare.index / buffer->columns;
-    if (buffer->plain_expected && isnan(findings->value))
-        return rk_outcome_fail(trial->runner->outcome, RK_WRONG,
-                               "%sthe reference gives NaN for %s[%" PRId64 "]; see that its grid covers the output, "
-                               "that each size is large enough, and that an output which it reads is in-out",
-                               circumstance(trial), buffer->name, (int64_t)compare.index);
     return rk_outcome_fail(trial->runner->outcome, RK_WRONG,
                            "%s%s[%" PRId64 ", %" PRId64 ", %" PRId64 "] is %.9g%s, not %.9g (within %.3g); %llu of "
                            "%" PRId64 " elements miss",
                            circumstance(trial), buffer->name, row / buffer->rows, row % buffer->rows,
-                           (int64_t)compare.index % buffer->columns, findings->found,
-                           isnan(findings->found) ? " (unwritten, or computed from poison)" : "", findings->value,
-                           findings->tolerance, findings->misses, buffer->batches * buffer->rows * buffer->columns);
+                           (int64_t)compare.index % buffer->columns, element.found,
+                           isnan(element.found) ? " (unwritten, or computed from poison)" : "", element.value,
+                           element.tolerance, trial->findings.misses, buffer->batches * buffer->rows * buffer->columns);
 }
 
 static bool report_change(const struct trial *trial) {
@@ -206,9 +191,76 @@ static bool run(struct trial *trial, rocke_error *error) {
     return true;
 }
 
+static int integer_sets(const struct rk_data *data) {
+    int64_t outputs = 0;
+    for (const struct rk_buffer *buffer = data->buffers; buffer < data->buffers + data->problem.family->buffer_count;
+         buffer++)
+        outputs += rk_is_output(buffer) ? buffer->batches * buffer->rows * buffer->columns : 0;
+    return (int)rk_min(rk_ceil_div(ENOUGH_OUTPUTS, rk_max(outputs, 1)), MOST_INTEGER_SETS);
+}
+
+/* Writes a fake over an output of the live image, compares it as a candidate's, and puts the output back. */
+static bool try_fake(struct rk_data *data, struct check_compare_arguments compare, bool *differs, bool *rejected,
+                     rocke_error *error) {
+    struct check_findings faked, compared;
+    if (!rk_rig_examine(data->rig, CHECK_FAKE, &compare, &faked, error) ||
+        !rk_rig_examine(data->rig, CHECK_COMPARE, &compare, &compared, error))
+        return false;
+    *differs |= faked.differs != 0;
+    *rejected = compared.misses != 0;
+    compare.fake = CHECK_UNTOUCHED;
+    return rk_rig_examine(data->rig, CHECK_FAKE, &compare, &faked, error);
+}
+
+/* The fake meets the data that a winner would, until it fails. The output's first segment is nearly always enough. */
+static bool reject_fake(struct rk_data *data, int index, enum check_fake fake, rocke_error *error) {
+    static const struct {
+        const char *deed, *reference_fault;
+    } fakes[] = {[CHECK_UNTOUCHED] = {"leaves it as it was", "the reference does too"},
+                 [CHECK_ZEROS] = {"writes zeros", "the reference gives only zeros"},
+                 [CHECK_4_PERCENT_OFF] = {"is 4% off", "the reference's values overflow or underflow their type"}};
+    bool differs = false, rejected = false;
+    for (int set = -1; !rejected && set <= integer_sets(data); set++) {
+        enum rk_data_kind kind = set > 0 ? RK_INTEGER_DATA : RK_NORMAL_DATA;
+        if (set > 1)
+            rk_data_renew(data, kind);
+        if (!rk_data_use(data, kind, error))
+            return false;
+        struct check_compare_arguments compare = rk_data_comparison(data, kind, index);
+        compare.fake = fake;
+        compare.matrix.segments = set < 0 ? 1 : compare.matrix.segments;
+        if (!try_fake(data, compare, &differs, &rejected, error))
+            return false;
+    }
+    const struct rk_buffer *buffer = &data->buffers[index];
+    /* A built-in reference may rightly give only zeros, as LayerNorm's does for one column. */
+    if (rejected || (!differs && !buffer->plain_expected))
+        return true;
+    const char *cause = !differs                   ? fakes[fake].reference_fault
+                        : buffer->scaled_tolerance ? "the difference is lost in the rounding to its type"
+                                                   : "the tolerance is too wide for the reference's values";
+    return rk_fail(error, ROCKE_BAD_INPUT, "output %s cannot be checked: a kernel that %s would pass, since %s",
+                   buffer->name, fakes[fake].deed, cause);
+}
+
+/* Shows, once for a problem and on the measurer's own account, that the check can fail on each output. */
+static bool prove_check(struct rk_data *data, rocke_error *error) {
+    if (data->proven)
+        return true;
+    /* Built-in families grant sums of 8-bit products more than 4%, where matrix units keep few of their bits. */
+    bool is_coarse = !data->problem.family->definition && rk_dtype_bits(data->buffers[0].dtype) <= 8;
+    enum check_fake last = is_coarse ? CHECK_ZEROS : CHECK_4_PERCENT_OFF;
+    rk_rig_announce(data->rig, RK_OWN_WORK);
+    for (int index = 0; index < data->problem.family->buffer_count; index++)
+        for (enum check_fake fake = 0; rk_is_output(&data->buffers[index]) && fake <= last; fake++)
+            if (!reject_fake(data, index, fake, error))
+                return false;
+    return data->proven = true;
+}
+
 bool rk_verify_quickly(struct rk_runner *runner, rocke_error *error) {
     struct trial trial = {.runner = runner, .kind = RK_NORMAL_DATA};
-    if (!run(&trial, error) ||
+    if ((!runner->peer && !prove_check(runner->data, error)) || !run(&trial, error) ||
         !rk_rig_elapsed(runner->data->rig, RK_EVENT_START, RK_EVENT_STOP, &runner->estimate_us, error))
         return false;
     runner->least_us = runner->estimate_us - trial.queueing_us;
@@ -235,15 +287,9 @@ static bool verify_repeats(struct rk_runner *runner, rocke_error *error) {
 }
 
 static bool verify_integers(struct rk_runner *runner, rocke_error *error) {
-    struct rk_data *data = runner->data;
-    int64_t outputs = 0;
-    for (const struct rk_buffer *buffer = data->buffers; buffer < data->buffers + data->problem.family->buffer_count;
-         buffer++)
-        outputs += rk_is_output(buffer) ? buffer->batches * buffer->rows * buffer->columns : 0;
-    int64_t sets = rk_min(rk_ceil_div(ENOUGH_OUTPUTS, rk_max(outputs, 1)), MOST_INTEGER_SETS);
-    for (int64_t set = 0; set < sets; set++) {
+    for (int set = 0; set < integer_sets(runner->data); set++) {
         if (set > 0)
-            rk_data_renew(data, RK_INTEGER_DATA);
+            rk_data_renew(runner->data, RK_INTEGER_DATA);
         if (!run(&(struct trial){.runner = runner, .kind = RK_INTEGER_DATA}, error))
             return false;
     }

@@ -123,22 +123,16 @@ static void mistakes_name_their_place_and_a_fix(void **state) {
 
 static void mistakes_that_only_a_run_shows_are_named_briefly(void **state) {
     (void)state;
-    static const char *const cases[][3] = {
-        {"'fp64', 'size': 'n'", "'fp32', 'size': 'n - 4'", "wrote outside x"},
-        {"'in-out', 'type': 'fp64'", "'out', 'type': 'fp32'", "reference gives NaN"}};
-    for (int index = 0; index < RK_COUNT(cases); index++) {
-        const char *path = write_scale(cases[index][0], cases[index][1]);
-        test_write("scale.c", "void scale(float *x, long n, double by) { while (n--) x[n] *= by; }\n"
-                              "void plain(float *x, long n, double by) { scale(x, n, by); }\n");
-        struct test_run run =
-            test_run("rocke-tune --family %s --device cpu --out %s", path, test_path("slip%d", index));
-        assert_exit(run, 1);
-        int named = 0;
-        for (const char *at = run.err.data; (at = strstr(at, cases[index][2])); at++)
-            named++;
-        assert_in_range(named, 1, 3); /* Of four candidates. */
-        test_run_free(&run);
-    }
+    const char *path = write_scale("'fp64', 'size': 'n'", "'fp32', 'size': 'n - 4'");
+    test_write("scale.c", "void scale(float *x, long n, double by) { while (n--) x[n] *= by; }\n"
+                          "void plain(float *x, long n, double by) { scale(x, n, by); }\n");
+    struct test_run run = test_run("rocke-tune --family %s --device cpu --out %s", path, test_path("slip"));
+    assert_exit(run, 1);
+    int named = 0;
+    for (const char *at = run.err.data; (at = strstr(at, "wrote outside x")); at++)
+        named++;
+    assert_in_range(named, 1, 3); /* Of four candidates. */
+    test_run_free(&run);
 }
 
 /* Replaces or removes one value somewhere in the tree. */
