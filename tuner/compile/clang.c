@@ -45,9 +45,6 @@ static bool run(const char *const *words, const char *source, struct rk_build *b
         return rk_fail(error, ROCKE_UNAVAILABLE, "cannot run %s: %s", words[0], strerror(cause));
     if (status == 0)
         return true;
-    /* The driver reports the death of its own child in words. */
-    build->interrupted = rk_process_was_interrupted(status) || strstr(build->log.data, "command: Killed") ||
-                         strstr(build->log.data, "command: Interrupt") || strstr(build->log.data, "No space left");
     char ending[RK_ENDING_TEXT], otherwise[2 * RK_ENDING_TEXT];
     snprintf(otherwise, sizeof otherwise, "clang failed: %s", rk_process_ending(status, ending));
     return rk_compiler_refused(&build->log, otherwise, error);
@@ -57,22 +54,28 @@ static const char *cpu_triple(const struct rk_compiler *compiler) {
     return strncmp(compiler->target, "armv", 4) == 0 ? "aarch64-linux-gnu" : "x86_64-linux-gnu";
 }
 
-/* The program's major version if it knows the target, with its identity; else 0. */
-static int probe(const char *program, const struct rk_compiler *compiler, char identity[RK_COMPILER_TEXT],
-                 rocke_error *error) {
+/* The program's major version if it knows the target, else 0. It gives the compiler its identity and its folders. */
+static int probe(const char *program, struct rk_compiler *compiler, rocke_error *error) {
     char triple[RK_OPTION_TEXT], processor[RK_OPTION_TEXT];
     bool is_amd = compiler->vendor == RK_AMD;
     snprintf(triple, sizeof triple, "--target=%s", is_amd ? "amdgcn-amd-amdhsa" : cpu_triple(compiler));
     snprintf(processor, sizeof processor, "%s=%s", is_amd ? "-mcpu" : "-march", compiler->target);
-    const char *words[] = {program, triple, processor, "-nogpulib", "-w", "-E", "-P", "-xc", "-", NULL};
+    const char *words[] = {program, triple, processor, "-nogpulib", "-w", "-E", "-P", "-Wp,-v", "-xc", "-", NULL};
     struct rk_build build = {0};
-    const char *version = run(words, "__clang_version__\n", &build, error) ? strchr(build.log.data, '"') : "";
-    int major = version && *version ? (int)strtol(++version, NULL, 10) : 0;
+    const char *version = run(words, "__clang_version__\n", &build, error) ? strstr(build.log.data, "\n\"") : "";
+    int major = version && *version ? (int)strtol(version += 2, NULL, 10) : 0;
     if (major >= OLDEST_VERSION)
-        snprintf(identity, RK_COMPILER_TEXT, "clang %.*s (%08x)", (int)rk_min((int64_t)strcspn(version, " \""), 32),
-                 version, (unsigned)rk_hash(version, strcspn(version, "\""), 0));
+        snprintf(compiler->identity, RK_COMPILER_TEXT, "clang %.*s (%08x)",
+                 (int)rk_min((int64_t)strcspn(version, " \""), 32), version,
+                 (unsigned)rk_hash(version, strcspn(version, "\""), 0));
     else if (!version || *version)
         rk_error_set(error, ROCKE_UNAVAILABLE, "%s is not clang %d or later", program, OLDEST_VERSION);
+    /* It lists each folder on an indented line. */
+    struct rk_text folders = {0};
+    for (const char *line = build.log.data; major && (line = strstr(line, "\n ")); line += 2)
+        rk_text_printf(&folders, ":%.*s", (int)strcspn(line + 2, "\n"), line + 2);
+    rk_path(compiler->folders, NULL, "%s", folders.length ? folders.data + 1 : "");
+    rk_text_free(&folders);
     rk_build_free(&build);
     return major >= OLDEST_VERSION ? major : 0;
 }
@@ -89,12 +92,12 @@ static bool is_on_path(const char *name) {
 }
 
 static void consider(const char *program, struct rk_compiler *compiler, int *newest, rocke_error *error) {
-    char identity[RK_COMPILER_TEXT];
-    int major = probe(program, compiler, identity, error);
+    struct rk_compiler probed = *compiler;
+    int major = probe(program, &probed, error);
     if (major <= *newest)
         return;
     *newest = major;
-    memcpy(compiler->identity, identity, sizeof identity);
+    *compiler = probed;
     snprintf(compiler->program, sizeof compiler->program, "%s", program);
 }
 

@@ -93,6 +93,9 @@ bool rk_comgr_find(struct rk_compiler *compiler, rocke_error *error) {
     if (!load(error))
         return false;
     rk_compiler_name_library(compiler, "COMGR", (int)major, (int)minor, library);
+    /* It does not say where it looks for headers: in clang's usual folders, and in ROCm's. */
+    const char *root = getenv("ROCM_PATH");
+    rk_path(compiler->folders, NULL, "/usr/local/include:/usr/include:%s/include", root && *root ? root : "/opt/rocm");
     size_t count = 0;
     comgr.get_isa_count(&count);
     for (size_t index = 0; index < count; index++) {

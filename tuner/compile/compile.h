@@ -1,7 +1,8 @@
 /* Turns configurations into code objects, through the content-addressed cache. Everything here is thread-safe.
  *
- * A failure is ROCKE_REJECTED where it is the candidate's own: the compiler refused it, crashed or ran out of time.
- * The cache remembers those. Any other status concerns the whole run: no compiler, or a cache that cannot be written.
+ * A failure is ROCKE_REJECTED if the compiler refused the candidate, crashed on it twice or ran out of time, though it
+ * builds an empty source; rk_object.lasting then says whether that may be remembered. Any other status concerns the
+ * whole run: ROCKE_UNAVAILABLE is no compiler, one that was killed twice, or too little memory or disk.
  * `problem` may be NULL for a kernel of no family. */
 #ifndef RK_COMPILE_H
 #define RK_COMPILE_H
@@ -24,13 +25,22 @@ struct rk_resources {
 struct rk_object {
     char path[PATH_MAX];             /* In the cache. */
     uint64_t hash;                   /* rk_hash of the file's bytes, with seed 0. */
-    char compiler[RK_COMPILER_TEXT]; /* As in "clang 22.1.8". */
+    char compiler[RK_COMPILER_TEXT]; /* As from rk_compiler_identity_for. */
     struct rk_resources resources;
     bool cached; /* No compiler ran. */
+
+    /* Set after ROCKE_REJECTED too: the compiler found an error in the source itself, and always will. Otherwise the
+     * machine may have had a part in it, so neither the cache nor a journal may remember the rejection. */
+    bool lasting;
 };
 
 /* The identity of the compiler that serves the arch here; ROCKE_UNAVAILABLE says what to install. */
 bool rk_compiler_identity(const struct rk_arch *arch, char identity[RK_COMPILER_TEXT], rocke_error *error);
+
+/* The same for a family's candidates: if they include headers, it ends in their hash. So it changes with all that
+ * decides their code, besides the source. */
+bool rk_compiler_identity_for(const struct rk_family *family, const struct rk_arch *arch,
+                              char identity[RK_COMPILER_TEXT], rocke_error *error);
 
 /* Compiles in the calling process, without a time limit, unless the cache has the result. */
 bool rk_compile(const struct rk_problem *problem, const struct rk_config *config, const struct rk_arch *arch,

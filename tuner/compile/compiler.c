@@ -4,9 +4,11 @@
 #include "library/base/hash.h"
 #include "library/base/numbers.h"
 #include "library/loader.h"
+#include "tuner/compile/headers.h"
 #include "tuner/compile/metadata.h"
 
 #include <fnmatch.h>
+#include <inttypes.h>
 #include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -112,17 +114,76 @@ bool rk_compiler_identity(const struct rk_arch *arch, char identity[RK_COMPILER_
     return compiler;
 }
 
-bool rk_compiler_refused(const struct rk_text *log, const char *otherwise, rocke_error *error) {
-    static const char *const signs[] = {"undefined reference", "error:", "error ", "ERROR:", "fatal ", "Assertion"};
-    for (int index = 0; log->data && index < RK_COUNT(signs); index++) {
-        const char *line = strstr(log->data, signs[index]);
+void rk_compiler_identify(const struct rk_compiler *compiler, const struct rk_family *family,
+                          const struct rk_kernel *kernel, char identity[RK_COMPILER_TEXT]) {
+    uint64_t headers = rk_headers_hash(family, kernel, compiler->vendor, compiler->folders);
+    snprintf(identity, RK_COMPILER_TEXT, headers ? "%.64s with headers %016" PRIx64 : "%s", compiler->identity,
+             headers);
+}
+
+bool rk_compiler_identity_for(const struct rk_family *family, const struct rk_arch *arch,
+                              char identity[RK_COMPILER_TEXT], rocke_error *error) {
+    const struct rk_compiler *compiler = rk_compiler_find(arch, error);
+    if (compiler)
+        rk_compiler_identify(compiler, family, family->kernels[0], identity);
+    return compiler;
+}
+
+/* An error at a line of the source, in clang's form or NVRTC's, or a limit of the arch. A header that cannot be read is
+ * a "fatal" or "catastrophic" error, and a symbol may be missing from the machine's libraries: neither is here. */
+bool rk_compiler_blames_source(const char *message) {
+    static const char *const patterns[] = {"*:[0-9]*:[0-9]*: error: *", "*([0-9]*): error: *",
+                                           "*#error directive*",        "ptxas*, line [0-9]*",
+                                           "*error*exceeds limit*",     "ptxas*uses too much*"};
+    for (int index = 0; index < RK_COUNT(patterns); index++)
+        if (fnmatch(patterns[index], message, 0) == 0)
+            return true;
+    return false;
+}
+
+/* Sets the error to the line that has the first of the signs, if any has one. */
+static bool quote(const char *text, const char *const *signs, rocke_status status, rocke_error *error) {
+    for (; text && *signs; signs++) {
+        const char *line = strstr(text, *signs);
         if (!line)
             continue;
-        while (line > log->data && line[-1] != '\n')
+        while (line > text && line[-1] != '\n')
             line--;
-        return rk_fail(error, ROCKE_REJECTED, "%.*s", (int)rk_min((int64_t)strcspn(line, "\n"), 600), line);
+        rk_error_set(error, status, "%.*s", (int)rk_min((int64_t)strcspn(line, "\n"), 600), line);
+        return true;
     }
-    return rk_fail(error, ROCKE_REJECTED, "%s", otherwise);
+    return false;
+}
+
+bool rk_compiler_refused(const struct rk_text *log, const char *otherwise, rocke_error *error) {
+    static const char *const errors[] = {"undefined reference", "error:", "error ", "ERROR:", "fatal ",
+                                         "Assertion",           NULL};
+    /* The words of strerror and strsignal, in which clang's driver also reports its children, and of allocators. */
+    static const char *const faults[] = {"No space left",
+                                         "quota exceeded",
+                                         "File too large",
+                                         "File size limit",
+                                         "Input/output error",
+                                         "Too many open files",
+                                         "temporarily unavailable",
+                                         "allocate memory",
+                                         "ut of memory",
+                                         "OUT_OF_MEMORY",
+                                         "bad_alloc",
+                                         "memory exhausted",
+                                         "allocation failure",
+                                         "loading shared libraries",
+                                         "Killed",
+                                         "Terminated",
+                                         "Interrupt",
+                                         "Hangup",
+                                         "CPU time limit",
+                                         NULL};
+    if (!quote(log->data, errors, ROCKE_REJECTED, error))
+        rk_error_set(error, ROCKE_REJECTED, "%s", otherwise);
+    if (!rk_compiler_blames_source(error->message) && !quote(otherwise, faults, ROCKE_UNAVAILABLE, error))
+        quote(log->data, faults, ROCKE_UNAVAILABLE, error);
+    return false;
 }
 
 static void raise_to(int *most, const json_t *kernel, const char *key) {
@@ -146,24 +207,13 @@ static bool read_amd_resources(struct rk_build *build, rocke_error *error) {
 
 bool rk_compiler_run(const struct rk_compiler *compiler, const char *source, struct rk_build *build,
                      rocke_error *error) {
-    const struct backend *backend = &backends[compiler->kind];
-    if (backend->run(compiler, source, build, error))
-        return (!build->image.failed || rk_out_of_memory(error)) &&
-               (compiler->vendor != RK_AMD || read_amd_resources(build, error));
-    bool blames_a_line = fnmatch("*:[0-9]*:[0-9]*: error: *", error->message, 0) == 0;
-    if (error->status != ROCKE_REJECTED || build->interrupted || blames_a_line)
-        return false;
-    /* A missing linker or a full disk must not be remembered as the candidate's fault. */
-    struct rk_build empty = {0};
-    rocke_error broken;
-    if (!backend->run(compiler, "typedef int nothing;\n", &empty, &broken))
-        rk_error_set(error, ROCKE_UNAVAILABLE, "%s cannot build for %s: %s", compiler->identity, compiler->target,
-                     broken.message);
-    rk_build_free(&empty);
-    return false;
+    return backends[compiler->kind].run(compiler, source, build, error) &&
+           (!build->image.failed || rk_out_of_memory(error)) &&
+           (compiler->vendor != RK_AMD || read_amd_resources(build, error));
 }
 
 void rk_build_free(struct rk_build *build) {
     rk_text_free(&build->image);
     rk_text_free(&build->log);
+    *build = (struct rk_build){0};
 }

@@ -15,6 +15,7 @@ struct rk_compiler {
     char identity[RK_COMPILER_TEXT];
     char target[RK_TARGET_TEXT];
     char program[PATH_MAX]; /* Only clang has one. */
+    char folders[PATH_MAX]; /* Where it looks for headers, separated by colons. */
     int option_count;
     char options[RK_MAX_OPTIONS][RK_OPTION_TEXT];
 };
@@ -23,19 +24,27 @@ struct rk_compiler {
 struct rk_build {
     struct rk_text image, log;
     struct rk_resources resources;
-    bool interrupted; /* It failed by a signal from outside, which says nothing about the source. */
+    bool timed_out;
 };
 
 /* The search is made once for each arch, and its result lives for ever. */
 const struct rk_compiler *rk_compiler_find(const struct rk_arch *arch, rocke_error *error);
 
-/* Compiles in this process. A failure that an empty source would meet too is ROCKE_UNAVAILABLE, not ROCKE_REJECTED. */
+/* Gives the compiler's identity with the hash of the headers that rk_headers_hash finds for the kernel. */
+void rk_compiler_identify(const struct rk_compiler *compiler, const struct rk_family *family,
+                          const struct rk_kernel *kernel, char identity[RK_COMPILER_TEXT]);
+
+/* Compiles once, in this process. */
 bool rk_compiler_run(const struct rk_compiler *compiler, const char *source, struct rk_build *build,
                      rocke_error *error);
 void rk_build_free(struct rk_build *build);
 
-/* Fills `error` with ROCKE_REJECTED and the most telling line of a compiler's output, or else with `otherwise`. */
+/* Fills `error` with the most telling line of a compiler's output, or else with `otherwise`. The status is
+ * ROCKE_UNAVAILABLE if either shows a fault of the machine, and else ROCKE_REJECTED. */
 bool rk_compiler_refused(const struct rk_text *log, const char *otherwise, rocke_error *error);
+
+/* True if a refusal's message is of an error in the source itself. */
+bool rk_compiler_blames_source(const char *message);
 
 /* Each backend has these two. `find` gets a compiler with only its vendor, target and that vendor's options set. */
 bool rk_clang_find(struct rk_compiler *compiler, rocke_error *error);

@@ -1,7 +1,9 @@
 /* The compile cache's files, in a folder for each target:
  *   HASH.EXTENSION        a code object, named by its own bytes;
- *   SOURCE-COMPILER.json  what that compiler, with its options, made of that source: an object or a failure;
- *   SOURCE.json           the same from whichever compiler succeeded last, for hosts without one.
+ *   SOURCE-COMPILER.json  what that compiler, with its options and headers, made of that source: an object, or an
+ *                         error in the source;
+ *   SOURCE-HEADERS.json   the same from whichever compiler succeeded last, for hosts without one. HEADERS is the hash
+ *                         of the user's own, and there is a copy with 0 for hosts that lack those too.
  * Each is replaced atomically and checked when read, so there are no locks, and a damaged file is only a miss. */
 #ifndef RK_ENTRIES_H
 #define RK_ENTRIES_H
@@ -13,18 +15,15 @@ struct rk_entry {
     uint64_t hash;
     struct rk_resources resources;
     char compiler[RK_COMPILER_TEXT];
-    bool cached;
-    bool fleeting;     /* The failure is not the source's fault, so it is not stored. */
-    double time_limit; /* What the compiler ran past; else 0. */
+    bool cached, lasting;
     rocke_error failure;
 };
 
-/* How a request gets compiled on a miss. It fills `build`, or `entry->failure` and the members that qualify it. */
+/* How a request gets compiled on a miss. It fills `build`, or `error`. */
 struct rk_builder {
     void (*build)(void *context, const struct rk_compiler *compiler, const char *source, struct rk_build *build,
-                  struct rk_entry *entry); /* NULL to use the cache only. */
+                  rocke_error *error); /* NULL to use the cache only. */
     void *context;
-    double time_limit;
     const char *cache;
 };
 

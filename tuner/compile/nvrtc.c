@@ -10,8 +10,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { OUT_OF_MEMORY = 1 };
-
 static struct functions {
     int (*version)(int *major, int *minor);
     const char *(*error_string)(int result);
@@ -86,6 +84,7 @@ bool rk_nvrtc_find(struct rk_compiler *compiler, rocke_error *error) {
     if (!load(error))
         return false;
     rk_compiler_name_library(compiler, "NVRTC", major, minor, library);
+    rk_path(compiler->folders, NULL, "%s", include_option + strlen("-I"));
     rk_compiler_add_options(compiler, "-arch=%s -std=c++17 -default-device --ptxas-options=-v", compiler->target);
     int version = major * 100 + minor;
     if (version >= 1204)
@@ -138,6 +137,5 @@ bool rk_nvrtc_run(const struct rk_compiler *compiler, const char *source, struct
                                              .lds_bytes = largest_before(log, " bytes smem"),
                                              .scratch_bytes = largest_before(log, " bytes stack frame"),
                                              .spills = largest_before(log, " bytes spill stores")};
-    build->interrupted = result == OUT_OF_MEMORY;
     return result == 0 || rk_compiler_refused(&build->log, nvrtc.error_string(result), error);
 }

@@ -119,8 +119,7 @@ static void finish(struct rk_compile_pool *pool, int ticket) {
 static void *run_lane(void *context) {
     struct lane *lane = context;
     struct rk_compile_pool *pool = lane->pool;
-    const struct rk_builder builder = {pool->cache_only ? NULL : rk_compile_worker_build, &lane->worker,
-                                       lane->worker.time_limit, pool->cache};
+    const struct rk_builder builder = {pool->cache_only ? NULL : rk_compile_worker_build, &lane->worker, pool->cache};
     pthread_mutex_lock(&pool->lock);
     while (!pool->closing) {
         int ticket = dequeue(pool);
@@ -132,8 +131,6 @@ static void *run_lane(void *context) {
         pthread_mutex_unlock(&pool->lock);
         const struct rk_problem *problem = request->problem.family ? &request->problem : NULL;
         rk_entry_get(&builder, problem, &request->config, request->arch, &request->entry);
-        if (request->entry.fleeting) /* Killed from outside, as when many compilers at once exhaust the memory. */
-            rk_entry_get(&builder, problem, &request->config, request->arch, &request->entry);
         pthread_mutex_lock(&pool->lock);
         finish(pool, ticket);
     }

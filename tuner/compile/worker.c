@@ -15,7 +15,6 @@
 struct reply {
     rocke_error failure;
     struct rk_resources resources;
-    bool interrupted;
 };
 
 static bool start(struct rk_compile_worker *worker, rocke_error *error) {
@@ -57,41 +56,40 @@ static bool greet(struct rk_compile_worker *worker, struct rk_text *message, roc
 }
 
 static void report_loss(struct rk_compile_worker *worker, enum rk_receipt receipt, struct rk_build *build,
-                        struct rk_entry *entry) {
+                        rocke_error *error) {
     rk_log_read(worker->log, &build->log);
-    int status = rk_compile_worker_stop(worker);
-    if (receipt == RK_TIMED_OUT) {
-        entry->time_limit = worker->time_limit;
-        rk_error_set(&entry->failure, ROCKE_REJECTED, "the compiler ran past its limit of %g s", worker->time_limit);
+    char ending[RK_ENDING_TEXT];
+    rk_process_ending(rk_compile_worker_stop(worker), ending);
+    if ((build->timed_out = receipt == RK_TIMED_OUT)) {
+        rk_error_set(error, ROCKE_REJECTED, "the compiler ran past its limit of %g s", worker->time_limit);
         return;
     }
-    char ending[RK_ENDING_TEXT];
-    entry->fleeting = receipt == RK_CANCELLED || rk_process_was_interrupted(status);
-    rk_compiler_refused(&build->log, "no message", &entry->failure);
-    rk_error_prefix(&entry->failure, "the compiler crashed (%s)", rk_process_ending(status, ending));
+    rk_compiler_refused(&build->log, ending, error);
+    rk_error_prefix(error, "the compiler crashed (%s)", ending);
 }
 
 void rk_compile_worker_build(void *context, const struct rk_compiler *compiler, const char *source,
-                             struct rk_build *build, struct rk_entry *entry) {
+                             struct rk_build *build, rocke_error *error) {
     struct rk_compile_worker *worker = context;
     struct rk_text message = {0};
     struct reply reply;
-    if (worker->process.id || greet(worker, &message, &entry->failure)) {
+    if (worker->process.id || greet(worker, &message, error)) {
         int socket = worker->process.socket;
+        if (ftruncate(worker->log, 0) == 0) /* What earlier compiles printed must not explain this one's loss. */
+            lseek(worker->log, 0, SEEK_SET);
         enum rk_receipt receipt =
             rk_message_send(socket, compiler, sizeof *compiler, source, strlen(source))
                 ? rk_message_receive(socket, rk_seconds() + worker->time_limit, worker->cancel, &message)
                 : RK_CLOSED;
         if (receipt == RK_RECEIVED && message.length >= sizeof reply) {
             memcpy(&reply, message.data, sizeof reply);
-            entry->failure = reply.failure;
-            entry->fleeting = reply.interrupted;
+            *error = reply.failure;
             build->resources = reply.resources;
             rk_text_append(&build->image, message.data + sizeof reply, message.length - sizeof reply);
             if (build->image.failed)
-                (void)rk_out_of_memory(&entry->failure);
+                (void)rk_out_of_memory(error);
         } else {
-            report_loss(worker, receipt, build, entry);
+            report_loss(worker, receipt, build, error);
         }
     }
     rk_text_free(&message);
@@ -121,7 +119,6 @@ bool rk_compile_worker_serve(const char *scratch, rocke_error *error) {
         struct reply reply = {0};
         rk_compiler_run(&compiler, message.data + sizeof compiler, &build, &reply.failure);
         reply.resources = build.resources;
-        reply.interrupted = build.interrupted;
         connected = rk_message_send(socket, &reply, sizeof reply, build.image.data, build.image.length);
         rk_build_free(&build);
     }

@@ -20,7 +20,7 @@ struct rk_compile_worker {
 
 /* An rk_builder's `build`, with the worker as its context. It starts the process if that is not running. */
 void rk_compile_worker_build(void *context, const struct rk_compiler *compiler, const char *source,
-                             struct rk_build *build, struct rk_entry *entry);
+                             struct rk_build *build, rocke_error *error);
 
 /* Returns the process's wait status. */
 int rk_compile_worker_stop(struct rk_compile_worker *worker);

@@ -220,6 +220,7 @@ static void define_fifo(const struct rk_problem *problem, const struct rk_config
 static const struct rk_kernel faulty = {
     .name = "faulty", .text = {faulty_text}, .parameters = parameters, .parameter_count = 2, .define = define_fifo};
 
+/* A crash or a time-out may be the machine's doing, so only the error is remembered. */
 static void a_faulty_candidate_costs_only_itself(void **state) {
     (void)state;
     use_fresh_cache();
@@ -231,13 +232,41 @@ static void a_faulty_candidate_costs_only_itself(void **state) {
             rocke_error error;
             assert_int_equal(rk_compile_wait(pool, submit(pool, &faulty, factor, 0), &object, &error),
                              !reasons[factor]);
-            assert_int_equal(object.cached, pass);
+            assert_int_equal(object.cached, pass && (factor == 1 || factor == 4));
+            assert_int_equal(object.lasting, factor == 1);
             if (reasons[factor]) {
                 assert_int_equal(error.status, ROCKE_REJECTED);
                 assert_contains(error.message, reasons[factor]);
             }
         }
         rk_compile_pool_close(pool);
+    }
+}
+
+static void check_lasting(const char *text, const struct rk_arch *arch, bool lasting) {
+    const struct rk_kernel kernel = {.name = "refused", .text = {text, text, text}};
+    for (int pass = 0; pass < 2; pass++) {
+        struct rk_object object;
+        rocke_error error;
+        assert_false(rk_compile(NULL, &(struct rk_config){.kernel = &kernel}, arch, &object, &error));
+        if (error.status != ROCKE_REJECTED || object.lasting != lasting || object.cached != (pass && lasting))
+            test_fail("%s, on pass %d: %s", arch->name, pass, error.message);
+    }
+}
+
+static void only_errors_in_the_source_last(void **state) {
+    (void)state;
+    use_fresh_cache();
+    char identity[RK_COMPILER_TEXT];
+    const struct rk_arch *archs[] = {cpu_arch(), rk_arch_find(test_archs[0]), rk_arch_find("sm_90")};
+    for (int index = 0; index < RK_COUNT(archs) && rk_compiler_identity(archs[index], identity, NULL); index++) {
+        check_lasting("int out_of_memory = \"Killed\" +;\n", archs[index], true);
+        check_lasting("#include <nowhere.h>\n", archs[index], false);
+        if (archs[index]->vendor == RK_AMD)
+            check_lasting("extern \"C\" __attribute__((global)) void f(int *x) {\n"
+                          "    __attribute__((shared)) volatile int tile[1 << 20];\n"
+                          "    x[0] = tile[x[1]]++;\n}\n",
+                          archs[index], true);
     }
 }
 
@@ -275,6 +304,7 @@ int main(void) {
         cmocka_unit_test(a_damaged_cache_is_mended),
         cmocka_unit_test(the_pool_orders_shares_and_drops),
         cmocka_unit_test(a_faulty_candidate_costs_only_itself),
+        cmocka_unit_test(only_errors_in_the_source_last),
         cmocka_unit_test(compilers_die_with_a_killed_parent),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -3,6 +3,7 @@
 #include "tests/support/testing.h"
 #include "tuner/compile/compiler.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -87,7 +88,7 @@ static struct test_run build_fresh(const char *environment, const char *family, 
     static int count;
     return test_run(
         "export ROCKE_CACHE=%s %s; rocke-tune --family '%s' --gpu-targets %s --build-only --set method=slow >&2; "
-        "cd $ROCKE_CACHE/%s && ls *.hsaco && grep -ho '\"\\(compiler\\|failure\\)\":\"[^\"]*' *.json | sort -u",
+        "cd $ROCKE_CACHE/%s && ls *.hsaco && grep -ho '\"compiler\":\"[^\"]*' *.json | sort -u",
         test_path("cache%d", count++), environment, family, arch, arch);
 }
 
@@ -120,7 +121,7 @@ static void comgr_3_builds_and_may_abort(void **state) {
         struct test_run run = build_fresh(environment.data, family, *arch);
         assert_contains(run.out.data, ".hsaco");
         assert_contains(run.out.data, "COMGR 3.0");
-        assert_contains(run.out.data, "the compiler crashed (Aborted): LLVM ERROR: planted");
+        assert_contains(run.err.data, "the compiler crashed (Aborted): LLVM ERROR: planted");
         test_run_free(&run);
     }
     rk_text_free(&environment);
@@ -155,6 +156,126 @@ static void a_broken_linker_is_not_the_candidates_fault(void **state) {
     }
 }
 
+/* A family whose kernel f, also its reference, writes one integer in two ways. */
+RK_PRINTF(1) static const char *write_family(const char *format, ...) {
+    char source[256];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(source, sizeof source, format, arguments);
+    va_end(arguments);
+    test_write("ways.hip", source);
+    return test_write(
+        "ways.json", "{\"format\": 1, \"family\": \"ways\", \"shape\": [\"n\"], \"shapes\": [\"1\"], \"kernel\": \"f\","
+                     "\"source\": \"ways.hip\", \"parameters\": {\"way\": [0, 1]}, \"reference\": {\"kernel\": \"f\"},"
+                     "\"arguments\": [{\"name\": \"x\", \"role\": \"out\", \"type\": \"int32\", \"size\": 1}]}");
+}
+
+/* A clang before whose compiles of `way=1` the shell runs FAULT. The next run, without one, must build everything. */
+static void faults_of_the_machine_are_not_remembered(void **state) {
+    (void)state;
+    static const struct {
+        const char *fault;
+        int code, failed;
+    } cases[] = {{"kill -KILL $$", 3, 0},
+                 {"kill -KILL $PPID; exit", 3, 0}, /* The worker. */
+                 {"ulimit -v 20000", 3, 0},
+                 {"ulimit -f 1", 3, 0},
+                 {"echo 'ld: error: No space left on device'; exit 1", 3, 0},
+                 {"echo 'LLVM ERROR: out of memory'; kill -ABRT $$", 3, 0},
+                 {"kill -SEGV $$", 0, 1},
+                 {"mkdir $ROCKE_CACHE/once && kill -SEGV $$", 0, 0},
+                 {"mkdir $ROCKE_CACHE/once && kill -KILL $PPID", 0, 0}};
+    const char *cache = test_path("faults");
+    struct rk_text script = {0};
+    rk_text_printf(&script,
+                   "#!/bin/bash\ntext=$(cat)\n[[ $text != *'#define WAY 1'* ]] || eval \"$FAULT\"\n"
+                   "exec '%s' \"$@\" < <(echo \"$text\")\n",
+                   clang());
+    const char *wrapper = test_write("faulty-clang", script.data);
+    rk_text_free(&script);
+    for (int index = 0; index < RK_COUNT(cases); index++) {
+        const char *family = write_family("void f(int *x) { *x = 1 + 0 * WAY * %d; }", index);
+        for (int mended = 0; mended < 2; mended++) {
+            setenv("FAULT", mended ? "" : cases[index].fault, true);
+            struct test_run run = test_run("chmod +x %s; rm -rf %s/once; ROCKE_CACHE=%s ROCKE_CLANG=%s rocke-tune "
+                                           "--family %s --shape 1 --device cpu --build-only --json",
+                                           wrapper, cache, cache, wrapper, family);
+            assert_exit(run, mended ? 0 : cases[index].code);
+            assert_int_equal(json_integer_value(json_object_get(run.json, "failed")), mended ? 0 : cases[index].failed);
+            test_run_free(&run);
+        }
+    }
+}
+
+static const char *write_header_family(void) {
+    assert_true(rk_folder_make(test_path("headers/inner"), NULL));
+    test_write("headers/cfg.h", "#include \"inner/scale.h\"\n");
+    remove(test_path("headers/inner/scale.h"));
+    return write_family("#include <cfg.h>\n__global__ void f(int *x) { *x = SCALE + 0 * WAY; }");
+}
+
+/* A header of a header is missing, appears, stays, changes and changes back. */
+static void check_headers(const char *environment, const char *arch) {
+    static const char *const texts[] = {NULL, "#define SCALE 2", "#define SCALE 2", "#define SCALE 3",
+                                        "#define SCALE 2"};
+    const char *family = write_header_family();
+    json_t *objects[RK_COUNT(texts)];
+    for (int step = 0; step < RK_COUNT(texts); step++) {
+        if (texts[step])
+            test_write("headers/inner/scale.h", texts[step]);
+        struct test_run run =
+            test_run("CPATH=%s ROCKE_CACHE=%s %s rocke-tune --family %s --gpu-targets %s --build-only --json",
+                     test_path("headers"), test_path("with-headers"), environment, family, arch);
+        assert_exit(run, step ? 0 : 1);
+        assert_int_equal(json_integer_value(json_object_get(run.json, "compiled")) > 0, step == 1 || step == 3);
+        objects[step] = json_incref(json_object_get(run.json, "objects"));
+        test_run_free(&run);
+    }
+    assert_true(json_equal(objects[1], objects[2]) && !json_equal(objects[1], objects[3]) &&
+                json_equal(objects[1], objects[4]));
+    for (int step = 0; step < RK_COUNT(texts); step++)
+        json_decref(objects[step]);
+}
+
+static void clang_and_comgr_follow_headers(void **state) {
+    (void)state;
+    for (const char *const *arch = test_archs; *arch; arch++)
+        check_headers("ROCKE_AMD_COMPILER=clang", *arch);
+    real_rocm();
+    check_headers("ROCKE_AMD_COMPILER=comgr ROCM_PATH=$ROCKE_TEST_ROCM", "gfx942");
+}
+
+/* NVRTC ignores CPATH, and looks beside its library. */
+static void nvrtc_follows_the_toolkits_headers(void **state) {
+    (void)state;
+    const struct rk_compiler *compiler = rk_compiler_find(rk_arch_find("sm_90"), NULL);
+    if (!compiler)
+        test_skip("NVRTC comes only with a GPU's toolkit");
+    struct test_run run =
+        test_run("cd %s && mkdir -p cuda/lib && ln -s '%s'/../lib*/libnvrtc* cuda/lib; ln -s ../headers cuda/include",
+                 test_path("."), compiler->folders);
+    test_run_free(&run);
+    setenv("TOOLKIT", test_path("cuda"), true);
+    check_headers("CUDA_HOME=$TOOLKIT env -u CPATH", "sm_90");
+}
+
+static void a_tune_starts_anew_when_a_header_changes(void **state) {
+    (void)state;
+    static const int scales[] = {2, 2, 3, 2};
+    const char *family = write_header_family(), *out = test_path("tuned");
+    for (int step = 0; step < RK_COUNT(scales); step++) {
+        struct test_run run =
+            test_run("export CPATH=%s; echo '#define SCALE %d' >$CPATH/inner/scale.h; rocke-tune --family %s --device "
+                     "cpu --out %s "
+                     "--json && rocke-tune bench --tables %s --device cpu --rounds 1 --out %s/../bench.json >&2",
+                     test_path("headers"), scales[step], family, out, out, out);
+        assert_exit(run, 0); /* bench held the stored code to a reference with the header as it is now. */
+        if (step < 3)
+            assert_int_equal(json_integer_value(json_object_get(run.json, "reused")) > 0, step == 1);
+        test_run_free(&run);
+    }
+}
+
 static void the_cache_serves_a_host_without_a_compiler(void **state) {
     (void)state;
     static const char family[] =
@@ -176,6 +297,10 @@ int main(void) {
         cmocka_unit_test(comgr_3_builds_and_may_abort),
         cmocka_unit_test(a_missing_compiler_is_one_line),
         cmocka_unit_test(a_broken_linker_is_not_the_candidates_fault),
+        cmocka_unit_test(faults_of_the_machine_are_not_remembered),
+        cmocka_unit_test(clang_and_comgr_follow_headers),
+        cmocka_unit_test(nvrtc_follows_the_toolkits_headers),
+        cmocka_unit_test(a_tune_starts_anew_when_a_header_changes),
         cmocka_unit_test(the_cache_serves_a_host_without_a_compiler),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

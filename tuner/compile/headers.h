@@ -1,0 +1,14 @@
+/* The headers that a user's source leaves to the compiler. They are in no source text, so they are hashed apart. */
+#ifndef RK_HEADERS_H
+#define RK_HEADERS_H
+
+#include "kernels/family.h"
+
+/* Hashes every file that the kernel or its family's reference may include, directly or not, from the working folder,
+ * CPATH and its like, or a compiler's `folders`, which colons separate. It is 0 if there is none, and costs nothing for
+ * a built-in kernel. With `folders`, a header that a macro names makes it new in each process. They and `family` may be
+ * NULL. */
+uint64_t rk_headers_hash(const struct rk_family *family, const struct rk_kernel *kernel, enum rk_vendor vendor,
+                         const char *folders);
+
+#endif
