@@ -130,7 +130,7 @@ bool site_open(struct site *site, const struct rk_device_info *device, rocke_err
     const struct rk_family *family = site->session->jobs->family;
     identify(site, device);
     site->published_at = options->started;
-    bool read = (options->use_cache || rk_compiler_identity(device->target.arch, site->compiler, error)) &&
+    bool read = (options->use_cache || rk_compiler_identity_for(family, device->target.arch, site->compiler, error)) &&
                 rk_folder_read_table(options->folder, family, &device->target, &site->table, error) &&
                 rk_model_open(options->folder, &device->target, &site->model, error) && site_read_history(site, error);
     return read && fill_queue(site, error) && stock_plan(site, error);

@@ -98,6 +98,12 @@ bool rk_compiler_identity(const struct rk_arch *arch, char identity[RK_COMPILER_
     return snprintf(identity, RK_COMPILER_TEXT, "%s", simulation.compiler ? simulation.compiler : "simulated 1") > 0;
 }
 
+bool rk_compiler_identity_for(const struct rk_family *family, const struct rk_arch *arch,
+                              char identity[RK_COMPILER_TEXT], rocke_error *error) {
+    (void)family;
+    return rk_compiler_identity(arch, identity, error);
+}
+
 struct rk_compile_pool *rk_compile_pool_open(const struct rk_compile_options *options, rocke_error *error) {
     (void)options;
     the_pool = (struct rk_compile_pool){.lock = PTHREAD_MUTEX_INITIALIZER};
