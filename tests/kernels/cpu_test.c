@@ -3,6 +3,7 @@
 #include "tests/support/planted.h"
 #include "tests/support/shipping.h"
 #include "tuner/compile/compile.h"
+#include "tuner/space/space.h"
 
 #include <string.h>
 #include <sys/mman.h>
@@ -104,21 +105,38 @@ static void every_vector_width_is_right(void **state) {
     }
 }
 
-static void the_loop_compiles_for_other_cpus(void **state) {
+/* By the registers that most of the machine code's vector multiplications use. */
+static void each_level_multiplies_in_its_own_width(void **state) {
     (void)state;
 #ifdef __aarch64__ /* Linking for the other kind of processor would need its libraries. */
-    static const char *const archs[] = {"aarch64"};
+    static const char *const levels[][2] = {{"aarch64", ""}};
 #else
-    static const char *const archs[] = {"x86-64-v2", "x86-64-v4"};
+    static const char *const levels[][2] = {
+        {"x86-64-v2", "xmm"}, {"x86-64-v3", "ymm"}, {"x86-64-v4", "zmm"}, {"x86-64-v4-bf16", "zmm"}};
 #endif
-    uint64_t seed = 1;
-    for (int index = 0; index < 2 * RK_COUNT(archs); index++) {
-        const struct rk_problem problem =
-            test_problem("gemm", "{'m': 8, 'n': 8, 'k': 512, 'dtype': '%s'}", index % 2 ? "fp64" : "fp32");
-        const struct rk_config config = random_config(&seed);
+    static const char *const problems[][2] = {
+        {"gemm", "'m': 512, 'n': 512, 'k': 512, 'dtype': 'fp32'"},
+        {"gemm", "'m': 512, 'n': 512, 'k': 512, 'dtype': 'fp64'"},
+        {"gemm", "'m': 512, 'n': 512, 'k': 512, 'dtype': 'bf16'"},
+        {"moe", "'tokens': 64, 'experts': 4, 'top_k': 2, 'hidden': 512, 'intermediate': 512, 'dtype': 'fp32'"}};
+    for (int index = 0; index < RK_COUNT(levels) * RK_COUNT(problems); index++) {
+        const char *const *level = levels[index % RK_COUNT(levels)], *const *named = problems[index / RK_COUNT(levels)];
+        const struct rk_problem problem = test_problem(named[0], "{%s}", named[1]);
+        const struct rk_target target = {rk_arch_find(level[0]), 8};
+        struct rk_config config;
         struct rk_object object;
         rocke_error error;
-        assert_ok(rk_compile(&problem, &config, rk_arch_find(archs[index / 2]), &object, &error), error);
+        struct rk_space *space = rk_space_open(problem.family, &error);
+        assert_ok(space && rk_space_default(space, &problem, &target, &config, &error) &&
+                      rk_compile(&problem, &config, target.arch, &object, &error),
+                  error);
+        rk_space_close(space);
+        struct test_run run = test_run("\"$(command -v llvm-objdump-22 || command -v llvm-objdump)\" -d %s | "
+                                       "grep -E '(mul|fmadd[0-9]+|dpbf16)p[sd]' | grep -o '[xyz]mm' | sort | uniq -c | "
+                                       "sort -n | tail -1",
+                                       object.path);
+        assert_contains(run.out.data, level[1]);
+        test_run_free(&run);
     }
 }
 
@@ -126,7 +144,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(any_tiling_is_right_and_reads_nothing_past_an_operand),
         cmocka_unit_test(every_vector_width_is_right),
-        cmocka_unit_test(the_loop_compiles_for_other_cpus),
+        cmocka_unit_test(each_level_multiplies_in_its_own_width),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -127,6 +127,9 @@ bool rk_clang_find(struct rk_compiler *compiler, rocke_error *error) {
                                 "-fno-strict-aliasing -fno-stack-protector -fno-ident -fPIC -shared -nostartfiles "
                                 "-static-libgcc -Wl,-z,defs,--build-id=none,--as-needed,-Bsymbolic -lm",
                                 cpu_triple(compiler), compiler->target);
+    /* Left to itself, clang splits AVX-512's vectors in two. Levels without them are not affected. */
+    if (compiler->vendor == RK_CPU && strstr(cpu_triple(compiler), "x86"))
+        rk_compiler_add_options(compiler, "-mprefer-vector-width=512");
     rk_compiler_add_options(compiler, "-fno-crash-diagnostics -ferror-limit=1");
     const char *chosen = getenv("ROCKE_CLANG");
     if (!chosen || !*chosen)
