@@ -23,6 +23,35 @@ struct __align__(16) float4 {
     float x, y, z, w;
 };
 
+#define RK_VECTORS(name, Type)                                \
+    typedef Type name##2 __attribute__((ext_vector_type(2))); \
+    typedef Type name##4 __attribute__((ext_vector_type(4)));
+#define RK_MAKERS(name, Type)                                                                  \
+    template <class = void> RK_INLINE name##2 make_##name##2(Type x, Type y) {                 \
+        return {x, y};                                                                         \
+    }                                                                                          \
+    template <class = void> RK_INLINE name##4 make_##name##4(Type x, Type y, Type z, Type w) { \
+        return {x, y, z, w};                                                                   \
+    }
+#define RK_BITS(name, To, From)                             \
+    template <class = void> RK_INLINE To name(From value) { \
+        return __builtin_bit_cast(To, value);               \
+    }
+
+/* clang-format off */
+RK_VECTORS(int, int)
+RK_VECTORS(uint, unsigned)
+RK_VECTORS(double, double)
+RK_MAKERS(int, int)
+RK_MAKERS(uint, unsigned)
+RK_MAKERS(double, double)
+RK_MAKERS(float, float)
+RK_BITS(__float_as_int, int, float)
+RK_BITS(__float_as_uint, unsigned, float)
+RK_BITS(__int_as_float, float, int)
+RK_BITS(__uint_as_float, float, unsigned)
+/* clang-format on */
+
 #define RK_AXES(builtin) (dim3{builtin##_x(), builtin##_y(), builtin##_z()})
 #define threadIdx RK_AXES(__builtin_amdgcn_workitem_id)
 #define blockIdx RK_AXES(__builtin_amdgcn_workgroup_id)
@@ -44,10 +73,44 @@ template <class Type, class Term> RK_INLINE Type atomicAdd(Type *address, Term t
     return __hip_atomic_fetch_add(address, (Type)term, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
 }
 
-/* For types of 32 bits. */
-template <class Type> RK_INLINE Type __shfl_xor(Type value, int mask) {
-    const int lane = __builtin_amdgcn_mbcnt_hi(-1, __builtin_amdgcn_mbcnt_lo(-1, 0));
-    return __builtin_bit_cast(Type, __builtin_amdgcn_ds_bpermute((lane ^ mask) * 4, __builtin_bit_cast(int, value)));
+template <class = void> RK_INLINE void __threadfence() {
+    __builtin_amdgcn_fence(__ATOMIC_SEQ_CST, "agent");
+}
+
+template <class = void> RK_INLINE void __threadfence_block() {
+    __builtin_amdgcn_fence(__ATOMIC_SEQ_CST, "workgroup");
+}
+
+RK_INLINE int rk_lane() {
+    return __builtin_amdgcn_mbcnt_hi(-1, __builtin_amdgcn_mbcnt_lo(-1, 0));
+}
+
+template <class Type> RK_INLINE Type rk_from_lane(Type value, int lane) {
+    int words[(sizeof value + 3) / 4] = {};
+    __builtin_memcpy(words, &value, sizeof value);
+    for (int &word : words)
+        word = __builtin_amdgcn_ds_bpermute(lane * 4, word);
+    __builtin_memcpy(&value, words, sizeof value);
+    return value;
+}
+
+/* Shuffles work in groups of `width` lanes, a power of two. A lane with no source there keeps its own value. */
+template <class Type> RK_INLINE Type __shfl(Type value, int source, int width = warpSize) {
+    return rk_from_lane(value, (rk_lane() & -width) + (source & (width - 1)));
+}
+
+template <class Type> RK_INLINE Type __shfl_up(Type value, unsigned delta, int width = warpSize) {
+    return rk_from_lane(value, rk_lane() - ((rk_lane() & (width - 1)) < delta ? 0 : delta));
+}
+
+template <class Type> RK_INLINE Type __shfl_down(Type value, unsigned delta, int width = warpSize) {
+    return rk_from_lane(value, rk_lane() + ((rk_lane() & (width - 1)) + delta < width ? delta : 0));
+}
+
+/* As in HIP and CUDA, this one may also read from an earlier group. */
+template <class Type> RK_INLINE Type __shfl_xor(Type value, int mask, int width = warpSize) {
+    const int source = rk_lane() ^ mask;
+    return rk_from_lane(value, source < (rk_lane() & -width) + width ? source : rk_lane());
 }
 
 template <class Left, class Right> RK_INLINE auto min(Left left, Right right) {
@@ -57,20 +120,3 @@ template <class Left, class Right> RK_INLINE auto min(Left left, Right right) {
 template <class Left, class Right> RK_INLINE auto max(Left left, Right right) {
     return left > right ? left : right;
 }
-
-/* Those that the compiler expands without a library. */
-#define fabsf __builtin_fabsf
-#define fminf __builtin_fminf
-#define fmaxf __builtin_fmaxf
-#define fmaf __builtin_fmaf
-#define floorf __builtin_floorf
-#define ceilf __builtin_ceilf
-#define sqrtf __builtin_sqrtf
-#define rsqrtf __builtin_amdgcn_rsqf
-#define expf __builtin_expf
-#define exp2f __builtin_exp2f
-#define logf __builtin_logf
-#define log2f __builtin_log2f
-#define fabs __builtin_fabs
-#define fma __builtin_fma
-#define sqrt __builtin_sqrt

@@ -86,6 +86,9 @@ bool custom_gather_files(json_t *definition, const char *path, rocke_error *erro
 bool custom_read_source(struct custom_family *custom, const json_t *source, struct custom_kernel *part,
                         rocke_error *error);
 
+/* dialect.c: replaces includes of hip_fp16.h, in the text for AMD, by a request for ours. */
+void custom_mark_fp16(struct custom_kernel *part);
+
 /* dialect.c: an rk_kernel's `define`. */
 void custom_define(const struct rk_problem *problem, const struct rk_config *config, const struct rk_arch *arch,
                    struct rk_text *source);

@@ -1,9 +1,12 @@
 /* What stands before a user's source: the vendor's dialect, and the macros that come from the definition. */
 #include "kernels/source.h"
 #include "library/base/embedded.h"
+#include "library/base/numbers.h"
 #include "library/custom/definition.h"
 
 #include <string.h>
+
+static const char fp16_mark[] = "#define RK_FP16";
 
 static void define_choices(const struct rk_field *fields, int count, struct rk_text *source) {
     for (const struct rk_field *field = fields; field < fields + count; field++)
@@ -33,6 +36,16 @@ static void define_gpu_check(const struct custom_family *custom, const char *fun
     rk_text_printf(source, ")\n");
 }
 
+void custom_mark_fp16(struct custom_kernel *part) {
+    static const char *const phrases[] = {"#include <hip/hip_fp16.h>", "#include \"hip/hip_fp16.h\"",
+                                          "#include <hip_fp16.h>"};
+    for (int index = 0; part->text[RK_AMD].data && index < RK_COUNT(phrases); index++)
+        for (char *at = part->text[RK_AMD].data; (at = strstr(at, phrases[index]));) {
+            memset(at, ' ', strlen(phrases[index]));
+            memcpy(at, fp16_mark, sizeof fp16_mark - 1);
+        }
+}
+
 void custom_define(const struct rk_problem *problem, const struct rk_config *config, const struct rk_arch *arch,
                    struct rk_text *source) {
     const struct custom_family *custom = custom_of(problem);
@@ -47,7 +60,10 @@ void custom_define(const struct rk_problem *problem, const struct rk_config *con
         define_cpu_entry(custom, kernel->name, source);
         return;
     }
-    rk_text_printf(source, "#define RK_HAS_LINKAGE %d\n%s", strstr(kernel->text[arch->vendor], "extern \"C\"") != NULL,
-                   arch->vendor == RK_AMD ? rk_embedded("kernels/custom/amd.h") : "");
+    const char *text = kernel->text[arch->vendor];
+    rk_text_printf(source, "#define RK_HAS_LINKAGE %d\n", strstr(text, "extern \"C\"") != NULL);
+    if (arch->vendor == RK_AMD)
+        rk_text_printf(source, "%s%s%s", rk_embedded("kernels/custom/amd.h"), rk_embedded("kernels/custom/amd_math.h"),
+                       strstr(text, fp16_mark) ? rk_embedded("kernels/custom/amd_fp16.h") : "");
     define_gpu_check(custom, kernel->name, source);
 }

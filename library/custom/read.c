@@ -215,6 +215,9 @@ static bool set_abi(struct custom_family *custom, rocke_error *error) {
         hash = rk_hash(text->data, text->length, hash);
     }
     custom->tuned.kernel.abi = custom->reference.kernel.abi = (int)(hash % (INT32_MAX - 1)) + 1;
+    /* Only now, since stored rows of every vendor have the hash of the texts without that mark. */
+    custom_mark_fp16(&custom->tuned);
+    custom_mark_fp16(&custom->reference);
     return true;
 }
 
