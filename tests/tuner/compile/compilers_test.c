@@ -276,6 +276,21 @@ static void a_tune_starts_anew_when_a_header_changes(void **state) {
     }
 }
 
+static void a_cache_alone_serves_no_code_of_other_headers(void **state) {
+    (void)state;
+    static const char *const changes[] = {"", "unset CPATH;", "echo '#define SCALE 3' >$CPATH/inner/scale.h;"};
+    const char *family = write_header_family();
+    test_write("headers/inner/scale.h", "#define SCALE 2");
+    for (int index = 0; index < RK_COUNT(changes); index++) {
+        struct test_run run =
+            test_run("export CPATH=%s ROCKE_CACHE=%s; tune='rocke-tune --family %s --device cpu'; "
+                     "$tune --build-only; %s ROCKE_CLANG=/nowhere $tune --use-cache --out %s",
+                     test_path("headers"), test_path("copied"), family, changes[index], test_path("alone%d", index));
+        assert_exit(run, index < 2 ? 0 : 3);
+        test_run_free(&run);
+    }
+}
+
 static void the_cache_serves_a_host_without_a_compiler(void **state) {
     (void)state;
     static const char family[] =
@@ -301,6 +316,7 @@ int main(void) {
         cmocka_unit_test(clang_and_comgr_follow_headers),
         cmocka_unit_test(nvrtc_follows_the_toolkits_headers),
         cmocka_unit_test(a_tune_starts_anew_when_a_header_changes),
+        cmocka_unit_test(a_cache_alone_serves_no_code_of_other_headers),
         cmocka_unit_test(the_cache_serves_a_host_without_a_compiler),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
