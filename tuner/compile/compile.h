@@ -14,6 +14,9 @@
 
 enum { RK_COMPILER_TEXT = 96 };
 
+/* In a compiler's identity, before the hash of a source's headers. */
+#define RK_WITH_HEADERS " with headers "
+
 /* The most that any function of a code object needs. All zero on the CPU. */
 struct rk_resources {
     int registers; /* Of one lane, accumulators included. */

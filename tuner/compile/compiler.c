@@ -117,7 +117,7 @@ bool rk_compiler_identity(const struct rk_arch *arch, char identity[RK_COMPILER_
 void rk_compiler_identify(const struct rk_compiler *compiler, const struct rk_family *family,
                           const struct rk_kernel *kernel, char identity[RK_COMPILER_TEXT]) {
     uint64_t headers = rk_headers_hash(family, kernel, compiler->vendor, compiler->folders);
-    snprintf(identity, RK_COMPILER_TEXT, headers ? "%.64s with headers %016" PRIx64 : "%s", compiler->identity,
+    snprintf(identity, RK_COMPILER_TEXT, headers ? "%.64s" RK_WITH_HEADERS "%016" PRIx64 : "%s", compiler->identity,
              headers);
 }
 

@@ -262,14 +262,16 @@ static void nvrtc_follows_the_toolkits_headers(void **state) {
 static void a_tune_starts_anew_when_a_header_changes(void **state) {
     (void)state;
     static const int scales[] = {2, 2, 3, 2};
-    const char *family = write_header_family(), *out = test_path("tuned");
+    const char *family = write_header_family();
     for (int step = 0; step < RK_COUNT(scales); step++) {
         struct test_run run =
-            test_run("export CPATH=%s; echo '#define SCALE %d' >$CPATH/inner/scale.h; rocke-tune --family %s --device "
-                     "cpu --out %s "
-                     "--json && rocke-tune bench --tables %s --device cpu --rounds 1 --out %s/../bench.json >&2",
-                     test_path("headers"), scales[step], family, out, out, out);
-        assert_exit(run, 0); /* bench held the stored code to a reference with the header as it is now. */
+            test_run("export CPATH=%s; echo '#define SCALE %d' >$CPATH/inner/scale.h; cd %s && "
+                     "rocke-tune --family %s --shape 1 %s --device cpu --out tuned --json && "
+                     "rocke-tune bench --tables tuned --device cpu --rounds 1 --out bench.json >&2 && "
+                     "[ $(grep -ho 'with headers [0-9a-f]*' tuned/*/*.json | sort -u | wc -l) = 1 ]",
+                     test_path("headers"), scales[step], test_path("."), family, step ? "" : "--shape 2");
+        /* bench held both shapes' code to a reference with the header as it is now, and no spare has the old one. */
+        assert_exit(run, 0);
         if (step < 3)
             assert_int_equal(json_integer_value(json_object_get(run.json, "reused")) > 0, step == 1);
         test_run_free(&run);
