@@ -72,6 +72,16 @@ static bool set_provenance(const struct site *site, struct rk_table *table, cons
     return json_object_update_new(table->provenance, known) == 0 || rk_out_of_memory(error);
 }
 
+/* Rows and spares that were built with other headers lose their code, so that the end of the tune rebuilds them. */
+static void drop_code_of_other_headers(const struct site *site, struct rk_table *table) {
+    const char *headers = strstr(site->compiler, RK_WITH_HEADERS);
+    for (size_t index = 0; headers && index < rk_table_size(table); index++) {
+        struct rk_code *code = &rk_table_at(table, index)->code;
+        if (!strstr(code->compiler, headers))
+            *code = (struct rk_code){0};
+    }
+}
+
 static bool write_rows(struct site *site, const char *folder, const struct rk_result *results, size_t count,
                        rocke_error *error) {
     struct rk_revision revision;
@@ -83,6 +93,7 @@ static bool write_rows(struct site *site, const char *folder, const struct rk_re
     for (size_t index = 0; index < count; index++)
         is_wanted |= results[index].state != RK_FAILED;
     bool fine = is_wanted && ship_general(site, &revision, problem, error);
+    drop_code_of_other_headers(site, &revision.table);
     const char *peer = NULL;
     for (size_t index = 0; fine && index < count; index++) {
         fine = (results[index].state == RK_FAILED ? put_failed_row : put_row)(site, &revision, &results[index], error);
