@@ -36,6 +36,7 @@ static int run_between(const char *const *words, int input, int output, int *sta
 static bool run(const char *const *words, const char *source, struct rk_build *build, rocke_error *error) {
     int input = memfd_create("source", MFD_CLOEXEC), output = memfd_create("log", MFD_CLOEXEC), status = 0;
     size_t length = strlen(source);
+    errno = EFBIG; /* A short write sets none. */
     bool ready = input >= 0 && output >= 0 && pwrite(input, source, length, 0) == (ssize_t)length;
     int cause = ready ? run_between(words, input, output, &status) : errno;
     rk_log_read(output, &build->log);

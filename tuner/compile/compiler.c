@@ -179,11 +179,12 @@ bool rk_compiler_refused(const struct rk_text *log, const char *otherwise, rocke
                                          "Hangup",
                                          "CPU time limit",
                                          NULL};
-    if (!quote(log->data, errors, ROCKE_REJECTED, error))
-        rk_error_set(error, ROCKE_REJECTED, "%s", otherwise);
-    if (!rk_compiler_blames_source(error->message) && !quote(otherwise, faults, ROCKE_UNAVAILABLE, error))
-        quote(log->data, faults, ROCKE_UNAVAILABLE, error);
-    return false;
+    rocke_error found;
+    if (!quote(log->data, errors, ROCKE_REJECTED, &found))
+        rk_error_set(&found, ROCKE_REJECTED, "%s", otherwise);
+    if (!rk_compiler_blames_source(found.message) && !quote(otherwise, faults, ROCKE_UNAVAILABLE, &found))
+        quote(log->data, faults, ROCKE_UNAVAILABLE, &found);
+    return rk_fail(error, found.status, "%s", found.message);
 }
 
 static void raise_to(int *most, const json_t *kernel, const char *key) {

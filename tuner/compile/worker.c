@@ -84,6 +84,10 @@ void rk_compile_worker_build(void *context, const struct rk_compiler *compiler, 
         if (receipt == RK_RECEIVED && message.length >= sizeof reply) {
             memcpy(&reply, message.data, sizeof reply);
             *error = reply.failure;
+            if (error->status == ROCKE_REJECTED && !rk_compiler_blames_source(error->message)) {
+                rk_log_read(worker->log, &build->log); /* NVRTC's assembler prints some causes, and logs none. */
+                rk_compiler_refused(&build->log, reply.failure.message, error);
+            }
             build->resources = reply.resources;
             rk_text_append(&build->image, message.data + sizeof reply, message.length - sizeof reply);
             if (build->image.failed)

@@ -132,6 +132,11 @@ static void a_missing_compiler_is_one_line(void **state) {
     assert_one_line(test_run("ROCKE_AMD_COMPILER=clang ROCKE_CLANG=/nowhere rocke-tune atoms"), 3,
                     "cannot run /nowhere");
     assert_one_line(test_run("ROCKE_AMD_COMPILER=clang ROCKE_CLANG=true rocke-tune atoms"), 3, "is not clang 15");
+    assert_one_line(test_run("cd %s && ln -s /bin/false clang && ROCKE_AMD_COMPILER=clang PATH=$PWD " TEST_BUILD_DIR
+                             "/bin/rocke-tune atoms",
+                             test_path(".")),
+                    3, "no clang that knows it");
+    remove(test_path("clang"));
     assert_one_line(test_run("ROCKE_AMD_COMPILER=gcc rocke-tune atoms"), 2, "comgr or clang");
     assert_one_line(test_run("ROCKE_CLANG=/nowhere rocke-tune --family gemm --device cpu --out %s", test_path("none")),
                     3, "no compiler for");
