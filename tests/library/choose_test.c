@@ -41,7 +41,7 @@ static void open_shelf(struct rk_shelf *shelf, struct rk_store *store, uint64_t 
         rk_expansion_free(&expansion);
     }
     rk_space_close(space);
-    assert_ok(rk_shelf_open(shelf, store, true, &error), error);
+    assert_ok(rk_shelf_open(shelf, store, false, &error), error);
 }
 
 static double brute_force(const struct rk_shelf *shelf, const struct rk_problem *problem) {

@@ -65,19 +65,24 @@ static bool is_news(struct lane *lane, const char *detail) {
     return lane->failures_alike <= MOST_NAMED_ALIKE && ++lane->failures_named <= MOST_NAMED_FAILURES;
 }
 
+static void name_failure(struct lane *lane, size_t index, const char *reason, const char *detail) {
+    const struct rk_study *study = &lane->current->study;
+    struct rk_text who = {0};
+    lane->failed++;
+    if (!is_news(lane, detail))
+        return;
+    rk_problem_format(study->setup.query.problem, &who);
+    rk_text_printf(&who, ": ");
+    rk_config_format(rk_study_config(study, index), &who);
+    session_note(lane->site->session, "%s: %s: %s", who.data ? who.data : "a candidate", reason, detail);
+    rk_text_free(&who);
+}
+
 /* Spills and refusals are routine, and only the journal lists them. Anything else points at a bug, so is named. */
 static bool record_failure(struct lane *lane, size_t index, const char *reason, const char *detail, bool routine,
                            rocke_error *error) {
-    const struct rk_study *study = &lane->current->study;
-    lane->failed += !routine;
-    if (!routine && is_news(lane, detail)) {
-        struct rk_text who = {0};
-        rk_problem_format(study->setup.query.problem, &who);
-        rk_text_printf(&who, ": ");
-        rk_config_format(rk_study_config(study, index), &who);
-        session_note(lane->site->session, "%s: %s: %s", who.data ? who.data : "a candidate", reason, detail);
-        rk_text_free(&who);
-    }
+    if (!routine)
+        name_failure(lane, index, reason, detail);
     return (routine || reserve_bar(lane, index, error)) &&
            append(lane, index,
                   (struct rk_journal_record){.kind = RK_JOURNAL_FAILURE, .reason = reason, .detail = detail}, error);
@@ -89,9 +94,9 @@ static bool pass_over(struct lane *lane, size_t index, const char *cause, rocke_
     struct task *task = lane->current;
     rk_study_tell(&task->study, index, 0);
     rk_error_set(&task->shortage, ROCKE_UNAVAILABLE,
-                 "a candidate could not be tried, through no fault of its own (%s); the same command tries it again",
+                 "a candidate could not be tried, perhaps through no fault of its own (%s); the same command tries it "
+                 "again",
                  cause);
-    session_fail_at_end(lane->site->session, &task->shortage);
     if (index != task->study.incumbent_index)
         return true;
     lane->culprit = THE_JOB;
@@ -100,8 +105,11 @@ static bool pass_over(struct lane *lane, size_t index, const char *cause, rocke_
 
 bool trial_record(struct lane *lane, size_t index, const struct rk_outcome *outcome, enum rk_journal_stage stage,
                   rocke_error *error) {
-    if (outcome->verdict == RK_UNTRIED)
-        return pass_over(lane, index, outcome->detail, error);
+    if (outcome->verdict == RK_UNTRIED) {
+        bool goes_on = pass_over(lane, index, outcome->detail, error);
+        session_fail_at_end(lane->site->session, &lane->current->shortage);
+        return goes_on;
+    }
     if (outcome->verdict != RK_PASSED)
         return record_failure(lane, index, rk_verdict_names[outcome->verdict], outcome->detail,
                               outcome->verdict == RK_DECLINED, error);
@@ -141,8 +149,13 @@ bool trial_load(struct lane *lane, size_t index, struct rk_candidate *candidate,
     rocke_error failure;
     state->state = RK_UNUSABLE;
     if (!rk_compile_wait(forge->pool, state->ticket, &object, &failure)) {
-        if (failure.status == ROCKE_REJECTED)
+        if (failure.status == ROCKE_REJECTED && object.lasting)
             return record_failure(lane, index, RK_COMPILE_FAILURE, failure.message, false, error);
+        /* A compiler that crashes or runs out of time on one candidate may always do so: the run still succeeds. */
+        if (failure.status == ROCKE_REJECTED) {
+            name_failure(lane, index, RK_COMPILE_FAILURE, failure.message);
+            return pass_over(lane, index, failure.message, error);
+        }
         rk_study_tell(study, index, 0);
         /* A miss in the cache says nothing about the candidate, so the journal does not hear of it. */
         return (forge->cache_only && failure.status == ROCKE_UNAVAILABLE) ||

@@ -172,7 +172,7 @@ static bool await(struct rebuilding *rebuilding, struct build *build, struct rk_
         return rk_fail(cause, ROCKE_UNAVAILABLE, "interrupted");
     if (rk_compile_wait(rebuilder->pool, build->ticket, object, cause))
         return true;
-    return cause->status == ROCKE_REJECTED &&
+    return cause->status == ROCKE_REJECTED && object->lasting &&
            rk_space_default(rebuilding->space, &build->row->problem, &rebuilding->table->target, &build->config,
                             NULL) &&
            submit(rebuilding, build, cause) && rk_compile_wait(rebuilder->pool, build->ticket, object, cause);
