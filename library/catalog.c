@@ -3,9 +3,9 @@
 
 #include "kernels/dtype.h"
 #include "library/base/embedded.h"
+#include "library/base/forks.h"
 
 #include <jansson.h>
-#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -104,8 +104,8 @@ static void read_catalog(void) {
 }
 
 int rk_arch_count(void) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, read_catalog);
+    static struct rk_once once;
+    rk_once(&once, read_catalog);
     return catalog.arch_count;
 }
 

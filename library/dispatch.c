@@ -34,7 +34,7 @@ static bool load(rocke_library *library, struct rk_shipped *shipped, const struc
                  rocke_error *error) {
     if (atomic_load_explicit(&shipped->loaded, memory_order_acquire))
         return true;
-    pthread_mutex_lock(&library->loading);
+    rk_mutex_lock(&library->loading);
     if (!atomic_load(&shipped->loaded) && rk_program_load(&shipped->program, library->device, kernel,
                                                           shipped->bytes.data, shipped->bytes.length, error)) {
         shipped->program.serial = library->serial;
@@ -43,7 +43,7 @@ static bool load(rocke_library *library, struct rk_shipped *shipped, const struc
         atomic_store(&shipped->loaded, true);
     }
     bool loaded = atomic_load(&shipped->loaded);
-    pthread_mutex_unlock(&library->loading);
+    rk_mutex_unlock(&library->loading);
     return loaded || rk_fail_in(error, "%s: loading kernel %s", rk_store_name(library->store), kernel->name);
 }
 

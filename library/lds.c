@@ -2,10 +2,10 @@
 #include "library/lds.h"
 
 #include "library/base/embedded.h"
+#include "library/base/forks.h"
 #include "library/base/numbers.h"
 
 #include <jansson.h>
-#include <pthread.h>
 
 enum { MAX_ARCHS = 32, MAX_BANKS = 64, MAX_WORDS = RK_LDS_MAX_LANES * 4 };
 
@@ -48,8 +48,8 @@ static void load_profiles(void) {
 }
 
 const struct rk_lds_profile *rk_lds_profile(const struct rk_arch *arch, enum rk_lds_access access) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, load_profiles);
+    static struct rk_once once;
+    rk_once(&once, load_profiles);
     for (int index = 0; index < profiled_count; index++)
         if (profiled[index].arch == arch)
             return &profiled[index].of[access];

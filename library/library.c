@@ -93,8 +93,7 @@ rocke_library *rk_library_create(struct rk_store *store, struct rk_device *devic
         (void)rk_out_of_memory(error);
         return NULL;
     }
-    *library = (rocke_library){
-        .store = store, .device = device, .miss_log = -1, .target = *target, .loading = PTHREAD_MUTEX_INITIALIZER};
+    *library = (rocke_library){.store = store, .device = device, .miss_log = -1, .target = *target};
     if ((!options || apply_options(library, options, error)) && read_consistently(library, error) &&
         rk_plan_cache_open(&library->cache, error))
         return library;
@@ -123,7 +122,6 @@ void rocke_close(rocke_library *library) {
         close(library->miss_log);
     if (library->owns_device)
         rk_device_close(library->device);
-    pthread_mutex_destroy(&library->loading);
     free(library);
 }
 

@@ -2,11 +2,10 @@
 #ifndef RK_LIBRARY_H
 #define RK_LIBRARY_H
 
+#include "library/base/forks.h"
 #include "library/counters.h"
 #include "library/plan_cache.h"
 #include "library/shelf.h"
-
-#include <pthread.h>
 
 struct rocke_library {
     struct rk_store *store;
@@ -17,7 +16,7 @@ struct rocke_library {
     struct rk_model model;
     RK_ARRAY(struct rk_shelf) shelves;
     struct rk_plan_cache cache;
-    pthread_mutex_t loading;
+    struct rk_mutex loading;
     struct rk_counters counters;
 };
 

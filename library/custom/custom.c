@@ -2,9 +2,9 @@
 #include "library/custom/custom.h"
 
 #include "library/base/files.h"
+#include "library/base/forks.h"
 #include "library/custom/definition.h"
 
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -21,9 +21,11 @@ static struct custom_family *find(const char *name) {
 }
 
 const struct rk_family *rk_custom_find(const char *name) {
+    rk_hold_forks();
     pthread_mutex_lock(&lock);
     const struct custom_family *custom = find(name);
     pthread_mutex_unlock(&lock);
+    rk_allow_forks();
     return custom ? &custom->family : NULL;
 }
 
@@ -58,6 +60,7 @@ static struct custom_family *take(const json_t *definition, const char *origin, 
 
 /* `path` is NULL for a stored definition. */
 static const struct rk_family *define(const json_t *definition, const char *path, rocke_error *error) {
+    rk_hold_forks();
     pthread_mutex_lock(&lock);
     struct custom_family *custom = find(json_string_value(json_object_get(definition, "family")));
     if ((path || !custom || !custom->opened) &&
@@ -67,6 +70,7 @@ static const struct rk_family *define(const json_t *definition, const char *path
         latest = custom;
     }
     pthread_mutex_unlock(&lock);
+    rk_allow_forks();
     return custom ? &custom->family : NULL;
 }
 

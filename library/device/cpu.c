@@ -1,6 +1,7 @@
 /* The device operations on the CPU. A module is a shared object, and an event a reading of the clock. */
 #include "library/device/cpu.h"
 
+#include "library/base/forks.h"
 #include "library/base/numbers.h"
 #include "library/device/image.h"
 #include "library/device/pool.h"
@@ -84,7 +85,10 @@ static void *open_descriptor(int descriptor, ino_t inode) {
     for (; inode; inode >>= 1)
         end = stpcpy(end, inode & 1 ? "./" : "/");
     snprintf(end, (size_t)(path + sizeof path - end), "%d", descriptor);
-    return dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    rk_hold_forks();
+    void *module = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    rk_allow_forks();
+    return module;
 }
 
 static bool cpu_load(UNUSED struct rk_device *device, const void *image, size_t bytes, void **module,
@@ -106,7 +110,9 @@ static bool cpu_load(UNUSED struct rk_device *device, const void *image, size_t 
 }
 
 static void cpu_unload(UNUSED struct rk_device *device, void *module) {
+    rk_hold_forks();
     dlclose(module);
+    rk_allow_forks();
 }
 
 static void *cpu_function(UNUSED struct rk_device *device, void *module, const char *name) {

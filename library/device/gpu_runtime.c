@@ -1,11 +1,11 @@
 /* Starts a vendor's runtime, describes its devices and words its errors. */
 #include "library/device/gpu.h"
 
+#include "library/base/forks.h"
 #include "library/base/numbers.h"
 #include "library/target.h"
 
 #include <errno.h>
-#include <pthread.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -75,13 +75,13 @@ static void start(const struct rk_gpu_vendor *vendor) {
 }
 
 int rk_gpu_count(const struct rk_gpu_vendor *vendor, rocke_error *error) {
-    static pthread_mutex_t starting = PTHREAD_MUTEX_INITIALIZER;
+    static struct rk_mutex starting;
     struct rk_gpu_runtime *runtime = vendor->runtime;
-    pthread_mutex_lock(&starting);
+    rk_mutex_lock(&starting);
     if (!runtime->started)
         start(vendor);
     runtime->started = true;
-    pthread_mutex_unlock(&starting);
+    rk_mutex_unlock(&starting);
     if (runtime->count == 0 && error)
         *error = runtime->problem;
     return runtime->count;

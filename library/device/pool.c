@@ -4,6 +4,7 @@
  * to wake, or whose CPU is busy with something else, costs its share of the speed and no more. */
 #include "library/device/pool.h"
 
+#include "library/base/forks.h"
 #include "library/base/numbers.h"
 
 #include <errno.h>
@@ -33,9 +34,11 @@ struct worker {
 };
 
 struct rk_thread_pool {
-    pthread_mutex_t turn;
+    struct rk_mutex turn;
     atomic_bool closing;
     int count, started;
+    int fork_depth; /* Of the process that has the threads. */
+    cpu_set_t cpus;
     short worker_on_cpu[CPU_SETSIZE];
     void *mapping;
     size_t mapping_bytes;
@@ -122,29 +125,6 @@ static void shut_door(struct rk_thread_pool *pool) {
     atomic_fetch_and(&pool->door, ~(unsigned)AWAITED);
 }
 
-void rk_thread_pool_run(struct rk_thread_pool *pool, rk_cpu_kernel *kernel, const void *arguments,
-                        const uint32_t grid[3]) {
-    pthread_mutex_lock(&pool->turn);
-    int cpu = sched_getcpu(), own = cpu >= 0 && cpu < CPU_SETSIZE ? pool->worker_on_cpu[cpu] : 0;
-    pool->kernel = kernel;
-    pool->arguments = arguments;
-    memcpy(pool->grid, grid, sizeof pool->grid);
-    pool->tasks = (int64_t)grid[0] * grid[1] * grid[2];
-    pool->share = rk_max(1, pool->tasks / pool->count / SHARES_A_THREAD);
-    pool->replaced = &pool->workers[own];
-    atomic_store_explicit(&pool->next_task, 0, memory_order_relaxed);
-
-    int helpers = (int)rk_min(pool->tasks, pool->count) - 1;
-    if (helpers > 0)
-        atomic_fetch_or(&pool->door, OPEN);
-    for (int index = 1; index <= helpers; index++)
-        call(&pool->workers[(own + index) % pool->count]);
-    take_tasks(pool, pool->replaced->scratch);
-    if (helpers > 0)
-        shut_door(pool);
-    pthread_mutex_unlock(&pool->turn);
-}
-
 /* Returns an errno value. The application's signals never go to the thread; its own faults do. */
 static int start_worker(struct worker *worker, int cpu) {
     static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP};
@@ -166,6 +146,48 @@ static int start_worker(struct worker *worker, int cpu) {
     return cause;
 }
 
+/* Also in a forked child, which may have been made in the middle of a launch. */
+static bool start_workers(struct rk_thread_pool *pool, rocke_error *error) {
+    pool->fork_depth = rk_fork_depth;
+    pool->started = 0;
+    pool->door = 0;
+    for (int cpu = 0; cpu < CPU_SETSIZE; cpu++) {
+        if (!CPU_ISSET(cpu, &pool->cpus))
+            continue;
+        pool->workers[pool->started].state = IDLE;
+        int cause = start_worker(&pool->workers[pool->started], cpu);
+        if (cause)
+            return rk_fail(error, ROCKE_UNAVAILABLE, "cpu: cannot start a thread on CPU %d: %s", cpu, strerror(cause));
+        pool->worker_on_cpu[cpu] = (short)pool->started++;
+    }
+    return true;
+}
+
+void rk_thread_pool_run(struct rk_thread_pool *pool, rk_cpu_kernel *kernel, const void *arguments,
+                        const uint32_t grid[3]) {
+    rk_mutex_lock(&pool->turn);
+    if (pool->fork_depth != rk_fork_depth)
+        (void)start_workers(pool, NULL); /* A launch does without those that fail to start. */
+    int cpu = sched_getcpu(), own = cpu >= 0 && cpu < CPU_SETSIZE ? pool->worker_on_cpu[cpu] : 0;
+    pool->kernel = kernel;
+    pool->arguments = arguments;
+    memcpy(pool->grid, grid, sizeof pool->grid);
+    pool->tasks = (int64_t)grid[0] * grid[1] * grid[2];
+    pool->share = rk_max(1, pool->tasks / pool->count / SHARES_A_THREAD);
+    pool->replaced = &pool->workers[own];
+    atomic_store_explicit(&pool->next_task, 0, memory_order_relaxed);
+
+    int helpers = (int)rk_min(pool->tasks, pool->count) - 1;
+    if (helpers > 0)
+        atomic_fetch_or(&pool->door, OPEN);
+    for (int index = 1; index <= helpers; index++)
+        call(&pool->workers[(own + index) % pool->count]);
+    take_tasks(pool, pool->replaced->scratch);
+    if (helpers > 0)
+        shut_door(pool);
+    rk_mutex_unlock(&pool->turn);
+}
+
 /* Each thread's scratch starts on a huge page and is followed by pages that fault. */
 static bool map_scratch(struct rk_thread_pool *pool, size_t scratch_bytes) {
     size_t stride = (size_t)rk_round_up((int64_t)scratch_bytes, RK_HUGE_PAGE) + RK_HUGE_PAGE;
@@ -183,20 +205,6 @@ static bool map_scratch(struct rk_thread_pool *pool, size_t scratch_bytes) {
     return true;
 }
 
-static bool start(struct rk_thread_pool *pool, const cpu_set_t *cpus, size_t scratch_bytes, rocke_error *error) {
-    if (!map_scratch(pool, scratch_bytes))
-        return rk_fail(error, ROCKE_UNAVAILABLE, "cpu: cannot map scratch memory: %s", strerror(errno));
-    for (int cpu = 0; cpu < CPU_SETSIZE; cpu++) {
-        if (!CPU_ISSET(cpu, cpus))
-            continue;
-        int cause = start_worker(&pool->workers[pool->started], cpu);
-        if (cause)
-            return rk_fail(error, ROCKE_UNAVAILABLE, "cpu: cannot start a thread on CPU %d: %s", cpu, strerror(cause));
-        pool->worker_on_cpu[cpu] = (short)pool->started++;
-    }
-    return true;
-}
-
 struct rk_thread_pool *rk_thread_pool_open(const cpu_set_t *cpus, size_t scratch_bytes, rocke_error *error) {
     int count = CPU_COUNT(cpus);
     struct rk_thread_pool *pool = aligned_alloc(CACHE_LINE, sizeof *pool + (size_t)count * sizeof(struct worker));
@@ -204,14 +212,18 @@ struct rk_thread_pool *rk_thread_pool_open(const cpu_set_t *cpus, size_t scratch
         (void)rk_out_of_memory(error);
         return NULL;
     }
-    *pool = (struct rk_thread_pool){.turn = PTHREAD_MUTEX_INITIALIZER, .count = count};
-    if (start(pool, cpus, scratch_bytes, error))
+    *pool = (struct rk_thread_pool){.count = count, .cpus = *cpus};
+    if (!map_scratch(pool, scratch_bytes))
+        rk_error_set(error, ROCKE_UNAVAILABLE, "cpu: cannot map scratch memory: %s", strerror(errno));
+    else if (start_workers(pool, error))
         return pool;
     rk_thread_pool_close(pool);
     return NULL;
 }
 
 void rk_thread_pool_close(struct rk_thread_pool *pool) {
+    if (pool->fork_depth != rk_fork_depth)
+        pool->started = 0;
     atomic_store(&pool->closing, true);
     for (int index = 0; index < pool->started; index++)
         call(&pool->workers[index]);

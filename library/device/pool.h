@@ -19,7 +19,8 @@ struct rk_thread_pool *rk_thread_pool_open(const cpu_set_t *cpus, size_t scratch
 void rk_thread_pool_close(struct rk_thread_pool *pool);
 
 /* Runs a task for each point of the grid, and returns when all are done. The caller works too, in place of the thread
- * on its CPU, and keeps its affinity. It allocates nothing. Calls from several threads take turns. */
+ * on its CPU, and keeps its affinity. It allocates nothing. Calls from several threads take turns. The first in a
+ * forked child starts that process's threads. */
 void rk_thread_pool_run(struct rk_thread_pool *pool, rk_cpu_kernel *kernel, const void *arguments,
                         const uint32_t grid[3]);
 

@@ -1,11 +1,11 @@
 /* The variables of a kernel's expressions: parameters, problem fields, the device, and then facts and derived values.
  */
+#include "library/base/forks.h"
 #include "library/base/numbers.h"
 #include "library/base/spelling.h"
 #include "library/expression/expression.h"
 
 #include <ctype.h>
-#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -69,8 +69,8 @@ bool rk_name_check(const char *name, rocke_error *error) {
 
 bool rk_scope_make(struct rk_scope *scope, const struct rk_family *family, const struct rk_kernel *kernel,
                    const json_t *derived, rocke_error *error) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, list_archs);
+    static struct rk_once once;
+    rk_once(&once, list_archs);
     scope->family = family;
     scope->kernel = kernel;
     scope->count = 0;

@@ -1,6 +1,7 @@
 /* librocke: opens tuned tables for a device. Each family's header, such as rocke/gemm.h, plans and launches.
  *
- * No call prints or aborts. All may be made from several threads at once, except rocke_close.
+ * No call prints or aborts. All may be made from several threads at once, except rocke_close. A child that is
+ * forked at any time may go on using a CPU library and its plans; the GPUs' runtimes do not allow that.
  *
  * A struct that begins with `size` may gain members at its end: set `size` to its sizeof, and zero what you do not set.
  */
