@@ -55,7 +55,8 @@ struct rk_buffer {
     enum rk_role role;
     rocke_dtype dtype;
     int64_t batches, rows, columns, batch_stride, row_stride;
-    int alignment; /* The bytes that its address must be a multiple of. */
+    int alignment;        /* The bytes that its address must be a multiple of. */
+    unsigned may_replace; /* For an output: a bit for each input, by its index, that may be the very same memory. */
 
     /* An input is checked and timed on random numbers times `fill_scale` (0 for 1). The small integers also get
      * `fill_offset` added. One that is `made_on_host` comes from the family's `make_input` instead. */

@@ -4,6 +4,7 @@
 #include "library/base/numbers.h"
 #include "library/choose.h"
 #include "library/library.h"
+#include "library/overlap.h"
 #include "library/record.h"
 
 #include <math.h>
@@ -188,14 +189,13 @@ static bool check_operands(const struct rk_plan *plan, const struct rk_operands 
             return rk_fail(error, ROCKE_BAD_INPUT, "%s is at %p, but the plan needs it aligned to %d bytes",
                            buffer->name, pointer, alignment);
     }
-    if (!plan->workspace_bytes)
-        return true;
-    if (!operands->workspace || workspace_bytes < plan->workspace_bytes)
+    if (plan->workspace_bytes && (!operands->workspace || workspace_bytes < plan->workspace_bytes))
         return rk_fail(error, ROCKE_BAD_INPUT, "the workspace has %zu bytes, but the plan needs %zu",
                        operands->workspace ? workspace_bytes : 0, plan->workspace_bytes);
-    return (uintptr_t)operands->workspace % RK_WORKSPACE_ALIGNMENT == 0 ||
-           rk_fail(error, ROCKE_BAD_INPUT, "the workspace is at %p, but must be aligned to %d bytes",
-                   operands->workspace, RK_WORKSPACE_ALIGNMENT);
+    if (plan->workspace_bytes && (uintptr_t)operands->workspace % RK_WORKSPACE_ALIGNMENT != 0)
+        return rk_fail(error, ROCKE_BAD_INPUT, "the workspace is at %p, but must be aligned to %d bytes",
+                       operands->workspace, RK_WORKSPACE_ALIGNMENT);
+    return rk_check_overlaps(buffers, plan->problem.family->buffer_count, operands, plan->workspace_bytes, error);
 }
 
 bool rk_plan_launch(const struct rk_plan *plan, const struct rk_operands *operands, size_t workspace_bytes,

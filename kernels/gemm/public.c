@@ -108,8 +108,6 @@ static bool launch(const struct rk_plan *plan, int scale_layout, const rocke_gem
                              sizeof copy, error);
     if (!given || !check_reserved("rocke_gemm_operands", given->reserved, error))
         return false;
-    if (given->c && (given->c == given->a || given->c == given->b))
-        return rk_fail(error, ROCKE_BAD_INPUT, "c is the same memory as a or b, but a GEMM cannot work in place");
     if (beta != 0 && !plan->problem.value[GEMM_BETA])
         return rk_fail(error, ROCKE_BAD_INPUT, "beta is %g, but the plan's rocke_gemm did not set beta to 1", beta);
     if (given->bias && !plan->problem.value[GEMM_BIAS])

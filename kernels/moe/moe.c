@@ -62,6 +62,7 @@ static void buffers(const struct rk_problem *problem, struct rk_buffer *list) {
     list[MOE_SCALES] = matrix("scales", ROCKE_FP32, 1, value[MOE_EXPERTS], MOE_MATRICES);
     list[MOE_SCALES].role = moe_is_scaled(problem) ? RK_IN : RK_UNUSED;
     list[MOE_OUT].role = RK_OUT;
+    list[MOE_OUT].may_replace = 1U << MOE_X; /* Only the last launch writes it. */
     list[MOE_IDS].alignment = list[MOE_WEIGHTS].alignment = list[MOE_SCALES].alignment = 4;
     list[MOE_IDS].made_on_host = list[MOE_SCALES].made_on_host = true;
     /* Gates are then near 1, where SiLU bends. The two share the factor, so that neither is subnormal in fp16. */

@@ -52,6 +52,8 @@ static void buffers(const struct rk_problem *problem, struct rk_buffer *list) {
                                          .columns = value[NORM_COLS],
                                          .row_stride = value[NORM_COLS],
                                          .alignment = 16};
+    list[NORM_Y].may_replace = 1U << NORM_X;
+    list[NORM_SUM].may_replace = 1U << NORM_ADDEND;
     list[NORM_X].fill_offset = centres ? large_means[value[NORM_DTYPE]] : 0;
 }
 

@@ -37,7 +37,7 @@ static bool check(const int64_t *value, const rocke_norm_operands *given, double
         return rk_fail(error, ROCKE_BAD_INPUT, "there is a bias, but RMSNorm takes none");
     if (value[NORM_IN_PLACE] && (given->y != given->x || given->sum != given->residual))
         return rk_fail(error, ROCKE_BAD_INPUT, "the plan is in place, so y must be x, and sum must be residual");
-    return !given->sum || given->sum != given->y || rk_fail(error, ROCKE_BAD_INPUT, "y and sum are the same memory");
+    return true;
 }
 
 static bool launch(const struct rk_plan *plan, const rocke_norm_operands *given, double epsilon, void *stream,

@@ -90,6 +90,7 @@ static void buffers(const struct rk_problem *problem, struct rk_buffer *list) {
                                 : problem->value[rk_field_find(custom->fields, custom->family.field_count, "dtype")];
         list[argument->index] = (struct rk_buffer){.name = argument->name,
                                                    .role = argument->role,
+                                                   .may_replace = ~0U, /* Only its author knows. */
                                                    .dtype = dtype,
                                                    .batches = 1,
                                                    .rows = 1,

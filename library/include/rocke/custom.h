@@ -15,7 +15,8 @@ ROCKE_API rocke_status rocke_custom_plan(rocke_library *library, const char *fam
                                          size_t size_count, const char *options, rocke_plan *plan, rocke_error *error);
 
 /* Queues the kernel on `stream`, as rocke_gemm_launch does. `buffers` are device pointers, aligned to 16 bytes, for the
- * arguments with a "role", and `scalars` are for those with a "sample", both in the file's order. */
+ * arguments with a "role", and `scalars` are for those with a "sample", both in the file's order. An output may be the
+ * very same memory as an input, if your kernel allows that; any other overlap of an output is refused. */
 ROCKE_API rocke_status rocke_custom_launch(const rocke_plan *plan, void *const *buffers, size_t buffer_count,
                                            const double *scalars, size_t scalar_count, void *stream,
                                            rocke_error *error);

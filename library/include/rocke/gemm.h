@@ -40,15 +40,17 @@ typedef struct rocke_gemm {
     int32_t beta;       /* 1 if launches may pass a beta other than 0. */
     int32_t bias;       /* 1 to add a vector of N elements to each row. */
     int64_t batch;
-    int64_t lda, ldb, ldc;                /* Elements from one stored row to the next; packed by default. */
-    int64_t stride_a, stride_b, stride_c; /* From one batch to the next; -1 shares one A or B among all. */
+    /* A stride of 0 means packed. Unlike in BLAS it does not share a matrix among the batches: -1 does, for A or B. */
+    int64_t lda, ldb, ldc;                /* Elements from one stored row to the next. */
+    int64_t stride_a, stride_b, stride_c; /* From one batch to the next. */
     int64_t align;                        /* The bytes to which every pointer is aligned: 16 by default, or less. */
     int32_t dtype_b;          /* FP8 goes with FP8 of its own kind, OCP or FNUZ; MX with MX, or with bf16 as A. */
     int32_t scale_a, scale_b; /* Each a rocke_scale. */
     int32_t reserved;
 } rocke_gemm;
 
-/* Device pointers. C may share no element with another operand. Float scales need only a float's alignment. */
+/* Device pointers. A launch is refused if C or the workspace shares a byte with another operand; views may interleave,
+ * as column slices of one matrix do. Float scales need only a float's alignment. */
 typedef struct rocke_gemm_operands {
     size_t size;
     const void *a, *b;

@@ -29,7 +29,8 @@ typedef struct rocke_moe {
     int32_t routing;                /* A rocke_routing: which tuned row to prefer. Any plan is right for any ids. */
 } rocke_moe;
 
-/* Device pointers to packed arrays. Those of the dtype are aligned to 16 bytes. */
+/* Device pointers to packed arrays. Those of the dtype are aligned to 16 bytes. `out` may be `x`, except with FP8; any
+ * other overlap of `out` or the workspace is refused. */
 typedef struct rocke_moe_operands {
     size_t size;
     const void *x;        /* [tokens][hidden] */

@@ -24,8 +24,8 @@ typedef struct rocke_norm {
     int32_t in_place; /* 1 if y is always x, and sum always residual. Any plan allows that; this one is tuned for it. */
 } rocke_norm;
 
-/* Device pointers, aligned to 16 bytes; NULL where the problem has no such operand. Two may be the same, as above, but
- * may not overlap in any other way. */
+/* Device pointers, aligned to 16 bytes; NULL where the problem has no such operand. Two may be the same, as above; any
+ * other overlap of an output is refused. */
 typedef struct rocke_norm_operands {
     size_t size;
     const void *x, *residual;  /* [rows][cols] */
