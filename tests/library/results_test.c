@@ -21,7 +21,7 @@ static void the_tables_serve_their_workloads(void **state) {
 static void the_bench_files_open(void **state) {
     (void)state;
     struct test_run run = test_run("cd %s/results/benchmarks && for file in gemm*.json norm.json moe.json; do "
-                                   "rocke-tune compare $file $file || exit; done",
+                                   "rocke-tune compare $file $file || [ $? = 3 ] || exit; done",
                                    TEST_SOURCE_DIR);
     assert_exit(run, 0);
     test_run_free(&run);

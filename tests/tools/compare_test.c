@@ -10,13 +10,15 @@ struct machine {
     const char *arch;
     double per_round; /* Of a typical row; rows range from a third of it to twice. */
     double row_per_run, per_run;
-    double spoilt; /* The chance that a round takes a tenth longer. */
+    double spoilt;       /* The chance that a round takes a tenth longer. */
+    double peer_per_run; /* How far the vendor's library moves otherwise than ours. */
 };
 
 /* The gate asks only whether an arch is a CPU's, so one GPU stands for all. */
-static const struct machine gpu = {"sm_90", 0.005, 0.002, 0.007, 0.04};
-static const struct machine exact = {"sm_90", 0.0005, 0, 0, 0};
-static const struct machine noisy_cpu = {"x86-64-v3", 0.08, 0.05, 0.15, 0.2};
+static const struct machine gpu = {"sm_90", 0.005, 0.002, 0.007, 0.04, 0.005};
+static const struct machine exact = {"sm_90", 0.0005, 0, 0, 0, 0};
+static const struct machine noisy_cpu = {"x86-64-v3", 0.08, 0.05, 0.15, 0.2, 0.02};
+static const struct machine quiet_cpu = {"x86-64-v3", 0.01, 0.005, 0.01, 0.04, 0.005};
 
 static double uniform(uint64_t *seed) {
     return ((double)(test_random(seed) >> 11) + 0.5) / 0x1p53;
@@ -26,10 +28,17 @@ static double normal(uint64_t *seed) {
     return sqrt(-2 * log(uniform(seed))) * cos(2 * M_PI * uniform(seed));
 }
 
-static struct rk_bench simulate(const struct machine *machine, int rows, uint64_t *seed) {
+static void time_row(struct rk_bench_times *times, const struct machine *machine, int index, double shift,
+                     uint64_t *seed) {
+    double own = shift + machine->row_per_run * normal(seed), spread = machine->per_round * (1 + index % 6) / 3;
+    for (; times->rounds < 8; times->rounds++)
+        times->us[times->rounds] = 100 * exp(own + spread * normal(seed)) * (uniform(seed) < machine->spoilt ? 1.1 : 1);
+}
+
+static struct rk_bench simulate_with(const struct machine *machine, int rows, bool peer, uint64_t *seed) {
     struct rk_bench bench = {.device_name = "Simulated", .units = 8, .cache_mode = "cold", .runtime = "1.0"};
     snprintf(bench.arch, sizeof bench.arch, "%s", machine->arch);
-    double shift = machine->per_run * normal(seed);
+    double shift = machine->per_run * normal(seed), peer_shift = shift + machine->peer_per_run * normal(seed);
     for (int index = 0; index < rows; index++) {
         struct rk_problem problem = test_problem("gemm", "{'m': %d, 'n': 8, 'k': 8, 'dtype': 'fp32'}", index + 1);
         rocke_error error;
@@ -38,12 +47,17 @@ static struct rk_bench simulate(const struct machine *machine, int rows, uint64_
         json_object_set_new(row->record, "params", json_pack("{ss si}", "kernel", "future", "tile", 64));
         row->correct = true;
         row->object_hash = 1;
-        double own = shift + machine->row_per_run * normal(seed), spread = machine->per_round * (1 + index % 6) / 3;
-        for (; row->times.rounds < 8; row->times.rounds++)
-            row->times.us[row->times.rounds] =
-                100 * exp(own + spread * normal(seed)) * (uniform(seed) < machine->spoilt ? 1.1 : 1);
+        row->in_table = RK_IN_TABLE;
+        strcpy(row->source, "tuned");
+        time_row(&row->times, machine, index, shift, seed);
+        if (peer)
+            time_row(&row->peer_times, machine, index, peer_shift, seed);
     }
     return bench;
+}
+
+static struct rk_bench simulate(const struct machine *machine, int rows, uint64_t *seed) {
+    return simulate_with(machine, rows, false, seed);
 }
 
 static void scale(struct rk_bench_times *times, double factor) {
@@ -65,7 +79,8 @@ static void few_false_alarms_and_few_misses(void **state) {
     uint64_t seed = 1;
     int trials = test_is_full() ? 2000 : 120, alarms = 0, caught = 0;
     for (int trial = 0; trial < trials; trial++) {
-        struct rk_bench base = simulate(&gpu, 100, &seed), latest = simulate(&gpu, 100, &seed);
+        struct rk_bench base = simulate_with(&gpu, 100, trial % 2, &seed),
+                        latest = simulate_with(&gpu, 100, trial % 2, &seed);
         alarms += count_of(&base, &latest, RK_ROW_SLOWER) > 0;
         scale(&latest.rows.items[trial % 100].times, 1.05);
         caught += count_of(&base, &latest, RK_ROW_SLOWER) == 1;
@@ -83,7 +98,8 @@ static void a_noisy_cpu_is_inconclusive(void **state) {
     int trials = test_is_full() ? 1000 : 60, alarms = 0, inconclusive = 0, all = 0;
     for (int trial = 0; trial < trials; trial++) {
         int rows = 1 + trial % 20;
-        struct rk_bench base = simulate(&noisy_cpu, rows, &seed), latest = simulate(&noisy_cpu, rows, &seed);
+        struct rk_bench base = simulate_with(&noisy_cpu, rows, trial / 20 % 2, &seed),
+                        latest = simulate_with(&noisy_cpu, rows, trial / 20 % 2, &seed);
         alarms += count_of(&base, &latest, RK_ROW_SLOWER) > 0;
         inconclusive += count_of(&base, &latest, RK_ROW_INCONCLUSIVE);
         all += rows;
@@ -96,6 +112,38 @@ static void a_noisy_cpu_is_inconclusive(void **state) {
     /* The stated rate of false alarms. A row can also come out the same by luck. */
     assert_true(alarms * 50 <= trials);
     assert_true(inconclusive * 100 >= all * 98);
+}
+
+static void scale_all(struct rk_bench *bench, double ours, double peer) {
+    for (size_t index = 0; index < bench->rows.count; index++) {
+        scale(&bench->rows.items[index].times, ours);
+        scale(&bench->rows.items[index].peer_times, peer);
+    }
+}
+
+/* All rows have unchanged code, which alone would put their shift down to the machine. */
+static void falling_behind_the_vendor_is_a_regression(void **state) {
+    (void)state;
+    uint64_t seed = 6;
+    for (int on_cpu = 0; on_cpu < 2; on_cpu++) {
+        int trials = test_is_full() ? 1000 : 100, alarms = 0, caught = 0;
+        for (int trial = 0; trial < trials; trial++) {
+            const struct machine *machine = on_cpu ? &quiet_cpu : &gpu;
+            struct rk_bench base = simulate_with(machine, 8 + trial % 20, true, &seed);
+            struct rk_bench latest = simulate_with(machine, 8 + trial % 20, true, &seed);
+            scale_all(&latest, 1.08, 1.08);
+            alarms += count_of(&base, &latest, RK_ROW_SLOWER) > 0;
+            scale_all(&latest, 1, 1 / 1.08);
+            caught += count_of(&base, &latest, RK_ROW_SLOWER) > 0;
+            scale_all(&latest, 1 / 1.08, 0.9);
+            alarms += count_of(&base, &latest, RK_ROW_SLOWER) > 0;
+            rk_bench_free(&base);
+            rk_bench_free(&latest);
+        }
+        print_message("%d comparisons: %d false alarms, %d slowdowns caught\n", trials, alarms, caught);
+        assert_true(alarms * 50 <= trials);
+        assert_true(caught * 20 >= trials * (on_cpu ? 18 : 19));
+    }
 }
 
 static void drift_is_told_from_a_slowdown_of_everything(void **state) {
@@ -162,7 +210,54 @@ static void the_command_reports_in_every_form(void **state) {
     doubled.rows.items[0].times = (struct rk_bench_times){.rounds = 1, .us = {20}};
     save(&brief, "brief.json");
     save(&doubled, "doubled.json");
-    assert_prints("rocke-tune compare brief.json doubled.json", 0, "geometric mean of the changes +100.0%");
+    assert_prints("rocke-tune compare brief.json doubled.json", 3, "geometric mean of the changes +100.0%");
+}
+
+/* Each case edits the base and the new file with sed. Line 2 is the first of five rows. */
+static void the_gate_cannot_pass_by_knowing_nothing(void **state) {
+    (void)state;
+#define FALLBACK "2s/tuned/fallback/;"
+#define MODEL "2s/tuned/model/;"
+#define NOT_HELD "2s/in_table\": true/in_table\": false/;"
+#define OLD "s/\"in_table\": true, //;"
+#define BRIEF "s/\\(rounds_us\": .[0-9.]*\\)[^]]*/\\1/;"
+    static const struct {
+        const char *base, *latest;
+        int code;
+        const char *message;
+    } cases[] = {
+        {FALLBACK, FALLBACK, 1, "it was tuned, but ran on the general kernel"},
+        {MODEL, MODEL, 1, "it was tuned, but ran on the model"},
+        {"2d", FALLBACK, 1, "it was tuned, but ran on the general kernel"},
+        {"", MODEL NOT_HELD, 1, "it was tuned, but ran on the model"},
+        {OLD, FALLBACK OLD, 1, "it was tuned, but ran on the general kernel"},
+        {FALLBACK, "", 3, "the base ran on the general kernel"},
+        {FALLBACK OLD, FALLBACK OLD, 3, "rows that the tables may hold ran on the general kernel"},
+        {FALLBACK OLD, FALLBACK NOT_HELD, 0, "same"},
+        {FALLBACK NOT_HELD, "", 0, "same"},
+        {MODEL OLD, MODEL OLD, 0, "same"},
+        {"2,4" BRIEF, "", 3, "most rows are inconclusive"},
+        {"2,3" BRIEF, "", 0, "too few rounds"},
+        {"2,3d; 4,5" BRIEF, "", 3, "most rows are inconclusive"},
+        {"s/correct\": true/correct\": false/", "", 3, "no row could be compared"},
+        {"2s/rounds_us\": [^]]*/rounds_us\": [10/", "", 3, "slower on the whole"},
+    };
+    uint64_t seed = 7;
+    struct rk_bench bench = simulate(&exact, 5, &seed);
+    save(&bench, "five.json");
+    for (int index = 0; index < RK_COUNT(cases); index++) {
+        char line[512];
+        snprintf(line, sizeof line,
+                 "sed '%s' five.json > a.json && sed '%s' five.json > b.json && "
+                 "rocke-tune compare a.json b.json --markdown c.md --junit c.xml",
+                 cases[index].base, cases[index].latest);
+        assert_prints(line, cases[index].code, cases[index].message);
+        assert_prints("cat c.md", 0, cases[index].message);
+        assert_prints("cat c.xml", 0, cases[index].message);
+        assert_prints("grep 'failures=\"0\" errors=\"0\"' c.xml", cases[index].code != 0, "");
+        assert_prints("rocke-tune compare a.json b.json --json", cases[index].code,
+                      cases[index].code ? cases[index].message : "\"passed\"");
+    }
 }
 
 static void other_devices_and_damaged_files_are_refused(void **state) {
@@ -183,7 +278,7 @@ static void other_devices_and_damaged_files_are_refused(void **state) {
         {"$d", 2, "b.json:4: not valid JSON"},
         {"3s/rounds_us\": ./&-/", 2, "b.json: row 2: rounds_us"},
         {"s/2x8x8/1x8x8/", 2, "two rows for gemm 1x8x8"},
-        {"s/\\(rounds_us\": .[0-9.]*\\)[^]]*/\\1/", 0, "too few rounds"},
+        {"s/\\(rounds_us\": .[0-9.]*\\)[^]]*/\\1/", 3, "too few rounds"},
     };
     for (int index = 0; index < RK_COUNT(cases); index++) {
         char line[256];
@@ -216,6 +311,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(few_false_alarms_and_few_misses),
         cmocka_unit_test(a_noisy_cpu_is_inconclusive),
+        cmocka_unit_test(falling_behind_the_vendor_is_a_regression),
+        cmocka_unit_test(the_gate_cannot_pass_by_knowing_nothing),
         cmocka_unit_test(drift_is_told_from_a_slowdown_of_everything),
         cmocka_unit_test(the_command_reports_in_every_form),
         cmocka_unit_test(other_devices_and_damaged_files_are_refused),

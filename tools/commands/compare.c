@@ -38,7 +38,9 @@ static int present(const struct invocation *invocation, const struct rk_comparis
         !write_form(invocation, comparison, settings->junit, rk_comparison_to_junit, error))
         return command_failed(error);
     *error = comparison->refusal;
-    int code = error->status ? command_failed(error) : rk_comparison_failures(comparison) ? EXIT_FOUND : EXIT_FINE;
+    int code = rk_comparison_failures(comparison)   ? EXIT_FOUND
+               : error->status || comparison->doubt ? EXIT_UNAVAILABLE
+                                                    : EXIT_FINE;
     if (invocation->json)
         return command_print_json(rk_comparison_to_json(comparison), code, error);
     return error->status || print_table(comparison, error) ? code : command_failed(error);
@@ -73,7 +75,7 @@ const struct command compare_command = {
     .operands = "BASE.json NEW.json",
     .least_operands = 2,
     .most_operands = 2,
-    .summary = "Judge two bench files; exit 1 on a slower, wrong or missing row.",
+    .summary = "Judge two bench files; exit 1 on a regression, and 3 if they cannot tell.",
     .example = "rocke-tune compare base.json new.json --markdown summary.md",
     .options = options,
     .settings_bytes = sizeof(struct settings),

@@ -9,8 +9,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-const char *const rk_judgement_names[RK_JUDGEMENT_COUNT] = {"wrong",  "missing", "slower", "inconclusive",
-                                                            "faster", "new",     "same"};
+const char *const rk_judgement_names[RK_JUDGEMENT_COUNT] = {"wrong",        "missing", "untuned", "slower",
+                                                            "inconclusive", "faster",  "new",     "same"};
 
 static bool check_comparable(const struct rk_bench *base, const struct rk_bench *latest, rocke_error *refusal) {
     const struct rk_difference fixed[] = {{"device", base->device_name, latest->device_name},
@@ -110,6 +110,42 @@ static enum rk_judgement judge_without_times(const struct rk_compared_row *row) 
     return row->base && row->base->correct ? RK_ROW_INCONCLUSIVE : RK_ROW_NEW;
 }
 
+static bool ran(const struct rk_bench_row *row, const char *source) {
+    return row && strcmp(row->source, source) == 0;
+}
+
+/* Times say nothing of tuned kernels that did not run. A file that does not say what its tables held is taken to have
+ * had the other's. */
+static void judge_sources(struct rk_comparison *comparison, struct rk_compared_row *row) {
+    const struct rk_bench_row *base = row->base, *latest = row->latest;
+    if (row->judgement <= RK_ROW_MISSING)
+        return;
+    enum rk_in_table held = latest->in_table || !base ? latest->in_table : base->in_table;
+    enum rk_in_table was_held = base && base->in_table ? base->in_table : held;
+    if ((held == RK_IN_TABLE || ran(base, "tuned")) && (ran(latest, "fallback") || ran(latest, "model"))) {
+        row->judgement = RK_ROW_UNTUNED;
+        row->why = ran(latest, "fallback") ? "it was tuned, but ran on the general kernel"
+                                           : "it was tuned, but ran on the model's choice";
+    } else if ((ran(base, "fallback") && was_held != RK_NOT_IN_TABLE) || (ran(latest, "fallback") && !held)) {
+        row->judgement = row->judgement == RK_ROW_SLOWER ? RK_ROW_SLOWER : RK_ROW_INCONCLUSIVE;
+        row->why = ran(base, "fallback") ? "the base ran on the general kernel" : "it ran on the general kernel";
+        comparison->doubt = "rows that the tables may hold ran on the general kernel; make that bench file anew";
+    }
+}
+
+static const char *find_doubt(const struct rk_comparison *comparison) {
+    const int *counts = comparison->counts;
+    int judged = counts[RK_ROW_SLOWER] + counts[RK_ROW_FASTER] + counts[RK_ROW_SAME];
+    if (counts[RK_ROW_INCONCLUSIVE] > judged)
+        return "most rows are inconclusive; more --rounds, --peer or a quieter machine helps";
+    if (rk_comparison_failures(comparison))
+        return NULL;
+    if (!judged)
+        return "no row could be compared";
+    return comparison->change > comparison->threshold ? "the rows are slower on the whole, though none certainly"
+                                                      : NULL;
+}
+
 static int compare_rows(const void *left, const void *right) {
     const struct rk_compared_row *a = left, *b = right;
     if (a->judgement != b->judgement)
@@ -134,8 +170,12 @@ bool rk_compare(const struct rk_bench *base, const struct rk_bench *latest, doub
         comparison->rows.items[at].judgement = judge_without_times(&comparison->rows.items[at]);
     if (!rk_judge_times(comparison))
         return rk_out_of_memory(error);
-    for (size_t at = 0; at < comparison->rows.count; at++)
+    for (size_t at = 0; at < comparison->rows.count; at++) {
+        judge_sources(comparison, &comparison->rows.items[at]);
         comparison->counts[comparison->rows.items[at].judgement]++;
+    }
+    if (!comparison->doubt)
+        comparison->doubt = find_doubt(comparison);
     qsort(comparison->rows.items, comparison->rows.count, sizeof *comparison->rows.items, compare_rows);
     return true;
 }

@@ -6,10 +6,11 @@
 
 #define RK_DEFAULT_THRESHOLD 0.03
 
-/* The first three fail the gate. */
+/* The first four fail the gate. */
 enum rk_judgement {
     RK_ROW_WRONG,
     RK_ROW_MISSING,
+    RK_ROW_UNTUNED, /* It did not run the kernel that was tuned for it. */
     RK_ROW_SLOWER,
     RK_ROW_INCONCLUSIVE,
     RK_ROW_FASTER,
@@ -26,6 +27,7 @@ struct rk_compared_row {
     double base_us, latest_us; /* Trimmed geometric means over rounds; 0 where there is no time. */
     bool timed;                /* Both have enough rounds for the next three, which are shares: 0.05 is 5% slower. */
     double change, low, high;  /* With its 90% confidence interval. */
+    const char *why;           /* Static text, or NULL: why it is untuned, or cannot be judged. */
     char changes[512];         /* What ran otherwise, as in "tile_m 64 -> 128, split_k 2 -> 1". */
 };
 
@@ -36,9 +38,10 @@ struct rk_comparison {
     rocke_error refusal;                   /* ROCKE_UNAVAILABLE, and no rows, if the runs are not comparable. */
     RK_ARRAY(struct rk_compared_row) rows; /* In the order of the judgements, and then the largest change first. */
     int counts[RK_JUDGEMENT_COUNT];
-    double change; /* The geometric mean over rows that have a time in both runs. */
-    double drift;  /* The share by which the machine itself ran slower, as far as the files show it. */
-    bool noisy;    /* A run's rounds differ too much to judge small changes. */
+    const char *doubt; /* Static text, or NULL: why the gate cannot pass, even if no row fails. */
+    double change;     /* The geometric mean over rows that have a time in both runs. */
+    double drift;      /* The share by which the machine itself ran slower, as far as the files show it. */
+    bool noisy;        /* A run's rounds differ too much to judge small changes. */
 
     int difference_count;
     struct rk_difference {
@@ -52,7 +55,8 @@ bool rk_compare(const struct rk_bench *base, const struct rk_bench *latest, doub
 void rk_comparison_free(struct rk_comparison *comparison);
 
 static inline int rk_comparison_failures(const struct rk_comparison *comparison) {
-    return comparison->counts[RK_ROW_WRONG] + comparison->counts[RK_ROW_MISSING] + comparison->counts[RK_ROW_SLOWER];
+    return comparison->counts[RK_ROW_WRONG] + comparison->counts[RK_ROW_MISSING] + comparison->counts[RK_ROW_UNTUNED] +
+           comparison->counts[RK_ROW_SLOWER];
 }
 
 /* The forms of a comparison. The first is a summary and tab-separated cells, for a terminal. */

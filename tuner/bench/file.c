@@ -111,6 +111,7 @@ static json_t *row_to_json(const struct rk_bench_row *row) {
     bool made = write_members(object, row_members, row) && set(object, "calls", json_integer(row->calls)) &&
                 set(object, "flops", json_real(row->flops)) && set(object, "bytes", json_real(row->bytes)) &&
                 set(object, "correct", json_boolean(row->correct)) &&
+                (!row->in_table || set(object, "in_table", json_boolean(row->in_table == RK_IN_TABLE))) &&
                 (!row->object_hash || set(object, "object_hash", json_string(rk_hash_format(row->object_hash, hash))));
     for (const struct series *keys = series; made && keys < series + RK_COUNT(series); keys++)
         made = write_times(object, keys, (const struct rk_bench_times *)((const char *)row + keys->offset));
@@ -189,13 +190,14 @@ static bool take_times(json_t *object, const struct series *keys, struct rk_benc
 }
 
 static bool take_row(json_t *object, struct rk_bench_row *row, rocke_error *error) {
-    static const char *const numbers[] = {"calls", "flops", "bytes", "correct", "object_hash"};
+    static const char *const numbers[] = {"calls", "flops", "bytes", "correct", "in_table", "object_hash"};
     json_int_t calls;
-    int correct;
+    int correct, in_table = -1;
     const char *family, *hash = NULL;
     json_error_t failure;
-    if (json_unpack_ex(object, &failure, 0, "{ss sI sF sF sb s?s}", "family", &family, "calls", &calls, "flops",
-                       &row->flops, "bytes", &row->bytes, "correct", &correct, "object_hash", &hash) != 0)
+    if (json_unpack_ex(object, &failure, 0, "{ss sI sF sF sb s?b s?s}", "family", &family, "calls", &calls, "flops",
+                       &row->flops, "bytes", &row->bytes, "correct", &correct, "in_table", &in_table, "object_hash",
+                       &hash) != 0)
         return rk_fail(error, ROCKE_BAD_INPUT, "%s", failure.text);
     if (calls < 1 || !(row->flops >= 0 && row->flops < 1e30 && row->bytes >= 0 && row->bytes < 1e30))
         return rk_fail(error, ROCKE_BAD_INPUT, "calls, flops or bytes is out of range");
@@ -204,6 +206,7 @@ static bool take_row(json_t *object, struct rk_bench_row *row, rocke_error *erro
     row->record = json_incref(object);
     row->calls = calls;
     row->correct = correct;
+    row->in_table = in_table < 0 ? RK_TABLE_UNKNOWN : in_table ? RK_IN_TABLE : RK_NOT_IN_TABLE;
     for (int index = 0; index < RK_COUNT(numbers); index++)
         json_object_del(object, numbers[index]);
     for (const struct series *keys = series; keys < series + RK_COUNT(series); keys++)

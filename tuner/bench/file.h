@@ -16,6 +16,9 @@ struct rk_bench_times {
     double us[RK_BENCH_MAX_ROUNDS];
 };
 
+/* Whether the tables hold a row for the problem. Files of 0.1.1 do not say. */
+enum rk_in_table { RK_TABLE_UNKNOWN, RK_NOT_IN_TABLE, RK_IN_TABLE };
+
 struct rk_bench_row {
     /* An object with "family", the problem's fields, and "params" and "split_k" unless there was nothing to run. It
      * stays JSON so that rows of users' families and of other releases' kernels open whole. The file owns it. */
@@ -26,6 +29,7 @@ struct rk_bench_row {
     int64_t calls;       /* 1 or more. */
     double flops, bytes; /* Of one call. */
     uint64_t object_hash;
+    enum rk_in_table in_table;
     bool correct;
     char failure[512]; /* Why it is not correct: wrong elements, a fault, a time-out. */
     struct rk_bench_times times, peer_times, default_times; /* The last is of the space's default configuration. */

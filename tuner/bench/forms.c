@@ -29,6 +29,7 @@ static const struct rk_bench_row *either(const struct rk_compared_row *row) {
 static void fill_cells(const struct rk_compared_row *row, struct cells *cells) {
     const size_t size = sizeof *cells->text;
     const char *why = row->judgement == RK_ROW_WRONG                         ? row->latest->failure
+                      : row->why                                             ? row->why
                       : row->judgement == RK_ROW_INCONCLUSIVE && !row->timed ? "too few rounds"
                       : row->judgement == RK_ROW_NEW && row->base            ? "wrong in the base"
                                                                              : "";
@@ -46,7 +47,14 @@ static const char *outcome_of(const struct rk_comparison *comparison) {
         return "not comparable";
     if (rk_comparison_failures(comparison))
         return "failed";
-    return 2 * (size_t)comparison->counts[RK_ROW_INCONCLUSIVE] > comparison->rows.count ? "inconclusive" : "passed";
+    return comparison->doubt ? "inconclusive" : "passed";
+}
+
+/* Why the gate can neither pass nor fail; NULL if it can. */
+static const char *reason_of(const struct rk_comparison *comparison) {
+    return comparison->refusal.status           ? comparison->refusal.message
+           : rk_comparison_failures(comparison) ? NULL
+                                                : comparison->doubt;
 }
 
 static void append_counts(const struct rk_comparison *comparison, struct rk_text *text) {
@@ -80,6 +88,8 @@ static void append_context(const struct rk_comparison *comparison, const char *b
             rk_text_printf(text, "\n%sThe %s run was disturbed: ", bullet, run ? "new" : "base");
             append(text, runs[run]->disturbed);
         }
+    if (comparison->doubt)
+        rk_text_printf(text, "\n%sIn doubt: %s.", bullet, comparison->doubt);
     if (comparison->noisy)
         rk_text_printf(text, "\n%sThe machine is noisy, so only large changes can be judged.", bullet);
     if (fabs(comparison->drift) > comparison->threshold / 2)
@@ -167,7 +177,7 @@ static void append_test_case(const struct rk_compared_row *row, struct rk_text *
 }
 
 void rk_comparison_to_junit(const struct rk_comparison *comparison, struct rk_text *text) {
-    bool refused = comparison->refusal.status;
+    bool refused = reason_of(comparison);
     rk_text_printf(text,
                    "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n<testsuite name=\"rocke-tune compare\" "
                    "tests=\"%zu\" failures=\"%d\" errors=\"%d\" skipped=\"%d\">\n",
@@ -177,7 +187,7 @@ void rk_comparison_to_junit(const struct rk_comparison *comparison, struct rk_te
         append_test_case(&comparison->rows.items[index], text);
     if (refused) {
         rk_text_printf(text, "<testcase classname=\"rocke-tune\" name=\"comparable\"><error message=\"");
-        rk_append_xml(text, comparison->refusal.message);
+        rk_append_xml(text, reason_of(comparison));
         rk_text_printf(text, "\"/></testcase>\n");
     }
     rk_text_printf(text, "<system-out>");
@@ -192,11 +202,11 @@ static json_t *real_if(bool known, double value) {
 static json_t *row_to_json(const struct rk_compared_row *row) {
     json_t *object = json_copy(either(row)->record);
     json_t *rest =
-        json_pack("{ss ss so so so so so ss ss*}", "name", either(row)->name, "verdict",
+        json_pack("{ss ss so so so so so ss ss* ss*}", "name", either(row)->name, "verdict",
                   rk_judgement_names[row->judgement], "base_us", real_if(row->base_us > 0, row->base_us), "new_us",
                   real_if(row->latest_us > 0, row->latest_us), "change", real_if(row->timed, row->change), "low",
                   real_if(row->timed, row->low), "high", real_if(row->timed, row->high), "changed", row->changes,
-                  "failure", row->judgement == RK_ROW_WRONG ? row->latest->failure : NULL);
+                  "failure", row->judgement == RK_ROW_WRONG ? row->latest->failure : NULL, "reason", row->why);
     if (json_object_update_new(object, rest) == 0)
         return object;
     json_decref(object);
@@ -205,9 +215,8 @@ static json_t *row_to_json(const struct rk_compared_row *row) {
 
 json_t *rk_comparison_to_json(const struct rk_comparison *comparison) {
     json_t *json = json_pack("{ss ss* sf sf sf sb s{} s[] s[]}", "outcome", outcome_of(comparison), "reason",
-                             comparison->refusal.status ? comparison->refusal.message : NULL, "threshold",
-                             comparison->threshold, "change", comparison->change, "drift", comparison->drift, "noisy",
-                             comparison->noisy, "counts", "differences", "rows");
+                             reason_of(comparison), "threshold", comparison->threshold, "change", comparison->change,
+                             "drift", comparison->drift, "noisy", comparison->noisy, "counts", "differences", "rows");
     int failed = !json;
     for (int index = 0; index < RK_JUDGEMENT_COUNT; index++)
         failed |= json_object_set_new(json_object_get(json, "counts"), rk_judgement_names[index],

@@ -11,7 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { LEAST_ROUNDS = 3, LEAST_CONTROLS = 4, BORROWED_ROUNDS = 4 };
+enum { LEAST_ROUNDS = 3, LEAST_CONTROLS = 4, LEAST_PEERS = 3, BORROWED_ROUNDS = 4 };
 
 #define FALSE_ALARM_RATE 0.02 /* Of a whole comparison, however many rows it has. */
 #define NOISY_SPREAD 0.02     /* Between the rounds of a typical row. */
@@ -57,6 +57,7 @@ struct setting {
     double scatter; /* The variance of a row between the runs, beyond what its rounds explain. */
     double drift;
     bool on_cpu, disturbed, same_versions, noisy;
+    bool fell_behind; /* The rows together slowed down, and the vendor's library did not. */
 };
 
 static double median_of(double *values, size_t count) {
@@ -100,7 +101,8 @@ static void measure_controls(struct setting *setting) {
         return;
     double shift = median_of(setting->scratch, count), freedom;
     double limit = setting->disturbed ? INFINITY : log1p(setting->on_cpu ? CPU_DRIFT : GPU_DRIFT);
-    setting->drift = fmax(-limit, fmin(shift, limit));
+    if (!setting->fell_behind)
+        setting->drift = fmax(-limit, fmin(shift, limit));
     for (size_t index = 0; index < count; index++)
         setting->scratch[index] = fabs(setting->scratch[index] - shift);
     double deviation = 1.4826 * median_of(setting->scratch, count);
@@ -109,16 +111,27 @@ static void measure_controls(struct setting *setting) {
     setting->scatter = fmax(0, deviation * deviation - median_of(setting->scratch, setting->count));
 }
 
-/* Where no rows are unchanged, the vendor's library, timed in the same rounds, shows the drift. */
-static void measure_peer(struct setting *setting) {
+/* The vendor's library, timed in the same rounds, shows the drift where no rows are unchanged. And if the rows lose
+ * ground to it, that is not the machine's doing, whatever code they ran. */
+static void measure_peer(struct setting *setting, double threshold) {
+    double *changes = setting->scratch, *losses = setting->scratch + setting->count;
     size_t count = 0;
     for (size_t index = 0; index < setting->count; index++) {
         const struct rk_compared_row *row = setting->pairs[index].row;
-        if (row->base->peer_times.rounds >= LEAST_ROUNDS && row->latest->peer_times.rounds >= LEAST_ROUNDS)
-            setting->scratch[count++] =
-                summarise(&row->latest->peer_times).centre - summarise(&row->base->peer_times).centre;
+        if (row->base->peer_times.rounds < LEAST_ROUNDS || row->latest->peer_times.rounds < LEAST_ROUNDS)
+            continue;
+        changes[count] = summarise(&row->latest->peer_times).centre - summarise(&row->base->peer_times).centre;
+        losses[count] = setting->pairs[index].change - changes[count];
+        count++;
     }
-    setting->drift = median_of(setting->scratch, count);
+    setting->drift = median_of(changes, count);
+    if (count < LEAST_PEERS || (setting->on_cpu && setting->disturbed))
+        return;
+    /* A vendor that sped up is no loss of ours. */
+    double loss = gsl_stats_mean(losses, 1, count) + fmin(setting->drift, 0);
+    double margin = gsl_cdf_tdist_Qinv(FALSE_ALARM_RATE / 4, (double)count - 1) * gsl_stats_sd(losses, 1, count) /
+                    sqrt((double)count);
+    setting->fell_behind = loss > log1p(threshold) && loss - margin > (setting->on_cpu ? 2 * CPU_RUN_ERROR : 0);
 }
 
 static void judge_pair(const struct setting *setting, const struct pair *pair, double threshold) {
@@ -138,7 +151,7 @@ static void judge_pair(const struct setting *setting, const struct pair *pair, d
         !(setting->on_cpu && pair->control && setting->disturbed);
     /* A row that merely failed to follow the drift has not changed. */
     bool moved = own * pair->change > 0 && fabs(pair->change) > least / 2;
-    if (certain && moved && fabs(own) > least)
+    if ((certain || (setting->fell_behind && own > 0)) && moved && fabs(own) > least)
         row->judgement = own > 0 ? RK_ROW_SLOWER : RK_ROW_FASTER;
     else if (fabs(pair->change) + margin < least)
         row->judgement = RK_ROW_SAME;
@@ -181,7 +194,7 @@ bool rk_judge_times(struct rk_comparison *comparison) {
     bool same_runtime = strcmp(base->runtime, latest->runtime) == 0 && strcmp(base->target_id, latest->target_id) == 0;
     struct setting setting = {
         .pairs = calloc(comparison->rows.count + 1, sizeof *setting.pairs),
-        .scratch = calloc(comparison->rows.count + 1, sizeof *setting.scratch),
+        .scratch = calloc(2 * comparison->rows.count + 1, sizeof *setting.scratch),
         .on_cpu = arch && arch->vendor == RK_CPU,
         .disturbed = *base->disturbed || *latest->disturbed,
         .same_versions = same_runtime && strcmp(base->version, latest->version) == 0,
@@ -191,7 +204,7 @@ bool rk_judge_times(struct rk_comparison *comparison) {
         collect_pairs(comparison, &setting);
         measure_noise(&setting);
         if (same_runtime && strcmp(base->peer, latest->peer) == 0)
-            measure_peer(&setting);
+            measure_peer(&setting, comparison->threshold);
         measure_controls(&setting);
         for (size_t index = 0; index < setting.count; index++)
             judge_pair(&setting, &setting.pairs[index], comparison->threshold);

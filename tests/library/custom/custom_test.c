@@ -18,7 +18,7 @@ static void the_tutorial_works(void **state) {
     struct test_run run = test_run(
         "cp -r '" EXAMPLE "' %s && cd %s && sed -n '/^```sh/,/^```$/{/^r/p}' '" TEST_SOURCE_DIR
         "/docs/own-kernel.md' | sh -e && rm filter.json *.hip && " TEST_BUILD_DIR "/tests/example_own_kernel results"
-        " && rocke-tune compare bench.json bench.json",
+        " && { rocke-tune compare bench.json bench.json || [ $? = 3 ]; }",
         folder, folder);
     assert_exit(run, 0);
     assert_contains(run.out.data, "the last pixel is 50\n"); /* 25 taps of 1, and a gain of 2. */
