@@ -36,6 +36,7 @@ static void times_the_tables_rows(void **state) {
     assert_true(bench.rows.count == 1 && row->correct && row->object_hash);
     assert_true(row->times.rounds == 2 && row->default_times.rounds == 2 && row->peer_times.rounds == 0);
     assert_string_equal(row->source, "tuned");
+    assert_int_equal(row->in_table, RK_IN_TABLE);
     assert_string_equal(bench.cache_mode, "cold");
     assert_contains(bench.compiler, "clang");
     rk_bench_free(&bench);
@@ -53,6 +54,7 @@ static void compares_each_class_with_the_peer(void **state) {
                                    make_tables("classes"), workload);
     assert_exit(run, 0);
     assert_contains(run.err.data, "No peer for gemm 33x35x37 bf16");
+    assert_contains(run.out.data, "\"in_table\": false");
     double ratios[3];
     for (size_t row = 0; row < 3; row++)
         ratios[row] = number(run.json, "rows", row, "peer_us") / number(run.json, "rows", row, "time_us");

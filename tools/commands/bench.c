@@ -163,6 +163,15 @@ static void name_compiler(const rocke_library *library, struct rk_bench *bench) 
         }
 }
 
+/* The bench has a row for each entry of the workload. */
+static void note_held_rows(const rocke_library *library, const struct rk_workload *workload, struct rk_bench *bench) {
+    for (size_t index = 0; index < bench->rows.count; index++) {
+        const struct rk_problem *problem = &workload->entries.items[index].problem;
+        bench->rows.items[index].in_table =
+            rk_table_find(rk_library_table(library, problem->family), problem) ? RK_IN_TABLE : RK_NOT_IN_TABLE;
+    }
+}
+
 enum rival { PEER, FIRST_PEER, DEFAULT, RIVALS };
 
 static double rival_us(const struct rk_bench_result *result, size_t index, enum rival rival) {
@@ -330,6 +339,8 @@ static int run(const struct invocation *invocation, rocke_error *error) {
         rk_worker_stop(worker);
     else if ((done = rk_bench_run(&bench, worker, &workload, &result, error)))
         name_compiler(library, &result.bench);
+    if (done)
+        note_held_rows(library, &workload, &result.bench);
     int code = done ? report(invocation, &result, error) : command_failed(error);
     code = command_or_failed(code, &tables.rebuilder.failure, error);
     rk_bench_result_free(&result);
