@@ -1,6 +1,5 @@
 /* `space`: expands a family's space for some archs, and counts what each rule rejects. */
 #include "tuner/space/space.h"
-#include "kernels/gemm/types.h"
 #include "kernels/source.h"
 #include "library/base/numbers.h"
 #include "library/custom/custom.h"
@@ -39,17 +38,26 @@ struct result {
     struct rk_expansion expansion;
 };
 
+/* Without a shape the sizes only have to be valid: the family's first shape, or else all alike. */
 static bool make_problem(const struct settings *settings, const struct rk_family *family, const struct rk_arch *arch,
                          struct rk_problem *problem, rocke_error *error) {
-    *problem = (struct rk_problem){.family = family};
-    for (int index = 0; index < family->field_count; index++)
-        if (family->fields[index].flags & RK_IN_SHAPE)
-            problem->value[index] = rk_max(family->fields[index].minimum, family == &rk_gemm ? MX_BLOCK : 1);
+    static const int64_t sizes[] = {32, 1, 1024};
+    const char *listed = json_string_value(json_array_get(json_object_get(family->definition, "shapes"), 0));
+    const char *shape = settings->shape ? settings->shape : listed;
     struct rk_workload_options defaults = settings->defaults;
     if (rk_field_find(family->fields, family->field_count, "dtype") >= 0)
         defaults = problems_options(defaults, family, arch);
-    return (!settings->shape || rk_problem_parse_shape(problem, settings->shape, error)) &&
-           rk_workload_apply_options(&defaults, problem, error) && rk_problem_complete(problem, error);
+    for (const int64_t *size = sizes; size < sizes + RK_COUNT(sizes); size++) {
+        *problem = (struct rk_problem){.family = family};
+        *error = (rocke_error){0};
+        for (int index = 0; index < family->field_count; index++)
+            if (family->fields[index].flags & RK_IN_SHAPE)
+                problem->value[index] = *size;
+        if ((!shape || rk_problem_parse_shape(problem, shape, error)) &&
+            rk_workload_apply_options(&defaults, problem, error) && rk_problem_complete(problem, error))
+            return true;
+    }
+    return false;
 }
 
 static bool expand(const struct settings *settings, const struct rk_family *family, const struct rk_space *space,

@@ -222,6 +222,36 @@ static void counts_equal_those_of_a_full_walk(void **state) {
     rk_space_close(space);
 }
 
+static void assert_expands(const char *family) {
+    struct rk_text archs = {0};
+    for (int index = 0; index < rk_arch_count(); index++)
+        rk_text_printf(&archs, "%s%s", index ? "," : "", rk_arch_at(index)->name);
+    struct test_run run = test_run("rocke-tune space --family %s --gpu-targets %s --json", family, archs.data);
+    assert_exit(run, 0);
+    const json_t *targets = json_object_get(run.json, "targets");
+    for (int index = 0; index < rk_arch_count(); index++)
+        assert_true(json_integer_value(json_object_get(json_array_get(targets, (size_t)index), "valid")) > 0);
+    test_run_free(&run);
+    rk_text_free(&archs);
+}
+
+static void no_family_needs_a_shape(void **state) {
+    (void)state;
+    for (const struct rk_family *const *family = rk_families; *family; family++)
+        assert_expands((*family)->name);
+    test_write("f.hip", "");
+    static const char *const sizes[] = {"\"n / 4\"}]", "\"n - 100\"}]", "\"n - 5000\"}], \"shapes\": [\"6000\"]"};
+    for (int index = 0; index < RK_COUNT(sizes); index++) {
+        char file[512];
+        snprintf(file, sizeof file,
+                 "{\"format\": 1, \"family\": \"toy\", \"kernel\": \"f\", \"source\": \"f.hip\", \"shape\": [\"n\"], "
+                 "\"parameters\": {\"p\": [1]}, \"reference\": {\"kernel\": \"f\"}, \"arguments\": [{\"name\": \"x\", "
+                 "\"role\": \"out\", \"type\": \"fp32\", \"size\": %s}",
+                 sizes[index]);
+        assert_expands(test_write("toy.json", file));
+    }
+}
+
 static void bad_usage_is_one_line(void **state) {
     (void)state;
     static const char *const cases[][2] = {{"--set atm=1", "did you mean 'atom'?"},
@@ -253,6 +283,7 @@ int main(void) {
         cmocka_unit_test(millions_of_batches_are_tuned_or_the_limit_is_named),
         cmocka_unit_test(the_catalog_decides_atoms),
         cmocka_unit_test(counts_equal_those_of_a_full_walk),
+        cmocka_unit_test(no_family_needs_a_shape),
         cmocka_unit_test(bad_usage_is_one_line),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
