@@ -11,5 +11,7 @@ set_target_properties(rocke_tuner PROPERTIES ARCHIVE_OUTPUT_DIRECTORY ${CMAKE_CU
 target_link_libraries(rocke_tuner PUBLIC rocke_internal ${ROCKE_GSL} ${ROCKE_GSL_CBLAS} ${ROCKE_HWLOC} ${ROCKE_YAML}
                                          ${ROCKE_CSV})
 if(ROCKE_STATIC_DEPENDENCIES)
-  target_link_libraries(rocke_tuner PUBLIC udev) # Static hwloc still needs it, and it has no static form.
+  set(ROCKE_STATIC_DEPENDENCIES OFF) # Static hwloc still needs udev, which has no static form.
+  rocke_find_library(ROCKE_UDEV udev libudev.h libudev-dev)
+  target_link_libraries(rocke_tuner PUBLIC ${ROCKE_UDEV})
 endif()

@@ -156,19 +156,54 @@ static void test_slowly_the_packages(void **state) {
     use_installed("tar");
 }
 
+/* Builds and runs a program of a project that enables one language, and gets librocke as `getting` says. */
+static void use_from_project(const char *language, const char *getting) {
+    expect(0, "", "rm -rf own && mkdir -p own/other && rocke-tune bundle --tables results --out own/kernels.rocke");
+    struct rk_text text = {0};
+    rk_text_printf(&text,
+                   "cmake_minimum_required(VERSION 3.22)\nproject(own %s)\n%s\n"
+                   "rocke_add_tables(kernels BUNDLE kernels.rocke)\nadd_executable(consumer main.%s)\n"
+                   "target_link_libraries(consumer kernels rocke::static)\n",
+                   language, getting, strcmp(language, "C") == 0 ? "c" : "cpp");
+    test_write("own/CMakeLists.txt", text.data);
+    rk_text_free(&text);
+    test_write("own/other/CMakeLists.txt", "project(other C)\n");
+    expect(
+        0, TUNED_LINE,
+        "tee own/main.c > own/main.cpp < " TEST_SOURCE_DIR "/examples/cmake/main.c && " CONFIGURE
+        " -DCMAKE_CXX_FLAGS=" TEST_CFLAGS " -S own -B own/build && cmake --build own/build -t consumer && "
+        "! grep -e ROCKE_GSL -e libgsl own/build/CMakeCache.txt && rm -rf own/build/_deps && own/build/consumer cpu");
+}
+
+static void test_a_project_may_enable_only_cxx(void **state) {
+    (void)state;
+    expect(0, "", "cmake --install " TEST_BUILD_DIR " --prefix \"$PWD/prefix\"");
+    use_from_project("CXX", "find_package(rocke REQUIRED PATHS ../prefix NO_DEFAULT_PATH)");
+    use_from_project("CXX", "add_subdirectory(other)\nfind_package(rocke REQUIRED PATHS ../prefix NO_DEFAULT_PATH)");
+}
+
 static void test_slowly_fetch_content_needs_no_gsl(void **state) {
     (void)state;
-    expect(0, "", "mkdir fetcher && rocke-tune bundle --tables results --out fetcher/kernels.rocke");
-    test_write("fetcher/CMakeLists.txt",
-               "cmake_minimum_required(VERSION 3.22)\nproject(fetcher C)\ninclude(FetchContent)\n"
-               "FetchContent_Declare(rocke GIT_REPOSITORY file://" TEST_SOURCE_DIR " GIT_TAG HEAD)\n"
-               "FetchContent_MakeAvailable(rocke)\nrocke_add_tables(kernels BUNDLE kernels.rocke)\n"
-               "add_executable(consumer ${rocke_SOURCE_DIR}/examples/cmake/main.c)\n"
-               "target_link_libraries(consumer kernels rocke::static)\n");
-    expect(0, TUNED_LINE,
-           CONFIGURE " -S fetcher -B fetched && cmake --build fetched -t consumer && ! grep -e ROCKE_GSL -e libgsl "
-                     "fetched/CMakeCache.txt "
-                     "&& rm -rf fetched/_deps && fetched/consumer cpu");
+    static const char fetch[] =
+        "include(FetchContent)\nFetchContent_Declare(rocke GIT_REPOSITORY file://" TEST_SOURCE_DIR
+        " GIT_TAG HEAD)\nFetchContent_MakeAvailable(rocke)";
+    use_from_project("C", fetch);
+    use_from_project("CXX", fetch);
+}
+
+#define CONFIGURE_STATIC CONFIGURE " -DROCKE_STATIC_DEPENDENCIES=ON -S " TEST_SOURCE_DIR
+
+static void test_static_dependencies_name_their_packages(void **state) {
+    (void)state;
+    expect(1, "libudev-dev", CONFIGURE_STATIC " -B lacking -DROCKE_UDEV=OFF");
+}
+
+static void test_slowly_static_dependencies_link(void **state) {
+    (void)state;
+    expect(0, "libudev",
+           CONFIGURE_STATIC
+           " -B static-build -DCMAKE_BUILD_TYPE=Debug && cmake --build static-build -t rocke-tune && readelf -d "
+           "static-build/bin/rocke-tune > needed && ! grep -E 'gsl|hwloc|jansson|yaml|csv' needed && cat needed");
 }
 
 int main(void) {
@@ -179,6 +214,9 @@ int main(void) {
         cmocka_unit_test(test_the_example_in_the_docs),
         cmocka_unit_test(test_only_public_names_and_few_libraries),
         cmocka_unit_test(test_an_installed_tree_can_be_moved),
+        cmocka_unit_test(test_a_project_may_enable_only_cxx),
+        cmocka_unit_test(test_static_dependencies_name_their_packages),
+        cmocka_unit_test(test_slowly_static_dependencies_link),
         cmocka_unit_test(test_slowly_the_packages),
         cmocka_unit_test(test_slowly_fetch_content_needs_no_gsl),
     };
