@@ -355,12 +355,12 @@ static void capture_on_hip(const char *tables, int ordinal) {
         plan_for(library, test_problem("gemm", "{'m': 16, 'n': 64, 'k': 4096, 'dtype': 'bf16'}"), 1 << 20),
         plan_for(library, FP32(5, 5, 5), 0)};
     void *memory, *stream, *graph;
-    assert_ok(rk_device_call(device, allocate, 1 << 20, &memory, &error) &&
+    assert_ok(rk_device_call(device, allocate, 3 << 20, &memory, &error) &&
                   rk_device_call(device, stream_create, &stream, &error) &&
                   rk_device_call(device, capture_begin, stream, &error),
               error);
     rocke_gemm_operands operands = {
-        .size = sizeof operands, memory, memory, (char *)memory + 256, NULL, memory, 1 << 20};
+        .size = sizeof operands, memory, memory, (char *)memory + (1 << 20), NULL, (char *)memory + (2 << 20), 1 << 20};
     for (int index = 0; index < RK_COUNT(plans); index++)
         assert_ok(rocke_gemm_launch(&plans[index], &operands, 1, 0, stream, &error) == ROCKE_OK, error);
     assert_ok(rk_device_call(device, capture_end, stream, &graph, &error), error);

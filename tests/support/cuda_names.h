@@ -16,6 +16,8 @@ __device__ void __syncwarp(void);
 template <typename T> __device__ T __shfl_sync(unsigned lanes, T value, int lane, int width = 32);
 __device__ int __any_sync(unsigned lanes, int condition);
 template <typename T> __device__ T __shfl_xor_sync(unsigned lanes, T value, int bits);
+__device__ float __fadd_rn(float one, float other);
+__device__ double __dadd_rn(double one, double other);
 __device__ float __fdividef(float dividend, float divisor);
 __device__ unsigned __byte_perm(unsigned low, unsigned high, unsigned selector);
 __device__ float rsqrtf(float value);

@@ -103,7 +103,7 @@ static void mistakes_name_their_place_and_a_fix(void **state) {
         {"'in-out'", "'inout'", "arguments[0]: role is 'inout', but must be one of in, out, in-out"},
         {"'in-out'", "'in'", "nothing could be checked"},
         {"'size': 'n'", "'size': 'n * spare'", "arguments[0]: size: may not use a parameter"},
-        {"'size': 'n'", "'size': 'n - 1'", "the size of x is 0"},
+        {"'size': 'n'", "'size': 'n - n'", "the size of x is 0"},
         {"'value': 'n'", "'value': 'n << 63'", "overflows"},
         {"'shape'", "'grid': [1, 'n / spar'], 'shape'",
          "grid[1]: column 5: unknown name 'spar'; did you mean 'spare'?"},

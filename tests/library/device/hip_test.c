@@ -180,7 +180,7 @@ static int dispatch(const char *folder, const struct rk_problem *problem, int ta
         return 0;
     struct rk_plan plan;
     struct rk_operands operands = {
-        .buffer = {(void *)4096, (void *)4096, (void *)4096}, .scalar = {1}, .workspace = (void *)4096};
+        .buffer = {(void *)4096, (void *)4096, (void *)0x40000000}, .scalar = {1}, .workspace = (void *)0x80000000};
     assert_ok(rk_plan_make(library, problem, ROCKE_ANY_WORKSPACE, &plan, error), *error);
     assert_ok(rk_plan_launch(&plan, &operands, SIZE_MAX, NULL, error), *error);
     assert_true(logged("launch 1 ") > 0 && logged("violation") == 0);
