@@ -115,7 +115,8 @@ int main(void) {
         cmocka_unit_test(while_another_thread_launches),
         cmocka_unit_test(while_another_thread_loads_kernels),
     };
-#ifdef __SANITIZE_ADDRESS__ /* A child can inherit the locks of its allocator, so the other thread may not allocate. */
+#ifdef __SANITIZE_ADDRESS__
+    /* A child can inherit the locks of its allocator, so the other thread may not allocate. */
     cmocka_set_skip_filter("*_loads_kernels");
 #endif
     return cmocka_run_group_tests(tests, make_tables, NULL);

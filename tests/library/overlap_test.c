@@ -42,7 +42,7 @@ static int close_library(void **state) {
 }
 
 /* `refusal` is a part of the message, or NULL if the launch must run. */
-static void expect(rocke_status status, const char *refusal) {
+static void expect_status(rocke_status status, const char *refusal) {
     assert_int_equal(status, refusal ? ROCKE_BAD_INPUT : ROCKE_OK);
     if (refusal)
         assert_contains(error.message, refusal);
@@ -62,22 +62,22 @@ static rocke_status gemm_at(int a, int b, int c, int bias, int workspace) {
 static void gemm_takes_slices_of_one_matrix_but_no_overlap(void **state) {
     (void)state;
     rocke_gemm gemm = {sizeof gemm, 8, 8, 8, ROCKE_FP32, .bias = 1};
-    expect(rocke_gemm_plan(library, &gemm, 0, &plan, &error), NULL);
-    expect(gemm_at(0, 0, 64, 128, 64), NULL); /* It needs no workspace, so that may point anywhere. */
-    expect(gemm_at(0, 200, 0, 128, 0), "overlaps a");
-    expect(gemm_at(0, 200, 60, 128, 0), "overlaps a");
-    expect(gemm_at(0, 200, 140, 128, 0), "overlaps b");
-    expect(gemm_at(0, 0, 64, 124, 0), "overlaps bias");
+    expect_status(rocke_gemm_plan(library, &gemm, 0, &plan, &error), NULL);
+    expect_status(gemm_at(0, 0, 64, 128, 64), NULL); /* It needs no workspace, so that may point anywhere. */
+    expect_status(gemm_at(0, 200, 0, 128, 0), "overlaps a");
+    expect_status(gemm_at(0, 200, 60, 128, 0), "overlaps a");
+    expect_status(gemm_at(0, 200, 140, 128, 0), "overlaps b");
+    expect_status(gemm_at(0, 0, 64, 124, 0), "overlaps bias");
     gemm.lda = gemm.ldb = gemm.ldc = 24;
-    expect(rocke_gemm_plan(library, &gemm, 0, &plan, &error), NULL);
-    expect(gemm_at(0, 16, 8, 400, 0), NULL);
-    expect(gemm_at(0, 16, 12, 400, 0), "overlaps b");
-    expect(gemm_at(0, 8, 7 * 24 + 4, 400, 0), "overlaps a");
+    expect_status(rocke_gemm_plan(library, &gemm, 0, &plan, &error), NULL);
+    expect_status(gemm_at(0, 16, 8, 400, 0), NULL);
+    expect_status(gemm_at(0, 16, 12, 400, 0), "overlaps b");
+    expect_status(gemm_at(0, 8, 7 * 24 + 4, 400, 0), "overlaps a");
     gemm = (rocke_gemm){sizeof gemm, 8, 16, 4096, .dtype = ROCKE_FP32};
-    expect(rocke_gemm_plan(library, &gemm, ROCKE_ANY_WORKSPACE, &plan, &error), NULL);
-    expect(gemm_at(1024, 1024, 512, 0, 0), NULL);
-    expect(gemm_at(1024, 1024, 508, 0, 0), "overlaps the workspace");
-    expect(gemm_at(1024, 1024, 0, 0, 576), "overlaps a");
+    expect_status(rocke_gemm_plan(library, &gemm, ROCKE_ANY_WORKSPACE, &plan, &error), NULL);
+    expect_status(gemm_at(1024, 1024, 512, 0, 0), NULL);
+    expect_status(gemm_at(1024, 1024, 508, 0, 0), "overlaps the workspace");
+    expect_status(gemm_at(1024, 1024, 0, 0, 576), "overlaps a");
 }
 
 static rocke_status norm_at(int x, int residual, int weight, int y, int sum) {
@@ -89,18 +89,18 @@ static rocke_status norm_at(int x, int residual, int weight, int y, int sum) {
 static void a_norm_works_in_place_or_apart(void **state) {
     (void)state;
     rocke_norm norm = {sizeof norm, 2, 8, ROCKE_FP32, .residual = 1};
-    expect(rocke_norm_plan(library, &norm, &plan, &error), NULL);
-    expect(norm_at(0, 16, 32, 40, 56), NULL);
-    expect(norm_at(0, 16, 32, 0, 16), NULL);
-    expect(norm_at(0, 100, 32, 8, 56), "overlaps x");
-    expect(norm_at(0, 100, 32, 0, 88), "overlaps residual");
-    expect(norm_at(0, 16, 32, 36, 56), "overlaps weight");
-    expect(norm_at(0, 16, 32, 40, 52), "overlaps sum");
+    expect_status(rocke_norm_plan(library, &norm, &plan, &error), NULL);
+    expect_status(norm_at(0, 16, 32, 40, 56), NULL);
+    expect_status(norm_at(0, 16, 32, 0, 16), NULL);
+    expect_status(norm_at(0, 100, 32, 8, 56), "overlaps x");
+    expect_status(norm_at(0, 100, 32, 0, 88), "overlaps residual");
+    expect_status(norm_at(0, 16, 32, 36, 56), "overlaps weight");
+    expect_status(norm_at(0, 16, 32, 40, 52), "overlaps sum");
     norm.in_place = 1;
-    expect(rocke_norm_plan(library, &norm, &plan, &error), NULL);
-    expect(norm_at(0, 16, 32, 0, 16), NULL);
-    expect(norm_at(0, 0, 32, 0, 0), "overlaps residual");
-    expect(norm_at(0, 16, 4, 0, 16), "overlaps weight");
+    expect_status(rocke_norm_plan(library, &norm, &plan, &error), NULL);
+    expect_status(norm_at(0, 16, 32, 0, 16), NULL);
+    expect_status(norm_at(0, 0, 32, 0, 0), "overlaps residual");
+    expect_status(norm_at(0, 16, 4, 0, 16), "overlaps weight");
 }
 
 static rocke_status moe_at(int out, int workspace) {
@@ -122,14 +122,14 @@ static rocke_status moe_at(int out, int workspace) {
 static void experts_may_replace_their_input(void **state) {
     (void)state;
     const rocke_moe moe = {sizeof moe, 2, 2, 1, 8, 8, .dtype = ROCKE_FP32};
-    expect(rocke_moe_plan(library, &moe, ROCKE_ANY_WORKSPACE, &plan, &error), NULL);
-    expect(moe_at(100000, 1024), NULL);
-    expect(moe_at(16, 1024), NULL);
+    expect_status(rocke_moe_plan(library, &moe, ROCKE_ANY_WORKSPACE, &plan, &error), NULL);
+    expect_status(moe_at(100000, 1024), NULL);
+    expect_status(moe_at(16, 1024), NULL);
     assert_true(memory[100000] != 0);
     assert_memory_equal(memory + 16, memory + 100000, 16 * sizeof(float));
-    expect(moe_at(4, 1024), "overlaps x");
-    expect(moe_at(508, 1024), "overlaps gate_up");
-    expect(moe_at(0, 640), "overlaps weights");
+    expect_status(moe_at(4, 1024), "overlaps x");
+    expect_status(moe_at(508, 1024), "overlaps gate_up");
+    expect_status(moe_at(0, 640), "overlaps weights");
 }
 
 static rocke_status custom_at(int x, int y, int z) {
@@ -138,11 +138,11 @@ static rocke_status custom_at(int x, int y, int z) {
 
 static void an_own_kernel_may_replace_a_whole_input(void **state) {
     (void)state;
-    expect(rocke_custom_plan(library, "two", (int64_t[]){8}, 1, NULL, &plan, &error), NULL);
-    expect(custom_at(0, 8, 16), NULL);
-    expect(custom_at(0, 0, 8), NULL);
-    expect(custom_at(0, 4, 16), "overlaps x");
-    expect(custom_at(0, 8, 8), "overlaps z");
+    expect_status(rocke_custom_plan(library, "two", (int64_t[]){8}, 1, NULL, &plan, &error), NULL);
+    expect_status(custom_at(0, 8, 16), NULL);
+    expect_status(custom_at(0, 0, 8), NULL);
+    expect_status(custom_at(0, 4, 16), "overlaps x");
+    expect_status(custom_at(0, 8, 8), "overlaps z");
 }
 
 static struct rk_buffer random_view(enum rk_role role, int64_t row_bytes, uint64_t *seed) {
