@@ -119,6 +119,7 @@ static bool ship(struct site *site, uint64_t class, const rk_spares *spares, roc
         fine = !find_object(site, &spares->items[index], &object) ||
                stock_add(&revision, &spares->items[index], &object, error);
     }
+    rk_faults_mark(&site->history.faults, &revision.table);
     return rk_revision_end(&revision, fine, error);
 }
 

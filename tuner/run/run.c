@@ -231,7 +231,7 @@ static bool renew_tables(struct site *site, struct rk_worker *worker, rocke_erro
         return true;
     struct rk_rebuilder rebuilder = {.pool = session->forge.pool, .stop = options->stop};
     const struct rk_renewal renewal = {&rebuilder, site->identity.target, worker,
-                                       options->budget ? options->started + options->budget : 0};
+                                       options->budget ? options->started + options->budget : 0, &site->history.faults};
     rk_compile_resume(rebuilder.pool);
     bool fine = rk_renew(&renewal, options->folder, error);
     rk_text_append(&session->report->notes, rebuilder.notes.data, rebuilder.notes.length);

@@ -71,9 +71,12 @@ bool stock_add(struct rk_revision *revision, const struct rk_spare *spare, const
 
 static bool ship(struct site *site, const struct rk_spare *spare, const struct rk_object *object, rocke_error *error) {
     struct rk_revision revision;
-    return rk_revision_begin(&revision, site->session->options->folder, spare->problem.family, &site->identity.target,
-                             error) &&
-           rk_revision_end(&revision, stock_add(&revision, spare, object, error), error);
+    if (!rk_revision_begin(&revision, site->session->options->folder, spare->problem.family, &site->identity.target,
+                           error))
+        return false;
+    bool added = stock_add(&revision, spare, object, error);
+    rk_faults_mark(&site->history.faults, &revision.table);
+    return rk_revision_end(&revision, added, error);
 }
 
 /* Nothing is shipped for a class in which a default has failed, or beside no winner at all. */

@@ -101,6 +101,8 @@ static bool renew_table(const struct rk_renewal *renewal, const char *folder, co
                 rk_table_copy_objects(store, &revision.table, folder, error);
     if (fine)
         check_rows(renewal, store, &revision, &passed, &pending);
+    if (fine && renewal->faults)
+        rk_faults_mark(renewal->faults, &revision.table);
     if (fine && (rebuilt.compiled || passed))
         rk_rebuilder_note(renewal->rebuilder, &revision.table, NULL,
                           "rebuilt %zu of %zu rows from their parameters; %zu had new code and passed the check.",

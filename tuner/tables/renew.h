@@ -2,14 +2,16 @@
 #ifndef RK_RENEW_H
 #define RK_RENEW_H
 
+#include "tuner/journal/faults.h"
 #include "tuner/measure/worker.h"
 #include "tuner/tables/rebuild.h"
 
 struct rk_renewal {
     struct rk_rebuilder *rebuilder;
     struct rk_target target;
-    struct rk_worker *worker; /* NULL to check nothing. */
-    double deadline;          /* By rk_seconds; checks that are left then stay pending. 0 for none. */
+    struct rk_worker *worker;       /* NULL to check nothing. */
+    double deadline;                /* By rk_seconds; checks that are left then stay pending. 0 for none. */
+    const struct rk_faults *faults; /* Optional: what is known of the code that rows may get. */
 };
 
 /* Sets *needed if one of the target's tables lacks code or, with a worker, has a check pending. */

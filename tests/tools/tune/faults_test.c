@@ -107,6 +107,22 @@ static void a_tune_says_when_the_host_was_busy(void **state) {
            "taskset -c $cpu " TUNE " --family busy.json --shape 16777216 --out busy; code=$?; kill $hogs; exit $code");
 }
 
+static void a_spare_or_a_rebuilt_row_that_was_wrong_on_a_shape_is_not_lent(void **state) {
+    (void)state;
+    /* Both steps are right up to 3000, ragged or not. The default is the slower, so it is shipped as a spare. */
+#define LIMITED "if (n > 3000) return; for (int i = 0; i < n; i++) y[i] = 2 * x[i];"
+    write_family("limited", LIMITED "for (volatile int turn = 0; STEP == 8 && turn < 100000; turn++)", "8, 16", "");
+    expect(1, "", TUNE " --family limited.json --shape 4096 --out spare");
+    expect(0, "", TUNE " --family limited.json --shape 1024 --out spare");
+    expect(3, "failed the check elsewhere", "rocke-tune explain --tables spare --family k --shape 4096");
+
+    write_family("limited", "", "16", "");
+    expect(0, "", TUNE " --family limited.json --shape 1024 --set step=16 --out rebuilt");
+    write_family("limited", LIMITED "for (volatile int turn = 0; STEP == 16 && turn < 100000; turn++)", "8, 16", "");
+    expect(1, "1 had new code", TUNE " --family limited.json --shape 512 --shape 4096 --out rebuilt");
+    expect(3, "failed the check elsewhere", "rocke-tune explain --tables rebuilt --family k --shape 5000");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_kernel_that_was_wrong_on_a_shape_serves_only_shapes_that_it_passed),
@@ -114,6 +130,7 @@ int main(void) {
         cmocka_unit_test(a_candidate_that_the_machine_kills_is_not_journalled_and_is_tried_by_the_next_run),
         cmocka_unit_test(building_fails_if_a_shape_is_left_without_a_code_object),
         cmocka_unit_test(a_tune_says_when_the_host_was_busy),
+        cmocka_unit_test(a_spare_or_a_rebuilt_row_that_was_wrong_on_a_shape_is_not_lent),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
