@@ -65,7 +65,7 @@ struct rk_table {
     struct rk_target target;
     json_t *provenance;     /* Owned; any object ("device", "runtime", "peer", "tuner"...), or NULL. */
     struct rk_code general; /* The family's general kernel, which every tune ships. */
-    bool is_redefined;      /* Rows lost their code as it was read, since a space file has changed their source. */
+    bool is_redefined;      /* Rows have lost their code, since their source or its headers have changed. */
     rk_rows rows;
     rk_rows spares; /* Checked code that won no row, such as a class's default, but that the model may choose. */
 };

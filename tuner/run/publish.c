@@ -77,8 +77,10 @@ static void drop_code_of_other_headers(const struct site *site, struct rk_table 
     const char *headers = strstr(site->compiler, RK_WITH_HEADERS);
     for (size_t index = 0; headers && index < rk_table_size(table); index++) {
         struct rk_code *code = &rk_table_at(table, index)->code;
-        if (!strstr(code->compiler, headers))
-            *code = (struct rk_code){0};
+        if (!code->object || strstr(code->compiler, headers))
+            continue;
+        *code = (struct rk_code){0};
+        table->is_redefined = true;
     }
 }
 
@@ -88,12 +90,12 @@ static bool write_rows(struct site *site, const char *folder, const struct rk_re
     const struct rk_problem *problem = &results->job->entry->problem;
     if (!rk_revision_begin(&revision, folder, problem->family, &site->identity.target, error))
         return false;
-    /* Failures alone start no table, and do not cost a working one its definition. */
+    drop_code_of_other_headers(site, &revision.table);
+    /* Failures alone start no table, and do not cost a working one its definition or its code. */
     bool is_wanted = revision.table.rows.count > 0 && !revision.table.is_redefined;
     for (size_t index = 0; index < count; index++)
         is_wanted |= results[index].state != RK_FAILED;
     bool fine = is_wanted && ship_general(site, &revision, problem, error);
-    drop_code_of_other_headers(site, &revision.table);
     const char *peer = NULL;
     for (size_t index = 0; fine && index < count; index++) {
         fine = (results[index].state == RK_FAILED ? put_failed_row : put_row)(site, &revision, &results[index], error);

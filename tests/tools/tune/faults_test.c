@@ -123,6 +123,15 @@ static void a_spare_or_a_rebuilt_row_that_was_wrong_on_a_shape_is_not_lent(void 
     expect(3, "failed the check elsewhere", "rocke-tune explain --tables rebuilt --family k --shape 5000");
 }
 
+static void a_tune_that_only_fails_after_a_header_changed_leaves_the_table_as_it_was(void **state) {
+    (void)state;
+    write_family("header", "\n#include <scale.h>\nif (!WORKS) return", "8", "");
+#define WITH_HEADER(works) "export CPATH=$PWD/include; echo '#define WORKS " #works "' >include/scale.h && "
+    expect(0, "", "mkdir include; " WITH_HEADER(1) TUNE " --family header.json --out header && cp -r header/*-* kept");
+    expect(1, "no candidate passed", WITH_HEADER(0) TUNE " --family header.json --shape 512 --out header");
+    expect(0, "", "diff -r header/*-* kept");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_kernel_that_was_wrong_on_a_shape_serves_only_shapes_that_it_passed),
@@ -131,6 +140,7 @@ int main(void) {
         cmocka_unit_test(building_fails_if_a_shape_is_left_without_a_code_object),
         cmocka_unit_test(a_tune_says_when_the_host_was_busy),
         cmocka_unit_test(a_spare_or_a_rebuilt_row_that_was_wrong_on_a_shape_is_not_lent),
+        cmocka_unit_test(a_tune_that_only_fails_after_a_header_changed_leaves_the_table_as_it_was),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
