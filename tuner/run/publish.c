@@ -1,4 +1,5 @@
 /* Turns verdicts into rows of a table, with their code objects beside it. */
+#include "kernels/source.h"
 #include "library/base/numbers.h"
 #include "tuner/run/session.h"
 #include "tuner/tables/revise.h"
@@ -84,6 +85,20 @@ static void drop_code_of_other_headers(const struct site *site, struct rk_table 
     }
 }
 
+/* A user's row that kept its code has the user's present source, so another hash is an earlier release's. That
+ * release's check may have been laxer; and with today's hash, the faults that this one finds apply to the row. The
+ * caller holds the lock. */
+static void check_earlier_releases_rows(const struct site *site, struct rk_table *table) {
+    rk_faults_mark(&site->history.faults, table);
+    for (size_t index = 0; table->family->definition && index < rk_table_size(table); index++) {
+        struct rk_row *row = rk_table_at(table, index);
+        if (!row->config.kernel || !row->code.abi || rk_row_is_current(row, table->target.arch))
+            continue;
+        row->code.source = rk_source_hash(&row->problem, &row->config, table->target.arch);
+        row->check = row->check == RK_CHECK_FAILED ? row->check : RK_CHECK_PENDING;
+    }
+}
+
 static bool write_rows(struct site *site, const char *folder, const struct rk_result *results, size_t count,
                        rocke_error *error) {
     struct rk_revision revision;
@@ -102,6 +117,7 @@ static bool write_rows(struct site *site, const char *folder, const struct rk_re
         peer = *results[index].decision.peer ? results[index].decision.peer : peer;
     }
     pthread_mutex_lock(&site->session->lock);
+    check_earlier_releases_rows(site, &revision.table);
     rk_faults_mark(&site->history.faults, &revision.table);
     pthread_mutex_unlock(&site->session->lock);
     return rk_revision_end(&revision, fine && set_provenance(site, &revision.table, peer, error), error) || !is_wanted;

@@ -132,6 +132,18 @@ static void a_tune_that_only_fails_after_a_header_changed_leaves_the_table_as_it
     expect(0, "", "diff -r header/*-* kept");
 }
 
+static void a_tune_checks_the_rows_that_an_earlier_release_checked_otherwise(void **state) {
+    (void)state;
+    write_family("lax", "", "8", "");
+    expect(0, "", TUNE " --family lax.json --out lax");
+    /* As if that release's check had let the tail pass. */
+    expect(0, "",
+           "rm -r lax/journals && sed -i -E '/^\\{\"n\"/{s/1024/1020/; s/(\"source\": \")[^\"]*/\\10123456789abcdef/}' "
+           "lax/*/custom-k.json");
+    expect(1, "1020: its rebuilt kernel failed the check", TUNE " --family lax.json --shape 512 --out lax");
+    expect(3, "its kernel failed the check", "rocke-tune explain --tables lax --family k --shape 1020");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_kernel_that_was_wrong_on_a_shape_serves_only_shapes_that_it_passed),
@@ -141,6 +153,7 @@ int main(void) {
         cmocka_unit_test(a_tune_says_when_the_host_was_busy),
         cmocka_unit_test(a_spare_or_a_rebuilt_row_that_was_wrong_on_a_shape_is_not_lent),
         cmocka_unit_test(a_tune_that_only_fails_after_a_header_changed_leaves_the_table_as_it_was),
+        cmocka_unit_test(a_tune_checks_the_rows_that_an_earlier_release_checked_otherwise),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
