@@ -79,10 +79,10 @@ static bool load(struct rk_measurer *measurer, struct rk_runner *runner, rocke_e
 }
 
 /* For a candidate that could not be loaded or launched. A peer that is missing, or a plan that is refused, is also
- * ROCKE_UNAVAILABLE, but has then not got as far as a kernel. */
+ * ROCKE_UNAVAILABLE, but is no fault of the machine. */
 static enum rk_verdict refusal_of(const struct rk_runner *runner, const rocke_error *cause) {
-    bool has_kernel = runner->candidate->kind == RK_CANDIDATE_KERNEL || runner->outcome->config.kernel;
-    return has_kernel && cause->status >= ROCKE_UNAVAILABLE ? RK_UNTRIED : RK_DECLINED;
+    bool is_refused = runner->candidate->kind == RK_CANDIDATE_PEER || runner->has_no_plan;
+    return !is_refused && cause->status >= ROCKE_UNAVAILABLE ? RK_UNTRIED : RK_DECLINED;
 }
 
 /* After a step failed: true, with a verdict, if that was the runner's doing. */

@@ -60,8 +60,10 @@ static bool load_plan(struct rk_runner *runner, struct rk_stable *stable, rocke_
         stable->library = rk_dispatch_open(runner->candidate->path, rig->device, &options, error);
         stable->library_stamp = stamp;
     }
-    if (!stable->library || !rk_plan_make(stable->library, problem, ROCKE_ANY_WORKSPACE, &runner->plan, error))
+    if (!stable->library || !rk_plan_make(stable->library, problem, ROCKE_ANY_WORKSPACE, &runner->plan, error)) {
+        runner->has_no_plan = stable->library && !runner->plan.shipped;
         return false;
+    }
     struct rk_outcome *outcome = runner->outcome;
     struct rk_bytes object = rk_library_object(stable->library, &runner->plan);
     outcome->workspace_bytes = (int64_t)runner->plan.workspace_bytes;

@@ -21,6 +21,7 @@ struct rk_runner {
     struct rk_data *data;
     struct rk_program program;
     struct rk_plan plan;
+    bool has_no_plan; /* The tables were opened, and have no kernel for the problem. */
     struct rk_peer *peer;
     double estimate_us; /* Of one call; 0 until one has been timed. */
     double least_us;    /* What the quick check's call took at the least: its time, less any wait for the host. */

@@ -170,6 +170,20 @@ static void a_problem_beyond_memory_is_one_error(void **state) {
     assert_passes(QUICK, NO_FAULT);
 }
 
+static void tables_that_cannot_be_opened_here_say_nothing_of_their_kernel(void **state) {
+    (void)state;
+    prepare(test_problem("gemm", PADDED, "fp32"));
+    struct rk_candidate shipped = {.kind = RK_CANDIDATE_LIBRARY};
+    struct rk_table table = {.family = problem.family, .target = device->info.target};
+    struct rk_outcome outcome;
+    rocke_error error;
+    /* Without the general kernel's code, opening fails with the status that too little memory gives. */
+    assert_ok(rk_path(shipped.path, &error, "%s", test_path("unopened")), error);
+    test_table_end(shipped.path, &table);
+    assert_ok(rk_measure_verify(measurer, &shipped, &outcome, &error), error);
+    assert_int_equal(outcome.verdict, RK_UNTRIED);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_quick_check_names_each_fault),
@@ -179,6 +193,7 @@ int main(void) {
         cmocka_unit_test(an_output_that_is_read_is_restored),
         cmocka_unit_test(shipped_kernels_get_fresh_data),
         cmocka_unit_test(a_problem_beyond_memory_is_one_error),
+        cmocka_unit_test(tables_that_cannot_be_opened_here_say_nothing_of_their_kernel),
     };
     return cmocka_run_group_tests(tests, open_all, close_all);
 }
