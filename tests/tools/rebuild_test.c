@@ -139,6 +139,8 @@ static void a_rebuilt_kernel_that_is_wrong_never_runs(void **state) {
     expect(0, "tuned", "rocke-tune explain --tables spoilt --family sum --shape 8x16");
     expect(3, "its kernel failed the check", "rocke-tune explain --tables spoilt --family sum --shape 9x16");
     expect(3, "failed the check elsewhere", "rocke-tune explain --tables spoilt --family sum --shape 10x16");
+    expect(0, "9x16: it failed its check", "rocke-tune bundle --tables spoilt --out built");
+    expect(1, "wrote nothing", "rocke-tune bundle --tables spoilt --out built --exact");
 }
 
 static void a_users_other_rows_follow_an_edit_unless_it_breaks_the_kernel(void **state) {

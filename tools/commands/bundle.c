@@ -62,7 +62,7 @@ static bool check(const struct settings *settings, const struct rk_rebuilder *re
                     "rocke-tune bench --tables %s\n",
                     table->family->name, table->target.arch->name, table->rebuilt.unchecked, table->rebuilt.rows,
                     settings->out);
-        inexact += table->rebuilt.stale + table->rebuilt.unchecked;
+        inexact += table->rebuilt.stale + table->rebuilt.failed + table->rebuilt.unchecked;
     }
     if (rebuilder->failure.status > ROCKE_REJECTED)
         return rk_fail(error, rebuilder->failure.status, "%s", rebuilder->failure.message);

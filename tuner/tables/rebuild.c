@@ -231,8 +231,13 @@ bool rk_rebuild(struct rk_rebuilder *rebuilder, struct rk_store *store, struct r
     bool fine = !rk_table_count_unbuilt(store, table) || rebuild_all(&rebuilding, error);
     rk_space_close(rebuilding.space);
     free(rebuilding.builds.items);
-    for (size_t index = 0; index < table->rows.count; index++)
-        rebuilt->unchecked += table->rows.items[index].check == RK_CHECK_PENDING;
+    for (const struct rk_row *row = table->rows.items; row < table->rows.items + table->rows.count; row++) {
+        rebuilt->unchecked += row->check == RK_CHECK_PENDING;
+        rebuilt->failed += row->check == RK_CHECK_FAILED;
+        if (row->check == RK_CHECK_FAILED)
+            rk_rebuilder_note(rebuilder, table, row,
+                              "it failed its check, and has no tuned kernel until it is tuned again");
+    }
     return fine;
 }
 

@@ -23,6 +23,7 @@ struct rk_rebuilt {
     size_t changed;   /* Those of them whose bytes are not the ones that had been checked. */
     size_t adapted;   /* Those of them whose parameters no longer exist, and that got the nearest. */
     size_t stale;     /* They are left without code, and dispatch as misses. */
+    size_t failed;    /* They failed their check earlier, and are not rebuilt. */
     size_t unchecked; /* Their check is pending, from this rebuilding or an earlier one. */
 };
 
