@@ -160,7 +160,8 @@ static char *find_continuation(const struct stream *stream, char *line, char *en
     while (end > line && (end[-1] == ' ' || end[-1] == '\t'))
         end--;
     bool continues =
-        end > line && end[-1] == '\\' && (stream->joined || memmem(line, (size_t)(end - line), "-bench", 6));
+        end > line && end[-1] == '\\' &&
+        (stream->joined || (line[strspn(line, " \t")] != '#' && memmem(line, (size_t)(end - line), "-bench", 6)));
     return continues ? end - 1 : NULL;
 }
 

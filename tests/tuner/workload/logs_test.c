@@ -39,6 +39,7 @@ static void the_samples_give_their_problems(void **state) {
 static void others_of_each_kind_are_read(void **state) {
     (void)state;
     static const char *const cases[][4] = {
+        {"l", " # " BENCH "-r f16_r \\\n" BENCH "-r bf16_r", "1 16x128x256 bf16 rcr", ""},
         {"l", BENCH "--a_type bf8_r --b_type f8_r", "1 16x128x256 fp8_fnuz rcr dtype_b=bf8_fnuz", ""},
         {"l", BENCH "-r bf8_r\n" BENCH "-r bf8_fnuz_r", "2 16x128x256 bf8_fnuz rcr", ""},
         {"l", "m,n,k,dtype\n1,2,3,fp8\n1,2,3,f8_r\n1,2,3,float8_e5m2",
