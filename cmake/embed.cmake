@@ -1,14 +1,19 @@
-# Writes `output`, a C file that defines rk_embedded_files (library/base/embedded.h) from the files that follow.
+# Writes `output`, a C file that defines rk_embedded_files (library/base/embedded.h): the spaces, device code and models
+# of the folders that follow.
 function(rocke_embed output)
   set(blobs "")
   set(entries "")
-  set(index 0)
-  foreach(path IN LISTS ARGN)
-    file(RELATIVE_PATH name ${PROJECT_SOURCE_DIR} ${path})
-    string(APPEND blobs "EMBED(rk_embedded_${index}, \"${path}\");\n")
-    string(APPEND entries "    {\"${name}\", rk_embedded_${index}},\n")
-    math(EXPR index "${index} + 1")
+  set(paths "")
+  foreach(root IN LISTS ARGN)
+    file(GLOB_RECURSE names CONFIGURE_DEPENDS RELATIVE ${root} ${root}/spaces/* ${root}/kernels/*.hip ${root}/kernels/*.h
+         ${root}/models/*.json)
+    foreach(name IN LISTS names)
+      list(LENGTH paths index)
+      list(APPEND paths ${root}/${name})
+      string(APPEND blobs "EMBED(rk_embedded_${index}, \"${root}/${name}\");\n")
+      string(APPEND entries "    {\"${name}\", rk_embedded_${index}},\n")
+    endforeach()
   endforeach()
   configure_file(${PROJECT_SOURCE_DIR}/cmake/embedded.c.in ${output} @ONLY)
-  set_source_files_properties(${output} PROPERTIES OBJECT_DEPENDS "${ARGN}")
+  set_source_files_properties(${output} PROPERTIES OBJECT_DEPENDS "${paths}")
 endfunction()

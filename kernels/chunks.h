@@ -1,4 +1,6 @@
-/* Device code: a chunk of DTYPE as floats, and back. Results of narrow operands are bf16, so their chunks are too. */
+/* Device code: a chunk of DTYPE as floats, and back. Results of narrow operands are bf16, so their chunks are too.
+ *
+ * Compile-time inputs: DTYPE. */
 #ifndef RK_KERNELS_CHUNKS_H
 #define RK_KERNELS_CHUNKS_H
 

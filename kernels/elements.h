@@ -1,4 +1,6 @@
-/* Device code that reads and writes elements of any type. With a constant `dtype` the choice compiles away. */
+/* Device code that reads and writes elements of any type. With a constant `dtype` the choice compiles away.
+ *
+ * Compile-time inputs: DTYPE, if there is one. */
 #ifndef RK_KERNELS_ELEMENTS_H
 #define RK_KERNELS_ELEMENTS_H
 
@@ -60,9 +62,27 @@ DEVICE void store_element(int dtype, void *base, i64 index, real value) {
         ((float *)base)[index] = (float)value;
 }
 
-/* `index` is a multiple of 4, and `base` is aligned to 16 bytes. */
-DEVICE void store_four(int dtype, void *base, i64 index, real4 value) {
+/* For these two, `index` is a multiple of 4, and `base` is aligned to 16 bytes. */
+DEVICE real4 load_four(int dtype, const void *base, i64 index) {
+    real4 value;
     if (TYPE_BYTES(dtype) == 2) {
+        const u64 halves = *(const u64 *)((const u16 *)base + index);
+        UNROLL for (int i = 0; i < 4; i++) value.at[i] = half_to_float(dtype, (u16)(halves >> 16 * i));
+    } else if (TYPE_BYTES(dtype) == sizeof(real)) {
+        value = *(const real4 *)((const real *)base + index);
+    } else {
+        UNROLL for (int i = 0; i < 4; i++) value.at[i] = load_element(dtype, base, index + i);
+    }
+    return value;
+}
+
+/* It also quantises, to FP8. */
+DEVICE void store_four(int dtype, void *base, i64 index, real4 value) {
+    if (IS_NARROW(dtype)) {
+        u32 codes = 0;
+        UNROLL for (int i = 0; i < 4; i++) codes |= encode_minifloat(dtype, (float)value.at[i]) << 8 * i;
+        ((u32 *)base)[index / 4] = codes;
+    } else if (TYPE_BYTES(dtype) == 2) {
         const u64 low = pack_halves(dtype, (float)value.at[0], (float)value.at[1]);
         const u64 high = pack_halves(dtype, (float)value.at[2], (float)value.at[3]);
         *(u64 *)((u16 *)base + index) = low | high << 32;

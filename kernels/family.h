@@ -23,10 +23,23 @@ struct rk_config {
     int32_t value[RK_MAX_PARAMETERS];
 };
 
+/* A size that a host half works out: an int in a struct of its own. */
+struct rk_size {
+    const char *name;
+    size_t offset;
+    const char *needs; /* The parameters and derived fields that it follows from, by name; NULL if spaces lack it. */
+};
+
+#define RK_SIZE(type, member, needs) {#member, offsetof(type, member), needs}
+
+static inline int rk_size_in(const void *sizes, const struct rk_size *size) {
+    return *(const int *)((const char *)sizes + size->offset);
+}
+
 /* One piece of device code and its host half. */
 struct rk_kernel {
     const char *name;
-    const char *source;  /* An embedded file, as in "kernels/gemm/tiled.hip". */
+    const char *source;  /* An embedded file, as in "kernels/gemm/tiled/tiled.hip". */
     const char *text[3]; /* A user's kernel has its source here instead, by vendor; `source` is then NULL. */
     const char *space;   /* Likewise, "spaces/gemm/tiled.json"; NULL where there is nothing to tune. */
     int abi;             /* Rises when stored code objects no longer fit this host half's launches. */
@@ -45,6 +58,12 @@ struct rk_kernel {
     /* Optional: writes macros beyond those of the fields. They may depend only on the arch and RK_COMPILED fields. */
     void (*define)(const struct rk_problem *problem, const struct rk_config *config, const struct rk_arch *arch,
                    struct rk_text *source);
+
+    /* Optional: what its space reads as host.NAME, ended by one without a name; and how to work out any one of them.
+     * The parameters are in range, but need not go together. */
+    const struct rk_size *sizes;
+    int (*find_size)(const struct rk_problem *problem, const struct rk_config *config, const struct rk_arch *arch,
+                     const struct rk_size *size);
 };
 
 enum rk_role { RK_UNUSED, RK_IN, RK_OUT, RK_IN_OUT };

@@ -1,5 +1,7 @@
 /* The floating formats of 8 bits or fewer, as the OCP's FP8 and MX specifications define them, and AMD's FNUZ pair.
- * Device code, which the host shares. With a constant `dtype` the choices compile away. */
+ * Device code, which the host shares. With a constant `dtype` the choices compile away.
+ *
+ * Compile-time inputs: DEVICE, except on the host. */
 #ifndef RK_KERNELS_FORMATS_H
 #define RK_KERNELS_FORMATS_H
 

@@ -1,11 +1,6 @@
 /* The list of built-in families. */
-#include "kernels/gemm/gemm.h"
-#include "kernels/moe/moe.h"
-#include "kernels/norm/norm.h"
+#include "kernels/family.h"
 
-const struct rk_family *const rk_families[] = {
-    &rk_gemm,
-    &rk_norm,
-    &rk_moe,
-    NULL,
-};
+extern const struct rk_family rk_gemm, rk_norm, rk_moe;
+
+const struct rk_family *const rk_families[] = {&rk_gemm, &rk_norm, &rk_moe, NULL};

@@ -1,4 +1,6 @@
-/* Where a scale lies in a matrix of `rows` by `columns` of them. Device code, which the host shares. */
+/* Where a scale lies in a matrix of `rows` by `columns` of them. Device code, which the host shares.
+ *
+ * Compile-time inputs: none. */
 #ifndef RK_KERNELS_SCALE_LAYOUT_H
 #define RK_KERNELS_SCALE_LAYOUT_H
 

@@ -13,8 +13,9 @@ enum {
     RK_MAX_SCALARS = 4,
     RK_MAX_STEPS = 6,
     RK_MAX_ARGUMENTS = 24,
-    RK_MAX_ARGUMENT_BYTES = 1024,
-    RK_MAX_TENSOR_MAPS = 3,
+    RK_MAX_ARGUMENT_BYTES = 2048,
+    RK_MAX_TENSOR_MAPS = 8,
+    RK_MAX_RANK = 5,
     RK_WORKSPACE_ALIGNMENT = 256
 };
 
@@ -33,9 +34,10 @@ struct rk_tensor_map {
     int element_bytes;
     bool rounds_to_tf32; /* As it loads. wgmma would drop the low bits, which makes every product too small. */
     const void *base;
-    uint64_t extent[3];       /* Innermost first. */
-    uint64_t stride_bytes[2]; /* Of the outer two dimensions. */
-    uint32_t box[2];          /* The inner two extents of one copy; the third is 1. */
+    int rank;
+    uint64_t extent[RK_MAX_RANK];           /* Innermost first. */
+    uint64_t stride_bytes[RK_MAX_RANK - 1]; /* Of all dimensions but the innermost. */
+    uint32_t box[RK_MAX_RANK];              /* The extents of one copy. */
 };
 
 /* One kernel launch. On a CPU each workgroup is a task, and `shared_bytes` its scratch memory. */

@@ -28,6 +28,16 @@ void rk_source_define(struct rk_text *source, const char *prefix, const char *na
         source->data[at] = (char)toupper((unsigned char)source->data[at]);
 }
 
+void rk_source_define_macros(struct rk_text *source, const void *values, const struct rk_size *sizes) {
+    for (; sizes->name; sizes++)
+        rk_source_define(source, "", sizes->name, "", rk_size_in(values, sizes));
+}
+
+void rk_source_define_constants(struct rk_text *source, const void *values, const struct rk_size *sizes) {
+    for (; sizes->name; sizes++)
+        rk_text_printf(source, "static constexpr int %s = %d;\n", sizes->name, rk_size_in(values, sizes));
+}
+
 void rk_source_define_field(struct rk_text *source, const struct rk_field *field, int64_t value) {
     if (!(field->flags & RK_COMPILED))
         return;
@@ -104,8 +114,8 @@ static bool write_body(const struct rk_kernel *kernel, const struct rk_arch *arc
     return !source->failed || rk_out_of_memory(error);
 }
 
-void rk_source_define_kernel(const struct rk_problem *problem, const struct rk_config *config,
-                             const struct rk_arch *arch, struct rk_text *source) {
+static void define_kernel(const struct rk_problem *problem, const struct rk_config *config, const struct rk_arch *arch,
+                          struct rk_text *source) {
     const struct rk_kernel *kernel = config->kernel;
     if (problem && kernel != problem->family->general && !kernel->takes_any_problem)
         for (int index = 0; index < problem->family->field_count; index++)
@@ -120,7 +130,7 @@ bool rk_source_write(const struct rk_problem *problem, const struct rk_config *c
                      struct rk_text *source, rocke_error *error) {
     const struct rk_kernel *kernel = config->kernel;
     define_arch(source, arch);
-    rk_source_define_kernel(problem, config, arch, source);
+    define_kernel(problem, config, arch, source);
     return write_body(kernel, arch, source, error);
 }
 
@@ -165,6 +175,6 @@ uint64_t rk_source_hash(const struct rk_problem *problem, const struct rk_config
     struct rk_text macros = {0};
     if (hash)
         return hash;
-    rk_source_define_kernel(problem, config, arch, &macros);
+    define_kernel(problem, config, arch, &macros);
     return hash_and_remember(key, &macros, hash_body(config->kernel, arch));
 }

@@ -18,9 +18,9 @@ bool rk_source_write(const struct rk_problem *problem, const struct rk_config *c
 void rk_source_define(struct rk_text *source, const char *prefix, const char *name, const char *suffix, int64_t value);
 void rk_source_define_field(struct rk_text *source, const struct rk_field *field, int64_t value);
 
-/* Likewise, for one that includes another kernel's code: all the macros of that one's problem and configuration. */
-void rk_source_define_kernel(const struct rk_problem *problem, const struct rk_config *config,
-                             const struct rk_arch *arch, struct rk_text *source);
+/* Likewise: a macro in upper case for each of `sizes`; or, inside a struct, a constant for each. */
+void rk_source_define_macros(struct rk_text *source, const void *values, const struct rk_size *sizes);
+void rk_source_define_constants(struct rk_text *source, const void *values, const struct rk_size *sizes);
 
 /* Identifies all that rk_source_write gives, less comments and spacing, and the kernel's ABI. It is 0 if there is no
  * source for the arch, or no memory. Thread-safe, and quick when asked again. */

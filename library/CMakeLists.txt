@@ -5,9 +5,7 @@ find_path(ROCKE_XXHASH_INCLUDE xxhash.h REQUIRED)
 set(root ${PROJECT_SOURCE_DIR})
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c ${root}/kernels/*.c)
 file(GLOB prediction CONFIGURE_DEPENDS ${root}/models/*.c)
-file(GLOB_RECURSE embedded CONFIGURE_DEPENDS ${root}/spaces/* ${root}/kernels/*.hip ${root}/kernels/*.h
-     ${root}/models/*.json)
-rocke_embed(${CMAKE_CURRENT_BINARY_DIR}/embedded.c ${embedded})
+rocke_embed(${CMAKE_CURRENT_BINARY_DIR}/embedded.c ${root})
 
 add_library(rocke_objects OBJECT ${sources} ${prediction} ${CMAKE_CURRENT_BINARY_DIR}/embedded.c)
 target_include_directories(rocke_objects SYSTEM PRIVATE ${ROCKE_XXHASH_INCLUDE})

@@ -80,6 +80,9 @@ static void add_arch(const char *name, const json_t *entry) {
     arch->direct_to_lds_bytes = (int)rk_arch_fact(arch, "direct_to_lds_bytes");
     arch->dies = (int)rk_arch_fact(arch, "dies");
     arch->default_units = (int)rk_arch_fact(arch, "default_units");
+    arch->reserved_lds_bytes = (int)rk_arch_fact(arch, "reserved_lds_bytes");
+    arch->max_cluster = (int)rk_arch_fact(arch, "max_cluster");
+    arch->large_cluster_units = (int)rk_arch_fact(arch, "large_cluster_units");
     arch->last_level_cache_bytes = rk_arch_fact(arch, "last_level_cache_bytes");
 
     size_t set_index, row_index;

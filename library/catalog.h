@@ -31,12 +31,15 @@ struct rk_arch {
     int wave;                /* Lanes that run in step; 1 on a CPU. */
     int lds_bytes;           /* The most that one workgroup may use. */
     int unit_lds_bytes;      /* What the workgroups resident on one unit share. */
+    int reserved_lds_bytes;  /* What the driver takes of that for each of them. */
     int unit_waves;          /* The most that are resident on one unit. */
     int vgprs;               /* The most that one lane may use, accumulators included; vector registers on a CPU. */
     int unit_vgprs;          /* 32-bit registers in one unit, over all lanes. */
     int direct_to_lds_bytes; /* What an AMD lane can load straight into LDS; 0 for nothing. */
     int dies;
     int default_units;
+    int max_cluster;         /* Workgroups in a cluster. */
+    int large_cluster_units; /* How many of the default units clusters of more than two can fill. */
     int64_t last_level_cache_bytes;
     const struct rk_atom *atoms;
     int atom_count;

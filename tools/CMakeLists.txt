@@ -1,5 +1,7 @@
 file(GLOB sources CONFIGURE_DEPENDS *.c commands/*.c tune/*.c)
-add_executable(rocke-tune ${sources})
+add_library(rocke_command OBJECT ${sources})
+target_link_libraries(rocke_command PRIVATE rocke_tuner)
+add_executable(rocke-tune $<TARGET_OBJECTS:rocke_command>)
 target_link_libraries(rocke-tune PRIVATE rocke_tuner)
 
 file(GLOB benchmarks CONFIGURE_DEPENDS benchmarks/*.c)

@@ -1,4 +1,11 @@
-/* The dialect of kernels/device.h on AMD GPUs. */
+/* The dialect of kernels/device.h on AMD GPUs.
+ *
+ * Compile-time inputs: none. */
+#ifndef RK_ARCH_AMD_H
+#define RK_ARCH_AMD_H
+
+#include "kernels/arch/types.h"
+
 #define DEVICE static inline __attribute__((device, always_inline))
 #define SHARED __attribute__((shared))
 
@@ -46,3 +53,5 @@ DEVICE int add_in_shared(int *sum, int term) {
 DEVICE float fast_exp2(float x) {
     return __builtin_amdgcn_exp2f(x);
 }
+
+#endif

@@ -1,5 +1,13 @@
 /* kernels/arch/matrix.h on AMD's MFMA and WMMA instructions. B takes the place of the instruction's first operand, so
- * that a lane's sums are neighbours in a row of C and not in a column. */
+ * that a lane's sums are neighbours in a row of C and not in a column.
+ *
+ * Compile-time inputs: ATOM_IS_SCALED, PLAIN_ATOM, ATOM_K, ATOM_LANE_ELEMENTS, SLICE_K, ATOM_DTYPE, ATOM_OPERAND_COUNT,
+ * ATOM_OPERAND_TYPE, BLOCK, ATOM_BUILTIN, ATOM_DTYPE_B. */
+#ifndef RK_ARCH_AMD_MATRIX_H
+#define RK_ARCH_AMD_MATRIX_H
+
+#include "kernels/arch/fragment.h"
+
 #if ATOM_IS_SCALED
 #include "kernels/arch/amd_scaled.h"
 #endif
@@ -8,9 +16,9 @@
 enum {
     LANE_GROUPS = ATOM_K / ATOM_LANE_ELEMENTS, /* That hold different parts of K; gfx11's half-waves hold the same. */
     BLOCK_INSTRUCTIONS = SLICE_K / ATOM_K,
-    SUM_RUN = DTYPE == TYPE_FP64 || LANE_GROUPS == 1 ? 1
-              : ARCH_WAVE == 64                      ? 4
-                                                     : 8
+    SUM_RUN = ATOM_DTYPE == TYPE_FP64 || LANE_GROUPS == 1 ? 1
+              : ARCH_WAVE == 64                           ? 4
+                                                          : 8
 };
 
 #define FRAGMENT_CHUNKS(side) (SLICE_K / LANE_GROUPS / PER_CHUNK)
@@ -60,7 +68,7 @@ DEVICE atom_sums multiply_atom(atom_operand first, atom_operand second, atom_sum
 #else
 DEVICE atom_sums multiply_atom(atom_operand first, atom_operand second, atom_sums sums) {
 #if ATOM_IS_SCALED
-    return MULTIPLY_SCALED(sums, first, DTYPE_B, MX_SCALE_BIAS, second, DTYPE, MX_SCALE_BIAS);
+    return MULTIPLY_SCALED(sums, first, ATOM_DTYPE_B, MX_SCALE_BIAS, second, ATOM_DTYPE, MX_SCALE_BIAS);
 #elif ARCH_WAVE == 64
     return ATOM_BUILTIN(first, second, sums, 0, 0, 0);
 #elif defined(__gfx1250__) && IS_NARROW(ATOM_DTYPE)
@@ -108,4 +116,6 @@ DEVICE u32 transposed_swizzle(u32 k, u32 lines) {
     const u32 turn = LOADS_MATRICES(false) ? (k % 4 + k / 8 * 4) / lines : k / PER_CHUNK;
     return turn * (BLOCK / PER_CHUNK);
 }
+#endif
+
 #endif

@@ -2,15 +2,17 @@
  *
  * Each vendor's file defines:
  *   open_window(base, is_open)     2 GiB of global memory; an offset of OUTSIDE, or a closed window, reads as zeros;
- *   load_window(window, offset)    a chunk, into registers;
+ *   load_window<bytes>(window, offset)  a chunk, or the start of one, into registers;
  *   copy_window(window, offset, wave_target, lane, displacement)
  *                                  DIRECT_BYTES straight to the lane's place in LDS, in the background;
  *   prefetch_window(window, offset)  a hint to the cache, which may come before wait_for_previous_kernel();
  *   end_copy_group(), WAIT_FOR_COPIES(groups, copies)
  *                                  waits until only this lane's newest `groups`, of `copies` each, are still under way;
- *   load_shared(address)           a chunk, and store_shared(address, chunk);
+ *   load_shared<bytes>(address)    likewise, and store_shared<bytes>(address, chunk);
  *   shared_barrier()               a barrier that orders LDS accesses and leaves loads and copies running;
- *   wave_index(thread), wait_through(loaded), keep_order(). */
+ *   wave_index(thread), wait_for_load(loaded), scheduling_barrier().
+ *
+ * Compile-time inputs: none. */
 #ifndef RK_KERNELS_AMD_MEMORY_H
 #define RK_KERNELS_AMD_MEMORY_H
 
@@ -34,6 +36,7 @@
 #endif
 
 typedef u32 words __attribute__((ext_vector_type(4)));
+typedef u32 two_words __attribute__((ext_vector_type(2)));
 
 /* A buffer resource: the hardware checks each offset against its size. */
 struct window {
@@ -43,6 +46,9 @@ struct window {
 /* LLVM's own name, since the compilers of ROCm 6 have no builtin for it. */
 __attribute__((device)) words buffer_load(words resource, u32 offset, u32 scalar_offset,
                                           u32 cache_policy) __asm("llvm.amdgcn.raw.buffer.load.v4i32");
+__attribute__((device)) two_words buffer_load_half(words, u32, u32, u32) __asm("llvm.amdgcn.raw.buffer.load.v2i32");
+__attribute__((device)) u32 buffer_load_word(words, u32, u32, u32) __asm("llvm.amdgcn.raw.buffer.load.i32");
+__attribute__((device)) u8 buffer_load_byte(words, u32, u32, u32) __asm("llvm.amdgcn.raw.buffer.load.i8");
 
 DEVICE struct window open_window(const u8 *base, bool is_open) {
 #ifdef __gfx1250__
@@ -55,8 +61,15 @@ DEVICE struct window open_window(const u8 *base, bool is_open) {
     return window;
 }
 
-DEVICE chunk load_window(struct window window, u32 offset) {
-    return __builtin_bit_cast(chunk, buffer_load(window.resource, offset, 0, 0));
+template <int Bytes = 16> DEVICE chunk load_window(struct window window, u32 offset) {
+    if (Bytes == 16)
+        return __builtin_bit_cast(chunk, buffer_load(window.resource, offset, 0, 0));
+    if (Bytes == 8) {
+        const two_words pair = buffer_load_half(window.resource, offset, 0, 0);
+        return {{pair[0], pair[1]}};
+    }
+    return {{Bytes == 4 ? buffer_load_word(window.resource, offset, 0, 0)
+                        : buffer_load_byte(window.resource, offset, 0, 0)}};
 }
 
 /* In assembly, since a compiler that knows of a copy waits for it before any read of LDS, which would undo the stages.
@@ -82,17 +95,23 @@ DEVICE void end_copy_group(void) {
 #define WAIT_FOR_COPIES(groups, copies) \
     asm volatile("s_waitcnt vmcnt(%0)" ::"n"((groups) * (copies) < 63 ? (groups) * (copies) : 63) : "memory")
 
-DEVICE chunk load_shared(const u8 *address) {
-    return __builtin_bit_cast(chunk, *(const words *)address);
+template <int Bytes = 16> DEVICE chunk load_shared(const u8 *address) {
+    if (Bytes == 16)
+        return __builtin_bit_cast(chunk, *(const words *)address);
+    const two_words pair = *(const two_words *)address;
+    return {{pair[0], pair[1]}};
 }
 
-DEVICE void store_shared(u8 *address, chunk value) {
-    *(words *)address = __builtin_bit_cast(words, value);
+template <int Bytes = 16> DEVICE void store_shared(u8 *address, chunk value) {
+    if (Bytes == 16)
+        *(words *)address = __builtin_bit_cast(words, value);
+    else
+        *(u64 *)address = value.word[0] | (u64)value.word[1] << 32;
 }
 
 /* Loads of one kind arrive in order, so a use of the last of several makes one wait where there would be one for each.
  */
-DEVICE void wait_through(chunk loaded) {
+DEVICE void wait_for_load(chunk loaded) {
     asm volatile("" ::"v"(__builtin_bit_cast(words, loaded)));
 }
 
@@ -115,7 +134,7 @@ DEVICE u32 wave_index(u32 thread) {
 
 /* Keeps the scheduler from moving anything across. Left alone it bunches the memory accesses, and the matrix unit idles
  * while they queue. */
-DEVICE void keep_order(void) {
+DEVICE void scheduling_barrier(void) {
     __builtin_amdgcn_sched_barrier(0);
 }
 

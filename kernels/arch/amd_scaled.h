@@ -1,4 +1,6 @@
-/* Device code: the matrix instructions of gfx950 and gfx1250 that take MX scales, and the loads that feed them. */
+/* Device code: the matrix instructions of gfx950 and gfx1250 that take MX scales, and the tensor data mover (TDM).
+ *
+ * Compile-time inputs: ATOM_BUILTIN. */
 #ifndef RK_KERNELS_AMD_SCALED_H
 #define RK_KERNELS_AMD_SCALED_H
 
@@ -18,33 +20,6 @@
     ATOM_BUILTIN(FORMAT_CODE(first_dtype), first, FORMAT_CODE(second_dtype), second, 0, sums, 0, 0, first_scale, 0, 0, \
                  second_scale, false, false)
 #endif
-
-typedef u32 two_words __attribute__((ext_vector_type(2)));
-
-__attribute__((device)) two_words buffer_load_half(words, u32, u32, u32) __asm("llvm.amdgcn.raw.buffer.load.v2i32");
-__attribute__((device)) u32 buffer_load_word(words, u32, u32, u32) __asm("llvm.amdgcn.raw.buffer.load.i32");
-__attribute__((device)) u8 buffer_load_byte(words, u32, u32, u32) __asm("llvm.amdgcn.raw.buffer.load.i8");
-
-/* Like load_window and load_shared, for less than a chunk. */
-DEVICE chunk load_window_half(struct window window, u32 offset) {
-    const two_words pair = buffer_load_half(window.resource, offset, 0, 0);
-    const chunk half = {{pair[0], pair[1], 0, 0}};
-    return half;
-}
-
-DEVICE u32 load_window_word(struct window window, u32 offset) {
-    return buffer_load_word(window.resource, offset, 0, 0);
-}
-
-DEVICE u32 load_window_byte(struct window window, u32 offset) {
-    return buffer_load_byte(window.resource, offset, 0, 0);
-}
-
-DEVICE chunk load_shared_half(const u8 *address) {
-    const two_words pair = *(const two_words *)address;
-    const chunk half = {{pair[0], pair[1], 0, 0}};
-    return half;
-}
 
 /* Lines of bytes. What lies past the bytes or the lines that exist arrives as zeros. */
 struct tensor_copy {

@@ -8,20 +8,22 @@
 #define RK_PLAIN_ATOM RK_SHAPE_OF(1, 1, 1)
 
 /* How kernels/arch/matrix.h uses an atom: it multiplies square blocks, one slice of K at a time. */
-struct rk_matrix_unit {
+struct rk_mma {
     const struct rk_atom *atom; /* NULL for plain multiply-adds. */
-    rocke_dtype dtype;          /* Of A, as the atom takes it. */
+    int shape;
+    rocke_dtype dtype, dtype_b; /* As the atom takes them. */
     int block, slice_k;
 };
 
 /* Whether the arch multiplies the type as it is, without MX scales. */
-bool rk_matrix_unit_takes(const struct rk_arch *arch, rocke_dtype dtype);
+bool rk_arch_multiplies(const struct rk_arch *arch, rocke_dtype dtype);
+
+struct rk_mma rk_mma_of(const struct rk_arch *arch, rocke_dtype dtype, rocke_dtype dtype_b, int shape);
 
 /* ROCKE_REJECTED if the arch has no atom of that shape and those types, or the device code cannot use it. */
-bool rk_matrix_unit_find(const struct rk_arch *arch, rocke_dtype dtype, rocke_dtype dtype_b, int64_t shape,
-                         struct rk_matrix_unit *unit, rocke_error *error);
+bool rk_mma_check(const struct rk_mma *mma, const struct rk_arch *arch, rocke_error *error);
 
-/* Writes the macros that kernels/arch/matrix.h needs besides DTYPE and DTYPE_B. */
-void rk_matrix_unit_define(const struct rk_matrix_unit *unit, struct rk_text *source);
+/* Writes the macros that kernels/arch/matrix.h needs besides those of the parameter `atom`. */
+void rk_mma_define(const struct rk_mma *mma, struct rk_text *source);
 
 #endif

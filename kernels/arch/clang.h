@@ -1,4 +1,11 @@
-/* The part of kernels/device.h that AMD and the CPU share, since one compiler serves both. Launches never overlap. */
+/* The part of kernels/device.h that AMD and the CPU share, since one compiler serves both. Launches never overlap.
+ *
+ * Compile-time inputs: DEVICE. */
+#ifndef RK_ARCH_CLANG_H
+#define RK_ARCH_CLANG_H
+
+#include "kernels/arch/types.h"
+
 DEVICE void wait_for_previous_kernel(void) {
 }
 
@@ -42,3 +49,5 @@ DEVICE u32 round_to_bf16(float value) {
 DEVICE u32 pack_bf16(float low, float high) {
     return round_to_bf16(low) | round_to_bf16(high) << 16;
 }
+
+#endif

@@ -1,5 +1,11 @@
-/* The dialect of kernels/device.h on the CPU, where a workgroup is one task. */
+/* The dialect of kernels/device.h on the CPU, where a workgroup is one task.
+ *
+ * Compile-time inputs: none. */
+#ifndef RK_ARCH_CPU_H
+#define RK_ARCH_CPU_H
+
 #include "kernels/arch/cpu_task.h"
+#include "kernels/arch/types.h"
 
 #define DEVICE static inline __attribute__((always_inline))
 
@@ -23,3 +29,5 @@ DEVICE float fast_exp2(float x) {
     UNROLL for (int term = 7; term > 0; term--) sum = 1 + sum * t * (1.0F / (float)term);
     return sum * float_from_bits((float_bits(shifted) + 127) << 23);
 }
+
+#endif

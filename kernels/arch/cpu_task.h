@@ -1,4 +1,6 @@
-/* How the CPU device calls a kernel: void kernel(const void *arguments, const struct cpu_task *task). */
+/* How the CPU device calls a kernel: void kernel(const void *arguments, const struct cpu_task *task).
+ *
+ * Compile-time inputs: none. */
 #ifndef RK_CPU_TASK_H
 #define RK_CPU_TASK_H
 

@@ -1,5 +1,13 @@
-/* The dialect of kernels/device.h on NVIDIA GPUs. */
+/* The dialect of kernels/device.h on NVIDIA GPUs.
+ *
+ * Compile-time inputs: none. */
+#ifndef RK_ARCH_NVIDIA_H
+#define RK_ARCH_NVIDIA_H
+
+#include "kernels/arch/types.h"
+
 #define DEVICE static __device__ __forceinline__
+#define METHOD __device__ __forceinline__ /* As DEVICE, for a member of a struct. */
 #define SHARED __shared__
 
 extern __shared__ __align__(1024) u8 dynamic_shared[];
@@ -13,6 +21,10 @@ extern __shared__ __align__(1024) u8 dynamic_shared[];
     }                                                                                                       \
     DEVICE void name##_body(const type *args, struct place place)
 #define KERNEL(name, type, threads) KERNEL_RESIDENT(name, type, threads, 1)
+
+DEVICE u32 shared_address(const void *pointer) {
+    return (u32)__cvta_generic_to_shared(pointer);
+}
 
 DEVICE void barrier(void) {
     __syncthreads();
@@ -91,3 +103,5 @@ DEVICE float fast_exp2(float x) {
     asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
     return x;
 }
+
+#endif

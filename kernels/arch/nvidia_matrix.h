@@ -1,10 +1,17 @@
-/* kernels/arch/matrix.h on NVIDIA's mma.sync. A block is two 16x8 atoms side by side, or four of 8x8. */
+/* kernels/arch/matrix.h on NVIDIA's mma.sync. A block is two 16x8 atoms side by side, or four of 8x8.
+ *
+ * Compile-time inputs: PLAIN_ATOM, BLOCK, ATOM_M, SLICE_K, ATOM_K, ATOM_DTYPE, ATOM_TEXT. */
+#ifndef RK_ARCH_NVIDIA_MATRIX_H
+#define RK_ARCH_NVIDIA_MATRIX_H
+
+#include "kernels/arch/fragment.h"
+
 #if !PLAIN_ATOM
 enum { BLOCK_INSTRUCTIONS = BLOCK / ATOM_M * 2 * SLICE_K / ATOM_K, SUM_RUN = 2, MATRIX_LOADS = 1 };
 
-#define FRAGMENT_CHUNKS(side) (DTYPE == TYPE_FP64 ? 2 : 1)
+#define FRAGMENT_CHUNKS(side) (ATOM_DTYPE == TYPE_FP64 ? 2 : 1)
 /* Neighbouring registers of fp64 hold different rows, and whole chunks would have to be moved apart. */
-#define GATHERS_ALWAYS (DTYPE == TYPE_FP64)
+#define GATHERS_ALWAYS (ATOM_DTYPE == TYPE_FP64)
 #define LOADS_MATRICES(k_major) (OPERAND_BYTES == 2 || ((k_major) && OPERAND_BYTES <= 4))
 
 struct block_sums {
@@ -19,7 +26,7 @@ DEVICE struct operand_spot matrix_corner(int side, u32 matrix) {
 }
 
 DEVICE struct operand_spot fragment_spot(int side, u32 lane, u32 element) {
-#if DTYPE == TYPE_FP64
+#if ATOM_DTYPE == TYPE_FP64
     (void)side;
     const struct operand_spot spot = {element / 2 * 8 + lane / 4, element % 2 * 4 + lane % 4};
 #else
@@ -37,20 +44,20 @@ DEVICE struct sum_spot sum_spot(u32 lane, u32 element) {
 
 /* The instruction drops a tf32 operand's low bits, which would make every product too small. */
 DEVICE u32 rounded(u32 word) {
-    if (DTYPE == TYPE_TF32)
+    if (ATOM_DTYPE == TYPE_TF32)
         asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(word) : "f"(float_from_bits(word)));
     return word;
 }
 
 DEVICE void multiply_block(struct block_sums *sums, const struct fragment *a, const struct fragment *b) {
     UNROLL for (int i = 0; i < BLOCK_INSTRUCTIONS; i++) {
-#if DTYPE == TYPE_FP64 && ATOM_M == 16
+#if ATOM_DTYPE == TYPE_FP64 && ATOM_M == 16
         real *sum = &sums->at[4 * i];
         asm(ATOM_TEXT " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
             : "+d"(sum[0]), "+d"(sum[1]), "+d"(sum[2]), "+d"(sum[3])
             : "d"(fragment_element(a, 0)), "d"(fragment_element(a, 2)), "d"(fragment_element(a, 1)),
               "d"(fragment_element(a, 3)), "d"(fragment_element(b, 2 * i)), "d"(fragment_element(b, 2 * i + 1)));
-#elif DTYPE == TYPE_FP64
+#elif ATOM_DTYPE == TYPE_FP64
         const int down = i % 2, across = i / 2 % 2, k = i / 4;
         real *sum = &sums->at[across * 4 + down * 2];
         asm(ATOM_TEXT " {%0, %1}, {%2}, {%3}, {%0, %1};"
@@ -105,4 +112,6 @@ DEVICE void load_matrices(bool k_major, struct fragment *fragment, int index, co
 DEVICE u32 transposed_swizzle(u32 k, u32 lines) {
     return OPERAND_BYTES == 2 ? k / lines : k / lines * 2;
 }
+#endif
+
 #endif

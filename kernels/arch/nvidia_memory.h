@@ -1,4 +1,6 @@
-/* Device code: how tiles travel from global memory into shared memory on NVIDIA GPUs; see amd_memory.h. */
+/* Device code: how tiles travel from global memory into shared memory on NVIDIA GPUs; see amd_memory.h.
+ *
+ * Compile-time inputs: none. */
 #ifndef RK_KERNELS_NVIDIA_MEMORY_H
 #define RK_KERNELS_NVIDIA_MEMORY_H
 
@@ -13,16 +15,13 @@ struct window {
     u32 size;
 };
 
-DEVICE u32 shared_address(const void *pointer) {
-    return (u32)__cvta_generic_to_shared(pointer);
-}
-
 DEVICE struct window open_window(const u8 *base, bool is_open) {
     const struct window window = {base, is_open ? OUTSIDE : 0};
     return window;
 }
 
-DEVICE chunk load_window(struct window window, u32 offset) {
+template <int Bytes = 16> DEVICE chunk load_window(struct window window, u32 offset) {
+    static_assert(Bytes == 16, "only AMD's scaled instructions need less than a chunk");
     const chunk zeros = {{0, 0, 0, 0}};
     return offset < window.size ? *(const chunk *)(window.base + offset) : zeros;
 }
@@ -49,15 +48,15 @@ DEVICE void end_copy_group(void) {
 
 #define WAIT_FOR_COPIES(groups, copies) asm volatile("cp.async.wait_group %0;" ::"n"(groups) : "memory")
 
-DEVICE chunk load_shared(const u8 *address) {
+template <int Bytes = 16> DEVICE chunk load_shared(const u8 *address) {
     return *(const chunk *)address;
 }
 
-DEVICE void store_shared(u8 *address, chunk value) {
+template <int Bytes = 16> DEVICE void store_shared(u8 *address, chunk value) {
     *(chunk *)address = value;
 }
 
-DEVICE void wait_through(chunk loaded) {
+DEVICE void wait_for_load(chunk loaded) {
     (void)loaded;
 }
 
@@ -69,7 +68,7 @@ DEVICE u32 wave_index(u32 thread) {
     return thread / ARCH_WAVE;
 }
 
-DEVICE void keep_order(void) {
+DEVICE void scheduling_barrier(void) {
 }
 
 #endif

@@ -1,4 +1,6 @@
-/* The arguments of the kernels that make data and check results, shared by the host and the device code. */
+/* The arguments of the kernels that make data and check results, shared by the host and the device code.
+ *
+ * Compile-time inputs: none. */
 #ifndef RK_CHECK_ARGUMENTS_H
 #define RK_CHECK_ARGUMENTS_H
 

@@ -2,7 +2,9 @@
  *
  * Each element of an output has a value and a slack, packed as [batch][row][column] without the output's padding. They
  * are two floats, or two doubles for an fp64 output. The slack is the most that right arithmetic may be off by before
- * the last rounding to the output's type, which the comparison allows for itself. */
+ * the last rounding to the output's type, which the comparison allows for itself.
+ *
+ * Compile-time inputs: none. */
 #ifndef RK_CHECK_EXPECTED_H
 #define RK_CHECK_EXPECTED_H
 

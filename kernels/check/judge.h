@@ -1,4 +1,6 @@
-/* Device code: how far one element may be from its expected value. docs/measuring.md gives the rules. */
+/* Device code: how far one element may be from its expected value. docs/measuring.md gives the rules.
+ *
+ * Compile-time inputs: none. */
 #include "kernels/check/expected.h"
 #include "kernels/check/matrix.h"
 

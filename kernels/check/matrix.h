@@ -1,4 +1,6 @@
-/* Device code: walking a buffer by segments, and its elements as numbers or bits, whatever their type. */
+/* Device code: walking a buffer by segments, and its elements as numbers or bits, whatever their type.
+ *
+ * Compile-time inputs: none. */
 #include "kernels/check/arguments.h"
 #include "kernels/elements.h"
 

@@ -31,6 +31,8 @@ enum gemm_field {
     GEMM_FIELD_COUNT
 };
 
+enum { GEMM_ABI = 1 };
+
 /* Row- or column-major, for A, B and C. Bit 0 is set where B is not K-major, and bit 1 where A is not. */
 enum gemm_layout { GEMM_RCR, GEMM_RRR, GEMM_CCR, GEMM_CRR };
 enum gemm_activation { GEMM_NO_ACTIVATION, GEMM_RELU, GEMM_GELU, GEMM_SILU };

@@ -1,7 +1,7 @@
 /* The calls of rocke/gemm.h. */
 #include "library/public.h"
-#include "kernels/gemm/mx.h"
 #include "kernels/gemm/types.h"
+#include "kernels/tile/host/mx.h"
 #include "library/library.h"
 
 #include <rocke/gemm.h>

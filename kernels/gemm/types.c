@@ -75,10 +75,10 @@ bool gemm_complete_types(struct rk_problem *problem, rocke_error *error) {
            complete_scale(problem, GEMM_A, error) && complete_scale(problem, GEMM_B, error);
 }
 
-struct gemm_scales gemm_scales_of(const struct rk_problem *problem, enum gemm_buffer side, int layout) {
+struct scales gemm_scales_of(const struct rk_problem *problem, enum gemm_buffer side, int layout) {
     const int64_t *value = problem->value;
     enum gemm_scale kind = value[GEMM_SCALE_A + side];
-    struct gemm_scales scales = {.layout = layout};
+    struct scales scales = {.layout = layout};
     scales.row_shift = kind == GEMM_BY_TENSOR ? WHOLE : kind == GEMM_BY_BLOCK && side == GEMM_B ? BY_128 : 0;
     scales.k_shift = IS_MX(gemm_dtype(problem, side)) ? BY_32 : kind == GEMM_BY_BLOCK ? BY_128 : WHOLE;
     scales.rows = (int)((value[GEMM_M + side] - 1) >> scales.row_shift) + 1;
@@ -93,7 +93,7 @@ struct rk_buffer gemm_scale_buffer(const struct rk_problem *problem, enum gemm_b
     bool is_mx = IS_MX(gemm_dtype(problem, side));
     if (!is_mx && (!problem->value[GEMM_SCALE_A + side] || layout != NO_SWIZZLE))
         return buffer;
-    struct gemm_scales scales = gemm_scales_of(problem, side, layout);
+    struct scales scales = gemm_scales_of(problem, side, layout);
     buffer.role = RK_IN;
     buffer.dtype = is_mx ? ROCKE_E8M0 : ROCKE_FP32;
     buffer.batches = scales.batch_stride ? problem->value[GEMM_BATCH] : 1;

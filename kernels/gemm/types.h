@@ -3,8 +3,8 @@
 #define RK_GEMM_TYPES_H
 
 #include "kernels/formats.h"
-#include "kernels/gemm/arguments.h"
 #include "kernels/gemm/gemm.h"
+#include "kernels/tile/arguments.h"
 
 /* Checks the types, the scales and `align`, and fills in their defaults. */
 bool gemm_complete_types(struct rk_problem *problem, rocke_error *error);
@@ -29,7 +29,7 @@ static inline enum gemm_buffer gemm_scale_index(enum gemm_buffer side, int layou
 }
 
 /* Those scales, for the device code (without their address) and as a buffer. */
-struct gemm_scales gemm_scales_of(const struct rk_problem *problem, enum gemm_buffer side, int layout);
+struct scales gemm_scales_of(const struct rk_problem *problem, enum gemm_buffer side, int layout);
 struct rk_buffer gemm_scale_buffer(const struct rk_problem *problem, enum gemm_buffer side, int layout);
 
 #endif

@@ -1,12 +1,14 @@
-/* The arguments of MoE's kernels, shared by the host halves and the device code. A change raises MOE_ABI. */
+/* The arguments of MoE's kernels, shared by the host halves and the device code. A change raises MOE_ABI.
+ *
+ * Compile-time inputs: none. */
 #ifndef RK_MOE_ARGUMENTS_H
 #define RK_MOE_ARGUMENTS_H
 
-#include "kernels/gemm/cpu/arguments.h"
-#include "kernels/gemm/hopper/arguments.h"
+#include "kernels/tile/cpu/arguments.h"
+#include "kernels/tile/hopper/arguments.h"
 
 enum {
-    MOE_ABI = 100 + GEMM_ABI,
+    MOE_ABI = 101,
     MOE_MAX_EXPERTS = 1024,
     MOE_GROUP_THREADS = MOE_MAX_EXPERTS,
     MOE_COMBINE_THREADS = 128,
@@ -38,7 +40,7 @@ struct moe_group_arguments {
 };
 
 /* Either projection. The output is in sorted order; so is the input, unless it is x. */
-struct moe_product {
+struct moe_projection {
     struct moe_groups groups;
     const void *input, *weights;
     void *output;
@@ -57,16 +59,20 @@ struct moe_combine_arguments {
     int top_k;
 };
 
+/* Stored code objects expect the gaps. */
 struct moe_hopper_arguments {
-    struct hopper_arguments ring; /* Only its stages, and the weights' tensor map as `p`. */
-    struct moe_product product;
+    struct tensor_map weights;
+    int gap[131];
+    int stages, k_blocks;
+    int second_gap[11];
+    struct moe_projection projection;
     int steps, prefetch_blocks;
 };
 
 struct moe_cpu_arguments {
-    struct cpu_arguments gemm; /* Of one tile, but for its operands. */
-    struct moe_product product;
-    int gate_offset, tokens_offset; /* In the scratch memory, after GEMM's. */
+    struct cpu_arguments tile; /* Of one tile, but for its operands. */
+    struct moe_projection projection;
+    int up_offset, tokens_offset; /* In the scratch memory, after the main loop's. */
 };
 
 struct moe_plain_arguments {

@@ -1,4 +1,6 @@
-/* Device code: the kernel that adds up each token's weighted rows, in the order of its choices. */
+/* Device code: the kernel that adds up each token's weighted rows, in the order of its choices.
+ *
+ * Compile-time inputs: none. */
 #ifndef RK_MOE_COMBINE_H
 #define RK_MOE_COMBINE_H
 

@@ -1,5 +1,7 @@
 /* Device code: the kernel that sorts the slots by expert. The order within an expert may change from call to call, but
- * no result does, since each row of a product is summed by itself. */
+ * no result does, since each row of a product is summed by itself.
+ *
+ * Compile-time inputs: none. */
 #ifndef RK_MOE_GROUP_H
 #define RK_MOE_GROUP_H
 

@@ -1,127 +1,119 @@
 /* The host half of MoE on Hopper. */
-#include "kernels/gemm/hopper/hopper.h"
-#include "kernels/gemm/gemm.h"
-#include "kernels/moe/steps.h"
+#include "kernels/tile/host/hopper.h"
+#include "kernels/moe/call.h"
 #include "kernels/source.h"
 #include "library/base/numbers.h"
 
 enum { TILE_Q, STRIP_ROWS, WARPGROUPS, RESIDENT, K_BLOCKS, PREFETCH_KB };
-enum { STRIPS = 2, MAX_K_BLOCKS = 4, LEAST_STAGES = 3 };
+enum { STRIPS = 2, LEAST_STAGES = 3 };
 
 static const struct rk_field parameters[] = {
     [TILE_Q] = {"tile_q", RK_INTEGER, RK_COMPILED, 8, 192, NULL},         /* Slots. */
     [STRIP_ROWS] = {"strip_rows", RK_INTEGER, RK_COMPILED, 16, 64, NULL}, /* Of weights; a warpgroup has two strips. */
     [WARPGROUPS] = {"warpgroups", RK_INTEGER, RK_COMPILED, 1, 2, NULL},
     [RESIDENT] = {"resident", RK_INTEGER, 0, 1, 2, NULL},
-    [K_BLOCKS] = {"k_blocks", RK_INTEGER, 0, 1, MAX_K_BLOCKS, NULL},
+    [K_BLOCKS] = {"k_blocks", RK_INTEGER, 0, 1, 4, NULL},
     [PREFETCH_KB] = {"prefetch_kb", RK_INTEGER, 0, 0, 1024, NULL}, /* Of the down weights, by each workgroup. */
 };
 
-static int weight_rows(const int32_t *value) {
-    return STRIPS * value[STRIP_ROWS] * value[WARPGROUPS];
-}
+struct geometry {
+    struct rk_hopper_product product;
+    int producer_warps, max_resident, trades_registers;
+};
 
-static int producer_warps(const int32_t *value) {
-    return value[TILE_Q] <= 16 ? 1 : 4;
-}
+static const struct rk_size sizes[] = {
+    RK_HOPPER_SIZE(tile_p, "strip_rows warpgroups"),
+    RK_HOPPER_SIZE(block_k, ""),
+    RK_HOPPER_SIZE(registers, "tile_q"),
+    RK_HOPPER_SIZE(max_k_blocks, "tile_q strip_rows warpgroups"),
+    RK_SIZE(struct geometry, max_resident, "tile_q warpgroups"),
+    {0},
+};
 
-static int element_bytes(const struct rk_problem *problem) {
-    return moe_is_scaled(problem) ? 1 : 2;
-}
+static const struct rk_size macros[] = {RK_SIZE(struct geometry, producer_warps, NULL),
+                                        RK_SIZE(struct geometry, max_resident, NULL),
+                                        RK_SIZE(struct geometry, trades_registers, NULL),
+                                        {0}};
 
-/* FP8 sums each strip's block apart, before it adds that in. */
-static int sum_registers(const struct rk_problem *problem, const int32_t *value) {
-    return value[TILE_Q] / 2 * (STRIPS + moe_is_scaled(problem));
-}
-
-static int max_resident(const struct rk_problem *problem, const int32_t *value) {
-    return value[WARPGROUPS] == 1 && sum_registers(problem, value) <= 80 ? 2 : 1;
-}
-
-static int max_k_blocks(const int32_t *value) {
-    return weight_rows(value) + value[TILE_Q] <= 224 ? MAX_K_BLOCKS : 1;
+static struct geometry geometry_of(const struct rk_problem *problem, const int32_t *value) {
+    struct geometry geometry = {.product = {.p_dtype = problem->value[MOE_DTYPE],
+                                            .q_dtype = problem->value[MOE_DTYPE],
+                                            .tile_p = STRIPS * value[STRIP_ROWS] * value[WARPGROUPS],
+                                            .tile_q = value[TILE_Q],
+                                            .warpgroups = value[WARPGROUPS],
+                                            .strip_rows = value[STRIP_ROWS],
+                                            .cluster_p = 1,
+                                            .cluster_q = 1,
+                                            .p_k_major = true,
+                                            .q_k_major = true,
+                                            .deep_rows = 224}};
+    rk_hopper_lay_out(&geometry.product);
+    geometry.producer_warps = value[TILE_Q] <= 16 ? 1 : 4;
+    geometry.max_resident = value[WARPGROUPS] == 1 && geometry.product.registers <= 80 ? 2 : 1;
+    geometry.trades_registers = value[WARPGROUPS] == 2 && geometry.product.registers > 112;
+    return geometry;
 }
 
 static void define(const struct rk_problem *problem, const struct rk_config *config, const struct rk_arch *arch,
                    struct rk_text *source) {
     (void)arch;
-    const int32_t *value = config->value;
-    const struct {
-        const char *name;
-        int value;
-    } macros[] = {
-        {"SWAP", 1},
-        {"REDUCE", 0},
-        {"DECODES", 0},
-        {"Q_BOXES", 1},
-        {"CLUSTER_P", 1},
-        {"CLUSTER_Q", 1},
-        {"P_IS_K_MAJOR", 1},
-        {"Q_IS_K_MAJOR", 1},
-        {"BLOCK_K", HOPPER_ROW_BYTES / element_bytes(problem)},
-        {"PROMOTES", 1},
-        {"STRIPS", STRIPS},
-        {"TILE_P", weight_rows(value)},
-        {"P_ROWS", weight_rows(value)},
-        {"Q_ROWS", value[TILE_Q]},
-        {"PRODUCER_WARPS", producer_warps(value)},
-        {"MAX_K_BLOCKS", max_k_blocks(value)},
-        {"MAX_RESIDENT", max_resident(problem, value)},
-        {"TRADES_REGISTERS", value[WARPGROUPS] == 2 && sum_registers(problem, value) > 112},
-    };
-    for (int index = 0; index < RK_COUNT(macros); index++)
-        rk_source_define(source, "", macros[index].name, "", macros[index].value);
-    const struct rk_problem gemm = moe_borrow(&rk_gemm_hopper, problem, config, 16, 16, 16).problem;
-    for (int index = 0; index < rk_gemm.field_count; index++)
-        rk_source_define_field(source, &rk_gemm.fields[index], gemm.value[index]);
-    hopper_define_product(&gemm, value[TILE_Q], source);
+    const struct geometry geometry = geometry_of(problem, config->value);
+    rk_source_define_macros(source, &geometry, macros);
+    rk_hopper_define(&geometry.product, "product", source);
 }
 
-static struct rk_tensor_map weights_map(const struct rk_problem *problem, const struct moe_product *product,
-                                        int box_rows) {
-    uint64_t bytes = (uint64_t)element_bytes(problem), n = (uint64_t)product->n, k = (uint64_t)product->k;
-    return (struct rk_tensor_map){.argument_offset = offsetof(struct moe_hopper_arguments, ring.p),
-                                  .element_bytes = (int)bytes,
-                                  .base = product->weights,
-                                  .extent = {k, n, (uint64_t)problem->value[MOE_EXPERTS] << product->gated},
-                                  .stride_bytes = {bytes * k, bytes * k * n},
-                                  .box = {HOPPER_ROW_BYTES / (uint32_t)bytes, (uint32_t)box_rows}};
+static int find_size(const struct rk_problem *problem, const struct rk_config *config, const struct rk_arch *arch,
+                     const struct rk_size *size) {
+    (void)arch;
+    const struct geometry geometry = geometry_of(problem, config->value);
+    return rk_size_in(&geometry, size);
+}
+
+/* A gated projection has each expert's gate and up as batches of their own. */
+static void add_weights_map(const struct rk_problem *problem, const struct moe_projection *projection, int box_rows,
+                            struct rk_step *step) {
+    const struct rk_buffer shape = {.dtype = problem->value[MOE_DTYPE],
+                                    .batches = problem->value[MOE_EXPERTS] << projection->gated,
+                                    .rows = projection->n,
+                                    .columns = projection->k};
+    rk_hopper_add_map(step, offsetof(struct moe_hopper_arguments, weights), &shape,
+                      (struct strided_matrix){projection->weights, projection->k, 0}, box_rows);
 }
 
 static bool describe(const struct rk_problem *problem, const struct rk_config *config, const struct rk_target *target,
                      const struct rk_operands *operands, struct rk_schedule *schedule, rocke_error *error) {
-    _Static_assert(sizeof(struct moe_hopper_arguments) <= RK_MAX_ARGUMENT_BYTES, "a step must hold them");
     const int32_t *value = config->value;
-    const struct rk_arch *arch = target->arch;
-    rocke_dtype dtype = problem->value[MOE_DTYPE];
-    if ((rk_dtype_bits(dtype) != 16 && dtype != ROCKE_FP8) || value[TILE_Q] % 8 || value[STRIP_ROWS] % 16)
-        return rk_fail(error, ROCKE_REJECTED, "it takes fp8 and 16-bit types, slots by 8 and rows of weights by 16");
-    /* wgmma reads 64 rows even of a shorter strip. */
-    int fixed_bytes = HOPPER_RING_OFFSET + (64 - value[STRIP_ROWS]) * HOPPER_ROW_BYTES;
-    int stage_bytes = (weight_rows(value) + value[TILE_Q]) * HOPPER_ROW_BYTES * value[K_BLOCKS];
-    int64_t budget = rk_min(arch->lds_bytes, arch->unit_lds_bytes / value[RESIDENT] - HOPPER_RESERVED_LDS_BYTES);
-    int stages = (int)rk_min((budget - fixed_bytes) / stage_bytes, HOPPER_MAX_STAGES);
-    if (value[K_BLOCKS] > max_k_blocks(value) || value[RESIDENT] > max_resident(problem, value) ||
-        stages < LEAST_STAGES)
+    const struct geometry geometry = geometry_of(problem, value);
+    const struct rk_hopper_product *product = &geometry.product;
+    if (!rk_wgmma_check(product->q_dtype, value[TILE_Q], error))
+        return false;
+    if (value[STRIP_ROWS] % 16)
+        return rk_fail(error, ROCKE_REJECTED, "strip_rows must be a multiple of 16");
+    int fixed_bytes = HOPPER_STAGES_OFFSET + rk_hopper_overread_bytes(product),
+        stage_bytes = product->block_bytes * value[K_BLOCKS];
+    int stages = (int)rk_min((rk_hopper_lds_budget(target->arch, value[RESIDENT]) - fixed_bytes) / stage_bytes,
+                             HOPPER_MAX_STAGES);
+    if (value[K_BLOCKS] > product->max_k_blocks || value[RESIDENT] > geometry.max_resident || stages < LEAST_STAGES)
         return rk_fail(error, ROCKE_REJECTED, "the tile is too large for that k_blocks or resident");
     struct moe_call call;
-    const struct moe_tile tile = {value[TILE_Q], {weight_rows(value) / 2, weight_rows(value)}};
+    const struct moe_tile tile = {value[TILE_Q], {product->tile_p / 2, product->tile_p}};
     if (!moe_begin(&call, problem, target, operands, tile, schedule, error))
         return false;
     for (int index = 0; index < 2; index++) {
-        const struct moe_product *product = &call.products[index];
+        const struct moe_projection *projection = &call.projections[index];
         const struct moe_hopper_arguments arguments = {
-            .ring = {.stages = stages, .k_blocks = value[K_BLOCKS]},
-            .product = *product,
-            .steps = (int)rk_ceil_div(product->k * element_bytes(problem), HOPPER_ROW_BYTES * value[K_BLOCKS]),
+            .stages = stages,
+            .k_blocks = value[K_BLOCKS],
+            .projection = *projection,
+            .steps = (int)rk_ceil_div(projection->k, product->block_k * value[K_BLOCKS]),
             .prefetch_blocks =
-                product->gated ? 0 : value[PREFETCH_KB] * 1024 / (weight_rows(value) * HOPPER_ROW_BYTES)};
+                projection->gated ? 0 : value[PREFETCH_KB] * 1024 / (product->tile_p * HOPPER_ROW_BYTES)};
         struct rk_step *step =
-            rk_schedule_add(schedule, MOE_PRODUCT, rk_min(call.most_works[index], target->units * value[RESIDENT]),
-                            128 * value[WARPGROUPS] + 32 * producer_warps(value), &arguments, sizeof arguments);
+            rk_schedule_add(schedule, MOE_PROJECT, rk_min(call.most_works[index], target->units * value[RESIDENT]),
+                            32 * (product->warps + geometry.producer_warps), &arguments, sizeof arguments);
         step->shared_bytes = (uint32_t)(fixed_bytes + stages * stage_bytes);
         step->overlaps = true;
-        step->tensor_maps[step->tensor_map_count++] = weights_map(problem, product, value[STRIP_ROWS]);
+        add_weights_map(problem, projection, value[STRIP_ROWS], step);
     }
     moe_end(&call, schedule);
     return true;
@@ -137,4 +129,6 @@ const struct rk_kernel rk_moe_hopper = {
     .parameter_count = RK_COUNT(parameters),
     .describe = describe,
     .define = define,
+    .sizes = sizes,
+    .find_size = find_size,
 };

@@ -1,9 +1,9 @@
 /* MoE by its definition, in double precision and without grouping: a wave takes one dot product at a time. It is both
  * the reference, which also works out each value's slack, and the general kernel. */
-#include "kernels/activation.h"
 #include "kernels/check/expected.h"
+#include "kernels/epilogue/activation.h"
 #include "kernels/moe/arguments.h"
-#include "kernels/sums.h"
+#include "kernels/tile/reduce.h"
 
 #if RK_ON_CPU
 enum { LANES = 1 };

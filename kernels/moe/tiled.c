@@ -1,7 +1,6 @@
-/* The host half of MoE on GEMM's portable loop, which checks the parameters and lays out LDS. */
-#include "kernels/gemm/gemm.h"
-#include "kernels/moe/steps.h"
-#include "kernels/source.h"
+/* The host half of MoE on any GPU. */
+#include "kernels/moe/call.h"
+#include "kernels/tile/host/product.h"
 #include "library/base/numbers.h"
 
 enum { ATOM, TILE_M, TILE_N, TILE_K, WAVES_M, WAVES_N, WAVES_K, DIRECT_TO_LDS, STAGES, SWIZZLE };
@@ -19,16 +18,26 @@ static const struct rk_field parameters[] = {
     [SWIZZLE] = {"swizzle", RK_INTEGER, RK_COMPILED, 0, 1, NULL},
 };
 
-static struct moe_loan borrow(const struct rk_problem *problem, const struct rk_config *config) {
+static struct rk_product product_of(const struct rk_problem *problem, const struct rk_config *config,
+                                    const struct rk_arch *arch) {
     const int32_t *value = config->value;
-    return moe_borrow(&rk_gemm_tiled, problem, config, value[TILE_M], value[TILE_N], parameters[TILE_K].maximum);
+    const rocke_dtype dtype = problem->value[MOE_DTYPE];
+    struct rk_product product = {
+        .atom = value[ATOM],
+        .tile = {{dtype, value[TILE_M], .k_major = true}, {dtype, value[TILE_N], .k_major = true}},
+        .depth = value[TILE_K],
+        .waves_m = value[WAVES_M],
+        .waves_n = value[WAVES_N],
+        .waves_k = value[WAVES_K],
+        .stages = value[STAGES],
+        .direct = value[DIRECT_TO_LDS],
+        .swizzled = value[SWIZZLE],
+        .waves_per_simd = 1};
+    rk_product_lay_out(&product, arch);
+    return product;
 }
 
-static void define(const struct rk_problem *problem, const struct rk_config *config, const struct rk_arch *arch,
-                   struct rk_text *source) {
-    struct moe_loan loan = borrow(problem, config);
-    rk_source_define_kernel(&loan.problem, &loan.config, arch, source);
-}
+RK_PRODUCT_HOOKS(product_of)
 
 static bool describe(const struct rk_problem *problem, const struct rk_config *config, const struct rk_target *target,
                      const struct rk_operands *operands, struct rk_schedule *schedule, rocke_error *error) {
@@ -37,21 +46,17 @@ static bool describe(const struct rk_problem *problem, const struct rk_config *c
     int64_t rows = rk_max(size[MOE_TOKENS], size[MOE_INTERMEDIATE] + config->value[TILE_N]);
     if (rk_dtype_bytes(size[MOE_DTYPE], rows * size[MOE_HIDDEN] + parameters[TILE_K].maximum) > INT32_MAX)
         return rk_fail(error, ROCKE_REJECTED, "x, or one expert's gate, spans more than 2 GiB");
-    struct moe_loan loan = borrow(problem, config);
-    if (!rk_describe(&loan.problem, &loan.config, target, NULL, schedule, error))
-        return false;
-    uint32_t threads = schedule->steps[0].block[0], shared_bytes = schedule->steps[0].shared_bytes;
-    rk_schedule_clear(schedule);
+    const struct rk_product product = product_of(problem, config, target->arch);
+    if (product.tile[0].decodes)
+        return rk_fail(error, ROCKE_REJECTED, "%s has no atom for that type", target->arch->name);
     struct moe_call call;
     const struct moe_tile tile = {config->value[TILE_M], {config->value[TILE_N] / 2, config->value[TILE_N]}};
-    if (!moe_begin(&call, problem, target, operands, tile, schedule, error))
+    if (!rk_product_check(&product, target->arch, error) ||
+        !moe_begin(&call, problem, target, operands, tile, schedule, error))
         return false;
-    for (int index = 0; index < 2; index++) {
-        struct rk_step *step = rk_schedule_add(schedule, MOE_PRODUCT, call.most_works[index], (int)threads,
-                                               &call.products[index], sizeof call.products[index]);
-        step->shared_bytes = shared_bytes;
-        step->overlaps = true;
-    }
+    for (int index = 0; index < 2; index++)
+        rk_product_launch(&product, MOE_PROJECT, call.most_works[index], &call.projections[index],
+                          sizeof call.projections[index], schedule);
     moe_end(&call, schedule);
     return true;
 }
@@ -66,4 +71,6 @@ const struct rk_kernel rk_moe_tiled = {
     .parameter_count = RK_COUNT(parameters),
     .describe = describe,
     .define = define,
+    .sizes = rk_product_sizes,
+    .find_size = find_size,
 };

@@ -1,4 +1,6 @@
-/* The arguments of the norm kernels, shared by the host halves and the device code. A change raises NORM_ABI. */
+/* The arguments of the norm kernels, shared by the host halves and the device code. A change raises NORM_ABI.
+ *
+ * Compile-time inputs: none. */
 #ifndef RK_NORM_ARGUMENTS_H
 #define RK_NORM_ARGUMENTS_H
 

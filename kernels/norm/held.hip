@@ -4,7 +4,7 @@
  * A row of odd width is a body of aligned chunks between two edges, whose few elements are taken one by one. */
 #include "kernels/chunks.h"
 #include "kernels/norm/statistics.h"
-#include "kernels/sums.h"
+#include "kernels/tile/reduce.h"
 
 enum {
     CENTRES = KIND == NORM_LAYER,

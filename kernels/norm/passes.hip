@@ -1,7 +1,7 @@
 /* Norm in passes over a row, of which all but the first find it in the cache. Compiled for one kind of problem it is
  * the CPU's kernel; compiled for none it is every device's general kernel. */
 #include "kernels/norm/statistics.h"
-#include "kernels/sums.h"
+#include "kernels/tile/reduce.h"
 
 /* A thread sums this many terms in floats, and those sums in a double. */
 enum { RUN = RK_ON_CPU ? 4096 : 64 };

@@ -2,7 +2,7 @@
 #include "kernels/check/expected.h"
 #include "kernels/elements.h"
 #include "kernels/norm/arguments.h"
-#include "kernels/sums.h"
+#include "kernels/tile/reduce.h"
 
 DEVICE double input_at(const struct norm_arguments *norm, i64 index) {
     const double x = load_element(norm->dtype, norm->x, index);

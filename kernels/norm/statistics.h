@@ -1,7 +1,9 @@
 /* Device code: from a row's sums to what normalises it.
  *
  * LayerNorm first finds a rough mean, and then sums the deviations from that and their squares. The first of those sums
- * corrects the mean, so nothing cancels however large it is. */
+ * corrects the mean, so nothing cancels however large it is.
+ *
+ * Compile-time inputs: none. */
 #ifndef RK_NORM_STATISTICS_H
 #define RK_NORM_STATISTICS_H
 

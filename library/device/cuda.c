@@ -117,11 +117,11 @@ static void cuda_prepare_function(const struct rk_gpu *gpu, void *function) {
 /* Unless it rounds, a copy only moves bits, so an integer type serves every element of its size. */
 static int cuda_encode_tensor_map(const struct rk_tensor_map *map, void *encoded) {
     static const int types[] = {[1] = MAP_UINT8, [2] = MAP_UINT16, [4] = MAP_UINT32, [8] = MAP_UINT64};
-    const uint32_t box[] = {map->box[0], map->box[1], 1}, steps[] = {1, 1, 1};
+    static const uint32_t steps[RK_MAX_RANK] = {1, 1, 1, 1, 1};
     alignas(MAP_BYTES) unsigned char aligned[MAP_BYTES] = {0};
-    int code = own.encode(aligned, map->rounds_to_tf32 ? MAP_TFLOAT32 : types[map->element_bytes], 3, map->base,
-                          map->extent, map->stride_bytes, box, steps, MAP_NO_INTERLEAVE, MAP_SWIZZLE_128,
-                          MAP_L2_PROMOTION_128, MAP_FILL_ZERO);
+    int code = own.encode(aligned, map->rounds_to_tf32 ? MAP_TFLOAT32 : types[map->element_bytes], (uint32_t)map->rank,
+                          map->base, map->extent, map->stride_bytes, map->box, steps, MAP_NO_INTERLEAVE,
+                          MAP_SWIZZLE_128, MAP_L2_PROMOTION_128, MAP_FILL_ZERO);
     memcpy(encoded, aligned, MAP_BYTES);
     return code;
 }

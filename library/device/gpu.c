@@ -163,12 +163,14 @@ static void *gpu_function(struct rk_device *device, void *module, const char *na
 }
 
 static bool refuse_tensor_map(const struct visit *visit, const struct rk_tensor_map *map, rocke_error *error) {
-    char action[256];
-    snprintf(action, sizeof action,
-             "encode a tensor map of %" PRIu64 "x%" PRIu64 "x%" PRIu64 " %d-byte elements at %p, strides %" PRIu64
-             " and %" PRIu64 ", box %ux%u",
-             map->extent[0], map->extent[1], map->extent[2], map->element_bytes, map->base, map->stride_bytes[0],
-             map->stride_bytes[1], map->box[0], map->box[1]);
+    char action[512];
+    int length =
+        snprintf(action, sizeof action, "encode a tensor map of %d-byte elements at %p, with (extent, stride, box)",
+                 map->element_bytes, map->base);
+    for (int axis = 0; axis < map->rank; axis++)
+        length += snprintf(action + length, sizeof action - (size_t)length, " (%" PRIu64 ", %" PRIu64 ", %u)",
+                           map->extent[axis], axis ? map->stride_bytes[axis - 1] : (uint64_t)map->element_bytes,
+                           map->box[axis]);
     return leave(visit, action, error);
 }
 

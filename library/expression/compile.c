@@ -180,9 +180,8 @@ static size_t name_length(const char *text) {
 }
 
 static bool parse_name(struct parser *parser, struct term *term) {
-    static const char arch[] = "arch.";
     const char *place = parser->at;
-    parser->at += starts_with(place, arch) ? strlen(arch) : 0;
+    parser->at += starts_with(place, "arch.") || starts_with(place, "host.") ? strcspn(place, ".") + 1 : 0;
     parser->at += name_length(parser->at);
     char name[RK_NAME_TEXT + 1];
     snprintf(name, sizeof name, "%.*s", (int)(parser->at - place), place);

@@ -1,5 +1,5 @@
 /* Runs compiled expressions. No value but RK_UNDEFINED is INT64_MIN, so negating and dividing cannot overflow. */
-#include "kernels/gemm/mx.h"
+#include "kernels/tile/host/mx.h"
 #include "library/base/numbers.h"
 #include "library/expression/expression.h"
 #include "library/expression/instruction.h"
@@ -109,6 +109,20 @@ static int64_t combine_three(enum rk_operation operation, int64_t a, int64_t b, 
     return is_extent(a) && is_extent(b) && is_extent(c) ? RK_SHAPE_OF(a, b, c) : RK_UNDEFINED;
 }
 
+/* Parameters that it does not need count as their least, whether they are bound or not. */
+static int64_t host_size(const struct rk_values *values, int64_t index, uint32_t needs) {
+    const struct rk_kernel *kernel = values->kernel;
+    struct rk_config config = {.kernel = kernel};
+    for (int at = 0; at < kernel->parameter_count; at++) {
+        bool is_needed = needs >> at & 1;
+        if (is_needed && !rk_field_check(&kernel->parameters[at], values->of[at], NULL))
+            return RK_UNDEFINED;
+        config.value[at] = (int32_t)(is_needed ? values->of[at] : kernel->parameters[at].minimum);
+    }
+    return values->arch ? kernel->find_size(values->problem, &config, values->arch, &kernel->sizes[index])
+                        : RK_UNDEFINED;
+}
+
 /* The compiler balances pushes and pops and bounds the depth, which the analyser cannot know. */
 /* NOLINTBEGIN(clang-analyzer-core.uninitialized.Assign,clang-analyzer-core.CallAndMessage) */
 int64_t rk_expression_evaluate(const struct rk_expression *expression, const struct rk_values *values) {
@@ -126,6 +140,8 @@ int64_t rk_expression_evaluate(const struct rk_expression *expression, const str
             *top++ = value;
             value = operand;
             break;
+        case OP_HOST_SIZE:
+            return host_size(values, operand, expression->needs);
         case OP_AND_THEN:
         case OP_OR_ELSE:
             if ((value != 0) == (at->operation == OP_OR_ELSE))

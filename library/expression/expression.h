@@ -40,6 +40,8 @@ struct rk_scope {
 
 /* The variables' values for one evaluation, in the scope's order. */
 struct rk_values {
+    const struct rk_problem *problem;
+    const struct rk_kernel *kernel;
     const struct rk_arch *arch;
     int64_t of[RK_MAX_VARIABLES];
 };
@@ -50,7 +52,8 @@ bool rk_scope_make(struct rk_scope *scope, const struct rk_family *family, const
                    const json_t *derived, rocke_error *error);
 void rk_scope_free(struct rk_scope *scope);
 
-/* The variable's index, or -1 and an error with a likely fix. A fact of the catalog is added when first named. */
+/* The variable's index, or -1 and an error with a likely fix. A fact of the catalog, or a size of the host half, is
+ * added when first named. */
 int rk_scope_find(struct rk_scope *scope, const char *name, rocke_error *error);
 
 /* Checks that a user's name can stand in expressions and as a macro. */

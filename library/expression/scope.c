@@ -4,14 +4,16 @@
 #include "library/base/numbers.h"
 #include "library/base/spelling.h"
 #include "library/expression/expression.h"
+#include "library/expression/instruction.h"
 
 #include <ctype.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum { MAX_ARCHS = 64, MAX_NAME = 32, DEVICE_VARIABLES = 3 };
 
-static const char fact_prefix[] = "arch.";
+static const char fact_prefix[] = "arch.", size_prefix[] = "host.";
 static const char *arch_names[MAX_ARCHS + 1];
 static const struct rk_field device_fields[DEVICE_VARIABLES] = {
     {"units", RK_INTEGER, RK_COMPILED, 0, 0, NULL},
@@ -119,6 +121,37 @@ static bool check_fact(const char *fact, rocke_error *error) {
     return rk_spelling_refuse(&spelling, "arch fact", error);
 }
 
+/* Kernels that share their sizes need not have all the parameters that those name. */
+static uint32_t needs_of(const struct rk_scope *scope, const char *names) {
+    uint32_t needs = 0;
+    char name[RK_NAME_TEXT];
+    for (int length; sscanf(names, "%47s%n", name, &length) == 1; names += length) {
+        int index = index_of(scope, name);
+        needs |= index < 0 ? 0 : scope->variables[index].value.needs;
+    }
+    return needs;
+}
+
+static bool add_size(struct rk_scope *scope, const char *name, rocke_error *error) {
+    struct rk_spelling spelling = {.word = name + strlen(size_prefix)};
+    const struct rk_size *sizes = scope->kernel->sizes;
+    for (int index = 0; sizes && sizes[index].name; index++) {
+        if (!sizes[index].needs)
+            continue;
+        rk_spelling_offer(&spelling, sizes[index].name);
+        if (strcmp(sizes[index].name, spelling.word) != 0)
+            continue;
+        struct rk_variable *variable = add(scope, name, error);
+        if (!variable || !(variable->value.code = malloc(sizeof *variable->value.code)))
+            return variable && rk_out_of_memory(error);
+        *variable->value.code = (struct rk_instruction){OP_HOST_SIZE, FROM_CONSTANT, index};
+        variable->value.length = 1;
+        variable->value.needs = needs_of(scope, sizes[index].needs);
+        return true;
+    }
+    return rk_spelling_refuse(&spelling, "host size", error);
+}
+
 int rk_scope_find(struct rk_scope *scope, const char *name, rocke_error *error) {
     int found = index_of(scope, name);
     if (found >= 0)
@@ -129,6 +162,8 @@ int rk_scope_find(struct rk_scope *scope, const char *name, rocke_error *error) 
             variable->is_fact = true;
         return variable ? scope->count - 1 : -1;
     }
+    if (strncmp(name, size_prefix, strlen(size_prefix)) == 0)
+        return add_size(scope, name, error) ? scope->count - 1 : -1;
     struct rk_spelling spelling = {.word = name};
     for (int index = 0; index < scope->count; index++) {
         const struct rk_field *type = scope->variables[index].value.type;
@@ -150,6 +185,8 @@ void rk_scope_bind(const struct rk_scope *scope, const struct rk_problem *proble
                    const struct rk_target *target, struct rk_values *values) {
     const struct rk_arch *arch = values->arch = target ? target->arch : NULL;
     int64_t *value = values->of;
+    values->problem = problem;
+    values->kernel = scope->kernel;
     for (int index = 0; index < scope->kernel->parameter_count; index++)
         *value++ = config ? config->value[index] : RK_UNDEFINED;
     for (int index = 0; index < scope->family->field_count; index++)

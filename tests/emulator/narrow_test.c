@@ -1,5 +1,5 @@
 /* FP8, int8 and MX GEMM on the emulator: atoms, decoding, scales, and every way that MX scales travel. */
-#include "kernels/gemm/mx.h"
+#include "kernels/tile/host/mx.h"
 #include "library/record.h"
 #include "tests/emulator/emulator.h"
 #include "tests/support/narrow.h"
@@ -148,7 +148,7 @@ static void offsets_pass_two_to_the_31(void **state) {
 static void planted_faults_are_found(void **state) {
     (void)state;
     static const char *const faults[][3] = {{"gfx950", "(2 * slice + block % 2)", "(slice + block % 2 * 2)"},
-                                            {"gfx950", "column < blocks ? four : 0", "four"},
+                                            {"gfx950", "column < columns ? four : 0", "four"},
                                             {"gfx1250", "copy.padding / 4 - 1", "copy.padding / 4 - 2"}};
     struct rk_problem problem = mx_problem(ROCKE_MXFP4, ROCKE_MXFP8);
     for (int index = 0; index < RK_COUNT(faults); index++) {

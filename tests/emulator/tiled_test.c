@@ -146,13 +146,14 @@ static void offsets_pass_two_to_the_31(void **state) {
 static void planted_faults_are_found(void **state) {
     (void)state;
     static const char *const faults[][4] = {
-        {"gfx942", "if (STAGES == 1)\n        shared_barrier();", "", NULL},
-        {"gfx950", "WAIT_FOR_COPIES(STAGES - 2, PASSES);\n    shared_barrier();",
-         "WAIT_FOR_COPIES(STAGES - 2, PASSES);", NULL},
-        {"gfx950", "WAIT_FOR_COPIES(STAGES - 2, PASSES);", "WAIT_FOR_COPIES(STAGES - 1, PASSES);", NULL},
-        {"sm_90", "WAIT_FOR_COPIES(STAGES - 1, PASSES);", "", NULL},
-        {"gfx942", "spot.outer < outer ?", "spot.outer <= outer ?", "out of bounds"},
-        {"sm_90", "share.four * 4 >= gemm->n", "false", "AddressSanitizer"},
+        {"gfx942", "shared_barrier(); /* The one stage may still be being read. */", ";", NULL},
+        {"gfx950", "wait_for_stage<Product, Loader, Product::stages - 2>();",
+         "wait_for_copies<Product, Loader, Product::stages - 2>();", NULL},
+        {"gfx950", "wait_for_stage<Product, Loader, Product::stages - 2>();",
+         "wait_for_stage<Product, Loader, Product::stages - 1>();", NULL},
+        {"sm_90", "wait_for_stage<Product, Loader, Product::stages - 1>();", "shared_barrier();", NULL},
+        {"gfx942", "spot.outer < (u32)origin.rows ?", "spot.outer <= (u32)origin.rows ?", "out of bounds"},
+        {"sm_90", "to.column + slab.run * 4 >= to.out->n", "false", "AddressSanitizer"},
     };
     struct rk_problem problem = test_problem("gemm", "{'m': 40, 'n': 40, 'k': 512, 'dtype': 'bf16'}");
     for (int index = 0; index < RK_COUNT(faults); index++) {

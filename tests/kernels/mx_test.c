@@ -1,6 +1,6 @@
 /* The twelve rules of MX scale transport, in every combination: alone, in the space, and through `rocke-tune mx`. */
 #include "kernels/gemm/gemm.h"
-#include "kernels/gemm/mx.h"
+#include "kernels/tile/host/mx.h"
 #include "tests/support/testing.h"
 
 #include <string.h>

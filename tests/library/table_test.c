@@ -1,8 +1,10 @@
 /* Tables, bundles and what dispatch makes of them. No code runs here, so the code objects are a few bytes of text. */
-#include "kernels/gemm/cpu/arguments.h"
 #include "kernels/gemm/gemm.h"
-#include "kernels/gemm/general_arguments.h"
+#include "kernels/gemm/general/arguments.h"
 #include "kernels/gemm/hopper/arguments.h"
+#include "kernels/gemm/tiled/arguments.h"
+#include "kernels/moe/arguments.h"
+#include "kernels/tile/cpu/arguments.h"
 #include "library/base/hash.h"
 #include "library/library.h"
 #include "tests/support/testing.h"
@@ -97,64 +99,68 @@ static void test_format_1_is_written_back_whole_and_sorted(void **state) {
 
 #define PIN(type, member, offset) assert_int_equal(offsetof(struct type, member), offset)
 
-/* Stored code objects read these offsets. To change one, raise GEMM_ABI too, which makes every stored row stale. */
+/* Stored code objects read these offsets. To change one, raise the ABI too, so that every stored row is rebuilt. */
 static void test_argument_layouts_belong_to_the_abi(void **state) {
     (void)state;
     assert_int_equal(GEMM_ABI, 1);
-#define AT(member) offsetof(struct gemm_arguments, member)
+#define AT(member) offsetof(struct product_arguments, member)
     const size_t offsets[] = {AT(a.data),
                               AT(a.row_stride),
                               AT(a.batch_stride),
                               AT(b),
-                              AT(c),
-                              AT(ldc),
-                              AT(stride_c),
-                              AT(bias),
-                              AT(partials),
-                              AT(alpha),
-                              AT(beta),
-                              AT(m),
-                              AT(n),
-                              AT(k),
-                              AT(partial_pitch),
-                              AT(works),
-                              AT(tiles_m),
-                              AT(tiles.value),
-                              AT(tiles.multiplier),
-                              AT(tiles.shift),
-                              AT(slices),
-                              AT(band),
-                              AT(last_band),
-                              AT(band_tiles),
-                              AT(steps),
-                              AT(longer),
+                              AT(out.c),
+                              AT(out.ldc),
+                              AT(out.stride_c),
+                              AT(out.bias),
+                              AT(out.partials),
+                              AT(out.alpha),
+                              AT(out.beta),
+                              AT(out.m),
+                              AT(out.n),
+                              AT(out.k),
+                              AT(out.partial_pitch),
+                              AT(grid.works),
+                              AT(grid.tiles_m),
+                              AT(grid.tiles.value),
+                              AT(grid.tiles.multiplier),
+                              AT(grid.tiles.shift),
+                              AT(grid.slices),
+                              AT(grid.group_height),
+                              AT(grid.last_group_height),
+                              AT(grid.group_tiles),
+                              AT(grid.steps),
+                              AT(grid.longer),
                               AT(scale_a.data),
                               AT(scale_a.batch_stride),
                               AT(scale_a.rows),
                               AT(scale_a.layout),
                               AT(scale_a.k_shift),
                               AT(scale_b),
-                              sizeof(struct gemm_arguments)};
+                              sizeof(struct product_arguments)};
     const size_t pinned[] = {0,   8,   16,  24,  48,  56,  64,  72,  80,  88,  96,  104, 108, 112, 116, 120, 124,
                              128, 132, 136, 140, 152, 164, 176, 188, 192, 200, 208, 216, 224, 230, 232, 264};
     for (int index = 0; index < RK_COUNT(pinned); index++)
         assert_int_equal(offsets[index], pinned[index]);
-    PIN(gemm_fold_arguments, vectors, 264);
-    PIN(gemm_fold_arguments, team_shift, 272);
-    PIN(gemm_repack, to, 24);
-    PIN(gemm_repack, rows, 48);
-    PIN(gemm_repack, transposes, 84);
-    PIN(gemm_repack_arguments, groups_a, 176);
+    PIN(split_k_arguments, vectors, 264);
+    PIN(split_k_arguments, team_shift, 272);
+    PIN(repack, to, 24);
+    PIN(repack, rows, 48);
+    PIN(repack, transposes, 84);
+    PIN(repack_arguments, groups_a, 176);
     PIN(gemm_general_arguments, tiles_m, 264);
     PIN(gemm_general_arguments, dtype, 288);
     PIN(gemm_general_arguments, activation, 312);
     PIN(cpu_arguments, tile_m, 264);
     PIN(cpu_arguments, sums_offset, 280);
-    PIN(hopper_arguments, gemm, 384);
+    PIN(hopper_arguments, product, 384);
     PIN(hopper_arguments, clusters, 648);
     PIN(hopper_arguments, prefetch_blocks, 672);
-    PIN(hopper_arguments, inbox_offset, 684);
-    assert_int_equal(sizeof(struct hopper_arguments), 704); /* MoE's arguments follow it. */
+    PIN(hopper_arguments, receive_offset, 684);
+    PIN(tiled_arguments, order.works, 276);
+    PIN(tiled_arguments, prefetched_tiles, 284);
+    PIN(moe_hopper_arguments, stages, 652);
+    PIN(moe_hopper_arguments, projection, 704);
+    PIN(moe_cpu_arguments, projection, 288);
 }
 
 /* A copy of the frozen folder, in which `command` has been run. */

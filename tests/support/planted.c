@@ -1,7 +1,7 @@
 /* Compiles the planted kernel. */
 #include "tests/support/planted.h"
 
-#include "kernels/gemm/steps.h"
+#include "kernels/gemm/call.h"
 #include "tests/support/shipping.h"
 #include "tuner/compile/compile.h"
 
@@ -13,8 +13,8 @@ static bool describe(const struct rk_problem *problem, const struct rk_config *c
     (void)error;
     struct gemm_call call;
     gemm_begin(&call, problem, target, operands, schedule);
-    call.arguments.works = config->value[0];
-    call.arguments.partials = rk_schedule_reserve(schedule, operands, PLANTED_WORKSPACE);
+    call.arguments.grid.works = config->value[0];
+    call.arguments.out.partials = rk_schedule_reserve(schedule, operands, PLANTED_WORKSPACE);
     rk_schedule_add(schedule, 0, 1, 1, &call.arguments, sizeof call.arguments);
     return true;
 }
@@ -23,7 +23,7 @@ static const struct rk_kernel planted = {.name = "planted", .functions = {"gemm_
 
 /* A `fixed` fault other than NO_FAULT overrides the one in the arguments. */
 static struct rk_candidate compile(const struct rk_problem *problem, enum fault fixed, struct rk_config config) {
-    static const char *const files[] = {"tests/support/faults.h", "kernels/gemm/arguments.h", "kernels/arch/cpu_task.h",
+    static const char *const files[] = {"tests/support/faults.h", "kernels/tile/arguments.h", "kernels/arch/cpu_task.h",
                                         "tests/support/planted.hip"};
     struct rk_text source = {0};
     rocke_error error;

@@ -1,5 +1,5 @@
 /* A plain CPU kernel for one rcr GEMM in bf16 or fp32, with a fault of choice. It is compiled behind faults.h,
- * kernels/gemm/arguments.h and kernels/arch/cpu_task.h, and can pass for the general kernel. */
+ * kernels/tile/arguments.h and kernels/arch/cpu_task.h, and can pass for the general kernel. */
 static int calls;
 
 static unsigned bits_of(float value) {
@@ -29,11 +29,11 @@ static float toward_zero(double value) {
     return __builtin_fabs(nearest) > __builtin_fabs(value) ? __builtin_bit_cast(float, bits_of(nearest) - 1) : nearest;
 }
 
-static float dot(const struct gemm_arguments *gemm, enum fault fault, int row, int column) {
+static float dot(const struct product_arguments *gemm, enum fault fault, int row, int column) {
     const void *a = gemm->a.data;
     if (fault == ASSUMES_ALIGNMENT)
         a = (const void *)((unsigned long)a & ~31UL);
-    const int depth = fault == SUMS_HALF_OF_K ? gemm->k / 2 : gemm->k;
+    const int depth = fault == SUMS_HALF_OF_K ? gemm->out.k / 2 : gemm->out.k;
     float sum = 0, partial = 0;
     double four = 0;
     for (int step = 0; step < depth; step++) {
@@ -56,21 +56,21 @@ static float dot(const struct gemm_arguments *gemm, enum fault fault, int row, i
     return fault == READS_PADDING ? sum + 0 * get(a, row * gemm->a.row_stride + depth) : sum + partial;
 }
 
-static void multiply(const struct gemm_arguments *gemm, enum fault fault) {
-    for (int index = 0; index < gemm->m * gemm->n - (fault == SKIPS_LAST_ELEMENT); index++) {
-        const int row = index / gemm->n, column = index % gemm->n;
-        float value = (float)gemm->alpha * dot(gemm, fault, row, column);
+static void multiply(const struct product_arguments *gemm, enum fault fault) {
+    for (int index = 0; index < gemm->out.m * gemm->out.n - (fault == SKIPS_LAST_ELEMENT); index++) {
+        const int row = index / gemm->out.n, column = index % gemm->out.n;
+        float value = (float)gemm->out.alpha * dot(gemm, fault, row, column);
         if (BETA || fault == READS_OUTPUT)
-            value += (float)gemm->beta * get(gemm->c, row * gemm->ldc + column);
+            value += (float)gemm->out.beta * get(gemm->out.c, row * gemm->out.ldc + column);
         if (fault == NEEDS_CLEAN_WORKSPACE)
-            value += *(const float *)gemm->partials;
-        put(gemm->c, row * gemm->ldc + column, value, fault == TRUNCATES_OUTPUT);
+            value += *(const float *)gemm->out.partials;
+        put(gemm->out.c, row * gemm->out.ldc + column, value, fault == TRUNCATES_OUTPUT);
     }
 }
 
-__attribute__((visibility("default"))) void gemm_general(const struct gemm_arguments *gemm,
+__attribute__((visibility("default"))) void gemm_general(const struct product_arguments *gemm,
                                                          const struct cpu_task *task) {
-    const enum fault fault = FAULT ? FAULT : gemm->works;
+    const enum fault fault = FAULT ? FAULT : gemm->grid.works;
     if (task->group[0] > 0 || fault == DOES_NOTHING)
         return;
     calls++;
@@ -81,11 +81,15 @@ __attribute__((visibility("default"))) void gemm_general(const struct gemm_argum
         continue;
     multiply(gemm, fault);
     if (fault == WRITES_PAST_END || fault == WRITES_BEFORE_START || fault == WRITES_PADDING)
-        put(gemm->c, fault == WRITES_PAST_END ? gemm->m * gemm->ldc : fault == WRITES_PADDING ? gemm->n : -1, 1, 0);
+        put(gemm->out.c,
+            fault == WRITES_PAST_END  ? gemm->out.m * gemm->out.ldc
+            : fault == WRITES_PADDING ? gemm->out.n
+                                      : -1,
+            1, 0);
     if (fault == ADDS_PAST_END)
-        put(gemm->c, gemm->m * gemm->ldc, get(gemm->c, gemm->m * gemm->ldc) + 1, 0);
+        put(gemm->out.c, gemm->out.m * gemm->out.ldc, get(gemm->out.c, gemm->out.m * gemm->out.ldc) + 1, 0);
     if (fault == CHANGES_INPUT)
         put((void *)gemm->b.data, 3, 64, 0);
     if (fault == OVERRUNS_WORKSPACE)
-        ((char *)gemm->partials)[PLANTED_WORKSPACE] = 0;
+        ((char *)gemm->out.partials)[PLANTED_WORKSPACE] = 0;
 }

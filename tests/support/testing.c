@@ -156,3 +156,11 @@ void test_expect_at(const char *file, int line, struct test_run run, int code, c
     test_contains_at(file, line, run.out.data, part);
     test_run_free(&run);
 }
+
+void test_need_gpu(void) {
+    struct test_run run = test_run("rocke-tune devices --json");
+    bool has_gpu = json_array_size(run.json) > 1;
+    test_run_free(&run);
+    if (!has_gpu)
+        test_skip("there is no GPU");
+}

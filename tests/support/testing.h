@@ -36,6 +36,9 @@ _Noreturn void test_skip(const char *reason);
 /* Skips without `present`, or fails if that happens in CI. */
 void test_need(bool present, const char *what);
 
+/* Skips the test if there is no GPU. */
+void test_need_gpu(void);
+
 /* A path in this program's scratch folder, which is removed at exit. The text lasts until then. */
 RK_PRINTF(1) const char *test_path(const char *format, ...);
 

@@ -1,5 +1,5 @@
 /* `rocke-tune mx`: derives how MX scales are loaded and laid out, and each operand's geometry. */
-#include "kernels/gemm/mx.h"
+#include "kernels/tile/host/mx.h"
 #include "kernels/formats.h"
 #include "library/target.h"
 #include "tools/columns.h"

@@ -1,84 +1,86 @@
 /* Works out the Hopper main loop's sizes, and its use of shared memory. */
 #include "kernels/gemm/hopper/geometry.h"
 
-#include "kernels/gemm/hopper/hopper.h"
 #include "library/base/numbers.h"
 
-#include <rocke/formats.h>
+enum { LEAST_STAGES = 3, DECODING_STAGES = 6 };
 
-enum { DECODING_STAGES = 6 };
+static struct rk_hopper_product product_of(const struct rk_problem *problem, const int32_t *value) {
+    /* wgmma transposes 16-bit elements only; others are transposed by the repack. */
+    bool is_repacked = rk_dtype_bits(problem->value[GEMM_DTYPE]) != 16;
+    /* MXFP4 is valid only as P, but sizes are asked for before that is settled. */
+    enum gemm_buffer p = gemm_has_mx(problem) ? GEMM_B : operand_p(value), q = p == GEMM_A ? GEMM_B : GEMM_A;
+    struct rk_hopper_product product = {.p_dtype = gemm_dtype(problem, p),
+                                        .q_dtype = gemm_dtype(problem, q),
+                                        .tile_p = value[TILE_P],
+                                        .tile_q = value[TILE_Q],
+                                        .warpgroups = value[WARPGROUPS],
+                                        .strip_rows = 64,
+                                        .cluster_p = value[CLUSTER_P],
+                                        .cluster_q = value[CLUSTER_Q],
+                                        .p_k_major = is_repacked || gemm_is_k_major(problem, p),
+                                        .q_k_major = is_repacked || gemm_is_k_major(problem, q),
+                                        .promotes = gemm_has_block_scales(problem),
+                                        .deep_rows = 192};
+    rk_hopper_lay_out(&product);
+    return product;
+}
 
 struct geometry hopper_geometry(const struct rk_problem *problem, const int32_t *value) {
-    struct geometry geometry = {.element_bytes = (int)rk_dtype_bytes(problem->value[GEMM_DTYPE], 1)};
-    geometry.promotes = IS_MINIFLOAT(problem->value[GEMM_DTYPE]) || gemm_has_block_scales(problem);
-    geometry.decodes = gemm_has_mx(problem);
-    geometry.q_boxes = geometry.decodes ? 4 : 1;
-    geometry.block_k = geometry.q_boxes * HOPPER_ROW_BYTES / geometry.element_bytes;
-    /* wgmma transposes 16-bit elements only; others are transposed by the repack. */
-    geometry.p_is_k_major = geometry.element_bytes != 2 || gemm_is_k_major(problem, operand_p(value));
-    geometry.q_is_k_major = geometry.element_bytes != 2 || gemm_is_k_major(problem, operand_q(value));
-    /* Each part of a shared tile starts on a period of the swizzle, 8 rows. */
-    geometry.p_rows = (int)rk_round_up(value[TILE_P], geometry.p_is_k_major ? 8 * value[CLUSTER_Q] : 64);
-    geometry.q_rows = (int)rk_round_up(value[TILE_Q], geometry.q_is_k_major ? 8 * value[CLUSTER_P] : 64);
-    geometry.strips = (int)rk_ceil_div(value[TILE_P], 64 * value[WARPGROUPS]);
-    geometry.block_rows = geometry.p_rows + geometry.q_boxes * geometry.q_rows;
-    geometry.max_k_blocks = geometry.block_rows <= 192 && !geometry.decodes ? 4 : 1;
-    int accumulators = geometry.strips * value[TILE_Q] / 2;
-    int registers = accumulators + (geometry.promotes ? value[TILE_Q] / 2 : geometry.decodes ? 48 : 0);
-    registers += value[DEFER] * accumulators / 2;
-    geometry.max_resident = registers <= (value[WARPGROUPS] == 1 ? 128 : value[WARPGROUPS] == 2 ? 48 : 0) ? 2 : 1;
-    if (geometry.decodes && value[WARPGROUPS] == 1 && accumulators <= 16)
+    struct geometry geometry = {.product = product_of(problem, value)};
+    const int accumulators = geometry.product.accumulators, warpgroups = value[WARPGROUPS];
+    const bool decodes = geometry.product.decodes, aligned = problem->value[GEMM_ALIGNED_C];
+    geometry.registers = geometry.product.registers + value[DEFER] * accumulators / 2;
+    geometry.max_resident = geometry.registers <= (warpgroups == 1 ? 128 : warpgroups == 2 ? 48 : 0) ? 2 : 1;
+    if (decodes && warpgroups == 1 && accumulators <= 16)
         geometry.max_resident = 3; /* Decoding keeps a unit busy, so finer shares of it even out better. */
-    geometry.producer_warps = value[WARPGROUPS] > 1 && registers * value[WARPGROUPS] > 208 ? 4 : 1;
-    geometry.units = (int)rk_ceil_div(value[TILE_P], 16) * value[TILE_Q] / 8;
-    bool aligned = problem->value[GEMM_ALIGNED_C];
-    bool staged = value[REDUCE] != BY_UNITS && rk_dtype_bits(problem->value[GEMM_OUT_DTYPE]) == 16 &&
-                  (value[SWAP] ? aligned && value[TILE_Q] >= 64 && !geometry.decodes : value[TILE_Q] >= 32);
-    bool has_two = aligned && !value[SWAP] && accumulators > 64 && accumulators <= 128 && value[WARPGROUPS] < 3;
+    geometry.producer_warps = warpgroups > 1 && geometry.registers * warpgroups > 208 ? 4 : 1;
+    geometry.fragments = (int)rk_ceil_div(value[TILE_P], 16) * value[TILE_Q] / 8;
+    bool staged = value[REDUCE] != BY_FRAGMENTS && rk_dtype_bits(problem->value[GEMM_OUT_DTYPE]) == 16 &&
+                  (value[SWAP] ? aligned && value[TILE_Q] >= 64 && !decodes : value[TILE_Q] >= 32);
+    bool has_two = aligned && !value[SWAP] && accumulators > 64 && accumulators <= 128 && warpgroups < 3;
     geometry.panels = staged ? 1 + has_two : 0;
     geometry.panel_bytes = aligned ? 16 * 64 * 2 : 8 * (2 * value[TILE_Q] + 16);
     geometry.team_warps = staged && value[SWAP] ? 4 : 1;
     return geometry;
 }
 
-/* A small inbox lies behind the ring, so that nobody need wait to send to it. Stored code objects that reduce by units
- * have this answer compiled in. */
-static bool inbox_is_in_ring(const int32_t *value, const struct geometry *geometry, int bytes) {
-    return value[REDUCE] == BY_UNITS ? geometry->units * HOPPER_UNIT_BYTES > 16384 : bytes > 32768;
+/* What the other slices send to one workgroup. */
+static int receive_bytes(const int32_t *value, const struct geometry *geometry) {
+    if (value[REDUCE] != BY_STRIPS)
+        return value[REDUCE] == BY_FRAGMENTS
+                   ? (int)rk_round_up(geometry->fragments, value[SPLIT_K]) * HOPPER_FRAGMENT_BYTES
+                   : 0;
+    int warps = (int)rk_ceil_div(geometry->product.warps / geometry->team_warps, value[SPLIT_K]) * geometry->team_warps;
+    return warps * (value[SPLIT_K] - 1) * geometry->product.strips * value[TILE_Q] / 8 * HOPPER_FRAGMENT_BYTES;
 }
 
-/* What the other slices send to one workgroup. */
-static int inbox_bytes(const int32_t *value, const struct geometry *geometry) {
-    if (value[REDUCE] != BY_STRIPS)
-        return value[REDUCE] == BY_UNITS ? (int)rk_round_up(geometry->units, value[SPLIT_K]) * HOPPER_UNIT_BYTES : 0;
-    int warps = (int)rk_ceil_div(4 * value[WARPGROUPS] / geometry->team_warps, value[SPLIT_K]) * geometry->team_warps;
-    return warps * (value[SPLIT_K] - 1) * geometry->strips * value[TILE_Q] / 8 * HOPPER_UNIT_BYTES;
+/* A large receive buffer overlays the stages. A small one has room of its own, so that no sender need wait for it. */
+static bool receives_in_stages(const int32_t *value, const struct geometry *geometry, int bytes) {
+    return value[REDUCE] == BY_FRAGMENTS ? geometry->fragments * HOPPER_FRAGMENT_BYTES > 16384 : bytes > 32768;
 }
 
 int hopper_lay_out(const struct gemm_call *call, const int32_t *value, const struct geometry *geometry,
                    struct hopper_arguments *arguments) {
-    const struct rk_arch *arch = call->target->arch;
-    const struct gemm_arguments *gemm = &call->arguments;
-    int rows = geometry->block_rows, stage_bytes = rows * HOPPER_ROW_BYTES * value[K_BLOCKS];
-    bool one_tile = value[REDUCE] != BY_FOLD || (arguments->clusters == gemm->works && !value[DEFER]);
-    int inbox = inbox_bytes(value, geometry);
-    int panels = gemm->partials || !geometry->panels ? 0 : one_tile ? 2 : geometry->panels;
-    int panel_bytes = 4 * value[WARPGROUPS] * panels * geometry->panel_bytes;
-    arguments->inbox_is_in_ring = inbox_is_in_ring(value, geometry, inbox);
-    int after_ring = (one_tile ? 0 : panel_bytes) + (arguments->inbox_is_in_ring ? 0 : inbox);
-    /* wgmma reads 64 rows even of a shorter tile, which spoils only sums that are never stored. */
-    int overread = (int)rk_max(64 * geometry->strips * value[WARPGROUPS] - rows, 0) * HOPPER_ROW_BYTES;
-    int tail = (int)rk_max(overread, after_ring);
-    int budget = (int)rk_min(arch->lds_bytes, arch->unit_lds_bytes / value[RESIDENT] - HOPPER_RESERVED_LDS_BYTES);
-    int fitting = (budget - HOPPER_RING_OFFSET - tail) / stage_bytes;
-    int useful = one_tile ? (int)rk_min(gemm->steps + 1, HOPPER_MAX_STAGES) : HOPPER_MAX_STAGES;
-    /* Decoding is slower than memory, so a deeper ring only takes room from the cache that holds its scales. */
-    arguments->stages = (int)rk_min(fitting, geometry->decodes ? rk_min(useful, DECODING_STAGES) : useful);
-    int ring_end = HOPPER_RING_OFFSET + arguments->stages * stage_bytes;
-    /* The panels of a last tile overlay the ring, and an inbox there follows them. */
-    int panels_offset = one_tile ? HOPPER_RING_OFFSET : ring_end, panels_end = panels_offset + panel_bytes;
-    arguments->inbox_offset = arguments->inbox_is_in_ring ? panels_end : (int)rk_max(ring_end, panels_end);
-    arguments->output_offset = value[REDUCE] == BY_UNITS ? arguments->inbox_offset : panels_offset;
-    int bytes = (int)rk_max(ring_end + tail, arguments->inbox_offset + inbox);
-    return fitting >= 3 && bytes <= budget ? bytes : 0;
+    const struct rk_hopper_product *product = &geometry->product;
+    const struct tile_grid *grid = &call->arguments.grid;
+    bool one_tile = value[REDUCE] != BY_LATER_LAUNCH || (arguments->clusters == grid->works && !value[DEFER]);
+    int stage_bytes = product->block_bytes * value[K_BLOCKS], received = receive_bytes(value, geometry);
+    int panels = call->schedule->tiling.folds || !geometry->panels ? 0 : one_tile ? 2 : geometry->panels;
+    int panel_bytes = product->warps * panels * geometry->panel_bytes;
+    arguments->receives_in_stages = receives_in_stages(value, geometry, received);
+    int after_stages = (one_tile ? 0 : panel_bytes) + (arguments->receives_in_stages ? 0 : received);
+    int tail = (int)rk_max(rk_hopper_overread_bytes(product), after_stages);
+    int budget = rk_hopper_lds_budget(call->target->arch, value[RESIDENT]);
+    int fitting = (budget - HOPPER_STAGES_OFFSET - tail) / stage_bytes;
+    int useful = one_tile ? (int)rk_min(grid->steps + 1, HOPPER_MAX_STAGES) : HOPPER_MAX_STAGES;
+    /* Decoding is slower than memory, so more stages only take room from the cache that holds its scales. */
+    arguments->stages = (int)rk_min(fitting, product->decodes ? rk_min(useful, DECODING_STAGES) : useful);
+    int stages_end = HOPPER_STAGES_OFFSET + arguments->stages * stage_bytes;
+    /* The panels of a workgroup's only tile overlay the stages, and a receive buffer there follows them. */
+    int panels_offset = one_tile ? HOPPER_STAGES_OFFSET : stages_end, panels_end = panels_offset + panel_bytes;
+    arguments->receive_offset = arguments->receives_in_stages ? panels_end : (int)rk_max(stages_end, panels_end);
+    arguments->panels_offset = value[REDUCE] == BY_FRAGMENTS ? arguments->receive_offset : panels_offset;
+    int bytes = (int)rk_max(stages_end + tail, arguments->receive_offset + received);
+    return fitting >= LEAST_STAGES && bytes <= budget ? bytes : 0;
 }

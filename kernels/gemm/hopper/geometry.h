@@ -2,8 +2,9 @@
 #ifndef RK_HOPPER_GEOMETRY_H
 #define RK_HOPPER_GEOMETRY_H
 
+#include "kernels/gemm/call.h"
 #include "kernels/gemm/hopper/arguments.h"
-#include "kernels/gemm/steps.h"
+#include "kernels/tile/host/hopper.h"
 
 enum {
     SWAP,
@@ -22,21 +23,15 @@ enum {
     DEFER,
     LOOKAHEAD
 };
-enum { BY_FOLD, BY_UNITS, BY_STRIPS };
 
-/* What follows from the compiled fields alone. The device code gets these as macros. */
+/* What follows from the compiled fields alone. */
 struct geometry {
-    int element_bytes, block_k;      /* The first is of the type that wgmma takes. */
-    bool promotes;                   /* See bytes.h. */
-    bool decodes;                    /* See nibbles.h. */
-    int q_boxes, block_rows;         /* In a block of the ring. */
-    bool p_is_k_major, q_is_k_major; /* As the tiles lie in shared memory. */
-    int p_rows, q_rows;              /* That a workgroup loads. */
-    int strips;                      /* 64-row products a warpgroup. */
-    int producer_warps;              /* One, or a whole warpgroup, which can hand its registers to the others. */
-    int max_k_blocks, max_resident;
-    int units;  /* Of 16 x 8 accumulators, in a tile. */
-    int panels; /* That each warp stages outputs in; 0 to store from registers. */
+    struct rk_hopper_product product;
+    int registers;      /* That a thread needs for its sums, and for outputs whose stores it defers. */
+    int producer_warps; /* One, or a whole warpgroup, which can hand its registers to the others. */
+    int max_resident;
+    int fragments; /* Of 16 x 8 accumulators, in a tile. */
+    int panels;    /* That each warp stages outputs in; 0 to store from registers. */
     int panel_bytes;
     int team_warps; /* That fill their panels together. */
 };
@@ -51,8 +46,8 @@ static inline enum gemm_buffer operand_q(const int32_t *value) {
 
 struct geometry hopper_geometry(const struct rk_problem *problem, const int32_t *value);
 
-/* Makes the ring as deep as fits, places the panels and the inbox, and returns the bytes in use; 0 if too few stages
- * fit. `arguments` already has its clusters. */
+/* Makes the pipeline as deep as fits, places the panels and the receive buffer, and returns the bytes in use; 0 if too
+ * few stages fit. `arguments` already has its clusters. */
 int hopper_lay_out(const struct gemm_call *call, const int32_t *value, const struct geometry *geometry,
                    struct hopper_arguments *arguments);
 

@@ -249,13 +249,9 @@ static void a_wrong_signature_does_not_compile(void **state) {
 
 static void a_real_gpu_tunes_them(void **state) {
     (void)state;
-    struct test_run run = test_run("rocke-tune devices --json");
-    bool has_gpu = json_array_size(run.json) > 1;
-    test_run_free(&run);
-    if (!has_gpu)
-        test_skip("there is no GPU");
-    run = test_run("cd %s && rocke-tune --family '" DIALECT "' && rocke-tune --family '" EXAMPLE "/filter.json'",
-                   test_path("."));
+    test_need_gpu();
+    struct test_run run = test_run(
+        "cd %s && rocke-tune --family '" DIALECT "' && rocke-tune --family '" EXAMPLE "/filter.json'", test_path("."));
     assert_exit(run, 0);
     test_run_free(&run);
 }

@@ -1,0 +1,43 @@
+/* Device code for Hopper: what a consumer warp needs to store its sums.
+ *
+ * Compile-time inputs: REDUCE. */
+#ifndef RK_EPILOGUE_HOPPER_WRITER_H
+#define RK_EPILOGUE_HOPPER_WRITER_H
+
+#include "kernels/arch/nvidia_tma.h"
+#include "kernels/epilogue/store.h"
+#include "kernels/tile/hopper/scheduler.h"
+
+struct writer {
+    struct warp_coordinates warp;
+    u8 *shared;
+    u32 base; /* The address of `shared`. */
+    const struct output *out;
+    const struct tile_grid *grid;
+    const struct tensor_map *map; /* Of C. */
+    int panels_offset;            /* Where outputs are staged in shared memory. That may be over the stages. */
+    int receive_offset;           /* Where the other slices' sums land. */
+    int receives_in_stages;
+};
+
+/* The same writer, for code whose addresses must not be computed any sooner: there are no registers for them. */
+DEVICE struct writer writer_in_place(const struct writer *writer) {
+    struct writer same = *writer;
+    same.warp.lane = opaque_int(writer->warp.lane);
+    return same;
+}
+
+/* Completes when the other slices' sums have landed: all of them, or those for one warp. */
+DEVICE u32 reduction_barrier(const struct writer *writer) {
+    return other_barrier(writer->base, REDUCE == BY_STRIPS ? writer->warp.index : 0);
+}
+
+/* Every thread of a cluster that adds up slices calls this. Nothing may land in stages that are still being read. */
+DEVICE void wait_for_receive_buffers(const struct writer *writer) {
+    if (writer->receives_in_stages) {
+        cluster_arrive();
+        cluster_wait();
+    }
+}
+
+#endif

@@ -1,0 +1,53 @@
+/* What the host halves of all GEMM main loops share: arguments, tile order, repacking and split-K.
+ * A host half calls these in the order in which they stand, and adds its own launch before the last. */
+#ifndef RK_GEMM_CALL_H
+#define RK_GEMM_CALL_H
+
+#include "kernels/gemm/types.h"
+#include "kernels/tile/host/grid.h"
+#include "kernels/tile/host/product.h"
+
+/* The functions of a main loop's code object. Stored ones have these names. */
+enum { GEMM_MAIN, GEMM_SPLIT_K, GEMM_REPACK };
+#define GEMM_FUNCTIONS(main) {main, "gemm_fold", "gemm_repack"}
+
+/* One call, as it is being described. */
+struct gemm_call {
+    const struct rk_problem *problem;
+    const struct rk_target *target;
+    const struct rk_operands *operands;
+    struct rk_schedule *schedule;
+    struct product_arguments arguments;
+    bool loads_end_rows; /* A host half sets this if its loads give zeros after a row's last element. */
+};
+
+void gemm_begin(struct gemm_call *call, const struct rk_problem *problem, const struct rk_target *target,
+                const struct rk_operands *operands, struct rk_schedule *schedule);
+
+/* Points the arguments to the problem's scales, if it has any, in the layout that the configuration reads. */
+bool gemm_add_scales(struct gemm_call *call, const struct rk_config *config, rocke_error *error);
+
+/* Divides the problem into work items and fills in what the schedule's tiling can know from that. */
+bool gemm_divide(struct gemm_call *call, struct rk_tiles tiles, rocke_error *error);
+
+/* Sees to it that the rows of A and B are whole, aligned chunks, with zeros after a row's last element: an operand that
+ * is not so is copied to the workspace, and the arguments then point there. With `k_major`, the copy also transposes an
+ * operand that is not K-major. An MX operand is always used in place. */
+bool gemm_add_repack(struct gemm_call *call, bool k_major, rocke_error *error);
+
+/* For a main loop that keeps int8's sums in 32 bits: refuses a slice of K in which they could overflow. */
+bool gemm_check_integer_sums(const struct gemm_call *call, rocke_error *error);
+
+/* Reserves the partial sums, if K is split. */
+bool gemm_reserve_partials(struct gemm_call *call, rocke_error *error);
+
+/* Adds the launch that sums them, if there are any. */
+void gemm_add_reduction(struct gemm_call *call);
+
+/* The problem's A or B as a tile of `rows`, with what rk_product_lay_out needs of it. */
+struct rk_tile gemm_tile(const struct rk_problem *problem, enum gemm_buffer side, int rows, int scale_layout);
+
+/* Tells the cost model how a workgroup holds its product. */
+void gemm_note_product(struct gemm_call *call, const struct rk_product *product);
+
+#endif

@@ -1,0 +1,129 @@
+/* The host half of the portable GEMM kernel: its parameters and its launches. */
+#include "kernels/gemm/call.h"
+#include "kernels/gemm/tiled/arguments.h"
+#include "kernels/tile/host/mx.h"
+#include "library/base/numbers.h"
+
+enum {
+    ATOM,
+    TILE_M,
+    TILE_N,
+    TILE_K,
+    WAVES_M,
+    WAVES_N,
+    WAVES_K,
+    DIRECT_TO_LDS,
+    STAGES,
+    SWIZZLE,
+    LDS_PAD,
+    TRANSPOSE,
+    WAVES_PER_EU,
+    SPLIT_K,
+    BAND,
+    DIES,
+    PREFETCH_KB,
+    PARAMETER_COUNT
+};
+
+/* Where an operand that is not K-major is turned: as it is read from LDS, or by an earlier launch. */
+enum { IN_LDS, BY_REPACKING };
+static const char *const transposes[] = {"lds", "repack", NULL};
+
+static const struct rk_field parameters[PARAMETER_COUNT] = {
+    [ATOM] = {"atom", RK_SHAPE, RK_COMPILED, 0, 0, NULL},
+    [TILE_M] = {"tile_m", RK_INTEGER, RK_COMPILED, 16, 512, NULL},
+    [TILE_N] = {"tile_n", RK_INTEGER, RK_COMPILED, 16, 512, NULL},
+    [TILE_K] = {"tile_k", RK_INTEGER, RK_COMPILED, 16, 512, NULL},
+    [WAVES_M] = {"waves_m", RK_INTEGER, RK_COMPILED, 1, 8, NULL},
+    [WAVES_N] = {"waves_n", RK_INTEGER, RK_COMPILED, 1, 8, NULL},
+    [WAVES_K] = {"waves_k", RK_INTEGER, RK_COMPILED, 1, 8, NULL},
+    [DIRECT_TO_LDS] = {"direct_to_lds", RK_INTEGER, RK_COMPILED, 0, 1, NULL},
+    [STAGES] = {"stages", RK_INTEGER, RK_COMPILED, 1, 16, NULL},
+    [SWIZZLE] = {"swizzle", RK_INTEGER, RK_COMPILED, 0, 1, NULL},
+    [LDS_PAD] = {"lds_pad", RK_INTEGER, RK_COMPILED, 0, 64, NULL},
+    [TRANSPOSE] = {"transpose", RK_CHOICE, RK_COMPILED, 0, 0, transposes},
+    [WAVES_PER_EU] = {"waves_per_eu", RK_INTEGER, RK_COMPILED, 1, 8, NULL},
+    [SPLIT_K] = {"split_k", RK_INTEGER, 0, 1, 1024, NULL},
+    [BAND] = {"band", RK_INTEGER, 0, 1, 64, NULL},
+    [DIES] = {"dies", RK_INTEGER, 0, 1, 16, NULL},
+    [PREFETCH_KB] = {"prefetch_kb", RK_INTEGER, 0, 0, 1024, NULL},
+};
+
+/* A narrow type that is not K-major is always turned by the repack. */
+static bool repacks_to_k_major(const struct rk_problem *problem, const int32_t *value) {
+    return value[TRANSPOSE] == BY_REPACKING || IS_NARROW(problem->value[GEMM_DTYPE]);
+}
+
+static struct rk_product product_of(const struct rk_problem *problem, const struct rk_config *config,
+                                    const struct rk_arch *arch) {
+    const int32_t *value = config->value;
+    struct mx_transport transport = {.format = ROCKE_NO_SWIZZLE};
+    if (gemm_has_mx(problem))
+        mx_transport_of(config, arch, &transport, NULL); /* Every arch's own is valid. */
+    struct rk_product product = {.atom = value[ATOM],
+                                 .depth = value[TILE_K],
+                                 .waves_m = value[WAVES_M],
+                                 .waves_n = value[WAVES_N],
+                                 .waves_k = value[WAVES_K],
+                                 .stages = value[STAGES],
+                                 .direct = value[DIRECT_TO_LDS],
+                                 .swizzled = value[SWIZZLE],
+                                 .padding = value[LDS_PAD],
+                                 .waves_per_simd = value[WAVES_PER_EU]};
+    for (enum gemm_buffer side = GEMM_A; side <= GEMM_B; side++) {
+        product.tile[side] = gemm_tile(problem, side, value[TILE_M + side], transport.format);
+        product.tile[side].k_major |= repacks_to_k_major(problem, value);
+    }
+    rk_product_lay_out(&product, arch);
+    return product;
+}
+
+RK_PRODUCT_HOOKS(product_of)
+
+/* A tile's corner has a 64-bit address, and its other elements 31-bit offsets from there. */
+static bool check_reach(const struct gemm_call *call, const struct rk_product *product, rocke_error *error) {
+    for (enum gemm_buffer side = GEMM_A; side <= GEMM_B; side++) {
+        const struct strided_matrix *operand = side == GEMM_A ? &call->arguments.a : &call->arguments.b;
+        const struct rk_tile *tile = &product->tile[side];
+        int64_t rows = tile->k_major ? rk_min(tile->rows, call->problem->value[GEMM_M + side])
+                                     : rk_min(tile->depth, call->arguments.out.k);
+        if (((rows - 1) * operand->row_stride + parameters[TILE_K].maximum) * (tile->bits / 8) > INT32_MAX)
+            return rk_fail(error, ROCKE_REJECTED, "the rows of one tile span more than 2 GiB");
+    }
+    return true;
+}
+
+static bool describe(const struct rk_problem *problem, const struct rk_config *config, const struct rk_target *target,
+                     const struct rk_operands *operands, struct rk_schedule *schedule, rocke_error *error) {
+    const int32_t *value = config->value;
+    const struct rk_tiles tiles = {value[TILE_M], value[TILE_N], value[TILE_K], value[SPLIT_K], value[BAND]};
+    const struct rk_product product = product_of(problem, config, target->arch);
+    struct gemm_call call;
+    gemm_begin(&call, problem, target, operands, schedule);
+    if (!rk_product_check(&product, target->arch, error) || !gemm_divide(&call, tiles, error) ||
+        !gemm_add_scales(&call, config, error) || !gemm_check_integer_sums(&call, error) ||
+        !gemm_add_repack(&call, repacks_to_k_major(problem, value), error) || !check_reach(&call, &product, error) ||
+        !gemm_reserve_partials(&call, error))
+        return false;
+    int works = call.arguments.grid.works;
+    const struct tiled_arguments arguments = {call.arguments, rk_die_order(works, value[DIES]),
+                                              value[PREFETCH_KB] * 1024 / product.stage_bytes};
+    rk_product_launch(&product, GEMM_MAIN, works, &arguments, sizeof arguments, schedule);
+    gemm_add_reduction(&call);
+    gemm_note_product(&call, &product);
+    return true;
+}
+
+const struct rk_kernel rk_gemm_tiled = {
+    .name = "tiled",
+    .source = "kernels/gemm/tiled/tiled.hip",
+    .space = "spaces/gemm/tiled.json",
+    .abi = GEMM_ABI,
+    .functions = GEMM_FUNCTIONS("gemm_tiled"),
+    .parameters = parameters,
+    .parameter_count = PARAMETER_COUNT,
+    .describe = describe,
+    .define = define,
+    .sizes = rk_product_sizes,
+    .find_size = find_size,
+};

@@ -1,0 +1,65 @@
+/* The workspace and the launches that MoE's tuned kernels have in common. */
+#include "kernels/moe/call.h"
+
+#include "library/base/numbers.h"
+
+/* Each of grouping's workgroups counts every slot, so more would not be faster. */
+enum { MOST_GROUPERS = 32, MAX_WORKGROUPS = 1 << 22 };
+
+static void add_grouping(const struct rk_problem *problem, const struct rk_target *target, struct moe_groups groups,
+                         const int *ids, struct rk_schedule *schedule) {
+    int64_t slots = moe_slots(problem);
+    int64_t groupers =
+        target->arch->vendor == RK_CPU ? 1 : rk_min(rk_ceil_div(slots, MOE_GROUP_THREADS), MOST_GROUPERS);
+    const struct moe_group_arguments arguments = {groups,
+                                                  ids,
+                                                  (int)slots,
+                                                  (int)problem->value[MOE_EXPERTS],
+                                                  (int)problem->value[MOE_TOP_K],
+                                                  (int)rk_ceil_div(slots, groupers)};
+    rk_schedule_add(schedule, MOE_GROUP, groupers, MOE_GROUP_THREADS, &arguments, sizeof arguments)->overlaps = true;
+}
+
+bool moe_begin(struct moe_call *call, const struct rk_problem *problem, const struct rk_target *target,
+               const struct rk_operands *operands, struct moe_tile tile, struct rk_schedule *schedule,
+               rocke_error *error) {
+    const int64_t *value = problem->value;
+    int64_t slots = moe_slots(problem), element_bytes = rk_dtype_bytes(value[MOE_DTYPE], 1);
+    int64_t busy = rk_min(value[MOE_EXPERTS], slots), blocks = busy + (slots - busy) / tile.slots;
+    int hidden = (int)value[MOE_HIDDEN], intermediate = (int)value[MOE_INTERMEDIATE];
+    int64_t out_row_bytes = rk_dtype_bytes(moe_out_dtype(problem), hidden);
+    struct moe_groups groups = {.block_rows = tile.slots};
+    groups.block_count = rk_schedule_reserve(schedule, operands, sizeof(int));
+    groups.expert_of_block = rk_schedule_reserve(schedule, operands, (size_t)blocks * sizeof(struct moe_expert));
+    groups.token_of_row = rk_schedule_reserve(schedule, operands, (size_t)slots * sizeof(int));
+    groups.row_of_slot = rk_schedule_reserve(schedule, operands, (size_t)slots * sizeof(int));
+    void *middle = rk_schedule_reserve(schedule, operands, (size_t)(slots * intermediate * element_bytes));
+    void *rows = rk_schedule_reserve(schedule, operands, (size_t)(slots * out_row_bytes));
+    void *const *buffer = operands->buffer;
+    call->projections[0] =
+        (struct moe_projection){groups, buffer[MOE_X], buffer[MOE_GATE_UP], middle, intermediate, hidden, .gated = 1};
+    call->projections[1] =
+        (struct moe_projection){groups, middle, buffer[MOE_DOWN], rows, hidden, intermediate, .gated = 0};
+    for (int index = 0; index < 2; index++) {
+        struct moe_projection *projection = &call->projections[index];
+        projection->scales = buffer[MOE_SCALES];
+        projection->input_scale = (float)operands->scalar[projection->gated ? MOE_X_SCALE : MOE_MIDDLE_SCALE];
+        projection->output_factor = projection->gated ? (float)(1 / operands->scalar[MOE_MIDDLE_SCALE]) : 1;
+        projection->tiles_n = (int)rk_ceil_div(projection->n, tile.outputs[index]);
+        call->most_works[index] = blocks * projection->tiles_n;
+    }
+    int64_t row_chunks = out_row_bytes / 16, chunks = value[MOE_TOKENS] * row_chunks;
+    if (rk_max(call->most_works[0], call->most_works[1]) >= MAX_WORKGROUPS || chunks > INT32_MAX)
+        return rk_fail(error, ROCKE_REJECTED, "the problem has too many tiles for one launch");
+    call->combine = (struct moe_combine_arguments){groups.row_of_slot,   buffer[MOE_WEIGHTS], rows,
+                                                   buffer[MOE_OUT],      (unsigned)chunks,    (unsigned)row_chunks,
+                                                   (int)value[MOE_TOP_K]};
+    add_grouping(problem, target, groups, buffer[MOE_IDS], schedule);
+    return true;
+}
+
+void moe_end(const struct moe_call *call, struct rk_schedule *schedule) {
+    rk_schedule_add(schedule, MOE_COMBINE, rk_ceil_div(call->combine.chunks, MOE_COMBINE_THREADS), MOE_COMBINE_THREADS,
+                    &call->combine, sizeof call->combine)
+        ->overlaps = true;
+}

@@ -1,0 +1,103 @@
+/* Device code: packs fp32 and fp64, which need no conversion, in whole vectors.
+ *
+ * Compile-time inputs: VECTORS, ROWS. */
+#ifndef RK_TILE_CPU_COPY_H
+#define RK_TILE_CPU_COPY_H
+
+#include "kernels/tile/cpu/pack.h"
+
+/* Shuffles are cheap within 16 bytes, so a vector is transposed as squares of that width. */
+enum { SIDE = 16 / sizeof(real) };
+
+typedef real side __attribute__((ext_vector_type(SIDE), aligned(sizeof(real))));
+typedef vector unaligned_vector __attribute__((aligned(sizeof(real))));
+
+/* Where a row starts. */
+DEVICE const real *block_address(const struct block *block, int row) {
+    return (const real *)block->data + block_index(block, row, 0);
+}
+
+/* Hides where a vector came from. The compiler would otherwise merge a chain of cheap shuffles into many more. */
+DEVICE vector opaque(vector value) {
+#ifdef __aarch64__
+    __asm__("" : "+w"(value));
+#else
+    __asm__("" : "+v"(value));
+#endif
+    return value;
+}
+
+/* Alternates the elements of the lower halves of each 16 bytes, or of the upper ones. */
+DEVICE vector interleave(vector even, vector odd, int upper) {
+    vector mixed;
+    UNROLL for (int lane = 0; lane < LANES; lane++) mixed[lane] =
+        (lane % 2 ? odd : even)[lane / SIDE * SIDE + upper * SIDE / 2 + lane % SIDE / 2];
+    return mixed;
+}
+
+/* SIDE steps of K of LANES rows, into as many lines of a panel. */
+DEVICE void transpose_squares(const real *const *rows, i64 k, vector *to) {
+    vector lines[SIDE], before[SIDE];
+    UNROLL for (int row = 0; row < LANES; row++) {
+        const side run = *(const side *)(rows[row] + k);
+        UNROLL for (int i = 0; i < SIDE; i++) lines[row % SIDE][row / SIDE * SIDE + i] = run[i];
+    }
+    UNROLL for (int round = 1; round < SIDE; round *= 2) {
+        UNROLL for (int i = 0; i < SIDE; i++) before[i] = opaque(lines[i]);
+        UNROLL for (int i = 0; i < SIDE; i++) lines[i] = interleave(before[i / 2], before[i / 2 + SIDE / 2], i % 2);
+    }
+    UNROLL for (int i = 0; i < SIDE; i++) to[i * VECTORS] = lines[i];
+}
+
+/* One panel of a K-major operand. Rows past the last repeat it. */
+DEVICE void transpose_panel(const real *from, i64 stride, int rows, int depth, vector *panel) {
+    NO_UNROLL for (int column = 0; column < VECTORS; column++) {
+        const real *row[LANES];
+        UNROLL for (int lane = 0; lane < LANES; lane++) row[lane] =
+            from + smaller(column * LANES + lane, rows - 1) * stride;
+        i64 k = 0;
+        for (; k + SIDE <= depth; k += SIDE)
+            transpose_squares(row, k, panel + k * VECTORS + column);
+        NO_UNROLL for (; k < depth; k++) {
+            UNROLL for (int lane = 0; lane < LANES; lane++) panel[k * VECTORS + column][lane] = row[lane][k];
+        }
+    }
+}
+
+/* `depth` lines of a panel, of an operand whose rows are neighbours. Rows past the last hold what follows it in memory,
+ * but nothing is read beyond the last row of the block's `steps_left`. */
+DEVICE void copy_panel(const real *from, i64 stride, int rows, int depth, int steps_left, vector *panel) {
+    const i64 span = (steps_left - 1) * stride + rows;
+    i64 k = 0;
+    for (; k < depth && k * stride + WIDTH <= span; k++) {
+        UNROLL for (int column = 0; column < VECTORS; column++) panel[k * VECTORS + column] =
+            ((const unaligned_vector *)(from + k * stride))[column];
+    }
+    NO_UNROLL for (; k < depth; k++) {
+        NO_UNROLL for (int row = 0; row < WIDTH; row++)((real *)panel)[k * WIDTH + row] =
+            from[k * stride + smaller(row, rows - 1)];
+    }
+}
+
+/* The order is that of pack_panels, but rows past the last are not zero: their sums are never stored. Rows that are
+ * neighbours are copied a few steps of K at a time, across all panels, to follow memory. */
+DEVICE void copy_panels(struct block block, real *panels) {
+    const int run = block.k_major ? block.depth : LINE;
+    for (int k = 0; k < block.depth; k += run)
+        for (int row = 0; row < block.rows; row += WIDTH) {
+            const real *from = (const real *)block.data + block_index(&block, row, k);
+            vector *to = (vector *)(panels + row * block.depth + k * WIDTH);
+            if (block.k_major)
+                transpose_panel(from, block.stride, block.rows - row, run, to);
+            else
+                copy_panel(from, block.stride, block.rows - row, smaller(run, block.depth - k), block.depth - k, to);
+        }
+}
+
+/* A strip whose rows are neighbours, without the gaps between its steps. */
+DEVICE void copy_strip(int rows, const real *from, i64 stride, int depth, real *to) {
+    _Pragma("unroll 4") for (i64 k = 0; k < depth; k++)
+        __builtin_memcpy(to + k * ROWS, from + k * stride, rows * sizeof *to);
+}
+
+#endif

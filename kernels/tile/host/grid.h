@@ -1,0 +1,30 @@
+/* The host half of tile/scheduler.h and epilogue/split_k.h: work items, and the launch that adds up slices of K. */
+#ifndef RK_TILE_HOST_GRID_H
+#define RK_TILE_HOST_GRID_H
+
+#include "kernels/family.h"
+#include "kernels/tile/arguments.h"
+
+struct rk_tiles {
+    int m, n, k; /* The extent of a work item's tile, and of one step along K. */
+    int split_k;
+    int group_height; /* Of a raster group, in tiles. */
+};
+
+struct divider rk_divider(int64_t value);
+
+/* Fills the grid of `batch` products with the sizes in `product->out`. ROCKE_REJECTED if one launch cannot take it. */
+bool rk_grid_divide(struct product_arguments *product, int64_t batch, struct rk_tiles tiles, const struct rk_arch *arch,
+                    rocke_error *error);
+
+struct die_order rk_die_order(int works, int dies);
+
+/* Reserves the partial sums, of `sum_bytes` each, if K is split. */
+bool rk_split_k_reserve(struct product_arguments *product, int sum_bytes, const struct rk_operands *operands,
+                        struct rk_schedule *schedule, rocke_error *error);
+
+/* Adds the launch of `function` that sums them. Where the output is small, threads share a sum, `terms` slices each. */
+void rk_split_k_add(const struct product_arguments *product, int function, unsigned terms,
+                    const struct rk_target *target, struct rk_schedule *schedule);
+
+#endif

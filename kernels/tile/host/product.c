@@ -1,0 +1,174 @@
+/* Lays out a product's tiles in LDS, checks it, and writes it for the device code. */
+#include "kernels/tile/host/product.h"
+
+#include "kernels/formats.h"
+#include "kernels/source.h"
+#include "kernels/tile/host/mx.h"
+#include "library/base/numbers.h"
+
+enum { MAX_THREADS = 1024, SCALE_BLOCK = 128, BY_BLOCK = 3 };
+
+#define WAVES "waves_m waves_n waves_k "
+#define TILES "tile_m tile_n tile_k direct_to_lds mx_load tdm " WAVES
+#define STAGE TILES "transpose lds_pad "
+
+const struct rk_size rk_product_sizes[] = {
+    RK_SIZE(struct rk_product, waves_m, NULL),
+    RK_SIZE(struct rk_product, waves_n, NULL),
+    RK_SIZE(struct rk_product, waves_k, NULL),
+    RK_SIZE(struct rk_product, stages, NULL),
+    RK_SIZE(struct rk_product, direct, NULL),
+    RK_SIZE(struct rk_product, threads, NULL),
+    RK_SIZE(struct rk_product, resident, NULL),
+    RK_SIZE(struct rk_product, blocks_m, NULL),
+    RK_SIZE(struct rk_product, blocks_n, NULL),
+    RK_SIZE(struct rk_product, slices, NULL),
+    RK_SIZE(struct rk_product, slab_blocks, NULL),
+    RK_SIZE(struct rk_product, slab_pitch, NULL),
+    RK_SIZE(struct rk_product, passes, TILES),
+    RK_SIZE(struct rk_product, stage_bytes, STAGE),
+    RK_SIZE(struct rk_product, lds_bytes, STAGE "atom stages"),
+    {"block", offsetof(struct rk_product, mma.block), "atom"},
+    {"slice_k", offsetof(struct rk_product, mma.slice_k), "atom"},
+    {"decodes", offsetof(struct rk_product, tile[1].decodes), ""},
+    {0},
+};
+
+#define TILE_SIZE(member) RK_SIZE(struct rk_tile, member, NULL)
+
+static const struct rk_size tile_sizes[] = {
+    TILE_SIZE(dtype),  TILE_SIZE(rows),         TILE_SIZE(k_major),
+    TILE_SIZE(scale),  TILE_SIZE(scale_layout), TILE_SIZE(by_tdm),
+    TILE_SIZE(side),   TILE_SIZE(depth),        TILE_SIZE(threads),
+    TILE_SIZE(direct), TILE_SIZE(swizzled),     TILE_SIZE(decodes),
+    TILE_SIZE(bits),   TILE_SIZE(line_bytes),   TILE_SIZE(pitch),
+    TILE_SIZE(lines),  TILE_SIZE(piece_bytes),  TILE_SIZE(passes),
+    TILE_SIZE(start),  TILE_SIZE(scales_start), {0},
+};
+
+/* Returns the bytes that the tile takes of a stage. */
+static int lay_out_tile(struct rk_tile *tile, const struct rk_product *product, const struct rk_arch *arch) {
+    int row_bits = tile->rows * tile->bits, padding = product->padding;
+    tile->line_bytes = tile->k_major ? tile->depth * tile->bits / 8 : (int)rk_min((row_bits & -row_bits) / 8, 256);
+    tile->piece_bytes = tile->direct && arch->direct_to_lds_bytes ? arch->direct_to_lds_bytes : 16;
+    if (tile->bits == 6) { /* Its blocks are aligned to 8 bytes, and the mover pads only lines of a power of two. */
+        tile->piece_bytes = 8;
+        padding = tile->by_tdm ? 0 : 8;
+    }
+    int pass_bytes = tile->threads * tile->piece_bytes;
+    tile->pitch = tile->line_bytes + padding;
+    tile->passes = (int)rk_ceil_div(row_bits * tile->depth / 8, pass_bytes);
+    /* Otherwise the last pass is whole too, so that every wave has the same number of loads to wait for. */
+    tile->lines = product->takes_mx ? tile->rows : tile->passes * pass_bytes / (int)rk_max(tile->line_bytes, 1);
+    tile->scales_start = tile->start + tile->lines * tile->pitch;
+    return tile->lines * tile->pitch + (product->takes_mx ? tile->rows * tile->depth / MX_BLOCK : 0);
+}
+
+/* A slab is as many rows of blocks as fit where the stages were, and at least one. */
+static void lay_out_slabs(struct rk_product *product, const struct rk_arch *arch) {
+    /* Rows are padded so that the runs of sums that are written together fall in different banks. */
+    product->slab_pitch = product->tile[1].rows + (arch->vendor == RK_AMD && product->mma.atom ? 4 : 8);
+    int block_bytes = product->waves_k * product->waves_m * product->mma.block * product->slab_pitch *
+                      (product->mma.dtype == ROCKE_FP64 ? 8 : 4);
+    product->lds_bytes = (int)rk_max(product->lds_bytes, block_bytes);
+    product->slab_blocks = (int)rk_max(product->blocks_m, 1);
+    while (product->blocks_m % product->slab_blocks || product->slab_blocks * block_bytes > product->lds_bytes)
+        product->slab_blocks--;
+}
+
+void rk_product_lay_out(struct rk_product *product, const struct rk_arch *arch) {
+    const rocke_dtype a = product->tile[0].dtype, b = product->tile[1].dtype;
+    const bool decodes = IS_NARROW(b) && !product->takes_mx && !rk_arch_multiplies(arch, b);
+    const int waves = product->waves_m * product->waves_n * product->waves_k;
+    product->mma = rk_mma_of(arch, decodes ? ROCKE_BF16 : a, decodes ? ROCKE_BF16 : b, product->atom);
+    product->threads = waves * arch->wave;
+    product->resident = (int)rk_max(product->waves_per_simd * 4 / waves, 1); /* Every GPU's unit has four SIMDs. */
+    product->blocks_m = product->tile[0].rows / (product->waves_m * product->mma.block);
+    product->blocks_n = product->tile[1].rows / (product->waves_n * product->mma.block);
+    product->slices = product->depth / (product->waves_k * product->mma.slice_k);
+    product->stage_bytes = product->passes = 0;
+    for (int side = 0; side < 2; side++) {
+        struct rk_tile *tile = &product->tile[side];
+        tile->side = side;
+        tile->depth = product->depth;
+        tile->threads = product->threads;
+        tile->direct = product->direct;
+        tile->swizzled = product->swizzled;
+        tile->decodes = decodes && IS_NARROW(tile->dtype);
+        tile->bits = tile->decodes ? 16 : rk_dtype_bits(tile->dtype);
+        tile->start = product->stage_bytes;
+        product->stage_bytes += lay_out_tile(tile, product, arch);
+        product->passes += tile->passes;
+    }
+    product->lds_bytes = product->stages * product->stage_bytes;
+    if (!product->takes_mx)
+        lay_out_slabs(product, arch);
+}
+
+static bool is_power_of_two(int value) {
+    return (value & (value - 1)) == 0;
+}
+
+static bool check_mx_tile(const struct rk_product *product, const struct rk_tile *tile, rocke_error *error) {
+    const struct mx_geometry *geometry = mx_geometry_of(tile->dtype, error);
+    if (!geometry)
+        return false;
+    if (product->mma.block != geometry->instruction_m || product->mma.slice_k != geometry->instruction_k)
+        return rk_fail(error, ROCKE_REJECTED, "the scale geometry %s is for another atom", geometry->name);
+    /* A word of HostPreSwizzle holds two scale tiles down and two along K. */
+    int tiles = tile->scale_layout == ROCKE_HOST_PRE_SWIZZLE ? geometry->tiles_a_read / 2 : 1;
+    return ((tile->side ? product->blocks_n : product->blocks_m) % tiles == 0 && product->slices % tiles == 0) ||
+           rk_fail(error, ROCKE_REJECTED, "the waves cannot share the tile in whole words of scales");
+}
+
+static bool check_copies(const struct rk_product *product, const struct rk_arch *arch, rocke_error *error) {
+    const struct rk_tile *a = &product->tile[0], *b = &product->tile[1];
+    if (!is_power_of_two(product->threads))
+        return rk_fail(error, ROCKE_REJECTED, "the number of waves must be a power of two");
+    if (product->direct && (b->decodes || (arch->vendor == RK_AMD && !arch->direct_to_lds_bytes)))
+        return rk_fail(error, ROCKE_REJECTED, "%s has no direct loads to LDS for that type", arch->name);
+    if (product->direct ? product->stages < 2 || product->padding : product->padding % 16)
+        return rk_fail(error, ROCKE_REJECTED, "padding is whole chunks; direct loads need none, and two stages");
+    if (product->depth * a->bits / 8 > product->threads * a->piece_bytes || b->rows > product->threads * 4)
+        return rk_fail(error, ROCKE_REJECTED, "the workgroup has too few threads to move a row of the tile at once");
+    return (a->scale != BY_BLOCK && b->scale != BY_BLOCK) || product->depth <= SCALE_BLOCK ||
+           rk_fail(error, ROCKE_REJECTED, "a tile would straddle two blocks of scales");
+}
+
+bool rk_product_check(const struct rk_product *product, const struct rk_arch *arch, rocke_error *error) {
+    const struct rk_mma *mma = &product->mma;
+    if (!rk_mma_check(mma, arch, error))
+        return false;
+    if (product->threads > MAX_THREADS)
+        return rk_fail(error, ROCKE_REJECTED, "a workgroup cannot have %d threads", product->threads);
+    if (product->tile[0].rows % (product->waves_m * mma->block) ||
+        product->tile[1].rows % (product->waves_n * mma->block) || product->depth % (product->waves_k * mma->slice_k) ||
+        !is_power_of_two(product->depth))
+        return rk_fail(error, ROCKE_REJECTED, "the waves cannot share the tile in whole atoms");
+    if (product->takes_mx
+            ? !check_mx_tile(product, &product->tile[0], error) || !check_mx_tile(product, &product->tile[1], error)
+            : !check_copies(product, arch, error))
+        return false;
+    return product->lds_bytes <= arch->lds_bytes ||
+           rk_fail(error, ROCKE_REJECTED, "it needs %d bytes of LDS, and %s has %d", product->lds_bytes, arch->name,
+                   arch->lds_bytes);
+}
+
+void rk_product_define(const struct rk_product *product, const char *name, struct rk_text *source) {
+    rk_text_printf(source, "struct %s {\n", name);
+    for (int side = 0; side < 2; side++) {
+        rk_text_printf(source, "struct %c {\n", "ab"[side]);
+        rk_source_define_constants(source, &product->tile[side], tile_sizes);
+        rk_text_printf(source, "};\n");
+    }
+    rk_source_define_constants(source, product, rk_product_sizes);
+    rk_text_printf(source, "};\n");
+}
+
+struct rk_step *rk_product_launch(const struct rk_product *product, int function, int64_t workgroups,
+                                  const void *arguments, size_t argument_bytes, struct rk_schedule *schedule) {
+    struct rk_step *step = rk_schedule_add(schedule, function, workgroups, product->threads, arguments, argument_bytes);
+    step->shared_bytes = (uint32_t)product->lds_bytes;
+    step->overlaps = true;
+    return step;
+}

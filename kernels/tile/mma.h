@@ -1,0 +1,116 @@
+/* Device code for GPUs: a workgroup's product of two tiles in LDS, on the arch's matrix instructions.
+ *
+ * A `Product` is a struct of constants that rk_product_define writes, with the Tiles `a` and `b`. A kernel may have
+ * several, of any shapes. Each wave holds blocks_m x blocks_n blocks of sums, and takes K in slices; along M, N and K
+ * the waves take turns.
+ *
+ * Compile-time inputs: BLOCK, SLICE_K, PLAIN_ATOM. */
+#ifndef RK_TILE_MMA_H
+#define RK_TILE_MMA_H
+
+#include "kernels/tile/layout.h"
+
+/* A thread's wave, and that wave's place in the workgroup. */
+struct wave_coordinates {
+    u32 thread, lane, m, n, k;
+};
+
+template <class Product> DEVICE struct wave_coordinates find_wave(u32 thread) {
+    const u32 wave = wave_index(thread);
+    return {thread, thread % ARCH_WAVE, wave % Product::waves_m, wave / Product::waves_m % Product::waves_n,
+            wave / (Product::waves_m * Product::waves_n) % Product::waves_k};
+}
+
+/* Row by row. */
+template <class Product> struct accumulators {
+    struct block_sums block[Product::blocks_m * Product::blocks_n];
+};
+
+/* The first row, within its tile, of the wave's `index`th block along M or N. */
+template <class Product> DEVICE u32 block_start(int side, struct wave_coordinates wave, int index) {
+    return (side == SIDE_A ? index * Product::waves_m + wave.m : index * Product::waves_n + wave.n) * BLOCK;
+}
+
+/* Collects a fragment one element at a time. */
+template <class Tile>
+DEVICE void gather_fragment(struct fragment *fragment, u32 lane, struct operand_spot wave, struct operand_spot block,
+                            const u8 *stage) {
+    UNROLL for (int element = 0; element < FRAGMENT_CHUNKS(Tile::side) * PER_CHUNK; element++) {
+        const struct operand_spot spot = fragment_spot(Tile::side, lane, element);
+        const struct operand_spot own = {wave.outer + spot.outer, wave.k + spot.k};
+        const struct shared_place place = place_in<Tile>(stage, own, block);
+        const u8 *address = place.address + place.displacement;
+        u32 *word = &fragment->part[element / PER_CHUNK].word[element % PER_CHUNK * OPERAND_BYTES / 4];
+        if (OPERAND_BYTES == 2) {
+            *word = element % 2 ? *word | (u32) * (const u16 *)address << 16 : *(const u16 *)address;
+        } else if (OPERAND_BYTES == 4) {
+            *word = *(const u32 *)address;
+        } else {
+            const u64 both = *(const u64 *)address;
+            word[0] = (u32)both;
+            word[1] = (u32)(both >> 32);
+        }
+    }
+}
+
+/* Reads the wave's `index`th block of its `slice`th slice of one of the product's tiles. */
+template <class Product, class Tile>
+DEVICE void read_fragment(struct fragment *fragment, struct wave_coordinates wave, int index, int slice,
+                          const u8 *stage) {
+    constexpr int side = Tile::side;
+    const struct operand_spot first = {block_start<Product>(side, wave, 0), wave.k * SLICE_K};
+    const struct operand_spot block = {block_start<Product>(side, {}, index), (u32)slice * Product::waves_k * SLICE_K};
+#if !PLAIN_ATOM
+    if (LOADS_MATRICES(Tile::k_major)) {
+        UNROLL for (int load = 0; load < MATRIX_LOADS; load++) {
+            const struct operand_spot spot = matrix_spot(side, Tile::k_major, wave.lane, load);
+            const struct shared_place place =
+                place_in<Tile>(stage, {first.outer + spot.outer, first.k + spot.k}, block);
+            load_matrices(Tile::k_major, fragment, load, place.address, place.displacement);
+        }
+        return;
+    }
+#endif
+    if (!Tile::k_major || GATHERS_ALWAYS) {
+        gather_fragment<Tile>(fragment, wave.lane, first, block, stage);
+        return;
+    }
+    UNROLL for (int part = 0; part < FRAGMENT_CHUNKS(side); part++) {
+        const struct operand_spot spot = fragment_spot(side, wave.lane, part * PER_CHUNK);
+        const struct shared_place place = place_in<Tile>(stage, {first.outer + spot.outer, first.k + spot.k}, block);
+        fragment->part[part] = load_shared(place.address + place.displacement);
+    }
+}
+
+/* Adds the product of the two tiles in a stage. */
+template <class Product>
+DEVICE void multiply_stage(accumulators<Product> *sums, struct wave_coordinates wave, const u8 *stage) {
+    UNROLL for (int slice = 0; slice < Product::slices; slice++) {
+        struct fragment a, b[Product::blocks_n];
+        UNROLL for (int j = 0; j < Product::blocks_n; j++)
+            read_fragment<Product, typename Product::b>(&b[j], wave, j, slice, stage);
+        UNROLL for (int i = 0; i < Product::blocks_m; i++) {
+            read_fragment<Product, typename Product::a>(&a, wave, i, slice, stage);
+            UNROLL for (int j = 0; j < Product::blocks_n; j++)
+                multiply_block(&sums->block[i * Product::blocks_n + j], &a, &b[j]);
+        }
+    }
+}
+
+/* Rounds the sums of a product whose waves do not share K, and makes them the K-major `Tile` of the next product. */
+template <class Tile, class Product>
+DEVICE void store_as_operand(const accumulators<Product> *sums, struct wave_coordinates wave, u8 *stage) {
+    static_assert(Tile::k_major && Product::waves_k == 1 && Tile::bits >= 16, "the sums must be whole, and stay wide");
+    UNROLL for (int block = 0; block < Product::blocks_m * Product::blocks_n; block++) {
+        UNROLL for (int i = 0; i < LANE_SUMS; i++) {
+            const struct sum_spot spot = sum_spot(wave.lane, i);
+            const struct operand_spot own = {block_start<Product>(SIDE_A, wave, block / Product::blocks_n) + spot.row,
+                                             block_start<Product>(SIDE_B, wave, block % Product::blocks_n) +
+                                                 spot.column};
+            const struct shared_place place = place_in<Tile>(stage, own, {});
+            store_element(Tile::dtype, (u8 *)place.address + place.displacement, 0, sums->block[block].at[i]);
+        }
+    }
+}
+
+#endif

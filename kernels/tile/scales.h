@@ -1,0 +1,32 @@
+/* Device code: finds and loads the scales of low-precision operands. A main loop applies them all, so a split-K
+ * reduction sees none.
+ *
+ * Compile-time inputs: none. */
+#ifndef RK_TILE_SCALES_H
+#define RK_TILE_SCALES_H
+
+#include "kernels/elements.h"
+#include "kernels/scale_layout.h"
+#include "kernels/tile/arguments.h"
+
+/* The choices of scale_a and scale_b. The first two are the same all along K, so they wait for the finished sums. */
+#define BY_TENSOR 1
+#define BY_ROW 2
+#define BY_BLOCK 3
+#define SCALES_SUMS(kind) ((kind) == BY_TENSOR || (kind) == BY_ROW)
+
+/* `row` runs along M for A, and along N for B. */
+DEVICE i64 scale_index(const struct scales *scales, int batch, int row, int k) {
+    return batch * scales->batch_stride +
+           scale_offset(scales->layout, scales->rows, scales->columns, row >> scales->row_shift, k >> scales->k_shift);
+}
+
+/* The factor of one element of an operand that has scales. */
+DEVICE float load_scale(int dtype, const struct scales *scales, int batch, int row, int k) {
+    if (IS_MX(dtype))
+        return decode_e8m0(((const u8 *)scales->data)[scale_index(scales, batch, row, k)]);
+    const i64 within = (i64)(row >> scales->row_shift) * scales->columns + (k >> scales->k_shift);
+    return ((const float *)scales->data)[batch * scales->batch_stride + within];
+}
+
+#endif
