@@ -1,4 +1,4 @@
-# Writes `output`, a C file that defines rk_embedded_files (library/base/embedded.h): the spaces, device code and models
+# Writes `output`, a C file that defines rk_embedded_files (core/base/embedded.h): the spaces, device code and models
 # of the folders that follow.
 function(rocke_embed output)
   set(blobs "")
@@ -6,7 +6,7 @@ function(rocke_embed output)
   set(paths "")
   foreach(root IN LISTS ARGN)
     file(GLOB_RECURSE names CONFIGURE_DEPENDS RELATIVE ${root} ${root}/spaces/* ${root}/kernels/*.hip ${root}/kernels/*.h
-         ${root}/models/*.json)
+         ${root}/core/shared/*.h ${root}/models/*.json)
     foreach(name IN LISTS names)
       list(LENGTH paths index)
       list(APPEND paths ${root}/${name})

@@ -4,8 +4,8 @@
 #ifndef RK_KERNELS_ELEMENTS_H
 #define RK_KERNELS_ELEMENTS_H
 
+#include "core/shared/formats.h"
 #include "kernels/device.h"
-#include "kernels/formats.h"
 
 /* What sums are kept in. A kernel that takes its types at run time has no DTYPE. */
 #if !defined(DTYPE) || DTYPE == TYPE_FP64
@@ -23,7 +23,7 @@ DEVICE void add_four(real4 *sum, real4 term) {
     UNROLL for (int i = 0; i < 4; i++) sum->at[i] += term.at[i];
 }
 
-/* Of the types that load_element and store_element take; the narrow ones have kernels/formats.h. */
+/* Of the types that load_element and store_element take; the narrow ones have core/shared/formats.h. */
 #define TYPE_BYTES(dtype) ((dtype) == TYPE_FP64 ? 8 : (dtype) == TYPE_BF16 || (dtype) == TYPE_FP16 ? 2 : 4)
 
 /* Of any type, rounded up. */

@@ -1,9 +1,9 @@
 /* Writes macros and expands includes. */
 #include "kernels/source.h"
 
+#include "core/base/embedded.h"
+#include "core/base/hash.h"
 #include "kernels/tokens.h"
-#include "library/base/embedded.h"
-#include "library/base/hash.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -65,7 +65,7 @@ static void define_arch(struct rk_text *source, const struct rk_arch *arch) {
 
 /* True, with the file's path, if the line includes one of ours. */
 static bool is_include(const char *line, enum rk_vendor vendor, char path[MAX_PATH]) {
-    static const char directive[] = "#include \"kernels/", placeholder[] = "VENDOR";
+    static const char directive[] = "#include \"", placeholder[] = "VENDOR";
     if (strncmp(line, directive, strlen(directive)) != 0)
         return false;
     const char *start = strchr(line, '"') + 1;

@@ -2,9 +2,9 @@
 #ifndef RK_SOURCE_H
 #define RK_SOURCE_H
 
-#include "kernels/family.h"
+#include "core/family.h"
 
-/* Appends the macros, then the kernel's source with each `#include "kernels/..."` replaced by that file, once. A path
+/* Appends the macros, then the kernel's source with each `#include "..."` replaced by that file, once. A path
  * with VENDOR in it, as in "kernels/arch/VENDOR.h", stands for the arch's own: cpu, amd or nvidia.
  *
  * The macros: RK_ON_CPU, RK_ON_AMD and RK_ON_NVIDIA, of which one is 1; ARCH_NAME for each integer or boolean fact

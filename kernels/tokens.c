@@ -1,7 +1,7 @@
 /* Passes over comments and spacing, and hashes the rest a piece at a time. */
 #include "kernels/tokens.h"
 
-#include "library/base/hash.h"
+#include "core/base/hash.h"
 
 #include <ctype.h>
 #include <string.h>

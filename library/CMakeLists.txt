@@ -1,9 +1,9 @@
-# librocke: this folder, the kernels' host halves and the cost model's prediction.
+# librocke: this folder, core/, the kernels' host halves and the cost model's prediction.
 rocke_find_library(ROCKE_JANSSON jansson jansson.h libjansson-dev)
 find_path(ROCKE_XXHASH_INCLUDE xxhash.h REQUIRED)
 
 set(root ${PROJECT_SOURCE_DIR})
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c ${root}/kernels/*.c)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c ${root}/core/*.c ${root}/kernels/*.c)
 file(GLOB prediction CONFIGURE_DEPENDS ${root}/models/*.c)
 rocke_embed(${CMAKE_CURRENT_BINARY_DIR}/embedded.c ${root})
 

@@ -2,7 +2,7 @@
 #ifndef RK_CONSTANTS_H
 #define RK_CONSTANTS_H
 
-#include "library/catalog.h"
+#include "core/arch/catalog.h"
 
 enum rk_constant {
     /* Of a launch. */

@@ -1,7 +1,7 @@
 /* The cost formula. docs/cost-model.md states it in full. */
 #include "models/cost.h"
 
-#include "library/base/numbers.h"
+#include "core/base/numbers.h"
 
 #include <math.h>
 

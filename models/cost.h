@@ -2,7 +2,7 @@
 #ifndef RK_COST_H
 #define RK_COST_H
 
-#include "kernels/schedule.h"
+#include "core/schedule.h"
 #include "models/constants.h"
 
 enum { RK_LARGEST_CLUSTER = 16 };

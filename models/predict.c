@@ -1,9 +1,9 @@
 /* Models: finding the one for a target, its JSON, and predicting with it. */
 #include "models/predict.h"
 
-#include "library/base/embedded.h"
-#include "library/base/numbers.h"
-#include "library/folder.h"
+#include "core/base/embedded.h"
+#include "core/base/files.h"
+#include "core/base/numbers.h"
 #include "models/cost.h"
 
 #include <jansson.h>
@@ -139,9 +139,14 @@ bool rk_model_read(const char *path, const struct rk_target *target, struct rk_m
     return ok;
 }
 
+char *rk_model_name(const struct rk_target *target, char name[RK_NAME_BYTES]) {
+    snprintf(name, RK_NAME_BYTES, "%s-%d/model.json", target->arch->name, target->units);
+    return name;
+}
+
 bool rk_model_open(const char *folder, const struct rk_target *target, struct rk_model *model, rocke_error *error) {
-    char path[PATH_MAX];
-    if (folder && !rk_folder_model_path(folder, target, false, path, error))
+    char path[PATH_MAX], name[RK_NAME_BYTES];
+    if (folder && !rk_path(path, error, "%s/%s", folder, rk_model_name(target, name)))
         return false;
     if (folder && access(path, F_OK) == 0)
         return rk_model_read(path, target, model, error);

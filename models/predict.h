@@ -3,7 +3,8 @@
 #ifndef RK_PREDICT_H
 #define RK_PREDICT_H
 
-#include "kernels/family.h"
+#include "core/base/files.h"
+#include "core/family.h"
 #include "models/constants.h"
 
 enum { RK_MODEL_FORMAT = 1, RK_MAX_MODEL_KERNELS = 8, RK_MODEL_NAME = 32 };
@@ -27,6 +28,11 @@ struct rk_model {
 
 /* "none", "published" and "fitted". */
 extern const char *const rk_model_origins[];
+
+enum { RK_MODEL_BYTES = 1 << 20 }; /* A larger file is refused. */
+
+/* Of the target's model, within a results folder or a bundle. Returns `name`. */
+char *rk_model_name(const struct rk_target *target, char name[RK_NAME_BYTES]);
 
 /* The target's model under a results folder, which may be NULL; else the one shipped for its arch; else no model.
  * Only a damaged file fails. */

@@ -3,7 +3,7 @@
 #ifndef RK_SKETCH_H
 #define RK_SKETCH_H
 
-#include "kernels/schedule.h"
+#include "core/schedule.h"
 #include "models/constants.h"
 
 enum { RK_SKETCH_LANES = 4 };

@@ -1,5 +1,5 @@
 /* Chooses split factors: by a model's costs, or by rule where there is no model. */
-#include "library/base/numbers.h"
+#include "core/base/numbers.h"
 #include "models/cost.h"
 #include "models/predict.h"
 

@@ -2,7 +2,7 @@
 #ifndef RK_COLUMNS_H
 #define RK_COLUMNS_H
 
-#include "library/base/text.h"
+#include "core/base/text.h"
 
 #include <stdio.h>
 

@@ -2,8 +2,8 @@
 #ifndef RK_COMMAND_H
 #define RK_COMMAND_H
 
-#include "library/base/array.h"
-#include "library/base/error.h"
+#include "core/base/array.h"
+#include "core/base/error.h"
 
 #include <jansson.h>
 #include <stddef.h>

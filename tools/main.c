@@ -1,5 +1,5 @@
 /* rocke-tune: finds the subcommand, runs it, and reports its error. */
-#include "library/base/spelling.h"
+#include "core/base/spelling.h"
 #include "tools/options.h"
 
 #include <errno.h>

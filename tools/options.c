@@ -1,8 +1,8 @@
 /* Option parsing and help. */
 #include "tools/options.h"
 
-#include "kernels/field.h"
-#include "library/base/spelling.h"
+#include "core/base/spelling.h"
+#include "core/field.h"
 #include "tuner/workload/workload.h"
 
 #include <math.h>

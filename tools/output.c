@@ -1,7 +1,7 @@
 /* Writes a command's document. */
 #include "tools/output.h"
 
-#include "library/folder.h"
+#include "library/tables/folder.h"
 
 #include <errno.h>
 #include <fnmatch.h>

@@ -2,7 +2,7 @@
 #ifndef RK_OUTPUT_H
 #define RK_OUTPUT_H
 
-#include "library/base/text.h"
+#include "core/base/text.h"
 #include "tools/command.h"
 
 /* Refuses a path that is the same file as one of the `inputs`, or is part of one that is a results folder. */

@@ -5,7 +5,7 @@
 #ifndef RK_JOURNAL_H
 #define RK_JOURNAL_H
 
-#include "kernels/family.h"
+#include "core/family.h"
 #include "tuner/monitor.h"
 
 enum { RK_JOURNAL_TEXT = 256 };

@@ -2,7 +2,7 @@
 #ifndef RK_MARKUP_H
 #define RK_MARKUP_H
 
-#include "library/base/text.h"
+#include "core/base/text.h"
 
 /* In place: control characters become spaces, and where the text is not UTF-8 its other bytes become '?'. */
 void rk_make_printable(char *text);

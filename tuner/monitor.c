@@ -1,8 +1,8 @@
 /* Reads a GPU's conditions. Names and numbers are those of nvml.h, and of amdsmi.h from ROCm 6.2 on. */
 #include "tuner/monitor.h"
 
-#include "library/base/numbers.h"
-#include "library/loader.h"
+#include "core/base/numbers.h"
+#include "core/device/loader.h"
 
 #include <jansson.h>
 #include <stdlib.h>

@@ -2,7 +2,7 @@
 #ifndef RK_MONITOR_H
 #define RK_MONITOR_H
 
-#include "library/device/device.h"
+#include "core/device/device.h"
 
 enum rk_throttle { RK_THROTTLE_POWER = 1, RK_THROTTLE_HEAT = 2, RK_THROTTLE_OTHER = 4 };
 

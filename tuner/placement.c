@@ -1,8 +1,8 @@
 /* Shares out the CPUs, with hwloc. */
 #include "tuner/placement.h"
 
-#include "library/base/numbers.h"
-#include "library/device/cpu.h"
+#include "core/base/numbers.h"
+#include "core/device/cpu.h"
 
 #include <hwloc.h>
 

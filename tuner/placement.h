@@ -3,7 +3,7 @@
 #ifndef RK_PLACEMENT_H
 #define RK_PLACEMENT_H
 
-#include "library/device/device.h"
+#include "core/device/device.h"
 
 /* For rk_device_open: `threads` CPUs, on different cores as far as there are any. With 0 it is every CPU, as librocke
  * takes by default, so that the tables' key matches. */

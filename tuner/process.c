@@ -1,7 +1,7 @@
 /* Starts and stops workers, and carries their messages. */
 #include "tuner/process.h"
 
-#include "library/base/numbers.h"
+#include "core/base/numbers.h"
 
 #include <errno.h>
 #include <fcntl.h>

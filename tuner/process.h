@@ -3,7 +3,7 @@
 #ifndef RK_PROCESS_H
 #define RK_PROCESS_H
 
-#include "library/base/text.h"
+#include "core/base/text.h"
 
 #include <sys/types.h>
 

@@ -1,8 +1,8 @@
 /* Gathers verified times from journals, and writes fitted models. */
 #include "tuner/refit.h"
 
-#include "library/base/hash.h"
-#include "library/folder.h"
+#include "core/base/hash.h"
+#include "library/tables/folder.h"
 
 #include <stdlib.h>
 #include <string.h>

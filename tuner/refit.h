@@ -2,7 +2,7 @@
 #ifndef RK_REFIT_H
 #define RK_REFIT_H
 
-#include "library/base/map.h"
+#include "core/base/map.h"
 #include "models/fit/fit.h"
 #include "tuner/journal.h"
 

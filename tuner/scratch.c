@@ -1,7 +1,7 @@
 /* The lock is flock's on the folder itself, which the kernel releases when its holder dies. */
 #include "tuner/scratch.h"
 
-#include "library/base/files.h"
+#include "core/base/files.h"
 
 #include <dirent.h>
 #include <errno.h>

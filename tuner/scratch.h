@@ -2,7 +2,7 @@
 #ifndef RK_SCRATCH_H
 #define RK_SCRATCH_H
 
-#include "library/base/error.h"
+#include "core/base/error.h"
 
 #include <limits.h>
 

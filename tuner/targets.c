@@ -1,8 +1,8 @@
 /* Splits a list of targets. */
 #include "tuner/targets.h"
 
-#include "library/base/spelling.h"
-#include "library/target.h"
+#include "core/arch/target.h"
+#include "core/base/spelling.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -2,8 +2,8 @@
 #ifndef RK_TARGETS_H
 #define RK_TARGETS_H
 
-#include "library/base/error.h"
-#include "library/catalog.h"
+#include "core/arch/catalog.h"
+#include "core/base/error.h"
 
 enum { RK_MAX_ARCHS = 32 };
 

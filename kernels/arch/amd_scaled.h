@@ -4,8 +4,8 @@
 #ifndef RK_KERNELS_AMD_SCALED_H
 #define RK_KERNELS_AMD_SCALED_H
 
+#include "core/shared/formats.h"
 #include "kernels/arch/amd_memory.h"
-#include "kernels/formats.h"
 
 /* How those instructions number the formats. */
 #define FORMAT_CODE(dtype) (IS_MX(dtype) ? (dtype) - TYPE_MXFP8 : (dtype) - TYPE_FP8)

@@ -1,8 +1,8 @@
 /* Describes a matrix instruction to the host halves and to the device code. */
 #include "kernels/arch/atom.h"
 
-#include "kernels/formats.h"
-#include "library/base/numbers.h"
+#include "core/base/numbers.h"
+#include "core/shared/formats.h"
 
 bool rk_arch_multiplies(const struct rk_arch *arch, rocke_dtype dtype) {
     return !IS_MX(dtype) && rk_arch_largest_k(arch, dtype, 16, arch->vendor == RK_AMD ? 16 : 8, 0);

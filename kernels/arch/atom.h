@@ -2,7 +2,7 @@
 #ifndef RK_ATOM_H
 #define RK_ATOM_H
 
-#include "kernels/family.h"
+#include "core/family.h"
 
 /* The value of an `atom` parameter that stands for plain multiply-adds, where the arch has no matrix instruction. */
 #define RK_PLAIN_ATOM RK_SHAPE_OF(1, 1, 1)

@@ -4,7 +4,7 @@
 #ifndef RK_ARCH_CPU_H
 #define RK_ARCH_CPU_H
 
-#include "kernels/arch/cpu_task.h"
+#include "core/shared/cpu_task.h"
 #include "kernels/arch/types.h"
 
 #define DEVICE static inline __attribute__((always_inline))

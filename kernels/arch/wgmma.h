@@ -2,7 +2,7 @@
 #ifndef RK_WGMMA_H
 #define RK_WGMMA_H
 
-#include "kernels/family.h"
+#include "core/family.h"
 
 /* Adds P (64 rows) times Q (`width` rows), over 32 bytes of K. */
 struct rk_wgmma {

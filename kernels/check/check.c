@@ -1,7 +1,7 @@
 /* The host half of the kernels that make data and check results. */
 #include "kernels/check/check.h"
 
-#include "library/base/numbers.h"
+#include "core/base/numbers.h"
 
 #include <float.h>
 

@@ -2,8 +2,8 @@
 #ifndef RK_CHECK_H
 #define RK_CHECK_H
 
+#include "core/family.h"
 #include "kernels/check/arguments.h"
-#include "kernels/family.h"
 
 enum check_function { CHECK_FILL, CHECK_COMPARE, CHECK_EXPLAIN, CHECK_SURVEY, CHECK_FAKE, CHECK_COPY, CHECK_SAME };
 

@@ -1,6 +1,6 @@
 /* The kernels that make data and check results. They have no barriers, so one source serves every device. */
+#include "core/shared/scale_layout.h"
 #include "kernels/check/judge.h"
-#include "kernels/scale_layout.h"
 
 DEVICE void add_atomically(u64 *sum, u64 term) {
 #if RK_ON_NVIDIA

@@ -1,8 +1,8 @@
 /* The launches and arguments that every GEMM main loop has in common. */
 #include "kernels/gemm/call.h"
 
-#include "kernels/tile/host/mx.h"
-#include "library/base/numbers.h"
+#include "core/arch/mx.h"
+#include "core/base/numbers.h"
 
 static struct strided_matrix operand(const struct gemm_call *call, enum gemm_buffer which) {
     const int64_t *value = call->problem->value;

@@ -1,8 +1,8 @@
 /* GEMM problems: their fields, defaults and operands. */
 #include "kernels/gemm/gemm.h"
 
+#include "core/base/numbers.h"
 #include "kernels/gemm/types.h"
-#include "library/base/numbers.h"
 
 #include <inttypes.h>
 

@@ -2,7 +2,7 @@
 #ifndef RK_GEMM_H
 #define RK_GEMM_H
 
-#include "kernels/family.h"
+#include "core/family.h"
 
 /* Indices into a problem's values. Strides count elements; a batch stride of -1 shares one matrix among all batches. */
 enum gemm_field {

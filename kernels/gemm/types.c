@@ -1,8 +1,8 @@
 /* Which types and scales go together in a GEMM, and how its scales lie in memory. */
 #include "kernels/gemm/types.h"
 
-#include "kernels/scale_layout.h"
-#include "library/base/numbers.h"
+#include "core/base/numbers.h"
+#include "core/shared/scale_layout.h"
 
 #include <inttypes.h>
 

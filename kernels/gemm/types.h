@@ -2,7 +2,7 @@
 #ifndef RK_GEMM_TYPES_H
 #define RK_GEMM_TYPES_H
 
-#include "kernels/formats.h"
+#include "core/shared/formats.h"
 #include "kernels/gemm/gemm.h"
 #include "kernels/tile/arguments.h"
 

@@ -1,7 +1,7 @@
 /* The workspace and the launches that MoE's tuned kernels have in common. */
 #include "kernels/moe/call.h"
 
-#include "library/base/numbers.h"
+#include "core/base/numbers.h"
 
 /* Each of grouping's workgroups counts every slot, so more would not be faster. */
 enum { MOST_GROUPERS = 32, MAX_WORKGROUPS = 1 << 22 };

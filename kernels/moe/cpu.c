@@ -1,8 +1,8 @@
 /* The host half of MoE on the CPU. A tile's M counts slots, and its N outputs. */
 #include "kernels/tile/host/cpu.h"
+#include "core/base/numbers.h"
 #include "kernels/moe/call.h"
 #include "kernels/tile/host/grid.h"
-#include "library/base/numbers.h"
 
 static const struct rk_field parameters[] = {RK_CPU_PARAMETERS};
 

@@ -1,8 +1,8 @@
 /* The host half of MoE on Hopper. */
 #include "kernels/tile/host/hopper.h"
+#include "core/base/numbers.h"
 #include "kernels/moe/call.h"
 #include "kernels/source.h"
-#include "library/base/numbers.h"
 
 enum { TILE_Q, STRIP_ROWS, WARPGROUPS, RESIDENT, K_BLOCKS, PREFETCH_KB };
 enum { STRIPS = 2, LEAST_STAGES = 3 };

@@ -1,8 +1,8 @@
 /* MoE problems: their fields and operands. */
 #include "kernels/moe/moe.h"
 
+#include "core/base/hash.h"
 #include "kernels/moe/arguments.h"
-#include "library/base/hash.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -2,7 +2,7 @@
 #ifndef RK_MOE_H
 #define RK_MOE_H
 
-#include "kernels/family.h"
+#include "core/family.h"
 
 enum moe_field {
     MOE_TOKENS,

@@ -1,8 +1,8 @@
 /* The host half of plain.hip: MoE's general kernel, and its reference with the tolerance that docs/families.md gives.
  */
+#include "core/base/numbers.h"
 #include "kernels/moe/arguments.h"
 #include "kernels/moe/moe.h"
-#include "library/base/numbers.h"
 
 #include <math.h>
 

@@ -1,8 +1,8 @@
 /* The ids that a MoE problem is checked and timed on. A seed only renames the experts, so that a problem's load is the
  * same in every run, and in tools/peers/moe.py, which draws the same numbers. */
+#include "core/base/numbers.h"
 #include "kernels/moe/arguments.h"
 #include "kernels/moe/moe.h"
-#include "library/base/numbers.h"
 
 enum { STRAY_PERIOD = 11 };
 

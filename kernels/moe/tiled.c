@@ -1,7 +1,7 @@
 /* The host half of MoE on any GPU. */
+#include "core/base/numbers.h"
 #include "kernels/moe/call.h"
 #include "kernels/tile/host/product.h"
-#include "library/base/numbers.h"
 
 enum { ATOM, TILE_M, TILE_N, TILE_K, WAVES_M, WAVES_N, WAVES_K, DIRECT_TO_LDS, STAGES, SWIZZLE };
 

@@ -1,6 +1,6 @@
 /* The host half of the norm kernel that holds rows in registers. */
+#include "core/base/numbers.h"
 #include "kernels/norm/norm.h"
-#include "library/base/numbers.h"
 
 enum { TEAM, CHUNKS, TEAMS, EARLY_WEIGHTS, PREFETCH };
 enum { MAX_THREADS = 1024, LARGE_TEAM = 512 };

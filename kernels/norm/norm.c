@@ -1,7 +1,7 @@
 /* Norm problems: their fields and operands. */
 #include "kernels/norm/norm.h"
 
-#include "library/base/numbers.h"
+#include "core/base/numbers.h"
 
 #define MAX_SIZE INT64_C(2000000000)
 #define MAX_ELEMENTS (INT64_C(1) << 44)

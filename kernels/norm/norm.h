@@ -2,7 +2,7 @@
 #ifndef RK_NORM_H
 #define RK_NORM_H
 
-#include "kernels/family.h"
+#include "core/family.h"
 #include "kernels/norm/arguments.h"
 
 enum norm_field {

@@ -1,6 +1,6 @@
 /* The host halves of passes.hip: the CPU's norm kernel, and the general one. */
+#include "core/base/numbers.h"
 #include "kernels/norm/norm.h"
-#include "library/base/numbers.h"
 
 enum { VECTORS, TASK_KB };
 enum { MAX_WORKGROUPS = 1 << 20 /* Each loops over its share of the rows. */, GENERAL_TASK_KB = 64 };

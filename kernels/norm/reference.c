@@ -1,6 +1,6 @@
 /* The host half of norm's reference kernel, and the tolerance that it grants. */
+#include "core/base/numbers.h"
 #include "kernels/norm/norm.h"
-#include "library/base/numbers.h"
 
 #include <math.h>
 

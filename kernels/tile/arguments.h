@@ -18,7 +18,7 @@ struct strided_matrix {
     long long row_stride, batch_stride;
 };
 
-/* An operand's scales: floats, or E8M0 bytes for an MX type. See kernels/scale_layout.h. */
+/* An operand's scales: floats, or E8M0 bytes for an MX type. See core/shared/scale_layout.h. */
 struct scales {
     const void *data; /* NULL if it has none. */
     long long batch_stride;

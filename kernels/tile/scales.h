@@ -5,8 +5,8 @@
 #ifndef RK_TILE_SCALES_H
 #define RK_TILE_SCALES_H
 
+#include "core/shared/scale_layout.h"
 #include "kernels/elements.h"
-#include "kernels/scale_layout.h"
 #include "kernels/tile/arguments.h"
 
 /* The choices of scale_a and scale_b. The first two are the same all along K, so they wait for the finished sums. */

@@ -1,8 +1,8 @@
 /* Groups samples by shape, and finds each shape's split curve. */
 #include "models/fit/dataset.h"
 
-#include "library/base/hash.h"
-#include "library/base/map.h"
+#include "core/base/hash.h"
+#include "core/base/map.h"
 
 #include <stdlib.h>
 

@@ -2,8 +2,8 @@
 #ifndef RK_DATASET_H
 #define RK_DATASET_H
 
-#include "kernels/family.h"
-#include "library/base/array.h"
+#include "core/base/array.h"
+#include "core/family.h"
 
 struct rk_sample {
     uint64_t problem, curve; /* Hashes: of the problem, and from rk_config_curve. */

@@ -1,7 +1,7 @@
 /* Chooses the samples to fit, and fits each kernel: once for each fold of the shapes, without it, and once with all. */
 #include "models/fit/fit.h"
 
-#include "library/base/numbers.h"
+#include "core/base/numbers.h"
 #include "models/fit/solve.h"
 
 #include <math.h>

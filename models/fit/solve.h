@@ -2,7 +2,7 @@
 #ifndef RK_SOLVE_H
 #define RK_SOLVE_H
 
-#include "library/base/error.h"
+#include "core/base/error.h"
 #include "models/cost.h"
 
 struct rk_observation {

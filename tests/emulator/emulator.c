@@ -1,8 +1,8 @@
 /* The emulator's side in a test: device memory, and building and starting the runner and the kernels. */
 #include "tests/emulator/emulator.h"
 
+#include "core/base/hash.h"
 #include "kernels/source.h"
-#include "library/base/hash.h"
 #include "tests/emulator/translate.h"
 #include "tests/support/testing.h"
 

@@ -7,7 +7,7 @@
 #ifndef RK_EMULATOR_H
 #define RK_EMULATOR_H
 
-#include "kernels/family.h"
+#include "core/family.h"
 #include "tests/emulator/job.h"
 
 struct emulator_options {

@@ -3,7 +3,7 @@
 #ifndef RK_EMULATOR_JOB_H
 #define RK_EMULATOR_JOB_H
 
-#include "kernels/schedule.h"
+#include "core/schedule.h"
 
 #define DEVICE_MEMORY ((unsigned char *)0x200000000000) /* The address sanitizer leaves this range to the program. */
 #define SLOT_BYTES ((size_t)1 << 36)

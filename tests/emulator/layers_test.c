@@ -1,7 +1,7 @@
 /* The GPU kernels of norm and MoE on the emulator, against results worked out on the host. */
+#include "core/record.h"
 #include "kernels/moe/moe.h"
 #include "kernels/norm/norm.h"
-#include "library/record.h"
 #include "tests/emulator/emulator.h"
 #include "tests/support/layers.h"
 #include "tests/support/tiled.h"

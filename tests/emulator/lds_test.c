@@ -1,7 +1,7 @@
 /* The LDS model: on patterns worked out by hand, through its command, and on the emulated kernel's own addresses. */
+#include "core/arch/lds.h"
+#include "core/record.h"
 #include "kernels/gemm/gemm.h"
-#include "library/lds.h"
-#include "library/record.h"
 #include "tests/emulator/emulator.h"
 #include "tests/support/testing.h"
 #include "tests/support/tiled.h"

@@ -1,6 +1,6 @@
 /* FP8, int8 and MX GEMM on the emulator: atoms, decoding, scales, and every way that MX scales travel. */
-#include "kernels/tile/host/mx.h"
-#include "library/record.h"
+#include "core/arch/mx.h"
+#include "core/record.h"
 #include "tests/emulator/emulator.h"
 #include "tests/support/narrow.h"
 #include "tests/support/testing.h"

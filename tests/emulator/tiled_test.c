@@ -1,6 +1,6 @@
 /* The portable GEMM kernel on the emulator. */
+#include "core/record.h"
 #include "kernels/gemm/gemm.h"
-#include "library/record.h"
 #include "tests/emulator/emulator.h"
 #include "tests/support/shipping.h"
 #include "tests/support/tiled.h"

@@ -2,7 +2,7 @@
 #ifndef RK_EMULATOR_TRANSLATE_H
 #define RK_EMULATOR_TRANSLATE_H
 
-#include "library/base/text.h"
+#include "core/base/text.h"
 
 void emulator_translate(struct rk_text *source);
 

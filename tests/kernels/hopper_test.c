@@ -1,10 +1,10 @@
 /* The host half of the Hopper main loop, which only sm_90 runs. What its device code computes is for selftest to check.
  */
+#include "core/base/numbers.h"
 #include "kernels/gemm/gemm.h"
 #include "kernels/gemm/hopper/arguments.h"
-#include "library/base/numbers.h"
-#include "library/dispatch.h"
-#include "library/table.h"
+#include "library/dispatch/dispatch.h"
+#include "library/tables/table.h"
 #include "tests/support/testing.h"
 #include "tuner/space/space.h"
 

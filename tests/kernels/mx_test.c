@@ -1,6 +1,6 @@
 /* The twelve rules of MX scale transport, in every combination: alone, in the space, and through `rocke-tune mx`. */
+#include "core/arch/mx.h"
 #include "kernels/gemm/gemm.h"
-#include "kernels/tile/host/mx.h"
 #include "tests/support/testing.h"
 
 #include <string.h>

@@ -1,5 +1,5 @@
 /* The sizes that spaces read from host halves. */
-#include "library/expression/expression.h"
+#include "core/expression/expression.h"
 #include "tests/support/layers.h"
 #include "tests/support/testing.h"
 #include "tests/support/tiled.h"

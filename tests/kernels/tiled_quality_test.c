@@ -1,6 +1,6 @@
 /* The portable GEMM kernel as real compilers build it, and what its space offers. */
+#include "core/record.h"
 #include "kernels/gemm/gemm.h"
-#include "library/record.h"
 #include "tests/support/testing.h"
 #include "tests/support/tiled.h"
 #include "tuner/compile/compile.h"

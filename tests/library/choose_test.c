@@ -1,6 +1,6 @@
 /* The choice for untuned shapes, against brute force over the same shipped kernels by the same cost model. */
 #include "kernels/gemm/gemm.h"
-#include "library/choose.h"
+#include "library/dispatch/choose.h"
 #include "tests/support/testing.h"
 #include "tuner/space/space.h"
 

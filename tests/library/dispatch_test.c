@@ -1,6 +1,6 @@
 /* librocke through its public calls, on the CPU device. */
 #include "kernels/gemm/gemm.h"
-#include "library/library.h"
+#include "library/dispatch/library.h"
 #include "tests/support/shipping.h"
 
 #include <pthread.h>

@@ -1,5 +1,5 @@
 /* The reader of a table's rows must accept and refuse exactly what Jansson does, and give the same values. */
-#include "library/members.h"
+#include "library/tables/members.h"
 #include "tests/support/testing.h"
 
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 /* Launches whose operands overlap, through each family's public calls, and the search against a map of every byte. */
-#include "library/overlap.h"
+#include "library/dispatch/overlap.h"
 #include "tests/support/shipping.h"
 
 #include <rocke/custom.h>

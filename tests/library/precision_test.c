@@ -1,5 +1,5 @@
 /* Low-precision GEMM through librocke's public calls: on the CPU, and the scale layouts that AMD's plans ask for. */
-#include "library/record.h"
+#include "core/record.h"
 #include "tests/support/narrow.h"
 #include "tests/support/shipping.h"
 

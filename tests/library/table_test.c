@@ -1,12 +1,12 @@
 /* Tables, bundles and what dispatch makes of them. No code runs here, so the code objects are a few bytes of text. */
+#include "core/base/hash.h"
 #include "kernels/gemm/gemm.h"
 #include "kernels/gemm/general/arguments.h"
 #include "kernels/gemm/hopper/arguments.h"
 #include "kernels/gemm/tiled/arguments.h"
 #include "kernels/moe/arguments.h"
 #include "kernels/tile/cpu/arguments.h"
-#include "library/base/hash.h"
-#include "library/library.h"
+#include "library/dispatch/library.h"
 #include "tests/support/testing.h"
 #include "tuner/space/space.h"
 

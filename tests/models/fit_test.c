@@ -1,7 +1,7 @@
 /* Fitting and judging, on synthetic times that never leave the test's scratch folder. */
 #include "kernels/gemm/gemm.h"
 #include "kernels/source.h"
-#include "library/folder.h"
+#include "library/tables/folder.h"
 #include "models/cost.h"
 #include "tests/support/testing.h"
 #include "tuner/refit.h"

@@ -23,7 +23,7 @@ static const struct rk_kernel planted = {.name = "planted", .functions = {"gemm_
 
 /* A `fixed` fault other than NO_FAULT overrides the one in the arguments. */
 static struct rk_candidate compile(const struct rk_problem *problem, enum fault fixed, struct rk_config config) {
-    static const char *const files[] = {"tests/support/faults.h", "kernels/tile/arguments.h", "kernels/arch/cpu_task.h",
+    static const char *const files[] = {"tests/support/faults.h", "kernels/tile/arguments.h", "core/shared/cpu_task.h",
                                         "tests/support/planted.hip"};
     struct rk_text source = {0};
     rocke_error error;

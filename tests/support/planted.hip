@@ -1,5 +1,5 @@
 /* A plain CPU kernel for one rcr GEMM in bf16 or fp32, with a fault of choice. It is compiled behind faults.h,
- * kernels/tile/arguments.h and kernels/arch/cpu_task.h, and can pass for the general kernel. */
+ * kernels/tile/arguments.h and core/shared/cpu_task.h, and can pass for the general kernel. */
 static int calls;
 
 static unsigned bits_of(float value) {

@@ -2,7 +2,7 @@
 #ifndef RK_PROBE_H
 #define RK_PROBE_H
 
-#include "library/program.h"
+#include "library/dispatch/program.h"
 
 enum { TEST_PROBE_THREADS = 64 };
 

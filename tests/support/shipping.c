@@ -1,8 +1,8 @@
 /* Makes results folders, and computes GEMMs on the host. */
 #include "tests/support/shipping.h"
 
+#include "core/record.h"
 #include "kernels/gemm/gemm.h"
-#include "library/record.h"
 #include "tuner/compile/compile.h"
 #include "tuner/space/space.h"
 

@@ -2,7 +2,7 @@
 #ifndef RK_SHIPPING_H
 #define RK_SHIPPING_H
 
-#include "library/dispatch.h"
+#include "library/dispatch/dispatch.h"
 #include "tests/support/testing.h"
 
 #include <rocke/gemm.h>

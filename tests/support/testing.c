@@ -1,8 +1,9 @@
 /* The helpers of testing.h. */
 #include "tests/support/testing.h"
 
-#include "library/base/array.h"
-#include "library/record.h"
+#include "core/base/array.h"
+#include "core/record.h"
+#include "kernels/registry.h"
 
 #include <ftw.h>
 #include <spawn.h>

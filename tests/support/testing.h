@@ -2,9 +2,9 @@
 #ifndef RK_TESTING_H
 #define RK_TESTING_H
 
-#include "kernels/family.h"
-#include "library/base/files.h"
-#include "library/base/numbers.h"
+#include "core/base/files.h"
+#include "core/base/numbers.h"
+#include "core/family.h"
 
 #include <jansson.h>
 #include <setjmp.h>

@@ -1,9 +1,9 @@
 /* Makes configurations of the portable GEMM kernel from its space. */
 #include "tests/support/tiled.h"
 
+#include "core/base/embedded.h"
+#include "core/record.h"
 #include "kernels/gemm/gemm.h"
-#include "library/base/embedded.h"
-#include "library/record.h"
 #include "tests/support/testing.h"
 #include "tuner/space/space.h"
 

@@ -2,7 +2,7 @@
 #ifndef RK_TESTING_TILED_H
 #define RK_TESTING_TILED_H
 
-#include "kernels/family.h"
+#include "core/family.h"
 
 /* M and N of 16-bit problems whose default on gfx942 and gfx950 has square tiles of these sizes. */
 enum { TEST_SIZE_FOR_128_TILES = 2048, TEST_SIZE_FOR_256_TILES = 8192 };

@@ -1,6 +1,6 @@
 /* rocke-tune selftest, and the cases that it draws. */
+#include "core/device/device.h"
 #include "kernels/gemm/gemm.h"
-#include "library/device/device.h"
 #include "tests/support/planted.h"
 #include "tuner/selftest/cases.h"
 

@@ -1,6 +1,6 @@
 /* The choice of spares. It goes by tilings alone, so one arch with a fitted model is enough. */
 #include "kernels/gemm/gemm.h"
-#include "library/folder.h"
+#include "library/tables/folder.h"
 #include "tests/support/testing.h"
 #include "tuner/plan/cover.h"
 

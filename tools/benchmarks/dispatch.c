@@ -1,8 +1,8 @@
 /* Times opening tables and planning, with a tune's own GEMM table and with 10,000 rows made from it, beside the vendor
  * library's heuristic. Usage: dispatch-benchmark TABLES [DEVICE] */
-#include "library/dispatch.h"
+#include "library/dispatch/dispatch.h"
+#include "core/base/numbers.h"
 #include "kernels/gemm/gemm.h"
-#include "library/base/numbers.h"
 #include "tuner/cache.h"
 #include "tuner/peer/peer.h"
 

@@ -1,8 +1,8 @@
 /* What measuring itself costs on the default device, for GEMM's default kernel: measure-benchmark [SHAPE...]. */
 #include "tuner/measure/measure.h"
 
+#include "core/base/numbers.h"
 #include "kernels/gemm/gemm.h"
-#include "library/base/numbers.h"
 #include "tuner/compile/compile.h"
 #include "tuner/space/space.h"
 

@@ -1,7 +1,7 @@
 /* Times a prediction and a step of the search, on the GEMM candidates of a few shapes for sm_90. It needs no GPU: the
  * search is told the model's own times, distorted. */
+#include "core/base/numbers.h"
 #include "kernels/gemm/gemm.h"
-#include "library/base/numbers.h"
 #include "models/predict.h"
 #include "tuner/search/search.h"
 #include "tuner/space/space.h"

@@ -1,8 +1,8 @@
 /* Times planning, and resuming from a large journal. Usage: resume-benchmark SCRATCH_DIR [SHAPES [LINES]]
  * The journal that it leaves in the folder holds made-up times. */
+#include "core/base/numbers.h"
 #include "kernels/gemm/gemm.h"
 #include "kernels/source.h"
-#include "library/base/numbers.h"
 #include "tuner/plan/shard.h"
 #include "tuner/run/history.h"
 

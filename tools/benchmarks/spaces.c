@@ -1,7 +1,7 @@
 /* CPU time of expanding spaces, of compiling, and of cache hits. Give it an empty ROCKE_CACHE. */
+#include "core/base/numbers.h"
+#include "kernels/custom/custom.h"
 #include "kernels/gemm/gemm.h"
-#include "library/base/numbers.h"
-#include "library/custom/custom.h"
 #include "tuner/compile/compile.h"
 #include "tuner/space/space.h"
 

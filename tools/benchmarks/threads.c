@@ -1,7 +1,7 @@
 /* What the CPU device costs: opening it, and a launch that gives every thread an empty task. */
-#include "library/base/numbers.h"
-#include "library/device/cpu.h"
-#include "library/device/pool.h"
+#include "core/base/numbers.h"
+#include "core/device/cpu.h"
+#include "core/device/pool.h"
 
 #include <gsl/gsl_statistics_double.h>
 #include <stdio.h>

@@ -1,7 +1,7 @@
 /* Times the reading of logs, in CPU time, from files that it writes first. Usage: workloads-benchmark FOLDER
  * [MEGABYTES] */
-#include "library/base/files.h"
-#include "library/base/numbers.h"
+#include "core/base/files.h"
+#include "core/base/numbers.h"
 #include "tuner/workload/workload.h"
 
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 /* rocke-tune bench: checks and times what librocke dispatches, beside the vendor's library. */
-#include "library/base/numbers.h"
-#include "library/custom/custom.h"
-#include "library/dispatch.h"
+#include "core/base/numbers.h"
+#include "kernels/custom/custom.h"
+#include "library/dispatch/dispatch.h"
 #include "tools/columns.h"
 #include "tools/command.h"
 #include "tools/output.h"

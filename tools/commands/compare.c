@@ -1,6 +1,6 @@
 /* rocke-tune compare: the CI gate over two bench files. */
 #include "tuner/bench/compare.h"
-#include "library/base/files.h"
+#include "core/base/files.h"
 #include "tools/columns.h"
 #include "tools/command.h"
 #include "tools/output.h"

@@ -1,5 +1,5 @@
 /* rocke-tune devices: what there is to tune on, and why anything cannot be used. */
-#include "library/device/device.h"
+#include "core/device/device.h"
 #include "tools/columns.h"
 #include "tools/command.h"
 #include "tuner/compile/compile.h"

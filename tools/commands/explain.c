@@ -1,8 +1,8 @@
 /* rocke-tune explain: what librocke would run for some problems, and why. It needs no GPU. */
-#include "library/custom/custom.h"
-#include "library/dispatch.h"
-#include "library/record.h"
-#include "library/target.h"
+#include "core/arch/target.h"
+#include "core/record.h"
+#include "kernels/custom/custom.h"
+#include "library/dispatch/dispatch.h"
 #include "tools/columns.h"
 #include "tools/command.h"
 #include "tools/problems.h"

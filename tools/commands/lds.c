@@ -1,7 +1,7 @@
 /* rocke-tune lds: predicts the bank conflicts and cycles of one LDS instruction. */
-#include "library/lds.h"
-#include "library/expression/expression.h"
-#include "library/target.h"
+#include "core/arch/lds.h"
+#include "core/arch/target.h"
+#include "core/expression/expression.h"
 #include "tools/columns.h"
 #include "tools/command.h"
 

@@ -1,7 +1,7 @@
 /* `merge`: joins the results of shards, names any that is missing, and fits the cost model to all their times. */
 #include "tuner/merge/merge.h"
 #include "kernels/gemm/gemm.h"
-#include "library/folder.h"
+#include "library/tables/folder.h"
 #include "tools/command.h"
 #include "tools/tune/output.h"
 #include "tools/tune/refit.h"

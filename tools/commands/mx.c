@@ -1,7 +1,7 @@
 /* `rocke-tune mx`: derives how MX scales are loaded and laid out, and each operand's geometry. */
-#include "kernels/tile/host/mx.h"
-#include "kernels/formats.h"
-#include "library/target.h"
+#include "core/arch/mx.h"
+#include "core/arch/target.h"
+#include "core/shared/formats.h"
 #include "tools/columns.h"
 #include "tools/command.h"
 

@@ -1,8 +1,8 @@
 /* rocke-tune selftest: checks every kernel of every family on the device at hand, and writes a report. */
+#include "core/base/numbers.h"
+#include "core/record.h"
+#include "kernels/custom/custom.h"
 #include "kernels/gemm/gemm.h"
-#include "library/base/numbers.h"
-#include "library/custom/custom.h"
-#include "library/record.h"
 #include "tools/columns.h"
 #include "tools/command.h"
 #include "tuner/compile/compile.h"

@@ -1,6 +1,6 @@
 /* rocke-tune shapes: prints workloads as they are understood. */
-#include "library/custom/custom.h"
-#include "library/record.h"
+#include "core/record.h"
+#include "kernels/custom/custom.h"
 #include "tools/columns.h"
 #include "tools/command.h"
 #include "tools/problems.h"

@@ -1,9 +1,9 @@
 /* `space`: expands a family's space for some archs, and counts what each rule rejects. */
 #include "tuner/space/space.h"
+#include "core/base/numbers.h"
+#include "core/record.h"
+#include "kernels/custom/custom.h"
 #include "kernels/source.h"
-#include "library/base/numbers.h"
-#include "library/custom/custom.h"
-#include "library/record.h"
 #include "tools/columns.h"
 #include "tools/command.h"
 #include "tools/problems.h"

@@ -1,6 +1,6 @@
 /* rocke-tune target: a target's identity and its catalog entry. It never asks a GPU. */
-#include "library/target.h"
-#include "kernels/dtype.h"
+#include "core/arch/target.h"
+#include "core/dtype.h"
 #include "tools/columns.h"
 #include "tools/command.h"
 

@@ -1,7 +1,7 @@
 /* `tune`: finds the fastest correct kernel for each shape of a workload, and writes the tables. */
+#include "core/base/numbers.h"
+#include "core/record.h"
 #include "kernels/gemm/gemm.h"
-#include "library/base/numbers.h"
-#include "library/record.h"
 #include "tools/problems.h"
 #include "tools/tune/output.h"
 #include "tools/tune/progress.h"

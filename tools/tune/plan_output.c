@@ -1,5 +1,5 @@
 /* Prints a plan, and what was built for one. */
-#include "library/record.h"
+#include "core/record.h"
 #include "tools/columns.h"
 #include "tools/tune/output.h"
 

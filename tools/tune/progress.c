@@ -1,8 +1,8 @@
 /* Draws the progress bar. */
 #include "tools/tune/progress.h"
 
-#include "library/base/numbers.h"
-#include "library/record.h"
+#include "core/base/numbers.h"
+#include "core/record.h"
 
 #include <math.h>
 #include <stdlib.h>

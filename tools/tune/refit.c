@@ -1,7 +1,7 @@
 /* Fits the cost model and reports it in a line. */
 #include "tools/tune/refit.h"
 
-#include "library/folder.h"
+#include "library/tables/folder.h"
 #include "tuner/refit.h"
 
 #include <stdio.h>

@@ -2,8 +2,8 @@
 #ifndef RK_TUNE_REFIT_H
 #define RK_TUNE_REFIT_H
 
-#include "library/base/error.h"
-#include "library/catalog.h"
+#include "core/arch/catalog.h"
+#include "core/base/error.h"
 
 /* Fits the target's cost model if the journals have news or the folder has no model, and says on standard error how
  * that went. Too little data is no failure. */

@@ -1,8 +1,8 @@
 /* Checks the options, finds the targets, reads the workload and plans its jobs. */
 #include "tools/tune/request.h"
 
-#include "library/base/numbers.h"
-#include "library/custom/custom.h"
+#include "core/base/numbers.h"
+#include "kernels/custom/custom.h"
 #include "tools/problems.h"
 #include "tuner/plan/shard.h"
 #include "tuner/targets.h"

@@ -1,6 +1,6 @@
 /* Prints a run's winners, and where its time went. */
-#include "library/folder.h"
-#include "library/record.h"
+#include "core/record.h"
+#include "library/tables/folder.h"
 #include "tools/columns.h"
 #include "tools/tune/output.h"
 

@@ -1,7 +1,7 @@
 /* Checks that two runs are comparable, pairs their rows, and says what differs between them. */
-#include "library/base/hash.h"
-#include "library/base/map.h"
-#include "library/base/numbers.h"
+#include "core/base/hash.h"
+#include "core/base/map.h"
+#include "core/base/numbers.h"
 #include "tuner/bench/judge.h"
 #include "tuner/markup.h"
 

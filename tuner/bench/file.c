@@ -1,10 +1,10 @@
 /* Writes and reads bench files. */
 #include "tuner/bench/file.h"
 
-#include "library/base/files.h"
-#include "library/base/hash.h"
-#include "library/base/numbers.h"
-#include "library/record.h"
+#include "core/base/files.h"
+#include "core/base/hash.h"
+#include "core/base/numbers.h"
+#include "core/record.h"
 #include "tuner/markup.h"
 #include "tuner/measure/statistics.h"
 

@@ -2,8 +2,8 @@
 #ifndef RK_BENCH_FILE_H
 #define RK_BENCH_FILE_H
 
-#include "kernels/family.h"
-#include "library/base/array.h"
+#include "core/base/array.h"
+#include "core/family.h"
 
 #include <jansson.h>
 

@@ -2,7 +2,7 @@
  */
 #include "tuner/bench/judge.h"
 
-#include "library/catalog.h"
+#include "core/arch/catalog.h"
 
 #include <gsl/gsl_cdf.h>
 #include <gsl/gsl_sort.h>

@@ -1,9 +1,9 @@
 /* A benchmark run: one pass that checks every row, then rounds that time them all, each in a process of its own. */
 #include "tuner/bench/run.h"
 
-#include "library/base/hash.h"
-#include "library/base/numbers.h"
-#include "library/dispatch.h"
+#include "core/base/hash.h"
+#include "core/base/numbers.h"
+#include "library/dispatch/dispatch.h"
 #include "tuner/compile/compile.h"
 #include "tuner/placement.h"
 #include "tuner/space/space.h"

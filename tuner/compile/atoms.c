@@ -2,7 +2,7 @@
  * away, and it is compiled in a worker, since an instruction that the arch lacks can abort the compiler. */
 #include "tuner/compile/atoms.h"
 
-#include "library/base/numbers.h"
+#include "core/base/numbers.h"
 
 #include <fnmatch.h>
 #include <string.h>

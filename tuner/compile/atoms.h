@@ -2,7 +2,7 @@
 #ifndef RK_ATOMS_H
 #define RK_ATOMS_H
 
-#include "library/base/array.h"
+#include "core/base/array.h"
 #include "tuner/compile/compile.h"
 #include "tuner/targets.h"
 

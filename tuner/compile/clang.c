@@ -1,6 +1,6 @@
 /* LLVM's clang, run as a program: for the CPU, and for AMD where COMGR does not serve. */
-#include "library/base/hash.h"
-#include "library/base/numbers.h"
+#include "core/base/hash.h"
+#include "core/base/numbers.h"
 #include "tuner/compile/compiler.h"
 #include "tuner/process.h"
 #include "tuner/scratch.h"

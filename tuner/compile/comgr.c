@@ -1,6 +1,6 @@
 /* AMD's code object manager, API 2 and 3, loaded at run time. Its types are restated from amd_comgr.h. */
-#include "library/base/numbers.h"
-#include "library/loader.h"
+#include "core/base/numbers.h"
+#include "core/device/loader.h"
 #include "tuner/compile/compiler.h"
 
 #include <pthread.h>

@@ -7,8 +7,8 @@
 #ifndef RK_COMPILE_H
 #define RK_COMPILE_H
 
-#include "kernels/family.h"
-#include "library/base/files.h"
+#include "core/base/files.h"
+#include "core/family.h"
 
 #include <sched.h>
 

@@ -1,9 +1,9 @@
 /* Chooses the compiler for an arch, and does what all of them share. */
 #include "tuner/compile/compiler.h"
 
-#include "library/base/hash.h"
-#include "library/base/numbers.h"
-#include "library/loader.h"
+#include "core/base/hash.h"
+#include "core/base/numbers.h"
+#include "core/device/loader.h"
 #include "tuner/compile/headers.h"
 #include "tuner/compile/metadata.h"
 

@@ -1,8 +1,8 @@
 /* Reads and writes the compile cache, and compiles in this process. */
 #include "tuner/compile/entries.h"
 
+#include "core/base/hash.h"
 #include "kernels/source.h"
-#include "library/base/hash.h"
 #include "tuner/cache.h"
 #include "tuner/compile/headers.h"
 

@@ -2,10 +2,10 @@
  * hashing too much costs a compile at worst. */
 #include "tuner/compile/headers.h"
 
-#include "library/base/files.h"
-#include "library/base/hash.h"
-#include "library/base/map.h"
-#include "library/base/numbers.h"
+#include "core/base/files.h"
+#include "core/base/hash.h"
+#include "core/base/map.h"
+#include "core/base/numbers.h"
 
 #include <stdlib.h>
 #include <string.h>

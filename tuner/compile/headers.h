@@ -2,7 +2,7 @@
 #ifndef RK_HEADERS_H
 #define RK_HEADERS_H
 
-#include "kernels/family.h"
+#include "core/family.h"
 
 /* Hashes every file that the kernel or its family's reference may include, directly or not, from the working folder,
  * CPATH and its like, or a compiler's `folders`, which colons separate. It is 0 if there is none, and costs nothing for

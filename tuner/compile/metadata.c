@@ -1,7 +1,7 @@
 /* Finds the note in the ELF file and decodes it. */
 #include "tuner/compile/metadata.h"
 
-#include "library/base/numbers.h"
+#include "core/base/numbers.h"
 
 #include <elf.h>
 #include <string.h>

@@ -2,7 +2,7 @@
 #ifndef RK_METADATA_H
 #define RK_METADATA_H
 
-#include "library/base/error.h"
+#include "core/base/error.h"
 
 #include <jansson.h>
 

@@ -1,6 +1,6 @@
 /* NVIDIA's run-time compiler, loaded at run time. Its types are restated from nvrtc.h. */
-#include "library/base/numbers.h"
-#include "library/loader.h"
+#include "core/base/numbers.h"
+#include "core/device/loader.h"
 #include "tuner/compile/compiler.h"
 
 #include <dlfcn.h>

@@ -1,8 +1,8 @@
 /* The background pool: a queue by priority, and a thread in front of each worker process. */
-#include "library/base/array.h"
-#include "library/base/hash.h"
-#include "library/base/map.h"
-#include "library/base/numbers.h"
+#include "core/base/array.h"
+#include "core/base/hash.h"
+#include "core/base/map.h"
+#include "core/base/numbers.h"
 #include "tuner/cache.h"
 #include "tuner/compile/worker.h"
 

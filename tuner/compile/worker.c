@@ -1,7 +1,7 @@
 /* A request is an rk_compiler and the source; a reply is a `struct reply` and the code object. */
 #include "tuner/compile/worker.h"
 
-#include "library/base/numbers.h"
+#include "core/base/numbers.h"
 
 #include <errno.h>
 #include <math.h>

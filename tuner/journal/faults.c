@@ -1,7 +1,7 @@
 /* Keeps three hashes of each fault: of its code, of its problem, and of both. */
 #include "tuner/journal/faults.h"
 
-#include "library/base/hash.h"
+#include "core/base/hash.h"
 #include "tuner/measure/outcome.h"
 
 #include <string.h>

@@ -2,8 +2,8 @@
 #ifndef RK_FAULTS_H
 #define RK_FAULTS_H
 
-#include "library/base/map.h"
-#include "library/table.h"
+#include "core/base/map.h"
+#include "library/tables/table.h"
 #include "tuner/journal.h"
 
 /* Empty when zeroed. */

@@ -1,8 +1,8 @@
 /* Turns runs, candidates and records into JSON members and back, from one table each. */
 #include "tuner/journal/lines.h"
 
-#include "library/base/hash.h"
-#include "library/record.h"
+#include "core/base/hash.h"
+#include "core/record.h"
 
 #include <math.h>
 #include <stdio.h>

@@ -1,9 +1,10 @@
 /* Streams the records of a folder's journals. */
-#include "library/base/array.h"
-#include "library/base/files.h"
-#include "library/base/map.h"
-#include "library/custom/custom.h"
-#include "library/record.h"
+#include "core/base/array.h"
+#include "core/base/files.h"
+#include "core/base/map.h"
+#include "core/record.h"
+#include "kernels/custom/custom.h"
+#include "kernels/registry.h"
 #include "tuner/journal/lines.h"
 
 #include <dirent.h>

@@ -1,8 +1,8 @@
 /* Appends to a run's own journal file. */
-#include "library/base/files.h"
-#include "library/base/hash.h"
-#include "library/base/map.h"
-#include "library/record.h"
+#include "core/base/files.h"
+#include "core/base/hash.h"
+#include "core/base/map.h"
+#include "core/record.h"
 #include "tuner/journal/lines.h"
 
 #include <errno.h>

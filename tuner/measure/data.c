@@ -1,9 +1,9 @@
 /* Lays out, makes and rotates a problem's operands. */
 #include "tuner/measure/data.h"
 
-#include "library/base/hash.h"
-#include "library/base/numbers.h"
-#include "library/record.h"
+#include "core/base/hash.h"
+#include "core/base/numbers.h"
+#include "core/record.h"
 
 #include <inttypes.h>
 #include <math.h>

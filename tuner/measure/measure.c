@@ -1,7 +1,7 @@
 /* Puts data, checks and timing together, and tells a candidate's failures from the measurer's own. */
 #include "tuner/measure/measure.h"
 
-#include "library/base/numbers.h"
+#include "core/base/numbers.h"
 #include "tuner/measure/timing.h"
 #include "tuner/measure/verify.h"
 

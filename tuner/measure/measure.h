@@ -3,7 +3,7 @@
 #ifndef RK_MEASURE_H
 #define RK_MEASURE_H
 
-#include "library/device/device.h"
+#include "core/device/device.h"
 #include "tuner/measure/outcome.h"
 
 struct rk_measurer;

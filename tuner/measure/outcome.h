@@ -2,7 +2,7 @@
 #ifndef RK_OUTCOME_H
 #define RK_OUTCOME_H
 
-#include "kernels/family.h"
+#include "core/family.h"
 #include "tuner/monitor.h"
 
 #include <limits.h>

@@ -1,9 +1,9 @@
 /* The stream, code objects and memory of a measurer. */
 #include "tuner/measure/rig.h"
 
-#include "library/base/hash.h"
-#include "library/base/numbers.h"
-#include "library/folder.h"
+#include "core/base/hash.h"
+#include "core/base/numbers.h"
+#include "library/tables/folder.h"
 #include "tuner/compile/compile.h"
 
 #include <math.h>

@@ -2,10 +2,10 @@
 #ifndef RK_RIG_H
 #define RK_RIG_H
 
+#include "core/base/array.h"
+#include "core/base/map.h"
 #include "kernels/check/check.h"
-#include "library/base/array.h"
-#include "library/base/map.h"
-#include "library/program.h"
+#include "library/dispatch/program.h"
 #include "tuner/measure/measure.h"
 
 enum rk_event { RK_EVENT_LEAD, RK_EVENT_START, RK_EVENT_STOP, RK_EVENT_COUNT };

@@ -1,7 +1,7 @@
 /* Loads and launches kernels, librocke's plans and the vendor's library alike. */
 #include "tuner/measure/runner.h"
 
-#include "library/base/hash.h"
+#include "core/base/hash.h"
 
 #include <stdarg.h>
 #include <stdio.h>

@@ -2,7 +2,7 @@
 #ifndef RK_RUNNER_H
 #define RK_RUNNER_H
 
-#include "library/dispatch.h"
+#include "library/dispatch/dispatch.h"
 #include "tuner/measure/data.h"
 #include "tuner/peer/peer.h"
 

@@ -1,6 +1,7 @@
 /* The worker's side: opens the device and answers requests. */
-#include "library/base/numbers.h"
-#include "library/custom/custom.h"
+#include "core/base/numbers.h"
+#include "kernels/custom/custom.h"
+#include "kernels/registry.h"
 #include "tuner/measure/protocol.h"
 #include "tuner/peer/peer.h"
 #include "tuner/process.h"

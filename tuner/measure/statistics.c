@@ -1,7 +1,7 @@
 /* Medians, spreads and a paired comparison. */
 #include "tuner/measure/statistics.h"
 
-#include "library/base/numbers.h"
+#include "core/base/numbers.h"
 
 #include <gsl/gsl_cdf.h>
 #include <gsl/gsl_statistics_double.h>

@@ -2,7 +2,7 @@
  * the run is a graph that is launched once, behind a kernel that holds the stream until the host has queued it all. */
 #include "tuner/measure/timing.h"
 
-#include "library/base/numbers.h"
+#include "core/base/numbers.h"
 #include "tuner/measure/statistics.h"
 
 #include <math.h>

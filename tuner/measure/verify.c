@@ -1,7 +1,7 @@
 /* Runs a candidate on the live image, and judges what it did there. */
 #include "tuner/measure/verify.h"
 
-#include "library/base/numbers.h"
+#include "core/base/numbers.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -1,7 +1,7 @@
 /* The parent's side of a worker: sends requests, keeps the time limits, and replaces a process that is lost. */
 #include "tuner/measure/worker.h"
 
-#include "library/base/numbers.h"
+#include "core/base/numbers.h"
 #include "tuner/measure/protocol.h"
 #include "tuner/measure/runner.h"
 #include "tuner/process.h"

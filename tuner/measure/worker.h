@@ -8,8 +8,8 @@
 #ifndef RK_WORKER_H
 #define RK_WORKER_H
 
+#include "core/device/device.h"
 #include "kernels/check/check.h"
-#include "library/device/device.h"
 #include "tuner/measure/outcome.h"
 
 struct rk_worker;

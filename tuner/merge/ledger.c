@@ -1,8 +1,8 @@
 /* Reads verdicts' times and shards' closing records. */
 #include "tuner/merge/ledger.h"
 
-#include "library/base/hash.h"
-#include "library/base/numbers.h"
+#include "core/base/hash.h"
+#include "core/base/numbers.h"
 #include "tuner/plan/shard.h"
 
 #include <stdlib.h>

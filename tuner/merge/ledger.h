@@ -2,7 +2,7 @@
 #ifndef RK_LEDGER_H
 #define RK_LEDGER_H
 
-#include "library/base/map.h"
+#include "core/base/map.h"
 #include "tuner/journal/faults.h"
 #include "tuner/merge/merge.h"
 

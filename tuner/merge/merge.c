@@ -1,7 +1,7 @@
 /* Joins all tables in memory, and only then writes them, together. */
 #include "tuner/merge/merge.h"
 
-#include "library/lock.h"
+#include "library/tables/lock.h"
 #include "tuner/merge/join.h"
 
 #include <stdio.h>

@@ -2,7 +2,7 @@
 #ifndef RK_MERGE_H
 #define RK_MERGE_H
 
-#include "library/base/array.h"
+#include "core/base/array.h"
 #include "tuner/journal.h"
 #include "tuner/tables/rebuild.h"
 

@@ -1,10 +1,10 @@
 /* cuBLASLt and hipBLASLt as a GPU's peer. Their calls mirror each other, and a table holds what differs.
  *
  * Both are column-major, so they are asked for C^T = B^T A^T: their first operand is our B. */
+#include "core/base/numbers.h"
+#include "core/device/loader.h"
+#include "core/shared/scale_layout.h"
 #include "kernels/gemm/types.h"
-#include "kernels/scale_layout.h"
-#include "library/base/numbers.h"
-#include "library/loader.h"
 #include "tuner/measure/outcome.h"
 #include "tuner/peer/peer.h"
 

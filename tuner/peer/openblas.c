@@ -1,6 +1,6 @@
 /* OpenBLAS as the CPU's peer. */
+#include "core/device/loader.h"
 #include "kernels/gemm/gemm.h"
-#include "library/loader.h"
 #include "tuner/peer/peer.h"
 
 #include <stdio.h>

@@ -3,8 +3,8 @@
 #ifndef RK_PEER_H
 #define RK_PEER_H
 
-#include "kernels/family.h"
-#include "library/device/device.h"
+#include "core/device/device.h"
+#include "core/family.h"
 
 struct rk_peer {
     char name[128]; /* With its version. */

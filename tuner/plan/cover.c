@@ -2,11 +2,11 @@
  * they would save there. Only contenders are offered, since the model flatters some tiles that never do well. */
 #include "tuner/plan/cover.h"
 
-#include "library/base/hash.h"
-#include "library/base/map.h"
-#include "library/base/numbers.h"
-#include "library/folder.h"
-#include "library/record.h"
+#include "core/base/hash.h"
+#include "core/base/map.h"
+#include "core/base/numbers.h"
+#include "core/record.h"
+#include "library/tables/folder.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -2,7 +2,7 @@
 #ifndef RK_COVER_H
 #define RK_COVER_H
 
-#include "library/table.h"
+#include "library/tables/table.h"
 #include "models/predict.h"
 #include "tuner/plan/spares.h"
 

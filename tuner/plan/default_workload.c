@@ -1,6 +1,6 @@
 /* The workload that a tune takes when it is given none. */
-#include "library/base/embedded.h"
-#include "library/base/files.h"
+#include "core/base/embedded.h"
+#include "core/base/files.h"
 #include "tuner/plan/jobs.h"
 
 #include <jansson.h>

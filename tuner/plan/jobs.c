@@ -1,7 +1,7 @@
 /* Selects jobs by marks and by what each arch can run, before anything is queued. */
 #include "tuner/plan/jobs.h"
 
-#include "library/base/hash.h"
+#include "core/base/hash.h"
 #include "tuner/targets.h"
 
 #include <ctype.h>

@@ -1,7 +1,7 @@
 /* Finds a task's share, and deals jobs out: the costliest first, each to the lightest share. */
 #include "tuner/plan/shard.h"
 
-#include "library/base/numbers.h"
+#include "core/base/numbers.h"
 
 #include <stdio.h>
 #include <stdlib.h>

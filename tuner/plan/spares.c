@@ -1,9 +1,9 @@
 /* Chooses the spares. */
 #include "tuner/plan/spares.h"
 
-#include "library/base/numbers.h"
-#include "library/folder.h"
-#include "library/record.h"
+#include "core/base/numbers.h"
+#include "core/record.h"
+#include "library/tables/folder.h"
 
 #include <stdlib.h>
 

@@ -1,5 +1,5 @@
 /* The charts of a bar a row: time shares, speed-ups and rejections. */
-#include "library/base/numbers.h"
+#include "core/base/numbers.h"
 #include "tuner/markup.h"
 #include "tuner/report/charts.h"
 

@@ -1,5 +1,5 @@
 /* The charts with two axes: the roofline, the search's progress and the split-K curves. */
-#include "library/base/numbers.h"
+#include "core/base/numbers.h"
 #include "tuner/markup.h"
 #include "tuner/measure/statistics.h"
 #include "tuner/report/charts.h"

@@ -1,8 +1,8 @@
 /* Gathers a report's figures. */
-#include "library/base/hash.h"
-#include "library/base/numbers.h"
-#include "library/record.h"
-#include "library/store.h"
+#include "core/base/hash.h"
+#include "core/base/numbers.h"
+#include "core/record.h"
+#include "library/tables/store.h"
 #include "models/predict.h"
 #include "tuner/journal.h"
 #include "tuner/report/report.h"

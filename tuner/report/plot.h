@@ -2,7 +2,7 @@
 #ifndef RK_REPORT_PLOT_H
 #define RK_REPORT_PLOT_H
 
-#include "library/base/text.h"
+#include "core/base/text.h"
 
 enum rk_scale { RK_LINEAR, RK_DECADES, RK_DOUBLINGS };
 

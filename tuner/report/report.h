@@ -2,7 +2,7 @@
 #ifndef RK_REPORT_H
 #define RK_REPORT_H
 
-#include "library/base/map.h"
+#include "core/base/map.h"
 #include "tuner/bench/file.h"
 
 struct rk_split_point {

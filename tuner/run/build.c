@@ -1,6 +1,6 @@
 /* Fills the compile cache for a later tune, on a host that need not have the device. */
-#include "library/base/numbers.h"
-#include "library/record.h"
+#include "core/base/numbers.h"
+#include "core/record.h"
 #include "tuner/plan/spares.h"
 #include "tuner/run/run.h"
 #include "tuner/run/study.h"

@@ -1,5 +1,5 @@
 /* Races a job's leaders with the default, the incumbent and the peer, and puts the winner through the last checks. */
-#include "library/base/numbers.h"
+#include "core/base/numbers.h"
 #include "tuner/run/effort.h"
 #include "tuner/run/race.h"
 #include "tuner/run/session.h"

@@ -2,7 +2,7 @@
 #ifndef RK_EFFORT_H
 #define RK_EFFORT_H
 
-#include "library/catalog.h"
+#include "core/arch/catalog.h"
 
 struct rk_habit {
     int least_picks, most_picks;

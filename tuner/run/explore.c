@@ -1,5 +1,5 @@
 /* The search loop: picks candidates, keeps the compilers ahead of the device, and screens what is ready. */
-#include "library/base/numbers.h"
+#include "core/base/numbers.h"
 #include "tuner/run/effort.h"
 #include "tuner/run/session.h"
 

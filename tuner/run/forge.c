@@ -1,8 +1,8 @@
 /* Remembers tickets by code object, and runs the pool in turns where it must. */
 #include "tuner/run/forge.h"
 
-#include "library/base/hash.h"
-#include "library/folder.h"
+#include "core/base/hash.h"
+#include "library/tables/folder.h"
 #include "tuner/measure/worker.h"
 
 bool rk_forge_open(struct rk_forge *forge, const struct rk_compile_options *options, bool takes_turns,

@@ -3,7 +3,7 @@
 #ifndef RK_FORGE_H
 #define RK_FORGE_H
 
-#include "library/base/map.h"
+#include "core/base/map.h"
 #include "tuner/compile/compile.h"
 
 #include <pthread.h>

@@ -1,7 +1,7 @@
 /* Condenses journals into a few bytes for each measurement. */
 #include "tuner/run/history.h"
 
-#include "library/base/hash.h"
+#include "core/base/hash.h"
 #include "tuner/measure/outcome.h"
 
 #include <stdio.h>

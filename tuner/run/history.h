@@ -2,8 +2,8 @@
 #ifndef RK_HISTORY_H
 #define RK_HISTORY_H
 
-#include "library/base/array.h"
-#include "library/base/map.h"
+#include "core/base/array.h"
+#include "core/base/map.h"
 #include "tuner/journal/faults.h"
 
 struct rk_past_time {

@@ -1,5 +1,5 @@
 /* One device's thread: takes jobs from its site's queue, turns between them, and hands them back if it is lost. */
-#include "library/base/numbers.h"
+#include "core/base/numbers.h"
 #include "tuner/run/session.h"
 
 #include <math.h>

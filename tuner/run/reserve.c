@@ -1,6 +1,6 @@
 /* Keeps each job's contenders, and after the last job ships those that best serve the shapes without a row. */
-#include "library/base/numbers.h"
-#include "library/record.h"
+#include "core/base/numbers.h"
+#include "core/record.h"
 #include "tuner/run/session.h"
 #include "tuner/tables/revise.h"
 

@@ -1,7 +1,7 @@
 /* Sets up a run's sites and lanes, watches them, and closes the books. */
-#include "library/base/embedded.h"
-#include "library/base/hash.h"
-#include "library/base/numbers.h"
+#include "core/base/embedded.h"
+#include "core/base/hash.h"
+#include "core/base/numbers.h"
 #include "tuner/run/session.h"
 #include "tuner/scratch.h"
 #include "tuner/tables/renew.h"

@@ -2,7 +2,7 @@
 #ifndef RK_RUN_H
 #define RK_RUN_H
 
-#include "library/table.h"
+#include "library/tables/table.h"
 #include "tuner/plan/jobs.h"
 #include "tuner/run/crew.h"
 #include "tuner/run/history.h"

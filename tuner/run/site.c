@@ -1,7 +1,7 @@
 /* Finds out what a folder already holds for a target, and queues the jobs that are left. */
-#include "library/base/hash.h"
-#include "library/base/numbers.h"
-#include "library/folder.h"
+#include "core/base/hash.h"
+#include "core/base/numbers.h"
+#include "library/tables/folder.h"
 #include "tuner/run/session.h"
 
 #include <math.h>

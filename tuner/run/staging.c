@@ -1,5 +1,5 @@
 /* Tries a winner's row through librocke, from a scratch folder that nobody else reads. */
-#include "library/base/numbers.h"
+#include "core/base/numbers.h"
 #include "tuner/run/session.h"
 #include "tuner/scratch.h"
 

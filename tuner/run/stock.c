@@ -1,5 +1,5 @@
 /* Compiles, checks and ships the spares that a table lacks. They are a convenience: one that fails is left out. */
-#include "library/base/numbers.h"
+#include "core/base/numbers.h"
 #include "tuner/run/session.h"
 #include "tuner/tables/revise.h"
 

@@ -1,7 +1,7 @@
 /* Keeps the books on one problem's candidates. */
 #include "tuner/run/study.h"
 
-#include "library/base/hash.h"
+#include "core/base/hash.h"
 
 #include <limits.h>
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 /* Gets a job ready, ahead of its turn where the device is no CPU. */
-#include "library/base/numbers.h"
+#include "core/base/numbers.h"
 #include "tuner/run/effort.h"
 #include "tuner/run/session.h"
 

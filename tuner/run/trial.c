@@ -1,8 +1,8 @@
 /* Takes one candidate from its code object to its line in the journal. */
+#include "core/base/hash.h"
+#include "core/base/numbers.h"
+#include "core/record.h"
 #include "kernels/source.h"
-#include "library/base/hash.h"
-#include "library/base/numbers.h"
-#include "library/record.h"
 #include "tuner/run/session.h"
 
 #include <math.h>

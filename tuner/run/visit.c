@@ -1,5 +1,5 @@
 /* One stay of a job on its device: until it is decided, or until it is set aside to wait for compilers. */
-#include "library/base/numbers.h"
+#include "core/base/numbers.h"
 #include "tuner/run/session.h"
 
 #include <math.h>

@@ -2,7 +2,7 @@
  * to favour; and a choice as one feature for each alternative. */
 #include "tuner/search/encoding.h"
 
-#include "library/base/numbers.h"
+#include "core/base/numbers.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -2,7 +2,7 @@
 #ifndef RK_ENCODING_H
 #define RK_ENCODING_H
 
-#include "kernels/family.h"
+#include "core/family.h"
 
 enum { RK_MAX_FEATURES = 64 };
 

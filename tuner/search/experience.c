@@ -2,9 +2,9 @@
  * priors: one effect for each parameter's value, and one for a configuration as a whole. */
 #include "tuner/search/experience.h"
 
-#include "library/base/array.h"
-#include "library/base/hash.h"
-#include "library/base/map.h"
+#include "core/base/array.h"
+#include "core/base/hash.h"
+#include "core/base/map.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -3,7 +3,7 @@
  * prior's order, and some at random. */
 #include "tuner/search/guide.h"
 
-#include "library/base/numbers.h"
+#include "core/base/numbers.h"
 #include "tuner/search/lengths.h"
 
 #include <gsl/gsl_sort.h>

@@ -1,9 +1,9 @@
 /* Reads a recorded space. Columns after the time are passed over, since they may be results that would give it away. */
 #include "tuner/search/recorded.h"
 
-#include "library/base/array.h"
-#include "library/base/files.h"
-#include "library/base/hash.h"
+#include "core/base/array.h"
+#include "core/base/files.h"
+#include "core/base/hash.h"
 
 #include <csv.h>
 #include <ctype.h>

@@ -2,7 +2,7 @@
 #ifndef RK_RECORDED_H
 #define RK_RECORDED_H
 
-#include "kernels/family.h"
+#include "core/family.h"
 
 /* It points into itself, so must not move. */
 struct rk_recorded {

@@ -1,7 +1,7 @@
 /* Ask and tell: the state of each candidate, the unguided strategies, and when to stop. */
 #include "tuner/search/search.h"
 
-#include "library/base/numbers.h"
+#include "core/base/numbers.h"
 #include "tuner/search/experience.h"
 #include "tuner/search/guide.h"
 

@@ -2,7 +2,7 @@
 #ifndef RK_SEARCH_H
 #define RK_SEARCH_H
 
-#include "kernels/family.h"
+#include "core/family.h"
 
 enum rk_strategy { RK_GUIDED, RK_EXHAUSTIVE, RK_RANDOM };
 

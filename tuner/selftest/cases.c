@@ -1,7 +1,8 @@
 /* Finds the lanes that a target has, and chooses configurations that cover their parameters. */
 #include "tuner/selftest/cases.h"
 
-#include "library/base/numbers.h"
+#include "core/base/numbers.h"
+#include "kernels/registry.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,9 +1,9 @@
 /* Changes one field at a time, and keeps each change that the family accepts. */
 #include "tuner/selftest/problems.h"
 
+#include "core/base/hash.h"
+#include "core/base/numbers.h"
 #include "kernels/gemm/gemm.h"
-#include "library/base/hash.h"
-#include "library/base/numbers.h"
 
 enum { MOST_BYTES = 96 << 20, SMALL_RANGE = 64 };
 

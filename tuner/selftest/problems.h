@@ -2,7 +2,7 @@
 #ifndef RK_PROBLEMS_H
 #define RK_PROBLEMS_H
 
-#include "kernels/family.h"
+#include "core/family.h"
 
 struct rk_dice {
     uint64_t seed, throws;

@@ -1,5 +1,5 @@
 /* Judges single configurations, and finds the default one. */
-#include "library/record.h"
+#include "core/record.h"
 #include "tuner/space/rules.h"
 
 #include <math.h>

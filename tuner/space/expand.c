@@ -1,7 +1,7 @@
 /* Walks a space depth first, one parameter a level, and tests each rule at the first level that binds all it needs. */
-#include "library/base/hash.h"
-#include "library/base/numbers.h"
-#include "library/base/spelling.h"
+#include "core/base/hash.h"
+#include "core/base/numbers.h"
+#include "core/base/spelling.h"
 #include "tuner/space/rules.h"
 
 #include <stdio.h>

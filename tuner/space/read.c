@@ -1,8 +1,8 @@
 /* Reads spaces from JSON. */
-#include "library/base/embedded.h"
-#include "library/base/numbers.h"
-#include "library/base/spelling.h"
-#include "library/record.h"
+#include "core/base/embedded.h"
+#include "core/base/numbers.h"
+#include "core/base/spelling.h"
+#include "core/record.h"
 #include "tuner/space/rules.h"
 #include "tuner/targets.h"
 

@@ -2,7 +2,7 @@
 #ifndef RK_RULES_H
 #define RK_RULES_H
 
-#include "library/expression/expression.h"
+#include "core/expression/expression.h"
 #include "tuner/space/space.h"
 
 enum { RK_MAX_VALUES = 4096, RK_MAX_RULES = 128 };

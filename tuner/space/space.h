@@ -3,8 +3,8 @@
 #ifndef RK_SPACE_H
 #define RK_SPACE_H
 
-#include "kernels/family.h"
-#include "library/base/array.h"
+#include "core/base/array.h"
+#include "core/family.h"
 
 /* The spaces of all of one family's kernels. */
 struct rk_space;

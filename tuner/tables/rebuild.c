@@ -1,8 +1,8 @@
 /* Finds the rows without usable code, gives them valid parameters where they need them, and compiles them. */
 #include "tuner/tables/rebuild.h"
 
-#include "library/base/map.h"
-#include "library/record.h"
+#include "core/base/map.h"
+#include "core/record.h"
 #include "tuner/space/space.h"
 
 #include <stdarg.h>

@@ -2,7 +2,7 @@
 #ifndef RK_REBUILD_H
 #define RK_REBUILD_H
 
-#include "library/store.h"
+#include "library/tables/store.h"
 #include "tuner/compile/compile.h"
 
 #include <stdatomic.h>

@@ -1,7 +1,7 @@
 /* Takes each table of a target through the compiler and the thorough check, under the folder's lock. */
 #include "tuner/tables/renew.h"
 
-#include "library/base/numbers.h"
+#include "core/base/numbers.h"
 #include "tuner/tables/revise.h"
 
 static bool is_for(const struct rk_store *store, size_t index, const struct rk_target *target) {

@@ -1,7 +1,7 @@
 /* Reads, changes and writes a table under a lock, so that no run loses another's rows. */
 #include "tuner/tables/revise.h"
 
-#include "library/lock.h"
+#include "library/tables/lock.h"
 
 bool rk_revision_begin(struct rk_revision *revision, const char *folder, const struct rk_family *family,
                        const struct rk_target *target, rocke_error *error) {

@@ -2,7 +2,7 @@
 #ifndef RK_REVISE_H
 #define RK_REVISE_H
 
-#include "library/folder.h"
+#include "library/tables/folder.h"
 
 struct rk_revision {
     const char *folder;

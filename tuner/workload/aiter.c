@@ -1,5 +1,5 @@
 /* AITER's tuned and untuned tables, and the misses in a server's log. They are row-major, with weights as [N, K]. */
-#include "library/base/numbers.h"
+#include "core/base/numbers.h"
 #include "tuner/workload/reader.h"
 
 #include <ctype.h>

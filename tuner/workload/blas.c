@@ -1,7 +1,7 @@
 /* Converts column-major BLAS calls. A column-major D = A B has the bytes of the row-major D' = B' A'. */
 #include "tuner/workload/blas.h"
 
-#include "library/base/numbers.h"
+#include "core/base/numbers.h"
 
 #include <stdlib.h>
 #include <string.h>

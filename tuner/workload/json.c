@@ -1,5 +1,5 @@
 /* Problems as JSON: a document, or JSON Lines such as librocke's miss log. */
-#include "library/base/numbers.h"
+#include "core/base/numbers.h"
 #include "tuner/workload/reader.h"
 
 #include <string.h>

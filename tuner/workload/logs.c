@@ -1,5 +1,5 @@
 /* The BLAS logs of one call a line: bench command lines, cuBLASLt's and hipBLASLt's traces, and TunableOp's rows. */
-#include "library/base/numbers.h"
+#include "core/base/numbers.h"
 #include "tuner/workload/blas.h"
 
 #include <ctype.h>

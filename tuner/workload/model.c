@@ -1,8 +1,8 @@
 /* A Hugging Face config.json: the problems of one forward pass on one tensor-parallel rank. */
 #include "tuner/workload/model.h"
 
-#include "library/base/files.h"
-#include "library/base/numbers.h"
+#include "core/base/files.h"
+#include "core/base/numbers.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

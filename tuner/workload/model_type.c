@@ -1,7 +1,8 @@
 /* Evaluates a type of model, from spaces/model_types, on a config.json. docs/model-types.md has the format. */
-#include "library/base/embedded.h"
-#include "library/base/hash.h"
-#include "library/expression/expression.h"
+#include "core/base/embedded.h"
+#include "core/base/hash.h"
+#include "core/expression/expression.h"
+#include "kernels/registry.h"
 #include "tuner/workload/model.h"
 
 #include <fnmatch.h>

@@ -1,6 +1,6 @@
 /* A model's quantization_config: which modules it covers, and with which types. spaces/quantisation.json has those. */
-#include "library/base/embedded.h"
-#include "library/base/numbers.h"
+#include "core/base/embedded.h"
+#include "core/base/numbers.h"
 #include "tuner/workload/model.h"
 
 #include <ctype.h>

@@ -1,6 +1,6 @@
 /* Streams a file's lines, and hands each to the format that recognises it. */
-#include "library/base/hash.h"
-#include "library/base/numbers.h"
+#include "core/base/hash.h"
+#include "core/base/numbers.h"
 #include "tuner/workload/reader.h"
 
 #include <errno.h>

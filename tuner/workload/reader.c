@@ -1,7 +1,8 @@
 /* Turns drafts into problems, and keeps count of what became of each. */
 #include "tuner/workload/reader.h"
 
-#include "library/base/numbers.h"
+#include "core/base/numbers.h"
+#include "kernels/registry.h"
 #include "tuner/markup.h"
 
 #include <stdarg.h>

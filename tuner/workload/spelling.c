@@ -1,5 +1,5 @@
 /* How other programs and people spell element types, numbers and column names. */
-#include "library/base/numbers.h"
+#include "core/base/numbers.h"
 #include "tuner/workload/reader.h"
 
 #include <math.h>

@@ -1,6 +1,6 @@
 /* A workload's lists: problems with their repeats merged, skipped entries by reason, and notes. */
-#include "library/base/hash.h"
-#include "library/base/numbers.h"
+#include "core/base/hash.h"
+#include "core/base/numbers.h"
 #include "tuner/markup.h"
 #include "tuner/workload/reader.h"
 

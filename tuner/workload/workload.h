@@ -2,9 +2,9 @@
 #ifndef RK_WORKLOAD_H
 #define RK_WORKLOAD_H
 
-#include "kernels/family.h"
-#include "library/base/array.h"
-#include "library/base/map.h"
+#include "core/base/array.h"
+#include "core/base/map.h"
+#include "core/family.h"
 
 #include <stdio.h>
 

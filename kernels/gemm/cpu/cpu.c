@@ -1,7 +1,7 @@
 /* The host half of the CPU main loop. */
 #include "kernels/tile/host/cpu.h"
+#include "core/base/numbers.h"
 #include "kernels/gemm/call.h"
-#include "library/base/numbers.h"
 
 enum { SPLIT_K = CPU_PARAMETER_COUNT };
 

@@ -1,7 +1,7 @@
 /* The host half of the general GEMM kernel, which runs any valid problem without a workspace. */
+#include "core/base/numbers.h"
 #include "kernels/gemm/call.h"
 #include "kernels/gemm/general/arguments.h"
-#include "library/base/numbers.h"
 
 enum { LARGE_TILES, SMALL_TILES, NARROW /* Added to either. */ };
 enum { MAX_WORKGROUPS = 1 << 20 /* Each loops over its share of the tiles. */ };

@@ -1,7 +1,7 @@
 /* Works out the Hopper main loop's sizes, and its use of shared memory. */
 #include "kernels/gemm/hopper/geometry.h"
 
-#include "library/base/numbers.h"
+#include "core/base/numbers.h"
 
 enum { LEAST_STAGES = 3, DECODING_STAGES = 6 };
 

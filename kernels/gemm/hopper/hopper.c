@@ -1,7 +1,7 @@
 /* The host half of GEMM on Hopper; tile/host/hopper.h explains P and Q. */
+#include "core/base/numbers.h"
 #include "kernels/gemm/hopper/geometry.h"
 #include "kernels/source.h"
-#include "library/base/numbers.h"
 
 #include <rocke/formats.h>
 

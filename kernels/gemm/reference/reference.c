@@ -1,8 +1,8 @@
 /* The host half of GEMM's reference kernel, and the tolerance that it grants. docs/measuring.md derives that. */
+#include "core/base/numbers.h"
+#include "core/shared/scale_layout.h"
 #include "kernels/gemm/reference/arguments.h"
 #include "kernels/gemm/types.h"
-#include "kernels/scale_layout.h"
-#include "library/base/numbers.h"
 
 #include <math.h>
 

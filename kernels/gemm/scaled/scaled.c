@@ -1,8 +1,8 @@
 /* The host half of the MX main loop for scaled matrix instructions. */
+#include "core/arch/mx.h"
+#include "core/base/numbers.h"
+#include "core/shared/scale_layout.h"
 #include "kernels/gemm/call.h"
-#include "kernels/scale_layout.h"
-#include "kernels/tile/host/mx.h"
-#include "library/base/numbers.h"
 
 enum { ATOM, LOAD, FORMAT, TDM, TILE_M, TILE_N, TILE_K, WAVES_M, WAVES_N, SPLIT_K, BAND };
 

@@ -1,8 +1,8 @@
 /* The host half of the portable GEMM kernel: its parameters and its launches. */
+#include "core/arch/mx.h"
+#include "core/base/numbers.h"
 #include "kernels/gemm/call.h"
 #include "kernels/gemm/tiled/arguments.h"
-#include "kernels/tile/host/mx.h"
-#include "library/base/numbers.h"
 
 enum {
     ATOM,

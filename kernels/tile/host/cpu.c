@@ -1,8 +1,8 @@
 /* Lays out a task's scratch memory: Q's panels, a strip of P, and the sums. */
 #include "kernels/tile/host/cpu.h"
 
-#include "kernels/formats.h"
-#include "library/base/numbers.h"
+#include "core/base/numbers.h"
+#include "core/shared/formats.h"
 
 static int real_bytes(rocke_dtype dtype) {
     return dtype == ROCKE_FP64 ? 8 : 4;

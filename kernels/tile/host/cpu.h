@@ -2,7 +2,7 @@
 #ifndef RK_TILE_HOST_CPU_H
 #define RK_TILE_HOST_CPU_H
 
-#include "kernels/family.h"
+#include "core/family.h"
 #include "kernels/tile/cpu/arguments.h"
 
 /* The first parameters of a kernel that uses it. The sums in registers are `rows` x `vectors`. */

@@ -1,7 +1,7 @@
 /* Divides products into work items, and describes split-K reductions. */
 #include "kernels/tile/host/grid.h"
 
-#include "library/base/numbers.h"
+#include "core/base/numbers.h"
 
 /* HIP counts a grid's threads in 32 bits, and a workgroup has at most 1024 of them. Elsewhere a grid may have 2^31
  * workgroups, and a work item takes at most 16. */

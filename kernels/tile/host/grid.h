@@ -2,7 +2,7 @@
 #ifndef RK_TILE_HOST_GRID_H
 #define RK_TILE_HOST_GRID_H
 
-#include "kernels/family.h"
+#include "core/family.h"
 #include "kernels/tile/arguments.h"
 
 struct rk_tiles {

@@ -1,9 +1,9 @@
 /* Works out a Hopper product's sizes, and writes it for the device code. */
 #include "kernels/tile/host/hopper.h"
 
-#include "kernels/formats.h"
+#include "core/base/numbers.h"
+#include "core/shared/formats.h"
 #include "kernels/source.h"
-#include "library/base/numbers.h"
 
 enum { MAX_K_BLOCKS = 4, DECODING_REGISTERS = 48 };
 

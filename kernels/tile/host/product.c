@@ -1,10 +1,10 @@
 /* Lays out a product's tiles in LDS, checks it, and writes it for the device code. */
 #include "kernels/tile/host/product.h"
 
-#include "kernels/formats.h"
+#include "core/arch/mx.h"
+#include "core/base/numbers.h"
+#include "core/shared/formats.h"
 #include "kernels/source.h"
-#include "kernels/tile/host/mx.h"
-#include "library/base/numbers.h"
 
 enum { MAX_THREADS = 1024, SCALE_BLOCK = 128, BY_BLOCK = 3 };
 

@@ -1,7 +1,7 @@
 /* Interprets the few PTX and CDNA instructions that the portable kernels spell out, as their manuals describe them. */
 #include "tests/emulator/runner/machine.h"
 
-#include "library/base/numbers.h"
+#include "core/base/numbers.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -3,7 +3,7 @@
  * the kernels or the catalog. */
 #include "tests/emulator/runner/machine.h"
 
-#include "library/base/numbers.h"
+#include "core/base/numbers.h"
 #include "tests/support/minifloat.h"
 
 #include <fnmatch.h>

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define DIALECT TEST_SOURCE_DIR "/tests/library/custom/dialect.json"
+#define DIALECT TEST_SOURCE_DIR "/tests/kernels/custom/dialect.json"
 
 static const char *real_rocm(void) {
     const char *path = getenv("ROCKE_TEST_ROCM");

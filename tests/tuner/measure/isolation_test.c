@@ -1,5 +1,5 @@
 /* The worker process: what a crash or a hang costs, and what outlives its parent. */
-#include "library/custom/custom.h"
+#include "kernels/custom/custom.h"
 #include "tests/support/planted.h"
 #include "tuner/compile/compile.h"
 #include "tuner/measure/worker.h"

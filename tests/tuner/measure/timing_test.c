@@ -1,7 +1,7 @@
 /* What timed calls are given, and how samples are taken. No test here depends on a time but by a wide margin. */
+#include "core/base/array.h"
+#include "core/base/map.h"
 #include "kernels/gemm/gemm.h"
-#include "library/base/array.h"
-#include "library/base/map.h"
 #include "tests/support/planted.h"
 #include "tuner/compile/compile.h"
 #include "tuner/measure/measure.h"

@@ -1,5 +1,5 @@
 /* Planted kernels against the quick and the thorough check. They run on the CPU, since they must really run. */
-#include "library/folder.h"
+#include "library/tables/folder.h"
 #include "tests/support/planted.h"
 #include "tests/support/shipping.h"
 #include "tuner/measure/measure.h"

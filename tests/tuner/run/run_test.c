@@ -1,6 +1,6 @@
 /* The run's scheduling and decisions, on simulated devices whose true times are known. */
 #include "kernels/gemm/gemm.h"
-#include "library/folder.h"
+#include "library/tables/folder.h"
 #include "tests/support/testing.h"
 #include "tests/tuner/run/simulator.h"
 #include "tuner/refit.h"

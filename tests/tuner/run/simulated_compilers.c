@@ -1,6 +1,6 @@
 /* The clock, and a compile pool in which every compile takes the same while. */
-#include "library/base/array.h"
-#include "library/base/hash.h"
+#include "core/base/array.h"
+#include "core/base/hash.h"
 #include "tests/support/testing.h"
 #include "tests/tuner/run/simulator.h"
 #include "tuner/run/forge.h"

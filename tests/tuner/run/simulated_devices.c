@@ -1,6 +1,6 @@
 /* Workers that make their outcomes up, and take about as long over it as a GPU would. */
-#include "library/base/hash.h"
-#include "library/folder.h"
+#include "core/base/hash.h"
+#include "library/tables/folder.h"
 #include "tests/support/testing.h"
 #include "tests/tuner/run/simulator.h"
 #include "tuner/measure/statistics.h"

@@ -1,7 +1,8 @@
 /* Expanding spaces, defaults, and the `space` command. */
 #include "tuner/space/space.h"
 
-#include "library/custom/custom.h"
+#include "kernels/custom/custom.h"
+#include "kernels/registry.h"
 #include "tests/support/testing.h"
 
 #include <string.h>

@@ -2,7 +2,7 @@
 #ifndef RK_TEST_READING_H
 #define RK_TEST_READING_H
 
-#include "library/record.h"
+#include "core/record.h"
 #include "tests/support/testing.h"
 #include "tuner/workload/workload.h"
 

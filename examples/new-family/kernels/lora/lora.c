@@ -1,8 +1,8 @@
 /* The low-rank family, y = (x down^T) up^T, and the host halves of its kernels. */
+#include "core/base/numbers.h"
 #include "kernels/lora/arguments.h"
 #include "kernels/tile/host/grid.h"
 #include "kernels/tile/host/product.h"
-#include "library/base/numbers.h"
 
 enum { M, N, K, RANK, DTYPE };
 enum { X, DOWN, UP, Y, BUFFER_COUNT };

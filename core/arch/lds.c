@@ -1,0 +1,134 @@
+/* Loads the LDS profiles and counts the words that meet in a bank. */
+#include "core/arch/lds.h"
+
+#include "core/base/embedded.h"
+#include "core/base/forks.h"
+#include "core/base/numbers.h"
+
+#include <jansson.h>
+
+enum { MAX_ARCHS = 32, MAX_BANKS = 64, MAX_WORDS = RK_LDS_MAX_LANES * 4 };
+
+const char *const rk_lds_access_names[] = {"read_b32",  "read_b64",   "read_b128", "write_b32",
+                                           "write_b64", "write_b128", NULL};
+
+static struct {
+    const struct rk_arch *arch;
+    struct rk_lds_profile of[RK_LDS_ACCESSES];
+} profiled[MAX_ARCHS];
+static int profiled_count;
+
+static void add_arch(const struct rk_arch *arch, const json_t *entry) {
+    if (!arch || profiled_count == MAX_ARCHS)
+        return;
+    profiled[profiled_count].arch = arch;
+    for (int access = 0; access < RK_LDS_ACCESSES; access++) {
+        const json_t *json = json_object_get(entry, rk_lds_access_names[access]);
+        const json_t *masks = json_object_get(json, "phase_masks");
+        struct rk_lds_profile *profile = &profiled[profiled_count].of[access];
+        profile->lanes = arch->wave;
+        profile->bytes = 4 << access % RK_WRITE_B32;
+        profile->banks = (int)json_integer_value(json_object_get(json, "banks"));
+        profile->phase_bits = (int)rk_min((int64_t)json_array_size(masks), RK_LDS_MAX_PHASE_BITS);
+        for (int bit = 0; bit < profile->phase_bits; bit++)
+            profile->phase_masks[bit] = (unsigned)json_integer_value(json_array_get(masks, (size_t)bit));
+    }
+    profiled_count++;
+}
+
+static void load_profiles(void) {
+    json_t *file = json_loads(rk_embedded("spaces/lds.json"), 0, NULL), *entry, *name;
+    size_t entry_index, name_index;
+    json_array_foreach(json_object_get(file, "profiles"), entry_index, entry) {
+        json_array_foreach(json_object_get(entry, "archs"), name_index, name) {
+            add_arch(rk_arch_find(json_string_value(name)), entry);
+        }
+    }
+    json_decref(file);
+}
+
+const struct rk_lds_profile *rk_lds_profile(const struct rk_arch *arch, enum rk_lds_access access) {
+    static struct rk_once once;
+    rk_once(&once, load_profiles);
+    for (int index = 0; index < profiled_count; index++)
+        if (profiled[index].arch == arch)
+            return &profiled[index].of[access];
+    return NULL;
+}
+
+static int phase_of(const struct rk_lds_profile *profile, int lane) {
+    int phase = 0;
+    for (int bit = 0; bit < profile->phase_bits; bit++)
+        phase |= __builtin_parity((unsigned)lane & profile->phase_masks[bit]) << bit;
+    return phase;
+}
+
+/* The distinct words that one phase touches, chained bank by bank. Links count from 1. */
+struct phase_words {
+    int count;
+    int first[MAX_BANKS];
+    struct {
+        int64_t number;
+        uint64_t lanes;
+        int next;
+    } word[MAX_WORDS + 1];
+};
+
+static void add_word(struct phase_words *words, int bank, int64_t number, int lane) {
+    int link = words->first[bank];
+    while (link && words->word[link].number != number)
+        link = words->word[link].next;
+    if (!link) {
+        link = ++words->count;
+        words->word[link].number = number;
+        words->word[link].lanes = 0;
+        words->word[link].next = words->first[bank];
+        words->first[bank] = link;
+    }
+    words->word[link].lanes |= UINT64_C(1) << lane;
+}
+
+/* Marks the phase's lanes and returns its cycles. */
+static int judge_phase(const struct phase_words *words, int banks, struct rk_lds_prediction *prediction) {
+    int cycles = 0;
+    for (int bank = 0; bank < banks; bank++) {
+        uint64_t lanes = 0;
+        int distinct = 0;
+        for (int link = words->first[bank]; link; link = words->word[link].next, distinct++)
+            lanes |= words->word[link].lanes;
+        prediction->active |= lanes;
+        prediction->conflicted |= distinct > 1 ? lanes : 0;
+        prediction->broadcast |= lanes & (lanes - 1) ? lanes : 0;
+        cycles = (int)rk_max(cycles, distinct);
+    }
+    return cycles;
+}
+
+struct rk_lds_prediction rk_lds_predict(const struct rk_lds_profile *profile, const int64_t *addresses) {
+    struct rk_lds_prediction prediction = {0};
+    for (int phase = 0; phase < 1 << profile->phase_bits; phase++) {
+        struct phase_words words = {0};
+        for (int lane = 0; lane < profile->lanes; lane++) {
+            if (addresses[lane] == RK_LDS_INACTIVE || phase_of(profile, lane) != phase)
+                continue;
+            for (int64_t word = addresses[lane] / 4; word < addresses[lane] / 4 + profile->bytes / 4; word++)
+                add_word(&words, (int)(word % profile->banks), word, lane);
+        }
+        int cycles = judge_phase(&words, profile->banks, &prediction);
+        prediction.cycles += cycles;
+        prediction.ideal_cycles += cycles > 0;
+        prediction.ways = (int)rk_max(prediction.ways, cycles);
+    }
+    prediction.broadcast &= ~prediction.conflicted;
+    return prediction;
+}
+
+int rk_lds_operand_ways(const struct rk_arch *arch, int64_t rows, int64_t pitch) {
+    const struct rk_lds_profile *profile = rk_lds_profile(arch, RK_READ_B128);
+    if (!profile)
+        return 0;
+    int64_t addresses[RK_LDS_MAX_LANES];
+    for (int lane = 0; lane < profile->lanes; lane++)
+        addresses[lane] = lane % rows * pitch + lane / rows * profile->bytes;
+    return rk_lds_predict(profile, addresses).ways;
+}

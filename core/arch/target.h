@@ -1,0 +1,13 @@
+/* From any name of a target to the catalog entry that it runs as. */
+#ifndef RK_TARGET_H
+#define RK_TARGET_H
+
+#include "core/arch/catalog.h"
+#include "core/base/error.h"
+
+/* Takes an arch, a target ID or an ISA name, and never asks a GPU. An uncatalogued gfx11 part is gfx11-generic, and an
+ * uncatalogued NVIDIA part is the nearest earlier one of its major version, whose code it runs. The error,
+ * ROCKE_BAD_INPUT, lists the archs that there are. */
+const struct rk_arch *rk_arch_resolve(const char *name, rocke_error *error);
+
+#endif

@@ -1,0 +1,31 @@
+/* Finds vendors' libraries at run time, so that nothing of theirs is needed to link or to start. Thread-safe. */
+#ifndef RK_LOADER_H
+#define RK_LOADER_H
+
+#include "core/arch/catalog.h"
+#include "core/base/error.h"
+
+#include <stddef.h>
+
+/* One function to bind: its exported name, and the offset of its pointer in the caller's struct. */
+struct rk_symbol {
+    const char *name; /* NULL ends a table. */
+    size_t offset;
+    bool optional; /* If the library lacks it, the pointer is NULL. */
+};
+
+/* Opens the first of `names` (file names, the preferred first, ended by NULL) that is found: one that the process has
+ * already loaded, else in the vendor's folders (ROCM_PATH and /opt/rocm; CUDA_HOME, CUDA_PATH and /usr/local/cuda; none
+ * for RK_CPU), else wherever the system looks. The library stays loaded for ever.
+ *
+ * The error is ROCKE_UNAVAILABLE where there is no such library, and ROCKE_DEVICE_FAULT where one of the vendor's
+ * folders has it but it does not load. */
+void *rk_library_open(enum rk_vendor vendor, const char *const *names, rocke_error *error);
+
+/* Fills the pointers in `functions`. The error, ROCKE_UNAVAILABLE, names the library and the missing symbol. */
+bool rk_library_bind(void *library, const struct rk_symbol *symbols, void *functions, rocke_error *error);
+
+/* The file that the library was loaded from. */
+const char *rk_library_path(void *library);
+
+#endif

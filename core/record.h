@@ -1,0 +1,34 @@
+/* Problems and configurations as JSON and as text: the one form that tables, journals and reports share. */
+#ifndef RK_RECORD_H
+#define RK_RECORD_H
+
+#include "core/family.h"
+
+#include <jansson.h>
+
+/* Adds the problem's fields to `object`, leaving out those that have their default. False when memory runs out. */
+bool rk_problem_to_json(const struct rk_problem *problem, json_t *object);
+
+/* Reads and completes a problem. Keys that are no field are passed over. */
+bool rk_problem_from_json(const struct rk_family *family, const json_t *object, struct rk_problem *problem,
+                          rocke_error *error);
+
+/* Adds "params", which holds "kernel" and every parameter but the split factor, and "split_k". */
+bool rk_config_to_json(const struct rk_config *config, json_t *object);
+
+/* ROCKE_REJECTED if the record is well formed but names a kernel or parameters that this release does not have. */
+bool rk_config_from_json(const struct rk_family *family, const json_t *object, struct rk_config *config,
+                         rocke_error *error);
+
+/* A parameter's value in such a record; NULL if it has none. */
+const json_t *rk_stored_parameter(const json_t *object, const struct rk_field *parameter);
+
+/* One field's value: a JSON integer, or a string for a choice or a shape. */
+json_t *rk_field_to_json(const struct rk_field *field, int64_t value);
+bool rk_field_from_json(const struct rk_field *field, const json_t *json, int64_t *value, rocke_error *error);
+
+/* Append text for people: "16x4096x4096 bf16 rcr batch=8", and "tiled tile_m=128 ...". */
+void rk_problem_format(const struct rk_problem *problem, struct rk_text *text);
+void rk_config_format(const struct rk_config *config, struct rk_text *text);
+
+#endif

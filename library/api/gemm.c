@@ -1,0 +1,132 @@
+/* The calls of rocke/gemm.h. */
+#include "core/arch/mx.h"
+#include "kernels/gemm/types.h"
+#include "library/api/api.h"
+#include "library/dispatch/library.h"
+
+#include <rocke/gemm.h>
+
+_Static_assert((int)ROCKE_CRR == GEMM_CRR && (int)ROCKE_SILU == GEMM_SILU && (int)ROCKE_BY_BLOCK == GEMM_BY_BLOCK,
+               "public choices are the fields' own");
+
+/* Sets the family's fields alone. */
+static void fill_problem(const rocke_gemm *gemm, struct rk_problem *problem) {
+    _Static_assert(GEMM_FIELD_COUNT == 22, "every field needs a value here");
+    int64_t *value = problem->value;
+    problem->family = &rk_gemm;
+    value[GEMM_M] = gemm->m;
+    value[GEMM_N] = gemm->n;
+    value[GEMM_K] = gemm->k;
+    value[GEMM_DTYPE] = gemm->dtype;
+    value[GEMM_LAYOUT] = gemm->layout;
+    value[GEMM_BATCH] = gemm->batch;
+    value[GEMM_OUT_DTYPE] = gemm->out_dtype;
+    value[GEMM_BETA] = gemm->beta;
+    value[GEMM_BIAS] = gemm->bias;
+    value[GEMM_ACTIVATION] = gemm->activation;
+    value[GEMM_LDA] = gemm->lda;
+    value[GEMM_LDB] = gemm->ldb;
+    value[GEMM_LDC] = gemm->ldc;
+    value[GEMM_STRIDE_A] = gemm->stride_a;
+    value[GEMM_STRIDE_B] = gemm->stride_b;
+    value[GEMM_STRIDE_C] = gemm->stride_c;
+    value[GEMM_ALIGN] = gemm->align;
+    value[GEMM_DTYPE_B] = gemm->dtype_b;
+    value[GEMM_SCALE_A] = gemm->scale_a;
+    value[GEMM_SCALE_B] = gemm->scale_b;
+    value[GEMM_ALIGNED_C] = value[GEMM_ALIGNED_AB] = 0;
+}
+
+static bool note_scale_layout(const rocke_library *library, const rocke_gemm *gemm, rocke_plan *plan,
+                              rocke_error *error) {
+    struct mx_transport transport;
+    if (!IS_MX(gemm->dtype) && !IS_MX(gemm->dtype_b))
+        return true;
+    const struct rk_plan *inner = rk_public_plan_of(plan, NULL, error);
+    if (!inner || !mx_transport_of(&inner->config, library->target.arch, &transport, error))
+        return false;
+    plan->scale_layout = (int32_t)transport.format;
+    return true;
+}
+
+/* A newer header may give that member a meaning. */
+static bool check_reserved(const char *type, int32_t reserved, rocke_error *error) {
+    return !reserved || rk_fail(error, ROCKE_UNAVAILABLE, "the %s sets `reserved`, which must be 0", type);
+}
+
+/* `gemm` is NULL if `error` already says why. */
+static bool plan_gemm(rocke_library *library, const rocke_gemm *gemm, size_t workspace_limit, rocke_plan *plan,
+                      rocke_error *error) {
+    _Static_assert(sizeof *gemm <= RK_MAX_FIELDS * sizeof(uint64_t), "it must fit the cache's key");
+    static const char kind;
+    const struct rk_plan_key key = {&kind, gemm, sizeof *gemm, workspace_limit};
+    if (gemm && rk_public_recall(library, &key, plan))
+        return true;
+    struct rk_problem problem;
+    if (gemm)
+        fill_problem(gemm, &problem);
+    return rk_public_plan_as(library, &key, gemm ? &problem : NULL, plan, error);
+}
+
+rocke_status rocke_gemm_plan(rocke_library *library, const rocke_gemm *gemm, size_t workspace_limit, rocke_plan *plan,
+                             rocke_error *error) {
+    rocke_error cause;
+    rocke_gemm copy;
+    gemm = rk_public_struct("rocke_gemm", gemm, RK_SIZE_UP_TO(rocke_gemm, scale_b), &copy, sizeof copy, &cause);
+    if (gemm && !check_reserved("rocke_gemm", gemm->reserved, &cause))
+        gemm = NULL;
+    if (plan_gemm(library, gemm, workspace_limit, plan, &cause) && gemm &&
+        note_scale_layout(library, gemm, plan, &cause))
+        return ROCKE_OK;
+    return rk_public_failure(&cause, error);
+}
+
+static bool take_scales(const struct rk_problem *problem, int layout, const rocke_gemm_operands *given,
+                        struct rk_operands *operands, rocke_error *error) {
+    if (layout && given->scale_layout != layout)
+        return rk_fail(
+            error, ROCKE_BAD_INPUT,
+            "the plan reads MX scales as %s (%d), but the operands' scale_layout is %d; see rocke_swizzle_scales",
+            mx_format_names[layout & 3], layout, given->scale_layout);
+    if (!layout && given->scale_layout > ROCKE_NO_SWIZZLE)
+        return rk_fail(error, ROCKE_BAD_INPUT, "the operands' scale_layout is a swizzle, but only MX scales have one");
+    for (enum gemm_buffer side = GEMM_A; side <= GEMM_B; side++) {
+        const void *scales = side == GEMM_A ? given->scale_a : given->scale_b;
+        if (scales && !problem->value[GEMM_SCALE_A + side] && !IS_MX(gemm_dtype(problem, side)))
+            return rk_fail(error, ROCKE_BAD_INPUT, "there is a scale_%c, but the plan's rocke_gemm did not ask for one",
+                           "ab"[side]);
+        for (int any = ROCKE_NO_SWIZZLE; any <= ROCKE_IN_MEMORY_SWIZZLE; any++)
+            operands->buffer[gemm_scale_index(side, any)] = (void *)scales;
+    }
+    return true;
+}
+
+static bool launch(const struct rk_plan *plan, int scale_layout, const rocke_gemm_operands *given, double alpha,
+                   double beta, void *stream, rocke_error *error) {
+    rocke_gemm_operands copy;
+    given = rk_public_struct("rocke_gemm_operands", given, RK_SIZE_UP_TO(rocke_gemm_operands, scale_layout), &copy,
+                             sizeof copy, error);
+    if (!given || !check_reserved("rocke_gemm_operands", given->reserved, error))
+        return false;
+    if (beta != 0 && !plan->problem.value[GEMM_BETA])
+        return rk_fail(error, ROCKE_BAD_INPUT, "beta is %g, but the plan's rocke_gemm did not set beta to 1", beta);
+    if (given->bias && !plan->problem.value[GEMM_BIAS])
+        return rk_fail(error, ROCKE_BAD_INPUT, "there is a bias, but the plan's rocke_gemm did not set bias to 1");
+    struct rk_operands operands = {.buffer = {[GEMM_A] = (void *)given->a,
+                                              [GEMM_B] = (void *)given->b,
+                                              [GEMM_C] = given->c,
+                                              [GEMM_BIAS_VECTOR] = (void *)given->bias},
+                                   .scalar = {[GEMM_ALPHA_VALUE] = alpha, [GEMM_BETA_VALUE] = beta},
+                                   .workspace = given->workspace};
+    return take_scales(&plan->problem, scale_layout, given, &operands, error) &&
+           rk_plan_launch(plan, &operands, given->workspace_bytes, stream, error);
+}
+
+rocke_status rocke_gemm_launch(const rocke_plan *plan, const rocke_gemm_operands *operands, double alpha, double beta,
+                               void *stream, rocke_error *error) {
+    rocke_error cause;
+    const struct rk_plan *inner = rk_public_plan_of(plan, &rk_gemm, &cause);
+    return inner && launch(inner, plan->scale_layout, operands, alpha, beta, stream, &cause)
+               ? ROCKE_OK
+               : rk_public_failure(&cause, error);
+}

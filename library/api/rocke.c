@@ -1,0 +1,162 @@
+/* The calls of rocke/rocke.h, and what those of the families share. */
+#include "library/api/api.h"
+
+#include <stdio.h>
+#include <string.h>
+
+/* What a public plan hides. It points to the library's plan; where that has no room for more, it holds its own. */
+struct hidden_plan {
+    const struct rk_plan *cached;
+    struct rk_plan own;
+};
+
+_Static_assert(sizeof(struct hidden_plan) <= sizeof((rocke_plan *)0)->opaque, "a plan must fit the caller's");
+
+enum { MOST_STRUCT_BYTES = 4096 };
+
+const void *rk_public_struct(const char *type, const void *given, size_t least, void *copy, size_t bytes,
+                             rocke_error *error) {
+    size_t size = given ? *(const size_t *)given : 0;
+    if (given && size == bytes)
+        return given;
+    if (!given || size < least || size > MOST_STRUCT_BYTES) {
+        rk_error_set(error, ROCKE_BAD_INPUT, given ? "set the size of the %s to its sizeof" : "the %s is NULL", type);
+        return NULL;
+    }
+    for (size_t at = bytes; at < size; at++) {
+        if (((const char *)given)[at]) {
+            rk_error_set(error, ROCKE_UNAVAILABLE, "the %s sets a member that librocke " RK_VERSION " lacks", type);
+            return NULL;
+        }
+    }
+    memset(copy, 0, bytes);
+    return memcpy(copy, given, size < bytes ? size : bytes);
+}
+
+rocke_status rk_public_failure(const rocke_error *cause, rocke_error *error) {
+    rk_error_set(error, cause->status, "%s", cause->message);
+    return cause->status;
+}
+
+static struct rk_device *open_device(const rocke_options *options, rocke_error *error) {
+    cpu_set_t cpus;
+    CPU_ZERO(&cpus);
+    for (int index = 0; options->cpus && index < options->cpu_count; index++) {
+        if (options->cpus[index] < 0 || options->cpus[index] >= CPU_SETSIZE) {
+            rk_error_set(error, ROCKE_BAD_INPUT, "there is no CPU %d", options->cpus[index]);
+            return NULL;
+        }
+        CPU_SET((size_t)options->cpus[index], &cpus);
+    }
+    return rk_device_open(options->device, CPU_COUNT(&cpus) ? &cpus : NULL, error);
+}
+
+/* Takes the store, which is NULL if opening it failed. */
+static rocke_library *open_store(struct rk_store *store, const rocke_options *options, rocke_error *error) {
+    rocke_options copy = {0};
+    options = options ? rk_public_struct("rocke_options", options, RK_SIZE_UP_TO(rocke_options, table_units), &copy,
+                                         sizeof copy, error)
+                      : &copy;
+    struct rk_device *device = store && options ? open_device(options, error) : NULL;
+    if (!device) {
+        rk_store_close(store);
+        return NULL;
+    }
+    rocke_library *library = rk_library_create(store, device, &device->info.target, options, error);
+    if (library)
+        library->owns_device = true;
+    else
+        rk_device_close(device);
+    return library;
+}
+
+rocke_status rocke_open(const char *path, const rocke_options *options, rocke_library **library, rocke_error *error) {
+    rocke_error cause = {ROCKE_BAD_INPUT, "the path or the place for the library is NULL"};
+    if (library)
+        *library = path ? open_store(rk_store_open(path, &cause), options, &cause) : NULL;
+    return library && *library ? ROCKE_OK : rk_public_failure(&cause, error);
+}
+
+rocke_status rocke_open_bytes(const void *bundle, size_t bytes, const rocke_options *options, rocke_library **library,
+                              rocke_error *error) {
+    rocke_error cause = {ROCKE_BAD_INPUT, "the bundle or the place for the library is NULL"};
+    if (library)
+        *library = bundle ? open_store(rk_store_open_bytes(bundle, bytes, &cause), options, &cause) : NULL;
+    return library && *library ? ROCKE_OK : rk_public_failure(&cause, error);
+}
+
+rocke_status rocke_read_counters(const rocke_library *library, rocke_counters *counters, rocke_error *error) {
+    if (!library || !counters || counters->size < RK_SIZE_UP_TO(rocke_counters, unlogged)) {
+        rk_error_set(error, ROCKE_BAD_INPUT, "pass a library, and rocke_counters whose size is their sizeof");
+        return ROCKE_BAD_INPUT;
+    }
+    rocke_counters all = {.size = counters->size,
+                          .tuned = rk_counters_total(&library->counters, ROCKE_TUNED),
+                          .model = rk_counters_total(&library->counters, ROCKE_MODEL),
+                          .fallback = rk_counters_total(&library->counters, ROCKE_FALLBACK),
+                          .refused = rk_counters_total(&library->counters, RK_REFUSED),
+                          .kernels_loaded = rk_counters_total(&library->counters, RK_LOADED),
+                          .unlogged = rk_counters_total(&library->counters, RK_UNLOGGED)};
+    for (size_t index = 0; index < library->shelves.count; index++) {
+        const struct rk_shelf *shelf = &library->shelves.items[index];
+        all.rows += shelf->table.rows.count;
+        all.stale_rows += shelf->table.rows.count - shelf->entries.count;
+    }
+    memcpy(counters, &all, all.size < sizeof all ? all.size : sizeof all);
+    return ROCKE_OK;
+}
+
+void rk_public_fill(rocke_plan *plan, const struct rk_plan *inner) {
+    struct hidden_plan *hidden = (struct hidden_plan *)plan->opaque;
+    memset(plan, 0, offsetof(rocke_plan, opaque));
+    hidden->cached = inner == &hidden->own ? NULL : inner;
+    plan->workspace_bytes = inner->workspace_bytes;
+    plan->source = (int32_t)inner->source;
+    plan->split_k = inner->split_k;
+    plan->time_us = inner->time_us;
+    plan->vendor_us = inner->vendor_us;
+    plan->vendor_is_faster = inner->vendor_is_faster;
+}
+
+bool rk_public_plan_as(rocke_library *library, const struct rk_plan_key *key, const struct rk_problem *problem,
+                       rocke_plan *plan, rocke_error *error) {
+    if (!plan)
+        return rk_fail(error, ROCKE_BAD_INPUT, "the plan is NULL");
+    memset(plan, 0, offsetof(rocke_plan, opaque));
+    if (!library)
+        return rk_fail(error, ROCKE_BAD_INPUT, "the library is NULL");
+    struct hidden_plan *hidden = (struct hidden_plan *)plan->opaque;
+    const struct rk_plan *inner = problem ? rk_plan_find(library, key, problem, &hidden->own, error) : NULL;
+    if (inner)
+        rk_public_fill(plan, inner);
+    return inner != NULL;
+}
+
+bool rk_public_plan(rocke_library *library, const struct rk_problem *problem, size_t workspace_limit, rocke_plan *plan,
+                    rocke_error *error) {
+    const struct rk_plan_key key = problem ? rk_plan_key_of(problem, workspace_limit) : (struct rk_plan_key){0};
+    return rk_public_plan_as(library, &key, problem, plan, error);
+}
+
+const struct rk_plan *rk_public_plan_of(const rocke_plan *plan, const struct rk_family *family, rocke_error *error) {
+    const struct hidden_plan *hidden = plan && plan->source ? (const struct hidden_plan *)plan->opaque : NULL;
+    const struct rk_plan *inner = !hidden ? NULL : hidden->cached ? hidden->cached : &hidden->own;
+    if (inner && (!family || inner->problem.family == family))
+        return inner;
+    rk_error_set(error, ROCKE_BAD_INPUT, inner ? "the plan is for another family" : "the plan has not been made");
+    return NULL;
+}
+
+size_t rocke_plan_describe(const rocke_plan *plan, char *text, size_t capacity) {
+    const struct rk_plan *inner = rk_public_plan_of(plan, NULL, NULL);
+    struct rk_text line = {0};
+    if (inner)
+        rk_plan_format(inner, &line);
+    int length = snprintf(text, text ? capacity : 0, "%s", inner && !line.failed ? line.data : "no plan");
+    rk_text_free(&line);
+    return (size_t)length;
+}
+
+const char *rocke_version(void) {
+    return RK_VERSION;
+}

@@ -1,0 +1,215 @@
+/* Plans: the tuned row, else the model's choice, else the general kernel. And launches them. */
+#include "library/dispatch/dispatch.h"
+
+#include "core/base/numbers.h"
+#include "core/record.h"
+#include "library/dispatch/choose.h"
+#include "library/dispatch/library.h"
+#include "library/dispatch/overlap.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+const char *rk_source_name(rocke_source source) {
+    static const char *const names[] = {
+        [ROCKE_TUNED] = "tuned", [ROCKE_MODEL] = "model", [ROCKE_FALLBACK] = "fallback"};
+    return names[source];
+}
+
+/* One write to a file opened for appending, so that the lines of threads and processes do not mix. */
+static void log_miss(rocke_library *library, const struct rk_problem *problem) {
+    char line[4096];
+    json_t *object = json_pack("{ss}", "family", problem->family->name);
+    size_t length = object && rk_problem_to_json(problem, object) ? json_dumpb(object, line, sizeof line, 0) : 0;
+    json_decref(object);
+    bool whole = length > 0 && length < sizeof line;
+    if (whole)
+        line[length++] = '\n';
+    if (!whole || write(library->miss_log, line, length) != (ssize_t)length)
+        rk_count(&library->counters, RK_UNLOGGED);
+}
+
+static bool load(rocke_library *library, struct rk_shipped *shipped, const struct rk_kernel *kernel,
+                 rocke_error *error) {
+    if (atomic_load_explicit(&shipped->loaded, memory_order_acquire))
+        return true;
+    rk_mutex_lock(&library->loading);
+    if (!atomic_load(&shipped->loaded) && rk_program_load(&shipped->program, library->device, kernel,
+                                                          shipped->bytes.data, shipped->bytes.length, error)) {
+        shipped->program.serial = library->serial;
+        shipped->program.target = library->target;
+        rk_count(&library->counters, RK_LOADED);
+        atomic_store(&shipped->loaded, true);
+    }
+    bool loaded = atomic_load(&shipped->loaded);
+    rk_mutex_unlock(&library->loading);
+    return loaded || rk_fail_in(error, "%s: loading kernel %s", rk_store_name(library->store), kernel->name);
+}
+
+static void refuse(const struct rk_plan *plan, bool strict, rocke_error *error) {
+    struct rk_text problem = {0};
+    rk_problem_format(&plan->problem, &problem);
+    rk_error_set(error, strict ? ROCKE_REJECTED : ROCKE_UNAVAILABLE, "%s %s: %s: %s", plan->problem.family->name,
+                 problem.failed ? "problem" : problem.data,
+                 strict ? "refused in strict mode" : "no shipped kernel runs it", plan->why);
+    rk_text_free(&problem);
+}
+
+/* The problem's row, where the table has one that cannot run. */
+static const struct rk_row *unusable_row(const struct rk_shelf *shelf, const struct rk_problem *problem) {
+    return shelf->entries.count < shelf->table.rows.count ? rk_table_find(&shelf->table, problem) : NULL;
+}
+
+static void note_vendor(const struct rk_evidence *evidence, struct rk_plan *plan) {
+    const double least_margin = 0.01;
+    plan->vendor_us = (float)evidence->peer_us;
+    plan->vendor_is_faster =
+        evidence->peer_us > 0 && evidence->peer_us * (1 + fmax(evidence->spread, least_margin)) < evidence->time_us;
+}
+
+/* Fills in the kernel for a plan that has its problem. Its `shipped` stays NULL if nothing can run it. */
+static void select_kernel(const struct rk_shelf *shelf, size_t workspace_limit, struct rk_plan *plan) {
+    const struct rk_place place = rk_place_of(&plan->problem);
+    const struct rk_entry *entry = rk_shelf_find(shelf, &plan->problem, &place);
+    struct rk_choice choice;
+    struct rk_schedule schedule;
+    if (entry)
+        note_vendor(&entry->row->evidence, plan);
+    if (entry && entry->workspace_bytes <= workspace_limit) {
+        plan->source = ROCKE_TUNED;
+        choice = (struct rk_choice){entry, entry->row->config, entry->workspace_bytes, entry->row->evidence.time_us};
+    } else {
+        const struct rk_row *row = entry ? NULL : unusable_row(shelf, &plan->problem);
+        plan->why = entry ? "its row needs more workspace than the limit"
+                    : row ? shelf->unusable[row - shelf->table.rows.items]
+                          : "the table has no row for it";
+        bool may_borrow = !row || row->check != RK_CHECK_FAILED;
+        plan->source = may_borrow && rk_choose(shelf, &plan->problem, &place, workspace_limit, &choice)
+                           ? ROCKE_MODEL
+                           : ROCKE_FALLBACK;
+        if (plan->source == ROCKE_FALLBACK && !entry && !row && shelf->has_wrong_kernels)
+            plan->why = "the table has no row for it, and kernels that failed the check elsewhere may not serve it";
+    }
+    if (plan->source != ROCKE_FALLBACK) {
+        plan->config = choice.config;
+        plan->row = choice.entry->row;
+        plan->shipped = choice.entry->shipped;
+        plan->workspace_bytes = choice.workspace_bytes;
+        plan->time_us = (float)choice.time_us;
+        return;
+    }
+    plan->config.kernel = shelf->table.family->general;
+    if (!shelf->general || !rk_describe(&plan->problem, &plan->config, &shelf->table.target, NULL, &schedule, NULL))
+        return;
+    if (schedule.workspace_bytes > workspace_limit) {
+        plan->why = "even the general kernel needs more workspace than the limit";
+        return;
+    }
+    plan->shipped = shelf->general;
+    plan->workspace_bytes = schedule.workspace_bytes;
+}
+
+/* Fills a plan that is zeroed but for its problem. */
+static bool decide(rocke_library *library, size_t workspace_limit, struct rk_plan *plan, rocke_error *error) {
+    const struct rk_family *family = plan->problem.family;
+    if (!rk_problem_complete(&plan->problem, error) ||
+        (family->runs_on && !family->runs_on(&plan->problem, library->target.arch, error)))
+        return false;
+    const struct rk_shelf *shelf = rk_library_shelf(library, family);
+    if (shelf)
+        select_kernel(shelf, workspace_limit, plan);
+    else
+        plan->why = "there is no table for its family";
+    if (rk_library_refuses(library, plan))
+        return true;
+    plan->split_k = rk_config_split(&plan->config);
+    plan->program = library->device ? &plan->shipped->program : NULL;
+    return !library->device || load(library, plan->shipped, plan->config.kernel, error);
+}
+
+/* Makes a plan that the cache lacks, and adds it. Refusals are cached too, so that each is logged once. */
+__attribute__((noinline)) static const struct rk_plan *plan_anew(rocke_library *library, const struct rk_plan_key *key,
+                                                                 const struct rk_problem *given, struct rk_plan *plan,
+                                                                 rocke_error *error) {
+    *plan = (struct rk_plan){.problem.family = given->family};
+    memcpy(plan->problem.value, given->value, (size_t)given->family->field_count * sizeof *given->value);
+    if (!decide(library, key->workspace_limit, plan, error))
+        return NULL;
+    bool is_first;
+    const struct rk_plan *cached = rk_plan_cache_add(&library->cache, key, plan, &is_first);
+    if (is_first && plan->source != ROCKE_TUNED && library->miss_log >= 0)
+        log_miss(library, &plan->problem);
+    return cached ? cached : plan;
+}
+
+const struct rk_plan *rk_plan_find(rocke_library *library, const struct rk_plan_key *key,
+                                   const struct rk_problem *problem, struct rk_plan *spare, rocke_error *error) {
+    const struct rk_plan *plan = rk_plan_cache_find(&library->cache, key);
+    if (!plan)
+        plan = plan_anew(library, key, problem, spare, error);
+    if (!plan)
+        return NULL;
+    bool refused = rk_library_refuses(library, plan);
+    rk_count(&library->counters, refused ? RK_REFUSED : (int)plan->source);
+    if (refused)
+        refuse(plan, library->strict, error);
+    return refused ? NULL : plan;
+}
+
+bool rk_plan_make(rocke_library *library, const struct rk_problem *problem, size_t workspace_limit,
+                  struct rk_plan *plan, rocke_error *error) {
+    const struct rk_problem given = *problem; /* It may lie in `plan`. */
+    const struct rk_plan_key key = rk_plan_key_of(&given, workspace_limit);
+    const struct rk_plan *found = rk_plan_find(library, &key, &given, plan, error);
+    if (found)
+        *plan = *found;
+    return found != NULL;
+}
+
+struct rk_bytes rk_library_object(const rocke_library *library, const struct rk_plan *plan) {
+    (void)library;
+    return plan->shipped->bytes;
+}
+
+static bool check_operands(const struct rk_plan *plan, const struct rk_operands *operands, size_t workspace_bytes,
+                           rocke_error *error) {
+    struct rk_buffer buffers[RK_MAX_BUFFERS];
+    plan->problem.family->buffers(&plan->problem, buffers);
+    for (int index = 0; index < plan->problem.family->buffer_count; index++) {
+        const struct rk_buffer *buffer = &buffers[index];
+        const void *pointer = operands->buffer[index];
+        if (buffer->role == RK_UNUSED)
+            continue;
+        if (!pointer)
+            return rk_fail(error, ROCKE_BAD_INPUT, "%s is NULL", buffer->name);
+        int alignment = (int)rk_max(buffer->alignment, rk_dtype_bytes(buffer->dtype, 1));
+        if ((uintptr_t)pointer & (uintptr_t)(alignment - 1))
+            return rk_fail(error, ROCKE_BAD_INPUT, "%s is at %p, but the plan needs it aligned to %d bytes",
+                           buffer->name, pointer, alignment);
+    }
+    if (plan->workspace_bytes && (!operands->workspace || workspace_bytes < plan->workspace_bytes))
+        return rk_fail(error, ROCKE_BAD_INPUT, "the workspace has %zu bytes, but the plan needs %zu",
+                       operands->workspace ? workspace_bytes : 0, plan->workspace_bytes);
+    if (plan->workspace_bytes && (uintptr_t)operands->workspace % RK_WORKSPACE_ALIGNMENT != 0)
+        return rk_fail(error, ROCKE_BAD_INPUT, "the workspace is at %p, but must be aligned to %d bytes",
+                       operands->workspace, RK_WORKSPACE_ALIGNMENT);
+    return rk_check_overlaps(buffers, plan->problem.family->buffer_count, operands, plan->workspace_bytes, error);
+}
+
+bool rk_plan_launch(const struct rk_plan *plan, const struct rk_operands *operands, size_t workspace_bytes,
+                    void *stream, rocke_error *error) {
+    if (!plan->program)
+        return rk_fail(error, ROCKE_BAD_INPUT, "the plan was not made for a device");
+    return check_operands(plan, operands, workspace_bytes, error) &&
+           rk_program_launch(plan->program, &plan->problem, &plan->config, operands, stream, error);
+}
+
+void rk_plan_format(const struct rk_plan *plan, struct rk_text *text) {
+    rk_problem_format(&plan->problem, text);
+    rk_text_printf(text, ": %s: ", rk_source_name(plan->source));
+    rk_config_format(&plan->config, text);
+    if (plan->why)
+        rk_text_printf(text, " (%s)", plan->why);
+}

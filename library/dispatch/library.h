@@ -1,0 +1,34 @@
+/* What an open library holds. Only librocke's own files include this. */
+#ifndef RK_LIBRARY_H
+#define RK_LIBRARY_H
+
+#include "core/base/forks.h"
+#include "library/dispatch/counters.h"
+#include "library/dispatch/plan_cache.h"
+#include "library/dispatch/shelf.h"
+
+struct rocke_library {
+    struct rk_store *store;
+    struct rk_device *device; /* NULL for planning alone. */
+    bool owns_device, strict, serial;
+    int miss_log;            /* A descriptor, or -1. */
+    struct rk_target target; /* Of its tables. */
+    struct rk_model model;
+    RK_ARRAY(struct rk_shelf) shelves;
+    struct rk_plan_cache cache;
+    struct rk_mutex loading;
+    struct rk_counters counters;
+};
+
+static inline bool rk_library_refuses(const rocke_library *library, const struct rk_plan *plan) {
+    return !plan->shipped || (library->strict && plan->source != ROCKE_TUNED);
+}
+
+/* Takes the store, which may be NULL after a failure, and closes it if it fails itself. */
+rocke_library *rk_library_create(struct rk_store *store, struct rk_device *device, const struct rk_target *target,
+                                 const rocke_options *options, rocke_error *error);
+
+/* NULL if the library has no table for the family. */
+const struct rk_shelf *rk_library_shelf(const rocke_library *library, const struct rk_family *family);
+
+#endif

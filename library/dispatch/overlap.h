@@ -1,0 +1,12 @@
+/* Refuses a launch that would write over its own operands. */
+#ifndef RK_OVERLAP_H
+#define RK_OVERLAP_H
+
+#include "core/family.h"
+
+/* Fails with ROCKE_BAD_INPUT if an output or the workspace shares a byte with any other operand, unless it is exactly
+ * an input that it `may_replace`. Strided operands may interleave. It takes the family's `count` buffers. */
+bool rk_check_overlaps(const struct rk_buffer *buffers, int count, const struct rk_operands *operands,
+                       size_t workspace_bytes, rocke_error *error);
+
+#endif
