@@ -4,7 +4,6 @@
  * compile-time input, and needs the inputs of the headers that it includes as well.
  *
  * Each vendor's file defines:
- *   DEVICE                       marks a device function;
  *   KERNEL(name, type, threads)  begins a kernel, whose body sees `const type *args` and `struct place place`. A GPU
  *                                launches it with exactly `threads` threads, the CPU with one;
  *   SHARED, barrier()            on GPUs, workgroup memory and its barrier;

@@ -1,13 +1,14 @@
 /* The floating formats of 8 bits or fewer, as the OCP's FP8 and MX specifications define them, and AMD's FNUZ pair.
  * Device code, which the host shares. With a constant `dtype` the choices compile away.
  *
- * Compile-time inputs: DEVICE, except on the host. */
+ * Compile-time inputs: none. */
 #ifndef RK_KERNELS_FORMATS_H
 #define RK_KERNELS_FORMATS_H
 
-#ifndef DEVICE
+#include "core/shared/qualifier.h"
+
+#ifndef RK_ON_CPU /* The host. */
 #include <rocke/types.h>
-#define DEVICE static inline
 #define RK_ON_AMD 0
 #define RK_ON_NVIDIA 0
 #define TYPE_INT8 ROCKE_INT8

@@ -6,7 +6,6 @@
 
 #include "kernels/arch/types.h"
 
-#define DEVICE static inline __attribute__((device, always_inline))
 #define SHARED __attribute__((shared))
 
 extern SHARED __attribute__((aligned(16))) u8 dynamic_shared[];

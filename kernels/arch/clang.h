@@ -1,6 +1,6 @@
 /* The part of kernels/device.h that AMD and the CPU share, since one compiler serves both. Launches never overlap.
  *
- * Compile-time inputs: DEVICE. */
+ * Compile-time inputs: none. */
 #ifndef RK_ARCH_CLANG_H
 #define RK_ARCH_CLANG_H
 

@@ -7,8 +7,6 @@
 #include "core/shared/cpu_task.h"
 #include "kernels/arch/types.h"
 
-#define DEVICE static inline __attribute__((always_inline))
-
 #define KERNEL(name, type, threads)                                                                   \
     DEVICE void name##_body(const type *args, struct place place);                                    \
     __attribute__((visibility("default"))) void name(const type *args, const struct cpu_task *task) { \

@@ -6,7 +6,6 @@
 
 #include "kernels/arch/types.h"
 
-#define DEVICE static __device__ __forceinline__
 #define METHOD __device__ __forceinline__ /* As DEVICE, for a member of a struct. */
 #define SHARED __shared__
 

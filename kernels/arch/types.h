@@ -4,6 +4,8 @@
 #ifndef RK_ARCH_TYPES_H
 #define RK_ARCH_TYPES_H
 
+#include "core/shared/qualifier.h"
+
 typedef unsigned char u8;
 typedef unsigned short u16;
 typedef unsigned int u32;

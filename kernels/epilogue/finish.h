@@ -35,7 +35,8 @@ DEVICE void finish_values(const struct output *out, struct epilogue epilogue, in
 
 /* The same for one element that lies inside C, at `index`. */
 DEVICE real finish_element(const struct output *out, struct epilogue epilogue, i64 index, int column, real sum) {
-    const real old = reads_c(out, epilogue.beta) ? load_element(epilogue.dtype, out->c, index) : 0;
+    epilogue.beta = reads_c(out, epilogue.beta);
+    const real old = epilogue.beta ? load_element(epilogue.dtype, out->c, index) : 0;
     const real bias = epilogue.bias ? load_element(epilogue.dtype, out->bias, column) : 0;
     finish_values(out, epilogue, 1, &sum, &old, &bias);
     return sum;

@@ -267,7 +267,7 @@ static void planted_faults_never_win(void **state) {
          "s/row = (u32)id < (u32)args->experts ? count_one(&next_rows\\[id\\]) : -1/row = (u32)id < (u32)args->experts "
          "? count_one(\\&next_rows[id]) : 0/",
          "moe --shape 8x4x2x64x64 --evals 1"},
-        {"short", "s/tile.gemm.m = work.rows;/& tile.gemm.k -= product->gated;/",
+        {"short", "s/tile.product.out.m = work.rows;/& tile.product.out.k -= projection->gated;/",
          "moe --shape 8x4x2x2048x64 --dtype bf16 --evals 1"},
     };
     for (int index = 0; index < RK_COUNT(faults); index++) {
