@@ -1,6 +1,6 @@
 /* Turns verdicts into rows of a table, with their code objects beside it. */
-#include "kernels/source.h"
 #include "core/base/numbers.h"
+#include "kernels/source.h"
 #include "tuner/run/session.h"
 #include "tuner/tables/revise.h"
 
