@@ -43,7 +43,7 @@ static void released_rows_get_the_launches_they_were_built_for(void **state) {
     static const struct {
         int m, n, k;
         unsigned threads, cluster, box_p, box_q, least_maps, shared_bytes;
-        int stages, panels_offset;
+        int stages, staging_offset;
     } rows[] = {
         {32, 256, 7168, 160, 15, 40, 32, 2, 82432, 4, 74752},
         {35, 8457, 2560, 288, 1, 80, 40, 2, 109568, 7, 1024},
@@ -71,7 +71,7 @@ static void released_rows_get_the_launches_they_were_built_for(void **state) {
         assert_in_range(launch.step.tensor_map_count, rows[index].least_maps, 3);
         assert_int_equal(launch.step.shared_bytes, rows[index].shared_bytes);
         assert_int_equal(launch.arguments.stages, rows[index].stages);
-        assert_int_equal(launch.arguments.panels_offset, rows[index].panels_offset);
+        assert_int_equal(launch.arguments.staging_offset, rows[index].staging_offset);
     }
     rocke_close(library);
 }
@@ -99,13 +99,13 @@ static void check_regions(const struct rk_problem *problem, const struct rk_conf
     int warps = 4 * value_of(config, "warpgroups"), slices = value_of(config, "split_k");
     assert_in_range(end, stages_end, 227 * 1024);
     assert_true((end + 1024) * value_of(config, "resident") <= 228 * 1024);
-    int panels_end = arguments->panels_offset;
+    int panels_end = arguments->staging_offset;
     if (launch.step.tensor_map_count == 3) {
-        bool overlay = arguments->panels_offset == 1024;
+        bool overlay = arguments->staging_offset == 1024;
         bool is_last = value_of(config, "reduce") || arguments->clusters == arguments->product.grid.works;
         panels_end += warps * 2048 * (1 + overlay);
-        assert_true(overlay ? is_last && !value_of(config, "defer") : arguments->panels_offset >= stages_end);
-        assert_true(arguments->panels_offset % 1024 == 0 && panels_end <= end);
+        assert_true(overlay ? is_last && !value_of(config, "defer") : arguments->staging_offset >= stages_end);
+        assert_true(arguments->staging_offset % 1024 == 0 && panels_end <= end);
     }
     if (value_of(config, "reduce") == 2) {
         int least_bytes = value_of(config, "tile_p") * value_of(config, "tile_q") * 4 * (slices - 1) / slices;

@@ -51,7 +51,7 @@ DEVICE void finish_piece(const struct writer *writer, const struct tile *tile, i
 }
 
 DEVICE int panels_overlay_stages(const struct writer *writer) {
-    return !DEFER && writer->panels_offset == HOPPER_STAGES_OFFSET;
+    return !DEFER && writer->staging_offset == HOPPER_STAGES_OFFSET;
 }
 
 /* Every consumer calls this between the main loop and its first use of a panel. */
@@ -62,7 +62,7 @@ DEVICE void wait_for_stage_readers(const struct writer *writer) {
 
 /* A warp has one panel, or two that it takes in turn. */
 DEVICE int panel_offset(const struct writer *writer, int turn) {
-    return writer->panels_offset + (turn * product::warps + writer->warp.index) * PANEL_BYTES;
+    return writer->staging_offset + (turn * product::warps + writer->warp.index) * PANEL_BYTES;
 }
 
 DEVICE void wait_for_panel_users(const struct writer *writer) {

@@ -16,7 +16,7 @@ DEVICE int fragments_owned_by(const struct writer *writer, int slice) {
 
 /* Where this lane's part of a fragment from slice `sender` lies in its owner's shared memory. */
 DEVICE int fragment_offset(const struct writer *writer, int sender, int slot) {
-    return writer->receive_offset + (sender * fragments_owned_by(writer, 0) + slot) * HOPPER_FRAGMENT_BYTES +
+    return writer->staging_offset + (sender * fragments_owned_by(writer, 0) + slot) * HOPPER_FRAGMENT_BYTES +
            16 * writer->warp.lane;
 }
 

@@ -15,8 +15,8 @@ struct writer {
     const struct output *out;
     const struct tile_grid *grid;
     const struct tensor_map *map; /* Of C. */
-    int panels_offset;            /* Where outputs are staged in shared memory. That may be over the stages. */
-    int receive_offset;           /* Where the other slices' sums land. */
+    int staging_offset;           /* Where outputs are staged: in panels, or as all slices' fragments. */
+    int receive_offset;           /* Where the other slices' strips land. */
     int receives_in_stages;
 };
 

@@ -12,7 +12,7 @@ struct hopper_arguments {
     struct product_arguments product; /* Its tiles are those of a whole cluster. */
     int clusters;
     int stages, k_blocks;
-    int panels_offset;
+    int staging_offset;
     int tiles_p, tiles_q;
     int prefetch_blocks, lookahead; /* Before the first load, and ahead of each later one. */
     int receives_in_stages, receive_offset;

@@ -3,7 +3,7 @@
 
 #include "core/base/numbers.h"
 
-enum { LEAST_STAGES = 3, DECODING_STAGES = 6 };
+enum { LEAST_STAGES = 3, DECODING_STAGES = 6, SMALL_RECEIVE_BYTES = 32768 };
 
 static struct rk_hopper_product product_of(const struct rk_problem *problem, const int32_t *value) {
     /* wgmma transposes 16-bit elements only; others are transposed by the repack. */
@@ -55,11 +55,6 @@ static int receive_bytes(const int32_t *value, const struct geometry *geometry) 
     return warps * (value[SPLIT_K] - 1) * geometry->product.strips * value[TILE_Q] / 8 * HOPPER_FRAGMENT_BYTES;
 }
 
-/* A large receive buffer overlays the stages. A small one has room of its own, so that no sender need wait for it. */
-static bool receives_in_stages(const int32_t *value, const struct geometry *geometry, int bytes) {
-    return value[REDUCE] == BY_FRAGMENTS ? geometry->fragments * HOPPER_FRAGMENT_BYTES > 16384 : bytes > 32768;
-}
-
 int hopper_lay_out(const struct gemm_call *call, const int32_t *value, const struct geometry *geometry,
                    struct hopper_arguments *arguments) {
     const struct rk_hopper_product *product = &geometry->product;
@@ -68,19 +63,21 @@ int hopper_lay_out(const struct gemm_call *call, const int32_t *value, const str
     int stage_bytes = product->block_bytes * value[K_BLOCKS], received = receive_bytes(value, geometry);
     int panels = call->schedule->tiling.folds || !geometry->panels ? 0 : one_tile ? 2 : geometry->panels;
     int panel_bytes = product->warps * panels * geometry->panel_bytes;
-    arguments->receives_in_stages = receives_in_stages(value, geometry, received);
+    int budget = rk_hopper_lds_budget(call->target->arch, value[RESIDENT]);
+    /* A small receive buffer has room of its own if it can, so that no sender need wait for the stages to be free. */
+    int spare_bytes = budget - HOPPER_STAGES_OFFSET - LEAST_STAGES * stage_bytes;
+    arguments->receives_in_stages = received > rk_min(spare_bytes, SMALL_RECEIVE_BYTES);
     int after_stages = (one_tile ? 0 : panel_bytes) + (arguments->receives_in_stages ? 0 : received);
     int tail = (int)rk_max(rk_hopper_overread_bytes(product), after_stages);
-    int budget = rk_hopper_lds_budget(call->target->arch, value[RESIDENT]);
     int fitting = (budget - HOPPER_STAGES_OFFSET - tail) / stage_bytes;
     int useful = one_tile ? (int)rk_min(grid->steps + 1, HOPPER_MAX_STAGES) : HOPPER_MAX_STAGES;
     /* Decoding is slower than memory, so more stages only take room from the cache that holds its scales. */
     arguments->stages = (int)rk_min(fitting, product->decodes ? rk_min(useful, DECODING_STAGES) : useful);
     int stages_end = HOPPER_STAGES_OFFSET + arguments->stages * stage_bytes;
     /* The panels of a workgroup's only tile overlay the stages, and a receive buffer there follows them. */
-    int panels_offset = one_tile ? HOPPER_STAGES_OFFSET : stages_end, panels_end = panels_offset + panel_bytes;
+    int staging_offset = one_tile ? HOPPER_STAGES_OFFSET : stages_end, panels_end = staging_offset + panel_bytes;
     arguments->receive_offset = arguments->receives_in_stages ? panels_end : (int)rk_max(stages_end, panels_end);
-    arguments->panels_offset = value[REDUCE] == BY_FRAGMENTS ? arguments->receive_offset : panels_offset;
+    arguments->staging_offset = value[REDUCE] == BY_FRAGMENTS ? arguments->receive_offset : staging_offset;
     int bytes = (int)rk_max(stages_end + tail, arguments->receive_offset + received);
     return fitting >= LEAST_STAGES && bytes <= budget ? bytes : 0;
 }

@@ -118,7 +118,7 @@ KERNEL_RESIDENT(gemm_hopper, struct hopper_arguments, 32 * (product::warps + PRO
                                   &gemm->out,
                                   &gemm->grid,
                                   &args->c,
-                                  args->panels_offset,
+                                  args->staging_offset,
                                   args->receive_offset,
                                   args->receives_in_stages};
     if (elect_one_lane())
