@@ -150,10 +150,11 @@ DEVICE void multiply_tiles(accumulators<Product> *sums, struct wave_coordinates 
             scheduling_barrier();
             multiply_and_read(&loop, 0, loop.blocks, slice, shared + stages.offset);
         }
-        if (left <= ahead)
-            let_next_kernel_start();
         change_stage(&loop, left > ahead, shared + stages.offset, shared + following);
         stages.offset = following;
+        /* Last in the loop, since the compiler moves no instruction across it. */
+        if (left <= ahead)
+            let_next_kernel_start();
     }
     while (--left)
         ;
