@@ -14,7 +14,7 @@
 
 #if !PLAIN_ATOM
 enum {
-    LANE_GROUPS = ATOM_K / ATOM_LANE_ELEMENTS, /* That hold different parts of K; gfx11's half-waves hold the same. */
+    LANE_GROUPS = ATOM_K / ATOM_LANE_ELEMENTS, /* Groups of lanes with different parts of K; gfx11 has one. */
     BLOCK_INSTRUCTIONS = SLICE_K / ATOM_K,
     SUM_RUN = ATOM_DTYPE == TYPE_FP64 || LANE_GROUPS == 1 ? 1
               : ARCH_WAVE == 64                           ? 4
@@ -38,14 +38,12 @@ struct block_sums {
 DEVICE struct operand_spot fragment_spot(int side, u32 lane, u32 element) {
     (void)side;
     const u32 chunk_index = element / PER_CHUNK * LANE_GROUPS + lane / BLOCK % LANE_GROUPS;
-    const struct operand_spot spot = {lane % BLOCK, chunk_index * PER_CHUNK + element % PER_CHUNK};
-    return spot;
+    return {lane % BLOCK, chunk_index * PER_CHUNK + element % PER_CHUNK};
 }
 
 DEVICE struct sum_spot sum_spot(u32 lane, u32 element) {
     const u32 run = element / SUM_RUN * (ARCH_WAVE / BLOCK) + lane / BLOCK;
-    const struct sum_spot spot = {lane % BLOCK, run * SUM_RUN + element % SUM_RUN};
-    return spot;
+    return {lane % BLOCK, run * SUM_RUN + element % SUM_RUN};
 }
 
 DEVICE atom_operand operand_of(const struct fragment *fragment, int instruction) {
@@ -82,8 +80,9 @@ DEVICE atom_sums multiply_atom(atom_operand first, atom_operand second, atom_sum
 #endif
 
 DEVICE void multiply_block(struct block_sums *sums, const struct fragment *a, const struct fragment *b) {
-    UNROLL for (int i = 0; i < BLOCK_INSTRUCTIONS; i++) sums->at =
-        multiply_atom(operand_of(b, i), operand_of(a, i), sums->at);
+    UNROLL for (int i = 0; i < BLOCK_INSTRUCTIONS; i++) {
+        sums->at = multiply_atom(operand_of(b, i), operand_of(a, i), sums->at);
+    }
 }
 
 #ifdef __gfx950__
@@ -93,7 +92,7 @@ DEVICE void multiply_block(struct block_sums *sums, const struct fragment *a, co
 #endif
 enum { MATRIX_LOADS = 2 };
 
-/* Sixteen lanes name the four rows of a 4 x 16 matrix, a quarter of a row each, and get a column each. */
+/* Sixteen lanes each address a quarter of a row of a 4 x 16 matrix, and each receives a column. */
 DEVICE struct operand_spot matrix_spot(int side, bool k_major, u32 lane, u32 index) {
     (void)k_major;
     struct operand_spot spot = fragment_spot(side, lane & ~15U, index * 4);

@@ -57,8 +57,7 @@ DEVICE struct window open_window(const u8 *base, bool is_open) {
     /* LLVM 19 would compute a power of two with a vector shift, and then wrap every load in a loop over the lanes. */
     const u32 size = OUTSIDE - 2, format = ARCH_WAVE == 64 ? 0x00020000 : 0x31004000; /* Raw 32-bit data. */
 #endif
-    const struct window window = {{(u32)(u64)base, (u32)((u64)base >> 32), is_open ? size : 0, format}};
-    return window;
+    return {{(u32)(u64)base, (u32)((u64)base >> 32), is_open ? size : 0, format}};
 }
 
 template <int Bytes = 16> DEVICE chunk load_window(struct window window, u32 offset) {

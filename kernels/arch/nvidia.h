@@ -50,7 +50,7 @@ DEVICE u32 exchange_lanes(u32 bits, u32 thread, int distance) {
     return __shfl_xor_sync(~0U, bits, distance);
 }
 
-/* ptxas fuses too, and sees through an empty statement. Additions that name their rounding are never fused. */
+/* An empty asm would not stop ptxas from fusing, but an addition with explicit rounding does. */
 template <class Real> DEVICE Real as_rounded(Real value) {
     return sizeof value == 4 ? (Real)__fadd_rn(value, 0) : (Real)__dadd_rn(value, 0);
 }
@@ -63,7 +63,7 @@ DEVICE int add_in_shared(int *sum, int term) {
     return atomicAdd(sum, term);
 }
 
-/* An exact one has a branch, which keeps an epilogue's divisions from overlapping. */
+/* An exact division has a branch, which would keep an epilogue's divisions from overlapping. */
 DEVICE float reciprocal(float x) {
     return __fdividef(1, x);
 }

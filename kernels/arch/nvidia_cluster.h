@@ -107,7 +107,7 @@ DEVICE void send_four(u32 cluster_address, const float *values, u32 cluster_mbar
         : "memory");
 }
 
-/* Without a branch, into which the compiler would move the address's computation. */
+/* A predicated store. Given a branch, the compiler would move the address's computation into it. */
 DEVICE void store_four_if(int exists, float *to, const float *values) {
     asm volatile("{.reg .pred p; setp.ne.b32 p, %5, 0; @p st.global.v4.f32 [%0], {%1, %2, %3, %4};}" ::"l"(to),
                  "f"(values[0]), "f"(values[1]), "f"(values[2]), "f"(values[3]), "r"(exists)

@@ -21,8 +21,7 @@ struct block_sums {
 /* A fragment's four words come from four matrices of 8 rows by one chunk; this is where one of those begins. */
 DEVICE struct operand_spot matrix_corner(int side, u32 matrix) {
     const u32 down = side == SIDE_A ? matrix % 2 : matrix / 2, along = side == SIDE_A ? matrix / 2 : matrix % 2;
-    const struct operand_spot corner = {down * 8, along * PER_CHUNK};
-    return corner;
+    return {down * 8, along * PER_CHUNK};
 }
 
 DEVICE struct operand_spot fragment_spot(int side, u32 lane, u32 element) {
@@ -38,8 +37,7 @@ DEVICE struct operand_spot fragment_spot(int side, u32 lane, u32 element) {
 }
 
 DEVICE struct sum_spot sum_spot(u32 lane, u32 element) {
-    const struct sum_spot spot = {element / 2 % 2 * 8 + lane / 4, element / 4 * 8 + lane % 4 * 2 + element % 2};
-    return spot;
+    return {element / 2 % 2 * 8 + lane / 4, element / 4 * 8 + lane % 4 * 2 + element % 2};
 }
 
 /* The instruction drops a tf32 operand's low bits, which would make every product too small. */
@@ -82,7 +80,7 @@ DEVICE void multiply_block(struct block_sums *sums, const struct fragment *a, co
     }
 }
 
-/* Eight lanes name the rows of each matrix, as it lies in memory. */
+/* Eight lanes give the addresses of each matrix's rows, as it lies in memory. */
 DEVICE struct operand_spot matrix_spot(int side, bool k_major, u32 lane, u32 index) {
     (void)index;
     struct operand_spot spot = matrix_corner(side, lane / 8);

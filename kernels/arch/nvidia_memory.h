@@ -16,8 +16,7 @@ struct window {
 };
 
 DEVICE struct window open_window(const u8 *base, bool is_open) {
-    const struct window window = {base, is_open ? OUTSIDE : 0};
-    return window;
+    return {base, is_open ? OUTSIDE : 0};
 }
 
 template <int Bytes = 16> DEVICE chunk load_window(struct window window, u32 offset) {

@@ -60,7 +60,7 @@ DEVICE void wait_for_products(void) {
     asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
 }
 
-/* Has a value be in its register here. For an accumulator, that keeps the compiler from reading it before the wait. */
+/* Forces a value into its register here, so that the compiler cannot read an accumulator before the wait. */
 DEVICE void pin(float *value) {
     asm volatile("" : "+f"(*value)::"memory");
 }

@@ -17,15 +17,12 @@ struct block_sums {
 };
 
 DEVICE struct sum_spot sum_spot(u32 lane, u32 element) {
-    const struct sum_spot spot = {element / 4 * 8 + lane / 4, element / 2 % 2 * 8 + lane % 4 * 2 + element % 2};
-    return spot;
+    return {element / 4 * 8 + lane / 4, element / 2 % 2 * 8 + lane % 4 * 2 + element % 2};
 }
 
 DEVICE struct operand_spot fragment_spot(int side, u32 lane, u32 element) {
     const u32 part = element / PER_CHUNK;
-    const struct operand_spot spot = {side == SIDE_A ? sum_spot(lane, part * 4).row : sum_spot(lane, part).column,
-                                      element % PER_CHUNK};
-    return spot;
+    return {side == SIDE_A ? sum_spot(lane, part * 4).row : sum_spot(lane, part).column, element % PER_CHUNK};
 }
 
 DEVICE void multiply_block(struct block_sums *sums, const struct fragment *a, const struct fragment *b) {

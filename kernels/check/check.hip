@@ -10,7 +10,7 @@ DEVICE void add_atomically(u64 *sum, u64 term) {
 #endif
 }
 
-/* Most threads have nothing to raise, and a plain read spares them the queue for one address. */
+/* Reads first, since most threads have no new maximum, and atomics on one address are slow. */
 DEVICE void raise_atomically(u64 *most, u64 value) {
     if (value <= *(volatile u64 *)most)
         return;
@@ -172,7 +172,7 @@ KERNEL(check_compare, struct check_compare_arguments, CHECK_THREADS) {
         compare_as(args->matrix.dtype, args->plain, *args, place);
 }
 
-/* Leaves the numbers behind one element's miss, so that the host need not know every type. */
+/* Reports one wrong element's values as doubles, so that the host need not decode every type. */
 KERNEL(check_explain, struct check_compare_arguments, CHECK_THREADS) {
     if (global_thread(place) != 0)
         return;
@@ -232,13 +232,13 @@ DEVICE i64 block_end(const struct check_range_arguments *args, i64 start) {
     return start + CHECK_BLOCK < args->chunks ? start + CHECK_BLOCK : args->chunks;
 }
 
-/* With a delay it keeps the device busy, or plays a kernel that writes its results long after its successor began. */
+/* With a delay it keeps the device busy, or acts as a kernel that stores long after its successor has started. */
 KERNEL(check_copy, struct check_range_arguments, CHECK_THREADS) {
     let_next_kernel_start();
     const struct check_range_arguments range = *args;
     u32 idle = 1;
     NO_UNROLL for (u32 step = 0; step < range.delay; step++) idle = (idle ^ idle >> 7) * 0x7feb352dU;
-    if (idle == 0) /* It never is, but the compiler cannot tell, so what follows waits for the arithmetic. */
+    if (idle == 0) /* Never true, but the compiler cannot tell, so what follows waits for the arithmetic. */
         *(volatile u32 *)range.to = 0;
     for (i64 start = (i64)place.group * CHECK_BLOCK; start < range.chunks; start += (i64)place.groups * CHECK_BLOCK)
         for (i64 index = start + place.thread; index < block_end(&range, start); index += place.threads)

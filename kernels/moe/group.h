@@ -91,7 +91,7 @@ DEVICE void sum_earlier_threads(u32 thread, u32 *terms) {
     }
 }
 
-/* A thread speaks for an expert. Every workgroup counts all slots, and then places its own share of them. */
+/* Each thread stands for one expert. Every workgroup counts all slots, and then places its own share of them. */
 KERNEL(moe_group, struct moe_group_arguments, MOE_GROUP_THREADS) {
     SHARED int earlier[MOE_MAX_EXPERTS], counters[MOE_MAX_EXPERTS];
     const int index = (int)place.thread, first = smaller((int)place.group * args->share, args->slots);

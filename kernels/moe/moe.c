@@ -65,7 +65,8 @@ static void buffers(const struct rk_problem *problem, struct rk_buffer *list) {
     list[MOE_OUT].may_replace = 1U << MOE_X; /* Only the last launch writes it. */
     list[MOE_IDS].alignment = list[MOE_WEIGHTS].alignment = list[MOE_SCALES].alignment = 4;
     list[MOE_IDS].made_on_host = list[MOE_SCALES].made_on_host = true;
-    /* Gates are then near 1, where SiLU bends. The two share the factor, so that neither is subnormal in fp16. */
+    /* Scales the test data so that gates are near 1, where SiLU bends. x and the weights share the factor, so that
+     * neither is subnormal in fp16. */
     int doublings = 64 - __builtin_clzll((uint64_t)hidden);
     list[MOE_X].fill_scale = 1.0 / (1 << doublings / 4);
     list[MOE_GATE_UP].fill_scale = 1.0 / (1 << (doublings + 2) / 4);

@@ -1,4 +1,4 @@
-/* Device code: which expert, slots and outputs a work item of a product stands for.
+/* Device code: which expert, slots and outputs a work item of a projection stands for.
  *
  * Compile-time inputs: DTYPE. */
 #ifndef RK_MOE_WORK_H

@@ -55,7 +55,7 @@ DEVICE int edge_column(const struct share *share, int i) {
     return edge < share->head ? edge : edge + share->chunks * CHUNK_FLOATS;
 }
 
-/* Between values: a choice between an array's elements would move that array to memory. */
+/* A function, since `?:` on an array's elements would move that array from registers to memory. */
 DEVICE u32 choose(int condition, u32 yes, u32 no) {
     return condition ? yes : no;
 }

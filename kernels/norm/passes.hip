@@ -10,7 +10,7 @@ enum { RUN = RK_ON_CPU ? 4096 : 64 };
 #define VECTORS 2
 #endif
 
-/* It lets the compiler keep a sum for each lane. An output is either its input or apart from it. */
+/* Lets the compiler vectorise a loop and its sums. That is safe: an output is its input, or lies apart from it. */
 #if RK_ON_CPU
 #define PRAGMA(text) _Pragma(#text)
 #define IN_VECTORS(count) PRAGMA(clang loop vectorize(assume_safety) interleave_count(count))

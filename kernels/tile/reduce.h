@@ -31,8 +31,9 @@ template <class Real> DEVICE Real sum_over_lanes(u32 thread, int lanes, Real ter
             Real value;
             u32 word[sizeof(Real) / 4];
         } other = {sum};
-        UNROLL for (u32 i = 0; i < sizeof(Real) / 4; i++) other.word[i] =
-            exchange_lanes(other.word[i], thread, distance);
+        UNROLL for (u32 i = 0; i < sizeof(Real) / 4; i++) {
+            other.word[i] = exchange_lanes(other.word[i], thread, distance);
+        }
         sum += other.value;
     }
     return sum;

@@ -41,7 +41,7 @@ DEVICE chunk cut_chunk(const chunk *pair, u32 offset, int bytes) {
 /* One chunk of the copy. */
 struct copied_chunk {
     const u8 *first;
-    int elements; /* That come from the source; none past the row's end. */
+    int elements; /* Elements that come from the source; none past the row's end. */
     int is_cut;   /* It is cut from the two aligned chunks that hold it, since those lie inside the source. */
     u32 destination;
 };

@@ -64,8 +64,10 @@ DEVICE void store_piece(const struct writer *writer, const struct tile *tile, in
     const struct panel_window window = find_window(writer, tile, piece);
     (void)step;
     claim_panel(writer);
-    UNROLL for (int fragment = 0; fragment < piece_fragments(piece); fragment += 2) write_matrices(
-        SWAP, matrix_row(writer, *turn, fragment), &pairs[piece / STRIP_PIECES][first_pair(piece) + 2 * fragment]);
+    UNROLL for (int fragment = 0; fragment < piece_fragments(piece); fragment += 2) {
+        write_matrices(SWAP, matrix_row(writer, *turn, fragment),
+                       &pairs[piece / STRIP_PIECES][first_pair(piece) + 2 * fragment]);
+    }
     publish_to_tma();
     wait_for_panel_users(writer);
     if (window.rows < 16 || window.columns < 64) {
@@ -95,8 +97,10 @@ DEVICE void load_piece(const struct writer *writer, const struct tile *, int pie
                        int turn) {
     wait_for_chunks();
     wait_for_panel_users(writer);
-    UNROLL for (int fragment = 0; fragment < piece_fragments(piece); fragment += 2) read_matrices(
-        SWAP, matrix_row(writer, turn, fragment), &pairs[piece / STRIP_PIECES][first_pair(piece) + 2 * fragment]);
+    UNROLL for (int fragment = 0; fragment < piece_fragments(piece); fragment += 2) {
+        read_matrices(SWAP, matrix_row(writer, turn, fragment),
+                      &pairs[piece / STRIP_PIECES][first_pair(piece) + 2 * fragment]);
+    }
 }
 
 #endif

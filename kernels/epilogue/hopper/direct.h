@@ -7,9 +7,7 @@
 #include "kernels/epilogue/hopper/staged.h"
 
 DEVICE real4 fragment_of(const float *strip, int fragment) {
-    const real4 sums = {
-        {strip[4 * fragment], strip[4 * fragment + 1], strip[4 * fragment + 2], strip[4 * fragment + 3]}};
-    return sums;
+    return {{strip[4 * fragment], strip[4 * fragment + 1], strip[4 * fragment + 2], strip[4 * fragment + 3]}};
 }
 
 /* One step of a transposition: the lane whose `bit` is set trades its `low` for the other's `high`. */
@@ -36,9 +34,8 @@ DEVICE struct run gather_run(const struct writer *writer, const struct tile *til
     trade(&sums.at[1], &sums.at[3], lane, SWAP ? 8 : 1);
     p += SWAP ? (lane & 8) + lane / 16 * 4 : lane % 2 * 8 + lane / 4;
     q += SWAP ? lane % 4 * 2 + lane / 4 % 2 : (lane & 2) * 2;
-    const struct run run = {sums, SWAP ? tile->q + q : tile->p + p, SWAP ? tile->p + p : tile->q + q,
-                            product::tile_p % 16 == 0 || p < product::tile_p};
-    return run;
+    return {sums, SWAP ? tile->q + q : tile->p + p, SWAP ? tile->p + p : tile->q + q,
+            product::tile_p % 16 == 0 || p < product::tile_p};
 }
 
 /* The same for a fragment of a strip. Without SWAP, two fragments trade with each other, which makes rows twice as
@@ -58,9 +55,7 @@ DEVICE struct run gather_strip_run(const struct writer *writer, const struct til
     return run;
 }
 
-/* A lone warp is slower to compute each run's address than the hardware is to store it, so they are taken from the
- * first.
- */
+/* Computing a whole address takes a warp longer than the store does, so runs are addressed from the first. */
 DEVICE i64 distance(struct run first, struct run run, i64 pitch) {
     return (run.row - first.row) * pitch + (run.column - first.column);
 }
@@ -69,7 +64,7 @@ DEVICE int is_stored(const struct output *out, struct run run) {
     return run.is_in_tile && run.row < out->m && run.column < out->n;
 }
 
-/* No load can pass a store to C, so a few runs are finished before any is stored. */
+/* The compiler moves no load past a store to C, so a few runs are finished before any is stored. */
 DEVICE void store_strip(const struct writer *writer, const struct tile *tile, const float *strip, int p) {
     enum { TOGETHER = 4 };
     const struct output *out = writer->out;
@@ -117,8 +112,8 @@ DEVICE void store_tile(const struct writer *writer, const struct tile *tile, flo
     }
 }
 
-/* What the epilogue reads would come from memory, with nothing left to hide the wait. A large part of C would not stay
- * in the cache, and asking for it holds up the first stages. */
+/* Prefetches the bias and the old C, since nothing would hide their latency after the main loop. A large tile of C is
+ * left out: it would not stay in the cache, and would delay the first stages. */
 DEVICE void prefetch_epilogue(const struct writer *writer, const struct tile *tile) {
     enum {
         ROWS = SWAP ? product::tile_q : product::tile_p,

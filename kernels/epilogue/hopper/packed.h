@@ -27,8 +27,7 @@ DEVICE int is_in_piece(int pair, int piece) {
 DEVICE struct corner element_of(const struct writer *writer, const struct tile *tile, int strip, int pair, int i) {
     const int p = tile->p + strip_row<product>(writer->warp.index, strip) + writer->warp.lane / 4 + pair % 2 * 8;
     const int q = tile->q + writer->warp.lane % 4 * 2 + pair / 2 * 8 + i;
-    const struct corner at = {SWAP ? p : q, SWAP ? q : p, tile->work.batch};
-    return at;
+    return {SWAP ? p : q, SWAP ? q : p, tile->work.batch};
 }
 
 /* Past C's edge it takes the last column's bias, for values that are never stored. */

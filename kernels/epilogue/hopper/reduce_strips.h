@@ -18,9 +18,8 @@ DEVICE struct owner find_owner(const struct writer *writer) {
     const struct divider slices = writer->grid->slices;
     const int team = writer->warp.index / TEAM_WARPS, round = divide(team, slices), senders = (int)slices.value - 1;
     const int slot = round * TEAM_WARPS + writer->warp.index % TEAM_WARPS;
-    const struct owner owner = {team - round * (int)slices.value,
-                                writer->receive_offset + slot * senders * WARP_BYTES + 16 * writer->warp.lane, senders};
-    return owner;
+    return {team - round * (int)slices.value,
+            writer->receive_offset + slot * senders * WARP_BYTES + 16 * writer->warp.lane, senders};
 }
 
 DEVICE void expect_strips(const struct writer *writer) {

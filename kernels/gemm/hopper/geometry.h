@@ -19,7 +19,7 @@ enum {
     RESIDENT,
     K_BLOCKS,
     PREFETCH_KB,
-    BAND,
+    GROUP_HEIGHT,
     DEFER,
     LOOKAHEAD
 };

@@ -5,6 +5,7 @@
 
 #include <rocke/formats.h>
 
+/* As tables name BY_LATER_LAUNCH, BY_FRAGMENTS and BY_STRIPS. */
 static const char *const reductions[] = {"fold", "cluster", "strips", NULL};
 
 static const struct rk_field parameters[] = {
@@ -20,7 +21,7 @@ static const struct rk_field parameters[] = {
     [RESIDENT] = {"resident", RK_INTEGER, 0, 1, 4, NULL}, /* Workgroups that share a unit, and so its LDS. */
     [K_BLOCKS] = {"k_blocks", RK_INTEGER, 0, 1, 4, NULL},
     [PREFETCH_KB] = {"prefetch_kb", RK_INTEGER, 0, 0, 1024, NULL}, /* Into L2, by each workgroup, before it waits. */
-    [BAND] = {"band", RK_INTEGER, 0, 1, 64, NULL},
+    [GROUP_HEIGHT] = {"band", RK_INTEGER, 0, 1, 64, NULL},         /* Of a raster group, in tiles. */
     [DEFER] = {"defer", RK_INTEGER, RK_COMPILED | RK_ADDED, 0, 1, NULL},
     [LOOKAHEAD] = {"lookahead", RK_INTEGER, RK_ADDED, 0, 64, NULL},
 };
@@ -169,7 +170,7 @@ static bool describe(const struct rk_problem *problem, const struct rk_config *c
     call.loads_end_rows = true;
     int span_p = value[TILE_P] * value[CLUSTER_P], span_q = value[TILE_Q] * value[CLUSTER_Q];
     const struct rk_tiles tiles = {value[SWAP] ? span_q : span_p, value[SWAP] ? span_p : span_q,
-                                   product->block_k * value[K_BLOCKS], value[SPLIT_K], value[BAND]};
+                                   product->block_k * value[K_BLOCKS], value[SPLIT_K], value[GROUP_HEIGHT]};
     if (!gemm_add_scales(&call, config, error) || !gemm_divide(&call, tiles, error) ||
         !gemm_check_integer_sums(&call, error) ||
         !gemm_add_repack(&call, rk_dtype_bits(product->q_dtype) != 16, error) ||

@@ -156,8 +156,9 @@ DEVICE void multiply(const struct panel *a, const struct panel *b, int depth, in
     struct patch held = *sums;
     for (int k = 0; k < depth; k++) {
         UNROLL for (int i = 0; i < PATCH_M; i++) {
-            UNROLL for (int j = 0; j < PATCH_N; j++) held.sum[i][j] +=
-                a->at[k][row + i] * b->at[k][column + j * COLUMN_STEP];
+            UNROLL for (int j = 0; j < PATCH_N; j++) {
+                held.sum[i][j] += a->at[k][row + i] * b->at[k][column + j * COLUMN_STEP];
+            }
         }
     }
     *sums = held;

@@ -4,7 +4,7 @@
 #include "core/shared/scale_layout.h"
 #include "kernels/gemm/call.h"
 
-enum { ATOM, LOAD, FORMAT, TDM, TILE_M, TILE_N, TILE_K, WAVES_M, WAVES_N, SPLIT_K, BAND };
+enum { ATOM, LOAD, FORMAT, TDM, TILE_M, TILE_N, TILE_K, WAVES_M, WAVES_N, SPLIT_K, GROUP_HEIGHT };
 
 static const struct rk_field parameters[] = {
     [ATOM] = {"atom", RK_SHAPE, RK_COMPILED, 0, 0, NULL},
@@ -17,7 +17,7 @@ static const struct rk_field parameters[] = {
     [WAVES_M] = {"waves_m", RK_INTEGER, RK_COMPILED, 1, 4, NULL},
     [WAVES_N] = {"waves_n", RK_INTEGER, RK_COMPILED, 1, 4, NULL},
     [SPLIT_K] = {"split_k", RK_INTEGER, 0, 1, 1024, NULL},
-    [BAND] = {"band", RK_INTEGER, 0, 1, 64, NULL},
+    [GROUP_HEIGHT] = {"band", RK_INTEGER, 0, 1, 64, NULL}, /* Of a raster group, in tiles. */
 };
 
 static struct rk_product product_of(const struct rk_problem *problem, const struct rk_config *config,
@@ -57,7 +57,7 @@ static bool check_reach(const struct gemm_call *call, const int32_t *value, rock
 static bool describe(const struct rk_problem *problem, const struct rk_config *config, const struct rk_target *target,
                      const struct rk_operands *operands, struct rk_schedule *schedule, rocke_error *error) {
     const int32_t *value = config->value;
-    const struct rk_tiles tiles = {value[TILE_M], value[TILE_N], value[TILE_K], value[SPLIT_K], value[BAND]};
+    const struct rk_tiles tiles = {value[TILE_M], value[TILE_N], value[TILE_K], value[SPLIT_K], value[GROUP_HEIGHT]};
     const struct rk_product product = product_of(problem, config, target->arch);
     struct gemm_call call;
     if (!gemm_has_mx(problem))

@@ -19,7 +19,7 @@ enum {
     TRANSPOSE,
     WAVES_PER_EU,
     SPLIT_K,
-    BAND,
+    GROUP_HEIGHT,
     DIES,
     PREFETCH_KB,
     PARAMETER_COUNT
@@ -44,7 +44,7 @@ static const struct rk_field parameters[PARAMETER_COUNT] = {
     [TRANSPOSE] = {"transpose", RK_CHOICE, RK_COMPILED, 0, 0, transposes},
     [WAVES_PER_EU] = {"waves_per_eu", RK_INTEGER, RK_COMPILED, 1, 8, NULL},
     [SPLIT_K] = {"split_k", RK_INTEGER, 0, 1, 1024, NULL},
-    [BAND] = {"band", RK_INTEGER, 0, 1, 64, NULL},
+    [GROUP_HEIGHT] = {"band", RK_INTEGER, 0, 1, 64, NULL}, /* Of a raster group, in tiles. */
     [DIES] = {"dies", RK_INTEGER, 0, 1, 16, NULL},
     [PREFETCH_KB] = {"prefetch_kb", RK_INTEGER, 0, 0, 1024, NULL},
 };
@@ -96,7 +96,7 @@ static bool check_reach(const struct gemm_call *call, const struct rk_product *p
 static bool describe(const struct rk_problem *problem, const struct rk_config *config, const struct rk_target *target,
                      const struct rk_operands *operands, struct rk_schedule *schedule, rocke_error *error) {
     const int32_t *value = config->value;
-    const struct rk_tiles tiles = {value[TILE_M], value[TILE_N], value[TILE_K], value[SPLIT_K], value[BAND]};
+    const struct rk_tiles tiles = {value[TILE_M], value[TILE_N], value[TILE_K], value[SPLIT_K], value[GROUP_HEIGHT]};
     const struct rk_product product = product_of(problem, config, target->arch);
     struct gemm_call call;
     gemm_begin(&call, problem, target, operands, schedule);

@@ -30,8 +30,9 @@ DEVICE vector opaque(vector value) {
 /* Alternates the elements of the lower halves of each 16 bytes, or of the upper ones. */
 DEVICE vector interleave(vector even, vector odd, int upper) {
     vector mixed;
-    UNROLL for (int lane = 0; lane < LANES; lane++) mixed[lane] =
-        (lane % 2 ? odd : even)[lane / SIDE * SIDE + upper * SIDE / 2 + lane % SIDE / 2];
+    UNROLL for (int lane = 0; lane < LANES; lane++) {
+        mixed[lane] = (lane % 2 ? odd : even)[lane / SIDE * SIDE + upper * SIDE / 2 + lane % SIDE / 2];
+    }
     return mixed;
 }
 
@@ -53,8 +54,9 @@ DEVICE void transpose_squares(const real *const *rows, i64 k, vector *to) {
 DEVICE void transpose_panel(const real *from, i64 stride, int rows, int depth, vector *panel) {
     NO_UNROLL for (int column = 0; column < VECTORS; column++) {
         const real *row[LANES];
-        UNROLL for (int lane = 0; lane < LANES; lane++) row[lane] =
-            from + smaller(column * LANES + lane, rows - 1) * stride;
+        UNROLL for (int lane = 0; lane < LANES; lane++) {
+            row[lane] = from + smaller(column * LANES + lane, rows - 1) * stride;
+        }
         i64 k = 0;
         for (; k + SIDE <= depth; k += SIDE)
             transpose_squares(row, k, panel + k * VECTORS + column);
@@ -70,12 +72,14 @@ DEVICE void copy_panel(const real *from, i64 stride, int rows, int depth, int st
     const i64 span = (steps_left - 1) * stride + rows;
     i64 k = 0;
     for (; k < depth && k * stride + WIDTH <= span; k++) {
-        UNROLL for (int column = 0; column < VECTORS; column++) panel[k * VECTORS + column] =
-            ((const unaligned_vector *)(from + k * stride))[column];
+        UNROLL for (int column = 0; column < VECTORS; column++) {
+            panel[k * VECTORS + column] = ((const unaligned_vector *)(from + k * stride))[column];
+        }
     }
     NO_UNROLL for (; k < depth; k++) {
-        NO_UNROLL for (int row = 0; row < WIDTH; row++)((real *)panel)[k * WIDTH + row] =
-            from[k * stride + smaller(row, rows - 1)];
+        NO_UNROLL for (int row = 0; row < WIDTH; row++) {
+            ((real *)panel)[k * WIDTH + row] = from[k * stride + smaller(row, rows - 1)];
+        }
     }
 }
 

@@ -16,8 +16,9 @@ struct strip {
 
 DEVICE void multiply_step(const struct strip *strip, const vector *line, i64 k, vector (*sums)[VECTORS]) {
     UNROLL for (int row = 0; row < ROWS; row++) {
-        UNROLL for (int column = 0; column < VECTORS; column++) sums[row][column] =
-            multiply_add(sums[row][column], strip->row[row][k], line[column]);
+        UNROLL for (int column = 0; column < VECTORS; column++) {
+            sums[row][column] = multiply_add(sums[row][column], strip->row[row][k], line[column]);
+        }
     }
 }
 

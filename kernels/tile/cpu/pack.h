@@ -44,8 +44,9 @@ DEVICE quad quad_of_pairs(const struct block *block, int row, int k) {
         __builtin_memcpy(&pairs, (const u16 *)block->data + block_index(block, row, 2 * k), sizeof pairs);
         return pairs;
     }
-    UNROLL for (int i = 0; i < 4; i++) pairs[i] =
-        block->k_major ? block_element(block, row, k + i) : block_element(block, row + i, k);
+    UNROLL for (int i = 0; i < 4; i++) {
+        pairs[i] = block->k_major ? block_element(block, row, k + i) : block_element(block, row + i, k);
+    }
     return pairs;
 }
 
@@ -55,8 +56,10 @@ DEVICE quad block_quad(const struct block *block, int row, int k) {
         return quad_of_pairs(block, row, k);
     const i64 index = block_index(block, row, k);
     quad values;
-    UNROLL for (int i = 0; i < 4; i++) values[i] =
-        load_operand(block->dtype, block->data, index + i) * block_scale(block, block->k_major ? row : row + i, k);
+    UNROLL for (int i = 0; i < 4; i++) {
+        values[i] =
+            load_operand(block->dtype, block->data, index + i) * block_scale(block, block->k_major ? row : row + i, k);
+    }
     return values;
 }
 
@@ -73,8 +76,9 @@ DEVICE void transpose(quad *rows) {
 /* Four rows and four steps of K, into four lines of a panel. */
 DEVICE void pack_square(const struct block *block, int row, int k, real *to, int width) {
     quad lines[4];
-    UNROLL for (int i = 0; i < 4; i++) lines[i] =
-        block->k_major ? block_quad(block, row + i, k) : block_quad(block, row, k + i);
+    UNROLL for (int i = 0; i < 4; i++) {
+        lines[i] = block->k_major ? block_quad(block, row + i, k) : block_quad(block, row, k + i);
+    }
     if (block->k_major)
         transpose(lines);
     UNROLL for (int i = 0; i < 4; i++) * (quad *)(to + i * width) = lines[i];

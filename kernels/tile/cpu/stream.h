@@ -23,13 +23,14 @@ struct stream {
 DEVICE const real *stream_step(int rows, int vectors, const real *p, i64 stride, const vector *line,
                                vector (*sums)[VECTORS]) {
     UNROLL for (int row = 0; row < rows; row++) {
-        UNROLL for (int column = 0; column < vectors; column++) sums[row][column] +=
-            p[P_IS_K_MAJOR ? row * stride : row] * line[column];
+        UNROLL for (int column = 0; column < vectors; column++) {
+            sums[row][column] += p[P_IS_K_MAJOR ? row * stride : row] * line[column];
+        }
     }
     if (P_IS_K_MAJOR)
         return p + 1;
     p += stride;
-    __asm__("" : "+r"(p)); /* Or the compiler keeps an address for each unrolled step, and spills them. */
+    __asm__("" : "+r"(p)); /* Otherwise the compiler keeps an address for each unrolled step, and spills them. */
     return p;
 }
 
@@ -46,8 +47,9 @@ DEVICE void stream_product(int rows, int vectors, struct stream *stream, const r
     }
     NO_UNROLL for (; left > 0; left--, line += VECTORS) p = stream_step(rows, vectors, p, stride, line, sums);
     UNROLL for (int row = 0; row < rows; row++) {
-        UNROLL for (int column = 0; column < vectors; column++)((vector *)(tile + row * stream->pitch))[column] +=
-            sums[row][column];
+        UNROLL for (int column = 0; column < vectors; column++) {
+            ((vector *)(tile + row * stream->pitch))[column] += sums[row][column];
+        }
     }
 }
 
@@ -68,8 +70,8 @@ DEVICE void stream_panels(int rows, struct stream *stream, const real *p, const 
     }
 }
 
-/* The strip's rows come as the one bit set in `height`: given a comparison, the compiler would merge the cases into one
- * whose sums are not in registers. */
+/* `height` is 1 << rows. Were the rows compared as a number, the compiler would merge the cases into one whose sums are
+ * not in registers. */
 static __attribute__((noinline)) void stream_strip(u32 height, struct stream *restrict stream, const real *p,
                                                    const vector *panels, int columns, real *tile) {
     UNROLL for (int rows = ROWS; rows > 0; rows--) {

@@ -23,8 +23,9 @@ DEVICE struct share share_of_p(const struct tensor_map *map, struct warp_coordin
     struct share share = {
         map, Product::p_k_major, Product::p_rows, first_row, batch, warp.rank_q, Product::cluster_q, 0,
         1,   Product::decodes,   policy};
-    UNROLL for (int i = 0; i < Product::cluster_q; i++) share.ranks |= 1
-                                                                       << rank_of<Product>(warp.rank_p, i, warp.slice);
+    UNROLL for (int i = 0; i < Product::cluster_q; i++) {
+        share.ranks |= 1 << rank_of<Product>(warp.rank_p, i, warp.slice);
+    }
     return share;
 }
 
@@ -42,8 +43,9 @@ DEVICE struct share share_of_q(const struct tensor_map *map, struct warp_coordin
                           Product::q_boxes,
                           0,
                           policy};
-    UNROLL for (int i = 0; i < Product::cluster_p; i++) share.ranks |= 1
-                                                                       << rank_of<Product>(i, warp.rank_q, warp.slice);
+    UNROLL for (int i = 0; i < Product::cluster_p; i++) {
+        share.ranks |= 1 << rank_of<Product>(i, warp.rank_q, warp.slice);
+    }
     return share;
 }
 

@@ -10,8 +10,8 @@
 
 enum { ROW_CHUNKS = HOPPER_ROW_BYTES / 16 }; /* Each is one MX block. */
 
-/* An element is first decoded as its value times 2^-126. A scale up to 2 can take that factor on itself; a larger one,
- * which weights seldom have, costs its warp a second multiplication. */
+/* An element is first decoded as its value times 2^-126. For a scale up to 2, scale x 2^126 fits in bf16, so one
+ * multiplication does. A larger scale, which weights seldom have, costs its warp a second. */
 enum { UNBIAS = 126, LARGEST_ABSORBED_CODE = 254 - UNBIAS };
 
 /* The four lanes that share a row each fetch two of its eight scales. */
@@ -60,8 +60,10 @@ DEVICE u32 load_global_byte(const u8 *address) {
 }
 
 DEVICE void fetch_codes(struct scale_codes *codes) {
-    UNROLL for (int i = 0; i < 4 * STRIPS; i++) codes->at[i / 4][i / 2 % 2][i % 2] =
-        i % 2 < codes->left ? load_global_byte(codes->next[i / 4][i / 2 % 2] + i % 2) : 0;
+    UNROLL for (int i = 0; i < 4 * STRIPS; i++) {
+        codes->at[i / 4][i / 2 % 2][i % 2] =
+            i % 2 < codes->left ? load_global_byte(codes->next[i / 4][i / 2 % 2] + i % 2) : 0;
+    }
     UNROLL for (int i = 0; i < 2 * STRIPS; i++) codes->next[i / 2][i % 2] += ROW_CHUNKS;
     codes->left -= ROW_CHUNKS;
 }
@@ -71,8 +73,10 @@ DEVICE struct strip_scales take_codes(u32 (*codes)[2]) {
     UNROLL for (int half = 0; half < 2; half++) scales.codes[half] = codes[half][0] + (codes[half][1] << 16);
     const u32 carry = (255 - LARGEST_ABSORBED_CODE) * 0x10001;
     scales.are_large = __any_sync(~0U, ((scales.codes[0] + carry) | (scales.codes[1] + carry)) & 0x1000100);
-    UNROLL for (int half = 0; half < 2; half++) scales.first_factors[half] =
-        ((scales.are_large ? MX_SCALE_BIAS * 0x10001 : scales.codes[half]) + UNBIAS * 0x10001) << 7;
+    UNROLL for (int half = 0; half < 2; half++) {
+        scales.first_factors[half] =
+            ((scales.are_large ? MX_SCALE_BIAS * 0x10001 : scales.codes[half]) + UNBIAS * 0x10001) << 7;
+    }
     return scales;
 }
 
@@ -104,8 +108,9 @@ DEVICE void multiply_box(u32 (*bytes)[ROW_CHUNKS], const struct strip_scales *sc
                          int accumulate) {
     u32 p[4][4];
     UNROLL for (int half = 0; half < 2; half++) {
-        UNROLL for (int i = 0; i < 8; i++) p[i / 2][i % 2 * 2 + half] =
-            decode_pair(bytes[half][2 * box + i / 4], i % 4);
+        UNROLL for (int i = 0; i < 8; i++) {
+            p[i / 2][i % 2 * 2 + half] = decode_pair(bytes[half][2 * box + i / 4], i % 4);
+        }
         scale_row(p, half, scales->first_factors[half], box);
     }
     if (__builtin_expect(scales->are_large, 0)) {
@@ -113,8 +118,10 @@ DEVICE void multiply_box(u32 (*bytes)[ROW_CHUNKS], const struct strip_scales *sc
     }
     UNROLL for (int i = 0; i < 16; i++) asm volatile("" : "+r"(p[i / 4][i % 4])::"memory"); /* Before the fence. */
     begin_products();
-    UNROLL for (int k = 0; k < 4; k++) Product::wgmma(
-        sums, p[k], q + box * product::q_rows * ROW_CHUNKS + k * k_step(true), box || k ? 1 : accumulate);
+    UNROLL for (int k = 0; k < 4; k++) {
+        Product::wgmma(sums, p[k], q + box * product::q_rows * ROW_CHUNKS + k * k_step(true),
+                       box || k ? 1 : accumulate);
+    }
     commit_products();
 }
 
@@ -143,8 +150,10 @@ DEVICE void multiply_mxfp4_tile(pipeline<Product> *stages, const struct scale_re
         wait_for_stage(stages);
         UNROLL for (int strip = 0; strip < STRIPS; strip++) {
             u32 bytes[2][ROW_CHUNKS];
-            UNROLL for (int i = 0; i < 2 * ROW_CHUNKS; i++) bytes[i % 2][i / 2] =
-                gather_bytes(((stage + own) ^ i / 2 * 16) + (64 * strip + i % 2 * 8) * HOPPER_ROW_BYTES, selector);
+            UNROLL for (int i = 0; i < 2 * ROW_CHUNKS; i++) {
+                bytes[i % 2][i / 2] =
+                    gather_bytes(((stage + own) ^ i / 2 * 16) + (64 * strip + i % 2 * 8) * HOPPER_ROW_BYTES, selector);
+            }
             UNROLL for (int box = 0; box < product::q_boxes; box++) {
                 multiply_box<Product>(bytes, &scales[strip], box, q_descriptor<Product>(stage), sums[strip], step);
                 if (step && !strip && !box)

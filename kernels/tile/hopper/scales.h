@@ -13,7 +13,7 @@ enum {
     P_SCALE = SWAP ? SCALE_B : SCALE_A,
     Q_SCALE = SWAP ? SCALE_A : SCALE_B,
     HAS_SCALES = product::decodes + P_SCALE + Q_SCALE > 0,
-    /* Otherwise the tile has one: the host half keeps it within a block of B. */
+    /* If not, one scale serves the tile, which the host half keeps within a block of B. */
     SCALES_COLUMNS = Q_SCALE == BY_ROW || (Q_SCALE == BY_BLOCK && SWAP)
 };
 
@@ -24,7 +24,7 @@ struct scale_reader {
     int k;
 };
 
-/* Past the operand's edges it is the edge's, whose products are never stored or are zero. */
+/* Past an operand's edge it gives the last scale; those products are zero, or are never stored. */
 DEVICE i64 scale_place(const struct scale_reader *reader, int of_p, int batch, int row, int column) {
     const struct scales *scales = of_p ? reader->p : reader->q;
     const int kind = of_p ? P_SCALE : Q_SCALE;
@@ -67,7 +67,7 @@ DEVICE void prefetch_scales(const struct scale_reader *reader, const struct tile
 
 enum { COLUMN_FACTORS = (product::tile_q + 31) / 32 };
 
-/* Has the value worked out here, and not where it is used. */
+/* Forces the value to be computed here, and not where it is used. */
 DEVICE void compute_now(float *value) {
     asm volatile("" : "+f"(*value));
 }
@@ -78,7 +78,7 @@ template <bool OfBlock> struct factors {
     float p[STRIPS][2], q[COLUMN_FACTORS];
     int lane;
 
-    /* Where the columns share a factor, the rows take it on at once, which saves a register. */
+    /* A factor that all columns share is multiplied into the rows' at once, which saves a register. */
     METHOD factors combine() const {
         factors combined = *this;
         if (SCALES_COLUMNS || Q_SCALE != BY_BLOCK)
@@ -159,7 +159,7 @@ DEVICE void multiply_scaled_tile(pipeline<Product> *stages, const struct scale_r
                                  float_strip *sums) {
     const struct tile_scales scales = find_scales(reader, tile);
     const factors<false> last = scales.load<false>(0);
-    strip_sums<Product> whole[STRIPS] = {}; /* Or its registers would count as in use from one tile to the next. */
+    strip_sums<Product> whole[STRIPS] = {}; /* Otherwise its registers would stay live from one tile to the next. */
     if (Product::promotes)
         multiply_and_promote(stages, reader->warp, tile->work.first_step, tile->work.steps, &scales, sums);
     else

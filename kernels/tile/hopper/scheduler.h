@@ -30,8 +30,8 @@ struct scheduler {
     int item;
 };
 
-/* TMA is slower to fill a row with zeros than to load it, so a tile that would pass the edge moves back over its
- * neighbour. */
+/* TMA fills a row with zeros more slowly than it loads one, so a tile that would pass the edge is moved back to overlap
+ * its neighbour. */
 DEVICE int keep_inside(const struct scheduler *scheduler, int first, int tile, int extent) {
     return scheduler->may_overlap ? smaller(first, (larger(extent - tile, 0) + 7) / 8 * 8) : first;
 }
