@@ -84,16 +84,17 @@ static bool read_config(const struct rk_family *family, const json_t *object, st
     return row->unknown || rk_out_of_memory(error);
 }
 
-static bool read_row(const struct rk_family *family, struct rk_members *members, const char *text, struct rk_span span,
-                     struct rk_row *row, rocke_error *error) {
+static bool read_row(const struct rk_family *family, struct rk_value_cache *cache, const char *text,
+                     struct rk_span span, struct rk_row *row, rocke_error *error) {
     json_error_t syntax;
-    const json_t *object = rk_members_parse(members, text + span.start, span.length, &syntax);
+    json_t *object = rk_members_parse(cache, text + span.start, span.length, &syntax);
     if (!object)
         return rk_fail(error, ROCKE_BAD_INPUT, "line %zu: %s", span.line + (size_t)rk_max(syntax.line - 1, 0),
                        syntax.text);
     bool read = rk_problem_from_json(family, object, &row->problem, error) && read_config(family, object, row, error) &&
                 read_code(object, &row->code, error) && read_evidence(object, &row->evidence, error) &&
                 read_check(object, row, error);
+    json_decref(object);
     return read || rk_fail_in(error, "line %zu", span.line);
 }
 
@@ -103,11 +104,11 @@ static bool read_rows(const struct rk_family *family, const char *text, const st
     if (!rows->items)
         return rk_out_of_memory(error);
     rows->count = rows->capacity = count;
-    struct rk_members members = {0};
+    struct rk_value_cache cache = {0};
     bool read = true;
     for (size_t index = 0; read && index < count; index++)
-        read = read_row(family, &members, text, spans[index], &rows->items[index], error);
-    rk_members_free(&members);
+        read = read_row(family, &cache, text, spans[index], &rows->items[index], error);
+    rk_value_cache_free(&cache);
     return read;
 }
 
