@@ -3,7 +3,7 @@ project(rocke VERSION 0.1.1 LANGUAGES C)
 
 option(ROCKE_TUNER "Build rocke-tune as well as librocke" ${PROJECT_IS_TOP_LEVEL})
 option(ROCKE_TESTS "Build the tests" OFF)
-option(ROCKE_STATIC_DEPENDENCIES "Link Jansson, GSL, hwloc, libyaml and libcsv statically" OFF)
+option(ROCKE_STATIC_DEPENDENCIES "Link the libraries that rocke-tune needs statically" OFF)
 option(ROCKE_WARNINGS_AS_ERRORS "Stop at a compiler warning" OFF)
 set(ROCKE_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize=")
 

@@ -22,15 +22,15 @@ endif()
 
 find_package(Threads REQUIRED)
 
-# Sets `variable` to the path of library `name`, whose Debian package is `package`.
-function(rocke_find_library variable name header package)
+# Sets `variable` to the path of the library, which has one of `names`, and whose Debian package is `package`.
+function(rocke_find_library variable names header package)
   if(ROCKE_STATIC_DEPENDENCIES)
-    set(name lib${name}.a)
+    list(TRANSFORM names REPLACE ".+" "lib\\0.a")
   endif()
-  find_library(${variable} ${name})
+  find_library(${variable} NAMES ${names})
   find_path(${variable}_INCLUDE ${header})
   if(NOT ${variable} OR NOT ${variable}_INCLUDE)
-    message(FATAL_ERROR "${name} or ${header} was not found. On Debian and Ubuntu, install ${package}.")
+    message(FATAL_ERROR "${names} or ${header} was not found. On Debian and Ubuntu, install ${package}.")
   endif()
   include_directories(SYSTEM ${${variable}_INCLUDE})
 endfunction()

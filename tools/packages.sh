@@ -3,7 +3,7 @@
 
 # shellcheck disable=SC2034 # The scripts that source this use it.
 build_packages=(gcc libc6-dev cmake ninja-build libjansson-dev libgsl-dev libhwloc-dev libyaml-dev libcsv-dev
-    libxxhash-dev libudev-dev libopenblas0-pthread)
+    libmsgpack-dev libxxhash-dev libudev-dev libopenblas0-pthread)
 
 has_apt() {
     command -v apt-get >/dev/null && command -v dpkg-query >/dev/null

@@ -200,10 +200,11 @@ static void test_static_dependencies_name_their_packages(void **state) {
 
 static void test_slowly_static_dependencies_link(void **state) {
     (void)state;
-    expect(0, "libudev",
-           CONFIGURE_STATIC
-           " -B static-build -DCMAKE_BUILD_TYPE=Debug && cmake --build static-build -t rocke-tune && readelf -d "
-           "static-build/bin/rocke-tune > needed && ! grep -E 'gsl|hwloc|jansson|yaml|csv' needed && cat needed");
+    expect(
+        0, "libudev",
+        CONFIGURE_STATIC
+        " -B static-build -DCMAKE_BUILD_TYPE=Debug && cmake --build static-build -t rocke-tune && readelf -d "
+        "static-build/bin/rocke-tune > needed && ! grep -E 'gsl|hwloc|jansson|yaml|csv|msgpack' needed && cat needed");
 }
 
 int main(void) {

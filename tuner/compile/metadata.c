@@ -1,12 +1,13 @@
-/* Finds the note in the ELF file and decodes it. */
+/* Finds the note in the ELF file, and has msgpack-c decode it. */
 #include "tuner/compile/metadata.h"
 
 #include "core/base/numbers.h"
 
 #include <elf.h>
+#include <msgpack.h>
 #include <string.h>
 
-enum { METADATA_NOTE = 32, MAX_DEPTH = 16 };
+enum { METADATA_NOTE = 32 };
 
 struct reader {
     const unsigned char *at;
@@ -28,69 +29,45 @@ static bool copy(struct reader *reader, void *to, size_t bytes) {
     return from;
 }
 
-enum kind { UNSIGNED, SIGNED, STRING, ARRAY, MAP };
-
-/* The MessagePack types that the metadata uses. The number is in the tag itself, or in big-endian bytes after it. */
-static const struct form {
-    unsigned char first, last;
-    enum kind kind;
-    int first_width; /* It doubles with each further tag. */
-} forms[] = {{0x00, 0x7f, UNSIGNED, 0}, {0x80, 0x8f, MAP, 0},      {0x90, 0x9f, ARRAY, 0},
-             {0xa0, 0xbf, STRING, 0},   {0xcc, 0xcf, UNSIGNED, 1}, {0xd0, 0xd3, SIGNED, 1},
-             {0xd9, 0xdb, STRING, 1},   {0xdc, 0xdd, ARRAY, 2},    {0xde, 0xdf, MAP, 2}};
-
-static json_t *decode(struct reader *reader, int depth);
-
-static json_t *decode_items(struct reader *reader, bool is_map, uint64_t count, int depth) {
-    json_t *container = is_map ? json_object() : json_array();
-    for (; container && count; count--) {
-        json_t *key = is_map ? decode(reader, depth + 1) : NULL, *item = decode(reader, depth + 1);
-        if (is_map ? json_object_set_new(container, json_string_value(key), item)
-                   : json_array_append_new(container, item)) {
-            json_decref(container);
-            container = NULL;
-        }
-        json_decref(key);
+/* Values of types that the metadata does not use are left out. msgpack-c limits the depth. */
+static json_t *to_json(msgpack_object object) {
+    const msgpack_object_union via = object.via;
+    if (object.type == MSGPACK_OBJECT_POSITIVE_INTEGER || object.type == MSGPACK_OBJECT_NEGATIVE_INTEGER)
+        return json_integer(via.i64);
+    if (object.type == MSGPACK_OBJECT_BOOLEAN)
+        return json_boolean(via.boolean);
+    if (object.type == MSGPACK_OBJECT_STR)
+        return json_stringn(via.str.ptr, via.str.size);
+    json_t *json = object.type == MSGPACK_OBJECT_ARRAY ? json_array()
+                   : object.type == MSGPACK_OBJECT_MAP ? json_object()
+                                                       : NULL;
+    for (uint32_t at = 0; json_is_array(json) && at < via.array.size; at++)
+        json_array_append_new(json, to_json(via.array.ptr[at]));
+    for (uint32_t at = 0; json_is_object(json) && at < via.map.size; at++) {
+        const msgpack_object_kv *pair = &via.map.ptr[at];
+        if (pair->key.type == MSGPACK_OBJECT_STR)
+            json_object_setn_new(json, pair->key.via.str.ptr, pair->key.via.str.size, to_json(pair->val));
     }
-    return container;
+    return json;
 }
 
-static json_t *decode_form(struct reader *reader, const struct form *form, int tag, int depth) {
-    int width = form->first_width ? form->first_width << (tag - form->first) : 0;
-    const unsigned char *bytes = take(reader, (uint64_t)width);
-    if (!bytes)
-        return NULL;
-    uint64_t number = !width ? (uint64_t)(tag - form->first) : form->kind == SIGNED && *bytes > 127 ? UINT64_MAX : 0;
-    for (int index = 0; index < width; index++)
-        number = number << 8 | bytes[index];
-    if (form->kind == STRING)
-        return json_stringn((const char *)take(reader, number), number);
-    if (form->kind == ARRAY || form->kind == MAP)
-        return decode_items(reader, form->kind == MAP, number, depth);
-    return json_integer((json_int_t)number);
-}
-
-static json_t *decode(struct reader *reader, int depth) {
-    unsigned char tag;
-    if (depth > MAX_DEPTH || !copy(reader, &tag, 1))
-        return NULL;
-    for (const struct form *form = forms; form < forms + RK_COUNT(forms); form++)
-        if (tag >= form->first && tag <= form->last)
-            return decode_form(reader, form, tag, depth);
-    if (tag == 0xc2 || tag == 0xc3)
-        return json_boolean(tag == 0xc3);
-    return tag >= 0xe0 ? json_integer(tag - 256) : tag == 0xc0 ? json_null() : NULL;
+static json_t *decode(const unsigned char *bytes, size_t length) {
+    msgpack_unpacked unpacked = {0};
+    bool is_valid = msgpack_unpack_next(&unpacked, (const char *)bytes, length, NULL) == MSGPACK_UNPACK_SUCCESS;
+    json_t *json = is_valid ? to_json(unpacked.data) : NULL;
+    msgpack_unpacked_destroy(&unpacked);
+    return json;
 }
 
 static json_t *read_notes(struct reader notes) {
     static const char owner[] = "AMDGPU";
     for (Elf64_Nhdr note; copy(&notes, &note, sizeof note);) {
         const unsigned char *name = take(&notes, (uint64_t)rk_round_up(note.n_namesz, 4));
-        struct reader body = {take(&notes, (uint64_t)rk_round_up(note.n_descsz, 4)), note.n_descsz};
-        if (!name || !body.at)
+        const unsigned char *body = take(&notes, (uint64_t)rk_round_up(note.n_descsz, 4));
+        if (!name || !body)
             break;
         if (note.n_type == METADATA_NOTE && note.n_namesz == sizeof owner && memcmp(name, owner, sizeof owner) == 0)
-            return decode(&body, 0);
+            return decode(body, note.n_descsz);
     }
     return NULL;
 }

@@ -1,7 +1,8 @@
 # Two stand-in ROCm installations, for ROCM_PATH: tests/hip-stand-in, and tests/old-hip-stand-in as before ROCm 6.
+find_library(ROCKE_MSGPACK_SHARED NAMES msgpack-c msgpackc REQUIRED)
 function(rocke_rocm_stand_in target installation name version)
   add_library(${target} SHARED ${ARGN})
-  target_link_libraries(${target} PRIVATE ${ROCKE_JANSSON_SHARED})
+  target_link_libraries(${target} PRIVATE ${ROCKE_JANSSON_SHARED} ${ROCKE_MSGPACK_SHARED})
   set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} SOVERSION ${version}
                         LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/${installation}/lib)
   add_dependencies(test_support ${target})
