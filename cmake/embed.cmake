@@ -1,12 +1,17 @@
-# Writes `output`, a C file that defines rk_embedded_files (core/base/embedded.h): the spaces, device code and models
-# of the folders that follow.
-function(rocke_embed output)
+# What rocke-tune embeds, and the part of that which librocke reads: it never expands a space or compiles a kernel.
+set(ROCKE_LIBRARY_FILES spaces/catalog.json spaces/lds.json models/*.json
+                        kernels/custom/dialect/*.h core/shared/cpu_task.h)
+set(ROCKE_TUNER_FILES spaces/* models/*.json kernels/*.hip kernels/*.h core/shared/*.h)
+
+# Writes `output`, a C file that defines rk_embedded_files (core/base/embedded.h): the files that match `patterns` in
+# the folders that follow.
+function(rocke_embed output patterns)
   set(blobs "")
   set(entries "")
   set(paths "")
   foreach(root IN LISTS ARGN)
-    file(GLOB_RECURSE names CONFIGURE_DEPENDS RELATIVE ${root} ${root}/spaces/* ${root}/kernels/*.hip ${root}/kernels/*.h
-         ${root}/core/shared/*.h ${root}/models/*.json)
+    list(TRANSFORM patterns PREPEND ${root}/ OUTPUT_VARIABLE globs)
+    file(GLOB_RECURSE names CONFIGURE_DEPENDS RELATIVE ${root} ${globs})
     foreach(name IN LISTS names)
       list(LENGTH paths index)
       list(APPEND paths ${root}/${name})

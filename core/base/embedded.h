@@ -1,4 +1,4 @@
-/* The files under spaces/, kernels/ and models/, built into the binary. */
+/* Data files and device code, built into the binary. librocke has only some of them: see cmake/embed.cmake. */
 #ifndef RK_EMBEDDED_H
 #define RK_EMBEDDED_H
 

@@ -1,7 +1,7 @@
 # Follows docs/new-family.md without a second build: the example's files join the tree's, and the registry gains its
 # name. These objects come before the library on the link line, and so replace its registry and its embedded files.
 set(example ${PROJECT_SOURCE_DIR}/examples/new-family)
-rocke_embed(${CMAKE_CURRENT_BINARY_DIR}/lora/embedded.c ${PROJECT_SOURCE_DIR} ${example})
+rocke_embed(${CMAKE_CURRENT_BINARY_DIR}/lora/embedded.c "${ROCKE_TUNER_FILES}" ${PROJECT_SOURCE_DIR} ${example})
 file(READ ${PROJECT_SOURCE_DIR}/kernels/registry.c registry)
 string(REGEX REPLACE "(&?)rk_moe" "\\1rk_moe, \\1rk_lora" registry "${registry}")
 file(CONFIGURE OUTPUT ${CMAKE_CURRENT_BINARY_DIR}/lora/registry.c CONTENT "${registry}")

@@ -115,6 +115,8 @@ static void test_only_public_names_and_few_libraries(void **state) {
            "readelf -d " TEST_BUILD_DIR "/lib/librocke.so | grep NEEDED | "
            "grep -vE '\\[(lib(c|m|dl|pthread|jansson|asan|ubsan)\\.so|ld-linux)'");
     expect(1, "", "nm -Du " TEST_BUILD_DIR "/lib/librocke.so | grep -E ' (abort|exit|f?printf|puts|__assert_fail)@'");
+    expect(0, "", "grep -q unit_lds_bytes " TEST_BUILD_DIR "/lib/librocke.so");
+    expect(1, "", "grep -qE 'spaces/model_types|kernels/tile/mma.h' " TEST_BUILD_DIR "/lib/librocke.so");
 }
 
 #define CONFIGURE "cmake -G Ninja -DCMAKE_C_COMPILER=" TEST_CC " -DCMAKE_C_FLAGS=" TEST_CFLAGS
