@@ -23,6 +23,12 @@ bool rk_config_from_json(const struct rk_family *family, const json_t *object, s
 /* A parameter's value in such a record; NULL if it has none. */
 const json_t *rk_stored_parameter(const json_t *object, const struct rk_field *parameter);
 
+/* The string under `key`, or `otherwise` if there is none. */
+static inline const char *rk_json_text(const json_t *object, const char *key, const char *otherwise) {
+    const char *text = json_string_value(json_object_get(object, key));
+    return text ? text : otherwise;
+}
+
 /* One field's value: a JSON integer, or a string for a choice or a shape. */
 json_t *rk_field_to_json(const struct rk_field *field, int64_t value);
 bool rk_field_from_json(const struct rk_field *field, const json_t *json, int64_t *value, rocke_error *error);

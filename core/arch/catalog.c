@@ -3,9 +3,8 @@
 
 #include "core/base/embedded.h"
 #include "core/base/forks.h"
-#include "core/dtype.h"
+#include "core/record.h"
 
-#include <jansson.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -21,11 +20,6 @@ static struct {
     int arch_count, atom_count;
 } catalog;
 
-static const char *text_or(const json_t *object, const char *key, const char *otherwise) {
-    const char *text = json_string_value(json_object_get(object, key));
-    return text ? text : otherwise;
-}
-
 static int integer_at(const json_t *array, size_t index) {
     return (int)json_integer_value(json_array_get(array, index));
 }
@@ -40,12 +34,12 @@ static rocke_dtype dtype_at(const json_t *names, size_t index) {
 static void add_atoms(struct rk_arch *arch, const json_t *set, const json_t *row) {
     const json_t *shape = json_object_get(row, "shape"), *operand = json_object_get(row, "operand");
     const json_t *copies = json_object_get(row, "copies");
-    struct rk_atom atom = {.accumulator = rk_dtype_find(text_or(row, "accumulator", "fp32")),
+    struct rk_atom atom = {.accumulator = rk_dtype_find(rk_json_text(row, "accumulator", "fp32")),
                            .m = integer_at(shape, 0),
                            .n = integer_at(shape, 1),
                            .k = integer_at(shape, 2),
                            .scaled = json_is_true(json_object_get(row, "scaled")),
-                           .kind = text_or(set, "kind", ""),
+                           .kind = rk_json_text(set, "kind", ""),
                            .operand_type = json_string_value(json_array_get(operand, 0)),
                            .operand_count = integer_at(operand, 1)};
     int depth = atom.k * (copies ? (int)json_integer_value(copies) : 1);
@@ -54,7 +48,7 @@ static void add_atoms(struct rk_arch *arch, const json_t *set, const json_t *row
     for (size_t a = 0; (atom.a = dtype_at(json_object_get(row, "a"), a)); a++) {
         for (size_t b = 0; (atom.b = dtype_at(json_object_get(row, "b"), b)) && catalog.atom_count < MAX_ATOMS; b++) {
             char *builtin = catalog.builtins[catalog.atom_count];
-            snprintf(builtin, MAX_BUILTIN, "%s%s", text_or(set, "prefix", ""), text_or(row, "builtin", ""));
+            snprintf(builtin, MAX_BUILTIN, "%s%s", rk_json_text(set, "prefix", ""), rk_json_text(row, "builtin", ""));
             atom.builtin = builtin;
             catalog.atoms[catalog.atom_count++] = atom;
             arch->atom_count++;
@@ -65,11 +59,11 @@ static void add_atoms(struct rk_arch *arch, const json_t *set, const json_t *row
 static void add_arch(const char *name, const json_t *entry) {
     struct rk_arch *arch = &catalog.archs[catalog.arch_count++];
     *arch = (struct rk_arch){.name = name,
-                             .compiler_target = text_or(entry, "compiler_target", name),
+                             .compiler_target = rk_json_text(entry, "compiler_target", name),
                              .atoms = catalog.atoms + catalog.atom_count,
                              .facts = entry};
     for (enum rk_vendor vendor = RK_CPU; vendor <= RK_NVIDIA; vendor++)
-        if (strcmp(text_or(entry, "vendor", ""), rk_vendor_names[vendor]) == 0)
+        if (strcmp(rk_json_text(entry, "vendor", ""), rk_vendor_names[vendor]) == 0)
             arch->vendor = vendor;
     arch->wave = (int)rk_arch_fact(arch, "wave");
     arch->lds_bytes = (int)rk_arch_fact(arch, "lds_bytes");

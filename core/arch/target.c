@@ -12,10 +12,6 @@
 
 enum { MAX_ARCH_NAME = 32 };
 
-static bool starts_with(const char *text, const char *start) {
-    return strncmp(text, start, strlen(start)) == 0;
-}
-
 static const char *target_id_in(const char *isa) {
     const char *last = isa ? isa : "";
     for (const char *at = strstr(last, "gfx"); at; at = strstr(at + 1, "gfx"))
@@ -26,14 +22,14 @@ static const char *target_id_in(const char *isa) {
 /* The base arch is always a prefix of the ID. */
 static size_t base_length(const char *id) {
     size_t name = strcspn(id, ":");
-    if (starts_with(id, "sm_") && strspn(id + 3, DIGITS) > 0) {
+    if (rk_starts_with(id, "sm_") && strspn(id + 3, DIGITS) > 0) {
         size_t version = 3 + strspn(id + 3, DIGITS);
         return name == version + 1 && strchr("af", id[version]) ? version : name;
     }
-    if (!starts_with(id, "gfx") || strspn(id + 3, ALPHANUMERICS) == 0)
+    if (!rk_starts_with(id, "gfx") || strspn(id + 3, ALPHANUMERICS) == 0)
         return name;
     size_t family = 3 + strspn(id + 3, DIGITS "-"), generic = family + strlen("generic");
-    if (id[family - 1] == '-' && starts_with(id + family, "generic") && (generic == name || id[generic] == '-'))
+    if (id[family - 1] == '-' && rk_starts_with(id + family, "generic") && (generic == name || id[generic] == '-'))
         return generic;
     return 3 + strspn(id + 3, ALPHANUMERICS);
 }
@@ -74,9 +70,9 @@ size_t rocke_arch_from_isa(const char *isa, char *buffer, size_t capacity) {
 /* May change `base`. */
 static const struct rk_arch *nearest_arch(char base[MAX_ARCH_NAME]) {
     const struct rk_arch *arch = rk_arch_find(base);
-    if (!arch && starts_with(base, "gfx11") && strlen(base) == strlen("gfx1100"))
+    if (!arch && rk_starts_with(base, "gfx11") && strlen(base) == strlen("gfx1100"))
         return rk_arch_find("gfx11-generic");
-    if (arch || !starts_with(base, "sm_"))
+    if (arch || !rk_starts_with(base, "sm_"))
         return arch;
     for (char *minor = base + strlen(base) - 1; !arch && *minor > '0' && *minor <= '9';) {
         --*minor;

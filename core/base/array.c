@@ -4,6 +4,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+void *rk_allocate(size_t bytes, rocke_error *error) {
+    void *memory = calloc(1, bytes);
+    return memory || rk_out_of_memory(error) ? memory : NULL;
+}
+
 void *rk_array_grow(void *items_address, size_t *count, size_t *capacity, size_t item_bytes) {
     char *items;
     memcpy(&items, items_address, sizeof items);

@@ -1,7 +1,6 @@
 /* Formats error messages. */
 #include "core/base/error.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -9,10 +8,7 @@ void rk_error_set(rocke_error *error, rocke_status status, const char *format, .
     if (!error)
         return;
     char message[sizeof error->message]; /* The arguments may point into the old message. */
-    va_list arguments;
-    va_start(arguments, format);
-    int length = vsnprintf(message, sizeof message, format, arguments);
-    va_end(arguments);
+    int length = rk_format_arguments(message, sizeof message, format);
     if (length >= (int)sizeof message)
         memcpy(message + sizeof message - 4, "...", 4);
     /* Messages quote users' text, which must not break the line or drive a terminal. */
@@ -27,9 +23,6 @@ void rk_error_prefix(rocke_error *error, const char *format, ...) {
     if (!error)
         return;
     char place[sizeof error->message];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(place, sizeof place, format, arguments);
-    va_end(arguments);
+    rk_format_arguments(place, sizeof place, format);
     rk_error_set(error, error->status, "%s: %s", place, error->message);
 }

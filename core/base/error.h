@@ -3,9 +3,21 @@
 #define RK_ERROR_H
 
 #include <rocke/types.h>
+#include <stdarg.h>
 #include <stdbool.h>
+#include <stdio.h>
 
 #define RK_PRINTF(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
+
+/* Within an RK_PRINTF function: formats its arguments, and gives what snprintf would. */
+#define rk_format_arguments(buffer, capacity, format)                   \
+    ({                                                                  \
+        va_list arguments;                                              \
+        va_start(arguments, format);                                    \
+        int formatted = vsnprintf(buffer, capacity, format, arguments); \
+        va_end(arguments);                                              \
+        formatted;                                                      \
+    })
 
 /* Both accept a NULL `error`. A message that does not fit ends in "...". */
 RK_PRINTF(3) void rk_error_set(rocke_error *error, rocke_status status, const char *format, ...);

@@ -3,7 +3,6 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/random.h>
@@ -11,10 +10,7 @@
 #include <unistd.h>
 
 bool rk_path(char path[PATH_MAX], rocke_error *error, const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    int length = vsnprintf(path, PATH_MAX, format, arguments);
-    va_end(arguments);
+    int length = rk_format_arguments(path, PATH_MAX, format);
     return (length >= 0 && length < PATH_MAX) || rk_fail(error, ROCKE_BAD_INPUT, "%.80s...: path too long", path);
 }
 

@@ -1,10 +1,13 @@
 /* Appends to text buffers. */
 #include "core/base/text.h"
 
-#include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
+
+bool rk_is_listed(const char *word, const char *const *list) {
+    while (*list && !rk_same_word(word, *list))
+        list++;
+    return *list != NULL;
+}
 
 static bool reserve(struct rk_text *text, size_t more) {
     if (!text->failed && text->length + more >= text->capacity) {
@@ -30,10 +33,7 @@ void rk_text_append(struct rk_text *text, const void *bytes, size_t length) {
 
 void rk_text_printf(struct rk_text *text, const char *format, ...) {
     for (size_t needed = 64; reserve(text, needed);) {
-        va_list arguments;
-        va_start(arguments, format);
-        int length = vsnprintf(text->data + text->length, text->capacity - text->length, format, arguments);
-        va_end(arguments);
+        int length = rk_format_arguments(text->data + text->length, text->capacity - text->length, format);
         text->failed = length < 0;
         needed = (size_t)length;
         if (!text->failed && text->length + needed < text->capacity) {

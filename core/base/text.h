@@ -1,10 +1,24 @@
-/* A buffer of text or bytes that grows. */
+/* Comparing strings, and a buffer of text or bytes that grows. */
 #ifndef RK_TEXT_H
 #define RK_TEXT_H
 
 #include "core/base/error.h"
 
 #include <stddef.h>
+#include <string.h>
+
+static inline bool rk_starts_with(const char *text, const char *start) {
+    return strncmp(text, start, strlen(start)) == 0;
+}
+
+/* Ignores letter case. False if either is NULL. */
+static inline bool rk_same_word(const char *a, const char *b) {
+    return a && b && ((*a ^ *b) & ~0x20) == 0 && strcasecmp(a, b) == 0; /* The first letters mostly decide. */
+}
+
+/* Likewise, against the words that follow. */
+#define rk_is_one_of(word, ...) rk_is_listed(word, (const char *const[]){__VA_ARGS__, NULL})
+bool rk_is_listed(const char *word, const char *const *list);
 
 /* Empty when zeroed. `data` is terminated after any append. When memory runs out, `failed` is set and later appends
  * do nothing, so a caller checks once, at the end. */

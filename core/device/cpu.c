@@ -1,6 +1,7 @@
 /* The device operations on the CPU. A module is a shared object, and an event a reading of the clock. */
 #include "core/device/cpu.h"
 
+#include "core/base/array.h"
 #include "core/base/forks.h"
 #include "core/base/numbers.h"
 #include "core/device/image.h"
@@ -142,8 +143,7 @@ static bool cpu_synchronize(UNUSED struct rk_device *device, UNUSED void *stream
 }
 
 static bool cpu_event_create(UNUSED struct rk_device *device, void **event, rocke_error *error) {
-    *event = calloc(1, sizeof(double));
-    return *event || rk_out_of_memory(error);
+    return (*event = rk_allocate(sizeof(double), error)) != NULL;
 }
 
 static void cpu_event_destroy(UNUSED struct rk_device *device, void *event) {
@@ -186,11 +186,9 @@ static const struct rk_device_operations operations = {
 };
 
 struct rk_device *rk_cpu_open(const cpu_set_t *cpus, const struct rk_device_info *info, rocke_error *error) {
-    struct cpu *cpu = calloc(1, sizeof *cpu);
-    if (!cpu) {
-        (void)rk_out_of_memory(error);
+    struct cpu *cpu = rk_allocate(sizeof *cpu, error);
+    if (!cpu)
         return NULL;
-    }
     cpu_set_t set = rk_cpu_set(cpus);
     cpu->device = (struct rk_device){&operations, *info};
     cpu->pool = rk_thread_pool_open(&set, (size_t)info->target.arch->lds_bytes, error);

@@ -1,6 +1,7 @@
 /* The device operations on a GPU of either vendor. */
 #include "core/device/gpu.h"
 
+#include "core/base/array.h"
 #include "core/device/image.h"
 
 #include <inttypes.h>
@@ -314,11 +315,9 @@ static const struct rk_device_operations operations = {
 
 struct rk_device *rk_gpu_open(const struct rk_gpu_vendor *vendor, int ordinal, const struct rk_device_info *info,
                               rocke_error *error) {
-    struct rk_gpu *gpu = malloc(sizeof *gpu);
-    if (!gpu) {
-        (void)rk_out_of_memory(error);
+    struct rk_gpu *gpu = rk_allocate(sizeof *gpu, error);
+    if (!gpu)
         return NULL;
-    }
     *gpu = (struct rk_gpu){.device = {&operations, *info},
                            .vendor = vendor,
                            .api = &vendor->runtime->api,

@@ -77,10 +77,6 @@ static bool fail_here(struct parser *parser, const char *place) {
     return rk_fail_in(parser->error, "column %d", (int)(place - parser->text) + 1);
 }
 
-static bool starts_with(const char *text, const char *start) {
-    return strncmp(text, start, strlen(start)) == 0;
-}
-
 static const char *skip_spaces(struct parser *parser) {
     while (isspace((unsigned char)*parser->at))
         parser->at++;
@@ -92,7 +88,7 @@ static bool unexpected(struct parser *parser, const char *wanted) {
     rk_error_set(parser->error, ROCKE_BAD_INPUT, *at ? "expected %s before '%.16s'" : "expected %s at the end%s",
                  wanted, at);
     for (int index = 0; index < RK_COUNT(habits); index++)
-        if (starts_with(at, habits[index].spelling))
+        if (rk_starts_with(at, habits[index].spelling))
             rk_error_set(parser->error, ROCKE_BAD_INPUT, "%s", habits[index].fix);
     return fail_here(parser, at);
 }
@@ -104,10 +100,7 @@ static bool accept(struct parser *parser, char sign) {
 }
 
 static bool emit(struct parser *parser, enum rk_operation operation, enum rk_operand_source source, int64_t operand) {
-    struct rk_instruction *instruction = rk_array_add(&parser->code);
-    if (instruction)
-        *instruction = (struct rk_instruction){operation, source, operand};
-    return instruction || rk_out_of_memory(parser->error);
+    return rk_array_append(&parser->code, parser->error, (struct rk_instruction){operation, source, operand});
 }
 
 /* Emits an operation whose last operand is `right`. A lone load becomes that operand, which saves a push and a pop. */
@@ -181,7 +174,7 @@ static size_t name_length(const char *text) {
 
 static bool parse_name(struct parser *parser, struct term *term) {
     const char *place = parser->at;
-    parser->at += starts_with(place, "arch.") || starts_with(place, "host.") ? strcspn(place, ".") + 1 : 0;
+    parser->at += rk_starts_with(place, "arch.") || rk_starts_with(place, "host.") ? strcspn(place, ".") + 1 : 0;
     parser->at += name_length(parser->at);
     char name[RK_NAME_TEXT + 1];
     snprintf(name, sizeof name, "%.*s", (int)(parser->at - place), place);
@@ -201,7 +194,7 @@ static bool parse_number(struct parser *parser) {
     const char *place = parser->at;
     char *end;
     errno = 0;
-    int64_t number = strtoll(place, &end, starts_with(place, "0x") ? 16 : 10);
+    int64_t number = strtoll(place, &end, rk_starts_with(place, "0x") ? 16 : 10);
     parser->at = end;
     if (!errno && !name_length(end))
         return emit(parser, OP_LOAD, FROM_CONSTANT, number);
@@ -215,7 +208,7 @@ static bool parse_primary(struct parser *parser, struct term *term) {
     *term = (struct term){parser->code.count, NULL};
     if (isdigit((unsigned char)*at))
         return parse_number(parser);
-    if (name_length(at) && !starts_with(at, "not "))
+    if (name_length(at) && !rk_starts_with(at, "not "))
         return parse_name(parser, term);
     if (accept(parser, '\'')) {
         parser->at += strcspn(parser->at, "'");
@@ -267,8 +260,8 @@ static bool parse_unary(struct parser *parser, struct term *term) {
 
 static const struct binary *next_binary(struct parser *parser) {
     const char *at = skip_spaces(parser);
-    for (int index = 0; index < RK_COUNT(binaries) && !starts_with(at, "**") && !starts_with(at, "//"); index++)
-        if (starts_with(at, binaries[index].spelling))
+    for (int index = 0; index < RK_COUNT(binaries) && !rk_starts_with(at, "**") && !rk_starts_with(at, "//"); index++)
+        if (rk_starts_with(at, binaries[index].spelling))
             return &binaries[index];
     return NULL;
 }

@@ -1,5 +1,4 @@
 /* Turns a definition's shape, options and parameters into fields. */
-#include "core/base/numbers.h"
 #include "core/record.h"
 #include "kernels/custom/definition.h"
 
@@ -11,18 +10,17 @@
 
 enum { MAX_CHOICES = 64 };
 
-/* Problems share a record with these in workloads, tables and reports; parameters only with the first. */
-static const char *const reserved[] = {"kernel",   "family",  "params", "split_k",    "calls",   "marks",
-                                       "class",    "time_us", "source", "shape",      "abi",     "object",
-                                       "compiler", "spread",  "error",  "default_us", "peer_us", "workspace_bytes"};
+/* A problem's fields stand beside these keys in workloads, tables and reports. Parameters stand only beside "kernel".
+ */
+static const char *const reserved[] = {
+    "kernel", "family", "params",   "split_k", "calls", "marks",      "class",   "time_us",         "source", "shape",
+    "abi",    "object", "compiler", "spread",  "error", "default_us", "peer_us", "workspace_bytes", NULL};
 
 static bool check_name(const struct custom_family *custom, const char *name, bool is_parameter, rocke_error *error) {
     name = name ? name : "";
     if (!rk_name_check(name, error))
         return false;
-    bool taken = false;
-    for (int index = 0; index < (is_parameter ? 1 : RK_COUNT(reserved)); index++)
-        taken |= strcasecmp(name, reserved[index]) == 0;
+    bool taken = is_parameter ? rk_same_word(name, "kernel") : rk_is_listed(name, reserved);
     /* Macros are in upper case, so letter case tells no two names apart. */
     for (int index = 0; index < custom->family.field_count; index++)
         taken |= strcasecmp(name, custom->fields[index].name) == 0;

@@ -2,6 +2,7 @@
 #include "core/base/hash.h"
 #include "core/base/numbers.h"
 #include "core/base/spelling.h"
+#include "core/record.h"
 #include "kernels/custom/definition.h"
 #include "kernels/registry.h"
 #include "kernels/tokens.h"
@@ -17,14 +18,10 @@ static const struct custom_type types[] = {{"int32", "int", 4, false, INT32_MIN,
                                            {"fp32", "float", 4, true, -INT64_MAX, INT64_MAX},
                                            {"fp64", "double", 8, true, -INT64_MAX, INT64_MAX}};
 
-static const char *text_of(const json_t *object, const char *key) {
-    const char *text = json_string_value(json_object_get(object, key));
-    return text ? text : "";
-}
-
 static bool read_choice(const json_t *object, const char *key, const char *const *choices, int64_t *value,
                         rocke_error *error) {
-    return rk_field_parse(&(struct rk_field){key, RK_CHOICE, 0, 0, 0, choices}, text_of(object, key), value, error);
+    return rk_field_parse(&(struct rk_field){key, RK_CHOICE, 0, 0, 0, choices}, rk_json_text(object, key, ""), value,
+                          error);
 }
 
 /* `forbidden` are the `needs` that it must not have. */
@@ -94,7 +91,7 @@ static bool read_arguments(struct custom_family *custom, rocke_error *error) {
     for (size_t index = 0; index < json_array_size(list); index++) {
         const json_t *json = json_array_get(list, index);
         struct custom_argument *argument = &custom->arguments[custom->argument_count++];
-        argument->name = text_of(json, "name");
+        argument->name = rk_json_text(json, "name", "");
         bool is_buffer = json_object_get(json, "role") || json_object_get(json, "size");
         if (!(is_buffer ? read_buffer : read_number)(custom, json, argument, error) ||
             !(rk_name_check(argument->name, error) || rk_fail_in(error, "name")))
@@ -126,7 +123,7 @@ static bool read_extents(struct custom_family *custom, const json_t *object, con
 
 static bool read_kernel(struct custom_family *custom, const json_t *json, struct custom_kernel *part,
                         rocke_error *error) {
-    const char *function = text_of(json, "kernel");
+    const char *function = rk_json_text(json, "kernel", "");
     const json_t *source = json_object_get(json, "source"), *shared = json_object_get(json, "shared_bytes");
     uint32_t forbidden = part == &custom->reference ? RK_NEEDS_PARAMETERS : 0;
     if (!rk_name_check(function, error))
@@ -187,7 +184,7 @@ static bool read_header(struct custom_family *custom, rocke_error *error) {
         return false;
     if (format != 1)
         return rk_fail(error, ROCKE_BAD_INPUT, "add \"format\": 1");
-    const char *name = custom->family.name = text_of(custom->json, "family");
+    const char *name = custom->family.name = rk_json_text(custom->json, "family", "");
     if (!rk_name_check(name, error))
         return rk_fail_in(error, "family: must name the tables");
     for (int index = 0; rk_families[index]; index++)

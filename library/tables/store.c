@@ -47,12 +47,8 @@ static bool note_file(struct rk_store *store, const char *name, rocke_error *err
         return rk_out_of_memory(error);
     snprintf(table->text, sizeof table->text, "%.*s", RK_NAME_BYTES - 1, name);
     const struct rk_target *last = store->targets.count ? &store->targets.items[store->targets.count - 1] : NULL;
-    if (last && last->arch == target.arch && last->units == target.units)
-        return true;
-    struct rk_target *added = rk_array_add(&store->targets);
-    if (added)
-        *added = target;
-    return added || rk_out_of_memory(error);
+    return (last && last->arch == target.arch && last->units == target.units) ||
+           rk_array_append(&store->targets, error, target);
 }
 
 /* Lists the files one level down. `inner` is the level's folder, or NULL at the top. */
@@ -87,8 +83,8 @@ static bool unpack(struct rk_store *store, struct rk_bytes bundle, rocke_error *
 }
 
 static struct rk_store *create(const char *path, rocke_error *error) {
-    struct rk_store *store = calloc(1, sizeof *store);
-    if (store ? rk_path(store->path, error, "%s", path) : rk_out_of_memory(error))
+    struct rk_store *store = rk_allocate(sizeof *store, error);
+    if (store && rk_path(store->path, error, "%s", path))
         return store;
     free(store);
     return NULL;
@@ -222,11 +218,8 @@ static uint64_t object_key(const struct rk_target *target, const struct rk_row *
 }
 
 static bool note_object(struct rk_store *store, uint64_t key, struct rk_bytes bytes, rocke_error *error) {
-    struct rk_bytes *kept = rk_array_add(&store->objects);
-    if (kept)
-        *kept = bytes;
-    return (kept && rk_map_set(&store->object_places, key, (int64_t)store->objects.count - 1)) ||
-           rk_out_of_memory(error);
+    return rk_array_append(&store->objects, error, bytes) &&
+           (rk_map_set(&store->object_places, key, (int64_t)store->objects.count - 1) || rk_out_of_memory(error));
 }
 
 bool rk_store_object(struct rk_store *store, const struct rk_target *target, const struct rk_row *row,
@@ -266,11 +259,8 @@ bool rk_store_has_code(struct rk_store *store, const struct rk_table *table) {
 bool rk_store_add_object(struct rk_store *store, const struct rk_target *target, const struct rk_row *row,
                          struct rk_text *image, rocke_error *error) {
     char name[RK_NAME_BYTES];
-    struct rk_text *owned = rk_array_add(&store->owned);
-    if (!owned) {
-        rk_text_free(image);
-        return rk_out_of_memory(error);
-    }
-    *owned = *image;
-    return note_object(store, object_key(target, row, name), (struct rk_bytes){owned->data, owned->length}, error);
+    if (rk_array_append(&store->owned, error, *image))
+        return note_object(store, object_key(target, row, name), (struct rk_bytes){image->data, image->length}, error);
+    rk_text_free(image);
+    return false;
 }

@@ -108,11 +108,9 @@ static bool submit_atoms(struct rk_compile_pool *pool, const struct rk_arch *arc
     for (int index = 0; home->vendor == arch->vendor && index < home->atom_count; index++) {
         if (is_probed(probes, arch, &home->atoms[index]))
             continue;
-        struct rk_atom_probe *probe = rk_array_add(probes);
-        if (!probe)
-            return rk_out_of_memory(error);
-        *probe = (struct rk_atom_probe){.arch = arch, .atom = &home->atoms[index], .catalogued = home == arch};
-        if (rk_compile_submit(pool, NULL, &(struct rk_config){&probe_kernel, {home_index, index}}, arch, 0, error) < 0)
+        const struct rk_atom_probe probe = {.arch = arch, .atom = &home->atoms[index], .catalogued = home == arch};
+        if (!rk_array_append(probes, error, probe) ||
+            rk_compile_submit(pool, NULL, &(struct rk_config){&probe_kernel, {home_index, index}}, arch, 0, error) < 0)
             return false;
     }
     return true;

@@ -10,7 +10,6 @@
 #include <fnmatch.h>
 #include <inttypes.h>
 #include <pthread.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -25,10 +24,7 @@ static const struct backend {
 
 void rk_compiler_add_options(struct rk_compiler *compiler, const char *format, ...) {
     char text[sizeof compiler->options], *rest;
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
+    rk_format_arguments(text, sizeof text, format);
     for (char *word = strtok_r(text, " ", &rest); word && compiler->option_count < RK_MAX_OPTIONS;
          word = strtok_r(NULL, " ", &rest))
         snprintf(compiler->options[compiler->option_count++], RK_OPTION_TEXT, "%s", word);

@@ -168,11 +168,9 @@ struct rk_compile_pool *rk_compile_pool_open(const struct rk_compile_options *op
     else
         sched_getaffinity(0, sizeof cpus, &cpus);
     int count = options->workers > 0 ? options->workers : (int)rk_max(CPU_COUNT(&cpus), 1);
-    struct rk_compile_pool *pool = calloc(1, sizeof *pool + (size_t)count * sizeof(struct lane));
-    if (!pool) {
-        (void)rk_out_of_memory(error);
+    struct rk_compile_pool *pool = rk_allocate(sizeof *pool + (size_t)count * sizeof(struct lane), error);
+    if (!pool)
         return NULL;
-    }
     pthread_mutex_init(&pool->lock, NULL);
     pthread_cond_init(&pool->work, NULL);
     pthread_cond_init(&pool->progress, NULL);

@@ -215,10 +215,8 @@ static bool check_setting(const struct rk_space *space, const char *setting, roc
 }
 
 static bool count_rejected(struct walk *walk, const char *rule, uint64_t count) {
-    struct rk_rejection *rejection = count ? rk_array_add(&walk->expansion->rejected) : NULL;
-    if (rejection)
-        *rejection = (struct rk_rejection){walk->config.kernel, rule, count};
-    return !count || rejection || rk_out_of_memory(walk->error);
+    const struct rk_rejection rejection = {walk->config.kernel, rule, count};
+    return !count || rk_array_append(&walk->expansion->rejected, walk->error, rejection);
 }
 
 static bool expand_kernel(struct walk *walk, const struct rk_kernel_space *space) {

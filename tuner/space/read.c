@@ -145,11 +145,9 @@ struct rk_space *rk_space_open(const struct rk_family *family, rocke_error *erro
     size_t count = 0;
     while (family->kernels[count])
         count++;
-    struct rk_space *space = calloc(1, sizeof *space + count * sizeof *space->kernels);
-    if (!space) {
-        (void)rk_out_of_memory(error);
+    struct rk_space *space = rk_allocate(sizeof *space + count * sizeof *space->kernels, error);
+    if (!space)
         return NULL;
-    }
     space->family = family;
     for (size_t index = 0; index < count; index++) {
         struct rk_kernel_space *part = &space->kernels[space->count++];

@@ -38,8 +38,8 @@ static const struct rk_arch *arch_in(const char *text) {
 
 /* AITER's plain "fp8" is the kind of the GPU that it runs on, which a row or the table's name may give. */
 static const char *type_on_arch(const char *dtype, const struct rk_draft *row, const char *table) {
-    bool e5m2 = dtype && strcasecmp(dtype, "bf8") == 0;
-    if (!dtype || (!e5m2 && strcasecmp(dtype, "fp8") != 0))
+    bool e5m2 = rk_same_word(dtype, "bf8");
+    if (!e5m2 && !rk_same_word(dtype, "fp8"))
         return dtype;
     const struct rk_arch *arch = arch_in(rk_draft_get(row, "gfx") ? rk_draft_get(row, "gfx") : base_name(table));
     if (!arch)
@@ -48,13 +48,12 @@ static const char *type_on_arch(const char *dtype, const struct rk_draft *row, c
 }
 
 bool rk_is_aiter_table(const struct rk_reader *reader, const struct rk_draft *header) {
-    static const char *const own[] = {"cu_num", "q_dtype_w", "bpreshuffle", "scaleAB", "libtype"};
     if (rk_draft_get(header, "model_dim") && rk_draft_get(header, "inter_dim"))
         return true;
     if (!rk_draft_get(header, "m") || !rk_draft_get(header, "n") || !rk_draft_get(header, "k"))
         return false;
-    for (int index = 0; index < RK_COUNT(own); index++)
-        if (rk_draft_get(header, own[index]))
+    for (int index = 0; index < header->count; index++)
+        if (rk_is_one_of(header->pairs[index].name, "cu_num", "q_dtype_w", "bpreshuffle", "scaleAB", "libtype"))
             return true;
     bool bare = header->count == 3 + (rk_draft_get(header, "b") != NULL) + (rk_draft_get(header, "gfx") != NULL);
     return (bare || rk_draft_get(header, "splitK")) && quantisation_of(reader->source->name);

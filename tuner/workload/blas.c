@@ -82,10 +82,6 @@ void rk_blas_set(struct blas_call *call, const char *key, const char *text) {
         *member = found->name;
 }
 
-static bool is(const char *text, const char *word) {
-    return text && strcasecmp(text, word) == 0;
-}
-
 /* rocBLAS's profile may give the type only as a letter in the function's name. */
 static const char *type_in_function(const char *function) {
     static const char *const types[][2] = {{"rocblas_hgemm", "fp16"},
@@ -127,22 +123,24 @@ static bool describe_input(const struct blas_call *call, enum blas_operand opera
                                             {"VEC32_UE8M0", "mx"}};
     const struct blas_matrix *matrix = &call->matrix[operand];
     int mode = 0;
-    while (matrix->scale && mode < RK_COUNT(scales) && !is(matrix->scale, scales[mode][0]))
+    while (matrix->scale && mode < RK_COUNT(scales) && !rk_same_word(matrix->scale, scales[mode][0]))
         mode++;
-    bool transposed = is(matrix->transpose, "T") || is(matrix->transpose, "C");
-    if (mode == RK_COUNT(scales) || (matrix->transpose && !transposed && !is(matrix->transpose, "N")))
+    bool transposed = rk_is_one_of(matrix->transpose, "T", "C");
+    if (mode == RK_COUNT(scales) || (matrix->transpose && !transposed && !rk_same_word(matrix->transpose, "N")))
         return false;
     *input = (struct input){type_of(call, operand), scales[mode][1],
                             (transposed != matrix->row_major) == (operand == BLAS_A)};
     /* PyTorch logs MX scales as it does a tensor's. Elements of 4 or 6 bits have no others, nor has their partner. */
     bool beside_mx = strncmp(type_of(call, BLAS_A), "mx", 2) == 0 || strncmp(type_of(call, BLAS_B), "mx", 2) == 0;
-    if (is(input->scale, "mx") || (beside_mx && is(matrix->scale, TORCH_SCALE))) {
-        input->type = is(input->type, "fp8") ? "mxfp8" : is(input->type, "bf8") ? "mxbf8" : input->type;
+    if (rk_same_word(input->scale, "mx") || (beside_mx && rk_same_word(matrix->scale, TORCH_SCALE))) {
+        input->type = rk_same_word(input->type, "fp8")   ? "mxfp8"
+                      : rk_same_word(input->type, "bf8") ? "mxbf8"
+                                                         : input->type;
         input->scale = NULL;
     }
     bool rounds = (call->compute && (strcasestr(call->compute, "xf32") || strstr(call->compute, "TF32"))) ||
                   rk_spelling_is_true(call->math_mode);
-    if (rounds && is(input->type, "fp32"))
+    if (rounds && rk_same_word(input->type, "fp32"))
         input->type = "tf32";
     return true;
 }
@@ -158,7 +156,7 @@ static bool differ(const char *a, const char *b) {
 /* PyTorch's profile names a scaled call's bias type only if there is a bias. */
 static bool adds_bias(const struct blas_call *call) {
     return rk_spelling_is_true(call->bias) || call->torch_activation ||
-           (call->bias_type && is(call->matrix[BLAS_A].scale, TORCH_SCALE));
+           (call->bias_type && rk_same_word(call->matrix[BLAS_A].scale, TORCH_SCALE));
 }
 
 /* Why a call of the right function cannot be made out, or NULL. */
@@ -184,11 +182,11 @@ static void note_assumptions(struct rk_reader *reader, const struct blas_call *c
                              const char *scale) {
     if (call->beta && *call->beta == '?')
         rk_reader_note(reader, "beta is on the device in some calls, and was taken to be other than 0.");
-    if (adds_bias(call) && call->bias_type && !is(rk_spelling_dtype(call->bias_type), out_type))
+    if (adds_bias(call) && call->bias_type && !rk_same_word(rk_spelling_dtype(call->bias_type), out_type))
         rk_reader_note(reader, "a bias is tuned in its output's type, which is not the logged one in some calls.");
-    if (call->compute && (strstr(call->compute, "16") || is(call->compute, "h")))
+    if (call->compute && (strstr(call->compute, "16") || rk_same_word(call->compute, "h")))
         rk_reader_note(reader, "calls with compute type %.32s are tuned with sums in fp32.", call->compute);
-    if (is(call->matrix[BLAS_A].scale, TORCH_SCALE) && is(scale, "tensor"))
+    if (rk_same_word(call->matrix[BLAS_A].scale, TORCH_SCALE) && rk_same_word(scale, "tensor"))
         rk_reader_note(reader, "PyTorch does not record which scales some calls have; one for each tensor was taken.");
 }
 
@@ -197,11 +195,12 @@ static void set_batches(struct rk_draft *draft, const struct blas_call *call,
     static const char *const names[] = {"stride_a", "stride_b", "stride_c"};
     /* rocblas-bench ignores the count for a function without batches. */
     bool single = call->function && strcasestr(call->function, "gemm") && !strcasestr(call->function, "batched");
-    if (!call->batch || is(call->batch, "1") || single)
+    if (!call->batch || rk_same_word(call->batch, "1") || single)
         return;
-    rk_draft_set(draft, "batch", is(call->batch, "0") ? "none" : call->batch);
+    rk_draft_set(draft, "batch", rk_same_word(call->batch, "0") ? "none" : call->batch);
     for (int index = 0; index < 3; index++)
-        rk_draft_set(draft, names[index], index < 2 && is(stored[index]->stride, "0") ? "-1" : stored[index]->stride);
+        rk_draft_set(draft, names[index],
+                     index < 2 && rk_same_word(stored[index]->stride, "0") ? "-1" : stored[index]->stride);
 }
 
 static void convert(struct rk_reader *reader, const char *format, const struct blas_call *call,
@@ -224,7 +223,7 @@ static void convert(struct rk_reader *reader, const char *format, const struct b
     if (call->fp8_unstated ||
         rk_spelling_omits_fp8_kind(call->matrix[BLAS_A].type ? call->matrix[BLAS_A].type : call->precision))
         rk_draft_set(&draft, "fp8_kind", "target");
-    rk_draft_set(&draft, "out_dtype", is(out_type, "tf32") ? "fp32" : out_type);
+    rk_draft_set(&draft, "out_dtype", rk_same_word(out_type, "tf32") ? "fp32" : out_type);
     rk_draft_set(&draft, "layout", layouts[inputs[left].k_major][inputs[right].k_major]);
     rk_draft_set(&draft, "lda", call->matrix[left].ld);
     rk_draft_set(&draft, "ldb", call->matrix[right].ld);
@@ -234,7 +233,7 @@ static void convert(struct rk_reader *reader, const char *format, const struct b
     rk_draft_set(&draft, "beta", reads_c(call) ? "1" : NULL);
     rk_draft_set(&draft, "bias", adds_bias(call) ? "1" : NULL);
     rk_draft_set(&draft, "activation", call->torch_activation);
-    rk_draft_set(&draft, "activation", is(call->activation, "swish") ? "silu" : call->activation);
+    rk_draft_set(&draft, "activation", rk_same_word(call->activation, "swish") ? "silu" : call->activation);
     set_batches(&draft, call, (const struct blas_matrix *const[]){&call->matrix[left], &call->matrix[right], &out});
     int64_t before = reader->source->entries;
     rk_reader_submit(reader, format, &draft);
@@ -245,7 +244,7 @@ static void convert(struct rk_reader *reader, const char *format, const struct b
 void rk_blas_submit(struct rk_reader *reader, const char *format, const struct blas_call *call) {
     const char *function = call->function ? call->function : "matmul", *why;
     struct input inputs[2];
-    if ((!strcasestr(function, "gemm") || strcasestr(function, "gemmt")) && !is(function, "matmul"))
+    if ((!strcasestr(function, "gemm") || strcasestr(function, "gemmt")) && !rk_same_word(function, "matmul"))
         rk_reader_skip(reader, format, call->calls, "%.64s is not a GEMM", function);
     else if ((why = gap(call)))
         rk_reader_skip_unreadable(reader, format, call->calls, why);

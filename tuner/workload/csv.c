@@ -6,7 +6,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 enum { MAX_ROW_BYTES = 1 << 20 };
 
@@ -118,18 +117,13 @@ struct rk_csv *rk_csv_open(struct rk_reader *reader, const char *line) {
     return NULL;
 }
 
-static bool is_total(const char *cell) {
-    return strcasecmp(cell, "total") == 0 || strcasecmp(cell, "totals") == 0 || strcasecmp(cell, "sum") == 0 ||
-           strcasecmp(cell, "grand total") == 0;
-}
-
 static void read_row(struct rk_csv *table) {
     struct rk_draft row = {.by_hand = true};
     const char *cell = table->cells.data, *name = table->names.data;
     bool has_number = false, has_content = false, has_total = false;
     for (int column = 0; column < table->cell_count; column++, cell = next_cell(cell)) {
         has_number |= isdigit((unsigned char)*cell) != 0;
-        has_total |= is_total(cell);
+        has_total |= rk_is_one_of(cell, "total", "totals", "sum", "grand total");
         has_content |= cell[strspn(cell, "-:")] != '\0'; /* A Markdown table has a rule under its header. */
     }
     if (!has_content || (!has_number && take_header(table)))

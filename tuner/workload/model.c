@@ -38,10 +38,7 @@ static bool add_step(void *context, const struct rk_operation *operation, rocke_
             return true;
         }
     }
-    struct step *step = rk_array_add(&model->steps);
-    if (step)
-        *step = (struct step){*operation, scheme};
-    return step || rk_out_of_memory(error);
+    return rk_array_append(&model->steps, error, (struct step){*operation, scheme});
 }
 
 static bool is_wide(rocke_dtype dtype) {
@@ -146,7 +143,7 @@ static void submit_steps(const struct model *model) {
 /* As in a server, a --dtype of 16 bits or more replaces the model's own. A narrower one is for its linear layers. */
 static void choose_dtype(struct model *model) {
     const struct rk_workload_options *options = &model->reader->options;
-    const char *own = rk_text_of(model->config, "dtype", rk_text_of(model->config, "torch_dtype", NULL));
+    const char *own = rk_json_text(model->config, "dtype", rk_json_text(model->config, "torch_dtype", NULL));
     model->dtype =
         own ? rk_spelling_dtype(own) : rk_dtype_names[options->usual_dtype ? options->usual_dtype : ROCKE_BF16];
     model->takes_options = options->dtype || !own;
@@ -166,13 +163,13 @@ static const json_t *member_of(const json_t *object, const char *key) {
 static bool find_type(struct model *model, const json_t *outer, const json_t *types, rocke_error *error) {
     static const char *const shared[] = {"architectures", "torch_dtype", "dtype", "quantization_config",
                                          "compression_config"};
-    const char *name = rk_text_of(outer, "model_type", NULL);
+    const char *name = rk_json_text(outer, "model_type", NULL);
     if (!name)
         return rk_fail(error, ROCKE_BAD_INPUT, "a model without a model_type cannot be read; " RK_RECORD_INSTEAD);
-    const char *text_type = rk_text_of(json_object_get(types, "multimodal"), name, NULL);
+    const char *text_type = rk_json_text(json_object_get(types, "multimodal"), name, NULL);
     const json_t *inner = json_object_get(outer, "text_config");
     if (text_type && json_is_object(inner)) {
-        name = rk_text_of(inner, "model_type", text_type);
+        name = rk_json_text(inner, "model_type", text_type);
         rk_reader_note(model->reader, "only the language model, text_config, was read.");
     } else if (text_type && !json_object_get(json_object_get(types, "types"), name)) {
         return rk_fail(error, ROCKE_BAD_INPUT, "model_type '%s' needs a text_config", name);

@@ -2,6 +2,7 @@
 #ifndef RK_WORKLOAD_MODEL_H
 #define RK_WORKLOAD_MODEL_H
 
+#include "core/record.h"
 #include "tuner/workload/reader.h"
 
 #include <regex.h>
@@ -11,11 +12,6 @@
     "TunableOp, or list its shapes in a CSV"
 
 enum { RK_MAX_MODEL_SIZE = 1 << 24 };
-
-static inline const char *rk_text_of(const json_t *object, const char *key, const char *otherwise) {
-    const char *text = json_string_value(json_object_get(object, key));
-    return text ? text : otherwise;
-}
 
 /* One operation of one layer of a model. The texts belong to the type's definition. */
 struct rk_operation {

@@ -132,7 +132,7 @@ static json_t *part_of(const json_t *given, const char *form, size_t layer) {
 }
 
 static bool read_key(struct walk *walk, const char *name, const json_t *definition, int64_t *value) {
-    const char *key = rk_text_of(definition, "key", name), *form = rk_text_of(definition, "form", "");
+    const char *key = rk_json_text(definition, "key", name), *form = rk_json_text(definition, "form", "");
     const json_t *given = json_object_get(walk->config, key), *usual = json_object_get(definition, "default");
     bool no_items = json_is_array(given) && !json_array_size(given) && *form && strcmp(form, "layer_numbers") != 0;
     if (!given || no_items || (usual && json_is_null(given)))
@@ -210,7 +210,7 @@ static bool make_operation(struct walk *walk, const json_t *definition, struct r
         return false;
     if (operation->calls <= 0)
         return operation->calls == 0 || refuse_size(walk, operation->name, "count", calls);
-    const struct rk_family *family = rk_family_find(rk_text_of(definition, "family", "gemm"), walk->error);
+    const struct rk_family *family = rk_family_find(rk_json_text(definition, "family", "gemm"), walk->error);
     if (!family)
         return false;
     operation->problem = (struct rk_problem){.family = family, .value = {1}};
@@ -244,7 +244,7 @@ static bool visit_layers(struct walk *walk, const json_t *type, rk_operation_vis
         const char *name;
         const json_t *definition;
         json_object_foreach(json_object_get(type, "layers"), name, definition) {
-            struct rk_operation operation = {name, definition, rk_text_of(definition, "module", NULL), .layer = layer,
+            struct rk_operation operation = {name, definition, rk_json_text(definition, "module", NULL), .layer = layer,
                                              .calls = 1};
             if (!make_operation(walk, definition, &operation) ||
                 (operation.calls && !visit(context, &operation, walk->error)))

@@ -88,7 +88,7 @@ static bool add_all_modules(struct rk_quantisation *quantisation, const json_t *
                  *groups = json_object_get(config, "config_groups");
     const json_t *global = json_object_get(config, "global_quant_config");
     /* Where ModelOpt has gone over a part of an FP8 model, what it ignored is still FP8. */
-    bool twice = listed && strcmp(rk_text_of(config, "quant_method", ""), "fp8") == 0;
+    bool twice = listed && strcmp(rk_json_text(config, "quant_method", ""), "fp8") == 0;
     for (int index = 0; index < (twice ? 2 : RK_COUNT(lists)); index++)
         if (!add_modules(&quantisation->ignored, roots, json_object_get(config, lists[index]), json_true(), error))
             return false;
@@ -216,11 +216,11 @@ void rk_quantisation_describe(const json_t *scheme, struct rk_text *text) {
     weights = weights ? weights : json_object_get(scheme, "weight") ? json_object_get(scheme, "weight") : scheme;
     json_int_t bits = json_integer_value(json_object_get(weights, weights == scheme ? "bits" : "num_bits"));
     json_int_t group = json_integer_value(json_object_get(weights, "group_size"));
-    const char *method = rk_text_of(scheme, "quant_method", rk_text_of(scheme, "quant_algo", "quantised"));
+    const char *method = rk_json_text(scheme, "quant_method", rk_json_text(scheme, "quant_algo", "quantised"));
     if (bits)
-        rk_text_printf(text, "%.32s%lld weights", rk_text_of(weights, "type", "int"), bits);
+        rk_text_printf(text, "%.32s%lld weights", rk_json_text(weights, "type", "int"), bits);
     else
-        rk_text_printf(text, "%.32s weights", rk_text_of(weights, "dtype", method));
+        rk_text_printf(text, "%.32s weights", rk_json_text(weights, "dtype", method));
     if (group > 0)
         rk_text_printf(text, " in groups of %lld", group);
     if (json_is_true(json_object_get(weights, "zero_point")) || json_is_false(json_object_get(weights, "sym")) ||

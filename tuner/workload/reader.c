@@ -5,19 +5,13 @@
 #include "kernels/registry.h"
 #include "tuner/markup.h"
 
-#include <stdarg.h>
 #include <string.h>
-#include <strings.h>
 
 enum outcome { BUILT, UNTUNABLE, MALFORMED };
 
-static bool same_name(const char *a, const char *b) {
-    return ((*a ^ *b) & ~0x20) == 0 && strcasecmp(a, b) == 0;
-}
-
 static int find_pair(const struct rk_draft *draft, const char *name) {
     int index = 0;
-    while (index < draft->count && !same_name(draft->pairs[index].name, name))
+    while (index < draft->count && !rk_same_word(draft->pairs[index].name, name))
         index++;
     return index;
 }
@@ -39,7 +33,7 @@ const char *rk_draft_get(const struct rk_draft *draft, const char *name) {
 static const char *get_column(const struct rk_draft *draft, const char *name) {
     const char *text = rk_draft_get(draft, name);
     for (int index = 0; !text && draft->by_hand && index < draft->count; index++)
-        if (same_name(rk_spelling_column(draft->pairs[index].name), name))
+        if (rk_same_word(rk_spelling_column(draft->pairs[index].name), name))
             text = draft->pairs[index].text;
     return text;
 }
@@ -71,18 +65,9 @@ const char *rk_draft_family(const struct rk_reader *reader, const struct rk_draf
 
 static int find_field(const struct rk_family *family, const char *name) {
     for (int index = 0; index < family->field_count; index++)
-        if (same_name(family->fields[index].name, name) && !(family->fields[index].flags & RK_DERIVED))
+        if (rk_same_word(family->fields[index].name, name) && !(family->fields[index].flags & RK_DERIVED))
             return index;
     return -1;
-}
-
-static bool is_about_the_entry(const char *name) {
-    static const char *const names[] = {"family", "calls",  "class",          "marks",
-                                        "shape",  "origin", "converted_from", "fp8_kind"};
-    for (int index = 0; index < RK_COUNT(names); index++)
-        if (same_name(names[index], name))
-            return true;
-    return false;
 }
 
 static bool parse_value(const struct rk_field *field, const char *text, int64_t *value, rocke_error *why) {
@@ -187,7 +172,8 @@ static enum outcome set_fields(struct rk_reader *reader, const struct rk_draft *
             index = find_field(family, name = rk_spelling_column(name));
         if (index >= 0 && !parse_value(&family->fields[index], pair->text, &problem->value[index], why))
             return MALFORMED;
-        if (index >= 0 || is_about_the_entry(name))
+        if (index >= 0 ||
+            rk_is_one_of(name, "family", "calls", "class", "marks", "shape", "origin", "converted_from", "fp8_kind"))
             continue;
         if (!draft->by_hand) {
             rk_error_set(why, ROCKE_BAD_INPUT, "%s with %s = %.64s is not supported", family->name, name, pair->text);
@@ -202,7 +188,7 @@ static enum outcome build(struct rk_reader *reader, const struct rk_draft *draft
                           rocke_error *why) {
     const struct rk_family *family = reader->options.family;
     const char *name = rk_draft_family(reader, draft), *shape = rk_draft_get(draft, "shape");
-    if (name && !(family && same_name(family->name, name)) && !(family = rk_family_find(name, why)))
+    if (name && !(family && rk_same_word(family->name, name)) && !(family = rk_family_find(name, why)))
         return UNTUNABLE;
     *problem = (struct rk_problem){.family = family ? family : rk_families[0]};
     const char *missing = missing_size(problem->family, draft);
@@ -221,7 +207,7 @@ static enum outcome build(struct rk_reader *reader, const struct rk_draft *draft
 static enum outcome read_fp8_kind(const struct rk_reader *reader, const struct rk_draft *draft,
                                   struct rk_workload_entry *entry, rocke_error *why) {
     const char *kind = rk_draft_get(draft, "fp8_kind");
-    if (kind && !same_name(kind, "target")) {
+    if (kind && !rk_same_word(kind, "target")) {
         rk_error_set(why, ROCKE_BAD_INPUT, "fp8_kind is '%.64s', but must be 'target' or empty", kind);
         return MALFORMED;
     }
@@ -260,10 +246,7 @@ void rk_reader_skip(struct rk_reader *reader, const char *format, const char *ca
     if (reader->failed)
         return;
     char reason[sizeof reader->error.message];
-    va_list arguments;
-    va_start(arguments, why);
-    vsnprintf(reason, sizeof reason, why, arguments);
-    va_end(arguments);
+    rk_format_arguments(reason, sizeof reason, why);
     rk_make_printable(reason);
     struct rk_workload_skip *skip = rk_workload_skip_for(reader->workload, reason, reader->source->name, reader->line);
     if (!skip) {
@@ -320,10 +303,7 @@ void rk_reader_submit(struct rk_reader *reader, const char *format, const struct
 void rk_reader_note(struct rk_reader *reader, const char *format, ...) {
     char note[2 * RK_ORIGIN_TEXT];
     int length = snprintf(note, sizeof note, "%.1000s: ", reader->source->name);
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(note + length, sizeof note - (size_t)length, format, arguments);
-    va_end(arguments);
+    rk_format_arguments(note + length, sizeof note - (size_t)length, format);
     if (!reader->failed && !rk_workload_note(reader->workload, note))
         run_out_of_memory(reader);
 }
@@ -332,10 +312,7 @@ void rk_reader_fail(struct rk_reader *reader, const char *format, ...) {
     if (reader->failed)
         return;
     char cause[sizeof reader->error.message], origin[RK_ORIGIN_TEXT];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(cause, sizeof cause, format, arguments);
-    va_end(arguments);
+    rk_format_arguments(cause, sizeof cause, format);
     rk_error_set(&reader->error, ROCKE_BAD_INPUT, "%s: %s",
                  rk_workload_origin(reader->source->name, reader->line, origin), cause);
     reader->failed = true;

@@ -38,11 +38,11 @@ static const char *const columns[][10] = {
     {"top_k", "topk"},
 };
 
+/* The first name in the row that has `text`; else `text` itself. */
 static const char *first_of_row(const char *const (*rows)[10], int count, const char *text) {
     for (int row = 0; row < count; row++)
-        for (const char *const *name = rows[row]; *name; name++)
-            if (((**name ^ *text) & ~0x20) == 0 && strcasecmp(*name, text) == 0)
-                return rows[row][0];
+        if (rk_is_listed(text, rows[row]))
+            return rows[row][0];
     return text;
 }
 
@@ -51,8 +51,7 @@ const char *rk_spelling_dtype(const char *text) {
 }
 
 bool rk_spelling_omits_fp8_kind(const char *text) {
-    static const char *const names[][10] = {{"f8_r", "bf8_r", "e4m3", "e5m2"}};
-    return text && strcmp(first_of_row(names, 1, text), names[0][0]) == 0;
+    return rk_is_one_of(text, "f8_r", "bf8_r", "e4m3", "e5m2");
 }
 
 const char *rk_spelling_column(const char *name) {
@@ -86,12 +85,11 @@ static const char *from_exponent(const char *text, char buffer[RK_FIELD_TEXT]) {
 }
 
 const char *rk_spelling_integer(const char *text, char buffer[RK_FIELD_TEXT]) {
-    static const char *const truths[][10] = {{"1", "true", "yes"}, {"0", "false", "no"}};
     size_t length = 0;
     while (text[length] >= '0' && text[length] <= '9')
         length++;
     if (!length)
-        return first_of_row(truths, RK_COUNT(truths), text);
+        return rk_is_one_of(text, "true", "yes") ? "1" : rk_is_one_of(text, "false", "no") ? "0" : text;
     if (!text[length] || strlen(text) >= RK_FIELD_TEXT)
         return text;
     if (strstr(text, "E+") || strstr(text, "e+"))
