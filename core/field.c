@@ -1,6 +1,7 @@
 /* Checks fields, and turns them into text and back. */
 #include "core/field.h"
 
+#include "core/base/spelling.h"
 #include "core/base/text.h"
 
 #include <ctype.h>
@@ -15,6 +16,17 @@ int rk_field_find(const struct rk_field *fields, int count, const char *name) {
     for (int index = 0; index < count; index++)
         if (fields[index].name[0] == name[0] && strcmp(fields[index].name, name) == 0)
             return index;
+    return -1;
+}
+
+int rk_field_look_up(const struct rk_field *fields, int count, const char *name, const char *kind, rocke_error *error) {
+    int found = rk_field_find(fields, count, name);
+    if (found >= 0)
+        return found;
+    struct rk_spelling spelling = {.word = name};
+    for (int index = 0; index < count; index++)
+        rk_spelling_offer(&spelling, fields[index].name);
+    rk_spelling_refuse(&spelling, kind, error);
     return -1;
 }
 

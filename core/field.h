@@ -39,6 +39,9 @@ enum { RK_FIELD_TEXT = 24 };
 /* The index of the field, or -1. */
 int rk_field_find(const struct rk_field *fields, int count, const char *name);
 
+/* The same, but -1 comes with an error that calls the name an unknown `kind`, and suggests another. */
+int rk_field_look_up(const struct rk_field *fields, int count, const char *name, const char *kind, rocke_error *error);
+
 /* Both give ROCKE_BAD_INPUT, with the field's name and what it takes. Parsing ignores letter case. */
 bool rk_field_check(const struct rk_field *field, int64_t value, rocke_error *error);
 bool rk_field_parse(const struct rk_field *field, const char *text, int64_t *value, rocke_error *error);

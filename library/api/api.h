@@ -6,35 +6,46 @@
 
 #define RK_SIZE_UP_TO(type, member) (offsetof(type, member) + sizeof((type *)0)->member)
 
-/* Gives a caller's struct, which begins with its size, as this release's struct of `bytes`: `given` itself, or `copy`
- * filled with zeros after what an older caller knows. `least` is the size in the struct's first release. A newer
- * caller may not set what this release lacks. NULL after a failure. */
+/* Public structs begin with their size, so that they can grow. This returns `given` if it has this release's size,
+ * `bytes`; else it copies it into `copy`, with zeros for the members that an older caller lacks. `least` is its size in
+ * its first release. NULL if it is malformed, or if a newer caller has set a member that this release lacks. */
 const void *rk_public_struct(const char *type, const void *given, size_t least, void *copy, size_t bytes,
                              rocke_error *error);
 
-/* Hands a failure to a caller whose `error` may be NULL. */
-rocke_status rk_public_failure(const rocke_error *cause, rocke_error *error);
+/* The same, where `last` was the type's last member in its first release. */
+#define RK_PUBLIC_STRUCT(type, last, given, copy, error) \
+    rk_public_struct(#type, given, RK_SIZE_UP_TO(type, last), copy, sizeof(type), error)
 
-/* Fills a public plan; one that failed cannot be launched. `problem` is NULL if `error` already says why not. */
-bool rk_public_plan(rocke_library *library, const struct rk_problem *problem, size_t workspace_limit, rocke_plan *plan,
-                    rocke_error *error);
+/* ROCKE_OK if `done`; else it copies the cause to a caller whose `error` may be NULL. */
+static inline rocke_status rk_public_status(bool done, const rocke_error *cause, rocke_error *error) {
+    if (!done)
+        rk_error_set(error, cause->status, "%s", cause->message);
+    return done ? ROCKE_OK : cause->status;
+}
 
-/* The same, but cached under `key`, which is ignored without a problem. */
-bool rk_public_plan_as(rocke_library *library, const struct rk_plan_key *key, const struct rk_problem *problem,
-                       rocke_plan *plan, rocke_error *error);
+/* Plans a problem, and caches the plan under `key`. A NULL `problem` means that `error` is already set: the plan is
+ * then only cleared, so that it cannot be launched. */
+bool rk_public_plan_problem(rocke_library *library, const struct rk_plan_key *key, const struct rk_problem *problem,
+                            rocke_plan *plan, rocke_error *error);
 
-/* Fills a public plan from one of the library's, or from the one that it hides itself. */
+/* Fills a public plan from a cached one, or from the one in its own opaque part. */
 void rk_public_fill(rocke_plan *plan, const struct rk_plan *inner);
 
-/* The short way for a repeated call: true if rk_public_plan_as has cached a plan for the key, and it is now in `plan`.
- */
-static inline bool rk_public_recall(rocke_library *library, const struct rk_plan_key *key, rocke_plan *plan) {
-    const struct rk_plan *inner = library && plan ? rk_plan_cache_find(&library->cache, key) : NULL;
-    if (!inner || rk_library_refuses(library, inner))
-        return false;
-    rk_count(&library->counters, (int)inner->source);
-    rk_public_fill(plan, inner);
-    return true;
+typedef bool rk_problem_maker(const void *request, struct rk_problem *problem, rocke_error *error);
+
+/* Plans the key's request: a family's public struct, or NULL if `error` is already set. Only a call that misses the
+ * cache converts it to a problem. Inline, so that each family gets code for its own size. */
+static inline bool rk_public_plan(rocke_library *library, const struct rk_plan_key *key, rk_problem_maker *make_problem,
+                                  rocke_plan *plan, rocke_error *error) {
+    const struct rk_plan *cached = key->request && library && plan ? rk_plan_cache_find(&library->cache, key) : NULL;
+    if (cached && !rk_library_refuses(library, cached)) {
+        rk_count(&library->counters, (int)cached->source);
+        rk_public_fill(plan, cached);
+        return true;
+    }
+    struct rk_problem problem;
+    bool made = key->request && make_problem(key->request, &problem, error);
+    return rk_public_plan_problem(library, key, made ? &problem : NULL, plan, error);
 }
 
 /* The plan inside a public one; NULL if it was not made, or for another family than `family`, unless that is NULL. */

@@ -1,5 +1,4 @@
 /* The calls of rocke/custom.h. */
-#include "core/base/spelling.h"
 #include "library/api/api.h"
 
 #include <rocke/custom.h>
@@ -15,13 +14,9 @@ static bool set_options(struct rk_problem *problem, size_t size_count, const cha
         char *value = name + strcspn(name, "=");
         if (*value)
             *value++ = '\0';
-        struct rk_spelling spelling = {.word = name};
-        int index = (int)size_count;
-        for (; index < family->field_count && strcmp(family->fields[index].name, name) != 0; index++)
-            rk_spelling_offer(&spelling, family->fields[index].name);
-        if (index == family->field_count)
-            return rk_spelling_refuse(&spelling, "option", error);
-        if (!rk_field_parse(&family->fields[index], value, &problem->value[index], error))
+        const struct rk_field *fields = family->fields + size_count;
+        int index = rk_field_look_up(fields, family->field_count - (int)size_count, name, "option", error);
+        if (index < 0 || !rk_field_parse(&fields[index], value, problem->value + size_count + index, error))
             return false;
     }
     return true;
@@ -46,8 +41,9 @@ rocke_status rocke_custom_plan(rocke_library *library, const char *family, const
     rocke_error cause;
     struct rk_problem problem;
     bool filled = fill_problem(library, family, sizes, size_count, options, &problem, &cause);
-    return rk_public_plan(library, filled ? &problem : NULL, 0, plan, &cause) ? ROCKE_OK
-                                                                              : rk_public_failure(&cause, error);
+    const struct rk_plan_key key = filled ? rk_plan_key_of(&problem, 0) : (struct rk_plan_key){0};
+    return rk_public_status(rk_public_plan_problem(library, &key, filled ? &problem : NULL, plan, &cause), &cause,
+                            error);
 }
 
 static bool launch(const struct rk_plan *plan, void *const *buffers, size_t buffer_count, const double *scalars,
@@ -71,14 +67,14 @@ rocke_status rocke_custom_launch(const rocke_plan *plan, void *const *buffers, s
     rocke_error cause;
     const struct rk_plan *inner = rk_public_plan_of(plan, NULL, &cause);
     bool launched = inner && launch(inner, buffers, buffer_count, scalars, scalar_count, stream, &cause);
-    return launched ? ROCKE_OK : rk_public_failure(&cause, error);
+    return rk_public_status(launched, &cause, error);
 }
 
 rocke_status rocke_plan_parameter(const rocke_plan *plan, const char *name, int64_t *value, rocke_error *error) {
     rocke_error cause;
     const struct rk_plan *inner = rk_public_plan_of(plan, NULL, &cause);
     if (!inner)
-        return rk_public_failure(&cause, error);
+        return rk_public_status(false, &cause, error);
     const struct rk_kernel *kernel = inner->config.kernel;
     int index = name && value ? rk_field_find(kernel->parameters, kernel->parameter_count, name) : -1;
     if (index < 0) {

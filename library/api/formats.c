@@ -12,10 +12,8 @@ _Static_assert((int)ROCKE_NO_SWIZZLE == NO_SWIZZLE && (int)ROCKE_IN_MEMORY_SWIZZ
 
 static bool check_conversion(rocke_dtype dtype, size_t count, const void *values, const void *elements,
                              const void *scales, rocke_error *error) {
-    if (!values || !elements || (IS_MX(dtype) && !scales)) {
-        rk_error_set(error, ROCKE_BAD_INPUT, "the values, the elements or the scales are NULL");
-        return false;
-    }
+    if (!values || !elements || (IS_MX(dtype) && !scales))
+        return rk_fail(error, ROCKE_BAD_INPUT, "the values, the elements or the scales are NULL");
     if (!IS_MINIFLOAT(dtype))
         return rk_fail(error, ROCKE_BAD_INPUT, "dtype %d is no FP8 or MX type", (int)dtype);
     if (IS_MX(dtype) && count % MX_BLOCK)
@@ -24,7 +22,7 @@ static bool check_conversion(rocke_dtype dtype, size_t count, const void *values
     return true;
 }
 
-/* The one that puts the block's largest value in the format's top binade. */
+/* The scale that gives the block's largest value the format's largest exponent. */
 static unsigned choose_scale(rocke_dtype dtype, const float *block) {
     float most = 0;
     for (int index = 0; index < MX_BLOCK; index++) {

@@ -2,39 +2,41 @@
 #include "core/arch/mx.h"
 #include "kernels/gemm/types.h"
 #include "library/api/api.h"
-#include "library/dispatch/library.h"
 
 #include <rocke/gemm.h>
 
 _Static_assert((int)ROCKE_CRR == GEMM_CRR && (int)ROCKE_SILU == GEMM_SILU && (int)ROCKE_BY_BLOCK == GEMM_BY_BLOCK,
                "public choices are the fields' own");
 
-/* Sets the family's fields alone. */
-static void fill_problem(const rocke_gemm *gemm, struct rk_problem *problem) {
-    _Static_assert(GEMM_FIELD_COUNT == 22, "every field needs a value here");
-    int64_t *value = problem->value;
-    problem->family = &rk_gemm;
-    value[GEMM_M] = gemm->m;
-    value[GEMM_N] = gemm->n;
-    value[GEMM_K] = gemm->k;
-    value[GEMM_DTYPE] = gemm->dtype;
-    value[GEMM_LAYOUT] = gemm->layout;
-    value[GEMM_BATCH] = gemm->batch;
-    value[GEMM_OUT_DTYPE] = gemm->out_dtype;
-    value[GEMM_BETA] = gemm->beta;
-    value[GEMM_BIAS] = gemm->bias;
-    value[GEMM_ACTIVATION] = gemm->activation;
-    value[GEMM_LDA] = gemm->lda;
-    value[GEMM_LDB] = gemm->ldb;
-    value[GEMM_LDC] = gemm->ldc;
-    value[GEMM_STRIDE_A] = gemm->stride_a;
-    value[GEMM_STRIDE_B] = gemm->stride_b;
-    value[GEMM_STRIDE_C] = gemm->stride_c;
-    value[GEMM_ALIGN] = gemm->align;
-    value[GEMM_DTYPE_B] = gemm->dtype_b;
-    value[GEMM_SCALE_A] = gemm->scale_a;
-    value[GEMM_SCALE_B] = gemm->scale_b;
-    value[GEMM_ALIGNED_C] = value[GEMM_ALIGNED_AB] = 0;
+/* A newer header may give that member a meaning. */
+static bool check_reserved(const char *type, int32_t reserved, rocke_error *error) {
+    return !reserved || rk_fail(error, ROCKE_UNAVAILABLE, "the %s sets `reserved`, which must be 0", type);
+}
+
+static bool make_problem(const void *request, struct rk_problem *problem, rocke_error *error) {
+    const rocke_gemm *gemm = request;
+    *problem = (struct rk_problem){&rk_gemm,
+                                   {[GEMM_M] = gemm->m,
+                                    [GEMM_N] = gemm->n,
+                                    [GEMM_K] = gemm->k,
+                                    [GEMM_DTYPE] = gemm->dtype,
+                                    [GEMM_LAYOUT] = gemm->layout,
+                                    [GEMM_BATCH] = gemm->batch,
+                                    [GEMM_OUT_DTYPE] = gemm->out_dtype,
+                                    [GEMM_BETA] = gemm->beta,
+                                    [GEMM_BIAS] = gemm->bias,
+                                    [GEMM_ACTIVATION] = gemm->activation,
+                                    [GEMM_LDA] = gemm->lda,
+                                    [GEMM_LDB] = gemm->ldb,
+                                    [GEMM_LDC] = gemm->ldc,
+                                    [GEMM_STRIDE_A] = gemm->stride_a,
+                                    [GEMM_STRIDE_B] = gemm->stride_b,
+                                    [GEMM_STRIDE_C] = gemm->stride_c,
+                                    [GEMM_ALIGN] = gemm->align,
+                                    [GEMM_DTYPE_B] = gemm->dtype_b,
+                                    [GEMM_SCALE_A] = gemm->scale_a,
+                                    [GEMM_SCALE_B] = gemm->scale_b}};
+    return check_reserved("rocke_gemm", gemm->reserved, error);
 }
 
 static bool note_scale_layout(const rocke_library *library, const rocke_gemm *gemm, rocke_plan *plan,
@@ -49,36 +51,16 @@ static bool note_scale_layout(const rocke_library *library, const rocke_gemm *ge
     return true;
 }
 
-/* A newer header may give that member a meaning. */
-static bool check_reserved(const char *type, int32_t reserved, rocke_error *error) {
-    return !reserved || rk_fail(error, ROCKE_UNAVAILABLE, "the %s sets `reserved`, which must be 0", type);
-}
-
-/* `gemm` is NULL if `error` already says why. */
-static bool plan_gemm(rocke_library *library, const rocke_gemm *gemm, size_t workspace_limit, rocke_plan *plan,
-                      rocke_error *error) {
-    _Static_assert(sizeof *gemm <= RK_MAX_FIELDS * sizeof(uint64_t), "it must fit the cache's key");
-    static const char kind;
-    const struct rk_plan_key key = {&kind, gemm, sizeof *gemm, workspace_limit};
-    if (gemm && rk_public_recall(library, &key, plan))
-        return true;
-    struct rk_problem problem;
-    if (gemm)
-        fill_problem(gemm, &problem);
-    return rk_public_plan_as(library, &key, gemm ? &problem : NULL, plan, error);
-}
-
 rocke_status rocke_gemm_plan(rocke_library *library, const rocke_gemm *gemm, size_t workspace_limit, rocke_plan *plan,
                              rocke_error *error) {
+    _Static_assert(sizeof *gemm <= RK_MAX_FIELDS * sizeof(uint64_t), "it must fit the cache's key");
+    static const char kind;
     rocke_error cause;
     rocke_gemm copy;
-    gemm = rk_public_struct("rocke_gemm", gemm, RK_SIZE_UP_TO(rocke_gemm, scale_b), &copy, sizeof copy, &cause);
-    if (gemm && !check_reserved("rocke_gemm", gemm->reserved, &cause))
-        gemm = NULL;
-    if (plan_gemm(library, gemm, workspace_limit, plan, &cause) && gemm &&
-        note_scale_layout(library, gemm, plan, &cause))
-        return ROCKE_OK;
-    return rk_public_failure(&cause, error);
+    gemm = RK_PUBLIC_STRUCT(rocke_gemm, scale_b, gemm, &copy, &cause);
+    const struct rk_plan_key key = {&kind, gemm, sizeof *gemm, workspace_limit};
+    bool planned = rk_public_plan(library, &key, make_problem, plan, &cause);
+    return rk_public_status(planned && gemm && note_scale_layout(library, gemm, plan, &cause), &cause, error);
 }
 
 static bool take_scales(const struct rk_problem *problem, int layout, const rocke_gemm_operands *given,
@@ -104,8 +86,7 @@ static bool take_scales(const struct rk_problem *problem, int layout, const rock
 static bool launch(const struct rk_plan *plan, int scale_layout, const rocke_gemm_operands *given, double alpha,
                    double beta, void *stream, rocke_error *error) {
     rocke_gemm_operands copy;
-    given = rk_public_struct("rocke_gemm_operands", given, RK_SIZE_UP_TO(rocke_gemm_operands, scale_layout), &copy,
-                             sizeof copy, error);
+    given = RK_PUBLIC_STRUCT(rocke_gemm_operands, scale_layout, given, &copy, error);
     if (!given || !check_reserved("rocke_gemm_operands", given->reserved, error))
         return false;
     if (beta != 0 && !plan->problem.value[GEMM_BETA])
@@ -126,7 +107,6 @@ rocke_status rocke_gemm_launch(const rocke_plan *plan, const rocke_gemm_operands
                                void *stream, rocke_error *error) {
     rocke_error cause;
     const struct rk_plan *inner = rk_public_plan_of(plan, &rk_gemm, &cause);
-    return inner && launch(inner, plan->scale_layout, operands, alpha, beta, stream, &cause)
-               ? ROCKE_OK
-               : rk_public_failure(&cause, error);
+    return rk_public_status(inner && launch(inner, plan->scale_layout, operands, alpha, beta, stream, &cause), &cause,
+                            error);
 }

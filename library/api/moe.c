@@ -7,34 +7,33 @@
 
 _Static_assert((int)ROCKE_ALL_TO_ONE == MOE_ALL_TO_ONE, "public choices are the fields' own");
 
+static bool make_problem(const void *request, struct rk_problem *problem, rocke_error *error) {
+    (void)error;
+    const rocke_moe *moe = request;
+    *problem = (struct rk_problem){&rk_moe,
+                                   {[MOE_TOKENS] = moe->tokens,
+                                    [MOE_EXPERTS] = moe->experts,
+                                    [MOE_TOP_K] = moe->top_k,
+                                    [MOE_HIDDEN] = moe->hidden,
+                                    [MOE_INTERMEDIATE] = moe->intermediate,
+                                    [MOE_DTYPE] = moe->dtype,
+                                    [MOE_ROUTING] = moe->routing}};
+    return true;
+}
+
 rocke_status rocke_moe_plan(rocke_library *library, const rocke_moe *moe, size_t workspace_limit, rocke_plan *plan,
                             rocke_error *error) {
+    static const char kind;
     rocke_error cause;
     rocke_moe copy;
-    struct rk_problem problem;
-    moe = rk_public_struct("rocke_moe", moe, RK_SIZE_UP_TO(rocke_moe, routing), &copy, sizeof copy, &cause);
-    static const char kind;
-    const struct rk_plan_key key = {&kind, moe, sizeof *moe, workspace_limit};
-    if (moe && rk_public_recall(library, &key, plan))
-        return ROCKE_OK;
-    if (moe)
-        problem = (struct rk_problem){&rk_moe,
-                                      {[MOE_TOKENS] = moe->tokens,
-                                       [MOE_EXPERTS] = moe->experts,
-                                       [MOE_TOP_K] = moe->top_k,
-                                       [MOE_HIDDEN] = moe->hidden,
-                                       [MOE_INTERMEDIATE] = moe->intermediate,
-                                       [MOE_DTYPE] = moe->dtype,
-                                       [MOE_ROUTING] = moe->routing}};
-    if (rk_public_plan_as(library, &key, moe ? &problem : NULL, plan, &cause))
-        return ROCKE_OK;
-    return rk_public_failure(&cause, error);
+    const struct rk_plan_key key = {&kind, RK_PUBLIC_STRUCT(rocke_moe, routing, moe, &copy, &cause), sizeof copy,
+                                    workspace_limit};
+    return rk_public_status(rk_public_plan(library, &key, make_problem, plan, &cause), &cause, error);
 }
 
 static bool launch(const struct rk_plan *plan, const rocke_moe_operands *given, void *stream, rocke_error *error) {
     rocke_moe_operands copy;
-    given = rk_public_struct("rocke_moe_operands", given, RK_SIZE_UP_TO(rocke_moe_operands, middle_scale), &copy,
-                             sizeof copy, error);
+    given = RK_PUBLIC_STRUCT(rocke_moe_operands, middle_scale, given, &copy, error);
     if (!given)
         return false;
     if (moe_is_scaled(&plan->problem) &&
@@ -61,5 +60,5 @@ rocke_status rocke_moe_launch(const rocke_plan *plan, const rocke_moe_operands *
                               rocke_error *error) {
     rocke_error cause;
     const struct rk_plan *inner = rk_public_plan_of(plan, &rk_moe, &cause);
-    return inner && launch(inner, operands, stream, &cause) ? ROCKE_OK : rk_public_failure(&cause, error);
+    return rk_public_status(inner && launch(inner, operands, stream, &cause), &cause, error);
 }

@@ -7,25 +7,25 @@
 
 _Static_assert((int)ROCKE_LAYERNORM == NORM_LAYER, "public choices are the fields' own");
 
+static bool make_problem(const void *request, struct rk_problem *problem, rocke_error *error) {
+    (void)error;
+    const rocke_norm *norm = request;
+    *problem = (struct rk_problem){&rk_norm,
+                                   {[NORM_ROWS] = norm->rows,
+                                    [NORM_COLS] = norm->cols,
+                                    [NORM_KIND] = norm->kind,
+                                    [NORM_DTYPE] = norm->dtype,
+                                    [NORM_RESIDUAL] = norm->residual,
+                                    [NORM_IN_PLACE] = norm->in_place}};
+    return true;
+}
+
 rocke_status rocke_norm_plan(rocke_library *library, const rocke_norm *norm, rocke_plan *plan, rocke_error *error) {
+    static const char kind;
     rocke_error cause;
     rocke_norm copy;
-    struct rk_problem problem;
-    norm = rk_public_struct("rocke_norm", norm, RK_SIZE_UP_TO(rocke_norm, in_place), &copy, sizeof copy, &cause);
-    static const char kind;
-    const struct rk_plan_key key = {&kind, norm, sizeof *norm, 0};
-    if (norm && rk_public_recall(library, &key, plan))
-        return ROCKE_OK;
-    if (norm)
-        problem = (struct rk_problem){&rk_norm,
-                                      {[NORM_ROWS] = norm->rows,
-                                       [NORM_COLS] = norm->cols,
-                                       [NORM_KIND] = norm->kind,
-                                       [NORM_DTYPE] = norm->dtype,
-                                       [NORM_RESIDUAL] = norm->residual,
-                                       [NORM_IN_PLACE] = norm->in_place}};
-    return rk_public_plan_as(library, &key, norm ? &problem : NULL, plan, &cause) ? ROCKE_OK
-                                                                                  : rk_public_failure(&cause, error);
+    const struct rk_plan_key key = {&kind, RK_PUBLIC_STRUCT(rocke_norm, in_place, norm, &copy, &cause), sizeof copy, 0};
+    return rk_public_status(rk_public_plan(library, &key, make_problem, plan, &cause), &cause, error);
 }
 
 static bool check(const int64_t *value, const rocke_norm_operands *given, double epsilon, rocke_error *error) {
@@ -43,8 +43,7 @@ static bool check(const int64_t *value, const rocke_norm_operands *given, double
 static bool launch(const struct rk_plan *plan, const rocke_norm_operands *given, double epsilon, void *stream,
                    rocke_error *error) {
     rocke_norm_operands copy;
-    given = rk_public_struct("rocke_norm_operands", given, RK_SIZE_UP_TO(rocke_norm_operands, sum), &copy, sizeof copy,
-                             error);
+    given = RK_PUBLIC_STRUCT(rocke_norm_operands, sum, given, &copy, error);
     if (!given || !check(plan->problem.value, given, epsilon, error))
         return false;
     const struct rk_operands operands = {.buffer = {[NORM_X] = (void *)given->x,
@@ -61,5 +60,5 @@ rocke_status rocke_norm_launch(const rocke_plan *plan, const rocke_norm_operands
                                void *stream, rocke_error *error) {
     rocke_error cause;
     const struct rk_plan *inner = rk_public_plan_of(plan, &rk_norm, &cause);
-    return inner && launch(inner, operands, epsilon, stream, &cause) ? ROCKE_OK : rk_public_failure(&cause, error);
+    return rk_public_status(inner && launch(inner, operands, epsilon, stream, &cause), &cause, error);
 }

@@ -4,13 +4,13 @@
 #include <stdio.h>
 #include <string.h>
 
-/* What a public plan hides. It points to the library's plan; where that has no room for more, it holds its own. */
-struct hidden_plan {
+/* The opaque part of a public plan. It points to a plan in the cache, or holds its own if the cache is full. */
+struct opaque_plan {
     const struct rk_plan *cached;
     struct rk_plan own;
 };
 
-_Static_assert(sizeof(struct hidden_plan) <= sizeof((rocke_plan *)0)->opaque, "a plan must fit the caller's");
+_Static_assert(sizeof(struct opaque_plan) <= sizeof((rocke_plan *)0)->opaque, "a plan must fit the caller's");
 
 enum { MOST_STRUCT_BYTES = 4096 };
 
@@ -33,11 +33,6 @@ const void *rk_public_struct(const char *type, const void *given, size_t least, 
     return memcpy(copy, given, size < bytes ? size : bytes);
 }
 
-rocke_status rk_public_failure(const rocke_error *cause, rocke_error *error) {
-    rk_error_set(error, cause->status, "%s", cause->message);
-    return cause->status;
-}
-
 static struct rk_device *open_device(const rocke_options *options, rocke_error *error) {
     cpu_set_t cpus;
     CPU_ZERO(&cpus);
@@ -54,9 +49,7 @@ static struct rk_device *open_device(const rocke_options *options, rocke_error *
 /* Takes the store, which is NULL if opening it failed. */
 static rocke_library *open_store(struct rk_store *store, const rocke_options *options, rocke_error *error) {
     rocke_options copy = {0};
-    options = options ? rk_public_struct("rocke_options", options, RK_SIZE_UP_TO(rocke_options, table_units), &copy,
-                                         sizeof copy, error)
-                      : &copy;
+    options = options ? RK_PUBLIC_STRUCT(rocke_options, table_units, options, &copy, error) : &copy;
     struct rk_device *device = store && options ? open_device(options, error) : NULL;
     if (!device) {
         rk_store_close(store);
@@ -74,7 +67,7 @@ rocke_status rocke_open(const char *path, const rocke_options *options, rocke_li
     rocke_error cause = {ROCKE_BAD_INPUT, "the path or the place for the library is NULL"};
     if (library)
         *library = path ? open_store(rk_store_open(path, &cause), options, &cause) : NULL;
-    return library && *library ? ROCKE_OK : rk_public_failure(&cause, error);
+    return rk_public_status(library && *library, &cause, error);
 }
 
 rocke_status rocke_open_bytes(const void *bundle, size_t bytes, const rocke_options *options, rocke_library **library,
@@ -82,7 +75,7 @@ rocke_status rocke_open_bytes(const void *bundle, size_t bytes, const rocke_opti
     rocke_error cause = {ROCKE_BAD_INPUT, "the bundle or the place for the library is NULL"};
     if (library)
         *library = bundle ? open_store(rk_store_open_bytes(bundle, bytes, &cause), options, &cause) : NULL;
-    return library && *library ? ROCKE_OK : rk_public_failure(&cause, error);
+    return rk_public_status(library && *library, &cause, error);
 }
 
 rocke_status rocke_read_counters(const rocke_library *library, rocke_counters *counters, rocke_error *error) {
@@ -107,9 +100,9 @@ rocke_status rocke_read_counters(const rocke_library *library, rocke_counters *c
 }
 
 void rk_public_fill(rocke_plan *plan, const struct rk_plan *inner) {
-    struct hidden_plan *hidden = (struct hidden_plan *)plan->opaque;
+    struct opaque_plan *opaque = (struct opaque_plan *)plan->opaque;
     memset(plan, 0, offsetof(rocke_plan, opaque));
-    hidden->cached = inner == &hidden->own ? NULL : inner;
+    opaque->cached = inner == &opaque->own ? NULL : inner;
     plan->workspace_bytes = inner->workspace_bytes;
     plan->source = (int32_t)inner->source;
     plan->split_k = inner->split_k;
@@ -118,29 +111,23 @@ void rk_public_fill(rocke_plan *plan, const struct rk_plan *inner) {
     plan->vendor_is_faster = inner->vendor_is_faster;
 }
 
-bool rk_public_plan_as(rocke_library *library, const struct rk_plan_key *key, const struct rk_problem *problem,
-                       rocke_plan *plan, rocke_error *error) {
+bool rk_public_plan_problem(rocke_library *library, const struct rk_plan_key *key, const struct rk_problem *problem,
+                            rocke_plan *plan, rocke_error *error) {
     if (!plan)
         return rk_fail(error, ROCKE_BAD_INPUT, "the plan is NULL");
     memset(plan, 0, offsetof(rocke_plan, opaque));
     if (!library)
         return rk_fail(error, ROCKE_BAD_INPUT, "the library is NULL");
-    struct hidden_plan *hidden = (struct hidden_plan *)plan->opaque;
-    const struct rk_plan *inner = problem ? rk_plan_find(library, key, problem, &hidden->own, error) : NULL;
+    struct opaque_plan *opaque = (struct opaque_plan *)plan->opaque;
+    const struct rk_plan *inner = problem ? rk_plan_find(library, key, problem, &opaque->own, error) : NULL;
     if (inner)
         rk_public_fill(plan, inner);
     return inner != NULL;
 }
 
-bool rk_public_plan(rocke_library *library, const struct rk_problem *problem, size_t workspace_limit, rocke_plan *plan,
-                    rocke_error *error) {
-    const struct rk_plan_key key = problem ? rk_plan_key_of(problem, workspace_limit) : (struct rk_plan_key){0};
-    return rk_public_plan_as(library, &key, problem, plan, error);
-}
-
 const struct rk_plan *rk_public_plan_of(const rocke_plan *plan, const struct rk_family *family, rocke_error *error) {
-    const struct hidden_plan *hidden = plan && plan->source ? (const struct hidden_plan *)plan->opaque : NULL;
-    const struct rk_plan *inner = !hidden ? NULL : hidden->cached ? hidden->cached : &hidden->own;
+    const struct opaque_plan *opaque = plan && plan->source ? (const struct opaque_plan *)plan->opaque : NULL;
+    const struct rk_plan *inner = !opaque ? NULL : opaque->cached ? opaque->cached : &opaque->own;
     if (inner && (!family || inner->problem.family == family))
         return inner;
     rk_error_set(error, ROCKE_BAD_INPUT, inner ? "the plan is for another family" : "the plan has not been made");

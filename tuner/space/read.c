@@ -10,13 +10,7 @@
 #include <string.h>
 
 static int find_parameter(const struct rk_kernel *kernel, const char *name, rocke_error *error) {
-    int found = rk_field_find(kernel->parameters, kernel->parameter_count, name);
-    struct rk_spelling spelling = {.word = name};
-    for (int index = 0; found < 0 && index < kernel->parameter_count; index++)
-        rk_spelling_offer(&spelling, kernel->parameters[index].name);
-    if (found < 0)
-        rk_spelling_refuse(&spelling, "parameter", error);
-    return found;
+    return rk_field_look_up(kernel->parameters, kernel->parameter_count, name, "parameter", error);
 }
 
 static bool read_axis(const struct rk_kernel *kernel, const char *name, const json_t *list, struct rk_axis *axis,
