@@ -60,7 +60,7 @@ static bool feed(struct rk_csv *table, const char *line) {
         return false;
     if (csv_parse(&table->parser, line, length, add_cell, end_row, table) != length ||
         csv_parse(&table->parser, "\n", 1, add_cell, end_row, table) != 1 || table->cells.failed)
-        table->reader->failed = !rk_out_of_memory(&table->reader->error);
+        rk_reader_out_of_memory(table->reader);
     return !table->row_start && !table->reader->failed;
 }
 
@@ -102,7 +102,7 @@ struct rk_csv *rk_csv_open(struct rk_reader *reader, const char *line) {
         struct rk_csv *table = calloc(1, sizeof *table);
         if (!table || csv_init(&table->parser, CSV_REPALL_NL) != 0) {
             free(table);
-            reader->failed = !rk_out_of_memory(&reader->error);
+            rk_reader_out_of_memory(reader);
             return NULL;
         }
         table->reader = reader;

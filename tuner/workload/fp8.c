@@ -1,6 +1,8 @@
 /* FP8 comes in two kinds, OCP and FNUZ. Many files call both by one name, and mean the one that their GPU has. */
 #include "tuner/workload/reader.h"
 
+#include <stdlib.h>
+
 unsigned rk_fp8_kind_of_dtype(rocke_dtype dtype) {
     if (dtype == ROCKE_FP8_FNUZ || dtype == ROCKE_BF8_FNUZ)
         return RK_FP8_FNUZ;
@@ -55,11 +57,12 @@ bool rk_workload_settle_fp8(struct rk_workload *workload, unsigned kinds, rocke_
         return rk_out_of_memory(error);
     if (!unstated || !kinds)
         return true;
-    struct rk_workload before = {.entries = workload->entries, .index = workload->index}, empty = {0};
-    workload->entries = empty.entries;
-    workload->index = empty.index;
-    for (size_t index = 0; done && index < before.entries.count; index++)
-        done = add_settled(workload, &before.entries.items[index], kinds, error);
-    rk_workload_free(&before);
+    struct rk_workload_entry *entries = workload->entries.items;
+    size_t count = workload->entries.count;
+    memset(&workload->entries, 0, sizeof workload->entries);
+    rk_map_free(&workload->index);
+    for (size_t index = 0; done && index < count; index++)
+        done = add_settled(workload, &entries[index], kinds, error);
+    free(entries);
     return done;
 }

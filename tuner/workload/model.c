@@ -103,7 +103,7 @@ static void submit_step(const struct model *model, const struct step *step, int6
     if (step->scheme)
         quantise(model, step, &draft, &lacking);
     if (sizes.failed || lacking.failed) {
-        reader->failed = !rk_out_of_memory(&reader->error);
+        rk_reader_out_of_memory(reader);
     } else if (operation->unsupported) {
         rk_reader_skip(reader, FORMAT, calls, "%s, %s: there is no kernel for %s%s%s", operation->name, sizes.data,
                        operation->unsupported, lacking.length ? ", nor for " : "", lacking.length ? lacking.data : "");

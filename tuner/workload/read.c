@@ -41,7 +41,7 @@ static void finish_item(struct stream *stream) {
         return;
     stream->reader.line = stream->item_start;
     if (stream->item.failed)
-        stream->reader.failed = !rk_out_of_memory(&stream->reader.error);
+        rk_reader_out_of_memory(&stream->reader);
     else if (!rk_read_yaml_item(&stream->reader, stream->item.data))
         stream->reader.source->other_lines += stream->item_lines;
     stream->reader.line = stream->lines;
@@ -110,7 +110,7 @@ static void gather_document(struct stream *stream, const char *line) {
         rk_text_append(&stream->document, "\n", 1);
     rk_text_printf(&stream->document, "%s\n", line);
     if (stream->document.failed)
-        reader->failed = !rk_out_of_memory(&reader->error);
+        rk_reader_out_of_memory(reader);
     else if (stream->document.length > MAX_TEXT_BYTES)
         rk_reader_fail(reader, "a JSON document has a limit of %d MiB; JSON Lines has none", MAX_TEXT_BYTES >> 20);
 }
@@ -219,7 +219,7 @@ static void read_blocks(struct stream *stream, FILE *file) {
             *zero = ' ';
         rk_text_append(&unread, block, length);
         if (unread.failed) {
-            reader->failed = !rk_out_of_memory(&reader->error);
+            rk_reader_out_of_memory(reader);
             break;
         }
         size_t used = read_lines(stream, unread.data, unread.length, length < sizeof block);
@@ -264,25 +264,20 @@ static bool read_file(struct rk_workload *workload, const char *name, FILE *file
                       const struct rk_workload_options *options, rocke_error *error) {
     if (!file)
         return rk_fail(error, ROCKE_BAD_INPUT, "%s: cannot read: %s", name, strerror(errno));
-    struct stream *stream = calloc(1, sizeof *stream);
-
-    struct rk_workload_source *source = stream ? rk_array_add(&workload->sources) : NULL;
-    bool read = (source && (source->name = rk_workload_copy_text(name))) || rk_out_of_memory(error);
-    if (read) {
-        source->format = "unknown";
-        stream->reader = (struct rk_reader){.workload = workload, .source = source};
-        if (options)
-            stream->reader.options = *options;
-        read_blocks(stream, file);
-        finish(stream);
-        read = !stream->reader.failed;
-        if (!read && error)
-            *error = stream->reader.error;
+    struct rk_workload_source *source = rk_array_add(&workload->sources);
+    struct stream stream = {.reader = {.workload = workload, .source = source}};
+    if (options)
+        stream.reader.options = *options;
+    if (source) {
+        *source = (struct rk_workload_source){.name = rk_workload_copy_text(workload, name), .format = "unknown"};
+        read_blocks(&stream, file);
+        finish(&stream);
     }
-    free(stream);
     if (file != stdin)
         fclose(file);
-    return read;
+    if (!source)
+        return rk_out_of_memory(error);
+    return !stream.reader.failed || rk_fail(error, stream.reader.error.status, "%s", stream.reader.error.message);
 }
 
 bool rk_workload_read(struct rk_workload *workload, const char *path, const struct rk_workload_options *options,

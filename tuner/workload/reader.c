@@ -222,7 +222,7 @@ bool rk_draft_is_tunable(struct rk_reader *reader, const struct rk_draft *draft)
     return build(reader, draft, &problem, NULL) == BUILT;
 }
 
-static void run_out_of_memory(struct rk_reader *reader) {
+void rk_reader_out_of_memory(struct rk_reader *reader) {
     reader->failed = !rk_out_of_memory(&reader->error);
 }
 
@@ -250,7 +250,7 @@ void rk_reader_skip(struct rk_reader *reader, const char *format, const char *ca
     rk_make_printable(reason);
     struct rk_workload_skip *skip = rk_workload_skip_for(reader->workload, reason, reader->source->name, reader->line);
     if (!skip) {
-        run_out_of_memory(reader);
+        rk_reader_out_of_memory(reader);
         return;
     }
     reader->latest = (struct rk_placement){.index = (uint32_t)(skip - reader->workload->skips.items), .skipped = true};
@@ -290,8 +290,8 @@ void rk_reader_submit(struct rk_reader *reader, const char *format, const struct
     note_unused_options(reader, &entry.problem);
     size_t index = known ? (size_t)(known - workload->entries.items) : workload->entries.count;
     entry.origin = known ? NULL : rk_workload_origin(reader->source->name, reader->line, origin);
-    entry.marks = (char *)get_column(draft, "marks");
-    entry.label = (char *)get_column(draft, "class");
+    entry.marks = get_column(draft, "marks");
+    entry.label = get_column(draft, "class");
     if (!rk_workload_add(workload, &entry, &why)) {
         rk_reader_fail(reader, "%s", why.message);
         reader->error.status = why.status;
@@ -305,7 +305,7 @@ void rk_reader_note(struct rk_reader *reader, const char *format, ...) {
     int length = snprintf(note, sizeof note, "%.1000s: ", reader->source->name);
     rk_format_arguments(note + length, sizeof note - (size_t)length, format);
     if (!reader->failed && !rk_workload_note(reader->workload, note))
-        run_out_of_memory(reader);
+        rk_reader_out_of_memory(reader);
 }
 
 void rk_reader_fail(struct rk_reader *reader, const char *format, ...) {
@@ -323,15 +323,14 @@ bool rk_workload_add_shape(struct rk_workload *workload, const char *shape, cons
     static const struct rk_workload_options defaults;
     static const struct rk_draft nothing;
     options = options ? options : &defaults;
-    char origin[] = "--shape";
-    struct rk_workload_entry entry = {.calls = 1, .origin = origin};
+    struct rk_workload_entry entry = {.calls = 1, .origin = "--shape"};
     entry.problem.family = options->family ? options->family : rk_families[0];
     if (!rk_problem_parse_shape(&entry.problem, shape, error) ||
         !apply_options(options, &nothing, &entry.problem, error))
         return false;
     if (!rk_problem_complete(&entry.problem, error))
         return rk_fail_in(error, "shape '%.64s'", shape);
-    struct rk_workload_source source = {.name = origin};
+    struct rk_workload_source source = {.name = entry.origin};
     struct rk_reader reader = {.workload = workload, .options = *options, .source = &source};
     note_unused_options(&reader, &entry.problem);
     return reader.failed ? rk_out_of_memory(error) : rk_workload_add(workload, &entry, error);

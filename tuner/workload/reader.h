@@ -60,9 +60,10 @@ void rk_reader_skip_unreadable(struct rk_reader *reader, const char *format, con
 /* Counts an entry that went to the same place as an earlier one. */
 void rk_reader_repeat(struct rk_reader *reader, struct rk_placement placement);
 
-/* Both put the file's name first, and the second its line too. */
+/* A note begins with the file's name, and a failure with its name and line. */
 RK_PRINTF(2) void rk_reader_note(struct rk_reader *reader, const char *format, ...);
 RK_PRINTF(2) void rk_reader_fail(struct rk_reader *reader, const char *format, ...);
+void rk_reader_out_of_memory(struct rk_reader *reader);
 
 /* RK_FP8_OCP or RK_FP8_FNUZ; 0 for a type that is no FP8. */
 unsigned rk_fp8_kind_of_dtype(rocke_dtype dtype);
@@ -114,8 +115,10 @@ struct rk_workload_entry *rk_workload_find(const struct rk_workload *workload, c
 struct rk_workload_skip *rk_workload_skip_for(struct rk_workload *workload, const char *reason, const char *name,
                                               int64_t line);
 bool rk_workload_note(struct rk_workload *workload, const char *note);
-char *rk_workload_copy_text(const char *text);
 char *rk_workload_origin(const char *name, int64_t line, char origin[RK_ORIGIN_TEXT]);
 void rk_workload_count(int64_t *total, int64_t calls);
+
+/* A printable copy that lasts as long as the workload. It is empty for NULL, and when memory runs out: see `failed`. */
+const char *rk_workload_copy_text(struct rk_workload *workload, const char *text);
 
 #endif

@@ -11,11 +11,16 @@
 /* Reasons and notes quote the input, so a damaged file could otherwise have as many as it has lines. */
 enum { MAX_REASONS = 100, MAX_NOTES = 100, MAX_MARKS_BYTES = 1024 };
 
-char *rk_workload_copy_text(const char *text) {
-    char *copy = strdup(text ? text : "");
-    if (copy && *copy)
-        rk_make_printable(copy);
-    return copy;
+const char *rk_workload_copy_text(struct rk_workload *workload, const char *text) {
+    if (!text || !*text)
+        return "";
+    char **copy = rk_array_add(&workload->texts);
+    if (!copy || !(*copy = strdup(text))) {
+        workload->failed = true;
+        return "";
+    }
+    rk_make_printable(*copy);
+    return *copy;
 }
 
 void rk_workload_count(int64_t *total, int64_t calls) {
@@ -34,23 +39,25 @@ static bool has_mark(const char *marks, const char *mark) {
     return false;
 }
 
-static bool merge_marks(struct rk_workload_entry *entry, const char *marks, rocke_error *error) {
+static bool merge_marks(struct rk_workload *workload, struct rk_workload_entry *entry, const char *marks,
+                        rocke_error *error) {
     if (!marks || !*marks)
         return true;
-    char *words = rk_workload_copy_text(marks), *rest = words;
-    struct rk_text merged = {.failed = !words};
+    char *words = strdup(marks), *rest = words;
+    if (!words)
+        return rk_out_of_memory(error);
+    rk_make_printable(words);
+    struct rk_text merged = {0};
     rk_text_printf(&merged, "%s", entry->marks);
     for (const char *mark; !merged.failed && merged.length <= MAX_MARKS_BYTES && (mark = strsep(&rest, " ,;|"));)
         if (*mark && !has_mark(merged.data, mark))
             rk_text_printf(&merged, "%s%s", merged.length ? " " : "", mark);
+    workload->failed |= merged.failed;
+    if (merged.length > strlen(entry->marks))
+        entry->marks = rk_workload_copy_text(workload, merged.data);
     free(words);
-    if (merged.failed) {
-        rk_text_free(&merged);
-        return rk_out_of_memory(error);
-    }
-    free(entry->marks);
-    entry->marks = merged.data;
-    return merged.length <= MAX_MARKS_BYTES ||
+    rk_text_free(&merged);
+    return strlen(entry->marks) <= MAX_MARKS_BYTES ||
            rk_fail(error, ROCKE_BAD_INPUT, "a problem's marks pass the limit of %d bytes", MAX_MARKS_BYTES);
 }
 
@@ -60,20 +67,13 @@ struct rk_workload_entry *rk_workload_find(const struct rk_workload *workload, c
 }
 
 static struct rk_workload_entry *insert(struct rk_workload *workload, const struct rk_workload_entry *entry) {
-    struct rk_workload_entry copy = *entry;
-    copy.calls = 0;
-    copy.marks = rk_workload_copy_text(NULL);
-    copy.label = rk_workload_copy_text(NULL);
-    copy.origin = rk_workload_copy_text(entry->origin);
-    bool ready = copy.marks && copy.label && copy.origin;
-    struct rk_workload_entry *added = ready ? rk_array_add(&workload->entries) : NULL;
-    if (!added) {
-        free(copy.marks);
-        free(copy.label);
-        free(copy.origin);
+    struct rk_workload_entry *added = rk_array_add(&workload->entries);
+    if (!added)
         return NULL;
-    }
-    *added = copy;
+    *added = *entry;
+    added->calls = 0;
+    added->marks = added->label = "";
+    added->origin = rk_workload_copy_text(workload, entry->origin);
     return rk_map_set(&workload->index, key_of(entry), added - workload->entries.items) ? added : NULL;
 }
 
@@ -85,14 +85,9 @@ bool rk_workload_add(struct rk_workload *workload, const struct rk_workload_entr
         return rk_out_of_memory(error);
     rk_workload_count(&kept->calls, rk_max(entry->calls, 1));
     kept->not_for_kinds &= entry->not_for_kinds;
-    if (!*kept->label && entry->label && *entry->label) {
-        char *label = rk_workload_copy_text(entry->label);
-        if (!label)
-            return rk_out_of_memory(error);
-        free(kept->label);
-        kept->label = label;
-    }
-    return merge_marks(kept, entry->marks, error);
+    if (!*kept->label)
+        kept->label = rk_workload_copy_text(workload, entry->label);
+    return merge_marks(workload, kept, entry->marks, error) && (!workload->failed || rk_out_of_memory(error));
 }
 
 struct rk_workload_skip *rk_workload_skip_for(struct rk_workload *workload, const char *reason, const char *name,
@@ -104,14 +99,9 @@ struct rk_workload_skip *rk_workload_skip_for(struct rk_workload *workload, cons
     if (!skip)
         return NULL;
     char origin[RK_ORIGIN_TEXT];
-    skip->reason = rk_workload_copy_text(workload->skips.count > MAX_REASONS ? "further reasons" : reason);
-    skip->origin = rk_workload_copy_text(rk_workload_origin(name, line, origin));
-    if (skip->reason && skip->origin)
-        return skip;
-    free(skip->reason);
-    free(skip->origin);
-    workload->skips.count--;
-    return NULL;
+    skip->reason = rk_workload_copy_text(workload, workload->skips.count > MAX_REASONS ? "further reasons" : reason);
+    skip->origin = rk_workload_copy_text(workload, rk_workload_origin(name, line, origin));
+    return workload->failed ? NULL : skip;
 }
 
 char *rk_workload_origin(const char *name, int64_t line, char origin[RK_ORIGIN_TEXT]) {
@@ -123,13 +113,8 @@ bool rk_workload_note(struct rk_workload *workload, const char *note) {
     for (size_t index = 0; index < workload->notes.count; index++)
         if (index == MAX_NOTES || strcmp(workload->notes.items[index], note) == 0)
             return true;
-    char *copy = rk_workload_copy_text(workload->notes.count == MAX_NOTES ? "Further notes are left out." : note);
-    char **item = copy ? rk_array_add(&workload->notes) : NULL;
-    if (item)
-        *item = copy;
-    else
-        free(copy);
-    return item;
+    note = rk_workload_copy_text(workload, workload->notes.count == MAX_NOTES ? "Further notes are left out." : note);
+    return !workload->failed && rk_array_append(&workload->notes, NULL, note);
 }
 
 static const char *entries_word(int64_t count) {
@@ -160,19 +145,9 @@ void rk_workload_print_notes(const struct rk_workload *workload, FILE *file) {
 }
 
 void rk_workload_free(struct rk_workload *workload) {
-    for (size_t index = 0; index < workload->entries.count; index++) {
-        free(workload->entries.items[index].marks);
-        free(workload->entries.items[index].label);
-        free(workload->entries.items[index].origin);
-    }
-    for (size_t index = 0; index < workload->skips.count; index++) {
-        free(workload->skips.items[index].reason);
-        free(workload->skips.items[index].origin);
-    }
-    for (size_t index = 0; index < workload->sources.count; index++)
-        free(workload->sources.items[index].name);
-    for (size_t index = 0; index < workload->notes.count; index++)
-        free(workload->notes.items[index]);
+    for (size_t index = 0; index < workload->texts.count; index++)
+        free(workload->texts.items[index]);
+    free(workload->texts.items);
     free(workload->entries.items);
     free(workload->skips.items);
     free(workload->sources.items);

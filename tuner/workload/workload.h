@@ -33,9 +33,9 @@ struct rk_workload_options {
 struct rk_workload_entry {
     struct rk_problem problem; /* Completed. */
     int64_t calls;             /* 1 or more: the sum over its repeats. */
-    char *marks;               /* Separated by single spaces, as in "slow skip-gfx90a"; those of all its repeats. */
-    char *label;               /* Its class, as in "decode"; the first that it was given. */
-    char *origin;              /* Where it first stood, as in "run.log:17". */
+    const char *marks;         /* Separated by single spaces, as in "slow skip-gfx90a"; those of all its repeats. */
+    const char *label;         /* Its class, as in "decode"; the first that it was given. */
+    const char *origin;        /* Where it first stood, as in "run.log:17". */
     bool column_major;         /* It stood there as a column-major call. */
     bool fp8_unstated;         /* Its FP8 is OCP only until rk_workload_settle_fp8 gives it a target's kind. */
     unsigned not_for_kinds;    /* Targets with these kinds of FP8 have an entry of their own in its place. */
@@ -43,14 +43,14 @@ struct rk_workload_entry {
 
 /* The entries that cannot be tuned for one reason. */
 struct rk_workload_skip {
-    char *reason;
-    char *origin; /* Of the first. */
+    const char *reason;
+    const char *origin; /* Of the first. */
     int64_t entries, calls;
 };
 
 /* One file that was read. */
 struct rk_workload_source {
-    char *name;
+    const char *name;
     const char *format;  /* As in "hipBLASLt bench log". */
     bool column_major;   /* Its GEMMs were turned into the row-major ones that compute the same bytes. */
     int64_t entries;     /* Repeats and skipped ones included. */
@@ -66,8 +66,10 @@ struct rk_workload {
     RK_ARRAY(struct rk_workload_entry) entries; /* In the order of first appearance. */
     RK_ARRAY(struct rk_workload_skip) skips;
     RK_ARRAY(struct rk_workload_source) sources;
-    RK_ARRAY(char *) notes; /* What was assumed or left out in reading, a sentence each. */
-    struct rk_map index;    /* Of `entries`, which must keep their order while more are added. */
+    RK_ARRAY(const char *) notes; /* What was assumed or left out in reading, a sentence each. */
+    struct rk_map index;          /* Of `entries`, which must keep their order while more are added. */
+    RK_ARRAY(char *) texts;       /* Owns the strings of all the above. */
+    bool failed;                  /* Memory ran out for one of them, which is empty instead. */
 };
 
 /* These add a file's entries, recognising its format from its content; "-" is standard input, and `options` may be

@@ -45,7 +45,7 @@ bool rk_read_yaml_item(struct rk_reader *reader, const char *item) {
         rk_blas_set(&call, scalars.data + at, scalars.data + value);
     }
     if (scalars.failed)
-        reader->failed = !rk_out_of_memory(&reader->error);
+        rk_reader_out_of_memory(reader);
     else if (fault)
         rk_reader_skip_unreadable(reader, format, NULL, fault);
     else
