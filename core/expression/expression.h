@@ -14,7 +14,7 @@
 #define RK_NEEDS_SIZES (UINT32_C(1) << RK_MAX_PARAMETERS)
 #define RK_NEEDS_PARAMETERS (RK_NEEDS_SIZES - 1)
 
-enum { RK_MAX_VARIABLES = 192, RK_NAME_TEXT = 48 };
+enum { RK_MAX_VARIABLES = 192, RK_MAX_RULES = 128, RK_NAME_TEXT = 48 };
 
 /* Empty when zeroed. */
 struct rk_expression {
@@ -79,5 +79,25 @@ static inline bool rk_expression_holds(const struct rk_expression *expression, c
     int64_t value = rk_expression_evaluate(expression, values);
     return value && value != RK_UNDEFINED;
 }
+
+enum rk_rule_kind { RK_APPLIES, RK_CONSTRAINT, RK_POLICY };
+
+/* A space's named rules. Empty when zeroed. */
+struct rk_rules {
+    int count;
+    struct rk_rule {
+        const char *name; /* It belongs to the JSON. */
+        enum rk_rule_kind kind;
+        struct rk_expression test;
+    } items[RK_MAX_RULES];
+};
+
+/* Compiles the space's sections up to `last`. Free the rules either way. */
+bool rk_rules_read(struct rk_scope *scope, const json_t *space, enum rk_rule_kind last, struct rk_rules *rules,
+                   rocke_error *error);
+void rk_rules_free(struct rk_rules *rules);
+
+/* ROCKE_REJECTED names the first rule, other than policy, that does not hold. */
+bool rk_rules_check(const struct rk_rules *rules, const struct rk_values *values, rocke_error *error);
 
 #endif

@@ -39,11 +39,6 @@ struct custom_kernel {
     struct rk_text text[CUSTOM_VENDORS];
 };
 
-struct custom_rule {
-    const char *name;
-    struct rk_expression test;
-};
-
 struct custom_family {
     struct rk_family family; /* First, so that a problem leads here. */
     json_t *json;            /* It holds every name. */
@@ -55,7 +50,7 @@ struct custom_family {
     struct custom_kernel tuned, reference;
     const struct rk_kernel *kernels[2];
     struct rk_scope scope;
-    RK_ARRAY(struct custom_rule) rules; /* The constraints, which also guard shapes that were never tuned. */
+    struct rk_rules rules; /* All but policy. They also guard shapes that were never tuned. */
     int argument_count, argument_bytes;
     struct custom_argument arguments[RK_MAX_ARGUMENTS];
     struct rk_expression flops;

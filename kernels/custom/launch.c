@@ -176,9 +176,8 @@ static bool describe(const struct rk_problem *problem, const struct rk_config *c
     bool is_reference = config->kernel == &custom->reference.kernel, on_cpu = target->arch->vendor == RK_CPU;
     struct rk_values values;
     rk_scope_bind(&custom->scope, problem, is_reference ? NULL : config, target, &values);
-    for (size_t index = 0; !is_reference && index < custom->rules.count; index++)
-        if (!rk_expression_holds(&custom->rules.items[index].test, &values))
-            return rk_fail(error, ROCKE_REJECTED, "rejected by %s", custom->rules.items[index].name);
+    if (!is_reference && !rk_rules_check(&custom->rules, &values, error))
+        return false;
     unsigned char arguments[RK_MAX_ARGUMENTS * sizeof(double)] = {0};
     for (int index = 0; index < custom->argument_count; index++)
         set_argument(&custom->arguments[index], &values, operands, is_reference, arguments);

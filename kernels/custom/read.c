@@ -146,20 +146,6 @@ static bool read_reference(struct custom_family *custom, rocke_error *error) {
     return rk_spelling_check_keys(json, keys, error) && read_kernel(custom, json, &custom->reference, error);
 }
 
-static bool read_rules(struct custom_family *custom, const char *section, rocke_error *error) {
-    const char *name;
-    json_t *json;
-    json_object_foreach(json_object_get(custom->json, section), name, json) {
-        struct custom_rule *rule = rk_array_add(&custom->rules);
-        if (!rule)
-            return rk_out_of_memory(error);
-        rule->name = name;
-        if (!rk_expression_compile(&custom->scope, json, NULL, &rule->test, error))
-            return rk_fail_in(error, "%s.%.64s", section, name);
-    }
-    return true;
-}
-
 static bool read_tolerance(struct custom_family *custom, rocke_error *error) {
     static const char *const keys[] = {"absolute", "relative", NULL};
     json_t *json = json_object_get(custom->json, "tolerance");
@@ -225,7 +211,7 @@ bool custom_read(struct custom_family *custom, rocke_error *error) {
     return read_header(custom, error) && custom_read_fields(custom, error) &&
            rk_scope_make(&custom->scope, &custom->family, &custom->tuned.kernel,
                          json_object_get(custom->json, "derived"), error) &&
-           read_rules(custom, "applies", error) && read_rules(custom, "constraints", error) &&
+           rk_rules_read(&custom->scope, custom->json, RK_CONSTRAINT, &custom->rules, error) &&
            read_arguments(custom, error) && read_kernel(custom, custom->json, &custom->tuned, error) &&
            (read_reference(custom, error) || rk_fail_in(error, "reference")) &&
            (read_tolerance(custom, error) || rk_fail_in(error, "tolerance")) &&
@@ -250,11 +236,9 @@ void custom_free(struct custom_family *custom) {
     free_kernel(&custom->reference);
     for (int index = 0; index < custom->argument_count; index++)
         rk_expression_free(&custom->arguments[index].expression);
-    for (size_t index = 0; index < custom->rules.count; index++)
-        rk_expression_free(&custom->rules.items[index].test);
     for (size_t index = 0; index < custom->choice_lists.count; index++)
         free(custom->choice_lists.items[index]);
-    free(custom->rules.items);
+    rk_rules_free(&custom->rules);
     free(custom->choice_lists.items);
     rk_expression_free(&custom->flops);
     rk_scope_free(&custom->scope);

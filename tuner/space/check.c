@@ -6,11 +6,10 @@
 #include <string.h>
 
 static const char *skipping_mark(const struct rk_kernel_space *space, const struct rk_arch *arch) {
-    static const char skip[] = "skip-";
     const json_t *marks = json_object_get(space->json, "marks");
     for (size_t index = 0; index < json_array_size(marks); index++) {
         const char *mark = json_string_value(json_array_get(marks, index));
-        if (strncmp(mark, skip, strlen(skip)) == 0 && strcmp(mark + strlen(skip), arch->name) == 0)
+        if (rk_starts_with(mark, RK_SKIP_MARK) && strcmp(mark + strlen(RK_SKIP_MARK), arch->name) == 0)
             return mark;
     }
     return NULL;
@@ -18,7 +17,7 @@ static const char *skipping_mark(const struct rk_kernel_space *space, const stru
 
 const char *rk_kernel_space_excluded(const struct rk_kernel_space *space, const struct rk_problem *problem,
                                      const struct rk_values *values, bool shapeless) {
-    for (const struct rk_rule *rule = space->rules; rule < space->rules + space->rule_count; rule++)
+    for (const struct rk_rule *rule = space->rules.items; rule < space->rules.items + space->rules.count; rule++)
         if (rule->kind == RK_APPLIES && !(shapeless && (rule->test.needs & RK_NEEDS_SIZES)) &&
             !rk_expression_holds(&rule->test, values))
             return rule->name;
@@ -53,14 +52,12 @@ static bool admits(const struct rk_kernel_space *space, const struct rk_problem 
     struct rk_values values;
     rk_scope_bind(&space->scope, problem, config, target, &values);
     const char *broken = rk_kernel_space_excluded(space, problem, &values, false);
-    for (const struct rk_rule *rule = space->rules; !broken && rule < space->rules + space->rule_count; rule++)
-        if (rule->kind == RK_CONSTRAINT && !rk_expression_holds(&rule->test, &values))
-            broken = rule->name;
     if (broken)
         return rk_fail(error, ROCKE_REJECTED, "rejected by %s", broken);
     struct rk_schedule schedule;
-    return rk_describe(problem, config, target, NULL, &schedule, error) ||
-           rk_fail_in(error, "rejected by " RK_LAUNCH_RULE);
+    return rk_rules_check(&space->rules, &values, error) &&
+           (rk_describe(problem, config, target, NULL, &schedule, error) ||
+            rk_fail_in(error, "rejected by " RK_LAUNCH_RULE));
 }
 
 bool rk_space_admits(const struct rk_space *space, const struct rk_problem *problem, const struct rk_target *target,

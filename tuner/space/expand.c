@@ -128,7 +128,7 @@ static void schedule_steps(struct walk *walk, const struct rk_kernel_space *spac
             if (value->code && (value->needs & own) && !(value->needs & unbound))
                 *step++ = (struct step){value, index, NULL, 0};
         }
-        for (const struct rk_rule *rule = space->rules; rule < space->rules + space->rule_count; rule++)
+        for (const struct rk_rule *rule = space->rules.items; rule < space->rules.items + space->rules.count; rule++)
             if (is_in_force(walk, rule) && (!depth || (rule->test.needs & own)) && !(rule->test.needs & unbound))
                 *step++ = (struct step){&rule->test, -1, rule->name, 0};
         walk->levels[depth].end = step;

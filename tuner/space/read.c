@@ -13,11 +13,10 @@ static int find_parameter(const struct rk_kernel *kernel, const char *name, rock
     return rk_field_look_up(kernel->parameters, kernel->parameter_count, name, "parameter", error);
 }
 
-static bool read_axis(const struct rk_kernel *kernel, const char *name, const json_t *list, struct rk_axis *axis,
+static bool read_axis(const struct rk_kernel *kernel, int parameter, const json_t *list, struct rk_axis *axis,
                       rocke_error *error) {
     size_t count = json_array_size(list);
-    if ((axis->parameter = find_parameter(kernel, name, error)) < 0)
-        return false;
+    axis->parameter = parameter;
     if (count < 1 || count > RK_MAX_VALUES)
         return rk_fail(error, ROCKE_BAD_INPUT, "must be a list of 1 to %d values, as in [16, 32]", RK_MAX_VALUES);
     if (!(axis->values = calloc(count, sizeof *axis->values)))
@@ -44,38 +43,9 @@ static bool read_axes(struct rk_kernel_space *space, rocke_error *error) {
     const char *name;
     struct rk_axis *axis = space->axes;
     json_object_foreach(parameters, name, list) {
-        if (find_parameter(kernel, name, error) < 0 || !read_axis(kernel, name, list, axis++, error))
+        int parameter = find_parameter(kernel, name, error);
+        if (parameter < 0 || !read_axis(kernel, parameter, list, axis++, error))
             return rk_fail_in(error, "parameters.%.64s", name);
-    }
-    return true;
-}
-
-static bool read_rule(struct rk_kernel_space *space, enum rk_rule_kind kind, const char *name, const json_t *json,
-                      rocke_error *error) {
-    if (space->rule_count == RK_MAX_RULES)
-        return rk_fail(error, ROCKE_BAD_INPUT, "a space may have %d rules at most", RK_MAX_RULES);
-    struct rk_rule *rule = &space->rules[space->rule_count];
-    *rule = (struct rk_rule){.name = name, .kind = kind};
-    if (!rk_expression_compile(&space->scope, json, NULL, &rule->test, error))
-        return false;
-    space->rule_count++;
-    return kind != RK_APPLIES || !(rule->test.needs & RK_NEEDS_PARAMETERS) ||
-           rk_fail(error, ROCKE_BAD_INPUT, "it uses a parameter; move it to \"constraints\"");
-}
-
-static bool read_rules(struct rk_kernel_space *space, rocke_error *error) {
-    static const char *const sections[] = {
-        [RK_APPLIES] = "applies", [RK_CONSTRAINT] = "constraints", [RK_POLICY] = "policy"};
-    for (enum rk_rule_kind kind = RK_APPLIES; kind <= RK_POLICY; kind++) {
-        json_t *section = json_object_get(space->json, sections[kind]), *json;
-        if (section && !json_is_object(section))
-            return rk_fail(error, ROCKE_BAD_INPUT, "%s: must name each rule, as in {\"fits\": \"a * b <= 1024\"}",
-                           sections[kind]);
-        const char *name;
-        json_object_foreach(section, name, json) {
-            if (!read_rule(space, kind, name, json, error))
-                return rk_fail_in(error, "%s.%.64s", sections[kind], name);
-        }
     }
     return true;
 }
@@ -104,14 +74,12 @@ static bool read_defaults(struct rk_kernel_space *space, rocke_error *error) {
 }
 
 static bool check_marks(const json_t *marks, rocke_error *error) {
-    static const char skip[] = "skip-";
     bool words = !marks || json_is_array(marks);
     for (size_t index = 0; words && index < json_array_size(marks); index++) {
         const char *mark = json_string_value(json_array_get(marks, index));
         words = mark;
-        if (!mark || strncmp(mark, skip, strlen(skip)) != 0 || rk_arch_find(mark + strlen(skip)))
-            continue;
-        return rk_archs_refuse(mark + strlen(skip), error) || rk_fail_in(error, "marks");
+        if (mark && rk_starts_with(mark, RK_SKIP_MARK) && !rk_arch_find(mark + strlen(RK_SKIP_MARK)))
+            return rk_archs_refuse(mark + strlen(RK_SKIP_MARK), error) || rk_fail_in(error, "marks");
     }
     return words || rk_fail(error, ROCKE_BAD_INPUT, "marks: must be a list of words, as in [\"skip-gfx90a\"]");
 }
@@ -131,7 +99,7 @@ static bool read_kernel(const struct rk_family *family, struct rk_kernel_space *
         return rk_out_of_memory(error);
     return (space->json || load_embedded(space, error)) && read_axes(space, error) &&
            rk_scope_make(&space->scope, family, space->kernel, json_object_get(space->json, "derived"), error) &&
-           read_rules(space, error) && read_defaults(space, error) &&
+           rk_rules_read(&space->scope, space->json, RK_POLICY, &space->rules, error) && read_defaults(space, error) &&
            check_marks(json_object_get(space->json, "marks"), error);
 }
 
@@ -160,8 +128,7 @@ void rk_space_close(struct rk_space *space) {
         struct rk_kernel_space *part = &space->kernels[index];
         for (int axis = 0; axis < RK_MAX_PARAMETERS; axis++)
             free(part->axes[axis].values);
-        while (part->rule_count)
-            rk_expression_free(&part->rules[--part->rule_count].test);
+        rk_rules_free(&part->rules);
         while (part->default_count)
             rk_expression_free(&part->defaults[--part->default_count].value);
         rk_scope_free(&part->scope);

@@ -5,18 +5,11 @@
 #include "core/expression/expression.h"
 #include "tuner/space/space.h"
 
-enum { RK_MAX_VALUES = 4096, RK_MAX_RULES = 128 };
+enum { RK_MAX_VALUES = 4096 };
 
 /* The name under which a kernel's host half rejects. */
 #define RK_LAUNCH_RULE "launchable"
-
-enum rk_rule_kind { RK_APPLIES, RK_CONSTRAINT, RK_POLICY };
-
-struct rk_rule {
-    const char *name;
-    enum rk_rule_kind kind;
-    struct rk_expression test;
-};
+#define RK_SKIP_MARK "skip-" /* An arch's name follows. */
 
 struct rk_axis {
     int parameter;
@@ -34,8 +27,8 @@ struct rk_kernel_space {
     json_t *json; /* It holds the names. */
     struct rk_scope scope;
     struct rk_axis axes[RK_MAX_PARAMETERS]; /* One for each parameter, in the file's order. */
-    int rule_count, default_count;
-    struct rk_rule rules[RK_MAX_RULES];
+    struct rk_rules rules;
+    int default_count;
     struct rk_default defaults[RK_MAX_PARAMETERS];
 };
 
