@@ -7,7 +7,7 @@
 
 #include <jansson.h>
 
-enum { MAX_ARCHS = 32, MAX_BANKS = 64, MAX_WORDS = RK_LDS_MAX_LANES * 4 };
+enum { MAX_ARCHS = 32, MAX_BANKS = 64 };
 
 const char *const rk_lds_access_names[] = {"read_b32",  "read_b64",   "read_b128", "write_b32",
                                            "write_b64", "write_b128", NULL};
@@ -63,43 +63,29 @@ static int phase_of(const struct rk_lds_profile *profile, int lane) {
     return phase;
 }
 
-/* The distinct words that one phase touches, chained bank by bank. Links count from 1. */
-struct phase_words {
-    int count;
-    int first[MAX_BANKS];
-    struct {
-        int64_t number;
-        uint64_t lanes;
-        int next;
-    } word[MAX_WORDS + 1];
-};
-
-static void add_word(struct phase_words *words, int bank, int64_t number, int lane) {
-    int link = words->first[bank];
-    while (link && words->word[link].number != number)
-        link = words->word[link].next;
-    if (!link) {
-        link = ++words->count;
-        words->word[link].number = number;
-        words->word[link].lanes = 0;
-        words->word[link].next = words->first[bank];
-        words->first[bank] = link;
+/* Marks the phase's lanes in the prediction, and returns its cycles: the most distinct words in one bank. */
+static int predict_phase(const struct rk_lds_profile *profile, const int64_t *addresses, int phase,
+                         struct rk_lds_prediction *prediction) {
+    int64_t words[MAX_BANKS][RK_LDS_MAX_LANES]; /* No lane's access is wide enough to meet a bank twice. */
+    uint64_t lanes[MAX_BANKS] = {0};
+    int counts[MAX_BANKS] = {0}, cycles = 0;
+    for (int lane = 0; lane < profile->lanes; lane++) {
+        if (addresses[lane] == RK_LDS_INACTIVE || phase_of(profile, lane) != phase)
+            continue;
+        for (int64_t word = addresses[lane] / 4; word < addresses[lane] / 4 + profile->bytes / 4; word++) {
+            int bank = (int)(word % profile->banks), place = 0;
+            while (place < counts[bank] && words[bank][place] != word)
+                place++;
+            words[bank][place] = word;
+            counts[bank] += place == counts[bank];
+            lanes[bank] |= UINT64_C(1) << lane;
+        }
     }
-    words->word[link].lanes |= UINT64_C(1) << lane;
-}
-
-/* Marks the phase's lanes and returns its cycles. */
-static int judge_phase(const struct phase_words *words, int banks, struct rk_lds_prediction *prediction) {
-    int cycles = 0;
-    for (int bank = 0; bank < banks; bank++) {
-        uint64_t lanes = 0;
-        int distinct = 0;
-        for (int link = words->first[bank]; link; link = words->word[link].next, distinct++)
-            lanes |= words->word[link].lanes;
-        prediction->active |= lanes;
-        prediction->conflicted |= distinct > 1 ? lanes : 0;
-        prediction->broadcast |= lanes & (lanes - 1) ? lanes : 0;
-        cycles = (int)rk_max(cycles, distinct);
+    for (int bank = 0; bank < profile->banks; bank++) {
+        prediction->active |= lanes[bank];
+        prediction->conflicted |= counts[bank] > 1 ? lanes[bank] : 0;
+        prediction->broadcast |= __builtin_popcountll(lanes[bank]) > 1 ? lanes[bank] : 0;
+        cycles = (int)rk_max(cycles, counts[bank]);
     }
     return cycles;
 }
@@ -107,14 +93,7 @@ static int judge_phase(const struct phase_words *words, int banks, struct rk_lds
 struct rk_lds_prediction rk_lds_predict(const struct rk_lds_profile *profile, const int64_t *addresses) {
     struct rk_lds_prediction prediction = {0};
     for (int phase = 0; phase < 1 << profile->phase_bits; phase++) {
-        struct phase_words words = {0};
-        for (int lane = 0; lane < profile->lanes; lane++) {
-            if (addresses[lane] == RK_LDS_INACTIVE || phase_of(profile, lane) != phase)
-                continue;
-            for (int64_t word = addresses[lane] / 4; word < addresses[lane] / 4 + profile->bytes / 4; word++)
-                add_word(&words, (int)(word % profile->banks), word, lane);
-        }
-        int cycles = judge_phase(&words, profile->banks, &prediction);
+        int cycles = predict_phase(profile, addresses, phase, &prediction);
         prediction.cycles += cycles;
         prediction.ideal_cycles += cycles > 0;
         prediction.ways = (int)rk_max(prediction.ways, cycles);
