@@ -27,43 +27,24 @@ _Static_assert(sizeof(struct launch_attribute) == 72 && sizeof(struct launch_con
 
 static struct rk_gpu_runtime runtime;
 
-static struct own_api {
-    int (*device_get)(int *device, int ordinal);
-    int (*device_name)(char *name, int capacity, int device);
-    int (*device_address)(char *address, int capacity, int device);
-    int (*device_memory)(size_t *bytes, int device);
-    int (*device_attribute)(int *value, int attribute, int device);
-    int (*context_retain)(intptr_t *context, int device);
-    int (*context_release)(int device);
-    int (*context_get)(intptr_t *context);
-    int (*context_set)(intptr_t context);
-    int (*function_get)(int *value, int attribute, void *function);
-    int (*function_set)(void *function, int attribute, int value);
-    int (*launch)(const struct launch_config *config, void *function, void **arguments, void **extra);
-    int (*encode)(void *map, int type, uint32_t rank, const void *base, const uint64_t *extents,
-                  const uint64_t *strides, const uint32_t *box, const uint32_t *steps, int interleave, int swizzle,
-                  int promotion, int fill);
-} own;
-
-static bool cuda_bind(void *library, rocke_error *error) {
-    static const struct rk_symbol symbols[] = {
-        {.name = "cuDeviceGet", .offset = offsetof(struct own_api, device_get)},
-        {.name = "cuDeviceGetName", .offset = offsetof(struct own_api, device_name)},
-        {.name = "cuDeviceGetPCIBusId", .offset = offsetof(struct own_api, device_address)},
-        {.name = "cuDeviceTotalMem_v2", .offset = offsetof(struct own_api, device_memory)},
-        {.name = "cuDeviceGetAttribute", .offset = offsetof(struct own_api, device_attribute)},
-        {.name = "cuDevicePrimaryCtxRetain", .offset = offsetof(struct own_api, context_retain)},
-        {.name = "cuDevicePrimaryCtxRelease_v2", .offset = offsetof(struct own_api, context_release)},
-        {.name = "cuCtxGetCurrent", .offset = offsetof(struct own_api, context_get)},
-        {.name = "cuCtxSetCurrent", .offset = offsetof(struct own_api, context_set)},
-        {.name = "cuFuncGetAttribute", .offset = offsetof(struct own_api, function_get)},
-        {.name = "cuFuncSetAttribute", .offset = offsetof(struct own_api, function_set)},
-        {.name = "cuLaunchKernelEx", .offset = offsetof(struct own_api, launch)},
-        {.name = "cuTensorMapEncodeTiled", .offset = offsetof(struct own_api, encode)},
-        {0},
-    };
-    return rk_library_bind(library, symbols, &own, error);
-}
+#define FUNCTIONS(X)                                                                                                \
+    X(int, device_get, cuDeviceGet, int *device, int ordinal)                                                       \
+    X(int, device_name, cuDeviceGetName, char *name, int capacity, int device)                                      \
+    X(int, device_address, cuDeviceGetPCIBusId, char *address, int capacity, int device)                            \
+    X(int, device_memory, cuDeviceTotalMem_v2, size_t *bytes, int device)                                           \
+    X(int, device_attribute, cuDeviceGetAttribute, int *value, int attribute, int device)                           \
+    X(int, context_retain, cuDevicePrimaryCtxRetain, intptr_t *context, int device)                                 \
+    X(int, context_release, cuDevicePrimaryCtxRelease_v2, int device)                                               \
+    X(int, context_get, cuCtxGetCurrent, intptr_t *context)                                                         \
+    X(int, context_set, cuCtxSetCurrent, intptr_t context)                                                          \
+    X(int, function_get, cuFuncGetAttribute, int *value, int attribute, void *function)                             \
+    X(int, function_set, cuFuncSetAttribute, void *function, int attribute, int value)                              \
+    X(int, launch, cuLaunchKernelEx, const struct launch_config *config, void *function, void **arguments,          \
+      void **extra)                                                                                                 \
+    X(int, encode, cuTensorMapEncodeTiled, void *map, int type, uint32_t rank, const void *base,                    \
+      const uint64_t *extents, const uint64_t *strides, const uint32_t *box, const uint32_t *steps, int interleave, \
+      int swizzle, int promotion, int fill)
+RK_IMPORT(own, FUNCTIONS);
 
 static bool cuda_describe(int ordinal, struct rk_device_info *info, rocke_error *error) {
     int device = 0, major = 0, minor = 0, l2_bytes = 0;
@@ -153,7 +134,8 @@ const struct rk_gpu_vendor rk_cuda = {
     .runtime = &runtime,
     .major_version_unit = 1000,
     .minor_version_unit = 10,
-    .bind = cuda_bind,
+    .own_symbols = symbols,
+    .own_functions = &own,
     .describe = cuda_describe,
     .context_open = cuda_context_open,
     .context_close = cuda_context_close,

@@ -86,14 +86,14 @@ struct rk_gpu_vendor {
     const char *prefix, *title; /* "hip:", "HIP". */
     const char *driver_file;    /* A user who may not open it is told of no devices. */
     const char *const *libraries;
-    enum rk_vendor library_folders;  /* As rk_library_open takes it. */
-    const struct rk_symbol *symbols; /* For the runtime's api. */
+    enum rk_vendor library_folders;      /* As rk_library_open takes it. */
+    const struct rk_symbol *symbols;     /* For the runtime's api. */
+    const struct rk_symbol *own_symbols; /* For the functions that this vendor alone has. */
+    void *own_functions;
     struct rk_gpu_runtime *runtime;
     int major_version_unit, minor_version_unit;
     unsigned timing_event_flags;
 
-    /* Binds the functions that this vendor alone has. */
-    bool (*bind)(void *library, rocke_error *error);
     /* Fills what the runtime tells: name, target ID, PCI address, units, revision, memory and cache. */
     bool (*describe)(int ordinal, struct rk_device_info *info, rocke_error *error);
 

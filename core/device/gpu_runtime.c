@@ -60,7 +60,7 @@ static void start(const struct rk_gpu_vendor *vendor) {
     if (!library)
         return;
     if (!rk_library_bind(library, vendor->symbols, &runtime->api, &runtime->problem) ||
-        !vendor->bind(library, &runtime->problem))
+        !rk_library_bind(library, vendor->own_symbols, vendor->own_functions, &runtime->problem))
         rk_error_prefix(&runtime->problem, "this %s is too old", vendor->title);
     if (!runtime->api.device_count)
         return;

@@ -26,23 +26,12 @@ _Static_assert(sizeof(struct properties) == 1472 && offsetof(struct properties, 
 
 static struct rk_gpu_runtime runtime;
 
-static struct own_api {
-    int (*last_error)(void);
-    int (*device_get)(int *ordinal);
-    int (*device_set)(int ordinal);
-    int (*properties)(struct properties *properties, int ordinal);
-} own;
-
-static bool hip_bind(void *library, rocke_error *error) {
-    static const struct rk_symbol symbols[] = {
-        {.name = "hipGetLastError", .offset = offsetof(struct own_api, last_error)},
-        {.name = "hipGetDevice", .offset = offsetof(struct own_api, device_get)},
-        {.name = "hipSetDevice", .offset = offsetof(struct own_api, device_set)},
-        {.name = "hipGetDevicePropertiesR0600", .offset = offsetof(struct own_api, properties)},
-        {0},
-    };
-    return rk_library_bind(library, symbols, &own, error);
-}
+#define FUNCTIONS(X)                               \
+    X(int, last_error, hipGetLastError, void)      \
+    X(int, device_get, hipGetDevice, int *ordinal) \
+    X(int, device_set, hipSetDevice, int ordinal)  \
+    X(int, properties, hipGetDevicePropertiesR0600, struct properties *properties, int ordinal)
+RK_IMPORT(own, FUNCTIONS);
 
 static bool hip_describe(int ordinal, struct rk_device_info *info, rocke_error *error) {
     struct properties properties = {0};
@@ -94,7 +83,8 @@ const struct rk_gpu_vendor rk_hip = {
     .major_version_unit = 10000000,
     .minor_version_unit = 100000,
     .timing_event_flags = EVENT_DISABLE_SYSTEM_FENCE,
-    .bind = hip_bind,
+    .own_symbols = symbols,
+    .own_functions = &own,
     .describe = hip_describe,
     .context_open = hip_context_open,
     .context_get = hip_context_get,

@@ -14,6 +14,17 @@ struct rk_symbol {
     bool optional; /* If the library lacks it, the pointer is NULL. */
 };
 
+/* Declares `functions`, a struct of pointers to a library's functions, and `symbols`, the table that binds it. LIST(X)
+ * gives X(result, member, exported name, parameters...) for each. */
+#define RK_IMPORT_POINTER(result, member, name, ...) result (*member)(__VA_ARGS__);
+#define RK_IMPORT_SYMBOL(result, member, name, ...) {#name, offsetof(struct imports, member), false},
+#define RK_IMPORT(functions, LIST)   \
+    struct imports {                 \
+        LIST(RK_IMPORT_POINTER)      \
+    };                               \
+    static struct imports functions; \
+    static const struct rk_symbol symbols[] = {LIST(RK_IMPORT_SYMBOL){0}}
+
 /* Opens the first of `names` (file names, the preferred first, ended by NULL) that is found: one that the process has
  * already loaded, else in the vendor's folders (ROCM_PATH and /opt/rocm; CUDA_HOME, CUDA_PATH and /usr/local/cuda; none
  * for RK_CPU), else wherever the system looks. The library stays loaded for ever.

@@ -19,53 +19,29 @@ typedef struct {
     uint64_t number;
 } handle;
 
-static struct functions {
-    void (*get_version)(size_t *major, size_t *minor);
-    int (*get_isa_count)(size_t *count);
-    int (*get_isa_name)(size_t index, const char **name);
-    int (*create_data)(int kind, handle *data);
-    int (*release_data)(handle data);
-    int (*set_data)(handle data, size_t size, const char *bytes);
-    int (*set_data_name)(handle data, const char *name);
-    int (*get_data)(handle data, size_t *size, char *bytes);
-    int (*create_data_set)(handle *set);
-    int (*destroy_data_set)(handle set);
-    int (*data_set_add)(handle set, handle data);
-    int (*action_data_count)(handle set, int kind, size_t *count);
-    int (*action_data_get_data)(handle set, int kind, size_t index, handle *data);
-    int (*create_action_info)(handle *info);
-    int (*destroy_action_info)(handle info);
-    int (*action_info_set_isa_name)(handle info, const char *name);
-    int (*action_info_set_language)(handle info, int language);
-    int (*action_info_set_logging)(handle info, bool logging);
-    int (*action_info_set_option_list)(handle info, const char *options[], size_t count);
-    int (*do_action)(int action, handle info, handle input, handle result);
-} comgr;
-
-#define SYMBOL(name) {"amd_comgr_" #name, offsetof(struct functions, name), false}
-static const struct rk_symbol symbols[] = {
-    SYMBOL(get_version),
-    SYMBOL(get_isa_count),
-    SYMBOL(get_isa_name),
-    SYMBOL(create_data),
-    SYMBOL(release_data),
-    SYMBOL(set_data),
-    SYMBOL(set_data_name),
-    SYMBOL(get_data),
-    SYMBOL(create_data_set),
-    SYMBOL(destroy_data_set),
-    SYMBOL(data_set_add),
-    SYMBOL(action_data_count),
-    SYMBOL(action_data_get_data),
-    SYMBOL(create_action_info),
-    SYMBOL(destroy_action_info),
-    SYMBOL(action_info_set_isa_name),
-    SYMBOL(action_info_set_language),
-    SYMBOL(action_info_set_logging),
-    SYMBOL(action_info_set_option_list),
-    SYMBOL(do_action),
-    {0},
-};
+#define FUNCTIONS(X)                                                                                               \
+    X(void, get_version, amd_comgr_get_version, size_t *major, size_t *minor)                                      \
+    X(int, get_isa_count, amd_comgr_get_isa_count, size_t *count)                                                  \
+    X(int, get_isa_name, amd_comgr_get_isa_name, size_t index, const char **name)                                  \
+    X(int, create_data, amd_comgr_create_data, int kind, handle *data)                                             \
+    X(int, release_data, amd_comgr_release_data, handle data)                                                      \
+    X(int, set_data, amd_comgr_set_data, handle data, size_t size, const char *bytes)                              \
+    X(int, set_data_name, amd_comgr_set_data_name, handle data, const char *name)                                  \
+    X(int, get_data, amd_comgr_get_data, handle data, size_t *size, char *bytes)                                   \
+    X(int, create_data_set, amd_comgr_create_data_set, handle *set)                                                \
+    X(int, destroy_data_set, amd_comgr_destroy_data_set, handle set)                                               \
+    X(int, data_set_add, amd_comgr_data_set_add, handle set, handle data)                                          \
+    X(int, action_data_count, amd_comgr_action_data_count, handle set, int kind, size_t *count)                    \
+    X(int, action_data_get_data, amd_comgr_action_data_get_data, handle set, int kind, size_t index, handle *data) \
+    X(int, create_action_info, amd_comgr_create_action_info, handle *info)                                         \
+    X(int, destroy_action_info, amd_comgr_destroy_action_info, handle info)                                        \
+    X(int, action_info_set_isa_name, amd_comgr_action_info_set_isa_name, handle info, const char *name)            \
+    X(int, action_info_set_language, amd_comgr_action_info_set_language, handle info, int language)                \
+    X(int, action_info_set_logging, amd_comgr_action_info_set_logging, handle info, bool logging)                  \
+    X(int, action_info_set_option_list, amd_comgr_action_info_set_option_list, handle info, const char *options[], \
+      size_t count)                                                                                                \
+    X(int, do_action, amd_comgr_do_action, int action, handle info, handle input, handle result)
+RK_IMPORT(comgr, FUNCTIONS);
 
 static const char isa_prefix[] = "amdgcn-amd-amdhsa--";
 static void *library;

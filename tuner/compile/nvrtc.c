@@ -10,27 +10,18 @@
 #include <stdlib.h>
 #include <string.h>
 
-static struct functions {
-    int (*version)(int *major, int *minor);
-    const char *(*error_string)(int result);
-    int (*create)(void **program, const char *source, const char *name, int header_count, const char *const *headers,
-                  const char *const *header_names);
-    int (*destroy)(void **program);
-    int (*compile)(void *program, int option_count, const char *const *options);
-    int (*log_size)(void *program, size_t *bytes);
-    int (*log)(void *program, char *bytes);
-    int (*cubin_size)(void *program, size_t *bytes);
-    int (*cubin)(void *program, char *bytes);
-} nvrtc;
-
-#define SYMBOL(name, member) {"nvrtc" name, offsetof(struct functions, member), false}
-static const struct rk_symbol symbols[] = {
-    SYMBOL("Version", version),        SYMBOL("GetErrorString", error_string),
-    SYMBOL("CreateProgram", create),   SYMBOL("DestroyProgram", destroy),
-    SYMBOL("CompileProgram", compile), SYMBOL("GetProgramLogSize", log_size),
-    SYMBOL("GetProgramLog", log),      SYMBOL("GetCUBINSize", cubin_size),
-    SYMBOL("GetCUBIN", cubin),         {0},
-};
+#define FUNCTIONS(X)                                                                                           \
+    X(int, version, nvrtcVersion, int *major, int *minor)                                                      \
+    X(const char *, error_string, nvrtcGetErrorString, int result)                                             \
+    X(int, create, nvrtcCreateProgram, void **program, const char *source, const char *name, int header_count, \
+      const char *const *headers, const char *const *header_names)                                             \
+    X(int, destroy, nvrtcDestroyProgram, void **program)                                                       \
+    X(int, compile, nvrtcCompileProgram, void *program, int option_count, const char *const *options)          \
+    X(int, log_size, nvrtcGetProgramLogSize, void *program, size_t *bytes)                                     \
+    X(int, log, nvrtcGetProgramLog, void *program, char *bytes)                                                \
+    X(int, cubin_size, nvrtcGetCUBINSize, void *program, size_t *bytes)                                        \
+    X(int, cubin, nvrtcGetCUBIN, void *program, char *bytes)
+RK_IMPORT(nvrtc, FUNCTIONS);
 
 static void *library;
 static int major, minor;
