@@ -8,13 +8,14 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { MAX_ARCHS = 32, MAX_ATOMS = 512, MAX_BUILTIN = 80 };
+enum { MAX_ATOMS = 512, MAX_BUILTIN = 80 };
 
 const char *const rk_vendor_names[] = {[RK_CPU] = "cpu", [RK_AMD] = "amd", [RK_NVIDIA] = "nvidia", NULL};
+const char *rk_arch_names[RK_CATALOG_CAPACITY + 1];
 
 static struct {
     json_t *root; /* Entries point into it. */
-    struct rk_arch archs[MAX_ARCHS];
+    struct rk_arch archs[RK_CATALOG_CAPACITY];
     struct rk_atom atoms[MAX_ATOMS];
     char builtins[MAX_ATOMS][MAX_BUILTIN];
     int arch_count, atom_count;
@@ -57,8 +58,10 @@ static void add_atoms(struct rk_arch *arch, const json_t *set, const json_t *row
 }
 
 static void add_arch(const char *name, const json_t *entry) {
-    struct rk_arch *arch = &catalog.archs[catalog.arch_count++];
+    struct rk_arch *arch = &catalog.archs[catalog.arch_count];
+    rk_arch_names[catalog.arch_count] = name;
     *arch = (struct rk_arch){.name = name,
+                             .index = catalog.arch_count++,
                              .compiler_target = rk_json_text(entry, "compiler_target", name),
                              .atoms = catalog.atoms + catalog.atom_count,
                              .facts = entry};
@@ -95,7 +98,7 @@ static void read_catalog(void) {
     const char *name;
     json_t *entry;
     json_object_foreach(json_object_get(catalog.root, "archs"), name, entry) {
-        if (catalog.arch_count < MAX_ARCHS)
+        if (catalog.arch_count < RK_CATALOG_CAPACITY)
             add_arch(name, entry);
     }
 }

@@ -7,10 +7,15 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+enum { RK_CATALOG_CAPACITY = 32 }; /* Archs. */
+
 enum rk_vendor { RK_CPU, RK_AMD, RK_NVIDIA };
 
 /* "cpu", "amd" and "nvidia", indexed by enum rk_vendor. */
 extern const char *const rk_vendor_names[];
+
+/* The archs' names, in the catalog's order and ended by NULL. Filled once rk_arch_count has been called. */
+extern const char *rk_arch_names[];
 
 /* One dense matrix instruction. */
 struct rk_atom {
@@ -28,6 +33,7 @@ struct rk_arch {
     const char *name;            /* "gfx942", "sm_90", "x86-64-v3". */
     const char *compiler_target; /* "gfx942", "sm_90a", "x86-64-v3". */
     enum rk_vendor vendor;
+    int index;               /* For rk_arch_at. */
     int wave;                /* Lanes that run in step; 1 on a CPU. */
     int lds_bytes;           /* The most that one workgroup may use. */
     int unit_lds_bytes;      /* What the workgroups resident on one unit share. */

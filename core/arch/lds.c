@@ -7,25 +7,18 @@
 
 #include <jansson.h>
 
-enum { MAX_ARCHS = 32, MAX_BANKS = 64 };
+enum { MAX_BANKS = 64 };
 
 const char *const rk_lds_access_names[] = {"read_b32",  "read_b64",   "read_b128", "write_b32",
                                            "write_b64", "write_b128", NULL};
 
-static struct {
-    const struct rk_arch *arch;
-    struct rk_lds_profile of[RK_LDS_ACCESSES];
-} profiled[MAX_ARCHS];
-static int profiled_count;
+static struct rk_lds_profile profiles[RK_CATALOG_CAPACITY][RK_LDS_ACCESSES]; /* Zero for an arch without any. */
 
 static void add_arch(const struct rk_arch *arch, const json_t *entry) {
-    if (!arch || profiled_count == MAX_ARCHS)
-        return;
-    profiled[profiled_count].arch = arch;
-    for (int access = 0; access < RK_LDS_ACCESSES; access++) {
+    for (int access = 0; arch && access < RK_LDS_ACCESSES; access++) {
         const json_t *json = json_object_get(entry, rk_lds_access_names[access]);
         const json_t *masks = json_object_get(json, "phase_masks");
-        struct rk_lds_profile *profile = &profiled[profiled_count].of[access];
+        struct rk_lds_profile *profile = &profiles[arch->index][access];
         profile->lanes = arch->wave;
         profile->bytes = 4 << access % RK_WRITE_B32;
         profile->banks = (int)json_integer_value(json_object_get(json, "banks"));
@@ -33,7 +26,6 @@ static void add_arch(const struct rk_arch *arch, const json_t *entry) {
         for (int bit = 0; bit < profile->phase_bits; bit++)
             profile->phase_masks[bit] = (unsigned)json_integer_value(json_array_get(masks, (size_t)bit));
     }
-    profiled_count++;
 }
 
 static void load_profiles(void) {
@@ -50,10 +42,7 @@ static void load_profiles(void) {
 const struct rk_lds_profile *rk_lds_profile(const struct rk_arch *arch, enum rk_lds_access access) {
     static struct rk_once once;
     rk_once(&once, load_profiles);
-    for (int index = 0; index < profiled_count; index++)
-        if (profiled[index].arch == arch)
-            return &profiled[index].of[access];
-    return NULL;
+    return arch && profiles[arch->index][access].lanes ? &profiles[arch->index][access] : NULL;
 }
 
 static int phase_of(const struct rk_lds_profile *profile, int lane) {

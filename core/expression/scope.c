@@ -1,7 +1,4 @@
-/* The variables of a kernel's expressions: parameters, problem fields, the device, and then facts and derived values.
- */
-#include "core/base/forks.h"
-#include "core/base/numbers.h"
+/* The variables of a kernel's expressions: parameters, problem fields, the device, arch facts and derived values. */
 #include "core/base/spelling.h"
 #include "core/expression/expression.h"
 #include "core/expression/instruction.h"
@@ -11,19 +8,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_ARCHS = 64, MAX_NAME = 32, DEVICE_VARIABLES = 3 };
+enum { MAX_NAME = 32, DEVICE_VARIABLES = 3 };
 
 static const char fact_prefix[] = "arch.", size_prefix[] = "host.";
-static const char *arch_names[MAX_ARCHS + 1];
 static const struct rk_field device_fields[DEVICE_VARIABLES] = {
     {"units", RK_INTEGER, RK_COMPILED, 0, 0, NULL},
     {"arch.vendor", RK_CHOICE, RK_COMPILED, 0, 0, rk_vendor_names},
-    {"arch.name", RK_CHOICE, RK_COMPILED, 0, 0, arch_names}};
-
-static void list_archs(void) {
-    for (int index = 0; index < rk_min(rk_arch_count(), MAX_ARCHS); index++)
-        arch_names[index] = rk_arch_at(index)->name;
-}
+    {"arch.name", RK_CHOICE, RK_COMPILED, 0, 0, rk_arch_names}};
 
 static int index_of(const struct rk_scope *scope, const char *name) {
     for (int index = 0; index < scope->count; index++)
@@ -71,8 +62,7 @@ bool rk_name_check(const char *name, rocke_error *error) {
 
 bool rk_scope_make(struct rk_scope *scope, const struct rk_family *family, const struct rk_kernel *kernel,
                    const json_t *derived, rocke_error *error) {
-    static struct rk_once once;
-    rk_once(&once, list_archs);
+    (void)rk_arch_count(); /* Loads the choices of arch.name. */
     scope->family = family;
     scope->kernel = kernel;
     scope->count = 0;
@@ -156,13 +146,13 @@ int rk_scope_find(struct rk_scope *scope, const char *name, rocke_error *error) 
     int found = index_of(scope, name);
     if (found >= 0)
         return found;
-    if (strncmp(name, fact_prefix, strlen(fact_prefix)) == 0) {
+    if (rk_starts_with(name, fact_prefix)) {
         struct rk_variable *variable = check_fact(name + strlen(fact_prefix), error) ? add(scope, name, error) : NULL;
         if (variable)
             variable->is_fact = true;
         return variable ? scope->count - 1 : -1;
     }
-    if (strncmp(name, size_prefix, strlen(size_prefix)) == 0)
+    if (rk_starts_with(name, size_prefix))
         return add_size(scope, name, error) ? scope->count - 1 : -1;
     struct rk_spelling spelling = {.word = name};
     for (int index = 0; index < scope->count; index++) {
@@ -191,12 +181,9 @@ void rk_scope_bind(const struct rk_scope *scope, const struct rk_problem *proble
         *value++ = config ? config->value[index] : RK_UNDEFINED;
     for (int index = 0; index < scope->family->field_count; index++)
         *value++ = problem->value[index];
-    int64_t number = 0;
-    while (arch && arch_names[number] && arch_names[number] != arch->name)
-        number++;
     *value++ = arch ? target->units : RK_UNDEFINED;
     *value++ = arch ? (int64_t)arch->vendor : RK_UNDEFINED;
-    *value++ = arch ? number : RK_UNDEFINED;
+    *value++ = arch ? arch->index : RK_UNDEFINED;
     for (int index = (int)(value - values->of); index < scope->count; index++)
         if (scope->variables[index].is_fact)
             values->of[index] =

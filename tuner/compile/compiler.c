@@ -65,42 +65,31 @@ static bool choose_for_amd(const struct rk_arch *arch, struct rk_compiler *compi
            rk_fail(error, error->status, "%s (and %s)", error->message, no_comgr.message);
 }
 
-struct search {
-    struct search *next;
-    const struct rk_arch *arch;
-    struct rk_compiler compiler;
-    rocke_error error;
-    bool found;
-};
-
-static void search_for(struct search *search) {
-    const struct rk_arch *arch = search->arch;
-    search->found = arch->vendor == RK_AMD ? choose_for_amd(arch, &search->compiler, &search->error)
-                                           : try_backend(arch->vendor == RK_CPU ? RK_CLANG : RK_NVRTC, arch,
-                                                         &search->compiler, &search->error);
-    if (!search->found && search->error.status != ROCKE_BAD_INPUT)
-        rk_error_set(&search->error, ROCKE_UNAVAILABLE, "no compiler for %s: %s", arch->name, search->error.message);
+static bool choose(const struct rk_arch *arch, struct rk_compiler *compiler, rocke_error *error) {
+    if (arch->vendor == RK_AMD ? choose_for_amd(arch, compiler, error)
+                               : try_backend(arch->vendor == RK_CPU ? RK_CLANG : RK_NVRTC, arch, compiler, error))
+        return true;
+    return error->status != ROCKE_BAD_INPUT &&
+           rk_fail(error, ROCKE_UNAVAILABLE, "no compiler for %s: %s", arch->name, error->message);
 }
 
 const struct rk_compiler *rk_compiler_find(const struct rk_arch *arch, rocke_error *error) {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-    static struct search *searches;
+    static struct search {
+        bool done, found;
+        struct rk_compiler compiler;
+        rocke_error error;
+    } searches[RK_CATALOG_CAPACITY];
+    struct search *search = &searches[arch->index];
     pthread_mutex_lock(&lock);
-    struct search *search = searches;
-    while (search && search->arch != arch)
-        search = search->next;
-    if (!search && (search = calloc(1, sizeof *search))) {
-        search->arch = arch;
-        search->next = searches;
-        searches = search;
-        search_for(search);
+    if (!search->done) {
+        search->found = choose(arch, &search->compiler, &search->error);
+        search->done = true;
     }
     pthread_mutex_unlock(&lock);
-    if (!search)
-        (void)rk_out_of_memory(error);
-    else if (!search->found && error)
+    if (!search->found && error)
         *error = search->error;
-    return search && search->found ? &search->compiler : NULL;
+    return search->found ? &search->compiler : NULL;
 }
 
 bool rk_compiler_identity(const struct rk_arch *arch, char identity[RK_COMPILER_TEXT], rocke_error *error) {
