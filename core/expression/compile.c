@@ -7,7 +7,6 @@
 
 #include <ctype.h>
 #include <errno.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -60,22 +59,24 @@ static const struct function {
                  {"mx_rule", OP_MX_RULE, 3, {0}, NULL},
                  {"largest_k", OP_LARGEST_K, 3, {&dtype_type}, NULL}};
 
-/* What people write who know Python or arithmetic. */
-static const struct habit {
+/* Common mistakes, mostly from Python. */
+static const struct mistake {
     const char *spelling, *fix;
-} habits[] = {{"and ", "write && for and"},
-              {"or ", "write || for or"},
-              {"not ", "write ! for not"},
-              {"if ", "write CONDITION ? A : B"},
-              {"**", "there is no power; multiply, or shift with <<"},
-              {"//", "write /, which rounds towards zero"},
-              {"=", "write == to compare"},
-              {".", "numbers are whole; scale both sides"},
-              {"\"", "quote names with '"}};
+} mistakes[] = {{"and ", "write && for and"},
+                {"or ", "write || for or"},
+                {"not ", "write ! for not"},
+                {"if ", "write CONDITION ? A : B"},
+                {"**", "there is no power; multiply, or shift with <<"},
+                {"//", "write /, which rounds towards zero"},
+                {"=", "write == to compare"},
+                {".", "numbers are whole; scale both sides"},
+                {"\"", "quote names with '"}};
 
 static bool fail_here(struct parser *parser, const char *place) {
     return rk_fail_in(parser->error, "column %d", (int)(place - parser->text) + 1);
 }
+
+#define fail_at(parser, place, ...) (rk_fail((parser)->error, ROCKE_BAD_INPUT, __VA_ARGS__) || fail_here(parser, place))
 
 static const char *skip_spaces(struct parser *parser) {
     while (isspace((unsigned char)*parser->at))
@@ -85,12 +86,10 @@ static const char *skip_spaces(struct parser *parser) {
 
 static bool unexpected(struct parser *parser, const char *wanted) {
     const char *at = skip_spaces(parser);
-    rk_error_set(parser->error, ROCKE_BAD_INPUT, *at ? "expected %s before '%.16s'" : "expected %s at the end%s",
-                 wanted, at);
-    for (int index = 0; index < RK_COUNT(habits); index++)
-        if (rk_starts_with(at, habits[index].spelling))
-            rk_error_set(parser->error, ROCKE_BAD_INPUT, "%s", habits[index].fix);
-    return fail_here(parser, at);
+    for (int index = 0; index < RK_COUNT(mistakes); index++)
+        if (rk_starts_with(at, mistakes[index].spelling))
+            return fail_at(parser, at, "%s", mistakes[index].fix);
+    return fail_at(parser, at, *at ? "expected %s before '%.16s'" : "expected %s at the end%s", wanted, at);
 }
 
 static bool accept(struct parser *parser, char sign) {
@@ -127,8 +126,8 @@ static bool as_type(struct parser *parser, struct term term, const struct rk_fie
         snprintf(name, sizeof name, "%.*s", (int)strcspn(quote + 1, "'"), quote + 1);
         instruction->source = FROM_CONSTANT;
         if (!type)
-            rk_error_set(parser->error, ROCKE_BAD_INPUT, "'%s' must be compared with something that has choices", name);
-        if (!type || !rk_field_parse(type, name, &instruction->operand, parser->error))
+            return fail_at(parser, quote, "'%s' must be compared with something that has choices", name);
+        if (!rk_field_parse(type, name, &instruction->operand, parser->error))
             return fail_here(parser, quote);
     }
     return true;
@@ -154,12 +153,9 @@ static bool parse_call(struct parser *parser, const char *name, const char *plac
             !emit_with(parser, function->operation, argument))
             return false;
     } while (count != function->arguments && accept(parser, ','));
-    if (count < (function->arguments ? function->arguments : 2) || *skip_spaces(parser) == ',') {
-        rk_error_set(parser->error, ROCKE_BAD_INPUT, "%s takes %d%s argument%s", name,
-                     function->arguments ? function->arguments : 2, function->arguments ? "" : " or more",
-                     function->arguments == 1 ? "" : "s");
-        return fail_here(parser, place);
-    }
+    if (count < (function->arguments ? function->arguments : 2) || *skip_spaces(parser) == ',')
+        return fail_at(parser, place, "%s takes %d%s argument%s", name, function->arguments ? function->arguments : 2,
+                       function->arguments ? "" : " or more", function->arguments == 1 ? "" : "s");
     term->type = function->result;
     return (accept(parser, ')') || unexpected(parser, "')'")) &&
            (count > 1 || emit(parser, function->operation, FROM_CONSTANT, 0));
@@ -198,9 +194,8 @@ static bool parse_number(struct parser *parser) {
     parser->at = end;
     if (!errno && !name_length(end))
         return emit(parser, OP_LOAD, FROM_CONSTANT, number);
-    rk_error_set(parser->error, ROCKE_BAD_INPUT, "%s",
-                 errno ? "the number is past 2^63" : "not a whole number; a shape goes in quotes, as in '16x16x32'");
-    return fail_here(parser, place);
+    return fail_at(parser, place, "%s",
+                   errno ? "the number is past 2^63" : "not a whole number; a shape goes in quotes, as in '16x16x32'");
 }
 
 static bool parse_primary(struct parser *parser, struct term *term) {
@@ -234,10 +229,8 @@ static bool parse_extent(struct parser *parser, struct term *term) {
 
 /* Every recursion passes through here. The caller undoes it. */
 static bool nest(struct parser *parser) {
-    if (++parser->nesting <= MAX_NESTING)
-        return true;
-    rk_error_set(parser->error, ROCKE_BAD_INPUT, "nested too deeply; name a part of it under \"derived\"");
-    return fail_here(parser, parser->at);
+    return ++parser->nesting <= MAX_NESTING ||
+           fail_at(parser, parser->at, "nested too deeply; name a part of it under \"derived\"");
 }
 
 static bool parse_unary(struct parser *parser, struct term *term) {
@@ -294,8 +287,7 @@ static bool parse_binary(struct parser *parser, int least_precedence, struct ter
             return false;
         /* C would take it, and mean something else than Python and mathematics do. */
         if (is_ordering(binary) && is_ordering(next_binary(parser)))
-            return rk_fail(parser->error, ROCKE_BAD_INPUT, "comparisons do not chain; write a < b && b < c") ||
-                   fail_here(parser, parser->at);
+            return fail_at(parser, parser->at, "comparisons do not chain; write a < b && b < c");
     }
     return true;
 }

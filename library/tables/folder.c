@@ -61,7 +61,7 @@ bool rk_is_table_name(const char *name, struct rk_target *target) {
         if (strcmp(rk_table_name(rk_families[index], target, text), name) == 0)
             return true;
     const char *suffix = strrchr(slash, '.');
-    return strncmp(slash + 1, CUSTOM_PREFIX, strlen(CUSTOM_PREFIX)) == 0 && suffix && strcmp(suffix, ".json") == 0;
+    return rk_starts_with(slash + 1, CUSTOM_PREFIX) && suffix && strcmp(suffix, ".json") == 0;
 }
 
 bool rk_folder_parse_table(const char *folder, const char *name, const char *text, size_t length,

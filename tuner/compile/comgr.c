@@ -76,7 +76,7 @@ bool rk_comgr_find(struct rk_compiler *compiler, rocke_error *error) {
     comgr.get_isa_count(&count);
     for (size_t index = 0; index < count; index++) {
         const char *name;
-        if (comgr.get_isa_name(index, &name) == 0 && strncmp(name, isa_prefix, strlen(isa_prefix)) == 0 &&
+        if (comgr.get_isa_name(index, &name) == 0 && rk_starts_with(name, isa_prefix) &&
             strcmp(name + strlen(isa_prefix), compiler->target) == 0)
             return true;
     }

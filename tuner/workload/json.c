@@ -111,7 +111,7 @@ static void blank_non_numbers(char *text) {
     for (char *at = text; *at; at += 1 + (at[0] == '\\' && at[1])) {
         quoted ^= *at == '"';
         for (int index = 0; !quoted && index < RK_COUNT(words); index++)
-            if (*at == *words[index] && strncmp(at, words[index], strlen(words[index])) == 0) {
+            if (*at == *words[index] && rk_starts_with(at, words[index])) {
                 memset(at, ' ', strlen(words[index]));
                 at[0] = '[';
                 at[1] = ']';

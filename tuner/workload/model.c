@@ -41,12 +41,12 @@ static bool add_step(void *context, const struct rk_operation *operation, rocke_
     return rk_array_append(&model->steps, error, (struct step){*operation, scheme});
 }
 
-static bool is_wide(rocke_dtype dtype) {
-    return dtype && rk_dtype_bits(dtype) >= 16;
+static bool has(const struct rk_draft *draft, const char *name, const char *text) {
+    return rk_same_word(rk_draft_get(draft, name), text);
 }
 
-static bool is(const struct rk_draft *draft, const char *name, const char *text) {
-    return rk_draft_get(draft, name) && strcmp(rk_draft_get(draft, name), text) == 0;
+static bool is_wide(rocke_dtype dtype) {
+    return dtype && rk_dtype_bits(dtype) >= 16;
 }
 
 /* Gives the draft the types of its scheme. If no kernel takes those, it describes them in `lacking` instead. */
@@ -54,13 +54,14 @@ static void quantise(const struct model *model, const struct step *step, struct 
                      struct rk_text *lacking) {
     struct rk_draft types = {0}, quantised = *draft;
     bool known = rk_quantisation_types(&model->quantisation, step->scheme, &types);
-    if (rk_draft_get(&types, "only") && !is(&types, "only", step->operation.problem.family->name))
+    if (rk_draft_get(&types, "only") && !has(&types, "only", step->operation.problem.family->name))
         return;
     const char *dtype = rk_draft_get(&types, "dtype"), *weights = rk_draft_get(&types, "dtype_b");
     /* MoE has no fields for these. Its FP8 has a scale for each tensor, and its output is bf16. */
-    bool implied = is(draft, "family", "moe") && is(&types, "scale_a", "tensor") && is(&types, "scale_b", "tensor") &&
-                   known && strcmp(dtype, weights) == 0 && strcmp(model->dtype, "bf16") == 0;
-    rk_draft_set(&quantised, "dtype", is(&types, "dtype", "own") ? model->dtype : dtype);
+    bool implied = has(draft, "family", "moe") && has(&types, "scale_a", "tensor") &&
+                   has(&types, "scale_b", "tensor") && known && strcmp(dtype, weights) == 0 &&
+                   strcmp(model->dtype, "bf16") == 0;
+    rk_draft_set(&quantised, "dtype", has(&types, "dtype", "own") ? model->dtype : dtype);
     if (!implied) {
         rk_draft_set(&quantised, "dtype_b", weights);
         rk_draft_set(&quantised, "out_dtype", model->dtype);
@@ -72,9 +73,9 @@ static void quantise(const struct model *model, const struct step *step, struct 
         return;
     }
     rk_quantisation_describe(step->scheme, lacking);
-    if (known && !is(&types, "scale_b", "none"))
+    if (known && !has(&types, "scale_b", "none"))
         rk_text_printf(lacking, ", scaled by %s", rk_draft_get(&types, "scale_b"));
-    if (is(&types, "dtype", "own"))
+    if (has(&types, "dtype", "own"))
         rk_text_printf(lacking, ", with %.32s inputs", model->dtype);
 }
 

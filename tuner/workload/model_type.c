@@ -1,6 +1,5 @@
 /* Evaluates a type of model, from spaces/model_types, on a config.json. docs/model-types.md has the format. */
 #include "core/base/embedded.h"
-#include "core/base/hash.h"
 #include "core/expression/expression.h"
 #include "kernels/registry.h"
 #include "tuner/workload/model.h"
@@ -16,7 +15,7 @@ enum { MAX_LAYERS = 4096, LAYER = 0, TP = 1 }; /* The last two are variables. */
 json_t *rk_model_types_load(rocke_error *error) {
     json_t *types = json_object();
     for (const struct rk_embedded_file *file = rk_embedded_files; file->path; file++) {
-        if (strncmp(file->path, FOLDER, strlen(FOLDER)) != 0)
+        if (!rk_starts_with(file->path, FOLDER))
             continue;
         json_error_t failure = {0};
         json_t *some = json_loads(file->text, JSON_REJECT_DUPLICATES, &failure);
@@ -70,8 +69,7 @@ struct walk {
 };
 
 static bool evaluate(struct walk *walk, const json_t *json, const struct rk_field *field, int64_t *value) {
-    uintptr_t address = (uintptr_t)json;
-    uint64_t key = rk_hash(&address, sizeof address, 0);
+    uint64_t key = (uintptr_t)json;
     int64_t place = rk_map_get(&walk->places, key);
     if (place < 0) {
         place = (int64_t)walk->compiled.count;

@@ -32,7 +32,7 @@ static bool compile_regex(const char *python, regex_t *regex) {
 static const char *without_root(const json_t *roots, const char *name) {
     const json_t *root;
     for (size_t index = 0; (root = json_array_get(roots, index)); index++)
-        if (strncmp(name, json_string_value(root), json_string_length(root)) == 0)
+        if (rk_starts_with(name, json_string_value(root)))
             return name + json_string_length(root);
     return name;
 }
