@@ -27,7 +27,7 @@ struct rk_config {
 struct rk_size {
     const char *name;
     size_t offset;
-    const char *needs; /* The parameters and derived fields that it follows from, by name; NULL if spaces lack it. */
+    const char *needs; /* The names of the parameters and fields that it depends on; NULL to hide it from spaces. */
 };
 
 #define RK_SIZE(type, member, needs) {#member, offsetof(type, member), needs}
@@ -47,7 +47,7 @@ struct rk_kernel {
     const char *functions[RK_MAX_FUNCTIONS]; /* A code object holds those that its launches need. */
     const struct rk_field *parameters;       /* A split factor is called "split_k". */
     int parameter_count;
-    bool takes_any_problem; /* Its source sees no macros of the problem, so that one code object an arch serves all. */
+    bool takes_any_problem; /* Its source has no macros of the problem, so one code object serves them all. */
 
     /* Fills a cleared schedule. It is on the launch path: pure, quick, and free of allocation. Each parameter is in its
      * field's range, but may come from a damaged table: a configuration that cannot run this problem on this target
@@ -98,7 +98,7 @@ struct rk_family {
     const struct rk_field *fields; /* The first RK_IN_SHAPE field is the one that varies at run time, such as M. */
     int field_count;
     const struct rk_kernel *const *kernels; /* Those with a space, the preferred first; ended by NULL. */
-    const struct rk_kernel *general;        /* No parameters; one code object an arch runs every valid problem. */
+    const struct rk_kernel *general;        /* No parameters; one code object runs every valid problem. */
     const struct rk_kernel *reference;      /* No parameters; computes expected values in higher precision. */
     int buffer_count, scalar_count;
     const struct json_t *definition; /* A user's family, whole, for rk_family_define; NULL for a built-in one. */
@@ -121,7 +121,7 @@ struct rk_family {
     /* Optional: the bytes of its operands that the problem leaves untouched, such as the weights of idle experts. */
     double (*idle_bytes)(const struct rk_problem *problem);
 
-    /* Writes the whole span of an input that is `made_on_host`. Data that are not `timed` may be awkward. */
+    /* Writes the whole span of an input that is `made_on_host`. Unless `timed`, it may hold edge cases. */
     void (*make_input)(const struct rk_problem *problem, int buffer, uint64_t seed, bool timed, void *data);
 };
 

@@ -18,7 +18,7 @@ enum rk_field_flag {
     RK_IN_SHAPE = 2, /* Problems only: one of the numbers of `--shape`, which has them in the fields' order. */
     RK_DERIVED = 4,  /* Problems only: follows from the others, and is never read from or written to a file. */
     RK_SHOWN = 8,    /* Problems only: written even when it has its default. */
-    RK_ADDED = 16    /* Parameters only: released files lack it, and 0 launches their code objects as they expect. */
+    RK_ADDED = 16    /* Parameters only: older files lack it, and it reads as 0, which their code objects expect. */
 };
 
 struct rk_field {

@@ -25,7 +25,7 @@ struct rk_operands {
     void *expected[RK_MAX_BUFFERS]; /* For a reference kernel only: where each output's expected values go. */
     bool small_integers;            /* Likewise: the inputs are +-1 and +-2, and not near-normal with variance 1. */
     double scalar[RK_MAX_SCALARS];
-    void *workspace; /* Aligned to RK_WORKSPACE_ALIGNMENT, and dirty. */
+    void *workspace; /* Aligned to RK_WORKSPACE_ALIGNMENT, and not cleared. */
 };
 
 /* Asks the device to encode a tiled tensor map, with 128-byte swizzle and zeros past the edges, into the arguments. */

@@ -1,5 +1,5 @@
-/* Predicts the bank conflicts of one LDS instruction of one wave, from the profiles in spaces/lds.json. It is in the
- * library because expressions use it. Every function is thread-safe. */
+/* Predicts the bank conflicts of one LDS instruction of one wave, from the profiles in spaces/lds.json. It is in
+ * core/ because expressions use it. Every function is thread-safe. */
 #ifndef RK_LDS_H
 #define RK_LDS_H
 
@@ -31,7 +31,7 @@ struct rk_lds_prediction {
     int cycles;                     /* For each phase, the most distinct words in one bank. */
     int ideal_cycles;               /* The phases that have an active lane. */
     int ways;                       /* The cycles of the slowest phase: 1 without conflicts. */
-    uint64_t active;                /* A bit a lane, as in the next two. */
+    uint64_t active;                /* A bit for each lane, as in the next two. */
     uint64_t conflicted, broadcast; /* It shares a bank, or else a word, with another lane of its phase. */
 };
 
@@ -41,7 +41,7 @@ const struct rk_lds_profile *rk_lds_profile(const struct rk_arch *arch, enum rk_
 /* Each of the profile's lanes has a byte address that is a multiple of 4, or RK_LDS_INACTIVE. */
 struct rk_lds_prediction rk_lds_predict(const struct rk_lds_profile *profile, const int64_t *addresses);
 
-/* The ways of the 16-byte read with which a wave fetches a matrix operand from unswizzled rows that lie `pitch` bytes
+/* The n of an n-way conflict when a wave reads a matrix operand, 16 bytes a lane, from unswizzled rows `pitch` bytes
  * apart: lane l takes chunk l / rows of row l % rows. 0 if the arch has no profile. */
 int rk_lds_operand_ways(const struct rk_arch *arch, int64_t rows, int64_t pitch);
 

@@ -8,7 +8,7 @@
 const char *const mx_load_names[] = {"Auto", "BufferLoad", "GlobalLoad", "TDM", NULL};
 const char *const mx_format_names[] = {"Auto", "NoSwizzle", "HostPreSwizzle", "InMemorySwizzle", NULL};
 
-/* Rules 1, 4 and 6 only derive. */
+/* Rules 1, 4 and 6 are missing, since they derive a value and reject nothing. */
 static const struct mx_rule rules[] = {
     [2] = {2, "global_load_is_reserved", "GlobalLoad is reserved"},
     [3] = {3, "arch_has_tdm", "the arch has no TDM"},

@@ -28,7 +28,7 @@ struct mx_rule {
  * before that stays. `scaled` says that an operand has MX scales. */
 const struct mx_rule *mx_derive(const struct rk_arch *arch, bool scaled, struct mx_transport *transport);
 
-/* What a kernel's parameters mx_load, mx_format and tdm ask for, derived. One without them takes the arch's own. */
+/* Derives the transport from the parameters mx_load, mx_format and tdm. A kernel without them gets the arch's own. */
 bool mx_transport_of(const struct rk_config *config, const struct rk_arch *arch, struct mx_transport *transport,
                      rocke_error *error);
 
@@ -36,8 +36,8 @@ bool mx_transport_of(const struct rk_config *config, const struct rk_arch *arch,
 struct mx_geometry {
     const char *name;
     int instruction_m, instruction_k;
-    int tile_rows, tile_scales; /* What one instruction takes. */
-    int tiles_a_read;           /* Those that one word a lane holds, in a wave of 64. */
+    int tile_rows, tile_scales; /* The scale tile that one instruction takes. */
+    int tiles_a_read;           /* The scale tiles that a wave of 64 gets by reading one word in each lane. */
 };
 
 /* NULL, with ROCKE_REJECTED, for a type that takes no MX scales. */

@@ -1,4 +1,4 @@
-/* The fork handlers, and the locks that rest on them. */
+/* The fork handlers, and the locks that use them. */
 #include "core/base/forks.h"
 
 #include <jansson.h>
@@ -17,7 +17,7 @@ static void in_child(void) {
 }
 
 __attribute__((constructor)) static void watch_forks(void) {
-    json_object_seed(0); /* Jansson would do so on first use, and a child would wait for the thread that began it. */
+    json_object_seed(0); /* Left to Jansson's first use, a child could wait for a thread that it lacks. */
     pthread_atfork(before_fork, rk_allow_forks, in_child);
 }
 

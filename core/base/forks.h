@@ -14,7 +14,7 @@ extern int rk_fork_depth;
 void rk_hold_forks(void);
 void rk_allow_forks(void);
 
-/* For longer work, which a child can do anew: it finds the mutex unlocked. Ready when zeroed. */
+/* For longer work that a child can redo: in the child, the mutex is unlocked. Ready when zeroed. */
 struct rk_mutex {
     pthread_mutex_t mutex;
     atomic_int depth;

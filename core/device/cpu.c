@@ -23,7 +23,7 @@
 struct cpu {
     struct rk_device device;
     struct rk_thread_pool *pool;
-    /* Linux counts memory only once it is touched, so we count what we have handed out of what there was. */
+    /* Linux counts memory only once it is touched, so allocations are counted against a budget here. */
     _Atomic int64_t held_bytes, budget_bytes;
 };
 
@@ -79,8 +79,8 @@ static bool cpu_fill(UNUSED struct rk_device *device, void *to, uint8_t byte, si
     return true;
 }
 
-/* dlopen gives back an earlier object of the same path, and descriptors are reused. So the path spells the file's inode
- * number, which no other loaded object has, in binary: "./" for a one and "/" for a zero. */
+/* dlopen returns an object that is already loaded if the path is the same, and descriptor numbers are reused. To make
+ * the path unique, the file's inode number is spelt into it in binary: "./" for a one and "/" for a zero. */
 static void *open_descriptor(int descriptor, ino_t inode) {
     char path[192], *end = stpcpy(path, "/proc/self/fd/");
     for (; inode; inode >>= 1)

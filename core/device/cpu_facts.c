@@ -131,7 +131,7 @@ cpu_set_t rk_cpu_set(const cpu_set_t *cpus) {
 static const struct rk_arch *choose_arch(rocke_error *error) {
     const char *level = best_level(), *forced = secure_getenv("ROCKE_CPU_ARCH");
     const struct rk_arch *arch = rk_arch_find(forced && *forced ? forced : level);
-    /* The levels of one instruction set begin alike, and sort by what they need. */
+    /* The names of one instruction set's levels share a prefix, and a higher level sorts later. */
     if (arch && strncmp(arch->name, level, strlen("x86-64-v")) == 0 && strcmp(arch->name, level) <= 0)
         return arch;
     if (forced && *forced)

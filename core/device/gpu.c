@@ -17,8 +17,8 @@ struct module {
     alignas(16) unsigned char image[];
 };
 
-/* The time that a thread spends on our device, whichever one the application had made current. */
-struct visit {
+/* A device guard: `enter` makes our device current, and `leave` restores the application's. */
+struct guard {
     const struct rk_gpu *gpu;
     const struct rk_gpu_api *api;
     intptr_t previous;
@@ -26,24 +26,24 @@ struct visit {
     int code; /* The first failure. */
 };
 
-static struct visit enter(const struct rk_device *device) {
+static struct guard enter(const struct rk_device *device) {
     const struct rk_gpu *gpu = (const struct rk_gpu *)device;
-    struct visit visit = {.gpu = gpu, .api = gpu->api};
-    visit.code = gpu->vendor->context_get(&visit.previous);
-    visit.switched = visit.code == 0 && visit.previous != gpu->context;
-    if (visit.switched)
-        visit.code = gpu->vendor->context_set(gpu->context);
-    return visit;
+    struct guard guard = {.gpu = gpu, .api = gpu->api};
+    guard.code = gpu->vendor->context_get(&guard.previous);
+    guard.switched = guard.code == 0 && guard.previous != gpu->context;
+    if (guard.switched)
+        guard.code = gpu->vendor->context_set(gpu->context);
+    return guard;
 }
 
 /* Calls a function of the API, unless an earlier one failed. */
-#define TRY(visit, function, ...) ((visit).code = (visit).code ? (visit).code : (visit).api->function(__VA_ARGS__))
+#define TRY(guard, function, ...) ((guard).code = (guard).code ? (guard).code : (guard).api->function(__VA_ARGS__))
 
-static bool leave(const struct visit *visit, const char *action, rocke_error *error) {
-    const struct rk_gpu *gpu = visit->gpu;
-    if (visit->switched)
-        gpu->vendor->context_set(visit->previous);
-    return rk_gpu_check(gpu->vendor, visit->code, action, error) || rk_fail_in(error, "%s", gpu->device.info.id);
+static bool leave(const struct guard *guard, const char *action, rocke_error *error) {
+    const struct rk_gpu *gpu = guard->gpu;
+    if (guard->switched)
+        gpu->vendor->context_set(guard->previous);
+    return rk_gpu_check(gpu->vendor, guard->code, action, error) || rk_fail_in(error, "%s", gpu->device.info.id);
 }
 
 static const struct rk_gpu_api *api_of(const struct rk_device *device) {
@@ -53,10 +53,10 @@ static const struct rk_gpu_api *api_of(const struct rk_device *device) {
 static void destroy(const struct rk_device *device, int (*function)(void *handle), void *handle) {
     if (!handle)
         return;
-    struct visit visit = enter(device);
-    if (visit.code == 0)
-        visit.code = function(handle);
-    (void)leave(&visit, "clean up", NULL);
+    struct guard guard = enter(device);
+    if (guard.code == 0)
+        guard.code = function(handle);
+    (void)leave(&guard, "clean up", NULL);
 }
 
 static void gpu_close(struct rk_device *device) {
@@ -67,20 +67,20 @@ static void gpu_close(struct rk_device *device) {
 }
 
 static bool gpu_make_current(struct rk_device *device, rocke_error *error) {
-    struct visit visit = enter(device);
-    visit.switched = false;
-    return leave(&visit, "make the device current", error);
+    struct guard guard = enter(device);
+    guard.switched = false;
+    return leave(&guard, "make the device current", error);
 }
 
 static bool gpu_allocate(struct rk_device *device, size_t bytes, void **memory, rocke_error *error) {
     char action[48];
     snprintf(action, sizeof action, "allocate %zu bytes", bytes);
     *memory = NULL;
-    struct visit visit = enter(device);
-    TRY(visit, allocate, memory, bytes ? bytes : 1);
-    if (visit.code == RK_GPU_INVALID_VALUE) /* As CUDA calls a size past the address space. */
-        visit.code = RK_GPU_OUT_OF_MEMORY;
-    return leave(&visit, action, error);
+    struct guard guard = enter(device);
+    TRY(guard, allocate, memory, bytes ? bytes : 1);
+    if (guard.code == RK_GPU_INVALID_VALUE) /* CUDA's error for a size past the address space. */
+        guard.code = RK_GPU_OUT_OF_MEMORY;
+    return leave(&guard, action, error);
 }
 
 static void gpu_release(struct rk_device *device, void *memory) {
@@ -89,42 +89,42 @@ static void gpu_release(struct rk_device *device, void *memory) {
 
 static bool gpu_free_memory(struct rk_device *device, size_t *bytes, rocke_error *error) {
     size_t total;
-    struct visit visit = enter(device);
-    TRY(visit, memory_info, bytes, &total);
-    return leave(&visit, "ask for the free memory", error);
+    struct guard guard = enter(device);
+    TRY(guard, memory_info, bytes, &total);
+    return leave(&guard, "ask for the free memory", error);
 }
 
 static bool gpu_upload(struct rk_device *device, void *to, const void *from, size_t bytes, void *stream,
                        rocke_error *error) {
-    struct visit visit = enter(device);
+    struct guard guard = enter(device);
     if (bytes)
-        TRY(visit, upload, to, from, bytes, stream);
-    TRY(visit, stream_wait, stream);
-    return leave(&visit, "copy to the device", error);
+        TRY(guard, upload, to, from, bytes, stream);
+    TRY(guard, stream_wait, stream);
+    return leave(&guard, "copy to the device", error);
 }
 
 static bool gpu_download(struct rk_device *device, void *to, const void *from, size_t bytes, void *stream,
                          rocke_error *error) {
-    struct visit visit = enter(device);
+    struct guard guard = enter(device);
     if (bytes)
-        TRY(visit, download, to, from, bytes, stream);
-    TRY(visit, stream_wait, stream);
-    return leave(&visit, "copy from the device", error);
+        TRY(guard, download, to, from, bytes, stream);
+    TRY(guard, stream_wait, stream);
+    return leave(&guard, "copy from the device", error);
 }
 
 static bool gpu_copy(struct rk_device *device, void *to, const void *from, size_t bytes, void *stream,
                      rocke_error *error) {
-    struct visit visit = enter(device);
+    struct guard guard = enter(device);
     if (bytes)
-        TRY(visit, copy, to, from, bytes, stream);
-    return leave(&visit, "copy within the device", error);
+        TRY(guard, copy, to, from, bytes, stream);
+    return leave(&guard, "copy within the device", error);
 }
 
 static bool gpu_fill(struct rk_device *device, void *to, uint8_t byte, size_t bytes, void *stream, rocke_error *error) {
-    struct visit visit = enter(device);
+    struct guard guard = enter(device);
     if (bytes)
-        TRY(visit, fill, to, byte, bytes, stream);
-    return leave(&visit, "fill memory", error);
+        TRY(guard, fill, to, byte, bytes, stream);
+    return leave(&guard, "fill memory", error);
 }
 
 static bool gpu_load(struct rk_device *device, const void *image, size_t bytes, void **loaded, rocke_error *error) {
@@ -137,12 +137,12 @@ static bool gpu_load(struct rk_device *device, const void *image, size_t bytes, 
     memcpy(module->image, image, bytes);
     /* Kernels load on first use, which may fall within the application's capture of a graph and must not spoil it. */
     int mode = CAPTURE_RELAXED;
-    struct visit visit = enter(device);
-    if (TRY(visit, swap_capture_mode, &mode) == 0) {
-        TRY(visit, module_load, &module->handle, module->image);
-        visit.api->swap_capture_mode(&mode);
+    struct guard guard = enter(device);
+    if (TRY(guard, swap_capture_mode, &mode) == 0) {
+        TRY(guard, module_load, &module->handle, module->image);
+        guard.api->swap_capture_mode(&mode);
     }
-    if (leave(&visit, "load the code object", error))
+    if (leave(&guard, "load the code object", error))
         *loaded = module;
     else
         free(module);
@@ -156,14 +156,14 @@ static void gpu_unload(struct rk_device *device, void *module) {
 
 static void *gpu_function(struct rk_device *device, void *module, const char *name) {
     void *function = NULL;
-    struct visit visit = enter(device);
-    TRY(visit, module_function, &function, ((struct module *)module)->handle, name);
-    if (visit.code == 0 && visit.gpu->vendor->prepare_function)
-        visit.gpu->vendor->prepare_function(visit.gpu, function);
-    return leave(&visit, "find the function", NULL) ? function : NULL;
+    struct guard guard = enter(device);
+    TRY(guard, module_function, &function, ((struct module *)module)->handle, name);
+    if (guard.code == 0 && guard.gpu->vendor->prepare_function)
+        guard.gpu->vendor->prepare_function(guard.gpu, function);
+    return leave(&guard, "find the function", NULL) ? function : NULL;
 }
 
-static bool refuse_tensor_map(const struct visit *visit, const struct rk_tensor_map *map, rocke_error *error) {
+static bool refuse_tensor_map(const struct guard *guard, const struct rk_tensor_map *map, rocke_error *error) {
     char action[512];
     int length =
         snprintf(action, sizeof action, "encode a tensor map of %d-byte elements at %p, with (extent, stride, box)",
@@ -172,16 +172,16 @@ static bool refuse_tensor_map(const struct visit *visit, const struct rk_tensor_
         length += snprintf(action + length, sizeof action - (size_t)length, " (%" PRIu64 ", %" PRIu64 ", %u)",
                            map->extent[axis], axis ? map->stride_bytes[axis - 1] : (uint64_t)map->element_bytes,
                            map->box[axis]);
-    return leave(visit, action, error);
+    return leave(guard, action, error);
 }
 
-static bool refuse_launch(const struct visit *visit, const struct rk_step *step, rocke_error *error) {
+static bool refuse_launch(const struct guard *guard, const struct rk_step *step, rocke_error *error) {
     char action[256];
     snprintf(action, sizeof action,
              "launch %ux%ux%u workgroups of %ux%ux%u threads, in clusters of %ux%ux%u, with %u bytes of dynamic LDS",
              step->grid[0], step->grid[1], step->grid[2], step->block[0], step->block[1], step->block[2],
              step->cluster[0], step->cluster[1], step->cluster[2], step->shared_bytes);
-    return leave(visit, action, error);
+    return leave(guard, action, error);
 }
 
 static bool gpu_launch(struct rk_device *device, void *function, struct rk_step *step, void *stream,
@@ -198,24 +198,24 @@ static bool gpu_launch(struct rk_device *device, void *function, struct rk_step 
     for (int index = 0; index < step->argument_count; index++)
         arguments[index] = step->arguments + step->argument_offset[index];
 
-    struct visit visit = enter(device);
-    for (int index = 0; index < step->tensor_map_count && visit.code == 0; index++) {
+    struct guard guard = enter(device);
+    for (int index = 0; index < step->tensor_map_count && guard.code == 0; index++) {
         const struct rk_tensor_map *map = &step->tensor_maps[index];
-        if ((visit.code = gpu->vendor->encode_tensor_map(map, step->arguments + map->argument_offset)))
-            return refuse_tensor_map(&visit, map, error);
+        if ((guard.code = gpu->vendor->encode_tensor_map(map, step->arguments + map->argument_offset)))
+            return refuse_tensor_map(&guard, map, error);
     }
-    if (visit.code == 0 && (clustered || overlaps))
-        visit.code = gpu->vendor->launch_extended(function, step, clustered, overlaps, arguments, stream);
+    if (guard.code == 0 && (clustered || overlaps))
+        guard.code = gpu->vendor->launch_extended(function, step, clustered, overlaps, arguments, stream);
     else
-        TRY(visit, launch, function, step->grid[0], step->grid[1], step->grid[2], step->block[0], step->block[1],
+        TRY(guard, launch, function, step->grid[0], step->grid[1], step->grid[2], step->block[0], step->block[1],
             step->block[2], step->shared_bytes, stream, arguments, NULL);
-    return visit.code ? refuse_launch(&visit, step, error) : leave(&visit, "launch", error);
+    return guard.code ? refuse_launch(&guard, step, error) : leave(&guard, "launch", error);
 }
 
 static bool gpu_stream_create(struct rk_device *device, void **stream, rocke_error *error) {
-    struct visit visit = enter(device);
-    TRY(visit, stream_create, stream, STREAM_NON_BLOCKING);
-    return leave(&visit, "create a stream", error);
+    struct guard guard = enter(device);
+    TRY(guard, stream_create, stream, STREAM_NON_BLOCKING);
+    return leave(&guard, "create a stream", error);
 }
 
 static void gpu_stream_destroy(struct rk_device *device, void *stream) {
@@ -223,15 +223,15 @@ static void gpu_stream_destroy(struct rk_device *device, void *stream) {
 }
 
 static bool gpu_synchronize(struct rk_device *device, void *stream, rocke_error *error) {
-    struct visit visit = enter(device);
-    TRY(visit, stream_wait, stream);
-    return leave(&visit, "finish the queued work", error);
+    struct guard guard = enter(device);
+    TRY(guard, stream_wait, stream);
+    return leave(&guard, "finish the queued work", error);
 }
 
 static bool gpu_event_create(struct rk_device *device, void **event, rocke_error *error) {
-    struct visit visit = enter(device);
-    TRY(visit, event_create, event, visit.gpu->vendor->timing_event_flags);
-    return leave(&visit, "create an event", error);
+    struct guard guard = enter(device);
+    TRY(guard, event_create, event, guard.gpu->vendor->timing_event_flags);
+    return leave(&guard, "create an event", error);
 }
 
 static void gpu_event_destroy(struct rk_device *device, void *event) {
@@ -239,47 +239,47 @@ static void gpu_event_destroy(struct rk_device *device, void *event) {
 }
 
 static bool gpu_event_record(struct rk_device *device, void *event, void *stream, rocke_error *error) {
-    struct visit visit = enter(device);
-    TRY(visit, event_record, event, stream);
-    return leave(&visit, "record an event", error);
+    struct guard guard = enter(device);
+    TRY(guard, event_record, event, stream);
+    return leave(&guard, "record an event", error);
 }
 
 static bool gpu_elapsed_us(struct rk_device *device, void *start, void *stop, double *microseconds,
                            rocke_error *error) {
     float milliseconds = 0;
-    struct visit visit = enter(device);
-    TRY(visit, event_wait, stop);
-    TRY(visit, elapsed_ms, &milliseconds, start, stop);
+    struct guard guard = enter(device);
+    TRY(guard, event_wait, stop);
+    TRY(guard, elapsed_ms, &milliseconds, start, stop);
     *microseconds = 1e3 * milliseconds;
-    return leave(&visit, "finish the timed work", error);
+    return leave(&guard, "finish the timed work", error);
 }
 
 /* Relaxed, since a vendor's library may allocate during its first call. */
 static bool gpu_capture_begin(struct rk_device *device, void *stream, rocke_error *error) {
-    struct visit visit = enter(device);
-    TRY(visit, capture_begin, stream, CAPTURE_RELAXED);
-    return leave(&visit, "begin to capture a graph", error);
+    struct guard guard = enter(device);
+    TRY(guard, capture_begin, stream, CAPTURE_RELAXED);
+    return leave(&guard, "begin to capture a graph", error);
 }
 
 /* The upload keeps the graph's first launch as quick as the rest. */
 static bool gpu_capture_end(struct rk_device *device, void *stream, void **graph, rocke_error *error) {
     void *recording = NULL, *created = NULL;
-    struct visit visit = enter(device);
-    TRY(visit, capture_end, stream, &recording);
-    TRY(visit, graph_create, &created, recording, 0);
-    TRY(visit, graph_upload, created, stream);
+    struct guard guard = enter(device);
+    TRY(guard, capture_end, stream, &recording);
+    TRY(guard, graph_create, &created, recording, 0);
+    TRY(guard, graph_upload, created, stream);
     if (recording)
-        visit.api->recording_destroy(recording);
-    if (visit.code && created)
-        visit.api->graph_destroy(created);
-    *graph = visit.code ? NULL : created;
-    return leave(&visit, "make a graph of the captured launches", error);
+        guard.api->recording_destroy(recording);
+    if (guard.code && created)
+        guard.api->graph_destroy(created);
+    *graph = guard.code ? NULL : created;
+    return leave(&guard, "make a graph of the captured launches", error);
 }
 
 static bool gpu_graph_launch(struct rk_device *device, void *graph, void *stream, rocke_error *error) {
-    struct visit visit = enter(device);
-    TRY(visit, graph_launch, graph, stream);
-    return leave(&visit, "launch a graph", error);
+    struct guard guard = enter(device);
+    TRY(guard, graph_launch, graph, stream);
+    return leave(&guard, "launch a graph", error);
 }
 
 static void gpu_graph_destroy(struct rk_device *device, void *graph) {

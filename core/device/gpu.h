@@ -84,7 +84,7 @@ struct rk_gpu {
 struct rk_gpu_vendor {
     enum rk_vendor vendor;
     const char *prefix, *title; /* "hip:", "HIP". */
-    const char *driver_file;    /* A user who may not open it is told of no devices. */
+    const char *driver_file;    /* The runtime finds no devices if the user may not open it. */
     const char *const *libraries;
     enum rk_vendor library_folders;      /* As rk_library_open takes it. */
     const struct rk_symbol *symbols;     /* For the runtime's api. */

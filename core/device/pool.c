@@ -22,9 +22,10 @@
 /* Longer than the gap between two launches in a row, and a few times the cost of sleeping and waking. */
 #define SPIN_SECONDS 100e-6
 
-enum { CACHE_LINE = 64, SHARES_A_THREAD = 64 };
-enum { IDLE, ASLEEP, CALLED };                                    /* A worker's state. */
-enum { OPEN = 1 << 30, AWAITED = 1 << 29, INSIDE = AWAITED - 1 }; /* The door: two flags, and a count of workers. */
+enum { CACHE_LINE = 64, CHUNKS_PER_THREAD = 64 };
+enum { IDLE, ASLEEP, WOKEN }; /* A worker's state. */
+/* `entry_state` has two flags, and counts the workers that are inside the launch. */
+enum { OPEN = 1 << 30, AWAITED = 1 << 29, INSIDE = AWAITED - 1 };
 
 struct worker {
     alignas(CACHE_LINE) atomic_uint state;
@@ -34,7 +35,7 @@ struct worker {
 };
 
 struct rk_thread_pool {
-    struct rk_mutex turn;
+    struct rk_mutex launch_lock;
     atomic_bool closing;
     int count, started;
     int fork_depth; /* Of the process that has the threads. */
@@ -43,14 +44,14 @@ struct rk_thread_pool {
     void *mapping;
     size_t mapping_bytes;
 
-    /* The launch. The caller writes it while the door is shut and nobody is at work. */
+    /* The launch. The caller writes it before it sets OPEN, while no worker is inside. */
     alignas(CACHE_LINE) rk_cpu_kernel *kernel;
     const void *arguments;
     uint32_t grid[3];
-    int64_t tasks, share;
-    const struct worker *replaced; /* The caller has its CPU and its scratch. */
+    int64_t tasks, chunk;
+    const struct worker *replaced; /* The calling thread takes this one's CPU and scratch. */
 
-    alignas(CACHE_LINE) atomic_uint door;
+    alignas(CACHE_LINE) atomic_uint entry_state;
     _Atomic int64_t next_task;
     struct worker workers[];
 };
@@ -79,8 +80,8 @@ static bool spin_until(atomic_uint *word, unsigned mask, unsigned value) {
 static void take_tasks(struct rk_thread_pool *pool, void *scratch) {
     const uint32_t *grid = pool->grid;
     struct cpu_task task = {.groups = {grid[0], grid[1], grid[2]}, .scratch = scratch};
-    for (int64_t first; (first = atomic_fetch_add(&pool->next_task, pool->share)) < pool->tasks;) {
-        for (int64_t index = first, end = rk_min(first + pool->share, pool->tasks); index < end; index++) {
+    for (int64_t first; (first = atomic_fetch_add(&pool->next_task, pool->chunk)) < pool->tasks;) {
+        for (int64_t index = first, end = rk_min(first + pool->chunk, pool->tasks); index < end; index++) {
             int64_t row = index / grid[0];
             task.group[0] = (unsigned)(index % grid[0]);
             task.group[1] = (unsigned)(row % grid[1]);
@@ -90,39 +91,39 @@ static void take_tasks(struct rk_thread_pool *pool, void *scratch) {
     }
 }
 
-static void await_call(struct worker *worker) {
+static void wait_for_launch(struct worker *worker) {
     unsigned idle = IDLE;
-    if (!spin_until(&worker->state, ~0U, CALLED) && atomic_compare_exchange_strong(&worker->state, &idle, ASLEEP))
+    if (!spin_until(&worker->state, ~0U, WOKEN) && atomic_compare_exchange_strong(&worker->state, &idle, ASLEEP))
         while (atomic_load(&worker->state) == ASLEEP)
             futex(&worker->state, FUTEX_WAIT_PRIVATE, ASLEEP);
     atomic_store(&worker->state, IDLE);
 }
 
-static void call(struct worker *worker) {
-    if (atomic_exchange(&worker->state, CALLED) == ASLEEP)
+static void wake(struct worker *worker) {
+    if (atomic_exchange(&worker->state, WOKEN) == ASLEEP)
         futex(&worker->state, FUTEX_WAKE_PRIVATE, 1);
 }
 
 static void *work(void *argument) {
     struct worker *worker = argument;
     struct rk_thread_pool *pool = worker->pool;
-    for (await_call(worker); !atomic_load(&pool->closing); await_call(worker)) {
-        if (atomic_fetch_add(&pool->door, 1) & OPEN && pool->replaced != worker)
+    for (wait_for_launch(worker); !atomic_load(&pool->closing); wait_for_launch(worker)) {
+        if (atomic_fetch_add(&pool->entry_state, 1) & OPEN && pool->replaced != worker)
             take_tasks(pool, worker->scratch);
-        if (atomic_fetch_sub(&pool->door, 1) == (AWAITED | 1))
-            futex(&pool->door, FUTEX_WAKE_PRIVATE, 1);
+        if (atomic_fetch_sub(&pool->entry_state, 1) == (AWAITED | 1))
+            futex(&pool->entry_state, FUTEX_WAKE_PRIVATE, 1);
     }
     return NULL;
 }
 
-static void shut_door(struct rk_thread_pool *pool) {
-    atomic_fetch_and(&pool->door, ~(unsigned)OPEN);
-    if (spin_until(&pool->door, INSIDE, 0))
+static void finish_launch(struct rk_thread_pool *pool) {
+    atomic_fetch_and(&pool->entry_state, ~(unsigned)OPEN);
+    if (spin_until(&pool->entry_state, INSIDE, 0))
         return;
-    atomic_fetch_or(&pool->door, AWAITED);
-    for (unsigned door; (door = atomic_load(&pool->door)) & INSIDE;)
-        futex(&pool->door, FUTEX_WAIT_PRIVATE, door);
-    atomic_fetch_and(&pool->door, ~(unsigned)AWAITED);
+    atomic_fetch_or(&pool->entry_state, AWAITED);
+    for (unsigned seen; (seen = atomic_load(&pool->entry_state)) & INSIDE;)
+        futex(&pool->entry_state, FUTEX_WAIT_PRIVATE, seen);
+    atomic_fetch_and(&pool->entry_state, ~(unsigned)AWAITED);
 }
 
 /* Returns an errno value. The application's signals never go to the thread; its own faults do. */
@@ -150,7 +151,7 @@ static int start_worker(struct worker *worker, int cpu) {
 static bool start_workers(struct rk_thread_pool *pool, rocke_error *error) {
     pool->fork_depth = rk_fork_depth;
     pool->started = 0;
-    pool->door = 0;
+    pool->entry_state = 0;
     for (int cpu = 0; cpu < CPU_SETSIZE; cpu++) {
         if (!CPU_ISSET(cpu, &pool->cpus))
             continue;
@@ -165,7 +166,7 @@ static bool start_workers(struct rk_thread_pool *pool, rocke_error *error) {
 
 void rk_thread_pool_run(struct rk_thread_pool *pool, rk_cpu_kernel *kernel, const void *arguments,
                         const uint32_t grid[3]) {
-    rk_mutex_lock(&pool->turn);
+    rk_mutex_lock(&pool->launch_lock);
     if (pool->fork_depth != rk_fork_depth)
         (void)start_workers(pool, NULL); /* A launch does without those that fail to start. */
     int cpu = sched_getcpu(), own = cpu >= 0 && cpu < CPU_SETSIZE ? pool->worker_on_cpu[cpu] : 0;
@@ -173,19 +174,19 @@ void rk_thread_pool_run(struct rk_thread_pool *pool, rk_cpu_kernel *kernel, cons
     pool->arguments = arguments;
     memcpy(pool->grid, grid, sizeof pool->grid);
     pool->tasks = (int64_t)grid[0] * grid[1] * grid[2];
-    pool->share = rk_max(1, pool->tasks / pool->count / SHARES_A_THREAD);
+    pool->chunk = rk_max(1, pool->tasks / pool->count / CHUNKS_PER_THREAD);
     pool->replaced = &pool->workers[own];
     atomic_store_explicit(&pool->next_task, 0, memory_order_relaxed);
 
     int helpers = (int)rk_min(pool->tasks, pool->count) - 1;
     if (helpers > 0)
-        atomic_fetch_or(&pool->door, OPEN);
+        atomic_fetch_or(&pool->entry_state, OPEN);
     for (int index = 1; index <= helpers; index++)
-        call(&pool->workers[(own + index) % pool->count]);
+        wake(&pool->workers[(own + index) % pool->count]);
     take_tasks(pool, pool->replaced->scratch);
     if (helpers > 0)
-        shut_door(pool);
-    rk_mutex_unlock(&pool->turn);
+        finish_launch(pool);
+    rk_mutex_unlock(&pool->launch_lock);
 }
 
 /* Each thread's scratch starts on a huge page and is followed by pages that fault. */
@@ -226,7 +227,7 @@ void rk_thread_pool_close(struct rk_thread_pool *pool) {
         pool->started = 0;
     atomic_store(&pool->closing, true);
     for (int index = 0; index < pool->started; index++)
-        call(&pool->workers[index]);
+        wake(&pool->workers[index]);
     for (int index = 0; index < pool->started; index++)
         pthread_join(pool->workers[index].thread, NULL);
     if (pool->mapping != MAP_FAILED)

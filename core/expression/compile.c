@@ -285,7 +285,7 @@ static bool parse_binary(struct parser *parser, int least_precedence, struct ter
             land_jump(parser, right.start);
         if (!(jumps ? emit(parser, OP_UNEQUAL, FROM_CONSTANT, 0) : emit_with(parser, operation, right)))
             return false;
-        /* C would take it, and mean something else than Python and mathematics do. */
+        /* a < b < c is valid C, but does not mean there what it does in Python. */
         if (is_ordering(binary) && is_ordering(next_binary(parser)))
             return fail_at(parser, parser->at, "comparisons do not chain; write a < b && b < c");
     }

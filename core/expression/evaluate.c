@@ -109,7 +109,7 @@ static int64_t combine_three(enum rk_operation operation, int64_t a, int64_t b, 
     return is_extent(a) && is_extent(b) && is_extent(c) ? RK_SHAPE_OF(a, b, c) : RK_UNDEFINED;
 }
 
-/* Parameters that it does not need count as their least, whether they are bound or not. */
+/* Parameters that the size does not depend on may be unbound, so they are set to their minimum. */
 static int64_t host_size(const struct rk_values *values, int64_t index, uint32_t needs) {
     const struct rk_kernel *kernel = values->kernel;
     struct rk_config config = {.kernel = kernel};

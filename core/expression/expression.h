@@ -21,7 +21,7 @@ struct rk_expression {
     struct rk_instruction *code;
     int length;
     uint32_t needs;
-    const struct rk_field *type; /* What its value is a choice or a shape of; NULL for a number. */
+    const struct rk_field *type; /* The field whose choices or shapes its value has; NULL for a number. */
 };
 
 struct rk_variable {
@@ -66,8 +66,8 @@ void rk_scope_bind(const struct rk_scope *scope, const struct rk_problem *proble
 /* Computes the derived values again, after parameters were changed. */
 void rk_scope_derive(const struct rk_scope *scope, struct rk_values *values);
 
-/* Compiles a JSON string, integer or boolean. Quoted names that nothing else explains are choices of `type`, which
- * may be NULL. An error gives the column and a likely fix, and leaves nothing to free. */
+/* Compiles a JSON string, integer or boolean. Quoted names in its result are choices of `type`, which may be NULL. An
+ * error gives the column and a likely fix, and leaves nothing to free. */
 bool rk_expression_compile(struct rk_scope *scope, const json_t *json, const struct rk_field *type,
                            struct rk_expression *expression, rocke_error *error);
 void rk_expression_free(struct rk_expression *expression);

@@ -8,7 +8,7 @@ enum { RK_STACK_DEPTH = 128 };
 
 enum rk_operation {
     OP_LOAD,      /* Pushes the accumulator, and replaces it with the operand. */
-    OP_HOST_SIZE, /* A whole program: gives the size of the host half that the operand numbers. */
+    OP_HOST_SIZE, /* Stands alone, and gives the kernel's `sizes[operand]`. */
     /* These combine the accumulator, on the left, with the operand. */
     OP_ADD,
     OP_SUBTRACT,

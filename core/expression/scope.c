@@ -92,7 +92,7 @@ void rk_scope_free(struct rk_scope *scope) {
         rk_expression_free(&scope->variables[--scope->count].value);
 }
 
-/* An arch that lacks a fact has 0 for it, but one that no arch has is a slip. */
+/* An arch that lacks a fact has 0 for it, but one that no arch has is a typing error. */
 static bool check_fact(const char *fact, rocke_error *error) {
     struct rk_spelling spelling = {.word = fact};
     rk_spelling_offer(&spelling, "name");
@@ -111,7 +111,7 @@ static bool check_fact(const char *fact, rocke_error *error) {
     return rk_spelling_refuse(&spelling, "arch fact", error);
 }
 
-/* Kernels that share their sizes need not have all the parameters that those name. */
+/* Kernels share tables of sizes, so a name that this kernel lacks is ignored. */
 static uint32_t needs_of(const struct rk_scope *scope, const char *names) {
     uint32_t needs = 0;
     char name[RK_NAME_TEXT];

@@ -6,7 +6,7 @@
 
 struct cpu_task {
     unsigned group[3], groups[3];
-    void *scratch; /* The step's `shared_bytes`, dirty and aligned to 64. */
+    void *scratch; /* The step's `shared_bytes`, uninitialised and aligned to 64. */
 };
 
 #endif

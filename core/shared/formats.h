@@ -69,8 +69,8 @@ DEVICE float power_of_two(int exponent) {
     return power.value;
 }
 
-/* A code without its sign, at the foot of a float's exponent, is its value but for the bias. A CPU crawls on the
- * subnormal floats among those, so there they are converted as integers. */
+/* Shifted into a float's low exponent bits, a code without its sign has the right value but for the bias. Subnormal
+ * floats are very slow on a CPU, so there small codes are converted as integers. */
 DEVICE float finite_value(struct format format, unsigned size) {
     union single moved = {size << (23 - format.fraction_bits)};
 #if RK_ON_AMD || RK_ON_NVIDIA

@@ -5,7 +5,7 @@
 #include "core/base/array.h"
 #include "core/expression/expression.h"
 
-/* The CPU's way into a user's function; see kernels/custom/dialect/cpu.h. */
+/* The entry point that calls a user's function on the CPU; see kernels/custom/dialect/cpu.h. */
 #define CUSTOM_CPU_ENTRY "rk_entry"
 
 enum { CUSTOM_VENDORS = 3, CUSTOM_FILE_LIMIT = 4 << 20 };
@@ -35,14 +35,14 @@ struct custom_argument {
 /* The tuned kernel or the reference. */
 struct custom_kernel {
     struct rk_kernel kernel;
-    struct rk_expression grid[3], block[3], shared_bytes; /* Those without code are 1, 1 and 0. */
+    struct rk_expression grid[3], block[3], shared_bytes; /* If absent: 1, 1 and 0. */
     struct rk_text text[CUSTOM_VENDORS];
 };
 
 struct custom_family {
-    struct rk_family family; /* First, so that a problem leads here. */
-    json_t *json;            /* It holds every name. */
-    char *origin;            /* What errors call it. */
+    struct rk_family family; /* First, so that a problem's family can be cast to this. */
+    json_t *json;            /* It owns every name. */
+    char *origin;            /* Its name in errors. */
     struct rk_field fields[RK_MAX_FIELDS], parameters[RK_MAX_PARAMETERS];
     const json_t *allowed[RK_MAX_FIELDS];        /* An option's list of values. */
     int32_t reference_values[RK_MAX_PARAMETERS]; /* For a reference that shares the tuned kernel's source. */
@@ -81,7 +81,7 @@ bool custom_gather_files(json_t *definition, const char *path, rocke_error *erro
 bool custom_read_source(struct custom_family *custom, const json_t *source, struct custom_kernel *part,
                         rocke_error *error);
 
-/* dialect.c: replaces includes of hip_fp16.h, in the text for AMD, by a request for ours. */
+/* dialect.c: replaces includes of hip_fp16.h, in the text for AMD, by a macro that asks for our version. */
 void custom_mark_fp16(struct custom_kernel *part);
 
 /* dialect.c: an rk_kernel's `define`. */

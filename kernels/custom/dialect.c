@@ -25,7 +25,7 @@ static void define_cpu_entry(const struct custom_family *custom, const char *fun
     rk_text_printf(source, "))\n");
 }
 
-/* A GPU launch copies bytes blindly, so a slip in "arguments" is made a compile error. */
+/* A GPU launch does not check types, so a mistake in "arguments" is made a compile error. */
 static void define_gpu_check(const struct custom_family *custom, const char *function, struct rk_text *source) {
     rk_text_printf(source, "%s#define RK_AFTER_SOURCE RK_CHECK_ARGUMENTS(%s",
                    rk_embedded("kernels/custom/dialect/gpu.h"), function);

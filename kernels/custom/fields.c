@@ -51,7 +51,7 @@ static bool read_choices(struct custom_family *custom, const json_t *list, struc
     return true;
 }
 
-/* The list's first value tells the kind. A number may be any, so that old rows still open when the list changes. */
+/* The list's first value tells the kind. Any integer is in range, so that old rows still open when the list changes. */
 static bool read_list(struct custom_family *custom, const char *name, const json_t *list, struct rk_field *field,
                       rocke_error *error) {
     *field = (struct rk_field){name, RK_INTEGER, RK_COMPILED, -INT32_MAX, INT32_MAX, NULL};

@@ -61,8 +61,8 @@ static bool runs_on(const struct rk_problem *problem, const struct rk_arch *arch
                                rk_vendor_names[arch->vendor]);
 }
 
-/* Room for a few roundings to the output's type, and for a sum in any order. Its terms are guessed from the largest
- * buffer: that is reduced to the output, or is a square matrix. Integers get none. */
+/* Allows for a few roundings to the output's type, and for a sum in any order. The sum's length is guessed by taking
+ * the largest buffer as reduced to the output, or as a square matrix. Integers must be exact. */
 static void set_default_tolerance(struct rk_buffer *output, double most_elements) {
     static const struct {
         double roundings, sum_rounding;
@@ -90,7 +90,7 @@ static void buffers(const struct rk_problem *problem, struct rk_buffer *list) {
                                 : problem->value[rk_field_find(custom->fields, custom->family.field_count, "dtype")];
         list[argument->index] = (struct rk_buffer){.name = argument->name,
                                                    .role = argument->role,
-                                                   .may_replace = ~0U, /* Only its author knows. */
+                                                   .may_replace = ~0U, /* Only the kernel's author knows. */
                                                    .dtype = dtype,
                                                    .batches = 1,
                                                    .rows = 1,

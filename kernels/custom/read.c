@@ -24,7 +24,7 @@ static bool read_choice(const json_t *object, const char *key, const char *const
                           error);
 }
 
-/* `forbidden` are the `needs` that it must not have. */
+/* `forbidden` has the bits of `needs` that the expression must not have. */
 static bool read_expression(struct custom_family *custom, const json_t *json, const char *place, uint32_t forbidden,
                             struct rk_expression *expression, rocke_error *error) {
     if (!rk_expression_compile(&custom->scope, json, NULL, expression, error))
@@ -179,7 +179,7 @@ static bool read_header(struct custom_family *custom, rocke_error *error) {
     return true;
 }
 
-/* Changes with all, besides the source, that a stored time or verdict depends on. */
+/* The ABI is a hash of all that a stored time or verdict depends on, besides the kernel's source. */
 static bool set_abi(struct custom_family *custom, rocke_error *error) {
     static const char *const keys[] = {"shape", "arguments",    "derived",   "grid",
                                        "block", "shared_bytes", "reference", "tolerance"};
@@ -199,7 +199,7 @@ static bool set_abi(struct custom_family *custom, rocke_error *error) {
         hash = rk_hash(text->data, text->length, hash);
     }
     custom->tuned.kernel.abi = custom->reference.kernel.abi = (int)(hash % (INT32_MAX - 1)) + 1;
-    /* Only now, since stored rows of every vendor have the hash of the texts without that mark. */
+    /* After hashing, since the ABI in stored rows is that of the texts without this macro. */
     custom_mark_fp16(&custom->tuned);
     custom_mark_fp16(&custom->reference);
     return true;

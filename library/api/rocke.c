@@ -12,14 +12,14 @@ struct opaque_plan {
 
 _Static_assert(sizeof(struct opaque_plan) <= sizeof((rocke_plan *)0)->opaque, "a plan must fit the caller's");
 
-enum { MOST_STRUCT_BYTES = 4096 };
+enum { MAX_STRUCT_BYTES = 4096 };
 
 const void *rk_public_struct(const char *type, const void *given, size_t least, void *copy, size_t bytes,
                              rocke_error *error) {
     size_t size = given ? *(const size_t *)given : 0;
     if (given && size == bytes)
         return given;
-    if (!given || size < least || size > MOST_STRUCT_BYTES) {
+    if (!given || size < least || size > MAX_STRUCT_BYTES) {
         rk_error_set(error, ROCKE_BAD_INPUT, given ? "set the size of the %s to its sizeof" : "the %s is NULL", type);
         return NULL;
     }

@@ -22,7 +22,7 @@ char *rk_table_name(const struct rk_family *family, const struct rk_target *targ
     return name;
 }
 
-/* By name and leaving out zeros, so that a release may add or reorder fields without renaming stored objects. */
+/* Hashes by name and skips zeros, so that a release may add or reorder fields without renaming stored objects. */
 static uint64_t hash_compiled(const struct rk_field *field, int64_t value, uint64_t seed) {
     if (!(field->flags & RK_COMPILED) || !value)
         return 0;

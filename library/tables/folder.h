@@ -38,7 +38,7 @@ bool rk_folder_model_path(const char *folder, const struct rk_target *target, bo
 /* Writes the file `name` atomically, unless it has these bytes already. */
 bool rk_folder_write(const char *folder, const char *name, const void *bytes, size_t length, rocke_error *error);
 
-/* Has the row name the code object with this hash, which was compiled from this release's source. */
+/* Points the row to the code object with this hash, which was compiled from this release's source. */
 void rk_row_set_code(struct rk_row *row, const struct rk_arch *arch, uint64_t object, const char *compiler);
 
 /* The same for the code object at `from`, which it copies into the folder. */

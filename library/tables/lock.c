@@ -8,7 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
-/* Readers pass through the gate on their way to the tables. A writer shuts it, so that it need not wait for ever. */
+/* Readers briefly lock GATE before TABLES. A writer holds it while it waits, so new readers cannot starve it. */
 enum byte { WRITERS, GATE, TABLES, BYTES };
 
 static bool set(int lock, short type, enum byte first, int count) {

@@ -11,9 +11,7 @@ int rk_lock_for_writing(const char *folder, rocke_error *error);
  * tables, so that they change together with each other and with their code objects. */
 void rk_lock_out_readers(int lock);
 
-/* Waits while tables are being replaced. Returns the lock, or -1 if the folder has never had a writer or takes no
- * locks.
- */
+/* Waits while tables are being replaced. Returns the lock, or -1 if the folder has no lock file or takes no locks. */
 int rk_lock_for_reading(const char *folder);
 
 /* Accepts -1. */

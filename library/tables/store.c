@@ -20,7 +20,7 @@ struct rk_store {
     bool is_folder;
     rk_bundle_files files;
     RK_ARRAY(struct rk_text) owned;    /* What was read from disk. */
-    RK_ARRAY(struct rk_bytes) objects; /* Those that were asked for, and were whole or missing. */
+    RK_ARRAY(struct rk_bytes) objects; /* A cache of look-ups; a missing object has no data. */
     struct rk_map object_places;       /* From the hash of a name. */
     RK_ARRAY(struct name) tables;
     RK_ARRAY(struct rk_target) targets;
@@ -37,7 +37,7 @@ static bool read_owned(struct rk_store *store, const char *path, size_t limit, s
     return true;
 }
 
-/* Lists the file if it is a table. Names come folder by folder. */
+/* Lists the file if it is a table. The names of one folder must be adjacent. */
 static bool note_file(struct rk_store *store, const char *name, rocke_error *error) {
     struct rk_target target;
     if (!rk_is_table_name(name, &target))

@@ -1,4 +1,4 @@
-/* Where tables and code objects are read from: a results folder, or a bundle, which is the same names in one file. */
+/* Where tables and code objects are read from: a results folder, or a bundle of the same files. */
 #ifndef RK_STORE_H
 #define RK_STORE_H
 

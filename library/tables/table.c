@@ -112,7 +112,7 @@ static bool read_rows(const struct rk_family *family, const char *text, const st
     return read;
 }
 
-/* Reads the rows and the spares, of which `root` has only the outline. */
+/* Reads the rows and the spares, which are empty objects in `root`. */
 static bool read_lists(json_t *root, const char *text, const struct rk_span *spans, struct rk_table *table,
                        rocke_error *error) {
     const char *key;
@@ -184,8 +184,8 @@ bool rk_table_sort(struct rk_table *table, rocke_error *error) {
     return sort_rows(&table->rows, error) && sort_rows(&table->spares, error);
 }
 
-/* A table holds one definition of a user's family. Where a space file has taken its place, code of another source no
- * longer belongs to it. */
+/* If an edited space file has replaced the table's definition of a user's family, rows that were compiled from another
+ * source lose their code. */
 static void drop_edited_code(const json_t *stored_definition, struct rk_table *table) {
     if (!stored_definition || json_equal(stored_definition, table->family->definition))
         return;

@@ -37,10 +37,10 @@ extern const struct rk_evidence_key {
     size_t offset;
 } rk_evidence_keys[];
 
-/* What the check made of a row's code on the row's problem. */
+/* The result of checking a row's code on the row's problem. */
 enum rk_check {
     RK_CHECK_PASSED,
-    RK_CHECK_PENDING, /* The code was rebuilt, to other bytes than had passed. It runs. */
+    RK_CHECK_PENDING, /* The code was rebuilt, and differs from what passed. It still runs. */
     RK_CHECK_FAILED   /* It never runs, and no other tuned kernel takes its place. */
 };
 
@@ -50,7 +50,7 @@ extern const struct rk_field rk_check_field;
 struct rk_row {
     struct rk_problem problem;
     struct rk_config config; /* Its kernel is NULL if this release lacks that kernel or those parameters. */
-    json_t *unknown;         /* Then their JSON, which the table owns and writes back; else NULL. */
+    json_t *unknown;         /* In that case their JSON, which is owned and written back; else NULL. */
     struct rk_code code;
     struct rk_evidence evidence;
     enum rk_check check;
@@ -67,7 +67,7 @@ struct rk_table {
     struct rk_code general; /* The family's general kernel, which every tune ships. */
     bool is_redefined;      /* Rows have lost their code, since their source or its headers have changed. */
     rk_rows rows;
-    rk_rows spares; /* Checked code that won no row, such as a class's default, but that the model may choose. */
+    rk_rows spares; /* Extra kernels that won no row, such as a class's default, for the model to choose from. */
 };
 
 /* The rows and then the spares, as one list. */

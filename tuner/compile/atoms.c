@@ -80,13 +80,13 @@ static void write_nvidia(const struct rk_atom *atom, int sums, struct rk_text *s
 static void write_probe(const struct rk_problem *problem, const struct rk_config *config, const struct rk_arch *arch,
                         struct rk_text *source) {
     (void)problem;
-    const struct rk_arch *home = rk_arch_at(config->value[0]);
-    const struct rk_atom *atom = &home->atoms[config->value[1]];
-    int sums = (int)rk_ceil_div(atom->m * atom->n, home->wave);
+    const struct rk_arch *owner = rk_arch_at(config->value[0]);
+    const struct rk_atom *atom = &owner->atoms[config->value[1]];
+    int sums = (int)rk_ceil_div(atom->m * atom->n, owner->wave);
     (arch->vendor == RK_AMD ? write_amd : write_nvidia)(atom, sums, source);
 }
 
-static const struct rk_field places[] = {{"home", RK_INTEGER, RK_COMPILED, 0, INT32_MAX, NULL},
+static const struct rk_field places[] = {{"owner", RK_INTEGER, RK_COMPILED, 0, INT32_MAX, NULL},
                                          {"atom", RK_INTEGER, RK_COMPILED, 0, INT32_MAX, NULL}};
 static const struct rk_kernel probe_kernel = {.name = "probe",
                                               .text = {NULL, "", ""},
@@ -102,21 +102,21 @@ static bool is_probed(const struct rk_atom_probes *probes, const struct rk_arch 
 }
 
 /* Each request is new to the pool, so a probe's index is its ticket. */
-static bool submit_atoms(struct rk_compile_pool *pool, const struct rk_arch *arch, int home_index,
+static bool submit_atoms(struct rk_compile_pool *pool, const struct rk_arch *arch, int owner_index,
                          struct rk_atom_probes *probes, rocke_error *error) {
-    const struct rk_arch *home = rk_arch_at(home_index);
-    for (int index = 0; home->vendor == arch->vendor && index < home->atom_count; index++) {
-        if (is_probed(probes, arch, &home->atoms[index]))
+    const struct rk_arch *owner = rk_arch_at(owner_index);
+    for (int index = 0; owner->vendor == arch->vendor && index < owner->atom_count; index++) {
+        if (is_probed(probes, arch, &owner->atoms[index]))
             continue;
-        const struct rk_atom_probe probe = {.arch = arch, .atom = &home->atoms[index], .catalogued = home == arch};
+        const struct rk_atom_probe probe = {.arch = arch, .atom = &owner->atoms[index], .catalogued = owner == arch};
         if (!rk_array_append(probes, error, probe) ||
-            rk_compile_submit(pool, NULL, &(struct rk_config){&probe_kernel, {home_index, index}}, arch, 0, error) < 0)
+            rk_compile_submit(pool, NULL, &(struct rk_config){&probe_kernel, {owner_index, index}}, arch, 0, error) < 0)
             return false;
     }
     return true;
 }
 
-static void judge(struct rk_compile_pool *pool, int ticket, struct rk_atom_probe *probe) {
+static void read_result(struct rk_compile_pool *pool, int ticket, struct rk_atom_probe *probe) {
     struct rk_object object = {0};
     probe->status = rk_compile_wait(pool, ticket, &object, &probe->reason) ? RK_ATOM_ACCEPTED : RK_ATOM_NO_ANSWER;
     memcpy(probe->compiler, object.compiler, sizeof probe->compiler);
@@ -130,11 +130,11 @@ bool rk_atoms_probe(const struct rk_archs *archs, struct rk_atom_probes *probes,
     bool submitted = pool;
     for (int index = 0; submitted && index < archs->count; index++)
         for (int own = 1; own >= 0; own--)
-            for (int home = 0; submitted && home < rk_arch_count(); home++)
-                if ((rk_arch_at(home) == archs->items[index]) == own)
-                    submitted = submit_atoms(pool, archs->items[index], home, probes, error);
+            for (int owner = 0; submitted && owner < rk_arch_count(); owner++)
+                if ((rk_arch_at(owner) == archs->items[index]) == own)
+                    submitted = submit_atoms(pool, archs->items[index], owner, probes, error);
     for (size_t index = 0; submitted && index < probes->count; index++)
-        judge(pool, (int)index, &probes->items[index]);
+        read_result(pool, (int)index, &probes->items[index]);
     rk_compile_pool_close(pool);
     return submitted;
 }

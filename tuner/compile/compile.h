@@ -1,8 +1,8 @@
 /* Turns configurations into code objects, through the content-addressed cache. Everything here is thread-safe.
  *
- * A failure is ROCKE_REJECTED if the compiler refused the candidate, crashed on it twice or ran out of time, though it
- * builds an empty source; rk_object.lasting then says whether that may be remembered. Any other status concerns the
- * whole run: ROCKE_UNAVAILABLE is no compiler, one that was killed twice, or too little memory or disk.
+ * A failure is ROCKE_REJECTED if a working compiler refused the candidate, crashed on it twice or ran out of time;
+ * rk_object.lasting then says whether that may be cached. Any other status concerns the whole run: ROCKE_UNAVAILABLE
+ * means that there is no compiler, that it was killed twice, or that memory or disk ran out.
  * `problem` may be NULL for a kernel of no family. */
 #ifndef RK_COMPILE_H
 #define RK_COMPILE_H
@@ -40,8 +40,8 @@ struct rk_object {
 /* The identity of the compiler that serves the arch here; ROCKE_UNAVAILABLE says what to install. */
 bool rk_compiler_identity(const struct rk_arch *arch, char identity[RK_COMPILER_TEXT], rocke_error *error);
 
-/* The same for a family's candidates: if they include headers, it ends in their hash. So it changes with all that
- * decides their code, besides the source. */
+/* The same for a family's candidates: if they include headers, it ends in their hash. So it covers everything but
+ * the source that decides their code. */
 bool rk_compiler_identity_for(const struct rk_family *family, const struct rk_arch *arch,
                               char identity[RK_COMPILER_TEXT], rocke_error *error);
 

@@ -45,7 +45,7 @@ static bool try_backend(enum rk_compiler_kind kind, const struct rk_arch *arch, 
                         rocke_error *error) {
     *compiler = (struct rk_compiler){.kind = kind, .vendor = arch->vendor};
     snprintf(compiler->target, sizeof compiler->target, "%s", arch->compiler_target);
-    /* Every ROCm 6 loads version 5; only generic targets need 6. A unit's ID would be a hash of temporary paths. */
+    /* Every ROCm 6 loads version 5; only generic targets need 6. A CUID would hash temporary paths into the code. */
     if (arch->vendor == RK_AMD)
         rk_compiler_add_options(compiler,
                                 "-O3 -std=c++17 -w -nogpuinc -nogpulib -fuse-cuid=none -mcode-object-version=%d",
@@ -143,7 +143,7 @@ static bool quote(const char *text, const char *const *signs, rocke_status statu
 bool rk_compiler_refused(const struct rk_text *log, const char *otherwise, rocke_error *error) {
     static const char *const errors[] = {"undefined reference", "error:", "error ", "ERROR:", "fatal ",
                                          "Assertion",           NULL};
-    /* The words of strerror and strsignal, in which clang's driver also reports its children, and of allocators. */
+    /* Signs of a fault of the machine: messages of strerror, strsignal and allocators. */
     static const char *const faults[] = {"No space left",
                                          "quota exceeded",
                                          "File too large",

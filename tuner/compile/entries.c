@@ -22,8 +22,8 @@ static bool object_path(const char *cache, const struct rk_arch *arch, uint64_t 
     return rk_path(path, error, "%s/%s/%016" PRIx64 ".%s", cache, arch->name, hash, extensions[arch->vendor]);
 }
 
-bool rk_entry_result(const struct rk_entry *entry, const char *cache, const struct rk_arch *arch,
-                     struct rk_object *object, rocke_error *error) {
+bool rk_cache_entry_result(const struct rk_cache_entry *entry, const char *cache, const struct rk_arch *arch,
+                           struct rk_object *object, rocke_error *error) {
     object->path[0] = '\0';
     object->hash = entry->hash;
     object->resources = entry->resources;
@@ -42,7 +42,7 @@ bool rk_object_read(const struct rk_object *object, struct rk_text *image, rocke
             rk_fail(error, ROCKE_BAD_INPUT, "%s: the code object is damaged", object->path));
 }
 
-static bool parse_entry(json_t *json, struct rk_entry *entry) {
+static bool parse_entry(json_t *json, struct rk_cache_entry *entry) {
     struct rk_resources *resources = &entry->resources;
     const char *compiler, *object, *failure;
     if (json_unpack(json, "{ss ss ss s[iiii]}", "compiler", &compiler, "object", &object, "failure", &failure,
@@ -68,29 +68,30 @@ static bool entry_path(const struct slot *slot, uint64_t variant, char path[PATH
                    variant);
 }
 
-static bool read_entry(const struct slot *slot, uint64_t variant, struct rk_entry *entry) {
+static bool read_entry(const struct slot *slot, uint64_t variant, struct rk_cache_entry *entry) {
     char path[PATH_MAX];
     struct rk_text text = {0};
-    struct rk_entry stored = {.cached = true};
+    struct rk_cache_entry stored = {.cached = true};
     bool found = entry_path(slot, variant, path, NULL) && rk_file_read(path, ENTRY_LIMIT, &text, NULL);
     json_t *json = found ? json_loadb(text.data, text.length, 0, NULL) : NULL;
     bool usable = json && parse_entry(json, &stored);
     json_decref(json);
     struct rk_object object;
     if (usable && stored.failure.status == ROCKE_OK)
-        usable =
-            rk_entry_result(&stored, slot->cache, slot->arch, &object, NULL) && rk_object_read(&object, &text, NULL);
+        usable = rk_cache_entry_result(&stored, slot->cache, slot->arch, &object, NULL) &&
+                 rk_object_read(&object, &text, NULL);
     rk_text_free(&text);
     if (usable)
         *entry = stored;
     return usable;
 }
 
-/* A failure replaces nothing. */
-static bool write_entry(const struct slot *slot, uint64_t variant, const struct rk_entry *entry, rocke_error *error) {
+/* A failure never overwrites a stored entry. */
+static bool write_entry(const struct slot *slot, uint64_t variant, const struct rk_cache_entry *entry,
+                        rocke_error *error) {
     const struct rk_resources *resources = &entry->resources;
     char path[PATH_MAX], hash[RK_HASH_TEXT];
-    if (entry->lasting && read_entry(slot, variant, &(struct rk_entry){0}))
+    if (entry->lasting && read_entry(slot, variant, &(struct rk_cache_entry){0}))
         return true;
     json_t *json = json_pack("{ss ss ss s[iiii]}", "compiler", entry->compiler, "object",
                              rk_hash_format(entry->hash, hash), "failure", entry->failure.message, "resources",
@@ -104,12 +105,12 @@ static bool write_entry(const struct slot *slot, uint64_t variant, const struct 
     return written;
 }
 
-static bool write_latest(const struct slot *slot, const struct rk_entry *entry, rocke_error *error) {
+static bool write_latest(const struct slot *slot, const struct rk_cache_entry *entry, rocke_error *error) {
     return write_entry(slot, 0, entry, error) &&
            (!slot->own_headers || write_entry(slot, slot->own_headers, entry, error));
 }
 
-static bool write_object(const struct slot *slot, const struct rk_text *image, const struct rk_entry *entry,
+static bool write_object(const struct slot *slot, const struct rk_text *image, const struct rk_cache_entry *entry,
                          rocke_error *error) {
     char path[PATH_MAX];
     return rk_path(path, error, "%s/%s", slot->cache, slot->arch->name) &&
@@ -118,10 +119,10 @@ static bool write_object(const struct slot *slot, const struct rk_text *image, c
                                rk_file_replace(path, image->data, image->length, false, error)));
 }
 
-/* A failure that does not name an error in the source is tried again, unless it was a time-out. If it stays, an empty
- * source tells whether the compiler works at all. */
-static void build_and_judge(const struct rk_builder *builder, const struct rk_compiler *compiler, const char *source,
-                            struct rk_build *build, struct rk_entry *entry) {
+/* Tries again after a failure, unless it was a time-out or an error in the source. If the failure recurs, compiling an
+ * empty source shows whether the compiler works at all. */
+static void build_with_retry(const struct rk_builder *builder, const struct rk_compiler *compiler, const char *source,
+                             struct rk_build *build, struct rk_cache_entry *entry) {
     rocke_error *error = &entry->failure, control = {0};
     for (int attempt = 0; attempt < 2 && !build->timed_out; attempt++) {
         rk_build_free(build);
@@ -142,7 +143,7 @@ static void build_and_judge(const struct rk_builder *builder, const struct rk_co
 }
 
 static void find_or_build(const struct rk_builder *builder, const struct slot *slot, const struct rk_family *family,
-                          const struct rk_kernel *kernel, const char *source, struct rk_entry *entry) {
+                          const struct rk_kernel *kernel, const char *source, struct rk_cache_entry *entry) {
     const struct rk_compiler *compiler = rk_compiler_find(slot->arch, &entry->failure);
     if (!compiler)
         return;
@@ -156,7 +157,7 @@ static void find_or_build(const struct rk_builder *builder, const struct slot *s
         return;
     }
     struct rk_build build = {0};
-    build_and_judge(builder, compiler, source, &build, entry);
+    build_with_retry(builder, compiler, source, &build, entry);
     entry->resources = build.resources;
     entry->hash = rk_hash(build.image.data, build.image.length, 0);
     rk_compiler_identify(compiler, family, kernel, entry->compiler);
@@ -170,9 +171,9 @@ static void find_or_build(const struct rk_builder *builder, const struct slot *s
     rk_build_free(&build);
 }
 
-void rk_entry_get(const struct rk_builder *builder, const struct rk_problem *problem, const struct rk_config *config,
-                  const struct rk_arch *arch, struct rk_entry *entry) {
-    *entry = (struct rk_entry){0};
+void rk_cache_entry_get(const struct rk_builder *builder, const struct rk_problem *problem,
+                        const struct rk_config *config, const struct rk_arch *arch, struct rk_cache_entry *entry) {
+    *entry = (struct rk_cache_entry){0};
     const struct rk_family *family = problem ? problem->family : NULL;
     struct rk_text source = {0};
     if (rk_source_write(problem, config, arch, &source, &entry->failure)) {
@@ -199,9 +200,9 @@ static bool get_object(bool may_build, const struct rk_problem *problem, const s
     char cache[PATH_MAX];
     if (!rk_cache_folder(cache, error))
         return false;
-    struct rk_entry entry;
-    rk_entry_get(&(struct rk_builder){may_build ? build_here : NULL, NULL, cache}, problem, config, arch, &entry);
-    return rk_entry_result(&entry, cache, arch, object, error);
+    struct rk_cache_entry entry;
+    rk_cache_entry_get(&(struct rk_builder){may_build ? build_here : NULL, NULL, cache}, problem, config, arch, &entry);
+    return rk_cache_entry_result(&entry, cache, arch, object, error);
 }
 
 bool rk_compile(const struct rk_problem *problem, const struct rk_config *config, const struct rk_arch *arch,

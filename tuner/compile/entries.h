@@ -11,7 +11,7 @@
 #include "tuner/compile/compiler.h"
 
 /* An rk_object without its path, or a candidate's failure. */
-struct rk_entry {
+struct rk_cache_entry {
     uint64_t hash;
     struct rk_resources resources;
     char compiler[RK_COMPILER_TEXT];
@@ -28,11 +28,11 @@ struct rk_builder {
 };
 
 /* Finds the entry, or builds and stores it. Any failure is left in the entry. */
-void rk_entry_get(const struct rk_builder *builder, const struct rk_problem *problem, const struct rk_config *config,
-                  const struct rk_arch *arch, struct rk_entry *entry);
+void rk_cache_entry_get(const struct rk_builder *builder, const struct rk_problem *problem,
+                        const struct rk_config *config, const struct rk_arch *arch, struct rk_cache_entry *entry);
 
 /* Gives the entry as compile.h does. */
-bool rk_entry_result(const struct rk_entry *entry, const char *cache, const struct rk_arch *arch,
-                     struct rk_object *object, rocke_error *error);
+bool rk_cache_entry_result(const struct rk_cache_entry *entry, const char *cache, const struct rk_arch *arch,
+                           struct rk_object *object, rocke_error *error);
 
 #endif

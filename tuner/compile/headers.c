@@ -22,8 +22,8 @@ struct scan {
 
 static void scan_text(struct scan *scan, const char *text, const char *includer, int depth);
 
-/* Where the headers cannot be known, no other process that compiles gets the same hash. */
-static void give_up(struct scan *scan) {
+/* When the headers cannot be found out, the hash becomes unique to this process, so no other reuses its results. */
+static void make_uncacheable(struct scan *scan) {
     if (scan->folders)
         scan->hash = rk_hash((const void *)getauxval(AT_RANDOM), 16, scan->hash);
 }
@@ -43,7 +43,7 @@ static void scan_file(struct scan *scan, const char *folder, int folder_length, 
         scan->hash = rk_hash(text.data, text.length, rk_hash(name, (size_t)length, scan->hash));
         scan_text(scan, text.data, path, depth + 1);
     } else {
-        give_up(scan);
+        make_uncacheable(scan);
     }
     rk_text_free(&text);
 }
@@ -79,7 +79,7 @@ static void scan_text(struct scan *scan, const char *text, const char *includer,
         if (*name == '"' || *name == '<')
             scan_include(scan, name, includer, depth);
         else if (is_directive(text, word))
-            give_up(scan);
+            make_uncacheable(scan);
     }
 }
 

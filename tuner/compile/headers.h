@@ -4,10 +4,10 @@
 
 #include "core/family.h"
 
-/* Hashes every file that the kernel or its family's reference may include, directly or not, from the working folder,
- * CPATH and its like, or a compiler's `folders`, which colons separate. It is 0 if there is none, and costs nothing for
- * a built-in kernel. With `folders`, a header that a macro names makes it new in each process. They and `family` may be
- * NULL. */
+/* Hashes every file that the kernel or its family's reference may include, directly or not. It searches the working
+ * folder, CPATH and its like, and the compiler's `folders`, which colons separate. It is 0 if there are none, as for a
+ * built-in kernel. With `folders`, an #include of a macro makes it differ in each process. `folders` and `family` may
+ * be NULL. */
 uint64_t rk_headers_hash(const struct rk_family *family, const struct rk_kernel *kernel, enum rk_vendor vendor,
                          const char *folders);
 

@@ -56,7 +56,7 @@ static void load_once(void) {
     nvrtc.version(&major, &minor);
     rk_error_set(&load_error, major >= 12 ? ROCKE_OK : ROCKE_UNAVAILABLE, "NVRTC is %d.%d, not 12 or later", major,
                  minor);
-    /* NVRTC opens its second half by name alone, which fails outside the system's folders unless that is loaded. */
+    /* NVRTC opens its builtins library by name, which fails outside the system's folders unless it is loaded first. */
     const char *path = rk_library_path(library), *slash = strrchr(path, '/');
     int length = slash ? (int)(slash - path) : 0;
     char builtins[PATH_MAX];

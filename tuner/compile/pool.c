@@ -27,7 +27,7 @@ struct request {
     double priority; /* Infinite while someone waits for it. */
     int ticket;
     TAILQ_ENTRY(request) link; /* In the queue, or among the finished requests. */
-    struct rk_entry entry;
+    struct rk_cache_entry entry;
 };
 
 TAILQ_HEAD(request_list, request);
@@ -106,7 +106,7 @@ static void *run_thread(void *context) {
         pool->running++;
         pthread_mutex_unlock(&pool->lock);
         const struct rk_problem *problem = request->problem.family ? &request->problem : NULL;
-        rk_entry_get(&builder, problem, &request->config, request->arch, &request->entry);
+        rk_cache_entry_get(&builder, problem, &request->config, request->arch, &request->entry);
         pthread_mutex_lock(&pool->lock);
         finish(pool, request);
     }
@@ -252,7 +252,7 @@ bool rk_compile_wait(struct rk_compile_pool *pool, int ticket, struct rk_object 
     while (request->state != RK_COMPILE_DONE)
         pthread_cond_wait(&pool->progress, &pool->lock);
     pthread_mutex_unlock(&pool->lock);
-    return rk_entry_result(&request->entry, pool->cache, request->arch, object, error);
+    return rk_cache_entry_result(&request->entry, pool->cache, request->arch, object, error);
 }
 
 int rk_compile_next_done(struct rk_compile_pool *pool) {

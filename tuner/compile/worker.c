@@ -40,8 +40,8 @@ int rk_compile_worker_stop(struct rk_compile_worker *worker) {
     return status;
 }
 
-/* A worker greets with an empty message, which tells a compiler's crash from a worker that cannot start at all. */
-static bool greet(struct rk_compile_worker *worker, struct rk_text *message, rocke_error *error) {
+/* A worker first sends an empty message. That tells one that cannot start from a compiler that crashes later. */
+static bool start_and_wait(struct rk_compile_worker *worker, struct rk_text *message, rocke_error *error) {
     enum { START_SECONDS = 120 };
     if (!start(worker, error))
         return false;
@@ -55,8 +55,8 @@ static bool greet(struct rk_compile_worker *worker, struct rk_text *message, roc
                    message->length ? message->data : "");
 }
 
-static void report_loss(struct rk_compile_worker *worker, enum rk_receipt receipt, struct rk_build *build,
-                        rocke_error *error) {
+static void report_crash(struct rk_compile_worker *worker, enum rk_receipt receipt, struct rk_build *build,
+                         rocke_error *error) {
     rk_log_read(worker->log, &build->log);
     char ending[RK_ENDING_TEXT];
     rk_process_ending(rk_compile_worker_stop(worker), ending);
@@ -73,9 +73,9 @@ void rk_compile_worker_build(void *context, const struct rk_compiler *compiler, 
     struct rk_compile_worker *worker = context;
     struct rk_text message = {0};
     struct reply reply;
-    if (worker->process.id || greet(worker, &message, error)) {
+    if (worker->process.id || start_and_wait(worker, &message, error)) {
         int socket = worker->process.socket;
-        if (ftruncate(worker->log, 0) == 0) /* What earlier compiles printed must not explain this one's loss. */
+        if (ftruncate(worker->log, 0) == 0) /* Else earlier output could be blamed for a crash. */
             lseek(worker->log, 0, SEEK_SET);
         enum rk_receipt receipt =
             rk_message_send(socket, compiler, sizeof *compiler, source, strlen(source))
@@ -93,7 +93,7 @@ void rk_compile_worker_build(void *context, const struct rk_compiler *compiler, 
             if (build->image.failed)
                 (void)rk_out_of_memory(error);
         } else {
-            report_loss(worker, receipt, build, error);
+            report_crash(worker, receipt, build, error);
         }
     }
     rk_text_free(&message);

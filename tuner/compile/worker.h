@@ -1,4 +1,4 @@
-/* Both ends of a compile worker. Processes, since COMGR holds a global lock and any compiler can abort or hang. */
+/* Both ends of a compile worker. It is a process: COMGR holds a global lock, and any compiler can abort or hang. */
 #ifndef RK_COMPILE_WORKER_H
 #define RK_COMPILE_WORKER_H
 

@@ -1,4 +1,4 @@
-/* Judges single configurations, and finds the default one. */
+/* Checks single configurations, and finds the default one. */
 #include "core/record.h"
 #include "tuner/space/rules.h"
 
@@ -144,7 +144,7 @@ static bool pick_nearest(const struct rk_expansion *valid, const struct rk_confi
     return least < INFINITY;
 }
 
-/* Of `only` or, if that is NULL, of the first kernel that has one. */
+/* Finds a configuration of kernel `only` or, if that is NULL, of the first kernel that has a valid one. */
 static bool find_nearest(const struct rk_space *space, const struct rk_kernel *only, const struct rk_space_query *query,
                          const json_t *stored, struct rk_config *config, rocke_error *error) {
     const struct rk_kernel_space *const end = space->kernels + space->count;

@@ -39,11 +39,11 @@ struct walk {
     int32_t set_values[RK_MAX_PARAMETERS][MAX_SETTINGS];
     uint64_t visits, unlaunchable;
     int tail;          /* From this level on nothing depends on the levels before; 0 unless only counts are wanted. */
-    uint64_t arrivals; /* At the tail, which is walked for the first of them alone. */
+    uint64_t arrivals; /* How often the tail was reached. It is walked only the first time. */
     rocke_error *error;
 };
 
-/* Reservoir sampling: each valid configuration is kept with the same chance. The host half is the dearest rule, so in
+/* Reservoir sampling: each valid configuration is kept with the same chance. The host half's check is slow, so in
  * a huge space it sees only those that are about to be kept. */
 static bool reach_leaf(struct walk *walk) {
     const struct rk_space_query *query = walk->query;

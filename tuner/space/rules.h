@@ -24,7 +24,7 @@ struct rk_default {
 
 struct rk_kernel_space {
     const struct rk_kernel *kernel;
-    json_t *json; /* It holds the names. */
+    json_t *json; /* It owns the names. */
     struct rk_scope scope;
     struct rk_axis axes[RK_MAX_PARAMETERS]; /* One for each parameter, in the file's order. */
     struct rk_rules rules;

@@ -18,7 +18,7 @@ struct rk_space_query {
     size_t limit; /* The most configurations to return, 0 for 500,000; of more, it returns a uniform sample. */
 };
 
-/* A limit for one who wants no configurations. Counting alone is much quicker for a shapeless query. */
+/* A limit that asks for no configurations. Counting alone is much quicker for a shapeless query. */
 #define RK_COUNTS_ONLY SIZE_MAX
 
 struct rk_rejection {

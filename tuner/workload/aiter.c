@@ -37,61 +37,61 @@ static const struct rk_arch *arch_in(const char *text) {
 }
 
 /* AITER's plain "fp8" is the kind of the GPU that it runs on, which a row or the table's name may give. */
-static const char *type_on_arch(const char *dtype, const struct rk_draft *row, const char *table) {
+static const char *type_on_arch(const char *dtype, const struct rk_raw_entry *row, const char *table) {
     bool e5m2 = rk_same_word(dtype, "bf8");
     if (!e5m2 && !rk_same_word(dtype, "fp8"))
         return dtype;
-    const struct rk_arch *arch = arch_in(rk_draft_get(row, "gfx") ? rk_draft_get(row, "gfx") : base_name(table));
+    const struct rk_arch *arch = arch_in(rk_raw_get(row, "gfx") ? rk_raw_get(row, "gfx") : base_name(table));
     if (!arch)
         return e5m2 ? "e5m2" : "e4m3";
     return rk_fp8_kind_of_arch(arch) == RK_FP8_OCP ? dtype : e5m2 ? "bf8_fnuz" : "fp8_fnuz";
 }
 
-bool rk_is_aiter_table(const struct rk_reader *reader, const struct rk_draft *header) {
-    if (rk_draft_get(header, "model_dim") && rk_draft_get(header, "inter_dim"))
+bool rk_is_aiter_table(const struct rk_reader *reader, const struct rk_raw_entry *header) {
+    if (rk_raw_get(header, "model_dim") && rk_raw_get(header, "inter_dim"))
         return true;
-    if (!rk_draft_get(header, "m") || !rk_draft_get(header, "n") || !rk_draft_get(header, "k"))
+    if (!rk_raw_get(header, "m") || !rk_raw_get(header, "n") || !rk_raw_get(header, "k"))
         return false;
     for (int index = 0; index < header->count; index++)
         if (rk_is_one_of(header->pairs[index].name, "cu_num", "q_dtype_w", "bpreshuffle", "scaleAB", "libtype"))
             return true;
-    bool bare = header->count == 3 + (rk_draft_get(header, "b") != NULL) + (rk_draft_get(header, "gfx") != NULL);
-    return (bare || rk_draft_get(header, "splitK")) && quantisation_of(reader->source->name);
+    bool bare = header->count == 3 + (rk_raw_get(header, "b") != NULL) + (rk_raw_get(header, "gfx") != NULL);
+    return (bare || rk_raw_get(header, "splitK")) && quantisation_of(reader->source->name);
 }
 
 /* Copies the sizes, given as pairs of AITER's name and ours. What is no number is an error, as in any CSV. */
-static void copy_sizes(struct rk_reader *reader, const struct rk_draft *row, const char *const (*names)[2],
-                       struct rk_draft *draft) {
+static void copy_sizes(struct rk_reader *reader, const struct rk_raw_entry *row, const char *const (*names)[2],
+                       struct rk_raw_entry *raw) {
     for (; (*names)[0]; names++) {
         const struct rk_field size = {(*names)[0], RK_INTEGER, 0, INT32_MIN, INT32_MAX, NULL};
-        const char *text = rk_draft_get(row, size.name);
+        const char *text = rk_raw_get(row, size.name);
         char digits[RK_FIELD_TEXT];
         int64_t value;
         rocke_error why;
-        if (row->by_hand && !rk_field_parse(&size, rk_spelling_integer(text ? text : "", digits), &value, &why))
+        if (row->is_handwritten && !rk_field_parse(&size, rk_spelling_integer(text ? text : "", digits), &value, &why))
             rk_reader_fail(reader, "%s", why.message);
-        rk_draft_set(draft, (*names)[1], text);
+        rk_raw_set(raw, (*names)[1], text);
     }
 }
 
-static void read_gemm(struct rk_reader *reader, const char *format, const struct rk_draft *row, const char *table) {
+static void read_gemm(struct rk_reader *reader, const char *format, const struct rk_raw_entry *row, const char *table) {
     static const char *const sizes[][2] = {{"M", "m"}, {"N", "n"}, {"K", "k"}, {NULL, NULL}};
-    struct rk_draft draft = {0};
-    rk_draft_set(&draft, "family", "gemm");
-    copy_sizes(reader, row, sizes, &draft);
-    rk_draft_set(&draft, "layout", "rcr");
-    rk_draft_set(&draft, "batch", rk_draft_get(row, "B"));
-    rk_draft_set(&draft, "bias", rk_draft_get(row, "bias"));
+    struct rk_raw_entry raw = {0};
+    rk_raw_set(&raw, "family", "gemm");
+    copy_sizes(reader, row, sizes, &raw);
+    rk_raw_set(&raw, "layout", "rcr");
+    rk_raw_set(&raw, "batch", rk_raw_get(row, "B"));
+    rk_raw_set(&raw, "bias", rk_raw_get(row, "bias"));
     const struct quantisation *named = quantisation_of(table);
-    const char *weights = rk_draft_get(row, "q_dtype_w"), *dtype = rk_draft_get(row, "dtype");
-    const char *scale = rk_spelling_is_true(rk_draft_get(row, "scaleAB")) ? "tensor" : NULL;
+    const char *weights = rk_raw_get(row, "q_dtype_w"), *dtype = rk_raw_get(row, "dtype");
+    const char *scale = rk_spelling_is_true(rk_raw_get(row, "scaleAB")) ? "tensor" : NULL;
     if (weights || (named && !dtype)) {
         dtype = weights ? weights : named->dtype;
         scale = named ? named->scale : "row";
         /* Without block scales, "a8w8" stands for int8 and FP8 alike. */
         if (!weights && strcmp(dtype, "int8") == 0 && rk_fp8_kind_of_dtype(reader->options.dtype))
             dtype = NULL;
-        rk_draft_set(&draft, "out_dtype", "bf16");
+        rk_raw_set(&raw, "out_dtype", "bf16");
         if (!weights && dtype)
             rk_reader_note(reader, "'%s' in the table's name was read as %s with bf16 output.", named->in_name, dtype);
     } else if (!dtype && !reader->options.dtype) {
@@ -101,14 +101,14 @@ static void read_gemm(struct rk_reader *reader, const char *format, const struct
     }
     if (strcasestr(base_name(table), "mxscale"))
         rk_reader_note(reader, "the E8M0 block scales of an mxscale table are tuned as floats.");
-    rk_draft_set(&draft, "dtype", type_on_arch(dtype, row, table));
-    rk_draft_set(&draft, "out_dtype", rk_draft_get(row, "outdtype"));
-    rk_draft_set(&draft, "out_dtype", rk_draft_get(row, "otype"));
-    rk_draft_set(&draft, "scale_a", scale);
-    rk_draft_set(&draft, "scale_b", scale);
-    if (rk_spelling_is_true(rk_draft_get(row, "bpreshuffle")) || strcasestr(table, "bpreshuffle"))
+    rk_raw_set(&raw, "dtype", type_on_arch(dtype, row, table));
+    rk_raw_set(&raw, "out_dtype", rk_raw_get(row, "outdtype"));
+    rk_raw_set(&raw, "out_dtype", rk_raw_get(row, "otype"));
+    rk_raw_set(&raw, "scale_a", scale);
+    rk_raw_set(&raw, "scale_b", scale);
+    if (rk_spelling_is_true(rk_raw_get(row, "bpreshuffle")) || strcasestr(table, "bpreshuffle"))
         rk_reader_note(reader, "preshuffled weights are AITER's own layout; such rows are tuned with plain weights.");
-    rk_reader_submit(reader, format, &draft);
+    rk_reader_submit(reader, format, &raw);
 }
 
 /* "Silu" from "ActivationType.Silu". */
@@ -122,41 +122,41 @@ static bool same_type(const char *a, const char *b) {
 }
 
 /* Our MoE takes one type throughout, or FP8 with a scale for each tensor and bf16 output. NULL for anything else. */
-static const char *moe_type(const struct rk_draft *row, const char *scaling) {
-    const char *out = rk_draft_get(row, "dtype"), *weights = rk_draft_get(row, "q_dtype_w");
+static const char *moe_type(const struct rk_raw_entry *row, const char *scaling) {
+    const char *out = rk_raw_get(row, "dtype"), *weights = rk_raw_get(row, "q_dtype_w");
     if (!scaling || strcasecmp(scaling, "no") == 0)
         return !same_type(out, weights) ? NULL : out ? out : "";
     bool fits = strcasecmp(scaling, "per_tensor") == 0 && same_type(out, "bf16") &&
-                same_type(rk_draft_get(row, "q_dtype_a"), weights);
+                same_type(rk_raw_get(row, "q_dtype_a"), weights);
     return fits ? weights : NULL;
 }
 
-static void read_moe(struct rk_reader *reader, const char *format, const struct rk_draft *row) {
+static void read_moe(struct rk_reader *reader, const char *format, const struct rk_raw_entry *row) {
     static const char *const sizes[][2] = {{"token", "tokens"},     {"expert", "experts"},         {"topk", "top_k"},
                                            {"model_dim", "hidden"}, {"inter_dim", "intermediate"}, {NULL, NULL}};
-    struct rk_draft draft = {0};
-    rk_draft_set(&draft, "family", "moe");
-    copy_sizes(reader, row, sizes, &draft);
-    const char *activation = member_of(rk_draft_get(row, "act_type")), *gated = rk_draft_get(row, "use_g1u1");
-    const char *scaling = member_of(rk_draft_get(row, "q_type")), *weights = rk_draft_get(row, "q_dtype_w");
+    struct rk_raw_entry raw = {0};
+    rk_raw_set(&raw, "family", "moe");
+    copy_sizes(reader, row, sizes, &raw);
+    const char *activation = member_of(rk_raw_get(row, "act_type")), *gated = rk_raw_get(row, "use_g1u1");
+    const char *scaling = member_of(rk_raw_get(row, "q_type")), *weights = rk_raw_get(row, "q_dtype_w");
     const char *dtype = moe_type(row, scaling);
-    rk_draft_set(&draft, "dtype", type_on_arch(dtype, row, reader->source->name));
+    rk_raw_set(&raw, "dtype", type_on_arch(dtype, row, reader->source->name));
     if (activation && strcasecmp(activation, "silu") != 0)
-        rk_draft_set(&draft, "activation", activation);
+        rk_raw_set(&raw, "activation", activation);
     if (!dtype)
         rk_reader_skip(reader, format, NULL, "MoE of %.32s with %.32s weights, scaled %.32s, is not supported",
-                       rk_draft_get(row, "dtype") ? rk_spelling_dtype(rk_draft_get(row, "dtype")) : "any type",
+                       rk_raw_get(row, "dtype") ? rk_spelling_dtype(rk_raw_get(row, "dtype")) : "any type",
                        weights ? rk_spelling_dtype(weights) : "quantised", scaling ? scaling : "No");
     else if (gated && !rk_spelling_is_true(gated))
         rk_reader_skip(reader, format, NULL, "MoE without a gate (use_g1u1 = 0) is not supported");
-    else if (rk_spelling_is_true(rk_draft_get(row, "doweight_stage1")))
+    else if (rk_spelling_is_true(rk_raw_get(row, "doweight_stage1")))
         rk_reader_skip(reader, format, NULL, "MoE with doweight_stage1 is not supported");
     else
-        rk_reader_submit(reader, format, &draft);
+        rk_reader_submit(reader, format, &raw);
 }
 
-void rk_read_aiter_row(struct rk_reader *reader, const struct rk_draft *row) {
-    if (rk_draft_get(row, "model_dim") || rk_draft_get(row, "inter_dim"))
+void rk_read_aiter_row(struct rk_reader *reader, const struct rk_raw_entry *row) {
+    if (rk_raw_get(row, "model_dim") || rk_raw_get(row, "inter_dim"))
         read_moe(reader, "AITER table", row);
     else
         read_gemm(reader, "AITER table", row, reader->source->name);
@@ -167,10 +167,10 @@ bool rk_read_aiter_line(struct rk_reader *reader, char *line) {
     char *rest = strstr(line, "shape is ");
     if (!rest || !strstr(rest, "M:") || !strstr(rest, "K:"))
         return false;
-    struct rk_draft row = {0};
+    struct rk_raw_entry row = {0};
     const char *table = "", *gfx = strstr(rest, "on gfx = ");
-    rk_draft_set(&row, "gfx", gfx ? gfx + strlen("on gfx = ") : NULL);
-    rk_draft_set(&row, "dtype", strstr(rest, "dtype is bf16") ? "bf16" : NULL);
+    rk_raw_set(&row, "gfx", gfx ? gfx + strlen("on gfx = ") : NULL);
+    rk_raw_set(&row, "dtype", strstr(rest, "dtype is bf16") ? "bf16" : NULL);
     for (char *word; (word = strsep(&rest, " ,\t"));) {
         char *text = strpbrk(word, ":=");
         if (strstr(word, ".csv")) {
@@ -179,8 +179,8 @@ bool rk_read_aiter_line(struct rk_reader *reader, char *line) {
             *text++ = '\0';
             text += *text == '\'';
             text[strcspn(text, "'")] = '\0';
-            if (!rk_draft_get(&row, word))
-                rk_draft_set(&row, word, text);
+            if (!rk_raw_get(&row, word))
+                rk_raw_set(&row, word, text);
         }
     }
     read_gemm(reader, "AITER server log", &row, table);
@@ -192,16 +192,16 @@ bool rk_read_aiter_line(struct rk_reader *reader, char *line) {
 bool rk_read_aiter_moe_line(struct rk_reader *reader, char *line) {
     static const char *const columns[] = {"token", "model_dim", "inter_dim", "expert", "topk",     "act_type",
                                           "dtype", "q_dtype_a", "q_dtype_w", "q_type", "use_g1u1", "doweight_stage1"};
-    enum { SIZES = 5, MOST_ITEMS = 32 };
+    enum { SIZES = 5, MAX_ITEMS = 32 };
     char *rest = strstr(line, "[fused_moe] using ");
     if (!rest || !(rest = strstr(rest, " for (")))
         return false;
     rest += strlen(" for (");
     bool closed = strchr(rest, ')');
     rest[strcspn(rest, ")")] = '\0';
-    const char *items[MOST_ITEMS];
+    const char *items[MAX_ITEMS];
     int count = 0, sizes_end = 0;
-    for (char *item; count < MOST_ITEMS && (item = strsep(&rest, ",")); count++) {
+    for (char *item; count < MAX_ITEMS && (item = strsep(&rest, ",")); count++) {
         item += strspn(item, " '<");
         item[strcspn(item, "':")] = '\0';
         items[count] = item;
@@ -213,10 +213,10 @@ bool rk_read_aiter_moe_line(struct rk_reader *reader, char *line) {
         rk_reader_skip_unreadable(reader, "AITER server log", NULL, "the line is cut off or garbled");
         return true;
     }
-    struct rk_draft row = {0};
-    rk_draft_set(&row, "gfx", *items[0] == 'g' ? items[0] : NULL);
+    struct rk_raw_entry row = {0};
+    rk_raw_set(&row, "gfx", *items[0] == 'g' ? items[0] : NULL);
     for (int index = 0; index < RK_COUNT(columns) && first + index < count; index++)
-        rk_draft_set(&row, columns[index], items[first + index]);
+        rk_raw_set(&row, columns[index], items[first + index]);
     read_moe(reader, "AITER server log", &row);
     return true;
 }

@@ -9,7 +9,7 @@
 
 #define AT(member) offsetof(struct blas_call, member)
 
-/* Sorted, ignoring case. Those at `unsupported` are switches. */
+/* Sorted, ignoring case. A key that leads to `unsupported` is a flag for a feature that GEMM lacks. */
 static const struct key {
     const char *name;
     size_t offset;
@@ -130,7 +130,7 @@ static bool describe_input(const struct blas_call *call, enum blas_operand opera
         return false;
     *input = (struct input){type_of(call, operand), scales[mode][1],
                             (transposed != matrix->row_major) == (operand == BLAS_A)};
-    /* PyTorch logs MX scales as it does a tensor's. Elements of 4 or 6 bits have no others, nor has their partner. */
+    /* PyTorch logs MX scales as it does a tensor's. If either operand has 4 or 6 bits, both have MX scales. */
     bool beside_mx = strncmp(type_of(call, BLAS_A), "mx", 2) == 0 || strncmp(type_of(call, BLAS_B), "mx", 2) == 0;
     if (rk_same_word(input->scale, "mx") || (beside_mx && rk_same_word(matrix->scale, TORCH_SCALE))) {
         input->type = rk_same_word(input->type, "fp8")   ? "mxfp8"
@@ -159,8 +159,8 @@ static bool adds_bias(const struct blas_call *call) {
            (call->bias_type && rk_same_word(call->matrix[BLAS_A].scale, TORCH_SCALE));
 }
 
-/* Why a call of the right function cannot be made out, or NULL. */
-static const char *gap(const struct blas_call *call) {
+/* Both return NULL if there is no such reason. */
+static const char *why_unreadable(const struct blas_call *call) {
     if (call->garbled || !call->m || !call->n || !call->k)
         return "the line is cut off or garbled";
     if (!type_of(call, BLAS_A) || !type_of(call, BLAS_B) || !(type_of(call, BLAS_C) || type_of(call, BLAS_D)))
@@ -168,8 +168,7 @@ static const char *gap(const struct blas_call *call) {
     return NULL;
 }
 
-/* Why it cannot be tuned, or NULL. */
-static const char *obstacle(const struct blas_call *call) {
+static const char *why_untunable(const struct blas_call *call) {
     const struct blas_matrix *c = &call->matrix[BLAS_C], *d = &call->matrix[BLAS_D];
     if (call->function && strcasestr(call->function, "batched") && !strcasestr(call->function, "strided"))
         return "batches as arrays of pointers are not supported";
@@ -190,17 +189,17 @@ static void note_assumptions(struct rk_reader *reader, const struct blas_call *c
         rk_reader_note(reader, "PyTorch does not record which scales some calls have; one for each tensor was taken.");
 }
 
-static void set_batches(struct rk_draft *draft, const struct blas_call *call,
+static void set_batches(struct rk_raw_entry *raw, const struct blas_call *call,
                         const struct blas_matrix *const stored[3]) {
     static const char *const names[] = {"stride_a", "stride_b", "stride_c"};
     /* rocblas-bench ignores the count for a function without batches. */
     bool single = call->function && strcasestr(call->function, "gemm") && !strcasestr(call->function, "batched");
     if (!call->batch || rk_same_word(call->batch, "1") || single)
         return;
-    rk_draft_set(draft, "batch", rk_same_word(call->batch, "0") ? "none" : call->batch);
+    rk_raw_set(raw, "batch", rk_same_word(call->batch, "0") ? "none" : call->batch);
     for (int index = 0; index < 3; index++)
-        rk_draft_set(draft, names[index],
-                     index < 2 && rk_same_word(stored[index]->stride, "0") ? "-1" : stored[index]->stride);
+        rk_raw_set(raw, names[index],
+                   index < 2 && rk_same_word(stored[index]->stride, "0") ? "-1" : stored[index]->stride);
 }
 
 static void convert(struct rk_reader *reader, const char *format, const struct blas_call *call,
@@ -212,31 +211,31 @@ static void convert(struct rk_reader *reader, const char *format, const struct b
     const char *out_type = type_of(call, out.type || !call->matrix[BLAS_C].type ? BLAS_D : BLAS_C);
     enum blas_operand left = out.row_major ? BLAS_A : BLAS_B, right = out.row_major ? BLAS_B : BLAS_A;
 
-    struct rk_draft draft = {.column_major = !out.row_major};
-    rk_draft_set(&draft, "family", "gemm");
-    rk_draft_set(&draft, "calls", call->calls);
-    rk_draft_set(&draft, "m", out.row_major ? call->m : call->n);
-    rk_draft_set(&draft, "n", out.row_major ? call->n : call->m);
-    rk_draft_set(&draft, "k", call->k);
-    rk_draft_set(&draft, "dtype", inputs[left].type);
-    rk_draft_set(&draft, "dtype_b", differ(inputs[left].type, inputs[right].type) ? inputs[right].type : NULL);
+    struct rk_raw_entry raw = {.column_major = !out.row_major};
+    rk_raw_set(&raw, "family", "gemm");
+    rk_raw_set(&raw, "calls", call->calls);
+    rk_raw_set(&raw, "m", out.row_major ? call->m : call->n);
+    rk_raw_set(&raw, "n", out.row_major ? call->n : call->m);
+    rk_raw_set(&raw, "k", call->k);
+    rk_raw_set(&raw, "dtype", inputs[left].type);
+    rk_raw_set(&raw, "dtype_b", differ(inputs[left].type, inputs[right].type) ? inputs[right].type : NULL);
     if (call->fp8_unstated ||
         rk_spelling_omits_fp8_kind(call->matrix[BLAS_A].type ? call->matrix[BLAS_A].type : call->precision))
-        rk_draft_set(&draft, "fp8_kind", "target");
-    rk_draft_set(&draft, "out_dtype", rk_same_word(out_type, "tf32") ? "fp32" : out_type);
-    rk_draft_set(&draft, "layout", layouts[inputs[left].k_major][inputs[right].k_major]);
-    rk_draft_set(&draft, "lda", call->matrix[left].ld);
-    rk_draft_set(&draft, "ldb", call->matrix[right].ld);
-    rk_draft_set(&draft, "ldc", out.ld);
-    rk_draft_set(&draft, "scale_a", inputs[left].scale);
-    rk_draft_set(&draft, "scale_b", inputs[right].scale);
-    rk_draft_set(&draft, "beta", reads_c(call) ? "1" : NULL);
-    rk_draft_set(&draft, "bias", adds_bias(call) ? "1" : NULL);
-    rk_draft_set(&draft, "activation", call->torch_activation);
-    rk_draft_set(&draft, "activation", rk_same_word(call->activation, "swish") ? "silu" : call->activation);
-    set_batches(&draft, call, (const struct blas_matrix *const[]){&call->matrix[left], &call->matrix[right], &out});
+        rk_raw_set(&raw, "fp8_kind", "target");
+    rk_raw_set(&raw, "out_dtype", rk_same_word(out_type, "tf32") ? "fp32" : out_type);
+    rk_raw_set(&raw, "layout", layouts[inputs[left].k_major][inputs[right].k_major]);
+    rk_raw_set(&raw, "lda", call->matrix[left].ld);
+    rk_raw_set(&raw, "ldb", call->matrix[right].ld);
+    rk_raw_set(&raw, "ldc", out.ld);
+    rk_raw_set(&raw, "scale_a", inputs[left].scale);
+    rk_raw_set(&raw, "scale_b", inputs[right].scale);
+    rk_raw_set(&raw, "beta", reads_c(call) ? "1" : NULL);
+    rk_raw_set(&raw, "bias", adds_bias(call) ? "1" : NULL);
+    rk_raw_set(&raw, "activation", call->torch_activation);
+    rk_raw_set(&raw, "activation", rk_same_word(call->activation, "swish") ? "silu" : call->activation);
+    set_batches(&raw, call, (const struct blas_matrix *const[]){&call->matrix[left], &call->matrix[right], &out});
     int64_t before = reader->source->entries;
-    rk_reader_submit(reader, format, &draft);
+    rk_reader_submit(reader, format, &raw);
     if (reader->source->entries > before && !reader->latest.skipped)
         note_assumptions(reader, call, out_type, inputs[BLAS_A].scale);
 }
@@ -246,9 +245,9 @@ void rk_blas_submit(struct rk_reader *reader, const char *format, const struct b
     struct input inputs[2];
     if ((!strcasestr(function, "gemm") || strcasestr(function, "gemmt")) && !rk_same_word(function, "matmul"))
         rk_reader_skip(reader, format, call->calls, "%.64s is not a GEMM", function);
-    else if ((why = gap(call)))
+    else if ((why = why_unreadable(call)))
         rk_reader_skip_unreadable(reader, format, call->calls, why);
-    else if ((why = obstacle(call)))
+    else if ((why = why_untunable(call)))
         rk_reader_skip(reader, format, call->calls, "%s", why);
     else if (call->unsupported)
         rk_reader_skip(reader, format, call->calls, "a GEMM with %.64s is not supported", call->unsupported);

@@ -4,7 +4,7 @@
 
 #include "tuner/workload/reader.h"
 
-/* What PyTorch's profile has for scales of any kind. */
+/* PyTorch's profile writes this for a scale of any kind. */
 #define TORCH_SCALE "f32_r"
 
 enum blas_operand { BLAS_A, BLAS_B, BLAS_C, BLAS_D, BLAS_OPERANDS };
@@ -21,10 +21,10 @@ struct blas_call {
         const char *scale;     /* One of hipBLASLt's numbers or cuBLASLt's names, or TORCH_SCALE. */
         bool row_major;
     } matrix[BLAS_OPERANDS];
-    const char *torch_activation; /* PyTorch's profile has this key in the calls that add a bias, and no other sign. */
+    const char *torch_activation; /* In PyTorch's profile, this key is the only sign that a call adds a bias. */
     const char *unsupported;      /* The name of a feature that it uses and GEMM lacks. */
     bool garbled;
-    bool fp8_unstated; /* Whatever its types are called. */
+    bool fp8_unstated; /* The log's names for FP8 do not tell OCP from FNUZ. */
 };
 
 /* Takes an option of a bench line or a key of a YAML profile. Those on how to time a call are passed over. */

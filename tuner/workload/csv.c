@@ -73,14 +73,14 @@ static bool take_header(struct rk_csv *table) {
     rk_text_append(&names, table->cells.data + comment, table->cells.length - comment);
     for (size_t at = 0; at < names.length; at++)
         names.data[at] = names.data[at] == ' ' || names.data[at] == '-' ? '_' : names.data[at];
-    struct rk_draft header = {.by_hand = true};
+    struct rk_raw_entry header = {.is_handwritten = true};
     const char *name = names.data, *twice = NULL;
     for (int column = 0; name && column < table->cell_count; column++, name = next_cell(name)) {
-        twice = rk_draft_get(&header, name) ? name : twice;
-        rk_draft_set(&header, name, name);
+        twice = rk_raw_get(&header, name) ? name : twice;
+        rk_raw_set(&header, name, name);
     }
     bool aiter = rk_is_aiter_table(table->reader, &header);
-    if (!aiter && !rk_draft_family(table->reader, &header)) {
+    if (!aiter && !rk_raw_family(table->reader, &header)) {
         rk_text_free(&names);
         return false;
     }
@@ -118,7 +118,7 @@ struct rk_csv *rk_csv_open(struct rk_reader *reader, const char *line) {
 }
 
 static void read_row(struct rk_csv *table) {
-    struct rk_draft row = {.by_hand = true};
+    struct rk_raw_entry row = {.is_handwritten = true};
     const char *cell = table->cells.data, *name = table->names.data;
     bool has_number = false, has_content = false, has_total = false;
     for (int column = 0; column < table->cell_count; column++, cell = next_cell(cell)) {
@@ -135,7 +135,7 @@ static void read_row(struct rk_csv *table) {
     cell = table->cells.data;
     for (int column = 0; column < table->cell_count; column++, cell = next_cell(cell)) {
         if (column < table->name_count) {
-            rk_draft_set(&row, name, *name ? cell : NULL);
+            rk_raw_set(&row, name, *name ? cell : NULL);
             name = next_cell(name);
         } else if (*cell) {
             rk_reader_fail(table->reader, "'%.64s' is in column %d, but the header has only %d", cell, column + 1,

@@ -29,16 +29,16 @@ bool rk_fp8_convert(struct rk_problem *problem, unsigned kind) {
     return found;
 }
 
-static bool add_settled(struct rk_workload *settled, const struct rk_workload_entry *entry, unsigned kinds,
-                        rocke_error *error) {
+static bool add_for_kinds(struct rk_workload *workload, const struct rk_workload_entry *entry, unsigned kinds,
+                          rocke_error *error) {
     if (!entry->fp8_unstated)
-        return rk_workload_add(settled, entry, error);
+        return rk_workload_add(workload, entry, error);
     for (unsigned kind = RK_FP8_OCP; kind <= RK_FP8_FNUZ; kind++) {
         struct rk_workload_entry copy = *entry;
         copy.fp8_unstated = false;
         copy.not_for_kinds = kinds & ~kind;
         rk_fp8_convert(&copy.problem, kind);
-        if ((kinds & kind) && !rk_workload_add(settled, &copy, error))
+        if ((kinds & kind) && !rk_workload_add(workload, &copy, error))
             return false;
     }
     return true;
@@ -62,7 +62,7 @@ bool rk_workload_settle_fp8(struct rk_workload *workload, unsigned kinds, rocke_
     memset(&workload->entries, 0, sizeof workload->entries);
     rk_map_free(&workload->index);
     for (size_t index = 0; done && index < count; index++)
-        done = add_settled(workload, &entries[index], kinds, error);
+        done = add_for_kinds(workload, &entries[index], kinds, error);
     free(entries);
     return done;
 }

@@ -6,9 +6,9 @@
 
 enum { NUMBER_TEXT = 32 };
 
-/* A draft, and the texts of those values that are no strings. */
-struct object_draft {
-    struct rk_draft draft;
+/* A raw entry, and the texts of those values that are no strings. */
+struct raw_object {
+    struct rk_raw_entry raw;
     char numbers[RK_MAX_PAIRS][NUMBER_TEXT];
     struct rk_text marks;
 };
@@ -26,31 +26,30 @@ static const char *text_of(const json_t *value, char number[NUMBER_TEXT]) {
 
 /* False if the object is no problem, unless it `must` be one. */
 static bool read_object(struct rk_reader *reader, const char *format, const json_t *object, bool must) {
-    struct object_draft built;
-    built.draft = (struct rk_draft){.by_hand = true};
+    struct raw_object built;
+    built.raw = (struct rk_raw_entry){.is_handwritten = true};
     built.marks = (struct rk_text){0};
     if (json_is_string(object))
-        rk_draft_set(&built.draft, "shape", json_string_value(object));
+        rk_raw_set(&built.raw, "shape", json_string_value(object));
     const char *key;
     const json_t *value, *mark;
     json_object_foreach((json_t *)object, key, value) {
-        if (built.draft.count == RK_MAX_PAIRS) {
+        if (built.raw.count == RK_MAX_PAIRS) {
             if (must)
                 rk_reader_fail(reader, "an entry has more than the limit of %d members", RK_MAX_PAIRS);
             break;
         }
-        rk_draft_set(&built.draft, key, text_of(value, built.numbers[built.draft.count]));
+        rk_raw_set(&built.raw, key, text_of(value, built.numbers[built.raw.count]));
     }
     for (size_t index = 0; (mark = json_array_get(json_object_get(object, "marks"), index)); index++)
         rk_text_printf(&built.marks, " %s", json_is_string(mark) ? json_string_value(mark) : "");
     if (json_is_array(json_object_get(object, "marks")))
-        rk_draft_set(&built.draft, "marks", built.marks.length ? built.marks.data : " ");
+        rk_raw_set(&built.raw, "marks", built.marks.length ? built.marks.data : " ");
     /* An application's own records may well have a "shape". */
-    bool is_problem =
-        must || (rk_draft_family(reader, &built.draft) &&
-                 (rk_draft_get(&built.draft, "family") || !json_is_array(json_object_get(object, "shape"))));
+    bool is_problem = must || (rk_raw_family(reader, &built.raw) &&
+                               (rk_raw_get(&built.raw, "family") || !json_is_array(json_object_get(object, "shape"))));
     if (is_problem)
-        rk_reader_submit(reader, format, &built.draft);
+        rk_reader_submit(reader, format, &built.raw);
     rk_text_free(&built.marks);
     return is_problem;
 }
@@ -86,7 +85,7 @@ bool rk_read_json_line(struct rk_reader *reader, char *line) {
         length--;
     json_t *object = json_loadb(start, length, JSON_REJECT_DUPLICATES, NULL);
     bool known = object ? read_value(reader, "JSON Lines", object) : strstr(start, "\"family\"") != NULL;
-    /* A process that was killed leaves its miss log so. */
+    /* A process that was killed leaves a partial line in its miss log. */
     if (known && !object)
         rk_reader_skip_unreadable(reader, "JSON Lines", NULL, "the line is cut off or is not valid JSON");
     json_decref(object);
@@ -104,7 +103,7 @@ bool rk_opens_json_document(const char *line) {
     return !next || (next == '"' && !whole);
 }
 
-/* Python writes Infinity and NaN, which JSON lacks. As empty lists they parse, and no number's place accepts them. */
+/* Python writes Infinity and NaN, which JSON lacks. They become [], which parses but is refused as a number. */
 static void blank_non_numbers(char *text) {
     static const char *const words[] = {"-Infinity", "Infinity", "NaN"};
     bool quoted = false;

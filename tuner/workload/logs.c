@@ -152,7 +152,7 @@ bool rk_read_trace_line(struct rk_reader *reader, char *line) {
     call->m = trace.rows[BLAS_D];
     call->n = trace.columns[BLAS_D];
     call->k = transpose && *transpose != 'N' ? trace.rows[BLAS_A] : trace.columns[BLAS_A];
-    call->garbled |= !call->beta; /* It stands after all else that matters. */
+    call->garbled |= !call->beta; /* It comes last, so a line without it was cut off. */
     rk_blas_submit(reader, format, call);
     return true;
 }

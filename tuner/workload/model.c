@@ -41,40 +41,39 @@ static bool add_step(void *context, const struct rk_operation *operation, rocke_
     return rk_array_append(&model->steps, error, (struct step){*operation, scheme});
 }
 
-static bool has(const struct rk_draft *draft, const char *name, const char *text) {
-    return rk_same_word(rk_draft_get(draft, name), text);
+static bool has(const struct rk_raw_entry *raw, const char *name, const char *text) {
+    return rk_same_word(rk_raw_get(raw, name), text);
 }
 
 static bool is_wide(rocke_dtype dtype) {
     return dtype && rk_dtype_bits(dtype) >= 16;
 }
 
-/* Gives the draft the types of its scheme. If no kernel takes those, it describes them in `lacking` instead. */
-static void quantise(const struct model *model, const struct step *step, struct rk_draft *draft,
+/* Gives the raw entry the types of its scheme. If no kernel takes those, it describes them in `lacking` instead. */
+static void quantise(const struct model *model, const struct step *step, struct rk_raw_entry *raw,
                      struct rk_text *lacking) {
-    struct rk_draft types = {0}, quantised = *draft;
+    struct rk_raw_entry types = {0}, quantised = *raw;
     bool known = rk_quantisation_types(&model->quantisation, step->scheme, &types);
-    if (rk_draft_get(&types, "only") && !has(&types, "only", step->operation.problem.family->name))
+    if (rk_raw_get(&types, "only") && !has(&types, "only", step->operation.problem.family->name))
         return;
-    const char *dtype = rk_draft_get(&types, "dtype"), *weights = rk_draft_get(&types, "dtype_b");
+    const char *dtype = rk_raw_get(&types, "dtype"), *weights = rk_raw_get(&types, "dtype_b");
     /* MoE has no fields for these. Its FP8 has a scale for each tensor, and its output is bf16. */
-    bool implied = has(draft, "family", "moe") && has(&types, "scale_a", "tensor") &&
-                   has(&types, "scale_b", "tensor") && known && strcmp(dtype, weights) == 0 &&
-                   strcmp(model->dtype, "bf16") == 0;
-    rk_draft_set(&quantised, "dtype", has(&types, "dtype", "own") ? model->dtype : dtype);
+    bool implied = has(raw, "family", "moe") && has(&types, "scale_a", "tensor") && has(&types, "scale_b", "tensor") &&
+                   known && strcmp(dtype, weights) == 0 && strcmp(model->dtype, "bf16") == 0;
+    rk_raw_set(&quantised, "dtype", has(&types, "dtype", "own") ? model->dtype : dtype);
     if (!implied) {
-        rk_draft_set(&quantised, "dtype_b", weights);
-        rk_draft_set(&quantised, "out_dtype", model->dtype);
-        rk_draft_set(&quantised, "scale_a", rk_draft_get(&types, "scale_a"));
-        rk_draft_set(&quantised, "scale_b", rk_draft_get(&types, "scale_b"));
+        rk_raw_set(&quantised, "dtype_b", weights);
+        rk_raw_set(&quantised, "out_dtype", model->dtype);
+        rk_raw_set(&quantised, "scale_a", rk_raw_get(&types, "scale_a"));
+        rk_raw_set(&quantised, "scale_b", rk_raw_get(&types, "scale_b"));
     }
-    if (known && rk_draft_is_tunable(model->reader, &quantised)) {
-        *draft = quantised;
+    if (known && rk_raw_is_tunable(model->reader, &quantised)) {
+        *raw = quantised;
         return;
     }
     rk_quantisation_describe(step->scheme, lacking);
     if (known && !has(&types, "scale_b", "none"))
-        rk_text_printf(lacking, ", scaled by %s", rk_draft_get(&types, "scale_b"));
+        rk_text_printf(lacking, ", scaled by %s", rk_raw_get(&types, "scale_b"));
     if (has(&types, "dtype", "own"))
         rk_text_printf(lacking, ", with %.32s inputs", model->dtype);
 }
@@ -83,26 +82,26 @@ static void submit_step(const struct model *model, const struct step *step, int6
     const struct rk_operation *operation = &step->operation;
     const struct rk_family *family = operation->problem.family;
     struct rk_reader *reader = model->reader;
-    struct rk_draft draft = {0};
+    struct rk_raw_entry raw = {0};
     struct rk_text sizes = {0}, lacking = {0};
     char texts[RK_MAX_FIELDS][RK_FIELD_TEXT], calls[RK_FIELD_TEXT];
     snprintf(calls, sizeof calls, "%" PRId64, operation->calls);
-    rk_draft_set(&draft, "family", family->name);
-    rk_draft_set(&draft, "class", operation->name);
-    rk_draft_set(&draft, "calls", calls);
+    rk_raw_set(&raw, "family", family->name);
+    rk_raw_set(&raw, "class", operation->name);
+    rk_raw_set(&raw, "calls", calls);
     for (int index = 0; index < family->field_count; index++) {
         const struct rk_field *field = &family->fields[index];
         if (index && !json_object_get(operation->fields, field->name))
             continue;
         const char *text = rk_field_format(field, operation->problem.value[index] * (index ? 1 : tokens), texts[index]);
-        rk_draft_set(&draft, field->name, text);
+        rk_raw_set(&raw, field->name, text);
         if (index && (field->flags & RK_IN_SHAPE))
             rk_text_printf(&sizes, "%s%s", sizes.length ? "x" : "", text);
     }
     bool linear = operation->modules && strcmp(operation->name, "lm_head") != 0;
-    rk_draft_set(&draft, "dtype", linear && model->takes_options ? NULL : model->dtype);
+    rk_raw_set(&raw, "dtype", linear && model->takes_options ? NULL : model->dtype);
     if (step->scheme)
-        quantise(model, step, &draft, &lacking);
+        quantise(model, step, &raw, &lacking);
     if (sizes.failed || lacking.failed) {
         rk_reader_out_of_memory(reader);
     } else if (operation->unsupported) {
@@ -115,7 +114,7 @@ static void submit_step(const struct model *model, const struct step *step, int6
         if (lacking.length)
             rk_reader_note(reader, "there is no %s kernel for %s; such layers are given in %s, as --dtype asks.",
                            family->name, lacking.data, model->dtype);
-        rk_reader_submit(reader, FORMAT, &draft);
+        rk_reader_submit(reader, FORMAT, &raw);
     }
     rk_text_free(&sizes);
     rk_text_free(&lacking);

@@ -28,14 +28,15 @@ typedef bool rk_operation_visitor(void *context, const struct rk_operation *oper
 /* All files of spaces/model_types as one object, which the caller releases. */
 json_t *rk_model_types_load(rocke_error *error);
 
-/* The definition of a type, with all that it is like; the caller releases it. The error says what to do instead. */
+/* The definition of a type, merged with those that its "like" lists; the caller releases it. The error says what to do
+ * instead. */
 json_t *rk_model_type_find(const json_t *types, const char *name, rocke_error *error);
 
 /* Visits the operations of every layer, as they are on one of `tp` ranks. */
 bool rk_model_type_walk(const json_t *type, const json_t *config, int64_t tp, rk_operation_visitor *visit,
                         void *context, rocke_error *error);
 
-/* Modules of a model, each with a JSON value. Their names have slashes for points, and lack the model's root. */
+/* Modules of a model, each with a JSON value. Their names have slashes for dots, and lack the model's root. */
 struct rk_modules {
     json_t *named;
     RK_ARRAY(struct rk_module_pattern {
@@ -62,7 +63,8 @@ const json_t *rk_quantisation_find(const struct rk_quantisation *quantisation, c
                                    const struct rk_operation *operation);
 
 /* Sets the types and scales of a scheme in `types`. False if some are unknown. */
-bool rk_quantisation_types(const struct rk_quantisation *quantisation, const json_t *scheme, struct rk_draft *types);
+bool rk_quantisation_types(const struct rk_quantisation *quantisation, const json_t *scheme,
+                           struct rk_raw_entry *types);
 
 /* Appends words such as "int4 weights in groups of 128, with zero points". */
 void rk_quantisation_describe(const json_t *scheme, struct rk_text *text);

@@ -144,7 +144,7 @@ static bool read_key(struct walk *walk, const char *name, const json_t *definiti
     return read;
 }
 
-static bool settle_variable(struct walk *walk, int index) {
+static bool evaluate_variable(struct walk *walk, int index) {
     const struct variable *variable = &walk->variables[index];
     char *name = walk->scope.variables[index].name;
     int64_t *value = &walk->values.of[index], tp = walk->values.of[TP];
@@ -164,7 +164,7 @@ static bool settle_variable(struct walk *walk, int index) {
 }
 
 /* Variables may use each other in any order: one that needs a later one stays undefined until the next pass. */
-static bool settle_variables(struct walk *walk, int64_t layer) {
+static bool evaluate_variables(struct walk *walk, int64_t layer) {
     walk->values.of[LAYER] = layer;
     for (int index = TP + 1; index < walk->scope.count; index++)
         walk->values.of[index] = RK_UNDEFINED;
@@ -173,7 +173,7 @@ static bool settle_variables(struct walk *walk, int64_t layer) {
         for (int index = TP + 1; index < walk->scope.count; index++) {
             if (walk->values.of[index] != RK_UNDEFINED)
                 continue;
-            if (!settle_variable(walk, index))
+            if (!evaluate_variable(walk, index))
                 return false;
             gained |= walk->values.of[index] != RK_UNDEFINED;
         }
@@ -234,7 +234,7 @@ static bool make_operation(struct walk *walk, const json_t *definition, struct r
 static bool visit_layers(struct walk *walk, const json_t *type, rk_operation_visitor *visit, void *context) {
     int64_t layers = 1;
     for (int64_t layer = 0; layer < layers; layer++) {
-        if (!settle_variables(walk, layer) ||
+        if (!evaluate_variables(walk, layer) ||
             !evaluate(walk, json_object_get(json_object_get(type, "derived"), "layers"), NULL, &layers))
             return false;
         if (layers < 1 || layers > MAX_LAYERS)

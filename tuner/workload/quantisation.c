@@ -37,7 +37,7 @@ static const char *without_root(const json_t *roots, const char *name) {
     return name;
 }
 
-/* Modules nest as folders do, so with slashes fnmatch knows that a pattern covers what is under it. */
+/* Turns dots into slashes, so that with FNM_LEADING_DIR a pattern also matches a module's submodules. */
 static char *as_path(char *name) {
     for (char *point = name; point && (point = strchr(point, '.'));)
         *point = '/';
@@ -87,7 +87,7 @@ static bool add_all_modules(struct rk_quantisation *quantisation, const json_t *
     const json_t *listed = json_object_get(config, "quantized_layers"),
                  *groups = json_object_get(config, "config_groups");
     const json_t *global = json_object_get(config, "global_quant_config");
-    /* Where ModelOpt has gone over a part of an FP8 model, what it ignored is still FP8. */
+    /* ModelOpt may quantise part of an FP8 model a second time. The modules that it ignored then stay FP8. */
     bool twice = listed && strcmp(rk_json_text(config, "quant_method", ""), "fp8") == 0;
     for (int index = 0; index < (twice ? 2 : RK_COUNT(lists)); index++)
         if (!add_modules(&quantisation->ignored, roots, json_object_get(config, lists[index]), json_true(), error))
@@ -187,7 +187,7 @@ const json_t *rk_quantisation_find(const struct rk_quantisation *quantisation, c
     return scheme || !operation->modules ? scheme : head ? quantisation->head : quantisation->usual;
 }
 
-/* Whether `given` has all that `wanted` has; null asks for nothing to be there. */
+/* Whether `given` has every member of `wanted`. A null in `wanted` matches a missing member. */
 static bool has_members(const json_t *given, const json_t *wanted) {
     if (!json_is_object(wanted))
         return json_equal(given ? given : json_null(), wanted);
@@ -200,15 +200,16 @@ static bool has_members(const json_t *given, const json_t *wanted) {
     return json_is_object(given);
 }
 
-bool rk_quantisation_types(const struct rk_quantisation *quantisation, const json_t *scheme, struct rk_draft *types) {
+bool rk_quantisation_types(const struct rk_quantisation *quantisation, const json_t *scheme,
+                           struct rk_raw_entry *types) {
     const json_t *rules = json_object_get(quantisation->known, "rules"), *rule, *value;
     for (size_t index = 0; (rule = json_array_get(rules, index)); index++) {
         const char *name;
         json_object_foreach(has_members(scheme, json_object_get(rule, "when")) ? (json_t *)rule : NULL, name, value)
-            rk_draft_set(types, name, json_string_value(value));
+            rk_raw_set(types, name, json_string_value(value));
     }
-    return rk_draft_get(types, "dtype") && rk_draft_get(types, "dtype_b") && rk_draft_get(types, "scale_a") &&
-           rk_draft_get(types, "scale_b");
+    return rk_raw_get(types, "dtype") && rk_raw_get(types, "dtype_b") && rk_raw_get(types, "scale_a") &&
+           rk_raw_get(types, "scale_b");
 }
 
 void rk_quantisation_describe(const json_t *scheme, struct rk_text *text) {

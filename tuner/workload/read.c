@@ -12,7 +12,7 @@ enum {
     MAX_TEXT_BYTES = 16 << 20, /* Of one line, and of a JSON document. */
     MAX_ITEM_BYTES = 1 << 16,  /* Of a YAML item of several lines. */
     MAX_TITLE_LINES = 200,     /* Above a table's header. */
-    REMEMBERED_LINES = 1 << 16,
+    CACHED_LINES = 1 << 16,
     WAYS = 4,
     ENCODING_BYTES = 8,
     SHORT_LOG_ENTRIES = 100
@@ -22,18 +22,18 @@ struct stream {
     struct rk_reader reader;
     int64_t lines, comments;
     struct rk_csv *table;
-    struct rk_text document; /* A JSON document, so far. */
-    struct rk_text lone;     /* A first line of JSON, which is a document if no other follows. */
-    struct rk_text item;     /* A YAML item of several lines, so far. */
+    struct rk_text document;   /* A JSON document, so far. */
+    struct rk_text first_json; /* A first line of JSON, which is a document if no other follows. */
+    struct rk_text item;       /* A YAML item of several lines, so far. */
     int64_t item_start, item_lines;
     ptrdiff_t item_indent;
     int64_t joined; /* The lines that backslashes have joined to the one being read. */
 
-    /* A log says the same few things over and over. NULL in a short one, or if memory is short. */
-    struct remembered {
+    /* A log repeats a few lines, so each is parsed once. NULL for a short log, or without memory. */
+    struct cached_line {
         uint64_t hash;
         struct rk_placement placement;
-    } *remembered;
+    } *cache;
 };
 
 static void finish_item(struct stream *stream) {
@@ -70,10 +70,10 @@ static bool read_yaml_line(struct rk_reader *reader, char *line) {
            rk_read_yaml_item(reader, item);
 }
 
-/* The line's own slot, or a free one, or the one to give up. */
-static struct remembered *recall(struct stream *stream, uint64_t hash) {
-    struct remembered *set = &stream->remembered[hash % (REMEMBERED_LINES / WAYS) * WAYS];
-    for (struct remembered *slot = set; slot < set + WAYS; slot++)
+/* The cache is set-associative: this gives the line's own slot, else a free one, else one to evict. */
+static struct cached_line *find_slot(struct stream *stream, uint64_t hash) {
+    struct cached_line *set = &stream->cache[hash % (CACHED_LINES / WAYS) * WAYS];
+    for (struct cached_line *slot = set; slot < set + WAYS; slot++)
         if (slot->hash == hash || !slot->placement.calls)
             return slot;
     return &set[stream->lines % WAYS];
@@ -85,11 +85,11 @@ static bool read_log_line(struct stream *stream, char *line, size_t length) {
         rk_read_aiter_line, rk_read_aiter_moe_line, read_yaml_line};
     struct rk_reader *reader = &stream->reader;
     uint64_t hash = rk_hash(line, length, 0);
-    if (!stream->remembered && reader->source->entries > SHORT_LOG_ENTRIES)
-        stream->remembered = calloc(REMEMBERED_LINES, sizeof *stream->remembered);
-    struct remembered unused = {0}, *remembered = stream->remembered ? recall(stream, hash) : &unused;
-    if (remembered->hash == hash && remembered->placement.calls) {
-        rk_reader_repeat(reader, remembered->placement);
+    if (!stream->cache && reader->source->entries > SHORT_LOG_ENTRIES)
+        stream->cache = calloc(CACHED_LINES, sizeof *stream->cache);
+    struct cached_line unused = {0}, *slot = stream->cache ? find_slot(stream, hash) : &unused;
+    if (slot->hash == hash && slot->placement.calls) {
+        rk_reader_repeat(reader, slot->placement);
         return true;
     }
     int64_t before = reader->source->entries;
@@ -97,7 +97,7 @@ static bool read_log_line(struct stream *stream, char *line, size_t length) {
         if (!formats[index](reader, line))
             continue;
         if (reader->source->entries == before + 1)
-            *remembered = (struct remembered){hash, reader->latest};
+            *slot = (struct cached_line){hash, reader->latest};
         return true;
     }
     return false;
@@ -144,7 +144,7 @@ static void read_line(struct stream *stream, char *line, size_t length) {
         gather_document(stream, line);
     } else if (*start) {
         if (first && *start == '{')
-            rk_text_printf(&stream->lone, "%s", start);
+            rk_text_printf(&stream->first_json, "%s", start);
         if (start == line)
             finish_item(stream);
         if (*start != '#' && (read_log_line(stream, line, length) || gather_item(stream, line, start)))
@@ -238,14 +238,14 @@ static void finish(struct stream *stream) {
     finish_item(stream);
     rk_csv_close(stream->table);
     reader->line = 0;
-    bool alone = !reader->source->entries && reader->source->other_lines == 1 && stream->lone.length;
+    bool alone = !reader->source->entries && reader->source->other_lines == 1 && stream->first_json.length;
     reader->source->other_lines -= alone;
     if ((stream->document.length || alone) && !reader->failed)
-        rk_read_json_document(reader, alone ? stream->lone.data : stream->document.data);
-    rk_text_free(&stream->lone);
+        rk_read_json_document(reader, alone ? stream->first_json.data : stream->document.data);
+    rk_text_free(&stream->first_json);
     rk_text_free(&stream->document);
     rk_text_free(&stream->item);
-    free(stream->remembered);
+    free(stream->cache);
     if (!reader->is_model && (reader->options.tp || reader->options.tokens))
         rk_reader_note(reader, "--tp and --tokens were not applied, since this is no model's config.json.");
     if (reader->source->entries)

@@ -1,4 +1,4 @@
-/* Turns drafts into problems, and keeps count of what became of each. */
+/* Turns raw entries into problems, and keeps count of what became of each. */
 #include "tuner/workload/reader.h"
 
 #include "core/base/numbers.h"
@@ -9,58 +9,58 @@
 
 enum outcome { BUILT, UNTUNABLE, MALFORMED };
 
-static int find_pair(const struct rk_draft *draft, const char *name) {
+static int find_pair(const struct rk_raw_entry *raw, const char *name) {
     int index = 0;
-    while (index < draft->count && !rk_same_word(draft->pairs[index].name, name))
+    while (index < raw->count && !rk_same_word(raw->pairs[index].name, name))
         index++;
     return index;
 }
 
-void rk_draft_set(struct rk_draft *draft, const char *name, const char *text) {
-    int index = text && *text ? find_pair(draft, name) : RK_MAX_PAIRS;
+void rk_raw_set(struct rk_raw_entry *raw, const char *name, const char *text) {
+    int index = text && *text ? find_pair(raw, name) : RK_MAX_PAIRS;
     if (index == RK_MAX_PAIRS)
         return;
-    draft->pairs[index] = (struct rk_pair){name, text};
-    draft->count += index == draft->count;
+    raw->pairs[index] = (struct rk_pair){name, text};
+    raw->count += index == raw->count;
 }
 
-const char *rk_draft_get(const struct rk_draft *draft, const char *name) {
-    int index = find_pair(draft, name);
-    return index < draft->count ? draft->pairs[index].text : NULL;
+const char *rk_raw_get(const struct rk_raw_entry *raw, const char *name) {
+    int index = find_pair(raw, name);
+    return index < raw->count ? raw->pairs[index].text : NULL;
 }
 
 /* By our name for it, or by another that people use. */
-static const char *get_column(const struct rk_draft *draft, const char *name) {
-    const char *text = rk_draft_get(draft, name);
-    for (int index = 0; !text && draft->by_hand && index < draft->count; index++)
-        if (rk_same_word(rk_spelling_column(draft->pairs[index].name), name))
-            text = draft->pairs[index].text;
+static const char *get_column(const struct rk_raw_entry *raw, const char *name) {
+    const char *text = rk_raw_get(raw, name);
+    for (int index = 0; !text && raw->is_handwritten && index < raw->count; index++)
+        if (rk_same_word(rk_spelling_column(raw->pairs[index].name), name))
+            text = raw->pairs[index].text;
     return text;
 }
 
-/* The first of the family's sizes that the draft lacks, or NULL. */
-static const char *missing_size(const struct rk_family *family, const struct rk_draft *draft) {
+/* The first of the family's sizes that the raw entry lacks, or NULL. */
+static const char *missing_size(const struct rk_family *family, const struct rk_raw_entry *raw) {
     for (int index = 0; index < family->field_count; index++)
-        if ((family->fields[index].flags & RK_IN_SHAPE) && !get_column(draft, family->fields[index].name))
+        if ((family->fields[index].flags & RK_IN_SHAPE) && !get_column(raw, family->fields[index].name))
             return family->fields[index].name;
     return NULL;
 }
 
-const char *rk_draft_family(const struct rk_reader *reader, const struct rk_draft *draft) {
-    const char *name = rk_draft_get(draft, "family");
+const char *rk_raw_family(const struct rk_reader *reader, const struct rk_raw_entry *raw) {
+    const char *name = rk_raw_get(raw, "family");
     if (name)
         return name;
     const struct rk_family *preferred = reader->options.family;
-    if (preferred && !missing_size(preferred, draft))
+    if (preferred && !missing_size(preferred, raw))
         return preferred->name;
     for (int index = 0; rk_families[index]; index++)
-        if (!missing_size(rk_families[index], draft))
+        if (!missing_size(rk_families[index], raw))
             return rk_families[index]->name;
-    if (rk_draft_get(draft, "shape"))
+    if (rk_raw_get(raw, "shape"))
         return preferred ? preferred->name : "gemm";
-    if (get_column(draft, "rows") && get_column(draft, "cols"))
+    if (get_column(raw, "rows") && get_column(raw, "cols"))
         return "norm";
-    return get_column(draft, "experts") && get_column(draft, "top_k") ? "moe" : NULL;
+    return get_column(raw, "experts") && get_column(raw, "top_k") ? "moe" : NULL;
 }
 
 static int find_field(const struct rk_family *family, const char *name) {
@@ -94,7 +94,7 @@ static bool parse_calls(const char *text, int64_t *calls, rocke_error *why) {
 struct settings {
     struct setting {
         const char *option, *field, *text;
-        bool with_dtype; /* An entry that names its type has said all about it. */
+        bool with_dtype; /* It is not applied to an entry that has its own dtype. */
     } items[8];
 };
 
@@ -109,21 +109,21 @@ static struct settings settings_of(const struct rk_workload_options *options) {
                               {"--routing", "routing", options->routing, false}}};
 }
 
-/* Without a draft, every option must name a field. */
-static bool apply_options(const struct rk_workload_options *options, const struct rk_draft *draft,
+/* Without a raw entry, every option must name a field. */
+static bool apply_options(const struct rk_workload_options *options, const struct rk_raw_entry *raw,
                           struct rk_problem *problem, rocke_error *why) {
     const struct rk_family *family = problem->family;
-    bool typed = draft && get_column(draft, "dtype");
+    bool typed = raw && get_column(raw, "dtype");
     int dtype = find_field(family, "dtype");
     struct settings settings = settings_of(options);
-    if (!options->dtype && dtype >= 0 && (draft || options->usual_dtype))
+    if (!options->dtype && dtype >= 0 && (raw || options->usual_dtype))
         settings.items[0].text = rk_dtype_names[options->usual_dtype ? options->usual_dtype : ROCKE_BF16];
     for (const struct setting *setting = settings.items; setting < settings.items + RK_COUNT(settings.items);
          setting++) {
         if (!setting->text || (typed && setting->with_dtype))
             continue;
         int index = find_field(family, setting->field);
-        if (draft && (index < 0 || get_column(draft, setting->field)))
+        if (raw && (index < 0 || get_column(raw, setting->field)))
             continue;
         if (index < 0)
             return rk_fail(why, ROCKE_BAD_INPUT, "%s: family %s has no such field", setting->option, family->name);
@@ -135,7 +135,7 @@ static bool apply_options(const struct rk_workload_options *options, const struc
     return true;
 }
 
-/* Says so where a finished problem is not as an option asks. */
+/* Adds a note, once for each option, if the problem does not have the option's value. */
 static void note_unused_options(struct rk_reader *reader, const struct rk_problem *problem) {
     const struct settings settings = settings_of(&reader->options);
     for (int number = 0; number < RK_COUNT(settings.items); number++) {
@@ -162,20 +162,20 @@ bool rk_workload_apply_options(const struct rk_workload_options *options, struct
     return apply_options(options, NULL, problem, error);
 }
 
-static enum outcome set_fields(struct rk_reader *reader, const struct rk_draft *draft, struct rk_problem *problem,
+static enum outcome set_fields(struct rk_reader *reader, const struct rk_raw_entry *raw, struct rk_problem *problem,
                                rocke_error *why) {
     const struct rk_family *family = problem->family;
-    for (const struct rk_pair *pair = draft->pairs; pair < draft->pairs + draft->count; pair++) {
+    for (const struct rk_pair *pair = raw->pairs; pair < raw->pairs + raw->count; pair++) {
         const char *name = pair->name;
         int index = find_field(family, name);
-        if (index < 0 && draft->by_hand && !rk_draft_get(draft, rk_spelling_column(name)))
+        if (index < 0 && raw->is_handwritten && !rk_raw_get(raw, rk_spelling_column(name)))
             index = find_field(family, name = rk_spelling_column(name));
         if (index >= 0 && !parse_value(&family->fields[index], pair->text, &problem->value[index], why))
             return MALFORMED;
         if (index >= 0 ||
             rk_is_one_of(name, "family", "calls", "class", "marks", "shape", "origin", "converted_from", "fp8_kind"))
             continue;
-        if (!draft->by_hand) {
+        if (!raw->is_handwritten) {
             rk_error_set(why, ROCKE_BAD_INPUT, "%s with %s = %.64s is not supported", family->name, name, pair->text);
             return UNTUNABLE;
         }
@@ -184,42 +184,42 @@ static enum outcome set_fields(struct rk_reader *reader, const struct rk_draft *
     return BUILT;
 }
 
-static enum outcome build(struct rk_reader *reader, const struct rk_draft *draft, struct rk_problem *problem,
+static enum outcome build(struct rk_reader *reader, const struct rk_raw_entry *raw, struct rk_problem *problem,
                           rocke_error *why) {
     const struct rk_family *family = reader->options.family;
-    const char *name = rk_draft_family(reader, draft), *shape = rk_draft_get(draft, "shape");
+    const char *name = rk_raw_family(reader, raw), *shape = rk_raw_get(raw, "shape");
     if (name && !(family && rk_same_word(family->name, name)) && !(family = rk_family_find(name, why)))
         return UNTUNABLE;
     *problem = (struct rk_problem){.family = family ? family : rk_families[0]};
-    const char *missing = missing_size(problem->family, draft);
+    const char *missing = missing_size(problem->family, raw);
     if (missing && !shape) {
         rk_error_set(why, ROCKE_BAD_INPUT, "%s is missing", missing);
         return MALFORMED;
     }
     if ((missing && !rk_problem_parse_shape(problem, shape, why)) ||
-        !apply_options(&reader->options, draft, problem, why))
+        !apply_options(&reader->options, raw, problem, why))
         return MALFORMED;
-    enum outcome outcome = set_fields(reader, draft, problem, why);
+    enum outcome outcome = set_fields(reader, raw, problem, why);
     return outcome == BUILT && !rk_problem_complete(problem, why) ? UNTUNABLE : outcome;
 }
 
 /* An FP8 type in --dtype states the kind for entries that do not. */
-static enum outcome read_fp8_kind(const struct rk_reader *reader, const struct rk_draft *draft,
+static enum outcome read_fp8_kind(const struct rk_reader *reader, const struct rk_raw_entry *raw,
                                   struct rk_workload_entry *entry, rocke_error *why) {
-    const char *kind = rk_draft_get(draft, "fp8_kind");
+    const char *kind = rk_raw_get(raw, "fp8_kind");
     if (kind && !rk_same_word(kind, "target")) {
         rk_error_set(why, ROCKE_BAD_INPUT, "fp8_kind is '%.64s', but must be 'target' or empty", kind);
         return MALFORMED;
     }
     unsigned asked = rk_fp8_kind_of_dtype(reader->options.dtype);
-    if (kind || rk_spelling_omits_fp8_kind(get_column(draft, "dtype")))
+    if (kind || rk_spelling_omits_fp8_kind(get_column(raw, "dtype")))
         entry->fp8_unstated = rk_fp8_convert(&entry->problem, asked) && !asked;
     return BUILT;
 }
 
-bool rk_draft_is_tunable(struct rk_reader *reader, const struct rk_draft *draft) {
+bool rk_raw_is_tunable(struct rk_reader *reader, const struct rk_raw_entry *raw) {
     struct rk_problem problem;
-    return build(reader, draft, &problem, NULL) == BUILT;
+    return build(reader, raw, &problem, NULL) == BUILT;
 }
 
 void rk_reader_out_of_memory(struct rk_reader *reader) {
@@ -268,18 +268,18 @@ void rk_reader_skip_unreadable(struct rk_reader *reader, const char *format, con
     source->unreadable = first;
 }
 
-void rk_reader_submit(struct rk_reader *reader, const char *format, const struct rk_draft *draft) {
+void rk_reader_submit(struct rk_reader *reader, const char *format, const struct rk_raw_entry *raw) {
     if (reader->failed)
         return;
     struct rk_workload *workload = reader->workload;
-    struct rk_workload_entry entry = {.column_major = draft->column_major};
+    struct rk_workload_entry entry = {.column_major = raw->column_major};
     rocke_error why;
-    const char *calls = get_column(draft, "calls");
+    const char *calls = get_column(raw, "calls");
     enum outcome outcome =
-        parse_calls(calls, &entry.calls, &why) ? build(reader, draft, &entry.problem, &why) : MALFORMED;
-    outcome = outcome == BUILT ? read_fp8_kind(reader, draft, &entry, &why) : outcome;
-    reader->source->column_major |= draft->column_major;
-    if (outcome == MALFORMED && draft->by_hand)
+        parse_calls(calls, &entry.calls, &why) ? build(reader, raw, &entry.problem, &why) : MALFORMED;
+    outcome = outcome == BUILT ? read_fp8_kind(reader, raw, &entry, &why) : outcome;
+    reader->source->column_major |= raw->column_major;
+    if (outcome == MALFORMED && raw->is_handwritten)
         rk_reader_fail(reader, "%s", why.message);
     if (outcome != BUILT) {
         rk_reader_skip(reader, format, calls, "%s", why.message);
@@ -290,8 +290,8 @@ void rk_reader_submit(struct rk_reader *reader, const char *format, const struct
     note_unused_options(reader, &entry.problem);
     size_t index = known ? (size_t)(known - workload->entries.items) : workload->entries.count;
     entry.origin = known ? NULL : rk_workload_origin(reader->source->name, reader->line, origin);
-    entry.marks = get_column(draft, "marks");
-    entry.label = get_column(draft, "class");
+    entry.marks = get_column(raw, "marks");
+    entry.label = get_column(raw, "class");
     if (!rk_workload_add(workload, &entry, &why)) {
         rk_reader_fail(reader, "%s", why.message);
         reader->error.status = why.status;
@@ -321,7 +321,7 @@ void rk_reader_fail(struct rk_reader *reader, const char *format, ...) {
 bool rk_workload_add_shape(struct rk_workload *workload, const char *shape, const struct rk_workload_options *options,
                            rocke_error *error) {
     static const struct rk_workload_options defaults;
-    static const struct rk_draft nothing;
+    static const struct rk_raw_entry nothing;
     options = options ? options : &defaults;
     struct rk_workload_entry entry = {.calls = 1, .origin = "--shape"};
     entry.problem.family = options->family ? options->family : rk_families[0];

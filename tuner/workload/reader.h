@@ -1,4 +1,5 @@
-/* What the readers of all formats share. Each turns its entries into drafts, which become problems by field name. */
+/* What the readers of all formats share. Each turns its entries into raw entries, which become problems by field name.
+ */
 #ifndef RK_WORKLOAD_READER_H
 #define RK_WORKLOAD_READER_H
 
@@ -27,11 +28,11 @@ struct rk_reader {
     } latest;
 };
 
-/* An entry as text, which it borrows. Beside a family's fields, the names may be "family", "shape", "calls", "marks",
- * "class" and "fp8_kind". Letter case is ignored. */
-struct rk_draft {
-    bool by_hand;      /* A wrong value is then an error, and an unknown name a note; else both skip the entry. */
-    bool column_major; /* It was converted. */
+/* An entry as names and texts, which it borrows. Beside a family's fields, the names may be "family", "shape", "calls",
+ * "marks", "class" and "fp8_kind". Letter case is ignored. */
+struct rk_raw_entry {
+    bool is_handwritten; /* Then a wrong value is an error and an unknown name a note. In a log, both skip it. */
+    bool column_major;   /* It was converted from a column-major call. */
     int count;
     struct rk_pair {
         const char *name, *text;
@@ -39,22 +40,22 @@ struct rk_draft {
 };
 
 /* Sets or replaces a pair; NULL or empty text does nothing. */
-void rk_draft_set(struct rk_draft *draft, const char *name, const char *text);
+void rk_raw_set(struct rk_raw_entry *raw, const char *name, const char *text);
 
 /* NULL if there is no such pair. */
-const char *rk_draft_get(const struct rk_draft *draft, const char *name);
+const char *rk_raw_get(const struct rk_raw_entry *raw, const char *name);
 
-/* The family that the draft names, or that its names fit; NULL if there is neither. This build may lack it. */
-const char *rk_draft_family(const struct rk_reader *reader, const struct rk_draft *draft);
+/* The family that the raw entry names, or that its names fit; NULL if there is neither. This build may lack it. */
+const char *rk_raw_family(const struct rk_reader *reader, const struct rk_raw_entry *raw);
 
-/* True if the draft gives a problem that can be tuned. It adds no entry. */
-bool rk_draft_is_tunable(struct rk_reader *reader, const struct rk_draft *draft);
+/* True if the raw entry gives a problem that can be tuned. It adds no entry. */
+bool rk_raw_is_tunable(struct rk_reader *reader, const struct rk_raw_entry *raw);
 
 /* Each of these two counts one entry of `format`. The first adds or skips it; the second skips it. */
-void rk_reader_submit(struct rk_reader *reader, const char *format, const struct rk_draft *draft);
+void rk_reader_submit(struct rk_reader *reader, const char *format, const struct rk_raw_entry *raw);
 RK_PRINTF(4) void rk_reader_skip(struct rk_reader *reader, const char *format, const char *calls, const char *why, ...);
 
-/* Skips an entry that could not be made out. `why` must last for ever. */
+/* Skips an entry that could not be parsed. `why` must last for ever. */
 void rk_reader_skip_unreadable(struct rk_reader *reader, const char *format, const char *calls, const char *why);
 
 /* Counts an entry that went to the same place as an earlier one. */
@@ -107,8 +108,8 @@ void rk_csv_read_line(struct rk_csv *table, const char *line);
 void rk_csv_close(struct rk_csv *table);
 
 /* Whether a table with these columns is AITER's, and the reading of such a row. */
-bool rk_is_aiter_table(const struct rk_reader *reader, const struct rk_draft *header);
-void rk_read_aiter_row(struct rk_reader *reader, const struct rk_draft *row);
+bool rk_is_aiter_table(const struct rk_reader *reader, const struct rk_raw_entry *header);
+void rk_read_aiter_row(struct rk_reader *reader, const struct rk_raw_entry *row);
 
 /* The workload's own lists. Those that allocate give NULL or false when memory runs out. */
 struct rk_workload_entry *rk_workload_find(const struct rk_workload *workload, const struct rk_workload_entry *entry);

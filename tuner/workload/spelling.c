@@ -63,7 +63,7 @@ bool rk_spelling_is_true(const char *text) {
     return text && strcmp(rk_spelling_integer(text, buffer), "1") == 0;
 }
 
-/* The bytes of a separator of thousands. A point is none: "4.000" could be either number, so it is refused. */
+/* The bytes of a separator of thousands. A dot is not one: "4.000" could be either number, so it is refused. */
 static size_t separator_length(const char *text) {
     static const char *const separators[] = {",", " ", "'", "_", "\u00a0", "\u202f", "\u2019"};
     for (int index = 0; index < RK_COUNT(separators); index++) {

@@ -13,7 +13,7 @@ enum { RK_WORKLOAD_MAX_PROBLEMS = 200000 };
 /* The two kinds of FP8, as bits of a set. */
 enum { RK_FP8_OCP = 1, RK_FP8_FNUZ = 2 };
 
-/* What a file leaves unsaid. Zero in any member asks for its default. */
+/* Values for what a file leaves out. Zero in any member asks for its default. */
 struct rk_workload_options {
     /* The family of entries that name none, which may be a user's own. Entries of other families are read too. */
     const struct rk_family *family;
@@ -35,10 +35,10 @@ struct rk_workload_entry {
     int64_t calls;             /* 1 or more: the sum over its repeats. */
     const char *marks;         /* Separated by single spaces, as in "slow skip-gfx90a"; those of all its repeats. */
     const char *label;         /* Its class, as in "decode"; the first that it was given. */
-    const char *origin;        /* Where it first stood, as in "run.log:17". */
-    bool column_major;         /* It stood there as a column-major call. */
+    const char *origin;        /* Where it first appeared, as in "run.log:17". */
+    bool column_major;         /* It was a column-major call there. */
     bool fp8_unstated;         /* Its FP8 is OCP only until rk_workload_settle_fp8 gives it a target's kind. */
-    unsigned not_for_kinds;    /* Targets with these kinds of FP8 have an entry of their own in its place. */
+    unsigned not_for_kinds;    /* Kinds of FP8 whose targets skip it, since they have a converted copy. */
 };
 
 /* The entries that cannot be tuned for one reason. */
@@ -56,7 +56,7 @@ struct rk_workload_source {
     int64_t entries;     /* Repeats and skipped ones included. */
     int64_t other_lines; /* Those passed over, such as an application's own output. */
 
-    /* Where no entry could be made out, not even as one to skip: why the first could not, and its line. Else NULL. */
+    /* If no entry at all could be parsed: the reason for the first, and its line. Else NULL. */
     const char *unreadable;
     int64_t unreadable_line;
 };

@@ -1,4 +1,4 @@
-/* Users' kernels on both GPUs: finding them by name, and holding their signatures to the space file. */
+/* Users' kernels on both GPUs: gives them C linkage, and checks their signatures against the space file. */
 #if !RK_HAS_LINKAGE
 #undef __global__
 #define __global__ extern "C" __attribute__((global))
