@@ -35,6 +35,7 @@ struct geometry hopper_geometry(const struct rk_problem *problem, const int32_t 
     if (decodes && warpgroups == 1 && accumulators <= 16)
         geometry.max_resident = 3; /* Decoding keeps a unit busy, so finer shares of it even out better. */
     geometry.producer_warps = warpgroups > 1 && geometry.registers * warpgroups > 208 ? 4 : 1;
+    geometry.cluster = value[CLUSTER_P] * value[CLUSTER_Q] * (value[REDUCE] == BY_LATER_LAUNCH ? 1 : value[SPLIT_K]);
     geometry.fragments = (int)rk_ceil_div(value[TILE_P], 16) * value[TILE_Q] / 8;
     bool staged = value[REDUCE] != BY_FRAGMENTS && rk_dtype_bits(problem->value[GEMM_OUT_DTYPE]) == 16 &&
                   (value[SWAP] ? aligned && value[TILE_Q] >= 64 && !decodes : value[TILE_Q] >= 32);

@@ -24,12 +24,13 @@ enum {
     LOOKAHEAD
 };
 
-/* What follows from the compiled fields alone. */
+/* What follows from the parameters and the compiled fields. */
 struct geometry {
     struct rk_hopper_product product;
     int registers;      /* That a thread needs for its sums, and for outputs whose stores it defers. */
     int producer_warps; /* One, or a whole warpgroup, which can hand its registers to the others. */
     int max_resident;
+    int cluster;   /* Its workgroups: those that share loads, times the slices of K that they reduce. */
     int fragments; /* Of 16 x 8 accumulators, in a tile. */
     int panels;    /* That each warp stages outputs in; 0 to store from registers. */
     int panel_bytes;

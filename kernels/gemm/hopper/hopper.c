@@ -39,6 +39,7 @@ static const struct rk_size sizes[] = {
     RK_SIZE(struct geometry, registers, TILE "defer"),
     RK_SIZE(struct geometry, max_resident, TILE "defer"),
     RK_SIZE(struct geometry, panels, TILE "swap reduce aligned_c"),
+    RK_SIZE(struct geometry, cluster, "cluster_p cluster_q reduce split_k"),
     {0},
 };
 
@@ -63,10 +64,6 @@ static int find_size(const struct rk_problem *problem, const struct rk_config *c
     return rk_size_in(&geometry, size);
 }
 
-static int cluster_size(const int32_t *value) {
-    return value[CLUSTER_P] * value[CLUSTER_Q] * (value[REDUCE] == BY_LATER_LAUNCH ? 1 : value[SPLIT_K]);
-}
-
 static bool check_types(const struct rk_problem *problem, const int32_t *value, rocke_error *error) {
     if (!rk_wgmma_check(problem->value[GEMM_DTYPE], value[TILE_Q], error))
         return false;
@@ -88,7 +85,7 @@ static bool check(const int32_t *value, const struct geometry *geometry, const s
     if (value[TILE_P] % 8 || (!product->p_k_major && 8 % value[CLUSTER_Q]) ||
         (!product->q_k_major && 8 % value[CLUSTER_P]))
         return rk_fail(error, ROCKE_REJECTED, "a tile's parts must be multiples of 8 rows");
-    if (cluster_size(value) > arch->max_cluster || (value[REDUCE] != BY_LATER_LAUNCH && value[SPLIT_K] == 1))
+    if (geometry->cluster > arch->max_cluster || (value[REDUCE] != BY_LATER_LAUNCH && value[SPLIT_K] == 1))
         return rk_fail(error, ROCKE_REJECTED, "a cluster has at most %d workgroups, and reduces two slices or more",
                        arch->max_cluster);
     if (value[DEFER] && (!geometry->panels || value[SPLIT_K] > 1 || IS_NARROW(product->p_dtype)))
@@ -99,9 +96,9 @@ static bool check(const int32_t *value, const struct geometry *geometry, const s
 }
 
 /* A launch has at most one resident wave of clusters, unless they reduce. */
-static int count_clusters(const struct gemm_call *call, const int32_t *value) {
+static int count_clusters(const struct gemm_call *call, const int32_t *value, int size) {
     const struct rk_arch *arch = call->target->arch;
-    int works = call->arguments.grid.works, size = cluster_size(value), units = call->target->units;
+    int works = call->arguments.grid.works, units = call->target->units;
     if (value[REDUCE] != BY_LATER_LAUNCH)
         return works / value[SPLIT_K];
     /* A cluster lies within one group of units, and groups are uneven: only pairs always fit. */
@@ -180,7 +177,7 @@ static bool describe(const struct rk_problem *problem, const struct rk_config *c
         return rk_fail(error, ROCKE_REJECTED, "the operands need a repack, which this code object lacks");
 
     struct hopper_arguments arguments = {.product = call.arguments};
-    arguments.clusters = count_clusters(&call, value);
+    arguments.clusters = count_clusters(&call, value, geometry.cluster);
     arguments.k_blocks = value[K_BLOCKS];
     arguments.tiles_p = (int)rk_ceil_div(value[SWAP] ? call.arguments.out.n : call.arguments.out.m, span_p);
     arguments.tiles_q = (int)call.arguments.grid.tiles.value / arguments.tiles_p;
@@ -194,9 +191,9 @@ static bool describe(const struct rk_problem *problem, const struct rk_config *c
         return rk_fail(error, ROCKE_REJECTED, "shared memory has no room for three stages and the outputs");
 
     struct rk_step *step =
-        rk_schedule_add(schedule, GEMM_MAIN, (int64_t)arguments.clusters * cluster_size(value),
+        rk_schedule_add(schedule, GEMM_MAIN, (int64_t)arguments.clusters * geometry.cluster,
                         128 * value[WARPGROUPS] + 32 * geometry.producer_warps, &arguments, sizeof arguments);
-    step->cluster[0] = (uint32_t)cluster_size(value);
+    step->cluster[0] = (uint32_t)geometry.cluster;
     step->shared_bytes = (uint32_t)lds_bytes;
     step->overlaps = true;
     add_tensor_maps(&call, value, &geometry, step);
