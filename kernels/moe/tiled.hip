@@ -8,17 +8,17 @@
 
 typedef loader_pair<row_loader<product::a>, row_loader<product::b>> moe_loaders;
 
-DEVICE void aim_loaders(moe_loaders *loaders, u32 thread, const struct moe_projection *projection, struct moe_work work,
-                        int column) {
+DEVICE void aim_loaders(moe_loaders *loaders, struct wave_coordinates wave, const struct moe_projection *projection,
+                        struct moe_work work, int column) {
     const u32 row_bytes = (u32)projection->k * OPERAND_BYTES, rows = work.rows;
     const u8 *input = (const u8 *)projection->input + (projection->gated ? 0 : (i64)work.first_row * row_bytes);
-    aim_at_rows(&loaders->first, thread, input, [&](u32 row) INLINED {
+    aim_at_rows(&loaders->first, wave, input, [&](u32 row) INLINED {
         if (row >= rows)
             return OUTSIDE;
         return (projection->gated ? projection->groups.token_of_row[work.first_row + row] : row) * row_bytes;
     });
     const u32 half = TILE_N >> projection->gated, width = smaller(projection->n - column, half);
-    aim_at_rows(&loaders->second, thread, weights_at(projection, work.expert, column), [&](u32 row) INLINED {
+    aim_at_rows(&loaders->second, wave, weights_at(projection, work.expert, column), [&](u32 row) INLINED {
         const bool is_up = projection->gated && row >= TILE_N / 2;
         const u32 within = row - is_up * (TILE_N / 2);
         return within < width ? (within + is_up * projection->n) * row_bytes : OUTSIDE;
@@ -51,7 +51,7 @@ KERNEL_RESIDENT(moe_tiled, struct moe_projection, product::threads, product::res
     const int column = work.tile_n * (TILE_N >> args->gated), steps = (args->k + TILE_K - 1) / TILE_K;
     const struct wave_coordinates wave = find_wave<product>(place.thread);
     moe_loaders loaders;
-    aim_loaders(&loaders, place.thread, args, work, column);
+    aim_loaders(&loaders, wave, args, work, column);
     accumulators<product> sums;
     multiply_tiles(&sums, wave, &loaders, steps, args->k - (steps - 1) * TILE_K, (u8 *)place.scratch);
     for_each_slab(&sums, wave, work.rows, (u8 *)place.scratch,

@@ -29,18 +29,20 @@ template <class Tile> struct row_loader {
     static constexpr int passes = Tile::passes;
     const u8 *next;
     i64 advance;        /* From one tile to the next along K. */
+    u32 wave;           /* Its index in the workgroup. */
     u32 offset[passes]; /* Of this thread's pieces, from `next`. */
     chunk held[passes]; /* Those pieces, while they wait in registers. */
 };
 
 /* For a K-major tile whose rows may lie anywhere within 2 GiB of `base`. `row_offset(row)` gives bytes, or OUTSIDE. */
 template <class Tile, class RowOffset>
-DEVICE void aim_at_rows(row_loader<Tile> *loader, u32 thread, const u8 *base, RowOffset row_offset) {
+DEVICE void aim_at_rows(row_loader<Tile> *loader, struct wave_coordinates wave, const u8 *base, RowOffset row_offset) {
+    loader->wave = wave.index;
     loader->next = base;
     loader->advance = Tile::line_bytes;
     UNROLL for (int pass = 0; pass < Tile::passes; pass++) {
-        const u32 row = row_offset(piece_spot<Tile>(thread, pass).outer);
-        loader->offset[pass] = row + source_byte<Tile>(find_piece<Tile>(thread, pass)); /* OUTSIDE stays so. */
+        const u32 row = row_offset(piece_spot<Tile>(wave.thread, pass).outer);
+        loader->offset[pass] = row + source_byte<Tile>(find_piece<Tile>(wave.thread, pass)); /* OUTSIDE stays so. */
     }
 }
 
@@ -49,16 +51,17 @@ template <class Tile> DEVICE i64 bytes_of(i64 elements) {
 }
 
 template <class Tile>
-DEVICE void aim_loader(row_loader<Tile> *loader, u32 thread, struct strided_matrix matrix, const struct scales *,
-                       struct tile_origin origin) {
+DEVICE void aim_loader(row_loader<Tile> *loader, struct wave_coordinates wave, struct strided_matrix matrix,
+                       const struct scales *, struct tile_origin origin) {
     const i64 k = origin.first_k, row_bytes = bytes_of<Tile>(matrix.row_stride);
     const i64 within =
         Tile::k_major ? origin.first_row * matrix.row_stride + k : k * matrix.row_stride + origin.first_row;
+    loader->wave = wave.index;
     loader->next = (const u8 *)matrix.data + bytes_of<Tile>(origin.batch * matrix.batch_stride + within);
     loader->advance = Tile::k_major ? Tile::line_bytes : Tile::depth * row_bytes;
     UNROLL for (int pass = 0; pass < Tile::passes; pass++) {
-        const struct operand_spot spot = piece_spot<Tile>(thread, pass);
-        const struct piece piece = find_piece<Tile>(thread, pass);
+        const struct operand_spot spot = piece_spot<Tile>(wave.thread, pass);
+        const struct piece piece = find_piece<Tile>(wave.thread, pass);
         const u32 panel = Tile::k_major ? 0 : (piece.own_line + piece.more_lines) / Tile::depth;
         const u32 offset = (Tile::k_major ? spot.outer : spot.k) * (u32)row_bytes + panel * Tile::line_bytes +
                            source_byte<Tile>(piece);
@@ -70,7 +73,7 @@ DEVICE void aim_loader(row_loader<Tile> *loader, u32 thread, struct strided_matr
 template <class Tile>
 DEVICE void fetch_piece(row_loader<Tile> *loader, u32 thread, int pass, struct window window, u32 offset, u8 *stage) {
     if constexpr (Tile::direct)
-        copy_window(window, offset, stage + wave_index(thread) * ARCH_WAVE * Tile::piece_bytes, thread % ARCH_WAVE,
+        copy_window(window, offset, stage + loader->wave * ARCH_WAVE * Tile::piece_bytes, thread % ARCH_WAVE,
                     Tile::start + pass * Tile::threads * Tile::piece_bytes);
     else
         loader->held[pass] = load_window<Tile::piece_bytes>(window, offset);

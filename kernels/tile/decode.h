@@ -23,8 +23,8 @@ template <class Tile, bool Decodes = Tile::decodes> struct loader_for : row_load
 template <class Tile> struct loader_for<Tile, true> : decoding_loader<Tile> {};
 
 template <class Tile>
-DEVICE void aim_loader(decoding_loader<Tile> *loader, u32, struct strided_matrix matrix, const struct scales *scales,
-                       struct tile_origin origin) {
+DEVICE void aim_loader(decoding_loader<Tile> *loader, struct wave_coordinates, struct strided_matrix matrix,
+                       const struct scales *scales, struct tile_origin origin) {
     const int bits = NARROW_BITS(Tile::dtype);
     loader->row_bytes = matrix.row_stride / 8 * bits;
     loader->rows =

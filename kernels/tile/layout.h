@@ -16,6 +16,11 @@ enum {
     SWIZZLE_LINES = 16 /* After so many, every swizzle repeats. */
 };
 
+/* A thread's wave, and that wave's place in the workgroup. */
+struct wave_coordinates {
+    u32 thread, lane, index, m, n, k;
+};
+
 struct shared_place {
     const u8 *address;
     u32 displacement; /* A constant. */

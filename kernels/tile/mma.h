@@ -10,14 +10,13 @@
 
 #include "kernels/tile/layout.h"
 
-/* A thread's wave, and that wave's place in the workgroup. */
-struct wave_coordinates {
-    u32 thread, lane, m, n, k;
-};
-
 template <class Product> DEVICE struct wave_coordinates find_wave(u32 thread) {
     const u32 wave = wave_index(thread);
-    return {thread, thread % ARCH_WAVE, wave % Product::waves_m, wave / Product::waves_m % Product::waves_n,
+    return {thread,
+            thread % ARCH_WAVE,
+            wave,
+            wave % Product::waves_m,
+            wave / Product::waves_m % Product::waves_n,
             wave / (Product::waves_m * Product::waves_n) % Product::waves_k};
 }
 

@@ -97,7 +97,7 @@ struct mx_loader : loader_pair<row_loader<Tile>, scale_loader<Tile>> {};
 template <class Tile> struct mx_loader<Tile, true> : tdm_loader<Tile> {};
 
 template <class Tile>
-DEVICE void aim_mx_loader(mx_loader<Tile> *loader, u32 thread, struct strided_matrix matrix,
+DEVICE void aim_mx_loader(mx_loader<Tile> *loader, struct wave_coordinates wave, struct strided_matrix matrix,
                           const struct scales *scales, struct tile_origin origin) {
     const u8 *batch_scales = (const u8 *)scales->data + origin.batch * scales->batch_stride;
     if constexpr (Tile::by_tdm) {
@@ -106,7 +106,7 @@ DEVICE void aim_mx_loader(mx_loader<Tile> *loader, u32 thread, struct strided_ma
                     (u32)bytes_of<Tile>(matrix.row_stride), (u32)origin.first_row, (u32)scales->rows,
                     (u32)origin.first_k, (u32)origin.end_k}};
     } else {
-        aim_loader(&loader->first, thread, matrix, scales, origin);
+        aim_loader(&loader->first, wave, matrix, scales, origin);
         loader->second = {batch_scales, (u32)origin.first_row, (u32)scales->rows, (u32)origin.end_k / MX_BLOCK,
                           (u32)origin.first_k / MX_BLOCK};
     }

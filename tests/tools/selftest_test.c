@@ -37,7 +37,8 @@ static void the_gpu_passes(void **state) {
 
 static void a_miscompiled_kernel_is_reported_with_its_first_wrong_element(void **state) {
     (void)state;
-    const char *clang = test_editing_clang("wrong-clang", "s/(real)gemm->alpha \\* sum/column == 2 ? 0 : &/");
+    const char *clang =
+        test_editing_clang("wrong-clang", "s/finish_values(out, epilogue, 1, .*;/& sum = column == 2 ? 0 : sum;/");
     const char *path = test_path("wrong.json");
     struct test_run run = test_run("ROCKE_CLANG=%s ROCKE_CACHE=%s rocke-tune selftest --device cpu --kernel general "
                                    "--dtype fp32 --shape 3x5x40 --out %s",

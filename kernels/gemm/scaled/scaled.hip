@@ -25,8 +25,8 @@ KERNEL(gemm_scaled, struct product_arguments, product::threads) {
     const struct wave_coordinates wave = find_wave<product>(place.thread);
     const int last_k = args->out.k - (work.first_step + work.steps - 1) * TILE_K;
     loader_pair<mx_loader<product::a>, mx_loader<product::b>> loaders;
-    aim_mx_loader(&loaders.first, place.thread, args->a, &args->scale_a, find_origin<product::a>(&args->out, work));
-    aim_mx_loader(&loaders.second, place.thread, args->b, &args->scale_b, find_origin<product::b>(&args->out, work));
+    aim_mx_loader(&loaders.first, wave, args->a, &args->scale_a, find_origin<product::a>(&args->out, work));
+    aim_mx_loader(&loaders.second, wave, args->b, &args->scale_b, find_origin<product::b>(&args->out, work));
 
     accumulators<product> sums = {};
     for_each_stage<product>(&loaders, place.thread, work.steps, last_k, (u8 *)place.scratch,

@@ -19,8 +19,8 @@ KERNEL_RESIDENT(gemm_tiled, struct tiled_arguments, product::threads, product::r
     const u32 last_k = gemm->out.k - (work.first_step + work.steps - 1) * TILE_K;
 
     loader_pair<loader_for<product::a>, loader_for<product::b>> loaders;
-    aim_loader(&loaders.first, place.thread, gemm->a, &gemm->scale_a, a);
-    aim_loader(&loaders.second, place.thread, gemm->b, &gemm->scale_b, b);
+    aim_loader(&loaders.first, wave, gemm->a, &gemm->scale_a, a);
+    aim_loader(&loaders.second, wave, gemm->b, &gemm->scale_b, b);
     prefetch_tiles(&loaders.first, place.thread, args->prefetched_tiles, work.steps, last_k);
     prefetch_tiles(&loaders.second, place.thread, args->prefetched_tiles, work.steps, last_k);
     wait_for_previous_kernel();

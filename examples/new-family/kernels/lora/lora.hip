@@ -16,9 +16,9 @@ KERNEL(lora, struct lora_arguments, down::threads) {
 
     loader_pair<row_loader<down::a>, row_loader<down::b>> inputs;
     row_loader<up::b> weights;
-    aim_loader(&inputs.first, place.thread, args->x, nullptr, find_origin<down::a>(out, work));
-    aim_loader(&inputs.second, place.thread, args->down, nullptr, {0, 0, out->k});
-    aim_loader(&weights, place.thread, args->up.b, nullptr, find_origin<up::b>(out, work));
+    aim_loader(&inputs.first, wave, args->x, nullptr, find_origin<down::a>(out, work));
+    aim_loader(&inputs.second, wave, args->down, nullptr, {0, 0, out->k});
+    aim_loader(&weights, wave, args->up.b, nullptr, find_origin<up::b>(out, work));
     wait_for_previous_kernel();
 
     accumulators<down> middle;
