@@ -4,7 +4,7 @@
 
 #include "core/base/map.h"
 #include "models/fit/fit.h"
-#include "tuner/journal.h"
+#include "tuner/journal/journal.h"
 
 /* What the journals hold for one device. Times of different devices are never mixed, even under one table key. */
 struct rk_recording {

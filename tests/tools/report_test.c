@@ -1,7 +1,7 @@
 /* The report, from made-up results for the CPU: its figures, and how a real browser lays it out. */
 #include "tests/support/shipping.h"
 #include "tuner/bench/file.h"
-#include "tuner/journal.h"
+#include "tuner/journal/journal.h"
 
 #include <string.h>
 

@@ -2,8 +2,8 @@
 #include "kernels/gemm/gemm.h"
 #include "kernels/source.h"
 #include "tests/support/testing.h"
-#include "tuner/journal.h"
-#include "tuner/run/history.h"
+#include "tuner/journal/history.h"
+#include "tuner/journal/journal.h"
 
 #include <string.h>
 

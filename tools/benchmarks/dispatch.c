@@ -3,8 +3,8 @@
 #include "library/dispatch/dispatch.h"
 #include "core/base/numbers.h"
 #include "kernels/gemm/gemm.h"
-#include "tuner/cache.h"
 #include "tuner/peer/peer.h"
+#include "tuner/system/cache.h"
 
 #include <pthread.h>
 #include <rocke/gemm.h>

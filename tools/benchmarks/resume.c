@@ -3,8 +3,8 @@
 #include "core/base/numbers.h"
 #include "kernels/gemm/gemm.h"
 #include "kernels/source.h"
+#include "tuner/journal/history.h"
 #include "tuner/plan/shard.h"
-#include "tuner/run/history.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -7,9 +7,9 @@
 #include "tools/output.h"
 #include "tools/problems.h"
 #include "tuner/bench/run.h"
-#include "tuner/placement.h"
-#include "tuner/scratch.h"
-#include "tuner/tables/renew.h"
+#include "tuner/system/placement.h"
+#include "tuner/system/scratch.h"
+#include "tuner/tables/refresh.h"
 
 #include <math.h>
 #include <string.h>

@@ -3,7 +3,7 @@
 #include "tools/columns.h"
 #include "tools/command.h"
 #include "tuner/compile/compile.h"
-#include "tuner/monitor.h"
+#include "tuner/system/monitor.h"
 
 #include <rocke/target.h>
 #include <string.h>

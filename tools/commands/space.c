@@ -7,7 +7,7 @@
 #include "tools/columns.h"
 #include "tools/command.h"
 #include "tools/problems.h"
-#include "tuner/targets.h"
+#include "tuner/text/arch_list.h"
 
 #include <inttypes.h>
 

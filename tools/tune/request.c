@@ -5,7 +5,7 @@
 #include "kernels/custom/custom.h"
 #include "tools/problems.h"
 #include "tuner/plan/shard.h"
-#include "tuner/targets.h"
+#include "tuner/text/arch_list.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -3,7 +3,7 @@
 #include "core/base/map.h"
 #include "core/base/numbers.h"
 #include "tuner/bench/judge.h"
-#include "tuner/markup.h"
+#include "tuner/text/markup.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -5,8 +5,8 @@
 #include "core/base/hash.h"
 #include "core/base/numbers.h"
 #include "core/record.h"
-#include "tuner/markup.h"
 #include "tuner/measure/statistics.h"
+#include "tuner/text/markup.h"
 
 #include <stdlib.h>
 #include <string.h>

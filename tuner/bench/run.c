@@ -5,8 +5,8 @@
 #include "core/base/numbers.h"
 #include "library/dispatch/dispatch.h"
 #include "tuner/compile/compile.h"
-#include "tuner/placement.h"
 #include "tuner/space/space.h"
+#include "tuner/system/placement.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -4,7 +4,7 @@
 
 #include "core/base/array.h"
 #include "tuner/compile/compile.h"
-#include "tuner/targets.h"
+#include "tuner/text/arch_list.h"
 
 /* Only the first two say anything about the arch. */
 enum rk_atom_status { RK_ATOM_ACCEPTED, RK_ATOM_ABSENT, RK_ATOM_UNKNOWN, RK_ATOM_NO_ANSWER };

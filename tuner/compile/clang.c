@@ -2,8 +2,8 @@
 #include "core/base/hash.h"
 #include "core/base/numbers.h"
 #include "tuner/compile/compiler.h"
-#include "tuner/process.h"
-#include "tuner/scratch.h"
+#include "tuner/system/process.h"
+#include "tuner/system/scratch.h"
 
 #include <errno.h>
 #include <signal.h>

@@ -3,8 +3,8 @@
 
 #include "core/base/hash.h"
 #include "kernels/source.h"
-#include "tuner/cache.h"
 #include "tuner/compile/headers.h"
+#include "tuner/system/cache.h"
 
 #include <inttypes.h>
 #include <jansson.h>

@@ -3,8 +3,8 @@
 #include "core/base/hash.h"
 #include "core/base/map.h"
 #include "core/base/numbers.h"
-#include "tuner/cache.h"
 #include "tuner/compile/worker.h"
+#include "tuner/system/cache.h"
 
 #include <errno.h>
 #include <float.h>

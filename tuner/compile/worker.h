@@ -3,8 +3,8 @@
 #define RK_COMPILE_WORKER_H
 
 #include "tuner/compile/entries.h"
-#include "tuner/process.h"
-#include "tuner/scratch.h"
+#include "tuner/system/process.h"
+#include "tuner/system/scratch.h"
 
 #define RK_COMPILE_WORKER_COMMAND "compile-worker"
 

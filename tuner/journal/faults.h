@@ -4,7 +4,7 @@
 
 #include "core/base/map.h"
 #include "library/tables/table.h"
-#include "tuner/journal.h"
+#include "tuner/journal/journal.h"
 
 /* Empty when zeroed. */
 struct rk_faults {

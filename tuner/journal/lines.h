@@ -5,7 +5,7 @@
 #ifndef RK_JOURNAL_LINES_H
 #define RK_JOURNAL_LINES_H
 
-#include "tuner/journal.h"
+#include "tuner/journal/journal.h"
 
 #include <jansson.h>
 

@@ -5,7 +5,7 @@
 #ifndef RK_DATA_H
 #define RK_DATA_H
 
-#include "tuner/measure/rig.h"
+#include "tuner/measure/harness.h"
 
 enum rk_data_kind {
     RK_NORMAL_DATA,  /* Aligned as an allocator would, unless the problem says less. Timing uses this kind. */

@@ -3,7 +3,7 @@
 #define RK_OUTCOME_H
 
 #include "core/family.h"
-#include "tuner/monitor.h"
+#include "tuner/system/monitor.h"
 
 #include <limits.h>
 #include <rocke/rocke.h>

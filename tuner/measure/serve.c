@@ -4,7 +4,7 @@
 #include "kernels/registry.h"
 #include "tuner/measure/protocol.h"
 #include "tuner/peer/peer.h"
-#include "tuner/process.h"
+#include "tuner/system/process.h"
 
 #include <jansson.h>
 #include <math.h>

@@ -4,7 +4,7 @@
 #include "core/base/numbers.h"
 #include "tuner/measure/protocol.h"
 #include "tuner/measure/runner.h"
-#include "tuner/process.h"
+#include "tuner/system/process.h"
 
 #include <jansson.h>
 #include <poll.h>

@@ -2,9 +2,9 @@
 #ifndef RK_JOIN_H
 #define RK_JOIN_H
 
-#include "tuner/merge/ledger.h"
+#include "tuner/merge/journal_summary.h"
+#include "tuner/tables/edit.h"
 #include "tuner/tables/rebuild.h"
-#include "tuner/tables/revise.h"
 
 /* A table of the folder that is merged into, held in memory until all are ready. */
 struct joined {

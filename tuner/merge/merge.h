@@ -3,7 +3,7 @@
 #define RK_MERGE_H
 
 #include "core/base/array.h"
-#include "tuner/journal.h"
+#include "tuner/journal/journal.h"
 #include "tuner/tables/rebuild.h"
 
 struct rk_merged_table {

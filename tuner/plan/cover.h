@@ -4,7 +4,7 @@
 
 #include "library/tables/table.h"
 #include "models/predict.h"
-#include "tuner/plan/spares.h"
+#include "tuner/plan/extras.h"
 
 /* A candidate that passed on a problem, a little behind the winner. */
 struct rk_contender {

@@ -2,7 +2,7 @@
 #include "tuner/plan/jobs.h"
 
 #include "core/base/hash.h"
-#include "tuner/targets.h"
+#include "tuner/text/arch_list.h"
 
 #include <ctype.h>
 #include <math.h>

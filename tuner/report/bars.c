@@ -1,7 +1,7 @@
 /* The charts of a bar a row: time shares, speed-ups and rejections. */
 #include "core/base/numbers.h"
-#include "tuner/markup.h"
 #include "tuner/report/charts.h"
+#include "tuner/text/markup.h"
 
 #include <math.h>
 #include <string.h>

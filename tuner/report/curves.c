@@ -1,9 +1,9 @@
 /* The charts with two axes: the roofline, the search's progress and the split-K curves. */
 #include "core/base/numbers.h"
-#include "tuner/markup.h"
 #include "tuner/measure/statistics.h"
 #include "tuner/report/charts.h"
 #include "tuner/report/plot.h"
+#include "tuner/text/markup.h"
 
 #include <math.h>
 #include <string.h>

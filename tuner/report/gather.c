@@ -4,7 +4,7 @@
 #include "core/record.h"
 #include "library/tables/store.h"
 #include "models/predict.h"
-#include "tuner/journal.h"
+#include "tuner/journal/journal.h"
 #include "tuner/report/report.h"
 
 #include <inttypes.h>

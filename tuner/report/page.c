@@ -1,7 +1,7 @@
 /* The page around the charts: its style, each device's headline figures, and the table of all shapes. */
-#include "tuner/markup.h"
 #include "tuner/report/charts.h"
 #include "tuner/report/plot.h"
+#include "tuner/text/markup.h"
 
 #include <inttypes.h>
 #include <math.h>

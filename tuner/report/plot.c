@@ -1,7 +1,7 @@
 /* Draws axes, lines and dots. */
 #include "tuner/report/plot.h"
 
-#include "tuner/markup.h"
+#include "tuner/text/markup.h"
 
 #include <math.h>
 

@@ -3,8 +3,8 @@
 #include "core/base/hash.h"
 #include "core/base/numbers.h"
 #include "tuner/run/session.h"
-#include "tuner/scratch.h"
-#include "tuner/tables/renew.h"
+#include "tuner/system/scratch.h"
+#include "tuner/tables/refresh.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -3,9 +3,9 @@
 #define RK_RUN_H
 
 #include "library/tables/table.h"
+#include "tuner/journal/history.h"
 #include "tuner/plan/jobs.h"
-#include "tuner/run/crew.h"
-#include "tuner/run/history.h"
+#include "tuner/run/schedule/devices.h"
 #include "tuner/search/search.h"
 
 #include <stdatomic.h>

@@ -7,10 +7,10 @@
 #define RK_SESSION_H
 
 #include "tuner/plan/cover.h"
-#include "tuner/run/budget.h"
+#include "tuner/run/job/candidates.h"
 #include "tuner/run/run.h"
-#include "tuner/run/study.h"
-#include "tuner/tables/revise.h"
+#include "tuner/run/schedule/budget.h"
+#include "tuner/tables/edit.h"
 
 struct session {
     const struct rk_jobs *jobs;

@@ -4,7 +4,7 @@
 #include "core/base/spelling.h"
 #include "core/record.h"
 #include "tuner/space/rules.h"
-#include "tuner/targets.h"
+#include "tuner/text/arch_list.h"
 
 #include <stdlib.h>
 #include <string.h>

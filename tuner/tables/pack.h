@@ -3,7 +3,7 @@
 #define RK_PACK_H
 
 #include "tuner/tables/rebuild.h"
-#include "tuner/targets.h"
+#include "tuner/text/arch_list.h"
 
 struct rk_packed_table {
     const struct rk_family *family;

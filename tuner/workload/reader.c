@@ -3,7 +3,7 @@
 
 #include "core/base/numbers.h"
 #include "kernels/registry.h"
-#include "tuner/markup.h"
+#include "tuner/text/markup.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 /* A workload's lists: problems with their repeats merged, skipped entries by reason, and notes. */
 #include "core/base/hash.h"
 #include "core/base/numbers.h"
-#include "tuner/markup.h"
+#include "tuner/text/markup.h"
 #include "tuner/workload/reader.h"
 
 #include <inttypes.h>

@@ -3,8 +3,8 @@
 #include "core/device/pool.h"
 #include "tests/support/probe.h"
 #include "tests/support/testing.h"
-#include "tuner/monitor.h"
-#include "tuner/placement.h"
+#include "tuner/system/monitor.h"
+#include "tuner/system/placement.h"
 
 #include <pthread.h>
 #include <stdatomic.h>

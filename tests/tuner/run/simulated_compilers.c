@@ -3,7 +3,7 @@
 #include "core/base/hash.h"
 #include "tests/support/testing.h"
 #include "tests/tuner/run/simulator.h"
-#include "tuner/run/forge.h"
+#include "tuner/run/compile_queue.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -5,8 +5,8 @@
 #include "tests/tuner/run/simulator.h"
 #include "tuner/measure/statistics.h"
 #include "tuner/measure/worker.h"
-#include "tuner/placement.h"
-#include "tuner/run/study.h"
+#include "tuner/run/job/candidates.h"
+#include "tuner/system/placement.h"
 
 #include <math.h>
 #include <stdio.h>

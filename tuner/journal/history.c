@@ -1,0 +1,121 @@
+/* Condenses journals into a few bytes for each measurement. */
+#include "tuner/journal/history.h"
+
+#include "core/base/hash.h"
+#include "tuner/measure/outcome.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct reading {
+    struct rk_history *history;
+    const struct rk_journal_run *device;
+    const char *compiler;
+};
+
+struct rk_decision rk_decision_of(const struct rk_journal_record *verdict) {
+    struct rk_decision decision = {.record = *verdict, .winner = *verdict->candidate};
+    snprintf(decision.peer, sizeof decision.peer, "%s", verdict->peer ? verdict->peer : "");
+    struct rk_journal_record *record = &decision.record;
+    record->run = NULL;
+    record->problem = NULL;
+    record->candidate = NULL;
+    record->reason = record->detail = record->peer = record->label = NULL;
+    return decision;
+}
+
+static struct rk_past *past_of(struct rk_history *history, const struct rk_problem *problem) {
+    uint64_t key = rk_hash(problem, sizeof *problem, 0);
+    int64_t index = rk_map_get(&history->problem_index, key);
+    if (index >= 0)
+        return &history->problems.items[index];
+    struct rk_past *past = rk_array_add(&history->problems);
+    if (!past || !rk_map_set(&history->problem_index, key, (int64_t)history->problems.count - 1))
+        return NULL;
+    past->problem = *problem;
+    past->outdated_run = -1;
+    return past;
+}
+
+static bool add_time(struct rk_history *history, struct rk_past *past, const struct rk_config *config, double time_us) {
+    uint64_t key = rk_hash(config, sizeof *config, 0);
+    int64_t index = rk_map_get(&history->config_index, key);
+    if (index < 0) {
+        index = (int64_t)history->configs.count;
+        if (!rk_array_add(&history->configs) || !rk_map_set(&history->config_index, key, index))
+            return false;
+        history->configs.items[index] = *config;
+    }
+    struct rk_past_time *time = rk_array_add(&past->times);
+    if (time)
+        *time = (struct rk_past_time){(uint32_t)index, (float)time_us};
+    return time;
+}
+
+static void forget_decision(struct rk_past *past) {
+    free(past->decision);
+    past->decision = NULL;
+}
+
+/* These depend on more than the candidate, such as on headers or free memory, and cost little to find again. */
+static bool is_worth_retrying(const struct rk_journal_record *failure) {
+    return strcmp(failure->reason, RK_COMPILE_FAILURE) == 0 ||
+           strcmp(failure->reason, rk_verdict_names[RK_DECLINED]) == 0;
+}
+
+static bool add_record(const struct reading *reading, struct rk_past *past, const struct rk_journal_record *record) {
+    const struct rk_journal_candidate *candidate = record->candidate;
+    bool current =
+        rk_journal_is_current(record) && (!*reading->compiler || strcmp(candidate->compiler, reading->compiler) == 0);
+    if (!current)
+        past->outdated_run = record->run->started_ms;
+    if (record->kind == RK_JOURNAL_VERDICT) {
+        forget_decision(past);
+        if (past->outdated_run == record->run->started_ms)
+            return true;
+        past->decision = malloc(sizeof *past->decision);
+        if (past->decision)
+            *past->decision = rk_decision_of(record);
+        return past->decision;
+    }
+    bool failed = record->kind == RK_JOURNAL_FAILURE;
+    if (!current || record->stage == RK_STAGE_RACE || (failed && is_worth_retrying(record)))
+        return true;
+    if (failed && past->decision &&
+        memcmp(&past->decision->winner.config, &candidate->config, sizeof candidate->config) == 0)
+        forget_decision(past);
+    return add_time(reading->history, past, &candidate->config, failed ? 0 : record->time_us);
+}
+
+static bool visit(const struct rk_journal_record *record, void *context, rocke_error *error) {
+    const struct reading *reading = context;
+    if (!record->candidate || !rk_journal_same_device(record->run, reading->device))
+        return true;
+    struct rk_past *past = past_of(reading->history, record->problem);
+    return (past && add_record(reading, past, record) && rk_faults_add(&reading->history->faults, record)) ||
+           rk_out_of_memory(error);
+}
+
+bool rk_history_read(struct rk_history *history, const char *folder, const struct rk_family *family,
+                     const struct rk_journal_run *device, const char *compiler, rocke_error *error) {
+    return rk_journal_read(folder, family, visit, &(struct reading){history, device, compiler}, error);
+}
+
+const struct rk_past *rk_history_find(const struct rk_history *history, const struct rk_problem *problem) {
+    int64_t index = rk_map_get(&history->problem_index, rk_hash(problem, sizeof *problem, 0));
+    return index < 0 ? NULL : &history->problems.items[index];
+}
+
+void rk_history_free(struct rk_history *history) {
+    for (size_t index = 0; index < history->problems.count; index++) {
+        free(history->problems.items[index].times.items);
+        free(history->problems.items[index].decision);
+    }
+    free(history->problems.items);
+    free(history->configs.items);
+    rk_map_free(&history->problem_index);
+    rk_map_free(&history->config_index);
+    rk_faults_free(&history->faults);
+    *history = (struct rk_history){0};
+}

@@ -1,0 +1,34 @@
+/* Splits a list of targets. */
+#include "tuner/text/arch_list.h"
+
+#include "core/arch/target.h"
+#include "core/base/spelling.h"
+
+#include <stdio.h>
+#include <string.h>
+
+bool rk_archs_parse(const char *list, struct rk_archs *archs, rocke_error *error) {
+    static const char separators[] = ";, \t\n";
+    archs->count = 0;
+    for (size_t length; *(list += strspn(list, separators)); list += length) {
+        length = strcspn(list, separators);
+        char name[256];
+        snprintf(name, sizeof name, "%.*s", (int)length, list);
+        const struct rk_arch *arch = rk_arch_resolve(name, error);
+        if (!arch)
+            return rk_fail_in(error, "--gpu-targets");
+        int place = 0;
+        while (place < archs->count && archs->items[place] != arch)
+            place++;
+        if (place == archs->count && place < RK_MAX_ARCHS)
+            archs->items[archs->count++] = arch;
+    }
+    return archs->count || rk_fail(error, ROCKE_BAD_INPUT, "--gpu-targets is empty; try \"gfx942;gfx950\"");
+}
+
+bool rk_archs_refuse(const char *name, rocke_error *error) {
+    struct rk_spelling spelling = {.word = name};
+    for (int index = 0; index < rk_arch_count(); index++)
+        rk_spelling_offer(&spelling, rk_arch_at(index)->name);
+    return rk_spelling_refuse(&spelling, "arch", error);
+}
