@@ -26,7 +26,7 @@ static bool is_part_of(const char *path, const char *folder) {
             fnmatch("*-*/objects/*.bin", name, FNM_PATHNAME) == 0 || fnmatch("journals/*", name, FNM_PATHNAME) == 0);
 }
 
-bool output_spares(const char *path, const char *const *inputs, size_t count, rocke_error *error) {
+bool output_check_path(const char *path, const char *const *inputs, size_t count, rocke_error *error) {
     char target[PATH_MAX];
     for (size_t index = 0; index < count; index++)
         if (rk_is_same_file(path, inputs[index]) || is_part_of(path, inputs[index]) ||
@@ -37,7 +37,7 @@ bool output_spares(const char *path, const char *const *inputs, size_t count, ro
 
 static bool write_text(const char *path, const struct rk_text *text, const struct words *inputs, rocke_error *error) {
     struct stat output;
-    if (!output_spares(path, inputs->items, inputs->count, error))
+    if (!output_check_path(path, inputs->items, inputs->count, error))
         return false;
     if (lstat(path, &output) != 0 || S_ISREG(output.st_mode))
         return rk_file_replace(path, text->data, text->length, false, error);

@@ -69,7 +69,7 @@ static void cases_cover_every_atom_layout_and_epilogue(void **state) {
         rocke_error error;
         unsigned layouts = 0, activations = 0, splits = 0, misaligned = 0, batched = 0;
         assert_ok(rk_cases_open(&cases, &options, &error), error);
-        assert_true(cases.lanes.count == 1 && cases.lanes.items->untried.count > 20);
+        assert_true(cases.groups.count == 1 && cases.groups.items->untried.count > 20);
         while (rk_cases_draw(&cases, false, &drawn))
             for (int index = 0; index < drawn.count; index++) {
                 const int64_t *value = drawn.problems[index].value;
@@ -79,12 +79,12 @@ static void cases_cover_every_atom_layout_and_epilogue(void **state) {
                 splits += rk_config_split(&drawn.configs[index]) > 1;
                 misaligned += value[GEMM_ALIGN] < 16;
                 batched += value[GEMM_BATCH] > 1;
-                rk_lane_tried(drawn.lane, &drawn.configs[index]);
+                rk_group_tried(drawn.group, &drawn.configs[index]);
             }
         assert_true(layouts == 15 && activations == 15 && splits && misaligned && batched);
-        const struct rk_lane *lane = cases.lanes.items;
-        for (size_t index = 0; index < lane->untried.count; index++)
-            assert_string_equal(lane->kernel->parameters[lane->untried.items[index].parameter].name, "split_k");
+        const struct rk_case_group *group = cases.groups.items;
+        for (size_t index = 0; index < group->untried.count; index++)
+            assert_string_equal(group->kernel->parameters[group->untried.items[index].parameter].name, "split_k");
         rk_cases_free(&cases);
     }
 }

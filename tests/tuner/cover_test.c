@@ -24,28 +24,28 @@ static void the_contender_that_fills_a_gap_goes_first_and_nothing_is_shipped_twi
                 rk_space_default(space, &problems[0], &table.target, &narrow, NULL) &&
                 rk_space_default(space, &problems[1], &table.target, &wide, NULL));
     /* Every row has the narrow tile, so the large shapes lack a wide one. */
-    rk_contenders contenders = {0};
+    rk_runners_up runners_up = {0};
     for (int index = 0; index < RK_COUNT(problems); index++) {
         *(struct rk_row *)rk_array_add(&table.rows) = (struct rk_row){problems[index], .config = narrow};
-        *(struct rk_contender *)rk_array_add(&contenders) = (struct rk_contender){&problems[index], narrow, 1};
+        *(struct rk_runner_up *)rk_array_add(&runners_up) = (struct rk_runner_up){&problems[index], narrow, 1};
     }
-    *(struct rk_contender *)rk_array_add(&contenders) = (struct rk_contender){&problems[1], wide, 1.1F};
-    *(struct rk_contender *)rk_array_add(&contenders) = (struct rk_contender){&problems[2], wide, 1.05F};
+    *(struct rk_runner_up *)rk_array_add(&runners_up) = (struct rk_runner_up){&problems[1], wide, 1.1F};
+    *(struct rk_runner_up *)rk_array_add(&runners_up) = (struct rk_runner_up){&problems[2], wide, 1.05F};
 
-    rk_spares spares = {0};
+    rk_extras extras = {0};
     uint64_t class = rk_problem_class(problems);
-    assert_true(rk_cover_plan(&table, &model, class, &contenders, 0, &spares, NULL) &&
-                rk_cover_plan(&table, &model, class + 1, &contenders, 5, &spares, NULL) && spares.count == 0);
-    assert_true(rk_cover_plan(&table, &model, class, &contenders, 5, &spares, NULL) && spares.count == 1);
-    assert_memory_equal(&spares.items[0].config, &wide, sizeof wide);
-    assert_int_equal(spares.items[0].problem.value[GEMM_M], 8192);
+    assert_true(rk_cover_plan(&table, &model, class, &runners_up, 0, &extras, NULL) &&
+                rk_cover_plan(&table, &model, class + 1, &runners_up, 5, &extras, NULL) && extras.count == 0);
+    assert_true(rk_cover_plan(&table, &model, class, &runners_up, 5, &extras, NULL) && extras.count == 1);
+    assert_memory_equal(&extras.items[0].config, &wide, sizeof wide);
+    assert_int_equal(extras.items[0].problem.value[GEMM_M], 8192);
 
-    spares.count = 0;
+    extras.count = 0;
     *(struct rk_row *)rk_array_add(&table.spares) = (struct rk_row){problems[2], .config = narrow};
-    assert_true(rk_cover_plan(&table, &model, class, &contenders, 5, &spares, NULL) && spares.count == 1);
-    assert_int_equal(spares.items[0].problem.value[GEMM_M], 4096);
-    free(spares.items);
-    free(contenders.items);
+    assert_true(rk_cover_plan(&table, &model, class, &runners_up, 5, &extras, NULL) && extras.count == 1);
+    assert_int_equal(extras.items[0].problem.value[GEMM_M], 4096);
+    free(extras.items);
+    free(runners_up.items);
     rk_table_free(&table);
     rk_space_close(space);
 }

@@ -126,7 +126,7 @@ static void a_changed_kernel_outdates_its_own_records_and_no_others(void **state
 
         struct rk_history history = {0};
         assert_ok(rk_history_read(&history, test_path("%s", *arch), &rk_gemm, &run, "c", &error), error);
-        const struct rk_past *past = rk_history_find(&history, &mixed);
+        const struct rk_problem_history *past = rk_history_find(&history, &mixed);
         assert_true(past && !past->decision && past->times.count == 1 && past->times.items[0].time_us == 3);
         past = rk_history_find(&history, &pure);
         assert_true(past && past->decision && past->decision->record.time_us == 4.5);

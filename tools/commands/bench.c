@@ -50,8 +50,8 @@ static bool check_settings(const struct settings *settings, rocke_error *error) 
     if (settings->peer_top > RK_MAX_PEER_CHOICES)
         return rk_fail(error, ROCKE_BAD_INPUT, "--peer-top takes %d at most", RK_MAX_PEER_CHOICES);
     return !settings->out ||
-           (output_spares(settings->out, &settings->tables, 1, error) &&
-            output_spares(settings->out, settings->workloads.items, settings->workloads.count, error) &&
+           (output_check_path(settings->out, &settings->tables, 1, error) &&
+            output_check_path(settings->out, settings->workloads.items, settings->workloads.count, error) &&
             rk_file_can_replace(settings->out, error));
 }
 
@@ -74,25 +74,25 @@ static bool is_listed(const struct settings *settings) {
 }
 
 /* For a list of problems, the check of what is dispatched is enough. */
-static bool renew(const struct settings *settings, struct rk_store *store, struct rk_renewal renewal,
-                  struct tables *tables, rocke_error *error) {
+static bool refresh(const struct settings *settings, struct rk_store *store, struct rk_refresh_options how,
+                    struct tables *tables, rocke_error *error) {
     bool needed;
-    renewal.worker = is_listed(settings) && !settings->save ? NULL : renewal.worker;
+    how.worker = is_listed(settings) && !settings->save ? NULL : how.worker;
     if (settings->save && !rk_store_folder(store))
         return rk_fail(error, ROCKE_BAD_INPUT, "%s: --save needs a results folder, not a bundle", settings->tables);
-    if (!rk_renewal_is_needed(&renewal, store, &needed, error))
+    if (!rk_refresh_is_needed(&how, store, &needed, error))
         return false;
     if (needed && !settings->save) {
         if (!rk_scratch_make(&tables->copy, error))
             return false;
         tables->path = tables->copy.path;
-        if (!rk_store_copy(store, &renewal.target, tables->path, error))
+        if (!rk_store_copy(store, &how.target, tables->path, error))
             return false;
     }
-    bool renewed = !needed || rk_renew(&renewal, tables->path, error);
+    bool refreshed = !needed || rk_refresh(&how, tables->path, error);
     fputs(tables->rebuilder.notes.data ? tables->rebuilder.notes.data : "", stderr);
     const rocke_error *failure = &tables->rebuilder.failure;
-    return renewed && (failure->status <= ROCKE_REJECTED || rk_fail(error, failure->status, "%s", failure->message));
+    return refreshed && (failure->status <= ROCKE_REJECTED || rk_fail(error, failure->status, "%s", failure->message));
 }
 
 static rocke_library *open_tables(const struct settings *settings, struct rk_worker *worker,
@@ -103,9 +103,9 @@ static rocke_library *open_tables(const struct settings *settings, struct rk_wor
         return NULL;
     }
     struct rk_store *store = rk_store_open(settings->tables, error);
-    bool ready =
-        store &&
-        renew(settings, store, (struct rk_renewal){&tables->rebuilder, device->target, worker, 0, NULL}, tables, error);
+    bool ready = store && refresh(settings, store,
+                                  (struct rk_refresh_options){&tables->rebuilder, device->target, worker, 0, NULL},
+                                  tables, error);
     rk_store_close(store);
     return ready ? rk_dispatch_open_target(tables->path, &device->target, NULL, error) : NULL;
 }

@@ -74,7 +74,7 @@ static int run(const struct invocation *invocation, rocke_error *error) {
     const struct settings *settings = invocation->settings;
     struct rk_archs archs = {0};
     if ((settings->gpu_targets && !rk_archs_parse(settings->gpu_targets, &archs, error)) ||
-        !output_spares(settings->out, &settings->tables, 1, error) || !rk_file_can_replace(settings->out, error))
+        !output_check_path(settings->out, &settings->tables, 1, error) || !rk_file_can_replace(settings->out, error))
         return command_failed(error);
     struct rk_store *store = rk_store_open(settings->tables, error);
     struct rk_rebuilder rebuilder = {0};

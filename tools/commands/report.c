@@ -40,7 +40,7 @@ static int run(const struct invocation *invocation, rocke_error *error) {
     const struct settings *settings = invocation->settings;
     const char *path = settings->out ? settings->out : "report.html";
     struct rk_report report = {0};
-    bool written = output_spares(path, settings->tables.items, settings->tables.count, error) &&
+    bool written = output_check_path(path, settings->tables.items, settings->tables.count, error) &&
                    gather(&settings->tables, &invocation->operands, &report, error);
     if (written) {
         struct rk_text page = {0};

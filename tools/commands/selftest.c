@@ -103,7 +103,7 @@ static bool add_failure(struct selftest *test, const struct rk_case *drawn, int 
     rk_config_format(&drawn->configs[index], &text);
     fprintf(stderr, "FAILED %s %s\n  %s: %s\n", problem->family->name, text.data ? text.data : "", verdict, detail);
     rk_text_free(&text);
-    drawn->lane->failures++;
+    drawn->group->failures++;
     json_t *failure =
         json_pack("{ssssso*}", "family", problem->family->name, "verdict", verdict, "detail", json_string(detail));
     return (json_array_append_new(test->failures, failure) == 0 && rk_problem_to_json(problem, failure) &&
@@ -113,10 +113,10 @@ static bool add_failure(struct selftest *test, const struct rk_case *drawn, int 
 
 /* One failure is enough for a code object. */
 static bool run_case(struct selftest *test, const struct rk_case *drawn, int ticket, rocke_error *error) {
-    struct rk_lane *lane = drawn->lane;
+    struct rk_case_group *group = drawn->group;
     struct rk_object object;
     rocke_error cause;
-    lane->objects++;
+    group->objects++;
     if (!rk_compile_wait(test->pool, ticket, &object, &cause))
         return cause.status == ROCKE_REJECTED ? add_failure(test, drawn, 0, "compile", cause.message, error)
                                               : rk_fail(error, cause.status, "%s", cause.message);
@@ -128,11 +128,11 @@ static bool run_case(struct selftest *test, const struct rk_case *drawn, int tic
         if (!rk_worker_prepare(test->worker, &drawn->problems[index], error) ||
             !rk_worker_verify(test->worker, &candidate, &outcome, error))
             return false;
-        lane->checks++;
-        rk_lane_tried(lane, &candidate.config);
+        group->checks++;
+        rk_group_tried(group, &candidate.config);
         if (outcome.verdict != RK_PASSED)
             return add_failure(test, drawn, index, rk_verdict_names[outcome.verdict], outcome.detail, error);
-        lane->error = outcome.error > lane->error ? outcome.error : lane->error;
+        group->error = outcome.error > group->error ? outcome.error : group->error;
     }
     return true;
 }
@@ -159,26 +159,26 @@ static const char *dtype_of(const struct rk_problem *problem) {
     return index < 0 ? "" : rk_dtype_names[problem->value[index]];
 }
 
-static json_t *lane_to_json(const struct rk_lane *lane) {
+static json_t *group_to_json(const struct rk_case_group *group) {
     json_t *untried = json_array();
-    for (size_t index = 0; index < lane->untried.count; index++) {
-        const struct rk_field *parameter = &lane->kernel->parameters[lane->untried.items[index].parameter];
+    for (size_t index = 0; index < group->untried.count; index++) {
+        const struct rk_field *parameter = &group->kernel->parameters[group->untried.items[index].parameter];
         char buffer[RK_FIELD_TEXT];
         json_array_append_new(untried,
                               json_sprintf("%s=%s", parameter->name,
-                                           rk_field_format(parameter, lane->untried.items[index].value, buffer)));
+                                           rk_field_format(parameter, group->untried.items[index].value, buffer)));
     }
-    return json_pack("{sssssssisisisfso}", "family", lane->base.family->name, "kernel", lane->kernel->name, "dtype",
-                     dtype_of(&lane->base), "objects", lane->objects, "checks", lane->checks, "failures",
-                     lane->failures, "error", lane->error, "untried", untried);
+    return json_pack("{sssssssisisisfso}", "family", group->base.family->name, "kernel", group->kernel->name, "dtype",
+                     dtype_of(&group->base), "objects", group->objects, "checks", group->checks, "failures",
+                     group->failures, "error", group->error, "untried", untried);
 }
 
 static json_t *report_to_json(const struct selftest *test, const char *interruption) {
     const struct rk_device_info *device = test->device;
     const struct rk_effort effort = rk_worker_effort(test->worker);
     json_t *kernels = json_array();
-    for (size_t index = 0; index < test->cases.lanes.count; index++)
-        json_array_append_new(kernels, lane_to_json(&test->cases.lanes.items[index]));
+    for (size_t index = 0; index < test->cases.groups.count; index++)
+        json_array_append_new(kernels, group_to_json(&test->cases.groups.items[index]));
     return json_pack("{si ss ss ss ss si ss ss sI sf sb so* so so sO}", "format", 1, "version", RK_VERSION, "device",
                      device->name, "target_id", device->target_id, "arch", device->target.arch->name, "units",
                      device->target.units, "runtime", device->runtime_version, "compiler", test->compiler, "seed",
@@ -189,19 +189,19 @@ static json_t *report_to_json(const struct selftest *test, const char *interrupt
 
 static int count_checks(const struct selftest *test) {
     int checks = 0;
-    for (size_t index = 0; index < test->cases.lanes.count; index++)
-        checks += test->cases.lanes.items[index].checks;
+    for (size_t index = 0; index < test->cases.groups.count; index++)
+        checks += test->cases.groups.items[index].checks;
     return checks;
 }
 
 static void print_summary(const struct selftest *test, const char *path) {
     struct rk_text cells = {0};
     rk_text_printf(&cells, "family\tkernel\tdtype\tcode objects\tchecks\tfailures\tvalues untried\tworst error\n");
-    for (size_t index = 0; index < test->cases.lanes.count; index++) {
-        const struct rk_lane *lane = &test->cases.lanes.items[index];
-        rk_text_printf(&cells, "%s\t%s\t%s\t%d\t%d\t%d\t%zu\t%.0f%%\n", lane->base.family->name, lane->kernel->name,
-                       dtype_of(&lane->base), lane->objects, lane->checks, lane->failures, lane->untried.count,
-                       100 * lane->error);
+    for (size_t index = 0; index < test->cases.groups.count; index++) {
+        const struct rk_case_group *group = &test->cases.groups.items[index];
+        rk_text_printf(&cells, "%s\t%s\t%s\t%d\t%d\t%d\t%zu\t%.0f%%\n", group->base.family->name, group->kernel->name,
+                       dtype_of(&group->base), group->objects, group->checks, group->failures, group->untried.count,
+                       100 * group->error);
     }
     columns_print(stdout, &cells, "lllrrrrr");
     printf("\n%d checks in %.0f s%s; failures: %zu. The report is %s.\n", count_checks(test),

@@ -11,7 +11,7 @@
 #include <inttypes.h>
 #include <signal.h>
 
-#define AT(member) offsetof(struct tune_settings, member)
+#define AT(device) offsetof(struct tune_settings, device)
 static const struct command_option options[] = {
     {"family", OPTION_TEXT, AT(family), "F", "A family's name, or a space file.", true},
     {"shape", OPTION_TEXTS, AT(shapes), "S", "A shape such as 16x4096x4096; may be repeated.", false},
@@ -106,10 +106,10 @@ static bool fit_models(const struct request *request, struct rk_run_report *repo
         return true;
     double start = rk_seconds();
     for (const struct rk_target *target = jobs->targets; target < jobs->targets + jobs->target_count; target++) {
-        const struct rk_crew_member *member = request->crew.members;
-        while (member->info.target.arch != target->arch || member->info.target.units != target->units)
-            member++;
-        if (!refit_and_tell(request->options.folder, target, member->info.name, report->measured > 0, error))
+        const struct rk_tuning_device *device = request->devices.items;
+        while (device->info.target.arch != target->arch || device->info.target.units != target->units)
+            device++;
+        if (!refit_and_tell(request->options.folder, target, device->info.name, report->measured > 0, error))
             return false;
     }
     report->seconds[RK_FITTING] = rk_seconds() - start;
@@ -120,7 +120,7 @@ static int tune(struct request *request, bool json, rocke_error *error) {
     struct progress progress = progress_begin("shapes");
     struct rk_run_report report;
     request->options.context = &progress;
-    bool ran = rk_run(&request->jobs, &request->crew, &request->options, &report, error);
+    bool ran = rk_run(&request->jobs, &request->devices, &request->options, &report, error);
     progress_end(&progress);
     fputs(report.notes.data ? report.notes.data : "", stderr);
     if ((double)report.disturbed > RK_HARMLESS_SHARE * (double)report.samples)

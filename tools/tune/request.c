@@ -63,25 +63,25 @@ static bool is_listed(const struct rk_archs *archs, const struct rk_arch *arch) 
 static bool start_devices(struct request *request, const struct tune_settings *settings, const struct rk_archs *archs,
                           rocke_error *error) {
     bool times = !settings->build_only && !settings->collect_only;
-    struct rk_crew_options options = {
+    struct rk_device_set_options options = {
         .devices = settings->device,
         .units = (int)settings->units,
         .worker = {.peer = times && !settings->no_peer, .no_overlap = settings->no_overlap}};
-    if (!rk_crew_start(&request->crew, &options, error))
+    if (!rk_device_set_start(&request->devices, &options, error))
         return false;
-    fputs(request->crew.notes.data ? request->crew.notes.data : "", stderr);
-    for (int index = 0; index < request->crew.count; index++) {
-        const struct rk_device_info *info = &request->crew.members[index].info;
+    fputs(request->devices.notes.data ? request->devices.notes.data : "", stderr);
+    for (int index = 0; index < request->devices.count; index++) {
+        const struct rk_device_info *info = &request->devices.items[index].info;
         if ((!archs->count || is_listed(archs, info->target.arch)) && !add_target(&request->jobs, info->target, error))
             return false;
     }
-    const struct rk_device_info *first = &request->crew.members[0].info;
+    const struct rk_device_info *first = &request->devices.items[0].info;
     if (request->jobs.target_count == 0)
         return rk_fail(error, ROCKE_UNAVAILABLE,
                        "%s is %s, which --gpu-targets does not list; --build-only needs no device", first->id,
                        first->target.arch->name);
     if (!times)
-        rk_crew_stop(&request->crew);
+        rk_device_set_stop(&request->devices);
     return true;
 }
 
@@ -156,7 +156,7 @@ bool request_open(struct request *request, const struct tune_settings *settings,
 }
 
 void request_close(struct request *request) {
-    rk_crew_stop(&request->crew);
+    rk_device_set_stop(&request->devices);
     rk_jobs_free(&request->jobs);
     rk_workload_free(&request->workload);
     if (request->space)

@@ -18,7 +18,7 @@ struct request {
     struct rk_space *space;
     struct words settings; /* Those of --set, and --kernel as one more. */
     char kernel_setting[128];
-    struct rk_crew crew; /* Empty where nothing is to be timed. */
+    struct rk_device_set devices; /* Empty where nothing is to be timed. */
     struct rk_workload workload;
     struct rk_jobs jobs;
     struct rk_run_options options;

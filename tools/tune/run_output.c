@@ -8,8 +8,8 @@
 #include <math.h>
 #include <string.h>
 
-static const char *const expense_names[RK_EXPENSE_COUNT] = {"start", "compile_wait", "search", "check",
-                                                            "time",  "write",        "fit"};
+static const char *const activity_names[RK_ACTIVITY_COUNT] = {"start", "compile_wait", "search", "check",
+                                                              "time",  "write",        "fit"};
 
 static bool is_decided(const struct rk_result *result) {
     return result->state == RK_TUNED || result->state == RK_REUSED;
@@ -163,11 +163,11 @@ void output_print_run(const struct rk_jobs *jobs, const struct rk_run_report *re
     }
     printf("%" PRId64 " measured, %" PRId64 " reused, %" PRId64 " failed, %" PRId64 " compiled, in %.1f s:",
            report->measured, report->reused, report->failed, report->compiled, seconds);
-    for (int expense = 0; expense < RK_EXPENSE_COUNT; expense++) {
-        fputs(expense ? ", " : " ", stdout);
-        for (const char *letter = expense_names[expense]; *letter; letter++)
+    for (int activity = 0; activity < RK_ACTIVITY_COUNT; activity++) {
+        fputs(activity ? ", " : " ", stdout);
+        for (const char *letter = activity_names[activity]; *letter; letter++)
             putchar(*letter == '_' ? ' ' : *letter);
-        printf(" %.1f", report->seconds[expense]);
+        printf(" %.1f", report->seconds[activity]);
     }
     puts(".");
 }
@@ -203,9 +203,9 @@ json_t *output_run_json(const struct rk_jobs *jobs, const struct rk_run_report *
                                (json_int_t)report->disturbed, "seconds", "total", seconds, "worker",
                                rk_effort_to_json(&report->effort), "untuned", "rows");
     bool whole = json_object_update_new(root, counts) == 0;
-    for (int expense = 0; whole && expense < RK_EXPENSE_COUNT; expense++)
-        whole = json_object_set_new(json_object_get(root, "seconds"), expense_names[expense],
-                                    json_real(round(report->seconds[expense] * 1000) / 1000)) == 0;
+    for (int activity = 0; whole && activity < RK_ACTIVITY_COUNT; activity++)
+        whole = json_object_set_new(json_object_get(root, "seconds"), activity_names[activity],
+                                    json_real(round(report->seconds[activity] * 1000) / 1000)) == 0;
     for (size_t index = 0; whole && index < report->results.count; index++)
         whole = add_result(root, &report->results.items[index]);
     return output_unless_failed(root, whole);

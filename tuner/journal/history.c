@@ -25,12 +25,12 @@ struct rk_decision rk_decision_of(const struct rk_journal_record *verdict) {
     return decision;
 }
 
-static struct rk_past *past_of(struct rk_history *history, const struct rk_problem *problem) {
+static struct rk_problem_history *past_of(struct rk_history *history, const struct rk_problem *problem) {
     uint64_t key = rk_hash(problem, sizeof *problem, 0);
     int64_t index = rk_map_get(&history->problem_index, key);
     if (index >= 0)
         return &history->problems.items[index];
-    struct rk_past *past = rk_array_add(&history->problems);
+    struct rk_problem_history *past = rk_array_add(&history->problems);
     if (!past || !rk_map_set(&history->problem_index, key, (int64_t)history->problems.count - 1))
         return NULL;
     past->problem = *problem;
@@ -38,7 +38,8 @@ static struct rk_past *past_of(struct rk_history *history, const struct rk_probl
     return past;
 }
 
-static bool add_time(struct rk_history *history, struct rk_past *past, const struct rk_config *config, double time_us) {
+static bool add_time(struct rk_history *history, struct rk_problem_history *past, const struct rk_config *config,
+                     double time_us) {
     uint64_t key = rk_hash(config, sizeof *config, 0);
     int64_t index = rk_map_get(&history->config_index, key);
     if (index < 0) {
@@ -47,13 +48,13 @@ static bool add_time(struct rk_history *history, struct rk_past *past, const str
             return false;
         history->configs.items[index] = *config;
     }
-    struct rk_past_time *time = rk_array_add(&past->times);
+    struct rk_history_time *time = rk_array_add(&past->times);
     if (time)
-        *time = (struct rk_past_time){(uint32_t)index, (float)time_us};
+        *time = (struct rk_history_time){(uint32_t)index, (float)time_us};
     return time;
 }
 
-static void forget_decision(struct rk_past *past) {
+static void forget_decision(struct rk_problem_history *past) {
     free(past->decision);
     past->decision = NULL;
 }
@@ -64,7 +65,8 @@ static bool is_worth_retrying(const struct rk_journal_record *failure) {
            strcmp(failure->reason, rk_verdict_names[RK_DECLINED]) == 0;
 }
 
-static bool add_record(const struct reading *reading, struct rk_past *past, const struct rk_journal_record *record) {
+static bool add_record(const struct reading *reading, struct rk_problem_history *past,
+                       const struct rk_journal_record *record) {
     const struct rk_journal_candidate *candidate = record->candidate;
     bool current =
         rk_journal_is_current(record) && (!*reading->compiler || strcmp(candidate->compiler, reading->compiler) == 0);
@@ -92,7 +94,7 @@ static bool visit(const struct rk_journal_record *record, void *context, rocke_e
     const struct reading *reading = context;
     if (!record->candidate || !rk_journal_same_device(record->run, reading->device))
         return true;
-    struct rk_past *past = past_of(reading->history, record->problem);
+    struct rk_problem_history *past = past_of(reading->history, record->problem);
     return (past && add_record(reading, past, record) && rk_faults_add(&reading->history->faults, record)) ||
            rk_out_of_memory(error);
 }
@@ -102,7 +104,7 @@ bool rk_history_read(struct rk_history *history, const char *folder, const struc
     return rk_journal_read(folder, family, visit, &(struct reading){history, device, compiler}, error);
 }
 
-const struct rk_past *rk_history_find(const struct rk_history *history, const struct rk_problem *problem) {
+const struct rk_problem_history *rk_history_find(const struct rk_history *history, const struct rk_problem *problem) {
     int64_t index = rk_map_get(&history->problem_index, rk_hash(problem, sizeof *problem, 0));
     return index < 0 ? NULL : &history->problems.items[index];
 }

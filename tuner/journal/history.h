@@ -6,7 +6,7 @@
 #include "core/base/map.h"
 #include "tuner/journal/faults.h"
 
-struct rk_past_time {
+struct rk_history_time {
     uint32_t config; /* An index into the history's `configs`. */
     float time_us;   /* 0 for a failure. */
 };
@@ -18,16 +18,16 @@ struct rk_decision {
     char peer[64];
 };
 
-struct rk_past {
+struct rk_problem_history {
     struct rk_problem problem;
-    RK_ARRAY(struct rk_past_time) times; /* Screenings and failures, oldest first. */
-    struct rk_decision *decision;        /* NULL if there is none, or if code that took part in it has changed. */
-    int64_t outdated_run;                /* When the last run with an outdated record started. */
+    RK_ARRAY(struct rk_history_time) times; /* Screenings and failures, oldest first. */
+    struct rk_decision *decision;           /* NULL if there is none, or if code that took part in it has changed. */
+    int64_t outdated_run;                   /* When the last run with an outdated record started. */
 };
 
 /* Empty when zeroed. */
 struct rk_history {
-    RK_ARRAY(struct rk_past) problems;
+    RK_ARRAY(struct rk_problem_history) problems;
     RK_ARRAY(struct rk_config) configs;
     struct rk_map problem_index, config_index;
     struct rk_faults faults; /* A run adds its own, under its lock. */
@@ -38,7 +38,7 @@ bool rk_history_read(struct rk_history *history, const char *folder, const struc
                      const struct rk_journal_run *device, const char *compiler, rocke_error *error);
 
 /* NULL if the journals have nothing on the problem. */
-const struct rk_past *rk_history_find(const struct rk_history *history, const struct rk_problem *problem);
+const struct rk_problem_history *rk_history_find(const struct rk_history *history, const struct rk_problem *problem);
 
 void rk_history_free(struct rk_history *history);
 

@@ -28,9 +28,9 @@ int64_t rk_measure_pool_bytes(const struct rk_device_info *device) {
 }
 
 void rk_data_free(struct rk_data *data) {
-    rk_arena_release(data->rig, &data->images);
-    rk_arena_release(data->rig, &data->workspace);
-    rk_arena_release(data->rig, &data->pool);
+    rk_arena_release(data->harness, &data->images);
+    rk_arena_release(data->harness, &data->workspace);
+    rk_arena_release(data->harness, &data->pool);
 }
 
 /* The first buffer has the problem's own alignment. Another that needs less, as a scale does, is no sign that the
@@ -63,20 +63,20 @@ static void lay_out(struct rk_data *data) {
 }
 
 static void empty_pool(struct rk_data *data) {
-    rk_arena_release(data->rig, &data->pool);
+    rk_arena_release(data->harness, &data->pool);
     data->slots = 0;
 }
 
 static bool find_memory(struct rk_data *data, rocke_error *error) {
-    struct rk_rig *rig = data->rig;
+    struct rk_harness *harness = data->harness;
     int64_t image = rk_data_image_bytes(data), set = image + data->expected_offset[data->problem.family->buffer_count];
     /* Where memory is short the two kinds of data take turns in one place. */
     int64_t apart = set;
-    if (image + 2 * set > data->images.bytes && image + 2 * set > rk_rig_spare_bytes(rig) / 2) {
+    if (image + 2 * set > data->images.bytes && image + 2 * set > rk_harness_free_bytes(harness) / 2) {
         rk_data_free(data);
-        apart = image + 2 * set <= rk_rig_spare_bytes(rig) / 2 ? set : 0;
+        apart = image + 2 * set <= rk_harness_free_bytes(harness) / 2 ? set : 0;
     }
-    if (!rk_arena_reserve(rig, &data->images, image + set + apart, error))
+    if (!rk_arena_reserve(harness, &data->images, image + set + apart, error))
         return false;
     data->live = data->images.base;
     for (enum rk_data_kind kind = 0; kind < RK_DATA_KINDS; kind++) {
@@ -110,27 +110,27 @@ void rk_data_discard(struct rk_data *data) {
     data->slots = 0;
 }
 
-void rk_data_renew(struct rk_data *data, enum rk_data_kind kind) {
+void rk_data_reseed(struct rk_data *data, enum rk_data_kind kind) {
     struct rk_data_set *set = &data->sets[kind];
     set->made = set->solved = false;
     set->seed = rk_hash(&set->seed, sizeof set->seed, 0);
 }
 
 bool rk_data_reserve_workspace(struct rk_data *data, int64_t bytes, rocke_error *error) {
-    struct rk_rig *rig = data->rig;
+    struct rk_harness *harness = data->harness;
     bytes = rk_round_up(bytes, ALIGNMENT) + 2 * RK_WORKSPACE_GUARD;
     if (bytes <= data->workspace.bytes)
         return true;
-    int64_t spare = rk_rig_spare_bytes(rig) + data->workspace.bytes;
-    if (bytes > spare && bytes <= spare + data->pool.bytes)
+    int64_t available = rk_harness_free_bytes(harness) + data->workspace.bytes;
+    if (bytes > available && bytes <= available + data->pool.bytes)
         empty_pool(data);
     int64_t former = data->workspace.bytes;
-    if (!rk_arena_reserve(rig, &data->workspace, bytes, error)) {
-        rk_arena_reserve(rig, &data->workspace, former, NULL); /* Other racers count on it. */
+    if (!rk_arena_reserve(harness, &data->workspace, bytes, error)) {
+        rk_arena_reserve(harness, &data->workspace, former, NULL); /* Other racers count on it. */
         return rk_fail_in(error, "the workspace");
     }
     /* Touched now, so that no sample pays for a CPU's page faults. */
-    return rk_rig_poison(rig, data->workspace.base, RK_WORKSPACE_POISON, data->workspace.bytes, error);
+    return rk_harness_poison(harness, data->workspace.base, RK_WORKSPACE_POISON, data->workspace.bytes, error);
 }
 
 struct rk_operands rk_data_operands(const struct rk_data *data, enum rk_data_kind kind, char *image) {
@@ -156,7 +156,7 @@ struct check_compare_arguments rk_data_comparison(const struct rk_data *data, en
     struct check_compare_arguments compare = check_comparison(&data->buffers[index], data->live + set->offset[index]);
     compare.expected = rk_data_operands(data, kind, data->live).expected[index];
     compare.original = set->original + set->offset[index];
-    compare.findings = data->rig->findings;
+    compare.findings = data->harness->findings;
     compare.first_index = data->expected_offset[index]; /* No element is smaller than a byte, so these never meet. */
     compare.small_integers = kind == RK_INTEGER_DATA;
     compare.peak = set->peak[index];
@@ -170,8 +170,8 @@ static bool make_on_host(struct rk_data *data, enum rk_data_kind kind, int index
     if (!made)
         return rk_out_of_memory(error);
     data->problem.family->make_input(&data->problem, index, set->seed, kind == RK_NORMAL_DATA, made);
-    bool sent = rk_device_call(data->rig->device, upload, set->original + set->offset[index], made, bytes,
-                               data->rig->stream, error);
+    bool sent = rk_device_call(data->harness->device, upload, set->original + set->offset[index], made, bytes,
+                               data->harness->stream, error);
     free(made);
     return sent;
 }
@@ -191,9 +191,10 @@ static bool make_operand(struct rk_data *data, enum rk_data_kind kind, int index
     if (buffer->role == RK_UNUSED)
         return true;
     if (buffer->role == RK_OUT)
-        return rk_rig_poison(data->rig, begin, output_poison(buffer->dtype), bytes, error);
+        return rk_harness_poison(data->harness, begin, output_poison(buffer->dtype), bytes, error);
     if (buffer->made_on_host)
-        return rk_rig_poison(data->rig, begin, RK_INPUT_POISON, bytes, error) && make_on_host(data, kind, index, error);
+        return rk_harness_poison(data->harness, begin, RK_INPUT_POISON, bytes, error) &&
+               make_on_host(data, kind, index, error);
     struct check_fill_arguments fill = {.matrix = check_matrix(buffer, set->original + set->offset[index]),
                                         .seed = rk_hash(buffer->name, strlen(buffer->name), set->seed),
                                         .scale_layout = buffer->scale_layout,
@@ -204,9 +205,9 @@ static bool make_operand(struct rk_data *data, enum rk_data_kind kind, int index
     bool dense = buffer->role == RK_IN && !buffer->scale_layout && fill.matrix.segments == fill.matrix.row_segments;
     int64_t end = dense ? rk_min(LEAST_GUARD + ALIGNMENT, bytes) : bytes;
     unsigned poison = buffer->role == RK_IN ? RK_INPUT_POISON : output_poison(buffer->dtype);
-    return rk_rig_poison(data->rig, begin, poison, end, error) &&
-           (!dense || rk_rig_poison(data->rig, begin + bytes - end, poison, end, error)) &&
-           rk_rig_launch(data->rig, CHECK_FILL, fill.matrix.segments, &fill, sizeof fill, error);
+    return rk_harness_poison(data->harness, begin, poison, end, error) &&
+           (!dense || rk_harness_poison(data->harness, begin + bytes - end, poison, end, error)) &&
+           rk_harness_launch(data->harness, CHECK_FILL, fill.matrix.segments, &fill, sizeof fill, error);
 }
 
 static bool make(struct rk_data *data, enum rk_data_kind kind, rocke_error *error) {
@@ -227,8 +228,8 @@ static bool clear_expected(struct rk_data *data, const struct rk_data_set *set, 
         char *expected = set->expected + data->expected_offset[index];
         int64_t bytes = data->expected_offset[index + 1] - data->expected_offset[index];
         if (bytes && !(data->buffers[index].plain_expected
-                           ? rk_rig_copy(data->rig, expected, set->original + data->region[index], bytes, error)
-                           : rk_rig_poison(data->rig, expected, RK_OUTPUT_POISON, bytes, error)))
+                           ? rk_harness_copy(data->harness, expected, set->original + data->region[index], bytes, error)
+                           : rk_harness_poison(data->harness, expected, RK_OUTPUT_POISON, bytes, error)))
             return false;
     }
     return true;
@@ -243,7 +244,7 @@ static bool survey(struct rk_data *data, enum rk_data_kind kind, rocke_error *er
             continue;
         struct check_compare_arguments compare = rk_data_comparison(data, kind, index);
         struct check_findings findings;
-        if (!rk_rig_examine(data->rig, CHECK_SURVEY, &compare, &findings, error))
+        if (!rk_harness_examine(data->harness, CHECK_SURVEY, &compare, &findings, error))
             return false;
         if (findings.first_miss)
             return rk_fail(error, ROCKE_BAD_INPUT,
@@ -260,20 +261,20 @@ static bool survey(struct rk_data *data, enum rk_data_kind kind, rocke_error *er
 }
 
 static bool solve(struct rk_data *data, enum rk_data_kind kind, rocke_error *error) {
-    struct rk_rig *rig = data->rig;
+    struct rk_harness *harness = data->harness;
     struct rk_data_set *set = &data->sets[kind];
     if (set->solved)
         return true;
     const struct rk_config config = {.kernel = data->problem.family->reference};
     struct rk_program program;
     struct rk_schedule schedule;
-    if (!rk_rig_build(rig, &data->problem, config.kernel, &program, error) ||
-        !rk_describe(&data->problem, &config, &rig->device->info.target, NULL, &schedule, error) ||
+    if (!rk_harness_build(harness, &data->problem, config.kernel, &program, error) ||
+        !rk_describe(&data->problem, &config, &harness->device->info.target, NULL, &schedule, error) ||
         !rk_data_reserve_workspace(data, (int64_t)schedule.workspace_bytes, error) || !clear_expected(data, set, error))
         return false;
     struct rk_operands operands = rk_data_operands(data, kind, set->original);
-    if (!rk_program_launch(&program, &data->problem, &config, &operands, rig->stream, error) ||
-        !rk_rig_wait(rig, error))
+    if (!rk_program_launch(&program, &data->problem, &config, &operands, harness->stream, error) ||
+        !rk_harness_wait(harness, error))
         return rk_fail_in(error, "the reference kernel");
     return set->solved = survey(data, kind, error);
 }
@@ -290,22 +291,22 @@ static bool sample_peaks(struct rk_data *data, rocke_error *error) {
     for (int set = 0; is_wanted && set < MORE_SETS; set++) {
         if (!make(data, RK_NORMAL_DATA, error) || !solve(data, RK_NORMAL_DATA, error))
             return false;
-        rk_data_renew(data, RK_NORMAL_DATA);
+        rk_data_reseed(data, RK_NORMAL_DATA);
     }
     return true;
 }
 
 /* Does `work` on the measurer's own account, and waits for it, so that no candidate is blamed for it. */
-static bool on_own_account(struct rk_data *data, bool (*work)(struct rk_data *, enum rk_data_kind, rocke_error *),
-                           enum rk_data_kind kind, rocke_error *error) {
-    struct rk_rig *rig = data->rig;
-    int candidate = rig->candidate;
-    enum rk_phase phase = rk_rig_enter(rig, RK_PHASE_PREPARE);
-    rk_rig_announce(rig, RK_OWN_WORK);
-    if (!work(data, kind, error) || !rk_rig_wait(rig, error))
+static bool do_own_work(struct rk_data *data, bool (*work)(struct rk_data *, enum rk_data_kind, rocke_error *),
+                        enum rk_data_kind kind, rocke_error *error) {
+    struct rk_harness *harness = data->harness;
+    int candidate = harness->candidate;
+    enum rk_phase phase = rk_harness_enter(harness, RK_PHASE_PREPARE);
+    rk_harness_announce(harness, RK_OWN_WORK);
+    if (!work(data, kind, error) || !rk_harness_wait(harness, error))
         return false;
-    rk_rig_enter(rig, phase);
-    rk_rig_announce(rig, candidate);
+    rk_harness_enter(harness, phase);
+    rk_harness_announce(harness, candidate);
     return true;
 }
 
@@ -315,11 +316,11 @@ static bool make_live(struct rk_data *data, enum rk_data_kind kind, rocke_error 
     data->live_kind = kind;
     if (data->first_slot == data->live)
         data->slots = 0;
-    return rk_rig_copy(data->rig, data->live, data->sets[kind].original, rk_data_image_bytes(data), error);
+    return rk_harness_copy(data->harness, data->live, data->sets[kind].original, rk_data_image_bytes(data), error);
 }
 
 bool rk_data_use(struct rk_data *data, enum rk_data_kind kind, rocke_error *error) {
-    return (data->live_kind == kind && data->sets[kind].solved) || on_own_account(data, make_live, kind, error);
+    return (data->live_kind == kind && data->sets[kind].solved) || do_own_work(data, make_live, kind, error);
 }
 
 /* Doubles the filled slots until there are `count`. The last copy is a whole half, so that by its end the first slots
@@ -328,14 +329,14 @@ static bool replicate(struct rk_data *data, int64_t count, rocke_error *error) {
     if (count == 1)
         return true;
     int64_t filled = rk_ceil_div(count, 2), image = rk_data_image_bytes(data), bytes = (count - filled) * image;
-    struct rk_rig *rig = data->rig;
+    struct rk_harness *harness = data->harness;
     bool last = count == data->slots;
     double elapsed_us = 0;
-    if (!replicate(data, filled, error) || (last && !rk_rig_mark(rig, RK_EVENT_START, error)) ||
-        !rk_rig_copy(rig, data->first_slot + filled * image, data->first_slot, bytes, error))
+    if (!replicate(data, filled, error) || (last && !rk_harness_mark(harness, RK_EVENT_START, error)) ||
+        !rk_harness_copy(harness, data->first_slot + filled * image, data->first_slot, bytes, error))
         return false;
-    if (last && !(rk_rig_mark(rig, RK_EVENT_STOP, error) &&
-                  rk_rig_elapsed(rig, RK_EVENT_START, RK_EVENT_STOP, &elapsed_us, error)))
+    if (last && !(rk_harness_mark(harness, RK_EVENT_STOP, error) &&
+                  rk_harness_elapsed(harness, RK_EVENT_START, RK_EVENT_STOP, &elapsed_us, error)))
         return false;
     if (elapsed_us > 0)
         data->copy_bytes_per_us = fmax(data->copy_bytes_per_us, 2 * (double)bytes / elapsed_us);
@@ -344,14 +345,14 @@ static bool replicate(struct rk_data *data, int64_t count, rocke_error *error) {
 
 /* Only what a call touches pushes other calls' operands out of the cache, so sparse calls need a larger pool. */
 static int64_t wanted_pool_bytes(const struct rk_data *data, int64_t touched) {
-    const struct rk_device_info *device = &data->rig->device->info;
+    const struct rk_device_info *device = &data->harness->device->info;
     int64_t usual = rk_measure_pool_bytes(device), images = rk_ceil_div(4 * device->last_level_cache_bytes, touched);
     return rk_max(usual, rk_min(images, MOST_POOLS * usual / rk_data_image_bytes(data)) * rk_data_image_bytes(data));
 }
 
 static bool fill_pool(struct rk_data *data, enum rk_data_kind kind, rocke_error *error) {
-    struct rk_rig *rig = data->rig;
-    const struct rk_device_info *device = &rig->device->info;
+    struct rk_harness *harness = data->harness;
+    const struct rk_device_info *device = &harness->device->info;
     const struct rk_problem *problem = &data->problem;
     int64_t image = rk_data_image_bytes(data);
     int64_t idle = problem->family->idle_bytes ? (int64_t)problem->family->idle_bytes(problem) : 0;
@@ -360,7 +361,7 @@ static bool fill_pool(struct rk_data *data, enum rk_data_kind kind, rocke_error 
         empty_pool(data);
     /* Whole images, of any size, reach what is wanted before they reach twice that. */
     if (!data->pool.base && image < wanted)
-        rk_arena_reserve(rig, &data->pool, rk_min(2 * wanted, rk_rig_spare_bytes(rig) / 2), NULL);
+        rk_arena_reserve(harness, &data->pool, rk_min(2 * wanted, rk_harness_free_bytes(harness) / 2), NULL);
     data->slots = rk_max(rk_min(rk_ceil_div(wanted, image), data->pool.bytes / image), 1);
     data->next_slot = 0;
     if (data->slots * image < 2 * device->last_level_cache_bytes)
@@ -370,14 +371,15 @@ static bool fill_pool(struct rk_data *data, enum rk_data_kind kind, rocke_error 
     if (data->pool.base && data->slots > 1) {
         /* Each filling lies at another offset, as allocations do from one run to the next. */
         uint64_t places = (uint64_t)(rk_min(data->pool.bytes - data->slots * image, MOST_SHIFT) / ALIGNMENT + 1);
-        data->first_slot = data->pool.base + rk_hash(&rig->phase_began, sizeof(double), 0) % places * ALIGNMENT;
+        data->first_slot = data->pool.base + rk_hash(&harness->phase_began, sizeof(double), 0) % places * ALIGNMENT;
     }
-    return make(data, kind, error) && rk_rig_copy(rig, data->first_slot, data->sets[kind].original, image, error) &&
+    return make(data, kind, error) &&
+           rk_harness_copy(harness, data->first_slot, data->sets[kind].original, image, error) &&
            replicate(data, data->slots, error);
 }
 
 bool rk_data_fill_pool(struct rk_data *data, rocke_error *error) {
-    if (!data->slots && !on_own_account(data, fill_pool, RK_NORMAL_DATA, error)) {
+    if (!data->slots && !do_own_work(data, fill_pool, RK_NORMAL_DATA, error)) {
         data->slots = 0;
         return false;
     }

@@ -29,7 +29,7 @@ struct rk_data_set {
 };
 
 struct rk_data {
-    struct rk_rig *rig;
+    struct rk_harness *harness;
     struct rk_problem problem; /* Its family is NULL while none is prepared. */
     struct rk_buffer buffers[RK_MAX_BUFFERS];
     int64_t region[RK_MAX_BUFFERS + 1];          /* Where each operand's guards begin, and the image's size. */
@@ -56,7 +56,7 @@ bool rk_data_prepare(struct rk_data *data, const struct rk_problem *problem, roc
 void rk_data_discard(struct rk_data *data);
 
 /* Discards the data of one kind, for others. */
-void rk_data_renew(struct rk_data *data, enum rk_data_kind kind);
+void rk_data_reseed(struct rk_data *data, enum rk_data_kind kind);
 
 /* Makes the live image one of this kind, with its expected values. */
 bool rk_data_use(struct rk_data *data, enum rk_data_kind kind, rocke_error *error);

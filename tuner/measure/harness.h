@@ -1,6 +1,6 @@
 /* What the parts of a measurer share: the stream, the checking kernels, memory, and the account of time. */
-#ifndef RK_RIG_H
-#define RK_RIG_H
+#ifndef RK_HARNESS_H
+#define RK_HARNESS_H
 
 #include "core/base/array.h"
 #include "core/base/map.h"
@@ -16,7 +16,7 @@ struct rk_arena {
     int64_t bytes;
 };
 
-struct rk_rig {
+struct rk_harness {
     struct rk_device *device;
     struct rk_measure_options options;
     bool on_cpu;
@@ -37,54 +37,56 @@ struct rk_rig {
 };
 
 /* Close the rig even if opening fails. */
-bool rk_rig_open(struct rk_rig *rig, struct rk_device *device, const struct rk_measure_options *options,
-                 rocke_error *error);
-void rk_rig_close(struct rk_rig *rig);
+bool rk_harness_open(struct rk_harness *harness, struct rk_device *device, const struct rk_measure_options *options,
+                     rocke_error *error);
+void rk_harness_close(struct rk_harness *harness);
 
 /* Books the time so far to the current phase and begins another; returns the former. RK_PHASE_COUNT is idleness. */
-enum rk_phase rk_rig_enter(struct rk_rig *rig, enum rk_phase phase);
+enum rk_phase rk_harness_enter(struct rk_harness *harness, enum rk_phase phase);
 
-void rk_rig_announce(struct rk_rig *rig, int candidate);
+void rk_harness_announce(struct rk_harness *harness, int candidate);
 
 /* Gives a copy of the loaded code object, which holds until rk_rig_trim. */
-bool rk_rig_load(struct rk_rig *rig, const struct rk_kernel *kernel, const char *path, struct rk_program *program,
-                 rocke_error *error);
+bool rk_harness_load(struct rk_harness *harness, const struct rk_kernel *kernel, const char *path,
+                     struct rk_program *program, rocke_error *error);
 
 /* The same for a kernel without parameters, which it compiles if the cache lacks it. */
-bool rk_rig_build(struct rk_rig *rig, const struct rk_problem *problem, const struct rk_kernel *kernel,
-                  struct rk_program *program, rocke_error *error);
+bool rk_harness_build(struct rk_harness *harness, const struct rk_problem *problem, const struct rk_kernel *kernel,
+                      struct rk_program *program, rocke_error *error);
 
 /* Unloads the code objects, if there are very many. */
-void rk_rig_trim(struct rk_rig *rig);
+void rk_harness_trim(struct rk_harness *harness);
 
 /* Queues one of the checking kernels over `items` segments or blocks. */
-bool rk_rig_launch(struct rk_rig *rig, enum check_function function, int64_t items, const void *arguments,
-                   size_t argument_bytes, rocke_error *error);
+bool rk_harness_launch(struct rk_harness *harness, enum check_function function, int64_t items, const void *arguments,
+                       size_t argument_bytes, rocke_error *error);
 
 /* Runs one of them over an output, and waits for what it alone finds. */
-bool rk_rig_examine(struct rk_rig *rig, enum check_function function, const struct check_compare_arguments *output,
-                    struct check_findings *findings, rocke_error *error);
+bool rk_harness_examine(struct rk_harness *harness, enum check_function function,
+                        const struct check_compare_arguments *output, struct check_findings *findings,
+                        rocke_error *error);
 
 /* These queue work on whole, aligned chunks. */
-bool rk_rig_copy(struct rk_rig *rig, void *to, const void *from, int64_t bytes, rocke_error *error);
-bool rk_rig_poison(struct rk_rig *rig, void *to, unsigned word, int64_t bytes, rocke_error *error);
+bool rk_harness_copy(struct rk_harness *harness, void *to, const void *from, int64_t bytes, rocke_error *error);
+bool rk_harness_poison(struct rk_harness *harness, void *to, unsigned word, int64_t bytes, rocke_error *error);
 
 /* Keeps the stream busy, and the device all but idle, for `steps` of about 10 clocks. */
-bool rk_rig_hold(struct rk_rig *rig, unsigned steps, rocke_error *error);
+bool rk_harness_hold(struct rk_harness *harness, unsigned steps, rocke_error *error);
 
-bool rk_rig_mark(struct rk_rig *rig, enum rk_event event, rocke_error *error);
-bool rk_rig_elapsed(struct rk_rig *rig, enum rk_event from, enum rk_event to, double *microseconds, rocke_error *error);
-bool rk_rig_wait(struct rk_rig *rig, rocke_error *error);
+bool rk_harness_mark(struct rk_harness *harness, enum rk_event event, rocke_error *error);
+bool rk_harness_elapsed(struct rk_harness *harness, enum rk_event from, enum rk_event to, double *microseconds,
+                        rocke_error *error);
+bool rk_harness_wait(struct rk_harness *harness, rocke_error *error);
 
 /* Records what `queue` launches as a graph, which the caller destroys. The capture ends even if `queue` fails. */
-bool rk_rig_capture(struct rk_rig *rig, bool (*queue)(void *context, rocke_error *error), void *context, void **graph,
-                    rocke_error *error);
+bool rk_harness_capture(struct rk_harness *harness, bool (*queue)(void *context, rocke_error *error), void *context,
+                        void **graph, rocke_error *error);
 
 /* Sees to it that the arena has `bytes`. Growing loses its content; after a failure it is empty. */
-bool rk_arena_reserve(struct rk_rig *rig, struct rk_arena *arena, int64_t bytes, rocke_error *error);
-void rk_arena_release(struct rk_rig *rig, struct rk_arena *arena);
+bool rk_arena_reserve(struct rk_harness *harness, struct rk_arena *arena, int64_t bytes, rocke_error *error);
+void rk_arena_release(struct rk_harness *harness, struct rk_arena *arena);
 
 /* The memory that can still be had, less a reserve for code objects and the vendor's library. */
-int64_t rk_rig_spare_bytes(struct rk_rig *rig);
+int64_t rk_harness_free_bytes(struct rk_harness *harness);
 
 #endif

@@ -8,9 +8,9 @@
 #include <stdlib.h>
 
 struct rk_measurer {
-    struct rk_rig rig;
+    struct rk_harness harness;
     struct rk_data data;
-    struct rk_stable stable;
+    struct rk_libraries libraries;
     struct rk_timer timer;
     uint32_t peers_checked; /* A bit for each of the peer's choices that has passed on this problem. */
 };
@@ -22,9 +22,9 @@ struct rk_measurer *rk_measurer_open(struct rk_device *device, const struct rk_m
         (void)rk_out_of_memory(error);
         return NULL;
     }
-    measurer->data.rig = &measurer->rig;
+    measurer->data.harness = &measurer->harness;
     measurer->timer.data = &measurer->data;
-    if (rk_rig_open(&measurer->rig, device, options, error))
+    if (rk_harness_open(&measurer->harness, device, options, error))
         return measurer;
     rk_measurer_close(measurer);
     return NULL;
@@ -35,30 +35,30 @@ void rk_measurer_close(struct rk_measurer *measurer) {
         return;
     rk_data_free(&measurer->data);
     rk_monitor_close(measurer->timer.monitor);
-    rk_stable_free(&measurer->stable);
-    rk_rig_close(&measurer->rig);
+    rk_libraries_close(&measurer->libraries);
+    rk_harness_close(&measurer->harness);
     free(measurer);
 }
 
 const char *rk_measure_peer_name(const struct rk_measurer *measurer) {
-    return measurer->stable.peer ? measurer->stable.peer->name : "";
+    return measurer->libraries.peer ? measurer->libraries.peer->name : "";
 }
 
 struct rk_effort rk_measure_effort(const struct rk_measurer *measurer) {
-    return measurer->rig.effort;
+    return measurer->harness.effort;
 }
 
 /* Ends a call, passing its result through. */
 static bool leave(struct rk_measurer *measurer, bool result) {
-    rk_rig_enter(&measurer->rig, RK_PHASE_COUNT);
+    rk_harness_enter(&measurer->harness, RK_PHASE_COUNT);
     return result;
 }
 
 bool rk_measure_prepare(struct rk_measurer *measurer, const struct rk_problem *problem, rocke_error *error) {
-    struct rk_rig *rig = &measurer->rig;
-    const double slowest_flops = rig->on_cpu ? 2e8 : 1e11, slowest_bytes = rig->on_cpu ? 5e7 : 1e8;
-    rk_rig_enter(rig, RK_PHASE_PREPARE);
-    rig->call_seconds = problem->family->flops(problem) / slowest_flops + rk_problem_bytes(problem) / slowest_bytes;
+    struct rk_harness *harness = &measurer->harness;
+    const double slowest_flops = harness->on_cpu ? 2e8 : 1e11, slowest_bytes = harness->on_cpu ? 5e7 : 1e8;
+    rk_harness_enter(harness, RK_PHASE_PREPARE);
+    harness->call_seconds = problem->family->flops(problem) / slowest_flops + rk_problem_bytes(problem) / slowest_bytes;
     measurer->peers_checked = 0;
     return leave(measurer, rk_data_prepare(&measurer->data, problem, error));
 }
@@ -66,16 +66,16 @@ bool rk_measure_prepare(struct rk_measurer *measurer, const struct rk_problem *p
 static bool begin(struct rk_measurer *measurer, enum rk_phase phase, rocke_error *error) {
     if (!measurer->data.problem.family)
         return rk_fail(error, ROCKE_BAD_INPUT, "no problem is prepared for measuring");
-    rk_rig_enter(&measurer->rig, phase);
-    rk_rig_trim(&measurer->rig);
+    rk_harness_enter(&measurer->harness, phase);
+    rk_harness_trim(&measurer->harness);
     return true;
 }
 
 static bool load(struct rk_measurer *measurer, struct rk_runner *runner, rocke_error *cause) {
     *runner->outcome = (struct rk_outcome){.conditions = rk_monitor_read(NULL)};
     runner->data = &measurer->data;
-    rk_rig_announce(&measurer->rig, runner->index);
-    return rk_runner_load(runner, &measurer->stable, cause);
+    rk_harness_announce(&measurer->harness, runner->index);
+    return rk_runner_load(runner, &measurer->libraries, cause);
 }
 
 /* For a candidate that could not be loaded or launched. A peer that is missing, or a plan that is refused, is also
@@ -91,10 +91,10 @@ static bool blame(struct rk_measurer *measurer, const struct rk_runner *runner, 
     struct rk_outcome *outcome = runner->outcome;
     /* It may have written anywhere, or stopped half-way. */
     rk_data_discard(&measurer->data);
-    if (measurer->rig.candidate == RK_OWN_WORK)
+    if (measurer->harness.candidate == RK_OWN_WORK)
         return rk_fail(error, cause->status == ROCKE_REJECTED ? ROCKE_BAD_INPUT : cause->status, "%s", cause->message);
     /* A launch that was merely refused leaves the device usable. */
-    bool usable = cause->status != ROCKE_DEVICE_FAULT && rk_rig_wait(&measurer->rig, NULL);
+    bool usable = cause->status != ROCKE_DEVICE_FAULT && rk_harness_wait(&measurer->harness, NULL);
     if (outcome->verdict == RK_PASSED)
         rk_outcome_fail(outcome, usable ? refusal_of(runner, cause) : RK_FAULTED, "%s", cause->message);
     return true;
@@ -115,7 +115,7 @@ bool rk_measure_screen(struct rk_measurer *measurer, const struct rk_candidate *
     if (!load(measurer, &runner, &cause))
         return leave(measurer, decline(&runner, &cause));
     bool passed = rk_verify_quickly(&runner, &cause);
-    rk_rig_enter(&measurer->rig, RK_PHASE_SCREEN);
+    rk_harness_enter(&measurer->harness, RK_PHASE_SCREEN);
     passed = passed && rk_time_screen(&measurer->timer, &runner, cutoff_us, &cause);
     return leave(measurer, passed || blame(measurer, &runner, &cause, error));
 }
@@ -129,7 +129,7 @@ bool rk_measure_verify(struct rk_measurer *measurer, const struct rk_candidate *
     if (!load(measurer, &runner, &cause))
         return leave(measurer, decline(&runner, &cause));
     if (candidate->kind == RK_CANDIDATE_LIBRARY)
-        rk_data_renew(&measurer->data, RK_NORMAL_DATA);
+        rk_data_reseed(&measurer->data, RK_NORMAL_DATA);
     /* A peer promises neither repeatable bits nor sums in fp32. */
     bool passed = runner.peer ? rk_verify_quickly(&runner, &cause) : rk_verify_thoroughly(&runner, &cause);
     return leave(measurer, passed || blame(measurer, &runner, &cause, error));
@@ -143,9 +143,9 @@ static bool enter_racer(struct rk_measurer *measurer, struct rk_runner *runner, 
     uint32_t bit = UINT32_C(1) << runner->candidate->peer_choice % RK_MAX_PEER_CHOICES;
     if (!runner->peer || runner->candidate->checked || measurer->peers_checked & bit)
         return true;
-    rk_rig_enter(&measurer->rig, RK_PHASE_PEER);
+    rk_harness_enter(&measurer->harness, RK_PHASE_PEER);
     bool passed = rk_verify_quickly(runner, &cause);
-    rk_rig_enter(&measurer->rig, RK_PHASE_RACE);
+    rk_harness_enter(&measurer->harness, RK_PHASE_RACE);
     measurer->peers_checked |= passed ? bit : 0;
     return passed || blame(measurer, runner, &cause, error);
 }
@@ -175,10 +175,10 @@ bool rk_measure_race(struct rk_measurer *measurer, const struct rk_candidate *ca
         rocke_error cause = {0};
         if (size == 0)
             return leave(measurer, true);
-        rk_rig_announce(&measurer->rig, field[0]->index);
+        rk_harness_announce(&measurer->harness, field[0]->index);
         if (rk_time_race(&measurer->timer, field, size, race, &cause))
             return leave(measurer, true);
-        struct rk_runner *culprit = &runners[rk_max(measurer->rig.candidate, 0)];
+        struct rk_runner *culprit = &runners[rk_max(measurer->harness.candidate, 0)];
         bool blamed = blame(measurer, culprit, &cause, error);
         if (!blamed || culprit->outcome->verdict == RK_FAULTED)
             return leave(measurer, blamed);

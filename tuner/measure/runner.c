@@ -23,19 +23,20 @@ bool rk_outcome_fail(struct rk_outcome *outcome, enum rk_verdict verdict, const 
     return false;
 }
 
-void rk_stable_free(struct rk_stable *stable) {
-    rocke_close(stable->library);
-    rk_peer_close(stable->peer);
+void rk_libraries_close(struct rk_libraries *libraries) {
+    rocke_close(libraries->library);
+    rk_peer_close(libraries->peer);
 }
 
 static bool load_kernel(struct rk_runner *runner, rocke_error *error) {
-    struct rk_rig *rig = runner->data->rig;
+    struct rk_harness *harness = runner->data->harness;
     const struct rk_candidate *candidate = runner->candidate;
     struct rk_schedule schedule;
-    if (!rk_describe(&runner->data->problem, &candidate->config, &rig->device->info.target, NULL, &schedule, error) ||
-        !rk_rig_load(rig, candidate->config.kernel, candidate->path, &runner->program, error))
+    if (!rk_describe(&runner->data->problem, &candidate->config, &harness->device->info.target, NULL, &schedule,
+                     error) ||
+        !rk_harness_load(harness, candidate->config.kernel, candidate->path, &runner->program, error))
         return false;
-    runner->program.serial = rig->options.no_overlap;
+    runner->program.serial = harness->options.no_overlap;
     runner->outcome->workspace_bytes = (int64_t)schedule.workspace_bytes;
     return true;
 }
@@ -50,22 +51,22 @@ static uint64_t stamp_of(const char *path, const struct rk_family *family, const
     return rk_hash(facts, sizeof facts, rk_hash(path, strlen(path), 0));
 }
 
-static bool load_plan(struct rk_runner *runner, struct rk_stable *stable, rocke_error *error) {
-    struct rk_rig *rig = runner->data->rig;
+static bool load_plan(struct rk_runner *runner, struct rk_libraries *libraries, rocke_error *error) {
+    struct rk_harness *harness = runner->data->harness;
     const struct rk_problem *problem = &runner->data->problem;
-    uint64_t stamp = stamp_of(runner->candidate->path, problem->family, &rig->device->info.target);
-    if (!stable->library || stamp != stable->library_stamp) {
-        const rocke_options options = {.size = sizeof options, .no_overlap = rig->options.no_overlap};
-        rocke_close(stable->library);
-        stable->library = rk_dispatch_open(runner->candidate->path, rig->device, &options, error);
-        stable->library_stamp = stamp;
+    uint64_t stamp = stamp_of(runner->candidate->path, problem->family, &harness->device->info.target);
+    if (!libraries->library || stamp != libraries->library_stamp) {
+        const rocke_options options = {.size = sizeof options, .no_overlap = harness->options.no_overlap};
+        rocke_close(libraries->library);
+        libraries->library = rk_dispatch_open(runner->candidate->path, harness->device, &options, error);
+        libraries->library_stamp = stamp;
     }
-    if (!stable->library || !rk_plan_make(stable->library, problem, ROCKE_ANY_WORKSPACE, &runner->plan, error)) {
-        runner->has_no_plan = stable->library && !runner->plan.shipped;
+    if (!libraries->library || !rk_plan_make(libraries->library, problem, ROCKE_ANY_WORKSPACE, &runner->plan, error)) {
+        runner->has_no_plan = libraries->library && !runner->plan.shipped;
         return false;
     }
     struct rk_outcome *outcome = runner->outcome;
-    struct rk_bytes object = rk_library_object(stable->library, &runner->plan);
+    struct rk_bytes object = rk_library_object(libraries->library, &runner->plan);
     outcome->workspace_bytes = (int64_t)runner->plan.workspace_bytes;
     outcome->config = runner->plan.config;
     outcome->source = runner->plan.source;
@@ -73,12 +74,12 @@ static bool load_plan(struct rk_runner *runner, struct rk_stable *stable, rocke_
     return true;
 }
 
-static bool load_peer(struct rk_runner *runner, struct rk_stable *stable, rocke_error *error) {
-    if (!stable->peer && stable->no_peer.status == ROCKE_OK)
-        stable->peer = rk_peer_open(runner->data->rig->device, &stable->no_peer);
-    if (!stable->peer)
-        return rk_fail(error, ROCKE_UNAVAILABLE, "%s", stable->no_peer.message);
-    runner->peer = stable->peer;
+static bool load_peer(struct rk_runner *runner, struct rk_libraries *libraries, rocke_error *error) {
+    if (!libraries->peer && libraries->no_peer.status == ROCKE_OK)
+        libraries->peer = rk_peer_open(runner->data->harness->device, &libraries->no_peer);
+    if (!libraries->peer)
+        return rk_fail(error, ROCKE_UNAVAILABLE, "%s", libraries->no_peer.message);
+    runner->peer = libraries->peer;
     runner->outcome->workspace_bytes = runner->peer->workspace_bytes;
     return runner->peer->plan(runner->peer, &runner->data->problem, runner->candidate->peer_choice, error);
 }
@@ -88,26 +89,26 @@ static bool reserve_workspace(struct rk_runner *runner, rocke_error *error) {
     int64_t bytes = runner->outcome->workspace_bytes;
     if (rk_data_reserve_workspace(runner->data, bytes, error))
         return true;
-    if (error->status == ROCKE_UNAVAILABLE && bytes > runner->data->rig->device->info.memory_bytes / 4)
+    if (error->status == ROCKE_UNAVAILABLE && bytes > runner->data->harness->device->info.memory_bytes / 4)
         error->status = ROCKE_REJECTED;
     return false;
 }
 
-bool rk_runner_load(struct rk_runner *runner, struct rk_stable *stable, rocke_error *error) {
-    struct rk_rig *rig = runner->data->rig;
+bool rk_runner_load(struct rk_runner *runner, struct rk_libraries *libraries, rocke_error *error) {
+    struct rk_harness *harness = runner->data->harness;
     enum rk_candidate_kind kind = runner->candidate->kind;
-    enum rk_phase phase = rk_rig_enter(rig, kind == RK_CANDIDATE_PEER ? RK_PHASE_PEER : RK_PHASE_LOAD);
+    enum rk_phase phase = rk_harness_enter(harness, kind == RK_CANDIDATE_PEER ? RK_PHASE_PEER : RK_PHASE_LOAD);
     bool loaded = kind == RK_CANDIDATE_KERNEL    ? load_kernel(runner, error)
-                  : kind == RK_CANDIDATE_LIBRARY ? load_plan(runner, stable, error)
-                                                 : load_peer(runner, stable, error);
+                  : kind == RK_CANDIDATE_LIBRARY ? load_plan(runner, libraries, error)
+                                                 : load_peer(runner, libraries, error);
     loaded = loaded && reserve_workspace(runner, error);
-    rk_rig_enter(rig, phase);
+    rk_harness_enter(harness, phase);
     return loaded;
 }
 
 bool rk_runner_launch(const struct rk_runner *runner, const struct rk_operands *operands, rocke_error *error) {
     const struct rk_candidate *candidate = runner->candidate;
-    void *stream = runner->data->rig->stream;
+    void *stream = runner->data->harness->stream;
     if (candidate->kind == RK_CANDIDATE_PEER)
         return runner->peer->launch(runner->peer, candidate->peer_choice, operands, stream, error);
     if (candidate->kind == RK_CANDIDATE_LIBRARY)

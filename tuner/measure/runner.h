@@ -7,7 +7,7 @@
 #include "tuner/peer/peer.h"
 
 /* What runners draw on, kept from one problem to the next. Empty when zeroed. */
-struct rk_stable {
+struct rk_libraries {
     rocke_library *library;
     uint64_t library_stamp; /* Of the files that it was opened from. */
     struct rk_peer *peer;
@@ -27,10 +27,10 @@ struct rk_runner {
     double least_us;    /* What the quick check's call took at the least: its time, less any wait for the host. */
 };
 
-void rk_stable_free(struct rk_stable *stable);
+void rk_libraries_close(struct rk_libraries *libraries);
 
 /* Loads the candidate and reserves its workspace. The first four members are set beforehand. */
-bool rk_runner_load(struct rk_runner *runner, struct rk_stable *stable, rocke_error *error);
+bool rk_runner_load(struct rk_runner *runner, struct rk_libraries *libraries, rocke_error *error);
 
 /* Queues one call. */
 bool rk_runner_launch(const struct rk_runner *runner, const struct rk_operands *operands, rocke_error *error);

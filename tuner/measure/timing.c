@@ -32,7 +32,7 @@ static const struct pace cpu_pace = {1000, 3000, 50000, 1.25, 2, 3000};
 #define RETAKING_US 30000.0
 
 static const struct pace *pace_of(const struct rk_timer *timer) {
-    return timer->data->rig->on_cpu ? &cpu_pace : &gpu_pace;
+    return timer->data->harness->on_cpu ? &cpu_pace : &gpu_pace;
 }
 
 struct run {
@@ -46,7 +46,7 @@ struct run {
 
 static bool queue_one(const struct run *run, rocke_error *error) {
     if (!run->runner)
-        return rk_rig_hold(run->timer->data->rig, 0, error);
+        return rk_harness_hold(run->timer->data->harness, 0, error);
     struct rk_operands operands = rk_data_next_cold(run->timer->data);
     return rk_runner_launch(run->runner, &operands, error);
 }
@@ -60,7 +60,7 @@ static bool queue_all(void *context, rocke_error *error) {
 }
 
 static void rest(const struct rk_timer *timer) {
-    double seconds = fmax(timer->rested_at, timer->data->rig->quiet_at) - rk_seconds();
+    double seconds = fmax(timer->rested_at, timer->data->harness->quiet_at) - rk_seconds();
     if (seconds > 0)
         nanosleep(&(struct timespec){(time_t)seconds, (long)(fmod(seconds, 1) * 1e9)}, NULL);
 }
@@ -72,13 +72,14 @@ static long preemptions(void) {
 }
 
 static bool time_directly(struct run *run, rocke_error *error) {
-    struct rk_rig *rig = run->timer->data->rig;
+    struct rk_harness *harness = run->timer->data->harness;
     rest(run->timer);
     if (run->warms_up && !queue_one(run, error))
         return false;
     long before = preemptions();
-    if (!rk_rig_mark(rig, RK_EVENT_START, error) || !queue_all(run, error) || !rk_rig_mark(rig, RK_EVENT_STOP, error) ||
-        !rk_rig_elapsed(rig, RK_EVENT_START, RK_EVENT_STOP, &run->elapsed_us, error))
+    if (!rk_harness_mark(harness, RK_EVENT_START, error) || !queue_all(run, error) ||
+        !rk_harness_mark(harness, RK_EVENT_STOP, error) ||
+        !rk_harness_elapsed(harness, RK_EVENT_START, RK_EVENT_STOP, &run->elapsed_us, error))
         return false;
     run->waited = (double)(preemptions() - before) > run->elapsed_us / HOUSEKEEPING_US;
     return true;
@@ -86,20 +87,20 @@ static bool time_directly(struct run *run, rocke_error *error) {
 
 static bool time_held(struct run *run, void *graph, rocke_error *error) {
     struct rk_timer *timer = run->timer;
-    struct rk_rig *rig = timer->data->rig;
+    struct rk_harness *harness = timer->data->harness;
     rest(timer);
     if (run->warms_up && !queue_one(run, error))
         return false;
     timer->hold_steps = (unsigned)rk_min(rk_max(timer->hold_steps, LEAST_HOLD), MOST_HOLD);
     double began = rk_seconds(), held_us;
-    if (!rk_rig_mark(rig, RK_EVENT_LEAD, error) || !rk_rig_hold(rig, timer->hold_steps, error) ||
-        !rk_rig_mark(rig, RK_EVENT_START, error) ||
-        !rk_device_call(rig->device, graph_launch, graph, rig->stream, error) ||
-        !rk_rig_mark(rig, RK_EVENT_STOP, error))
+    if (!rk_harness_mark(harness, RK_EVENT_LEAD, error) || !rk_harness_hold(harness, timer->hold_steps, error) ||
+        !rk_harness_mark(harness, RK_EVENT_START, error) ||
+        !rk_device_call(harness->device, graph_launch, graph, harness->stream, error) ||
+        !rk_harness_mark(harness, RK_EVENT_STOP, error))
         return false;
     double queueing_us = 1e6 * (rk_seconds() - began);
-    if (!rk_rig_elapsed(rig, RK_EVENT_START, RK_EVENT_STOP, &run->elapsed_us, error) ||
-        !rk_rig_elapsed(rig, RK_EVENT_LEAD, RK_EVENT_START, &held_us, error))
+    if (!rk_harness_elapsed(harness, RK_EVENT_START, RK_EVENT_STOP, &run->elapsed_us, error) ||
+        !rk_harness_elapsed(harness, RK_EVENT_LEAD, RK_EVENT_START, &held_us, error))
         return false;
     run->waited = queueing_us > held_us;
     if (run->waited)
@@ -110,12 +111,12 @@ static bool time_held(struct run *run, void *graph, rocke_error *error) {
 }
 
 static bool time_graph(struct run *run, rocke_error *error) {
-    struct rk_rig *rig = run->timer->data->rig;
+    struct rk_harness *harness = run->timer->data->harness;
     void *graph;
-    if (!rk_rig_capture(rig, queue_all, run, &graph, error))
+    if (!rk_harness_capture(harness, queue_all, run, &graph, error))
         return false;
     bool timed = time_held(run, graph, error);
-    rk_device_call(rig->device, graph_destroy, graph);
+    rk_device_call(harness->device, graph_destroy, graph);
     return timed;
 }
 
@@ -133,7 +134,7 @@ static bool calibrate(struct rk_timer *timer, rocke_error *error) {
 }
 
 static bool has_graphs(const struct rk_timer *timer) {
-    return timer->data->rig->device->operations->capture_begin != NULL;
+    return timer->data->harness->device->operations->capture_begin != NULL;
 }
 
 static bool get_ready(struct rk_timer *timer, rocke_error *error) {
@@ -148,19 +149,19 @@ static int calls_for(double sample_us, double call_us) {
 /* A GPU rests for as long as it worked hard. On a CPU, the threads that ran last get time to stop spinning. */
 static double rest_after(const struct rk_timer *timer, double elapsed_us) {
     const struct rk_problem *problem = &timer->data->problem;
-    if (timer->data->rig->on_cpu)
-        return timer->data->rig->phase == RK_PHASE_RACE ? 1e-3 : 0;
+    if (timer->data->harness->on_cpu)
+        return timer->data->harness->phase == RK_PHASE_RACE ? 1e-3 : 0;
     return problem->family->flops(problem) > HOT_INTENSITY * rk_problem_bytes(problem) ? 1e-6 * elapsed_us : 0;
 }
 
 /* Adds a sample of about `sample_us` to the runner's outcome. One that waited, or was much too short, is taken again.
  */
 static bool take_sample(struct rk_timer *timer, struct rk_runner *runner, double sample_us, rocke_error *error) {
-    struct rk_rig *rig = timer->data->rig;
+    struct rk_harness *harness = timer->data->harness;
     struct run run = {.timer = timer, .runner = runner};
     double least_us = INFINITY, spent_us = 0;
     for (int attempt = 0; attempt < ATTEMPTS && spent_us < RETAKING_US; attempt++) {
-        rk_rig_announce(rig, runner->index);
+        rk_harness_announce(harness, runner->index);
         run.calls = calls_for(sample_us, runner->estimate_us);
         run.warms_up = run.calls > 1;
         if (!(has_graphs(timer) ? time_graph(&run, error) : time_directly(&run, error)))
@@ -169,8 +170,8 @@ static bool take_sample(struct rk_timer *timer, struct rk_runner *runner, double
         least_us = fmin(least_us, runner->estimate_us);
         spent_us += run.elapsed_us;
         timer->rested_at = rk_seconds() + rest_after(timer, run.elapsed_us);
-        rig->effort.samples++;
-        rig->effort.retaken += attempt > 0;
+        harness->effort.samples++;
+        harness->effort.retaken += attempt > 0;
         if (!run.waited && calls_for(sample_us, runner->estimate_us) <= 2 * run.calls)
             break;
     }
@@ -185,10 +186,11 @@ static void conclude(const struct rk_timer *timer, struct rk_outcome *outcome) {
     rk_outcome_summarise(outcome);
     const double over_copy = 1.3; /* How much faster than a plain copy the memory could possibly be. */
     /* The catalog knows one card of each arch. A copy can speak for another that is up to twice as fast. */
-    double listed = 1e3 * (double)rk_arch_fact(data->rig->device->info.target.arch, "memory_gb_per_s");
+    double listed = 1e3 * (double)rk_arch_fact(data->harness->device->info.target.arch, "memory_gb_per_s");
     double peak = fmax(listed, fmin(over_copy * data->copy_bytes_per_us, listed ? 2 * listed : INFINITY));
     /* A CPU has no listed rate, and its copy, which also pays for page faults, is far below its peak. */
-    outcome->too_fast = !data->rig->on_cpu && peak > 0 && rk_problem_bytes(&data->problem) > peak * outcome->time_us;
+    outcome->too_fast =
+        !data->harness->on_cpu && peak > 0 && rk_problem_bytes(&data->problem) > peak * outcome->time_us;
 }
 
 bool rk_time_screen(struct rk_timer *timer, struct rk_runner *runner, double cutoff_us, rocke_error *error) {
@@ -224,10 +226,10 @@ static bool read_monitor(struct rk_timer *timer) {
 }
 
 static bool begin_race(struct rk_timer *timer, struct rk_runner **runners, int count, rocke_error *error) {
-    struct rk_rig *rig = timer->data->rig;
+    struct rk_harness *harness = timer->data->harness;
     if (!timer->monitor_sought) {
-        rk_rig_announce(rig, RK_OWN_WORK);
-        timer->monitor = rk_monitor_open(&rig->device->info);
+        rk_harness_announce(harness, RK_OWN_WORK);
+        timer->monitor = rk_monitor_open(&harness->device->info);
         timer->monitor_sought = true;
     }
     if (!get_ready(timer, error))
@@ -237,9 +239,9 @@ static bool begin_race(struct rk_timer *timer, struct rk_runner **runners, int c
         runner->outcome->sample_count = runner->outcome->disturbed = 0;
         /* A first call may load code or allocate, which belongs in no graph and no sample. */
         struct run pilot = {.timer = timer, .runner = runner, .calls = 1};
-        if (runner->estimate_us > 0 || (rig->on_cpu && !runner->peer))
+        if (runner->estimate_us > 0 || (harness->on_cpu && !runner->peer))
             continue;
-        rk_rig_announce(rig, runner->index);
+        rk_harness_announce(harness, runner->index);
         if (!time_directly(&pilot, error))
             return false;
         runner->estimate_us = pilot.elapsed_us;
@@ -278,7 +280,7 @@ bool rk_time_race(struct rk_timer *timer, struct rk_runner **runners, int count,
             runners[index]->outcome->sample_count -= dropped;
             runners[index]->outcome->disturbed += doubtful - dropped;
         }
-        timer->data->rig->effort.retaken += dropped * count;
+        timer->data->harness->effort.retaken += dropped * count;
         settled = rounds -= dropped;
         more = more || dropped;
     }

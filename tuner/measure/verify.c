@@ -12,24 +12,24 @@ enum { CHUNK = 16, LATE_STEPS = 20000 };
 /* Rounding to 16 bits hides a wrong term from some outputs, so few outputs get several sets of integers. */
 enum { ENOUGH_OUTPUTS = 64, MOST_INTEGER_SETS = 24 };
 
-enum manner { DIRECTLY, AGAIN, BEHIND_LATE_WRITER };
+enum call_mode { DIRECTLY, AGAIN, BEHIND_LATE_WRITER };
 
 struct trial {
     struct rk_runner *runner;
     enum rk_data_kind kind;
-    enum manner manner;
+    enum call_mode call_mode;
     bool sums;
     double queueing_us;
     struct rk_operands operands;
     struct check_findings findings;
 };
 
-static const char *circumstance(const struct trial *trial) {
+static const char *describe_call(const struct trial *trial) {
     if (trial->kind == RK_INTEGER_DATA)
         return "on small integers, ";
-    return trial->manner == AGAIN                ? "on a second call, "
-           : trial->manner == BEHIND_LATE_WRITER ? "behind a kernel that writes the operands late, "
-                                                 : "";
+    return trial->call_mode == AGAIN                ? "on a second call, "
+           : trial->call_mode == BEHIND_LATE_WRITER ? "behind a kernel that writes the operands late, "
+                                                    : "";
 }
 
 static int64_t workspace_bytes(const struct trial *trial) {
@@ -43,14 +43,15 @@ static bool queue_call(void *context, rocke_error *error) {
 
 /* Through a graph, as timed calls are. */
 static bool call_again(struct trial *trial, rocke_error *error) {
-    struct rk_rig *rig = trial->runner->data->rig;
+    struct rk_harness *harness = trial->runner->data->harness;
     void *graph;
-    if (!rig->device->operations->capture_begin)
+    if (!harness->device->operations->capture_begin)
         return queue_call(trial, error);
-    if (!rk_rig_capture(rig, queue_call, trial, &graph, error))
+    if (!rk_harness_capture(harness, queue_call, trial, &graph, error))
         return false;
-    bool ran = rk_device_call(rig->device, graph_launch, graph, rig->stream, error) && rk_rig_wait(rig, error);
-    rk_device_call(rig->device, graph_destroy, graph);
+    bool ran =
+        rk_device_call(harness->device, graph_launch, graph, harness->stream, error) && rk_harness_wait(harness, error);
+    rk_device_call(harness->device, graph_destroy, graph);
     return ran;
 }
 
@@ -58,28 +59,29 @@ static bool call_again(struct trial *trial, rocke_error *error) {
  * early finds poison, and what it writes too early is overwritten. */
 static bool queue_late_writer(const struct trial *trial, rocke_error *error) {
     struct rk_data *data = trial->runner->data;
-    struct rk_rig *rig = data->rig;
+    struct rk_harness *harness = data->harness;
     int64_t bytes = rk_data_image_bytes(data);
     const struct check_range_arguments late = {
         .to = data->live, .from = data->sets[trial->kind].original, .chunks = bytes / CHUNK, .delay = LATE_STEPS};
-    return rk_rig_poison(rig, data->live, RK_INPUT_POISON, bytes, error) && rk_rig_hold(rig, LATE_STEPS, error) &&
-           rk_rig_launch(rig, CHECK_COPY, rig->device->info.target.units / 4, &late, sizeof late, error);
+    return rk_harness_poison(harness, data->live, RK_INPUT_POISON, bytes, error) &&
+           rk_harness_hold(harness, LATE_STEPS, error) &&
+           rk_harness_launch(harness, CHECK_COPY, harness->device->info.target.units / 4, &late, sizeof late, error);
 }
 
 static bool call(struct trial *trial, rocke_error *error) {
     struct rk_data *data = trial->runner->data;
-    struct rk_rig *rig = data->rig;
-    if (trial->manner == AGAIN) /* On the workspace as the last call left it. */
+    struct rk_harness *harness = data->harness;
+    if (trial->call_mode == AGAIN) /* On the workspace as the last call left it. */
         return call_again(trial, error);
-    if (!rk_rig_poison(rig, data->workspace.base, RK_WORKSPACE_POISON, workspace_bytes(trial) + 2 * RK_WORKSPACE_GUARD,
-                       error))
+    if (!rk_harness_poison(harness, data->workspace.base, RK_WORKSPACE_POISON,
+                           workspace_bytes(trial) + 2 * RK_WORKSPACE_GUARD, error))
         return false;
-    if (trial->manner == BEHIND_LATE_WRITER)
+    if (trial->call_mode == BEHIND_LATE_WRITER)
         return queue_late_writer(trial, error) && queue_call(trial, error);
     double began = rk_seconds();
-    bool queued =
-        rk_rig_mark(rig, RK_EVENT_START, error) && queue_call(trial, error) && rk_rig_mark(rig, RK_EVENT_STOP, error);
-    trial->queueing_us = rig->on_cpu ? 0 : 1e6 * (rk_seconds() - began);
+    bool queued = rk_harness_mark(harness, RK_EVENT_START, error) && queue_call(trial, error) &&
+                  rk_harness_mark(harness, RK_EVENT_STOP, error);
+    trial->queueing_us = harness->on_cpu ? 0 : 1e6 * (rk_seconds() - began);
     return queued;
 }
 
@@ -92,36 +94,36 @@ static struct check_compare_arguments comparison(const struct trial *trial, int 
     return compare;
 }
 
-static bool queue_same(struct rk_rig *rig, enum check_region region, void *memory, const void *original, int64_t bytes,
-                       rocke_error *error) {
+static bool queue_same(struct rk_harness *harness, enum check_region region, void *memory, const void *original,
+                       int64_t bytes, rocke_error *error) {
     const struct check_range_arguments range = {.to = memory,
                                                 .from = original,
                                                 .chunks = bytes / CHUNK,
                                                 .word = RK_WORKSPACE_POISON,
-                                                .first_change = &rig->findings->first_change[region]};
-    return rk_rig_launch(rig, CHECK_SAME, rk_ceil_div(range.chunks, CHECK_BLOCK), &range, sizeof range, error);
+                                                .first_change = &harness->findings->first_change[region]};
+    return rk_harness_launch(harness, CHECK_SAME, rk_ceil_div(range.chunks, CHECK_BLOCK), &range, sizeof range, error);
 }
 
 /* Comparing puts the outputs back as they were, after which the whole image must be. */
 static bool inspect(struct trial *trial, rocke_error *error) {
     struct rk_data *data = trial->runner->data;
-    struct rk_rig *rig = data->rig;
-    if (!rk_device_call(rig->device, fill, rig->findings, 0, sizeof *rig->findings, rig->stream, error))
+    struct rk_harness *harness = data->harness;
+    if (!rk_device_call(harness->device, fill, harness->findings, 0, sizeof *harness->findings, harness->stream, error))
         return false;
     for (int index = 0; index < data->problem.family->buffer_count; index++) {
         if (!rk_is_output(&data->buffers[index]))
             continue;
         struct check_compare_arguments compare = comparison(trial, index);
-        if (!rk_rig_launch(rig, CHECK_COMPARE, compare.matrix.segments, &compare, sizeof compare, error))
+        if (!rk_harness_launch(harness, CHECK_COMPARE, compare.matrix.segments, &compare, sizeof compare, error))
             return false;
     }
     char *after = (char *)trial->operands.workspace + workspace_bytes(trial);
-    return queue_same(rig, CHECK_OPERANDS, data->live, data->sets[trial->kind].original, rk_data_image_bytes(data),
+    return queue_same(harness, CHECK_OPERANDS, data->live, data->sets[trial->kind].original, rk_data_image_bytes(data),
                       error) &&
-           queue_same(rig, CHECK_BEFORE_WORKSPACE, data->workspace.base, NULL, RK_WORKSPACE_GUARD, error) &&
-           queue_same(rig, CHECK_AFTER_WORKSPACE, after, NULL, RK_WORKSPACE_GUARD, error) &&
-           rk_device_call(rig->device, download, &trial->findings, rig->findings, sizeof trial->findings, rig->stream,
-                          error);
+           queue_same(harness, CHECK_BEFORE_WORKSPACE, data->workspace.base, NULL, RK_WORKSPACE_GUARD, error) &&
+           queue_same(harness, CHECK_AFTER_WORKSPACE, after, NULL, RK_WORKSPACE_GUARD, error) &&
+           rk_device_call(harness->device, download, &trial->findings, harness->findings, sizeof trial->findings,
+                          harness->stream, error);
 }
 
 /* The buffer whose stretch of `starts` holds the position. */
@@ -139,14 +141,14 @@ static bool report_miss(struct trial *trial, rocke_error *error) {
     struct check_compare_arguments compare = comparison(trial, index);
     compare.index = position - compare.first_index;
     struct check_findings element;
-    if (!rk_rig_examine(data->rig, CHECK_EXPLAIN, &compare, &element, error))
+    if (!rk_harness_examine(data->harness, CHECK_EXPLAIN, &compare, &element, error))
         return false;
     const struct rk_buffer *buffer = &data->buffers[index];
     int64_t row = compare.index / buffer->columns;
     return rk_outcome_fail(trial->runner->outcome, RK_WRONG,
                            "%s%s[%" PRId64 ", %" PRId64 ", %" PRId64 "] is %.9g%s, not %.9g (within %.3g); %llu of "
                            "%" PRId64 " elements miss",
-                           circumstance(trial), buffer->name, row / buffer->rows, row % buffer->rows,
+                           describe_call(trial), buffer->name, row / buffer->rows, row % buffer->rows,
                            (int64_t)compare.index % buffer->columns, element.found,
                            isnan(element.found) ? " (unwritten, or computed from poison)" : "", element.value,
                            element.tolerance, trial->findings.misses, buffer->batches * buffer->rows * buffer->columns);
@@ -155,7 +157,7 @@ static bool report_miss(struct trial *trial, rocke_error *error) {
 static bool report_change(const struct trial *trial) {
     const struct rk_data *data = trial->runner->data;
     const unsigned long long *first = trial->findings.first_change;
-    const char *name = "the workspace", *deed = "wrote outside";
+    const char *name = "the workspace", *action = "wrote outside";
     int64_t size = trial->runner->outcome->workspace_bytes;
     int64_t byte = first[CHECK_BEFORE_WORKSPACE] ? (int64_t)~first[CHECK_BEFORE_WORKSPACE] - RK_WORKSPACE_GUARD
                                                  : (int64_t)~first[CHECK_AFTER_WORKSPACE] + workspace_bytes(trial);
@@ -166,17 +168,17 @@ static bool report_change(const struct trial *trial) {
         size = rk_buffer_span(buffer);
         byte = (int64_t)~first[CHECK_OPERANDS] - data->sets[trial->kind].offset[index];
         if (byte >= 0 && byte < size)
-            deed = buffer->role == RK_IN ? "changed the input" : "wrote to the padding of";
+            action = buffer->role == RK_IN ? "changed the input" : "wrote to the padding of";
     }
     return rk_outcome_fail(trial->runner->outcome, RK_WRONG, "%sit %s %s, at byte %" PRId64 " of %" PRId64,
-                           circumstance(trial), deed, name, byte, size);
+                           describe_call(trial), action, name, byte, size);
 }
 
 static bool run(struct trial *trial, rocke_error *error) {
     struct rk_data *data = trial->runner->data;
     if (!rk_data_use(data, trial->kind, error))
         return false;
-    rk_rig_announce(data->rig, trial->runner->index);
+    rk_harness_announce(data->harness, trial->runner->index);
     trial->operands = rk_data_operands(data, trial->kind, data->live);
     if (!call(trial, error) || !inspect(trial, error))
         return false;
@@ -203,19 +205,19 @@ static int integer_sets(const struct rk_data *data) {
 static bool try_fake(struct rk_data *data, struct check_compare_arguments compare, bool *differs, bool *rejected,
                      rocke_error *error) {
     struct check_findings faked, compared;
-    if (!rk_rig_examine(data->rig, CHECK_FAKE, &compare, &faked, error) ||
-        !rk_rig_examine(data->rig, CHECK_COMPARE, &compare, &compared, error))
+    if (!rk_harness_examine(data->harness, CHECK_FAKE, &compare, &faked, error) ||
+        !rk_harness_examine(data->harness, CHECK_COMPARE, &compare, &compared, error))
         return false;
     *differs |= faked.differs != 0;
     *rejected = compared.misses != 0;
     compare.fake = CHECK_UNTOUCHED;
-    return rk_rig_examine(data->rig, CHECK_FAKE, &compare, &faked, error);
+    return rk_harness_examine(data->harness, CHECK_FAKE, &compare, &faked, error);
 }
 
 /* The fake meets the data that a winner would, until it fails. The output's first segment is nearly always enough. */
 static bool reject_fake(struct rk_data *data, int index, enum check_fake fake, rocke_error *error) {
     static const struct {
-        const char *deed, *reference_fault;
+        const char *action, *reference_fault;
     } fakes[] = {[CHECK_UNTOUCHED] = {"leaves it as it was", "the reference does too"},
                  [CHECK_ZEROS] = {"writes zeros", "the reference gives only zeros"},
                  [CHECK_4_PERCENT_OFF] = {"is 4% off", "the reference's values overflow or underflow their type"}};
@@ -223,7 +225,7 @@ static bool reject_fake(struct rk_data *data, int index, enum check_fake fake, r
     for (int set = -1; !rejected && set <= integer_sets(data); set++) {
         enum rk_data_kind kind = set > 0 ? RK_INTEGER_DATA : RK_NORMAL_DATA;
         if (set > 1)
-            rk_data_renew(data, kind);
+            rk_data_reseed(data, kind);
         if (!rk_data_use(data, kind, error))
             return false;
         struct check_compare_arguments compare = rk_data_comparison(data, kind, index);
@@ -240,7 +242,7 @@ static bool reject_fake(struct rk_data *data, int index, enum check_fake fake, r
                         : buffer->scaled_tolerance ? "the difference is lost in the rounding to its type"
                                                    : "the tolerance is too wide for the reference's values";
     return rk_fail(error, ROCKE_BAD_INPUT, "output %s cannot be checked: a kernel that %s would pass, since %s",
-                   buffer->name, fakes[fake].deed, cause);
+                   buffer->name, fakes[fake].action, cause);
 }
 
 /* Shows, once for a problem and on the measurer's own account, that the check can fail on each output. */
@@ -250,7 +252,7 @@ static bool prove_check(struct rk_data *data, rocke_error *error) {
     /* Built-in families grant sums of 8-bit products more than 4%, where matrix units keep few of their bits. */
     bool is_coarse = !data->problem.family->definition && rk_dtype_bits(data->buffers[0].dtype) <= 8;
     enum check_fake last = is_coarse ? CHECK_ZEROS : CHECK_4_PERCENT_OFF;
-    rk_rig_announce(data->rig, RK_OWN_WORK);
+    rk_harness_announce(data->harness, RK_OWN_WORK);
     for (int index = 0; index < data->problem.family->buffer_count; index++)
         for (enum check_fake fake = 0; rk_is_output(&data->buffers[index]) && fake <= last; fake++)
             if (!reject_fake(data, index, fake, error))
@@ -261,7 +263,7 @@ static bool prove_check(struct rk_data *data, rocke_error *error) {
 bool rk_verify_quickly(struct rk_runner *runner, rocke_error *error) {
     struct trial trial = {.runner = runner, .kind = RK_NORMAL_DATA};
     if ((!runner->peer && !prove_check(runner->data, error)) || !run(&trial, error) ||
-        !rk_rig_elapsed(runner->data->rig, RK_EVENT_START, RK_EVENT_STOP, &runner->estimate_us, error))
+        !rk_harness_elapsed(runner->data->harness, RK_EVENT_START, RK_EVENT_STOP, &runner->estimate_us, error))
         return false;
     runner->least_us = runner->estimate_us - trial.queueing_us;
     return true;
@@ -269,18 +271,18 @@ bool rk_verify_quickly(struct rk_runner *runner, rocke_error *error) {
 
 static bool verify_repeats(struct rk_runner *runner, rocke_error *error) {
     uint64_t first = 0;
-    for (enum manner manner = DIRECTLY; manner <= BEHIND_LATE_WRITER; manner++) {
-        struct trial trial = {.runner = runner, .kind = RK_NORMAL_DATA, .manner = manner, .sums = true};
-        if (manner == BEHIND_LATE_WRITER && runner->data->rig->on_cpu)
+    for (enum call_mode call_mode = DIRECTLY; call_mode <= BEHIND_LATE_WRITER; call_mode++) {
+        struct trial trial = {.runner = runner, .kind = RK_NORMAL_DATA, .call_mode = call_mode, .sums = true};
+        if (call_mode == BEHIND_LATE_WRITER && runner->data->harness->on_cpu)
             break;
         if (!run(&trial, error))
             return false;
         uint64_t sum = 0;
         for (int index = 0; index < CHECK_SUMS; index++)
             sum += trial.findings.sums[index];
-        if (manner != DIRECTLY && sum != first)
+        if (call_mode != DIRECTLY && sum != first)
             return rk_outcome_fail(runner->outcome, RK_WRONG, "%sthe same inputs gave other bits",
-                                   circumstance(&trial));
+                                   describe_call(&trial));
         first = sum;
     }
     return true;
@@ -289,7 +291,7 @@ static bool verify_repeats(struct rk_runner *runner, rocke_error *error) {
 static bool verify_integers(struct rk_runner *runner, rocke_error *error) {
     for (int set = 0; set < integer_sets(runner->data); set++) {
         if (set > 0)
-            rk_data_renew(runner->data, RK_INTEGER_DATA);
+            rk_data_reseed(runner->data, RK_INTEGER_DATA);
         if (!run(&(struct trial){.runner = runner, .kind = RK_INTEGER_DATA}, error))
             return false;
     }

@@ -103,8 +103,8 @@ void rk_worker_stop(struct rk_worker *worker) {
     free(worker);
 }
 
-static double allowance(const struct rk_worker *worker, const struct rk_candidate *candidates,
-                        struct rk_notice notice) {
+static double time_limit(const struct rk_worker *worker, const struct rk_candidate *candidates,
+                         struct rk_notice notice) {
     if (notice.candidate == RK_OWN_WORK)
         return OWN_HANG + worker->hang_seconds + 10 * notice.seconds;
     double usual = worker->info.device.target.arch->vendor == RK_CPU ? CPU_HANG : GPU_HANG;
@@ -126,7 +126,7 @@ static enum rk_receipt receive_within(struct rk_worker *worker, double seconds) 
 static bool await(struct rk_worker *worker, const struct rk_candidate *candidates, int count, struct loss *loss) {
     struct rk_notice notice = {RK_OWN_WORK, 0};
     for (;;) {
-        double seconds = allowance(worker, candidates, notice);
+        double seconds = time_limit(worker, candidates, notice);
         enum rk_receipt receipt = receive_within(worker, seconds);
         if (receipt == RK_RECEIVED && worker->message.length >= sizeof worker->reply) {
             memcpy(&worker->reply, worker->message.data, sizeof worker->reply);
@@ -157,7 +157,7 @@ static bool await(struct rk_worker *worker, const struct rk_candidate *candidate
     }
 }
 
-static bool fail_of_itself(struct rk_worker *worker, const struct loss *loss, rocke_error *error) {
+static bool fail_in_own_work(struct rk_worker *worker, const struct loss *loss, rocke_error *error) {
     worker->was_lost = loss->verdict != RK_HUNG;
     return rk_fail(error, ROCKE_UNAVAILABLE, "the worker for %s %s in its set-up or in the reference kernel: %s",
                    worker->open.open.device[0] ? worker->open.open.device : "the default device",
@@ -185,14 +185,14 @@ void rk_worker_pin(struct rk_worker *worker, const cpu_set_t *cpus) {
     apply_pin(worker);
 }
 
-static bool be_open(struct rk_worker *worker, rocke_error *error) {
+static bool ensure_open(struct rk_worker *worker, rocke_error *error) {
     struct loss loss;
     if (worker->opened)
         return true;
     if (!worker->process.id && !spawn(worker, error))
         return false;
     if (!await(worker, NULL, 0, &loss))
-        return fail_of_itself(worker, &loss, error);
+        return fail_in_own_work(worker, &loss, error);
     if (!accept_reply(worker, error))
         return false;
     const struct rk_opened *opened = (const void *)(worker->message.data + sizeof worker->reply);
@@ -208,16 +208,16 @@ static bool be_open(struct rk_worker *worker, rocke_error *error) {
 }
 
 const struct rk_worker_info *rk_worker_info(struct rk_worker *worker, rocke_error *error) {
-    return worker->info.pool_bytes || be_open(worker, error) ? &worker->info : NULL;
+    return worker->info.pool_bytes || ensure_open(worker, error) ? &worker->info : NULL;
 }
 
-static bool be_prepared(struct rk_worker *worker, rocke_error *error) {
+static bool ensure_prepared(struct rk_worker *worker, rocke_error *error) {
     const struct rk_family *family = worker->problem.family;
     if (worker->prepared)
         return true;
     if (!family)
         return rk_fail(error, ROCKE_BAD_INPUT, "no problem is prepared for measuring");
-    if (!be_open(worker, error))
+    if (!ensure_open(worker, error))
         return false;
     char *definition = family->definition ? json_dumps(family->definition, JSON_COMPACT) : NULL;
     const char *body = definition ? definition : family->name;
@@ -227,14 +227,14 @@ static bool be_prepared(struct rk_worker *worker, rocke_error *error) {
     free(definition);
     struct loss loss;
     worker->prepared =
-        await(worker, NULL, 0, &loss) ? accept_reply(worker, error) : fail_of_itself(worker, &loss, error);
+        await(worker, NULL, 0, &loss) ? accept_reply(worker, error) : fail_in_own_work(worker, &loss, error);
     return worker->prepared;
 }
 
 bool rk_worker_prepare(struct rk_worker *worker, const struct rk_problem *problem, rocke_error *error) {
     worker->problem = *problem;
     worker->prepared = worker->was_lost = false;
-    return be_prepared(worker, error) || (worker->was_lost && be_prepared(worker, error));
+    return ensure_prepared(worker, error) || (worker->was_lost && ensure_prepared(worker, error));
 }
 
 /* One request. If a candidate costs the process, `lost` is its index and the other outcomes mean nothing. */
@@ -242,7 +242,7 @@ static bool ask_once(struct rk_worker *worker, struct rk_request request, const 
                      struct rk_outcome *outcomes, int *lost, rocke_error *error) {
     const struct rk_family *family = worker->problem.family;
     int count = request.measure.count;
-    if (!be_prepared(worker, error))
+    if (!ensure_prepared(worker, error))
         return false;
     for (int index = 0; index < count; index++) {
         const struct rk_kernel *kernel = candidates[index].config.kernel;
@@ -263,7 +263,7 @@ static bool ask_once(struct rk_worker *worker, struct rk_request request, const 
             *lost = outcomes[index].verdict == RK_FAULTED ? index : *lost;
         }
     } else if (loss.candidate == RK_OWN_WORK) {
-        return fail_of_itself(worker, &loss, error);
+        return fail_in_own_work(worker, &loss, error);
     } else {
         *lost = loss.candidate;
         outcomes[*lost] = (struct rk_outcome){.conditions = rk_monitor_read(NULL)};

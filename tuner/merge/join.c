@@ -8,7 +8,7 @@ enum worth { NO_ROW, FAILED, UNKNOWN_PARAMETERS, PARAMETERS_ALONE, UNCHECKED_COD
 
 struct joining {
     struct joined *joined;
-    const struct ledger *ledger;
+    const struct journal_summary *summary;
     struct rk_store *store;
     const struct rk_target *target;
 };
@@ -37,8 +37,8 @@ static bool supersedes(const struct joining *joining, const struct rk_row *row, 
     enum worth held_worth = worth_of(joining, joining->joined->store, held);
     if (held_worth == NO_ROW)
         return true;
-    int64_t decided = ledger_decided_ms(joining->ledger, joining->target, row);
-    int64_t held_decided = ledger_decided_ms(joining->ledger, joining->target, held);
+    int64_t decided = summary_decided_ms(joining->summary, joining->target, row);
+    int64_t held_decided = summary_decided_ms(joining->summary, joining->target, held);
     if (worth != held_worth) {
         joining->joined->passed_over += worth > held_worth ? held_decided > decided : decided > held_decided;
         return worth > held_worth;
@@ -66,7 +66,7 @@ static bool take_object(const struct joining *joining, const struct rk_row *row,
 }
 
 static bool join_row(const struct joining *joining, const struct rk_row *row, rocke_error *error) {
-    struct rk_row *held = rk_revision_row(&joining->joined->revision, &row->problem);
+    struct rk_row *held = rk_edit_row(&joining->joined->edit, &row->problem);
     if (!held)
         return rk_out_of_memory(error);
     bool wrong_elsewhere = has_same_code(row, held) && (row->wrong_elsewhere || held->wrong_elsewhere);
@@ -81,22 +81,22 @@ static bool join_row(const struct joining *joining, const struct rk_row *row, ro
     return true;
 }
 
-static bool join_spare(const struct joining *joining, const struct rk_row *spare, rocke_error *error) {
-    struct rk_revision *revision = &joining->joined->revision;
-    enum worth worth = worth_of(joining, joining->store, spare);
+static bool join_extra(const struct joining *joining, const struct rk_row *extra, rocke_error *error) {
+    struct rk_table_edit *edit = &joining->joined->edit;
+    enum worth worth = worth_of(joining, joining->store, extra);
     if (worth < PARAMETERS_ALONE)
         return true;
-    for (size_t index = 0; index < revision->table.spares.count; index++) {
-        const struct rk_row *held = &revision->table.spares.items[index];
-        if (rk_spares_clash(held, spare) && worth_of(joining, joining->joined->store, held) > worth)
+    for (size_t index = 0; index < edit->table.spares.count; index++) {
+        const struct rk_row *held = &edit->table.spares.items[index];
+        if (rk_extras_clash(held, extra) && worth_of(joining, joining->joined->store, held) > worth)
             return true;
     }
-    return take_object(joining, spare, error) && (rk_revision_add_spare(revision, spare) || rk_out_of_memory(error));
+    return take_object(joining, extra, error) && (rk_edit_add_extra(edit, extra) || rk_out_of_memory(error));
 }
 
 /* One that has its code object is preferred, and then one of this release's source. */
 static bool join_general(const struct joining *joining, const struct rk_table *table, rocke_error *error) {
-    struct rk_table *joined = &joining->joined->revision.table;
+    struct rk_table *joined = &joining->joined->edit.table;
     const struct rk_row row = rk_general_row(table), held = rk_general_row(joined);
     if (!row.config.kernel || !row.code.abi)
         return true;
@@ -127,16 +127,16 @@ static bool join_provenance(const struct rk_table *table, struct rk_table *joine
            rk_out_of_memory(error);
 }
 
-bool join_table(struct joined *joined, const struct ledger *ledger, struct rk_store *store,
+bool join_table(struct joined *joined, const struct journal_summary *summary, struct rk_store *store,
                 const struct rk_table *table, rocke_error *error) {
-    const struct joining joining = {joined, ledger, store, &table->target};
-    struct rk_revision *revision = &joined->revision;
-    if (revision->table.family != table->family)
+    const struct joining joining = {joined, summary, store, &table->target};
+    struct rk_table_edit *edit = &joined->edit;
+    if (edit->table.family != table->family)
         return rk_fail(error, ROCKE_UNAVAILABLE, "its family %s is defined otherwise than the others'",
                        table->family->name);
-    bool fine = join_provenance(table, &revision->table, error) && join_general(&joining, table, error);
+    bool fine = join_provenance(table, &edit->table, error) && join_general(&joining, table, error);
     for (size_t index = 0; fine && index < rk_table_size(table); index++)
-        fine = (index < table->rows.count ? join_row : join_spare)(&joining, rk_table_at(table, index), error);
-    revision->sorted_rows = revision->table.rows.count;
-    return fine && rk_table_sort(&revision->table, error);
+        fine = (index < table->rows.count ? join_row : join_extra)(&joining, rk_table_at(table, index), error);
+    edit->sorted_rows = edit->table.rows.count;
+    return fine && rk_table_sort(&edit->table, error);
 }

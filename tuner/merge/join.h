@@ -8,14 +8,14 @@
 
 /* A table of the folder that is merged into, held in memory until all are ready. */
 struct joined {
-    struct rk_revision revision;     /* It has no lock of its own. */
+    struct rk_table_edit edit;       /* It has no lock of its own. */
     struct rk_store *store;          /* Of that folder. It also gets the code objects of the rows that come in. */
     char compiler[RK_COMPILER_TEXT]; /* The one that would rebuild a row here; empty if there is none. */
     size_t passed_over;              /* Later rows that lost to an earlier one because only that has its code. */
 };
 
 /* `table` is from `store`, and has the joined table's name. */
-bool join_table(struct joined *joined, const struct ledger *ledger, struct rk_store *store,
+bool join_table(struct joined *joined, const struct journal_summary *summary, struct rk_store *store,
                 const struct rk_table *table, rocke_error *error);
 
 /* The device that a table was tuned on; empty where it does not say. */

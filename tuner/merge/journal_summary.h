@@ -1,6 +1,6 @@
 /* What `merge` needs from journals: when each row was decided, which kernels have faults, and which shards finished. */
-#ifndef RK_LEDGER_H
-#define RK_LEDGER_H
+#ifndef RK_JOURNAL_SUMMARY_H
+#define RK_JOURNAL_SUMMARY_H
 
 #include "core/base/map.h"
 #include "tuner/journal/faults.h"
@@ -13,7 +13,7 @@ struct sharding {
 };
 
 /* Empty when zeroed. */
-struct ledger {
+struct journal_summary {
     struct rk_map decided_ms;
     struct rk_faults faults;
     RK_ARRAY(struct sharding) shardings;
@@ -21,14 +21,15 @@ struct ledger {
 };
 
 /* Without `adds_plans`, the folder's shards count only towards plans that were read before. */
-bool ledger_read(struct ledger *ledger, const char *folder, bool adds_plans, rocke_error *error);
+bool summary_read(struct journal_summary *summary, const char *folder, bool adds_plans, rocke_error *error);
 
 /* Negative if no journal has the row's verdict. */
-int64_t ledger_decided_ms(const struct ledger *ledger, const struct rk_target *target, const struct rk_row *row);
+int64_t summary_decided_ms(const struct journal_summary *summary, const struct rk_target *target,
+                           const struct rk_row *row);
 
 /* A plan that was finished in any number of shards lacks nothing. */
-bool ledger_list_missing(const struct ledger *ledger, struct rk_merge_report *report, rocke_error *error);
+bool summary_list_missing(const struct journal_summary *summary, struct rk_merge_report *report, rocke_error *error);
 
-void ledger_free(struct ledger *ledger);
+void summary_free(struct journal_summary *summary);
 
 #endif

@@ -13,7 +13,7 @@
 struct merging {
     const char *out;
     struct rk_store *store; /* Of `out`. */
-    struct ledger ledger;
+    struct journal_summary summary;
     RK_ARRAY(struct joined) tables;
     struct rk_merge_report *report;
 };
@@ -37,7 +37,7 @@ static bool copy_journal(const char *path, void *context, rocke_error *error) {
 /* The table of `out` that has this one's name, which is read when first asked for. */
 static struct joined *joined_for(struct merging *merging, const struct rk_table *table, rocke_error *error) {
     for (size_t index = 0; index < merging->tables.count; index++) {
-        const struct rk_table *held = &merging->tables.items[index].revision.table;
+        const struct rk_table *held = &merging->tables.items[index].edit.table;
         if (strcmp(held->family->name, table->family->name) == 0 && held->target.arch == table->target.arch &&
             held->target.units == table->target.units)
             return &merging->tables.items[index];
@@ -50,9 +50,9 @@ static struct joined *joined_for(struct merging *merging, const struct rk_table 
     joined->store = merging->store;
     if (!rk_compiler_identity(table->target.arch, joined->compiler, NULL))
         *joined->compiler = '\0';
-    if (!rk_folder_read_table(merging->out, table->family, &table->target, &joined->revision.table, error))
+    if (!rk_folder_read_table(merging->out, table->family, &table->target, &joined->edit.table, error))
         return NULL;
-    joined->revision.sorted_rows = joined->revision.table.rows.count;
+    joined->edit.sorted_rows = joined->edit.table.rows.count;
     return joined;
 }
 
@@ -64,7 +64,7 @@ static bool add_folder(struct merging *merging, const char *folder, rocke_error 
         struct joined *joined = NULL;
         fine =
             rk_store_table_at(store, index, &table, error) && (joined = joined_for(merging, &table, error)) &&
-            (is_out || join_table(joined, &merging->ledger, store, &table, error) || rk_fail_in(error, "%s", folder));
+            (is_out || join_table(joined, &merging->summary, store, &table, error) || rk_fail_in(error, "%s", folder));
         rk_table_free(&table);
     }
     rk_store_close(store);
@@ -75,9 +75,9 @@ static bool add_folder(struct merging *merging, const char *folder, rocke_error 
  * whole, while one that is JSON alone stays so. */
 static bool complete(struct merging *merging, struct joined *joined, rocke_error *error) {
     struct rk_rebuilder *rebuilder = &merging->report->rebuilder;
-    struct rk_table *table = &joined->revision.table;
+    struct rk_table *table = &joined->edit.table;
     struct rk_rebuilt rebuilt = {0};
-    rk_faults_mark(&merging->ledger.faults, table);
+    rk_faults_mark(&merging->summary.faults, table);
     if (rk_store_has_code(merging->store, table) && !rk_rebuild(rebuilder, merging->store, table, &rebuilt, error))
         return false;
     if (joined->passed_over)
@@ -98,7 +98,7 @@ static bool complete(struct merging *merging, struct joined *joined, rocke_error
 
 static bool merge_locked(struct merging *merging, const char *const *folders, size_t count, int lock,
                          rocke_error *error) {
-    bool fine = ledger_read(&merging->ledger, merging->out, false, error) &&
+    bool fine = summary_read(&merging->summary, merging->out, false, error) &&
                 (merging->store = rk_store_open(merging->out, error));
     for (size_t index = 0; fine && index < count; index++)
         fine = add_folder(merging, folders[index], error);
@@ -110,7 +110,7 @@ static bool merge_locked(struct merging *merging, const char *const *folders, si
     if (fine)
         rk_lock_out_readers(lock);
     for (size_t index = 0; fine && index < merging->tables.count; index++)
-        fine = rk_folder_write_table(merging->out, &merging->tables.items[index].revision.table, error);
+        fine = rk_folder_write_table(merging->out, &merging->tables.items[index].edit.table, error);
     return fine;
 }
 
@@ -140,16 +140,16 @@ bool rk_merge(const char *const *folders, size_t count, const char *out, struct 
     qsort(sorted, count, sizeof *sorted, by_name);
     bool fine = true;
     for (size_t index = 0; fine && index < count; index++)
-        fine = check_folder(sorted[index], error) && ledger_read(&merging.ledger, sorted[index], true, error);
+        fine = check_folder(sorted[index], error) && summary_read(&merging.summary, sorted[index], true, error);
     int lock = fine && rk_folder_make(out, error) ? rk_lock_for_writing(out, error) : -1;
     fine = lock >= 0 && merge_locked(&merging, sorted, count, lock, error) &&
-           ledger_list_missing(&merging.ledger, report, error);
+           summary_list_missing(&merging.summary, report, error);
     rk_unlock(lock);
     for (size_t index = 0; index < merging.tables.count; index++)
-        rk_table_free(&merging.tables.items[index].revision.table);
+        rk_table_free(&merging.tables.items[index].edit.table);
     free(merging.tables.items);
     rk_store_close(merging.store);
-    ledger_free(&merging.ledger);
+    summary_free(&merging.summary);
     free(sorted);
     return fine;
 }

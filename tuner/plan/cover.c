@@ -30,7 +30,7 @@ struct covering {
     struct rk_tiling probes[PROBES];                  /* Only their sizes count. */
     float least_cost[PROBES];                         /* Of what is shipped or chosen. */
     struct rk_map builds;                             /* Those that are priced. */
-    RK_ARRAY(const struct rk_contender *) contenders; /* The class's, the closest first. */
+    RK_ARRAY(const struct rk_runner_up *) runners_up; /* The class's, the closest first. */
     RK_ARRAY(struct offer) offers;
 };
 
@@ -133,25 +133,25 @@ static bool take_table(struct covering *covering) {
 }
 
 static int by_lag(const void *left, const void *right) {
-    const struct rk_contender *a = *(const struct rk_contender *const *)left,
-                              *b = *(const struct rk_contender *const *)right;
+    const struct rk_runner_up *a = *(const struct rk_runner_up *const *)left,
+                              *b = *(const struct rk_runner_up *const *)right;
     return a->lag != b->lag ? (a->lag > b->lag ? 1 : -1) : (a > b) - (a < b);
 }
 
-static bool list_offers(struct covering *covering, const rk_contenders *contenders) {
-    for (size_t index = 0; index < contenders->count; index++) {
-        if (rk_problem_class(contenders->items[index].problem) != covering->class)
+static bool list_offers(struct covering *covering, const rk_runners_up *runners_up) {
+    for (size_t index = 0; index < runners_up->count; index++) {
+        if (rk_problem_class(runners_up->items[index].problem) != covering->class)
             continue;
-        if (!rk_array_add(&covering->contenders))
+        if (!rk_array_add(&covering->runners_up))
             return false;
-        covering->contenders.items[covering->contenders.count - 1] = &contenders->items[index];
+        covering->runners_up.items[covering->runners_up.count - 1] = &runners_up->items[index];
     }
-    if (covering->contenders.count)
-        qsort((void *)covering->contenders.items, covering->contenders.count, sizeof(const struct rk_contender *),
+    if (covering->runners_up.count)
+        qsort((void *)covering->runners_up.items, covering->runners_up.count, sizeof(const struct rk_runner_up *),
               by_lag);
-    for (size_t index = 0; index < covering->contenders.count && covering->offers.count < MOST_OFFERS; index++)
-        if (!add_offer(covering, covering->contenders.items[index]->problem,
-                       &covering->contenders.items[index]->config))
+    for (size_t index = 0; index < covering->runners_up.count && covering->offers.count < MOST_OFFERS; index++)
+        if (!add_offer(covering, covering->runners_up.items[index]->problem,
+                       &covering->runners_up.items[index]->config))
             return false;
     return true;
 }
@@ -174,35 +174,35 @@ static struct offer *best_offer(const struct covering *covering) {
     return best;
 }
 
-static bool has_spare(const struct covering *covering, const rk_spares *spares, const struct rk_problem *problem) {
+static bool has_extra(const struct covering *covering, const rk_extras *extras, const struct rk_problem *problem) {
     bool found = false;
     for (size_t index = 0; index < covering->table->spares.count; index++)
         found |= rk_problem_compare(&covering->table->spares.items[index].problem, problem) == 0;
-    for (size_t index = 0; index < spares->count; index++)
-        found |= rk_problem_compare(&spares->items[index].problem, problem) == 0;
+    for (size_t index = 0; index < extras->count; index++)
+        found |= rk_problem_compare(&extras->items[index].problem, problem) == 0;
     return found;
 }
 
 /* A table holds one spare for a problem, so this is where the offer did best of the problems that are free; or NULL. */
-static const struct rk_contender *find_seat(const struct covering *covering, const struct offer *offer,
-                                            const rk_spares *spares) {
-    for (size_t index = 0; index < covering->contenders.count; index++) {
-        const struct rk_contender *contender = covering->contenders.items[index];
-        if (rk_build_hash(contender->problem, &contender->config) == offer->build &&
-            !has_spare(covering, spares, contender->problem))
-            return contender;
+static const struct rk_runner_up *find_free_problem(const struct covering *covering, const struct offer *offer,
+                                                    const rk_extras *extras) {
+    for (size_t index = 0; index < covering->runners_up.count; index++) {
+        const struct rk_runner_up *runner_up = covering->runners_up.items[index];
+        if (rk_build_hash(runner_up->problem, &runner_up->config) == offer->build &&
+            !has_extra(covering, extras, runner_up->problem))
+            return runner_up;
     }
     return NULL;
 }
 
-static bool choose(struct covering *covering, int most, rk_spares *spares) {
+static bool choose(struct covering *covering, int most, rk_extras *extras) {
     for (struct offer *offer; most > 0 && (offer = best_offer(covering));) {
-        const struct rk_contender *contender = find_seat(covering, offer, spares);
-        if (contender) {
-            struct rk_spare *spare = rk_array_add(spares);
-            if (!spare)
+        const struct rk_runner_up *runner_up = find_free_problem(covering, offer, extras);
+        if (runner_up) {
+            struct rk_extra *extra = rk_array_add(extras);
+            if (!extra)
                 return false;
-            *spare = (struct rk_spare){*contender->problem, contender->config, *contender->problem};
+            *extra = (struct rk_extra){*runner_up->problem, runner_up->config, *runner_up->problem};
             take(covering, offer);
             most--;
         }
@@ -212,7 +212,7 @@ static bool choose(struct covering *covering, int most, rk_spares *spares) {
 }
 
 bool rk_cover_plan(const struct rk_table *table, const struct rk_model *model, uint64_t class,
-                   const rk_contenders *contenders, int most, rk_spares *spares, rocke_error *error) {
+                   const rk_runners_up *runners_up, int most, rk_extras *extras, rocke_error *error) {
     struct covering *covering = calloc(1, sizeof *covering);
     if (!covering)
         return rk_out_of_memory(error);
@@ -221,10 +221,10 @@ bool rk_cover_plan(const struct rk_table *table, const struct rk_model *model, u
     covering->class = class;
     bool fine = make_probes(covering) &&
                 (!covering->shapes.count ||
-                 (take_table(covering) && list_offers(covering, contenders) && choose(covering, most, spares)));
+                 (take_table(covering) && list_offers(covering, runners_up) && choose(covering, most, extras)));
     free(covering->shapes.items);
     rk_map_free(&covering->builds);
-    free((void *)covering->contenders.items);
+    free((void *)covering->runners_up.items);
     free(covering->offers.items);
     free(covering);
     return fine || rk_out_of_memory(error);

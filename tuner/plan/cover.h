@@ -7,17 +7,17 @@
 #include "tuner/plan/extras.h"
 
 /* A candidate that passed on a problem, a little behind the winner. */
-struct rk_contender {
+struct rk_runner_up {
     const struct rk_problem *problem;
     struct rk_config config;
     float lag; /* Its time over the winner's. */
 };
 
-typedef RK_ARRAY(struct rk_contender) rk_contenders;
+typedef RK_ARRAY(struct rk_runner_up) rk_runners_up;
 
 /* Appends up to `most` contenders of one class of problems to `spares`, the most useful first. Each has a code object
  * that the table lacks, and a problem that no other spare has. Only tiled kernels are considered. */
 bool rk_cover_plan(const struct rk_table *table, const struct rk_model *model, uint64_t class,
-                   const rk_contenders *contenders, int most, rk_spares *spares, rocke_error *error);
+                   const rk_runners_up *runners_up, int most, rk_extras *extras, rocke_error *error);
 
 #endif

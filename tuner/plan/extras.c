@@ -16,7 +16,7 @@ struct planning {
     const struct rk_space *space;
     const struct rk_target *target;
     RK_ARRAY(struct extremes) classes;
-    rk_spares *spares;
+    rk_extras *extras;
 };
 
 static struct extremes *find_class(const struct planning *planning, uint64_t class) {
@@ -39,20 +39,20 @@ static bool add_job(struct planning *planning, const struct rk_job *job) {
 }
 
 static bool add_default(struct planning *planning, const struct rk_problem *problem, const struct rk_problem *cheaper) {
-    struct rk_spare spare = {*problem, .checked_on = *problem};
-    if (!rk_space_default(planning->space, problem, planning->target, &spare.config, NULL))
+    struct rk_extra extra = {*problem, .checked_on = *problem};
+    if (!rk_space_default(planning->space, problem, planning->target, &extra.config, NULL))
         return true;
-    for (size_t index = 0; index < planning->spares->count; index++) {
-        const struct rk_spare *other = &planning->spares->items[index];
-        if (rk_build_hash(&other->problem, &other->config) == rk_build_hash(problem, &spare.config))
+    for (size_t index = 0; index < planning->extras->count; index++) {
+        const struct rk_extra *other = &planning->extras->items[index];
+        if (rk_build_hash(&other->problem, &other->config) == rk_build_hash(problem, &extra.config))
             return true;
     }
     if (rk_problem_class(cheaper) == rk_problem_class(problem) &&
-        rk_space_admits(planning->space, cheaper, planning->target, &spare.config, NULL))
-        spare.checked_on = *cheaper;
-    struct rk_spare *added = rk_array_add(planning->spares);
+        rk_space_admits(planning->space, cheaper, planning->target, &extra.config, NULL))
+        extra.checked_on = *cheaper;
+    struct rk_extra *added = rk_array_add(planning->extras);
     if (added)
-        *added = spare;
+        *added = extra;
     return added;
 }
 
@@ -80,9 +80,9 @@ static bool add_class(struct planning *planning, const struct extremes *extremes
     return fine;
 }
 
-bool rk_spares_plan(const struct rk_jobs *jobs, int target, const struct rk_space *space, rk_spares *spares,
-                    rocke_error *error) {
-    struct planning planning = {.space = space, .target = &jobs->targets[target], .spares = spares};
+bool rk_extras_plan_defaults(const struct rk_jobs *jobs, int target, const struct rk_space *space, rk_extras *extras,
+                             rocke_error *error) {
+    struct planning planning = {.space = space, .target = &jobs->targets[target], .extras = extras};
     bool fine = true;
     for (size_t index = 0; fine && index < jobs->list.count; index++)
         fine = !(jobs->list.items[index].targets >> target & 1) || add_job(&planning, &jobs->list.items[index]);

@@ -26,48 +26,48 @@ struct claim {
 
 struct build {
     const struct rk_run_options *options;
-    struct rk_forge forge;
-    RK_ARRAY(struct order) orders; /* By ticket. */
+    struct compile_queue queue;
+    RK_ARRAY(struct order) compiles; /* By ticket. */
     RK_ARRAY(struct claim) claims;
 };
 
 static bool note_order(struct build *build, int ticket, const struct rk_arch *arch, const struct rk_kernel *kernel,
                        bool is_vital, rocke_error *error) {
-    if (ticket < 0 || (size_t)ticket < build->orders.count)
+    if (ticket < 0 || (size_t)ticket < build->compiles.count)
         return true;
-    struct order *order = rk_array_add(&build->orders);
+    struct order *order = rk_array_add(&build->compiles);
     if (order)
         *order = (struct order){{arch, kernel, NULL}, is_vital, false};
     return order || rk_out_of_memory(error);
 }
 
-static bool order_candidate(struct build *build, struct rk_study *study, size_t index, rocke_error *error) {
-    study->waiting.count = 0;
+static bool order_candidate(struct build *build, struct candidate_set *set, size_t index, rocke_error *error) {
+    set->waiting.count = 0;
     struct claim *claim = rk_array_add(&build->claims);
     if (!claim)
         return rk_out_of_memory(error);
-    if (!rk_study_order(study, &build->forge, index, RK_NEEDED_SOON, error))
+    if (!candidates_compile(set, &build->queue, index, RK_NEEDED_SOON, error))
         return false;
-    const struct rk_space_query *query = &study->setup.query;
-    *claim = (struct claim){query->problem, query->target.arch, rk_study_object(study, index)->ticket};
-    build->claims.count -= !rk_study_may_win(study, index);
-    return note_order(build, claim->ticket, claim->arch, rk_study_config(study, index)->kernel, false, error);
+    const struct rk_space_query *query = &set->setup.query;
+    *claim = (struct claim){query->problem, query->target.arch, candidate_object(set, index)->ticket};
+    build->claims.count -= !candidate_may_win(set, index);
+    return note_order(build, claim->ticket, claim->arch, candidate_config(set, index)->kernel, false, error);
 }
 
-static bool order_candidates(struct build *build, struct rk_study *study, rocke_error *error) {
+static bool order_candidates(struct build *build, struct candidate_set *set, rocke_error *error) {
     const struct rk_run_options *options = build->options;
-    bool fine = order_candidate(build, study, study->default_index, error);
+    bool fine = order_candidate(build, set, set->default_index, error);
     if (options->strategy == RK_EXHAUSTIVE && !options->evaluations) {
-        for (size_t index = 0; fine && index < study->objects.count; index++)
-            fine = order_candidate(build, study, study->objects.items[index].first, error);
+        for (size_t index = 0; fine && index < set->objects.count; index++)
+            fine = order_candidate(build, set, set->objects.items[index].first, error);
         return fine;
     }
-    fine = fine &&
-           rk_study_begin(study, (struct rk_search_setup){.strategy = options->strategy, .seed = options->seed}, error);
+    fine = fine && candidates_start_search(
+                       set, (struct rk_search_setup){.strategy = options->strategy, .seed = options->seed}, error);
     size_t index;
     for (int64_t left = options->evaluations ? options->evaluations : USUAL_OBJECTS;
-         fine && left > 0 && rk_study_ask(study, 1, 0, &index); left--)
-        fine = order_candidate(build, study, index, error);
+         fine && left > 0 && candidates_ask(set, 1, 0, &index); left--)
+        fine = order_candidate(build, set, index, error);
     return fine;
 }
 
@@ -76,32 +76,32 @@ static bool order_support(struct build *build, const struct rk_problem *problem,
     const struct rk_family *family = problem->family;
     const struct rk_kernel *kernels[RK_SUPPORT_COUNT] = {&rk_check_kernel, family->reference, family->general};
     int tickets[RK_SUPPORT_COUNT];
-    bool fine = rk_forge_order_support(&build->forge, problem, arch, RK_NEEDED_NOW, tickets, error);
+    bool fine = compile_queue_add_support(&build->queue, problem, arch, RK_NEEDED_NOW, tickets, error);
     for (int index = 0; fine && index < RK_SUPPORT_COUNT; index++)
         fine = note_order(build, tickets[index], arch, kernels[index], true, error);
     return fine;
 }
 
-static bool order_spares(struct build *build, const struct rk_jobs *jobs, int target, rocke_error *error) {
+static bool order_extras(struct build *build, const struct rk_jobs *jobs, int target, rocke_error *error) {
     const struct rk_arch *arch = jobs->targets[target].arch;
-    rk_spares spares = {0};
-    bool fine =
-        build->options->setting_count > 0 || rk_spares_plan(jobs, target, build->options->space, &spares, error);
-    for (size_t index = 0; fine && index < spares.count; index++) {
-        const struct rk_spare *spare = &spares.items[index];
-        int ticket = rk_forge_order(&build->forge, &spare->problem, &spare->config, arch, RK_NEEDED_SOON, error);
-        fine = ticket >= 0 && note_order(build, ticket, arch, spare->config.kernel, false, error) &&
-               order_support(build, &spare->problem, arch, error);
+    rk_extras extras = {0};
+    bool fine = build->options->setting_count > 0 ||
+                rk_extras_plan_defaults(jobs, target, build->options->space, &extras, error);
+    for (size_t index = 0; fine && index < extras.count; index++) {
+        const struct rk_extra *extra = &extras.items[index];
+        int ticket = compile_queue_add(&build->queue, &extra->problem, &extra->config, arch, RK_NEEDED_SOON, error);
+        fine = ticket >= 0 && note_order(build, ticket, arch, extra->config.kernel, false, error) &&
+               order_support(build, &extra->problem, arch, error);
     }
-    free(spares.items);
+    free(extras.items);
     return fine;
 }
 
-static bool order_job(struct build *build, const struct rk_study_setup *setup, rocke_error *error) {
-    struct rk_study study = {0};
+static bool order_job(struct build *build, const struct candidate_setup *setup, rocke_error *error) {
+    struct candidate_set set = {0};
     bool fine = order_support(build, setup->query.problem, setup->query.target.arch, error) &&
-                rk_study_open(&study, setup, error) && order_candidates(build, &study, error);
-    rk_study_close(&study);
+                candidates_open(&set, setup, error) && order_candidates(build, &set, error);
+    candidates_close(&set);
     return fine;
 }
 
@@ -113,26 +113,26 @@ static bool order_target(struct build *build, const struct rk_jobs *jobs, int ta
     const struct rk_run_options *options = build->options;
     char compiler[RK_COMPILER_TEXT];
     struct rk_model model;
-    struct rk_study_setup setup = {.space = options->space,
-                                   .query = {.target = jobs->targets[target],
-                                             .settings = options->settings,
-                                             .setting_count = options->setting_count},
-                                   .model = &model};
+    struct candidate_setup setup = {.space = options->space,
+                                    .query = {.target = jobs->targets[target],
+                                              .settings = options->settings,
+                                              .setting_count = options->setting_count},
+                                    .model = &model};
     bool fine = rk_compiler_identity(setup.query.target.arch, compiler, error) &&
                 rk_model_open(options->folder, &setup.query.target, &model, error);
     for (size_t index = 0; fine && index < jobs->list.count && !is_stopping(options); index++) {
         setup.query.problem = &jobs->list.items[index].entry->problem;
         fine = !(jobs->list.items[index].targets >> target & 1) || order_job(build, &setup, error);
     }
-    return fine && order_spares(build, jobs, target, error);
+    return fine && order_extras(build, jobs, target, error);
 }
 
 static void watch(struct build *build) {
     const struct rk_run_options *options = build->options;
-    struct rk_progress progress = {.total = build->orders.count};
+    struct rk_progress progress = {.total = build->compiles.count};
     while (progress.done < progress.total && !is_stopping(options)) {
-        poll(&(struct pollfd){.fd = rk_compile_descriptor(build->forge.pool), .events = POLLIN}, 1, 250);
-        while (rk_compile_next_done(build->forge.pool) >= 0)
+        poll(&(struct pollfd){.fd = rk_compile_descriptor(build->queue.pool), .events = POLLIN}, 1, 250);
+        while (rk_compile_next_done(build->queue.pool) >= 0)
             progress.done++;
         progress.fraction = (double)progress.done / (double)progress.total;
         progress.seconds_left = progress.done ? (rk_seconds() - options->started) * (1 / progress.fraction - 1) : -1;
@@ -142,12 +142,12 @@ static void watch(struct build *build) {
 }
 
 static bool collect(struct build *build, int ticket, struct rk_build_report *report, rocke_error *error) {
-    struct order *order = &build->orders.items[ticket];
+    struct order *order = &build->compiles.items[ticket];
     struct rk_object object;
     rocke_error failure;
-    if (rk_compile_state(build->forge.pool, ticket) != RK_COMPILE_DONE)
+    if (rk_compile_state(build->queue.pool, ticket) != RK_COMPILE_DONE)
         return true;
-    if (!rk_compile_wait(build->forge.pool, ticket, &object, &failure)) {
+    if (!rk_compile_wait(build->queue.pool, ticket, &object, &failure)) {
         rk_error_prefix(&failure, "%s for %s", order->built.kernel->name, order->built.arch->name);
         if (report->failed++ == 0)
             report->first_failure = failure;
@@ -173,7 +173,7 @@ static void find_unserved(const struct build *build, struct rk_build_report *rep
         const struct claim *first = claim;
         bool is_served = false;
         for (; claim < end && claim->problem == first->problem && claim->arch == first->arch; claim++)
-            is_served |= build->orders.items[claim->ticket].is_usable;
+            is_served |= build->compiles.items[claim->ticket].is_usable;
         if (is_served)
             continue;
         rk_text_printf(&names, "%s", names.length ? ", " : "");
@@ -192,19 +192,19 @@ bool rk_build(const struct rk_jobs *jobs, const struct rk_run_options *options, 
     struct build build = {.options = options};
     cpu_set_t cpus;
     sched_getaffinity(0, sizeof cpus, &cpus);
-    bool fine = rk_forge_open(&build.forge, &(struct rk_compile_options){.cpus = &cpus, .executable = options->program},
-                              false, error);
+    bool fine = compile_queue_open(
+        &build.queue, &(struct rk_compile_options){.cpus = &cpus, .executable = options->program}, false, error);
     for (int target = 0; fine && target < jobs->target_count; target++)
         fine = order_target(&build, jobs, target, error);
     if (fine)
         watch(&build);
-    for (size_t ticket = 0; fine && ticket < build.orders.count; ticket++)
+    for (size_t ticket = 0; fine && ticket < build.compiles.count; ticket++)
         fine = collect(&build, (int)ticket, report, error);
     if (fine && build.claims.count && !is_stopping(options))
         find_unserved(&build, report);
-    rk_forge_close(&build.forge);
+    compile_queue_close(&build.queue);
     free(build.claims.items);
-    free(build.orders.items);
+    free(build.compiles.items);
     return fine;
 }
 

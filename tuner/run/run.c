@@ -12,9 +12,9 @@
 
 struct run {
     struct session session;
-    struct site sites[RK_MAX_TARGETS];
-    struct lane lanes[RK_MAX_DEVICES];
-    int lane_count;
+    struct tune_target targets[RK_MAX_TARGETS];
+    struct device_thread threads[RK_MAX_DEVICES];
+    int thread_count;
     double start;
 };
 
@@ -56,39 +56,39 @@ static bool list_results(struct run *run, rocke_error *error) {
             if (!result)
                 return rk_out_of_memory(error);
             *result = (struct rk_result){&jobs->list.items[index], &jobs->targets[target], .unpublished = -1};
-            run->sites[target].result_count++;
+            run->targets[target].result_count++;
         }
     }
     for (size_t target = 0, first = 0; report->results.items && target < (size_t)jobs->target_count; target++) {
-        run->sites[target].results = report->results.items + first;
-        first += run->sites[target].result_count;
+        run->targets[target].results = report->results.items + first;
+        first += run->targets[target].result_count;
     }
     return true;
 }
 
-static bool open_site(struct run *run, int target_index, rocke_error *error) {
+static bool open_target(struct run *run, int target_index, rocke_error *error) {
     struct session *session = &run->session;
-    const struct rk_target *target = &session->jobs->targets[target_index];
-    struct site *site = &run->sites[target_index];
-    struct lane *lanes = &run->lanes[run->lane_count];
-    site->session = session;
-    site->target_index = target_index;
-    for (int index = 0; index < session->crew->count; index++) {
-        struct rk_crew_member *member = &session->crew->members[index];
-        if (member->info.target.arch == target->arch && member->info.target.units == target->units)
-            lanes[site->lanes++] = (struct lane){.site = site, .member = member};
+    const struct rk_target *wanted = &session->jobs->targets[target_index];
+    struct tune_target *target = &run->targets[target_index];
+    struct device_thread *threads = &run->threads[run->thread_count];
+    target->session = session;
+    target->target_index = target_index;
+    for (int index = 0; index < session->devices->count; index++) {
+        struct rk_tuning_device *device = &session->devices->items[index];
+        if (device->info.target.arch == wanted->arch && device->info.target.units == wanted->units)
+            threads[target->threads++] = (struct device_thread){.target = target, .device = device};
     }
-    run->lane_count += site->lanes;
-    if (site->lanes == 0)
-        return rk_fail(error, ROCKE_UNAVAILABLE, "no device here is a %s", target->arch->name);
-    if (!site_open(site, &lanes->member->info, error))
+    run->thread_count += target->threads;
+    if (target->threads == 0)
+        return rk_fail(error, ROCKE_UNAVAILABLE, "no device here is a %s", wanted->arch->name);
+    if (!target_open(target, &threads->device->info, error))
         return false;
-    for (struct lane *lane = lanes; lane < lanes + site->lanes; lane++) {
-        lane->journal = rk_journal_open(session->options->folder, &site->identity, error);
-        if (!lane->journal)
+    for (struct device_thread *thread = threads; thread < threads + target->threads; thread++) {
+        thread->journal = rk_journal_open(session->options->folder, &target->identity, error);
+        if (!thread->journal)
             return false;
-        lane->experience = rk_experience_create();
-        if (!lane->experience)
+        thread->experience = rk_experience_create();
+        if (!thread->experience)
             return rk_out_of_memory(error);
     }
     return true;
@@ -98,13 +98,13 @@ static bool open_run(struct run *run, rocke_error *error) {
     struct session *session = &run->session;
     const struct rk_run_options *options = session->options;
     struct rk_compile_options compiling = {
-        .cpus = &session->crew->compile_cpus, .cache_only = options->use_cache, .executable = options->program};
+        .cpus = &session->devices->compile_cpus, .cache_only = options->use_cache, .executable = options->program};
     identify_search(session);
     rk_scratch_sweep();
-    bool fine = list_results(run, error) &&
-                rk_forge_open(&session->forge, &compiling, session->jobs->targets[0].arch->vendor == RK_CPU, error);
+    bool fine = list_results(run, error) && compile_queue_open(&session->queue, &compiling,
+                                                               session->jobs->targets[0].arch->vendor == RK_CPU, error);
     for (int index = 0; fine && index < session->jobs->target_count; index++)
-        fine = open_site(run, index, error);
+        fine = open_target(run, index, error);
     return fine;
 }
 
@@ -123,10 +123,10 @@ static struct rk_progress measure_progress(const struct run *run) {
         done += has_ended ? result->job->cost : 0;
         any_ended |= has_ended;
     }
-    for (const struct lane *lane = run->lanes; lane < run->lanes + run->lane_count; lane++) {
-        const struct rk_job *job = lane->shown;
+    for (const struct device_thread *thread = run->threads; thread < run->threads + run->thread_count; thread++) {
+        const struct rk_job *job = thread->shown;
         if (job) {
-            done += lane->fraction * job->cost;
+            done += thread->fraction * job->cost;
             progress.problem = &job->entry->problem;
         }
     }
@@ -146,7 +146,7 @@ static void watch(struct run *run) {
     struct session *session = &run->session;
     const struct rk_run_options *options = session->options;
     pthread_mutex_lock(&session->lock);
-    while (session->running_lanes > 0) {
+    while (session->running_threads > 0) {
         struct timespec until;
         clock_gettime(CLOCK_MONOTONIC, &until);
         until.tv_nsec += 250000000;
@@ -162,15 +162,15 @@ static void watch(struct run *run) {
     pthread_mutex_unlock(&session->lock);
 }
 
-static void run_lanes(struct run *run) {
+static void run_threads(struct run *run) {
     struct session *session = &run->session;
     pthread_t threads[RK_MAX_DEVICES];
     int started = 0;
     bool fine = true;
     pthread_mutex_lock(&session->lock);
-    for (struct lane *lane = run->lanes; fine && lane < run->lanes + run->lane_count; lane++)
-        if (lane->member->worker && (fine = pthread_create(&threads[started], NULL, lane_run, lane) == 0))
-            session->running_lanes = ++started;
+    for (struct device_thread *thread = run->threads; fine && thread < run->threads + run->thread_count; thread++)
+        if (thread->device->worker && (fine = pthread_create(&threads[started], NULL, thread_run, thread) == 0))
+            session->running_threads = ++started;
     pthread_mutex_unlock(&session->lock);
     if (!fine)
         session_abort(session, &(rocke_error){ROCKE_UNAVAILABLE, "cannot start a thread for each device"});
@@ -179,81 +179,83 @@ static void run_lanes(struct run *run) {
         pthread_join(threads[index], NULL);
 }
 
-static bool goes_again(struct run *run) {
+static bool plan_extension(struct run *run) {
     struct session *session = &run->session;
     size_t queued = 0;
     for (int index = 0;
          session->options->budget && index < session->jobs->target_count && !session_is_stopping(session); index++) {
         rocke_error error;
-        if (!again_plan(&run->sites[index], &error))
+        if (!target_plan_extension(&run->targets[index], &error))
             session_abort(session, &error);
-        queued += run->sites[index].queue.count;
+        queued += run->targets[index].pending.count;
     }
     return queued > 0 && !session_is_stopping(session);
 }
 
-static void drive(struct run *run) {
+static void run_jobs(struct run *run) {
     struct rk_run_report *report = run->session.report;
     run->start = rk_seconds();
     report->seconds[RK_STARTING] = run->start - run->session.options->started;
     do
-        run_lanes(run);
-    while (goes_again(run));
-    for (const struct lane *lane = run->lanes; lane < run->lanes + run->lane_count; lane++)
-        if (lane->member->worker)
-            rk_effort_add(&report->effort, rk_worker_effort(lane->member->worker));
+        run_threads(run);
+    while (plan_extension(run));
+    for (const struct device_thread *thread = run->threads; thread < run->threads + run->thread_count; thread++)
+        if (thread->device->worker)
+            rk_effort_add(&report->effort, rk_worker_effort(thread->device->worker));
 }
 
 /* `merge` takes the closing record as proof that a shard is whole. */
-static bool record_end(const struct run *run, const struct site *site, rocke_error *error) {
+static bool record_end(const struct run *run, const struct tune_target *target, rocke_error *error) {
     bool has_news = run->session.jobs->shard_count > 1;
-    for (size_t index = 0; index < site->result_count; index++) {
-        const struct rk_result *result = &site->results[index];
+    for (size_t index = 0; index < target->result_count; index++) {
+        const struct rk_result *result = &target->results[index];
         if ((result->state != RK_TUNED && result->state != RK_REUSED) || result->decision.record.effort == 0)
             return true;
         has_news |= result->state == RK_TUNED;
     }
-    const struct lane *lane = run->lanes;
-    while (lane->site != site)
-        lane++;
-    return !has_news || rk_journal_append(lane->journal, &(struct rk_journal_record){.kind = RK_JOURNAL_END}, error);
+    const struct device_thread *thread = run->threads;
+    while (thread->target != target)
+        thread++;
+    return !has_news || rk_journal_append(thread->journal, &(struct rk_journal_record){.kind = RK_JOURNAL_END}, error);
 }
 
 /* Gives the folder's other rows their code, in every family. One shard does so for all. A user's table whose source has
  * been edited is left as it is until some candidate of the new source has passed. */
-static bool renew_tables(struct site *site, struct rk_worker *worker, rocke_error *error) {
-    struct session *session = site->session;
+static bool refresh_tables(struct tune_target *target, struct rk_worker *worker, rocke_error *error) {
+    struct session *session = target->session;
     const struct rk_run_options *options = session->options;
     bool any_decided = false;
-    for (size_t index = 0; index < site->result_count; index++)
-        any_decided |= site->results[index].state == RK_TUNED || site->results[index].state == RK_REUSED;
+    for (size_t index = 0; index < target->result_count; index++)
+        any_decided |= target->results[index].state == RK_TUNED || target->results[index].state == RK_REUSED;
     if (!any_decided || session->jobs->shard > 0 || session->aborted)
         return true;
-    struct rk_rebuilder rebuilder = {.pool = session->forge.pool, .stop = options->stop};
-    const struct rk_renewal renewal = {&rebuilder, site->identity.target, worker,
-                                       options->budget ? options->started + options->budget : 0, &site->history.faults};
+    struct rk_rebuilder rebuilder = {.pool = session->queue.pool, .stop = options->stop};
+    const struct rk_refresh_options refresh = {&rebuilder, target->identity.target, worker,
+                                               options->budget ? options->started + options->budget : 0,
+                                               &target->history.faults};
     rk_compile_resume(rebuilder.pool);
-    bool fine = rk_renew(&renewal, options->folder, error);
+    bool fine = rk_refresh(&refresh, options->folder, error);
     rk_text_append(&session->report->notes, rebuilder.notes.data, rebuilder.notes.length);
     session_fail_at_end(session, &rebuilder.failure);
     rk_rebuilder_close(&rebuilder);
     return fine;
 }
 
-static bool finish_site(struct run *run, struct site *site, rocke_error *error) {
+static bool finish_target(struct run *run, struct tune_target *target, rocke_error *error) {
     struct rk_worker *worker = NULL;
-    for (const struct lane *lane = run->lanes; !worker && lane < run->lanes + run->lane_count; lane++)
-        worker = lane->site == site ? lane->member->worker : NULL;
-    return site_publish(site, error) &&
-           (!worker || (stock_ship(site, worker, error) && reserve_ship(site, worker, error))) &&
-           renew_tables(site, worker, error) && (run->session.aborted || record_end(run, site, error));
+    for (const struct device_thread *thread = run->threads; !worker && thread < run->threads + run->thread_count;
+         thread++)
+        worker = thread->target == target ? thread->device->worker : NULL;
+    return publish_rows(target, error) &&
+           (!worker || (extra_defaults_ship(target, worker, error) && runners_up_ship(target, worker, error))) &&
+           refresh_tables(target, worker, error) && (run->session.aborted || record_end(run, target, error));
 }
 
 static void publish(struct run *run) {
     double start = rk_seconds();
     for (int index = 0; index < run->session.jobs->target_count; index++) {
         rocke_error error;
-        if (!finish_site(run, &run->sites[index], &error))
+        if (!finish_target(run, &run->targets[index], &error))
             session_abort(&run->session, &error);
     }
     run->session.report->seconds[RK_WRITING] += rk_seconds() - start;
@@ -261,34 +263,34 @@ static void publish(struct run *run) {
 
 static void close_run(struct run *run) {
     struct rk_run_report *report = run->session.report;
-    for (struct lane *lane = run->lanes; lane < run->lanes + run->lane_count; lane++) {
-        report->measured += lane->measured;
-        report->reused += lane->reused;
-        report->failed += lane->failed;
-        report->compiled += lane->compiled;
-        report->samples += lane->samples;
-        report->disturbed += lane->disturbed;
-        for (int expense = 0; expense < RK_EXPENSE_COUNT; expense++)
-            report->seconds[expense] += lane->seconds[expense];
-        rk_journal_close(lane->journal);
-        if (lane->experience)
-            rk_experience_free(lane->experience);
-        rk_map_free(&lane->class_counts);
-        rk_map_free(&lane->counted);
-        rk_map_free(&lane->droughts);
+    for (struct device_thread *thread = run->threads; thread < run->threads + run->thread_count; thread++) {
+        report->measured += thread->measured;
+        report->reused += thread->reused;
+        report->failed += thread->failed;
+        report->compiled += thread->compiled;
+        report->samples += thread->samples;
+        report->disturbed += thread->disturbed;
+        for (int activity = 0; activity < RK_ACTIVITY_COUNT; activity++)
+            report->seconds[activity] += thread->seconds[activity];
+        rk_journal_close(thread->journal);
+        if (thread->experience)
+            rk_experience_free(thread->experience);
+        rk_map_free(&thread->class_counts);
+        rk_map_free(&thread->counted);
+        rk_map_free(&thread->losing_streaks);
     }
-    static const enum rk_expense expenses[RK_PHASE_COUNT] = {
+    static const enum rk_activity activities[RK_PHASE_COUNT] = {
         [RK_PHASE_PREPARE] = RK_CHECKING, [RK_PHASE_LOAD] = RK_CHECKING, [RK_PHASE_PEER] = RK_TIMING,
         [RK_PHASE_CHECK] = RK_CHECKING,   [RK_PHASE_SCREEN] = RK_TIMING, [RK_PHASE_VERIFY] = RK_CHECKING,
         [RK_PHASE_RACE] = RK_TIMING};
     for (int phase = RK_PHASE_PREPARE; phase < RK_PHASE_COUNT; phase++)
-        report->seconds[expenses[phase]] += report->effort.seconds[phase];
+        report->seconds[activities[phase]] += report->effort.seconds[phase];
     for (int index = 0; index < run->session.jobs->target_count; index++)
-        site_close(&run->sites[index]);
-    rk_forge_close(&run->session.forge);
+        target_close(&run->targets[index]);
+    compile_queue_close(&run->session.queue);
 }
 
-bool rk_run(const struct rk_jobs *jobs, struct rk_crew *crew, const struct rk_run_options *options,
+bool rk_run(const struct rk_jobs *jobs, struct rk_device_set *devices, const struct rk_run_options *options,
             struct rk_run_report *report, rocke_error *error) {
     *report = (struct rk_run_report){0};
     struct run *run = calloc(1, sizeof *run);
@@ -296,13 +298,13 @@ bool rk_run(const struct rk_jobs *jobs, struct rk_crew *crew, const struct rk_ru
         return rk_out_of_memory(error);
     run->session = (struct session){.jobs = jobs,
                                     .options = options,
-                                    .crew = crew,
+                                    .devices = devices,
                                     .lock = PTHREAD_MUTEX_INITIALIZER,
                                     .changed = PTHREAD_COND_INITIALIZER,
                                     .report = report};
     bool fine = open_run(run, error);
     if (fine) {
-        drive(run);
+        run_jobs(run);
         publish(run);
         fine = !run->session.aborted || rk_fail(error, run->session.error.status, "%s", run->session.error.message);
     }

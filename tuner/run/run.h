@@ -44,11 +44,11 @@ struct rk_result {
     struct rk_decision decision; /* If it is tuned or reused. */
     rocke_error *failure;        /* If it failed; NULL when memory ran out. */
     int unpublished;             /* The ticket of the winner's code object, until the table has its row; then -1. */
-    double again_seconds;        /* What more candidates would at least take, verdict included; 0 if none is left. */
+    double extension_seconds;    /* What more candidates would at least take, verdict included; 0 if none is left. */
 };
 
 /* Where the devices' time went, summed over them. */
-enum rk_expense {
+enum rk_activity {
     RK_STARTING,
     RK_WAITING_FOR_COMPILERS,
     RK_SEARCHING,
@@ -56,7 +56,7 @@ enum rk_expense {
     RK_TIMING,
     RK_WRITING,
     RK_FITTING,
-    RK_EXPENSE_COUNT
+    RK_ACTIVITY_COUNT
 };
 
 struct rk_run_report {
@@ -65,14 +65,14 @@ struct rk_run_report {
     int64_t compiled;                   /* Code objects that the cache lacked. */
     int64_t samples, disturbed;         /* Of races: all, and those that throttling or other processes spoilt. */
     rocke_error failure;                /* What went wrong beside the jobs, if anything did. */
-    double seconds[RK_EXPENSE_COUNT];
+    double seconds[RK_ACTIVITY_COUNT];
     struct rk_effort effort; /* The workers' own account. */
     struct rk_text notes;    /* Candidates that misbehaved and devices that were lost, a line each. */
 };
 
 /* The jobs' targets must be the crew's. A job that fails costs only itself; false means that the run could not go on,
  * and what was decided until then is still written. Release the report either way. */
-bool rk_run(const struct rk_jobs *jobs, struct rk_crew *crew, const struct rk_run_options *options,
+bool rk_run(const struct rk_jobs *jobs, struct rk_device_set *devices, const struct rk_run_options *options,
             struct rk_run_report *report, rocke_error *error);
 
 void rk_run_report_free(struct rk_run_report *report);

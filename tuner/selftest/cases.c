@@ -11,27 +11,27 @@
 enum {
     SURVEYS = 9,
     SAMPLED_CONFIGS = 400,
-    CONFIG_THROWS = 48,
-    STYLE_THROWS = 64,
-    PROBLEM_THROWS = 160,
-    CASE_THROWS = 12
+    CONFIG_ATTEMPTS = 48,
+    VARIANT_ATTEMPTS = 64,
+    PROBLEM_ATTEMPTS = 160,
+    CASE_ATTEMPTS = 12
 };
 enum { LEAST_CASES = 6, MOST_CASES = 48, MOST_FAILURES = 12, ATOM_WEIGHT = 100, MOST_SETTINGS = 64 };
 
-static int find_untried(const struct rk_lane *lane, int parameter, int32_t value) {
-    for (size_t index = 0; index < lane->untried.count; index++)
-        if (lane->untried.items[index].parameter == parameter && lane->untried.items[index].value == value)
+static int find_untried(const struct rk_case_group *group, int parameter, int32_t value) {
+    for (size_t index = 0; index < group->untried.count; index++)
+        if (group->untried.items[index].parameter == parameter && group->untried.items[index].value == value)
             return (int)index;
     return -1;
 }
 
-static bool list_values(struct rk_lane *lane, rocke_error *error) {
-    for (int parameter = 0; parameter < lane->kernel->parameter_count; parameter++)
-        for (size_t index = 0; index < lane->configs.count; index++) {
-            int32_t value = lane->configs.items[index].value[parameter];
-            if (find_untried(lane, parameter, value) >= 0)
+static bool list_values(struct rk_case_group *group, rocke_error *error) {
+    for (int parameter = 0; parameter < group->kernel->parameter_count; parameter++)
+        for (size_t index = 0; index < group->configs.count; index++) {
+            int32_t value = group->configs.items[index].value[parameter];
+            if (find_untried(group, parameter, value) >= 0)
                 continue;
-            struct rk_untried *untried = rk_array_add(&lane->untried);
+            struct rk_untried *untried = rk_array_add(&group->untried);
             if (!untried)
                 return rk_out_of_memory(error);
             *untried = (struct rk_untried){parameter, value, false};
@@ -39,11 +39,11 @@ static bool list_values(struct rk_lane *lane, rocke_error *error) {
     return true;
 }
 
-static bool add_configs(struct rk_lane *lane, const struct rk_space_query *query, rocke_error *error) {
+static bool add_configs(struct rk_case_group *group, const struct rk_space_query *query, rocke_error *error) {
     struct rk_expansion expansion = {0};
-    bool added = rk_space_expand(lane->space, query, &expansion, error);
+    bool added = rk_space_expand(group->space, query, &expansion, error);
     for (size_t index = 0; added && index < expansion.configs.count; index++) {
-        struct rk_config *config = rk_array_add(&lane->configs);
+        struct rk_config *config = rk_array_add(&group->configs);
         added = config || rk_out_of_memory(error);
         if (config)
             *config = expansion.configs.items[index];
@@ -53,17 +53,17 @@ static bool add_configs(struct rk_lane *lane, const struct rk_space_query *query
 }
 
 /* The configurations are those that tuning would try on problems of all proportions. A whole space can be vast. */
-static bool find_configs(struct rk_cases *cases, struct rk_lane *lane, rocke_error *error) {
+static bool find_configs(struct rk_cases *cases, struct rk_case_group *group, rocke_error *error) {
     const struct rk_case_options *options = &cases->options;
-    if (!lane->space) {
-        struct rk_config *only = rk_array_add(&lane->configs);
-        return only ? (only->kernel = lane->kernel) != NULL : rk_out_of_memory(error);
+    if (!group->space) {
+        struct rk_config *only = rk_array_add(&group->configs);
+        return only ? (only->kernel = group->kernel) != NULL : rk_out_of_memory(error);
     }
     if (options->setting_count >= MOST_SETTINGS)
         return rk_fail(error, ROCKE_BAD_INPUT, "--set may be given %d times at most", MOST_SETTINGS - 1);
     char kernel[128];
     const char *settings[MOST_SETTINGS] = {kernel};
-    snprintf(kernel, sizeof kernel, "kernel=%s", lane->kernel->name);
+    snprintf(kernel, sizeof kernel, "kernel=%s", group->kernel->name);
     for (size_t index = 0; index < options->setting_count; index++)
         settings[index + 1] = options->settings[index];
     struct rk_problem problem;
@@ -73,48 +73,48 @@ static bool find_configs(struct rk_cases *cases, struct rk_lane *lane, rocke_err
                                    .setting_count = options->setting_count + 1,
                                    .limit = SAMPLED_CONFIGS};
     for (int survey = 0; survey < SURVEYS; survey++) {
-        problem = survey % 3 == 2 ? rk_problem_restyle(&lane->base, &cases->dice) : lane->base;
+        problem = survey % 3 == 2 ? rk_problem_variant(&group->base, &cases->rng) : group->base;
         if (survey > 0 || !options->shape) /* A given shape may need parameters that no other does. */
             problem = rk_problem_enlarge(&problem, survey);
-        if (!add_configs(lane, &query, error))
+        if (!add_configs(group, &query, error))
             return false;
     }
     /* The user may ask for what policy would never choose. */
-    problem = lane->base;
+    problem = group->base;
     query.shapeless = true;
-    return (lane->configs.count || !options->setting_count || add_configs(lane, &query, error)) &&
-           list_values(lane, error);
+    return (group->configs.count || !options->setting_count || add_configs(group, &query, error)) &&
+           list_values(group, error);
 }
 
-static void free_lane(struct rk_lane *lane) {
-    free(lane->configs.items);
-    free(lane->untried.items);
+static void free_group(struct rk_case_group *group) {
+    free(group->configs.items);
+    free(group->untried.items);
 }
 
 /* The general kernel has no space. */
-static bool add_lane(struct rk_cases *cases, const struct rk_kernel *kernel, const struct rk_space *space,
-                     const struct rk_problem *base, rocke_error *error) {
+static bool add_group(struct rk_cases *cases, const struct rk_kernel *kernel, const struct rk_space *space,
+                      const struct rk_problem *base, rocke_error *error) {
     const struct rk_case_options *options = &cases->options;
     if (!kernel || (options->kernel && strcmp(options->kernel, kernel->name) != 0) ||
         (!space && options->setting_count))
         return true;
-    struct rk_lane *lane = rk_array_add(&cases->lanes);
-    if (!lane)
+    struct rk_case_group *group = rk_array_add(&cases->groups);
+    if (!group)
         return rk_out_of_memory(error);
-    *lane = (struct rk_lane){.kernel = kernel, .base = *base, .space = space};
-    if (!find_configs(cases, lane, error))
+    *group = (struct rk_case_group){.kernel = kernel, .base = *base, .space = space};
+    if (!find_configs(cases, group, error))
         return false;
-    if (lane->configs.count == 0)
-        free_lane(&cases->lanes.items[--cases->lanes.count]);
+    if (group->configs.count == 0)
+        free_group(&cases->groups.items[--cases->groups.count]);
     return true;
 }
 
-static bool add_lanes(struct rk_cases *cases, const struct rk_space *space, const struct rk_problem *base,
-                      rocke_error *error) {
+static bool add_groups(struct rk_cases *cases, const struct rk_space *space, const struct rk_problem *base,
+                       rocke_error *error) {
     for (int index = 0; base->family->kernels[index]; index++)
-        if (!add_lane(cases, base->family->kernels[index], space, base, error))
+        if (!add_group(cases, base->family->kernels[index], space, base, error))
             return false;
-    return add_lane(cases, base->family->general, NULL, base, error);
+    return add_group(cases, base->family->general, NULL, base, error);
 }
 
 static bool add_family(struct rk_cases *cases, const struct rk_family *family, rocke_error *error) {
@@ -133,61 +133,62 @@ static bool add_family(struct rk_cases *cases, const struct rk_family *family, r
             !rk_problem_plain(family, dtype, options->shape, &base, NULL) ||
             (family->runs_on && !family->runs_on(&base, options->target.arch, NULL)))
             continue;
-        if (!add_lanes(cases, *space, &base, error) ||
-            (rk_problem_widen_a(&base) && !add_lanes(cases, *space, &base, error)))
+        if (!add_groups(cases, *space, &base, error) ||
+            (rk_problem_widen_a(&base) && !add_groups(cases, *space, &base, error)))
             return false;
     }
     return true;
 }
 
 bool rk_cases_open(struct rk_cases *cases, const struct rk_case_options *options, rocke_error *error) {
-    *cases = (struct rk_cases){.options = *options, .dice = {options->seed, 0}};
+    *cases = (struct rk_cases){.options = *options, .rng = {options->seed, 0}};
     if (options->family && !add_family(cases, options->family, error))
         return false;
     for (int index = 0; !options->family && rk_families[index]; index++)
         if (!add_family(cases, rk_families[index], error))
             return false;
-    return cases->lanes.count ||
+    return cases->groups.count ||
            rk_fail(error, ROCKE_BAD_INPUT, "no kernel that runs on %s matches the options", options->target.arch->name);
 }
 
 void rk_cases_free(struct rk_cases *cases) {
-    for (size_t index = 0; index < cases->lanes.count; index++)
-        free_lane(&cases->lanes.items[index]);
+    for (size_t index = 0; index < cases->groups.count; index++)
+        free_group(&cases->groups.items[index]);
     for (size_t index = 0; index < cases->spaces.count; index++)
         if (cases->spaces.items[index])
             rk_space_close(cases->spaces.items[index]);
-    free(cases->lanes.items);
+    free(cases->groups.items);
     free(cases->spaces.items);
 }
 
 /* What the configuration would add to the cases drawn so far. Matrix instructions come first. */
-static int novelty(const struct rk_lane *lane, const struct rk_config *config) {
+static int novelty(const struct rk_case_group *group, const struct rk_config *config) {
     int score = 0;
-    for (size_t index = 0; index < lane->untried.count; index++) {
-        const struct rk_untried *untried = &lane->untried.items[index];
+    for (size_t index = 0; index < group->untried.count; index++) {
+        const struct rk_untried *untried = &group->untried.items[index];
         if (!untried->drawn && config->value[untried->parameter] == untried->value)
-            score += lane->kernel->parameters[untried->parameter].kind == RK_SHAPE ? ATOM_WEIGHT : 1;
+            score += group->kernel->parameters[untried->parameter].kind == RK_SHAPE ? ATOM_WEIGHT : 1;
     }
     return score;
 }
 
-static bool runs(const struct rk_cases *cases, const struct rk_lane *lane, const struct rk_problem *problem,
+static bool runs(const struct rk_cases *cases, const struct rk_case_group *group, const struct rk_problem *problem,
                  const struct rk_config *config) {
     struct rk_schedule schedule;
-    return (!lane->space || rk_space_admits(lane->space, problem, &cases->options.target, config, NULL)) &&
+    return (!group->space || rk_space_admits(group->space, problem, &cases->options.target, config, NULL)) &&
            rk_describe(problem, config, &cases->options.target, NULL, &schedule, NULL);
 }
 
-static const struct rk_config *any_config(struct rk_cases *cases, const struct rk_lane *lane) {
-    return &lane->configs.items[rk_dice_throw(&cases->dice, (int64_t)lane->configs.count)];
+static const struct rk_config *any_config(struct rk_cases *cases, const struct rk_case_group *group) {
+    return &group->configs.items[rk_rng_below(&cases->rng, (int64_t)group->configs.count)];
 }
 
 /* Half the time, what costs no compile is borrowed from another configuration. */
-static struct rk_config vary_config(struct rk_cases *cases, const struct rk_lane *lane, struct rk_config config) {
-    for (int parameter = 0; parameter < lane->kernel->parameter_count; parameter++)
-        if (!(lane->kernel->parameters[parameter].flags & RK_COMPILED) && rk_dice_throw(&cases->dice, 2))
-            config.value[parameter] = any_config(cases, lane)->value[parameter];
+static struct rk_config vary_config(struct rk_cases *cases, const struct rk_case_group *group,
+                                    struct rk_config config) {
+    for (int parameter = 0; parameter < group->kernel->parameter_count; parameter++)
+        if (!(group->kernel->parameters[parameter].flags & RK_COMPILED) && rk_rng_below(&cases->rng, 2))
+            config.value[parameter] = any_config(cases, group)->value[parameter];
     return config;
 }
 
@@ -196,63 +197,63 @@ static uint64_t bit_of(const struct rk_problem *problem, int field) {
 }
 
 /* Every third case is of the plainest kind, which is what most users run. The others seek what has not been. */
-static struct rk_problem choose_style(struct rk_cases *cases, const struct rk_lane *lane) {
-    struct rk_problem best = lane->base;
-    for (int attempt = 0, most = -1; lane->drawn % 3 && attempt < STYLE_THROWS; attempt++) {
-        struct rk_problem style = rk_problem_restyle(&lane->base, &cases->dice);
+static struct rk_problem choose_variant(struct rk_cases *cases, const struct rk_case_group *group) {
+    struct rk_problem best = group->base;
+    for (int attempt = 0, most = -1; group->drawn % 3 && attempt < VARIANT_ATTEMPTS; attempt++) {
+        struct rk_problem variant = rk_problem_variant(&group->base, &cases->rng);
         int news = 0;
-        for (int field = 0; field < style.family->field_count; field++)
-            news += (bit_of(&style, field) & ~lane->styled[field]) != 0;
-        best = news > most ? style : best;
+        for (int field = 0; field < variant.family->field_count; field++)
+            news += (bit_of(&variant, field) & ~group->field_values[field]) != 0;
+        best = news > most ? variant : best;
         most = (int)rk_max(most, news);
     }
     return best;
 }
 
 /* What is new may be what the kernel cannot run, so later attempts are not `choosy`. */
-static void draw_once(struct rk_cases *cases, struct rk_lane *lane, bool choosy, struct rk_case *drawn) {
-    const struct rk_config *config = any_config(cases, lane);
-    for (int attempt = 0; choosy && attempt < CONFIG_THROWS; attempt++) {
-        const struct rk_config *other = any_config(cases, lane);
-        config = novelty(lane, other) > novelty(lane, config) ? other : config;
+static void draw_once(struct rk_cases *cases, struct rk_case_group *group, bool seeks_novelty, struct rk_case *drawn) {
+    const struct rk_config *config = any_config(cases, group);
+    for (int attempt = 0; seeks_novelty && attempt < CONFIG_ATTEMPTS; attempt++) {
+        const struct rk_config *other = any_config(cases, group);
+        config = novelty(group, other) > novelty(group, config) ? other : config;
     }
-    struct rk_problem style = choosy ? choose_style(cases, lane) : lane->base;
-    double most_flops = cases->options.target.arch->vendor == RK_CPU || !lane->space ? 1e8 : 2e10;
-    *drawn = (struct rk_case){.lane = lane};
-    for (int attempt = 0; attempt < PROBLEM_THROWS && drawn->count < RK_CASE_PROBLEMS; attempt++) {
+    struct rk_problem variant = seeks_novelty ? choose_variant(cases, group) : group->base;
+    double most_flops = cases->options.target.arch->vendor == RK_CPU || !group->space ? 1e8 : 2e10;
+    *drawn = (struct rk_case){.group = group};
+    for (int attempt = 0; attempt < PROBLEM_ATTEMPTS && drawn->count < RK_CASE_PROBLEMS; attempt++) {
         struct rk_problem *problem = &drawn->problems[drawn->count];
-        drawn->configs[drawn->count] = drawn->count ? vary_config(cases, lane, *config) : *config;
-        drawn->count += rk_problem_vary(&style, cases->options.shape != NULL, most_flops, &cases->dice, problem) &&
+        drawn->configs[drawn->count] = drawn->count ? vary_config(cases, group, *config) : *config;
+        drawn->count += rk_problem_vary(&variant, cases->options.shape != NULL, most_flops, &cases->rng, problem) &&
                         rk_problem_class(problem) == rk_problem_class(drawn->problems) &&
-                        runs(cases, lane, problem, &drawn->configs[drawn->count]);
+                        runs(cases, group, problem, &drawn->configs[drawn->count]);
     }
 }
 
-static bool wants_more(const struct rk_lane *lane, bool endless) {
-    if (lane->barren || lane->failures >= MOST_FAILURES)
+static bool wants_more(const struct rk_case_group *group, bool endless) {
+    if (group->has_no_problem || group->failures >= MOST_FAILURES)
         return false;
     bool covered = true;
-    for (size_t index = 0; index < lane->untried.count; index++)
-        covered = covered && lane->untried.items[index].drawn;
-    return endless || lane->drawn < LEAST_CASES || (!covered && lane->drawn < MOST_CASES);
+    for (size_t index = 0; index < group->untried.count; index++)
+        covered = covered && group->untried.items[index].drawn;
+    return endless || group->drawn < LEAST_CASES || (!covered && group->drawn < MOST_CASES);
 }
 
 bool rk_cases_draw(struct rk_cases *cases, bool endless, struct rk_case *drawn) {
-    for (size_t turn = 0; turn < cases->lanes.count; turn++) {
-        struct rk_lane *lane = &cases->lanes.items[cases->next_lane++ % cases->lanes.count];
+    for (size_t turn = 0; turn < cases->groups.count; turn++) {
+        struct rk_case_group *group = &cases->groups.items[cases->next_group++ % cases->groups.count];
         drawn->count = 0;
-        for (int attempt = 0; !drawn->count && wants_more(lane, endless); attempt++) {
-            draw_once(cases, lane, attempt < CASE_THROWS / 2, drawn);
-            lane->barren = !drawn->count && attempt == CASE_THROWS;
+        for (int attempt = 0; !drawn->count && wants_more(group, endless); attempt++) {
+            draw_once(cases, group, attempt < CASE_ATTEMPTS / 2, drawn);
+            group->has_no_problem = !drawn->count && attempt == CASE_ATTEMPTS;
         }
         if (!drawn->count)
             continue;
-        lane->drawn++;
-        for (int field = 0; field < lane->base.family->field_count; field++)
-            lane->styled[field] |= bit_of(drawn->problems, field);
-        for (size_t index = 0; index < lane->untried.count; index++)
+        group->drawn++;
+        for (int field = 0; field < group->base.family->field_count; field++)
+            group->field_values[field] |= bit_of(drawn->problems, field);
+        for (size_t index = 0; index < group->untried.count; index++)
             for (int at = 0; at < drawn->count; at++) {
-                struct rk_untried *untried = &lane->untried.items[index];
+                struct rk_untried *untried = &group->untried.items[index];
                 untried->drawn |= drawn->configs[at].value[untried->parameter] == untried->value;
             }
         return true;
@@ -260,10 +261,10 @@ bool rk_cases_draw(struct rk_cases *cases, bool endless, struct rk_case *drawn) 
     return false;
 }
 
-void rk_lane_tried(struct rk_lane *lane, const struct rk_config *config) {
-    for (int parameter = 0; parameter < lane->kernel->parameter_count; parameter++) {
-        int index = find_untried(lane, parameter, config->value[parameter]);
+void rk_group_tried(struct rk_case_group *group, const struct rk_config *config) {
+    for (int parameter = 0; parameter < group->kernel->parameter_count; parameter++) {
+        int index = find_untried(group, parameter, config->value[parameter]);
         if (index >= 0)
-            lane->untried.items[index] = lane->untried.items[--lane->untried.count];
+            group->untried.items[index] = group->untried.items[--group->untried.count];
     }
 }

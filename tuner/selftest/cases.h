@@ -27,15 +27,15 @@ struct rk_untried {
 };
 
 /* One kernel on one dtype. */
-struct rk_lane {
+struct rk_case_group {
     const struct rk_kernel *kernel;
     struct rk_problem base;
     const struct rk_space *space;
     RK_ARRAY(struct rk_config) configs;
     RK_ARRAY(struct rk_untried) untried;
-    uint64_t styled[RK_MAX_FIELDS]; /* A bit for each value, modulo 64, that a compiled field has had. */
+    uint64_t field_values[RK_MAX_FIELDS]; /* A bit for each value, modulo 64, that a compiled field has had. */
     int drawn;
-    bool barren; /* No problem could be found for it. */
+    bool has_no_problem; /* No problem could be found for it. */
 
     /* The caller keeps these. */
     int objects, checks, failures;
@@ -44,7 +44,7 @@ struct rk_lane {
 
 /* Problems that one code object serves, each with a configuration that may differ in what is not compiled. */
 struct rk_case {
-    struct rk_lane *lane;
+    struct rk_case_group *group;
     int count;
     struct rk_problem problems[RK_CASE_PROBLEMS];
     struct rk_config configs[RK_CASE_PROBLEMS];
@@ -52,10 +52,10 @@ struct rk_case {
 
 struct rk_cases {
     struct rk_case_options options;
-    struct rk_dice dice;
+    struct rk_rng rng;
     RK_ARRAY(struct rk_space *) spaces;
-    RK_ARRAY(struct rk_lane) lanes;
-    size_t next_lane;
+    RK_ARRAY(struct rk_case_group) groups;
+    size_t next_group;
 };
 
 /* Release the cases even if opening fails. */
@@ -66,6 +66,6 @@ void rk_cases_free(struct rk_cases *cases);
 bool rk_cases_draw(struct rk_cases *cases, bool endless, struct rk_case *drawn);
 
 /* Notes that a configuration ran, rightly or not. */
-void rk_lane_tried(struct rk_lane *lane, const struct rk_config *config);
+void rk_group_tried(struct rk_case_group *group, const struct rk_config *config);
 
 #endif

@@ -13,9 +13,9 @@ static const int64_t ragged_sizes[] = {1,   2,   3,   7,   9,   15,  17,  31,   
 static const int64_t even_sizes[] = {8,   16,  24,  40,  64,   72,   128,  136,  160,  200,
                                      256, 288, 384, 520, 1024, 1120, 2056, 2880, 4104, 32776};
 
-int64_t rk_dice_throw(struct rk_dice *dice, int64_t count) {
-    dice->throws++;
-    return (int64_t)(rk_hash(&dice->throws, sizeof dice->throws, dice->seed) % (uint64_t)rk_max(count, 1));
+int64_t rk_rng_below(struct rk_rng *rng, int64_t count) {
+    rng->draws++;
+    return (int64_t)(rk_hash(&rng->draws, sizeof rng->draws, rng->seed) % (uint64_t)rk_max(count, 1));
 }
 
 static bool is_dtype(const struct rk_family *family, int index) {
@@ -50,24 +50,24 @@ static void try_value(struct rk_problem *given, int index, int64_t value) {
         given->value[index] = value;
 }
 
-static int64_t other_value(const struct rk_problem *given, int index, bool even, struct rk_dice *dice) {
+static int64_t other_value(const struct rk_problem *given, int index, bool even, struct rk_rng *rng) {
     const struct rk_field *field = &given->family->fields[index];
     int64_t choices = 0;
     if (field->kind == RK_CHOICE) {
         while (field->choices[choices])
             choices++;
         /* The first few are the likeliest to go with the rest. */
-        return rk_dice_throw(dice, rk_dice_throw(dice, 2) ? rk_min(choices, 4) : choices);
+        return rk_rng_below(rng, rk_rng_below(rng, 2) ? rk_min(choices, 4) : choices);
     }
     if (field->maximum < SMALL_RANGE)
-        return field->maximum > 2 ? INT64_C(1) << rk_dice_throw(dice, 5) : field->maximum;
-    if (field->minimum < 0 && rk_dice_throw(dice, 3) == 0)
+        return field->maximum > 2 ? INT64_C(1) << rk_rng_below(rng, 5) : field->maximum;
+    if (field->minimum < 0 && rk_rng_below(rng, 3) == 0)
         return field->minimum;
     /* A count or a stride: a little more than its default. */
     struct rk_problem completed = *given;
     rk_problem_complete(&completed, NULL);
     int64_t step = even && completed.value[index] > 1 ? 8 : 1;
-    return completed.value[index] + step * (1 + rk_dice_throw(dice, 3));
+    return completed.value[index] + step * (1 + rk_rng_below(rng, 3));
 }
 
 static struct rk_problem keep_fields(const struct rk_problem *problem, unsigned flags) {
@@ -80,7 +80,7 @@ static struct rk_problem keep_fields(const struct rk_problem *problem, unsigned 
     return given;
 }
 
-struct rk_problem rk_problem_restyle(const struct rk_problem *plain, struct rk_dice *dice) {
+struct rk_problem rk_problem_variant(const struct rk_problem *plain, struct rk_rng *rng) {
     const struct rk_family *family = plain->family;
     struct rk_problem given = keep_fields(plain, RK_IN_SHAPE);
     /* With bf16 as A, B's type decides which code runs, so it stays. */
@@ -90,38 +90,38 @@ struct rk_problem rk_problem_restyle(const struct rk_problem *plain, struct rk_d
     for (int index = 0; index < family->field_count; index++)
         if ((family->fields[index].flags & (RK_COMPILED | RK_DERIVED | RK_IN_SHAPE)) == RK_COMPILED &&
             !is_dtype(family, index) && index != kept &&
-            rk_dice_throw(dice, 5) < (family->fields[index].flags & RK_SHOWN ? 5 : 2))
-            try_value(&given, index, other_value(&given, index, false, dice));
+            rk_rng_below(rng, 5) < (family->fields[index].flags & RK_SHOWN ? 5 : 2))
+            try_value(&given, index, other_value(&given, index, false, rng));
     rk_problem_complete(&given, NULL);
     return given;
 }
 
-struct rk_problem rk_problem_enlarge(const struct rk_problem *style, int proportions) {
+struct rk_problem rk_problem_enlarge(const struct rk_problem *variant, int proportions) {
     static const int64_t sizes[][3] = {{4096, 4096, 4096}, {16, 4096, 4096},  {384, 7168, 2304},
                                        {64, 64, 65536},    {1, 28672, 1024},  {96, 1280, 8192},
                                        {512, 16, 500000},  {1000, 1000, 513}, {48, 2112, 7168}};
-    struct rk_problem given = keep_fields(style, RK_IN_SHAPE | RK_COMPILED);
-    for (int index = 0, axis = 0; index < style->family->field_count; index++)
-        if (style->family->fields[index].flags & RK_IN_SHAPE)
+    struct rk_problem given = keep_fields(variant, RK_IN_SHAPE | RK_COMPILED);
+    for (int index = 0, axis = 0; index < variant->family->field_count; index++)
+        if (variant->family->fields[index].flags & RK_IN_SHAPE)
             try_value(&given, index, sizes[proportions % RK_COUNT(sizes)][axis++ % RK_COUNT(*sizes)]);
     rk_problem_complete(&given, NULL);
     return given;
 }
 
-bool rk_problem_vary(const struct rk_problem *style, bool keep_shape, double most_flops, struct rk_dice *dice,
+bool rk_problem_vary(const struct rk_problem *variant, bool keep_shape, double most_flops, struct rk_rng *rng,
                      struct rk_problem *problem) {
-    const struct rk_family *family = style->family;
-    bool even = rk_dice_throw(dice, 2);
-    *problem = keep_fields(style, RK_IN_SHAPE | RK_COMPILED);
+    const struct rk_family *family = variant->family;
+    bool even = rk_rng_below(rng, 2);
+    *problem = keep_fields(variant, RK_IN_SHAPE | RK_COMPILED);
     for (int index = 0; index < family->field_count && !keep_shape; index++)
         if (family->fields[index].flags & RK_IN_SHAPE)
             try_value(problem, index,
-                      even || rk_dice_throw(dice, 3) == 0 ? even_sizes[rk_dice_throw(dice, RK_COUNT(even_sizes))]
-                                                          : ragged_sizes[rk_dice_throw(dice, RK_COUNT(ragged_sizes))]);
+                      even || rk_rng_below(rng, 3) == 0 ? even_sizes[rk_rng_below(rng, RK_COUNT(even_sizes))]
+                                                        : ragged_sizes[rk_rng_below(rng, RK_COUNT(ragged_sizes))]);
     for (int index = 0; index < family->field_count; index++)
         if (!(family->fields[index].flags & (RK_IN_SHAPE | RK_COMPILED | RK_DERIVED)) && !is_dtype(family, index) &&
-            rk_dice_throw(dice, 4) == 0)
-            try_value(problem, index, other_value(problem, index, even, dice));
+            rk_rng_below(rng, 4) == 0)
+            try_value(problem, index, other_value(problem, index, even, rng));
     return rk_problem_complete(problem, NULL) &&
            (keep_shape || (family->flops(problem) <= most_flops && rk_problem_bytes(problem) <= MOST_BYTES));
 }

@@ -11,48 +11,49 @@ static bool is_for(const struct rk_store *store, size_t index, const struct rk_t
 }
 
 /* Gives the family of the table at `index` if that needs renewing, and else NULL. */
-static bool examine(const struct rk_renewal *renewal, struct rk_store *store, size_t index,
+static bool examine(const struct rk_refresh_options *refresh, struct rk_store *store, size_t index,
                     const struct rk_family **family, rocke_error *error) {
     struct rk_table table;
     *family = NULL;
-    if (!is_for(store, index, &renewal->target))
+    if (!is_for(store, index, &refresh->target))
         return true;
     if (!rk_store_table_at(store, index, &table, error))
         return false;
     bool needed = rk_table_count_unbuilt(store, &table) > 0;
-    for (size_t row = 0; renewal->worker && row < rk_table_size(&table); row++)
+    for (size_t row = 0; refresh->worker && row < rk_table_size(&table); row++)
         needed |= rk_table_at(&table, row)->check == RK_CHECK_PENDING;
     *family = needed ? table.family : NULL;
     rk_table_free(&table);
     return true;
 }
 
-bool rk_renewal_is_needed(const struct rk_renewal *renewal, struct rk_store *store, bool *needed, rocke_error *error) {
+bool rk_refresh_is_needed(const struct rk_refresh_options *refresh, struct rk_store *store, bool *needed,
+                          rocke_error *error) {
     const struct rk_family *family = NULL;
     bool fine = true;
     for (size_t index = 0; fine && !family && index < rk_store_table_count(store); index++)
-        fine = examine(renewal, store, index, &family, error);
+        fine = examine(refresh, store, index, &family, error);
     *needed = family != NULL;
     return fine;
 }
 
-static bool may_check(const struct rk_renewal *renewal) {
-    const atomic_int *stop = renewal->rebuilder->stop;
-    return renewal->worker && !(stop && *stop) && (!renewal->deadline || rk_seconds() < renewal->deadline);
+static bool may_check(const struct rk_refresh_options *refresh) {
+    const atomic_int *stop = refresh->rebuilder->stop;
+    return refresh->worker && !(stop && *stop) && (!refresh->deadline || rk_seconds() < refresh->deadline);
 }
 
 /* What says nothing about the code, such as too little memory, leaves the check pending. */
-static void check_row(const struct rk_renewal *renewal, const struct rk_revision *revision, struct rk_row *row) {
+static void check_row(const struct rk_refresh_options *refresh, const struct rk_table_edit *edit, struct rk_row *row) {
     struct rk_candidate candidate = {.kind = RK_CANDIDATE_KERNEL, .config = row->config};
     struct rk_outcome outcome;
     char name[RK_NAME_BYTES];
     rocke_error cause;
-    if (!rk_path(candidate.path, &cause, "%s/%s", revision->folder, rk_object_name(&renewal->target, row, name)) ||
-        !rk_worker_prepare(renewal->worker, &row->problem, &cause) ||
-        !rk_worker_verify(renewal->worker, &candidate, &outcome, &cause)) {
-        rk_rebuilder_note(renewal->rebuilder, &revision->table, row, "cannot be checked here: %s", cause.message);
+    if (!rk_path(candidate.path, &cause, "%s/%s", edit->folder, rk_object_name(&refresh->target, row, name)) ||
+        !rk_worker_prepare(refresh->worker, &row->problem, &cause) ||
+        !rk_worker_verify(refresh->worker, &candidate, &outcome, &cause)) {
+        rk_rebuilder_note(refresh->rebuilder, &edit->table, row, "cannot be checked here: %s", cause.message);
     } else if (outcome.verdict == RK_UNTRIED) {
-        rk_rebuilder_note(renewal->rebuilder, &revision->table, row, "cannot be checked here: %s", outcome.detail);
+        rk_rebuilder_note(refresh->rebuilder, &edit->table, row, "cannot be checked here: %s", outcome.detail);
     } else if (outcome.verdict == RK_PASSED) {
         row->check = RK_CHECK_PASSED;
         row->evidence.error = row->evidence.time_us ? outcome.error : 0;
@@ -60,7 +61,7 @@ static void check_row(const struct rk_renewal *renewal, const struct rk_revision
         row->check = RK_CHECK_FAILED;
         rk_error_set(&cause, ROCKE_REJECTED, "its rebuilt kernel failed the check: %s: %s",
                      rk_verdict_names[outcome.verdict], outcome.detail);
-        rk_rebuilder_fail(renewal->rebuilder, &revision->table, row, &cause);
+        rk_rebuilder_fail(refresh->rebuilder, &edit->table, row, &cause);
     }
 }
 
@@ -73,15 +74,15 @@ static void restrict_sharers(struct rk_table *table, const struct rk_row *failed
     }
 }
 
-static void check_rows(const struct rk_renewal *renewal, struct rk_store *store, struct rk_revision *revision,
+static void check_rows(const struct rk_refresh_options *refresh, struct rk_store *store, struct rk_table_edit *edit,
                        size_t *passed, size_t *pending) {
-    struct rk_table *table = &revision->table;
+    struct rk_table *table = &edit->table;
     for (size_t index = 0; index < rk_table_size(table); index++) {
         struct rk_row *row = rk_table_at(table, index);
         if (row->check != RK_CHECK_PENDING || !rk_row_is_built(store, &table->target, row))
             continue;
-        if (may_check(renewal))
-            check_row(renewal, revision, row);
+        if (may_check(refresh))
+            check_row(refresh, edit, row);
         if (row->check == RK_CHECK_FAILED)
             restrict_sharers(table, row);
         *passed += index < table->rows.count && row->check == RK_CHECK_PASSED;
@@ -89,38 +90,38 @@ static void check_rows(const struct rk_renewal *renewal, struct rk_store *store,
     }
 }
 
-static bool renew_table(const struct rk_renewal *renewal, const char *folder, const struct rk_family *family,
-                        rocke_error *error) {
-    struct rk_revision revision;
-    if (!rk_revision_begin(&revision, folder, family, &renewal->target, error))
+static bool refresh_table(const struct rk_refresh_options *refresh, const char *folder, const struct rk_family *family,
+                          rocke_error *error) {
+    struct rk_table_edit edit;
+    if (!rk_edit_begin(&edit, folder, family, &refresh->target, error))
         return false;
     struct rk_store *store = rk_store_open(folder, error);
     struct rk_rebuilt rebuilt;
     size_t passed = 0, pending = 0;
-    bool fine = store && rk_rebuild(renewal->rebuilder, store, &revision.table, &rebuilt, error) &&
-                rk_table_copy_objects(store, &revision.table, folder, error);
+    bool fine = store && rk_rebuild(refresh->rebuilder, store, &edit.table, &rebuilt, error) &&
+                rk_table_copy_objects(store, &edit.table, folder, error);
     if (fine)
-        check_rows(renewal, store, &revision, &passed, &pending);
-    if (fine && renewal->faults)
-        rk_faults_mark(renewal->faults, &revision.table);
+        check_rows(refresh, store, &edit, &passed, &pending);
+    if (fine && refresh->faults)
+        rk_faults_mark(refresh->faults, &edit.table);
     if (fine && (rebuilt.compiled || passed))
-        rk_rebuilder_note(renewal->rebuilder, &revision.table, NULL,
+        rk_rebuilder_note(refresh->rebuilder, &edit.table, NULL,
                           "rebuilt %zu of %zu rows from their parameters; %zu had new code and passed the check.",
                           rebuilt.compiled, rebuilt.rows, passed);
-    if (fine && pending && renewal->worker)
-        rk_rebuilder_note(renewal->rebuilder, &revision.table, NULL,
+    if (fine && pending && refresh->worker)
+        rk_rebuilder_note(refresh->rebuilder, &edit.table, NULL,
                           "%zu rows are not yet checked in their present form; the next tune checks them.", pending);
     rk_store_close(store);
-    return rk_revision_end(&revision, fine, error);
+    return rk_edit_end(&edit, fine, error);
 }
 
-bool rk_renew(const struct rk_renewal *renewal, const char *folder, rocke_error *error) {
+bool rk_refresh(const struct rk_refresh_options *refresh, const char *folder, rocke_error *error) {
     struct rk_store *store = rk_store_open(folder, error);
     bool fine = store;
     for (size_t index = 0; fine && index < rk_store_table_count(store); index++) {
         const struct rk_family *family;
-        fine =
-            examine(renewal, store, index, &family, error) && (!family || renew_table(renewal, folder, family, error));
+        fine = examine(refresh, store, index, &family, error) &&
+               (!family || refresh_table(refresh, folder, family, error));
     }
     rk_store_close(store);
     return fine;

@@ -1,12 +1,12 @@
 /* Brings a target's tables up to this release on its device: rebuilds the rows that lack code, and checks them. */
-#ifndef RK_RENEW_H
-#define RK_RENEW_H
+#ifndef RK_REFRESH_H
+#define RK_REFRESH_H
 
 #include "tuner/journal/faults.h"
 #include "tuner/measure/worker.h"
 #include "tuner/tables/rebuild.h"
 
-struct rk_renewal {
+struct rk_refresh_options {
     struct rk_rebuilder *rebuilder;
     struct rk_target target;
     struct rk_worker *worker;       /* NULL to check nothing. */
@@ -15,11 +15,12 @@ struct rk_renewal {
 };
 
 /* Sets *needed if one of the target's tables lacks code or, with a worker, has a check pending. */
-bool rk_renewal_is_needed(const struct rk_renewal *renewal, struct rk_store *store, bool *needed, rocke_error *error);
+bool rk_refresh_is_needed(const struct rk_refresh_options *refresh, struct rk_store *store, bool *needed,
+                          rocke_error *error);
 
 /* Renews the tables of a folder in place. A row that fails its check is marked so, and becomes the rebuilder's failure.
  */
-bool rk_renew(const struct rk_renewal *renewal, const char *folder, rocke_error *error);
+bool rk_refresh(const struct rk_refresh_options *refresh, const char *folder, rocke_error *error);
 
 /* Copies the target's tables, code objects and model into a folder. */
 bool rk_store_copy(struct rk_store *store, const struct rk_target *target, const char *folder, rocke_error *error);

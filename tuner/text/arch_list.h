@@ -1,6 +1,6 @@
 /* The list that --gpu-targets gives. */
-#ifndef RK_TARGETS_H
-#define RK_TARGETS_H
+#ifndef RK_ARCH_LIST_H
+#define RK_ARCH_LIST_H
 
 #include "core/arch/catalog.h"
 #include "core/base/error.h"

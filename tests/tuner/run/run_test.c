@@ -41,12 +41,13 @@ static void end(struct scene *scene) {
 /* A scene may be played again, which resumes it. */
 static bool play(struct scene *scene) {
     rocke_error *error = &scene->error;
-    struct rk_crew crew;
+    struct rk_device_set devices;
     end(scene);
     struct rk_space *space = rk_space_open(&rk_gemm, error);
-    assert_ok(space && rk_crew_start(&crew, &(struct rk_crew_options){.devices = scene->devices}, error), *error);
-    scene->jobs = (struct rk_jobs){&rk_gemm, {crew.members[0].info.target}, .target_count = 1};
-    const struct rk_target *last = &crew.members[crew.count - 1].info.target;
+    assert_ok(space && rk_device_set_start(&devices, &(struct rk_device_set_options){.devices = scene->devices}, error),
+              *error);
+    scene->jobs = (struct rk_jobs){&rk_gemm, {devices.items[0].info.target}, .target_count = 1};
+    const struct rk_target *last = &devices.items[devices.count - 1].info.target;
     if (last->arch != scene->jobs.targets[0].arch)
         scene->jobs.targets[scene->jobs.target_count++] = *last;
     assert_ok(rk_workload_read_text(&scene->workload, "shapes", scene->shapes, NULL, error) &&
@@ -55,9 +56,9 @@ static bool play(struct scene *scene) {
     scene->options.folder = test_path("%s", scene->folder);
     scene->options.space = space;
     scene->options.started = rk_seconds();
-    bool fine = rk_run(&scene->jobs, &crew, &scene->options, &scene->report, error);
+    bool fine = rk_run(&scene->jobs, &devices, &scene->options, &scene->report, error);
     scene->seconds = rk_seconds() - scene->options.started;
-    rk_crew_stop(&crew);
+    rk_device_set_stop(&devices);
     rk_space_close(space);
     assert_ok(fine || scene->may_fail, *error);
     return fine;
@@ -364,7 +365,7 @@ static void what_the_weightiest_shape_cannot_use_of_a_budget_goes_to_the_others(
     play(&scene);
     assert_published(&scene);
     assert_in_range((uintmax_t)(100 * scene.seconds / scene.options.budget), 90, 110);
-    assert_true(scene.report.results.items[0].again_seconds == 0 && scene.report.reused == 0);
+    assert_true(scene.report.results.items[0].extension_seconds == 0 && scene.report.reused == 0);
     assert_true(decision(&scene, 2)->record.count > 50);
     play(&scene);
     assert_int_equal(scene.report.measured, 0);

@@ -123,7 +123,7 @@ void rk_compile_pool_close(struct rk_compile_pool *pool) {
 int rk_compile_submit(struct rk_compile_pool *pool, const struct rk_problem *problem, const struct rk_config *config,
                       const struct rk_arch *arch, double priority, rocke_error *error) {
     (void)error;
-    uint64_t key = rk_forge_key(problem, config, arch);
+    uint64_t key = compile_key(problem, config, arch);
     enter(pool);
     int ticket = (int)rk_map_get(&pool->tickets, key);
     if (ticket < 0) {

@@ -1,7 +1,7 @@
 /* One problem's candidates on one target: their code objects, what is known of their times, and the search over them.
  * It measures nothing itself. */
-#ifndef RK_STUDY_H
-#define RK_STUDY_H
+#ifndef RK_RUN_CANDIDATES_H
+#define RK_RUN_CANDIDATES_H
 
 #include "models/predict.h"
 #include "tuner/journal/history.h"
@@ -11,90 +11,90 @@
 
 #define RK_NO_CANDIDATE SIZE_MAX
 
-enum { RK_MAX_PROBES = 8 };
+enum { RK_MAX_ADDED_SPLITS = 8 };
 
-enum rk_object_state { RK_UNORDERED, RK_ORDERED, RK_READY, RK_UNUSABLE };
+enum object_state { RK_NOT_QUEUED, RK_QUEUED, RK_READY, RK_UNUSABLE };
 
-struct rk_study_object {
+struct code_object {
     uint64_t key;
     size_t first; /* A candidate that it serves. */
     int ticket;
-    enum rk_object_state state;
-    float favour; /* From 0 to 1: how much its kernel deserves a compile. */
+    enum object_state state;
+    float compile_weight; /* From 0 to 1: how much its kernel deserves a compile. */
 };
 
-struct rk_study_candidate {
+struct candidate_state {
     uint32_t object;
     bool tried;
     float time_us; /* From screening; 0 if it is untried or has failed. */
 };
 
-struct rk_study_setup {
+struct candidate_setup {
     const struct rk_space *space;
     struct rk_space_query query;
     const struct rk_model *model;
     const struct rk_config *incumbent; /* The table's row, or NULL. */
 };
 
-struct rk_study {
-    struct rk_study_setup setup;
+struct candidate_set {
+    struct candidate_setup setup;
     struct rk_expansion
         expansion;         /* Its configs are the candidates, to which the default and the incumbent are added. */
     size_t searched_count; /* The candidates that came from the space. */
     size_t listed_count;   /* Those that the search knows; probes follow them. */
     size_t default_index, incumbent_index;
-    struct rk_study_candidate *candidates;
+    struct candidate_state *items;
     double *prior_us;
-    RK_ARRAY(struct rk_study_object) objects;
+    RK_ARRAY(struct code_object) objects;
     struct rk_map config_index;
 
     struct rk_search *search;
     RK_ARRAY(size_t) waiting; /* Candidates that were chosen and wait for their code object. */
-    int64_t picks, orders;    /* Candidates that were chosen, and code objects that had to be compiled for them. */
+    int64_t picks, compiles;  /* Candidates that were chosen, and code objects that had to be compiled for them. */
     int64_t tried;
     double best_us; /* 0 while nothing has passed. */
 };
 
 /* Expands the space and predicts each candidate's time. It touches nothing shared, so may run on any thread. Release
  * the study either way. */
-bool rk_study_open(struct rk_study *study, const struct rk_study_setup *setup, rocke_error *error);
-void rk_study_close(struct rk_study *study);
+bool candidates_open(struct candidate_set *set, const struct candidate_setup *setup, rocke_error *error);
+void candidates_close(struct candidate_set *set);
 
 /* Creates the search; only the setup's experience, strategy and seed count. */
-bool rk_study_begin(struct rk_study *study, struct rk_search_setup setup, rocke_error *error);
+bool candidates_start_search(struct candidate_set *set, struct rk_search_setup setup, rocke_error *error);
 
 /* Takes over earlier runs' times and failures; returns how many. */
-int64_t rk_study_recall(struct rk_study *study, const struct rk_history *history);
+int64_t candidates_recall(struct candidate_set *set, const struct rk_history *history);
 
 /* Notes the code objects that were compiled for other problems meanwhile. With a cache-only forge it settles all. */
-bool rk_study_survey(struct rk_study *study, struct rk_forge *forge, rocke_error *error);
+bool candidates_find_compiled(struct candidate_set *set, struct compile_queue *queue, rocke_error *error);
 
 /* Orders a candidate's code object and adds it to `waiting`. */
-bool rk_study_order(struct rk_study *study, struct rk_forge *forge, size_t index, enum rk_urgency urgency,
-                    rocke_error *error);
+bool candidates_compile(struct candidate_set *set, struct compile_queue *queue, size_t index,
+                        enum compile_priority priority, rocke_error *error);
 
 /* Lets the search choose, given how welcome each state of a code object is; false if it finds nothing. */
-bool rk_study_ask(struct rk_study *study, double unordered_weight, double ready_weight, size_t *index);
+bool candidates_ask(struct candidate_set *set, double uncompiled_weight, double ready_weight, size_t *index);
 
 /* Records a time, or 0 for a failure. A failure overrides an earlier time. */
-void rk_study_tell(struct rk_study *study, size_t index, double time_us);
+void candidates_tell(struct candidate_set *set, size_t index, double time_us);
 
 /* Adds probes, once: the leader with split factors that the space need not list, but that the cost model, the rules of
  * thumb or a small step would give. The model is fitted and judged on them. */
-void rk_study_add_probes(struct rk_study *study, size_t leader);
+void candidates_add_splits(struct candidate_set *set, size_t leader);
 
 /* False for a default that only serves as the baseline, because --set rules it out. */
-bool rk_study_may_win(const struct rk_study *study, size_t index);
+bool candidate_may_win(const struct candidate_set *set, size_t index);
 
 /* Fills `leaders` with the fastest candidates that may win, best first; returns how many. */
-int rk_study_leaders(const struct rk_study *study, size_t *leaders, int capacity);
+int candidates_fastest(const struct candidate_set *set, size_t *leaders, int capacity);
 
-static inline const struct rk_config *rk_study_config(const struct rk_study *study, size_t index) {
-    return &study->expansion.configs.items[index];
+static inline const struct rk_config *candidate_config(const struct candidate_set *set, size_t index) {
+    return &set->expansion.configs.items[index];
 }
 
-static inline struct rk_study_object *rk_study_object(const struct rk_study *study, size_t index) {
-    return &study->objects.items[study->candidates[index].object];
+static inline struct code_object *candidate_object(const struct candidate_set *set, size_t index) {
+    return &set->objects.items[set->items[index].object];
 }
 
 /* The model's time for a configuration; 0 where it has none. */

@@ -25,14 +25,14 @@ int rk_race_fastest(const struct rk_racer *racers, int count) {
 }
 
 static bool ties(const struct rk_racer *racer, const struct rk_racer *fastest) {
-    if (racer->standing == RK_CHALLENGER)
+    if (racer->role == RK_CHALLENGER)
         return lag(racer, fastest) <= margins[RK_CHALLENGER];
-    return !rk_outcome_beats(fastest->outcome, racer->outcome, margins[racer->standing]);
+    return !rk_outcome_beats(fastest->outcome, racer->outcome, margins[racer->role]);
 }
 
 static bool is_preferred(const struct rk_racer *a, const struct rk_racer *b) {
-    if (a->standing != b->standing)
-        return a->standing > b->standing;
+    if (a->role != b->role)
+        return a->role > b->role;
     if (a->outcome->workspace_bytes != b->outcome->workspace_bytes)
         return a->outcome->workspace_bytes < b->outcome->workspace_bytes;
     if (a->config->kernel != b->config->kernel)
@@ -57,12 +57,12 @@ int rk_race_doubt(const struct rk_racer *racers, int count) {
     int fastest = rk_race_fastest(racers, count), doubted = -1;
     for (int index = 0; index < count; index++) {
         const struct rk_racer *racer = &racers[index];
-        if (!is_eligible(racer) || racer->standing == RK_CHALLENGER)
+        if (!is_eligible(racer) || racer->role == RK_CHALLENGER)
             continue;
         double behind = lag(racer, &racers[fastest]);
-        bool in_doubt = ties(racer, &racers[fastest]) ? behind > clear_lag
-                                                      : racer->standing == RK_INCUMBENT && behind < hopeless_lag;
-        if (in_doubt && (doubted < 0 || racer->standing > racers[doubted].standing))
+        bool in_doubt =
+            ties(racer, &racers[fastest]) ? behind > clear_lag : racer->role == RK_INCUMBENT && behind < hopeless_lag;
+        if (in_doubt && (doubted < 0 || racer->role > racers[doubted].role))
             doubted = index;
     }
     return doubted;

@@ -5,12 +5,12 @@
 #include "tuner/measure/outcome.h"
 
 /* The higher its standing, the more it takes to beat a racer. */
-enum rk_standing { RK_CHALLENGER, RK_DEFAULT, RK_INCUMBENT };
+enum rk_racer_role { RK_CHALLENGER, RK_DEFAULT, RK_INCUMBENT };
 
 struct rk_racer {
     const struct rk_config *config;
     const struct rk_outcome *outcome;
-    enum rk_standing standing;
+    enum rk_racer_role role;
     bool may_win;
 };
 

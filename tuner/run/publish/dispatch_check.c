@@ -10,16 +10,17 @@ static bool is_dispatched(const struct rk_outcome *outcome, const struct rk_jour
            memcmp(&outcome->config, &winner->config, sizeof winner->config) == 0;
 }
 
-bool staging_verify(struct lane *lane, const struct rk_result *result, struct rk_outcome *outcome, rocke_error *error) {
+bool check_dispatch(struct device_thread *thread, const struct rk_result *result, struct rk_outcome *outcome,
+                    rocke_error *error) {
     struct rk_candidate library = {.kind = RK_CANDIDATE_LIBRARY};
     double start = rk_seconds();
     struct rk_scratch scratch;
     if (!rk_scratch_make(&scratch, error))
         return false;
     memcpy(library.path, scratch.path, sizeof library.path);
-    bool fine = site_stage(lane->site, library.path, result, error);
-    lane->seconds[RK_WRITING] += rk_seconds() - start;
-    fine = fine && (rk_worker_verify(lane->member->worker, &library, outcome, error) || trial_worker_failed(lane));
+    bool fine = publish_row_to(thread->target, library.path, result, error);
+    thread->seconds[RK_WRITING] += rk_seconds() - start;
+    fine = fine && (rk_worker_verify(thread->device->worker, &library, outcome, error) || trial_worker_failed(thread));
     rk_scratch_remove(&scratch);
     if (fine && outcome->verdict == RK_PASSED && !is_dispatched(outcome, &result->decision.winner))
         *outcome = (struct rk_outcome){.verdict = RK_WRONG, .detail = "librocke does not dispatch its row"};

@@ -16,7 +16,7 @@ void rk_budget_add(struct rk_budget *budget, const struct rk_job *job);
 
 struct rk_share {
     double seconds;
-    double spare_seconds; /* The part that is for searching on, once a candidate has passed. */
+    double search_seconds; /* The part that is for searching on, once a candidate has passed. */
 };
 
 /* Starts a job, where `seconds_left` remain on each of `devices`. */

@@ -30,55 +30,56 @@ static bool list_named(const char *text, struct rk_device_info *infos, int *coun
     return true;
 }
 
-static bool start_worker(const struct rk_crew *crew, struct rk_crew_member *member, rocke_error *error) {
-    struct rk_worker_options options = crew->worker_options;
-    options.device = *member->info.id ? member->info.id : NULL;
-    member->worker = rk_worker_start(&options, error);
-    return member->worker;
+static bool start_worker(const struct rk_device_set *devices, struct rk_tuning_device *device, rocke_error *error) {
+    struct rk_worker_options options = devices->worker_options;
+    options.device = *device->info.id ? device->info.id : NULL;
+    device->worker = rk_worker_start(&options, error);
+    return device->worker;
 }
 
-static bool await_worker(struct rk_crew_member *member, rocke_error *error) {
-    const struct rk_worker_info *info = rk_worker_info(member->worker, error);
+static bool await_worker(struct rk_tuning_device *device, rocke_error *error) {
+    const struct rk_worker_info *info = rk_worker_info(device->worker, error);
     if (info) {
-        member->info = info->device;
+        device->info = info->device;
     } else {
-        rk_worker_stop(member->worker);
-        member->worker = NULL;
+        rk_worker_stop(device->worker);
+        device->worker = NULL;
     }
     return info;
 }
 
 /* A worker that runs the CPU device takes a thread for each core that it inherits. */
-static bool open_member(const struct rk_crew *crew, struct rk_crew_member *member, rocke_error *error) {
+static bool open_member(const struct rk_device_set *devices, struct rk_tuning_device *device, rocke_error *error) {
     cpu_set_t before;
     bool confined = sched_getaffinity(0, sizeof before, &before) == 0 &&
-                    sched_setaffinity(0, sizeof member->cpus, &member->cpus) == 0;
-    bool opened = start_worker(crew, member, error) && await_worker(member, error);
+                    sched_setaffinity(0, sizeof device->cpus, &device->cpus) == 0;
+    bool opened = start_worker(devices, device, error) && await_worker(device, error);
     if (confined)
         sched_setaffinity(0, sizeof before, &before);
     return opened;
 }
 
-bool rk_crew_restart(const struct rk_crew *crew, struct rk_crew_member *member, rocke_error *error) {
-    rk_worker_stop(member->worker);
-    return open_member(crew, member, error);
+bool rk_device_set_restart(const struct rk_device_set *devices, struct rk_tuning_device *device, rocke_error *error) {
+    rk_worker_stop(device->worker);
+    return open_member(devices, device, error);
 }
 
-static bool fit_units(const struct rk_crew *crew, struct rk_crew_member *member, int units, rocke_error *error) {
-    if (!units || member->info.target.units == units)
+static bool fit_units(const struct rk_device_set *devices, struct rk_tuning_device *device, int units,
+                      rocke_error *error) {
+    if (!units || device->info.target.units == units)
         return true;
-    if (member->info.target.arch->vendor == RK_CPU && units < member->info.target.units) {
-        rk_place_cpu_device(units, &member->cpus);
-        return rk_crew_restart(crew, member, error);
+    if (device->info.target.arch->vendor == RK_CPU && units < device->info.target.units) {
+        rk_place_cpu_device(units, &device->cpus);
+        return rk_device_set_restart(devices, device, error);
     }
-    return rk_fail(error, ROCKE_UNAVAILABLE, "--units is %d, but %s has %d", units, member->info.id,
-                   member->info.target.units);
+    return rk_fail(error, ROCKE_UNAVAILABLE, "--units is %d, but %s has %d", units, device->info.id,
+                   device->info.target.units);
 }
 
 /* One table holds the times of one kind of device, though two kinds may share its key. */
-static bool is_compatible(const struct rk_crew *crew, const struct rk_device_info *info, rocke_error *error) {
-    for (int index = 0; index < crew->count; index++) {
-        const struct rk_device_info *other = &crew->members[index].info;
+static bool is_compatible(const struct rk_device_set *devices, const struct rk_device_info *info, rocke_error *error) {
+    for (int index = 0; index < devices->count; index++) {
+        const struct rk_device_info *other = &devices->items[index].info;
         if ((other->target.arch->vendor == RK_CPU) != (info->target.arch->vendor == RK_CPU))
             return rk_fail(error, ROCKE_BAD_INPUT, "the CPU cannot be timed while it compiles for a GPU");
         if (other->target.arch == info->target.arch && other->target.units == info->target.units &&
@@ -90,70 +91,71 @@ static bool is_compatible(const struct rk_crew *crew, const struct rk_device_inf
 }
 
 /* With `lenient`, devices that cannot take part are left out, as long as one can. */
-static bool enlist(struct rk_crew *crew, int started, int units, bool lenient, rocke_error *error) {
+static bool keep_usable(struct rk_device_set *devices, int started, int units, bool lenient, rocke_error *error) {
     bool fine = true;
     for (int index = 0; index < started; index++) {
-        struct rk_crew_member member = crew->members[index];
-        if (fine && member.worker && await_worker(&member, error) && fit_units(crew, &member, units, error) &&
-            is_compatible(crew, &member.info, error)) {
-            crew->members[crew->count++] = member;
+        struct rk_tuning_device device = devices->items[index];
+        if (fine && device.worker && await_worker(&device, error) && fit_units(devices, &device, units, error) &&
+            is_compatible(devices, &device.info, error)) {
+            devices->items[devices->count++] = device;
             continue;
         }
         if (fine && lenient)
-            rk_text_printf(&crew->notes, "%s is left out: %s\n", member.info.id, error->message);
+            rk_text_printf(&devices->notes, "%s is left out: %s\n", device.info.id, error->message);
         else if (fine && started > 1)
-            rk_error_prefix(error, "%s", member.info.id);
+            rk_error_prefix(error, "%s", device.info.id);
         fine = fine && lenient;
-        rk_worker_stop(member.worker);
+        rk_worker_stop(device.worker);
     }
-    return fine && crew->count > 0;
+    return fine && devices->count > 0;
 }
 
-static void place(struct rk_crew *crew, struct rk_device_info *infos) {
+static void place(struct rk_device_set *devices, struct rk_device_info *infos) {
     cpu_set_t timing[RK_MAX_DEVICES];
-    for (int index = 0; index < crew->count; index++)
-        infos[index] = crew->members[index].info;
-    rk_place_devices(infos, crew->count, timing, &crew->compile_cpus);
-    for (int index = 0; index < crew->count; index++) {
+    for (int index = 0; index < devices->count; index++)
+        infos[index] = devices->items[index].info;
+    rk_place_devices(infos, devices->count, timing, &devices->compile_cpus);
+    for (int index = 0; index < devices->count; index++) {
         if (infos[index].target.arch->vendor == RK_CPU)
             continue;
-        crew->members[index].cpus = timing[index];
-        rk_worker_pin(crew->members[index].worker, &timing[index]);
+        devices->items[index].cpus = timing[index];
+        rk_worker_pin(devices->items[index].worker, &timing[index]);
     }
 }
 
-static bool start_all(struct rk_crew *crew, const struct rk_crew_options *options, struct rk_device_info *infos,
-                      rocke_error *error) {
+static bool start_all(struct rk_device_set *devices, const struct rk_device_set_options *options,
+                      struct rk_device_info *infos, rocke_error *error) {
     bool all = options->devices && strcmp(options->devices, "all") == 0;
     int count = all ? list_all(infos) : 0;
     if (!all && !list_named(options->devices, infos, &count, error))
         return false;
     for (int index = 0; index < count; index++) {
-        struct rk_crew_member *member = &crew->members[index];
-        member->info = infos[index];
-        sched_getaffinity(0, sizeof member->cpus, &member->cpus);
-        start_worker(crew, member, error);
+        struct rk_tuning_device *device = &devices->items[index];
+        device->info = infos[index];
+        sched_getaffinity(0, sizeof device->cpus, &device->cpus);
+        start_worker(devices, device, error);
     }
-    if (!enlist(crew, count, options->units, all, error))
+    if (!keep_usable(devices, count, options->units, all, error))
         return false;
     *error = (rocke_error){0};
-    place(crew, infos);
+    place(devices, infos);
     return true;
 }
 
-bool rk_crew_start(struct rk_crew *crew, const struct rk_crew_options *options, rocke_error *error) {
-    *crew = (struct rk_crew){.worker_options = options->worker};
-    crew->members = calloc(RK_MAX_DEVICES, sizeof *crew->members);
+bool rk_device_set_start(struct rk_device_set *devices, const struct rk_device_set_options *options,
+                         rocke_error *error) {
+    *devices = (struct rk_device_set){.worker_options = options->worker};
+    devices->items = calloc(RK_MAX_DEVICES, sizeof *devices->items);
     struct rk_device_info *infos = calloc(RK_MAX_DEVICES, sizeof *infos);
-    bool started = crew->members && infos ? start_all(crew, options, infos, error) : rk_out_of_memory(error);
+    bool started = devices->items && infos ? start_all(devices, options, infos, error) : rk_out_of_memory(error);
     free(infos);
     return started;
 }
 
-void rk_crew_stop(struct rk_crew *crew) {
-    for (int index = 0; index < crew->count; index++)
-        rk_worker_stop(crew->members[index].worker);
-    free(crew->members);
-    rk_text_free(&crew->notes);
-    *crew = (struct rk_crew){0};
+void rk_device_set_stop(struct rk_device_set *devices) {
+    for (int index = 0; index < devices->count; index++)
+        rk_worker_stop(devices->items[index].worker);
+    free(devices->items);
+    rk_text_free(&devices->notes);
+    *devices = (struct rk_device_set){0};
 }
