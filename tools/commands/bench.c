@@ -103,9 +103,10 @@ static rocke_library *open_tables(const struct settings *settings, struct rk_wor
         return NULL;
     }
     struct rk_store *store = rk_store_open(settings->tables, error);
-    bool ready = store && refresh(settings, store,
-                                  (struct rk_refresh_options){&tables->rebuilder, device->target, worker, 0, NULL},
-                                  tables, error);
+    bool ready =
+        store &&
+        refresh(settings, store,
+                (struct rk_refresh_options){&tables->rebuilder, device->target, worker, INFINITY, NULL}, tables, error);
     rk_store_close(store);
     return ready ? rk_dispatch_open_target(tables->path, &device->target, NULL, error) : NULL;
 }

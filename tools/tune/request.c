@@ -64,7 +64,7 @@ static bool start_devices(struct request *request, const struct tune_settings *s
                           rocke_error *error) {
     bool times = !settings->build_only && !settings->collect_only;
     struct rk_device_set_options options = {
-        .devices = settings->device,
+        .ids = settings->device,
         .units = (int)settings->units,
         .worker = {.peer = times && !settings->no_peer, .no_overlap = settings->no_overlap}};
     if (!rk_device_set_start(&request->devices, &options, error))

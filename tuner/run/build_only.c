@@ -1,9 +1,9 @@
-/* Fills the compile cache for a later tune, on a host that need not have the device. */
+/* `tune --build-only`: fills the compile cache for a later tune, on a host that need not have the device. */
 #include "core/base/numbers.h"
-#include "core/record.h"
 #include "tuner/plan/extras.h"
 #include "tuner/run/job/candidates.h"
 #include "tuner/run/run.h"
+#include "tuner/text/names.h"
 
 #include <poll.h>
 #include <stdlib.h>
@@ -11,14 +11,15 @@
 
 enum { USUAL_OBJECTS = 6 }; /* For each job, besides its default. */
 
-struct order {
-    struct rk_built built;
-    bool is_vital; /* No tune can do without it. */
+struct compile {
+    const struct rk_arch *arch;
+    const struct rk_kernel *kernel;
+    bool is_vital; /* A support kernel, without which no tune can run. */
     bool is_usable;
 };
 
-/* That a job on one arch has a candidate with this code object. A job's are adjacent. */
-struct claim {
+/* A code object with which a job could win on one arch. One job's entries are adjacent. */
+struct job_object {
     const struct rk_problem *problem;
     const struct rk_arch *arch;
     int ticket;
@@ -27,39 +28,46 @@ struct claim {
 struct build {
     const struct rk_run_options *options;
     struct compile_queue queue;
-    RK_ARRAY(struct order) compiles; /* By ticket. */
-    RK_ARRAY(struct claim) claims;
+    RK_ARRAY(struct compile) compiles; /* By ticket. */
+    RK_ARRAY(struct job_object) job_objects;
 };
 
-static bool note_order(struct build *build, int ticket, const struct rk_arch *arch, const struct rk_kernel *kernel,
-                       bool is_vital, rocke_error *error) {
-    if (ticket < 0 || (size_t)ticket < build->compiles.count)
-        return true;
-    struct order *order = rk_array_add(&build->compiles);
-    if (order)
-        *order = (struct order){{arch, kernel, NULL}, is_vital, false};
-    return order || rk_out_of_memory(error);
+/* Returns the ticket, or -1. */
+static int add_compile(struct build *build, const struct rk_problem *problem, const struct rk_config *config,
+                       const struct rk_arch *arch, bool is_vital, rocke_error *error) {
+    enum compile_priority priority = is_vital ? RK_NEEDED_NOW : RK_NEEDED_SOON;
+    int ticket = compile_queue_add(&build->queue, problem, config, arch, priority, error);
+    bool noted = ticket < (int)build->compiles.count ||
+                 rk_array_push(&build->compiles, (struct compile){arch, config->kernel, is_vital, false});
+    return noted || rk_out_of_memory(error) ? ticket : -1;
 }
 
-static bool order_candidate(struct build *build, struct candidate_set *set, size_t index, rocke_error *error) {
-    set->waiting.count = 0;
-    struct claim *claim = rk_array_add(&build->claims);
-    if (!claim)
-        return rk_out_of_memory(error);
-    if (!candidates_compile(set, &build->queue, index, RK_NEEDED_SOON, error))
-        return false;
+static bool add_support(struct build *build, const struct rk_problem *problem, const struct rk_arch *arch,
+                        rocke_error *error) {
+    for (int index = 0; index < RK_SUPPORT_COUNT; index++) {
+        const struct rk_config config = {.kernel = support_kernel(problem->family, index)};
+        if (config.kernel &&
+            add_compile(build, index == RK_SUPPORT_CHECK ? NULL : problem, &config, arch, true, error) < 0)
+            return false;
+    }
+    return true;
+}
+
+static bool add_candidate(struct build *build, struct candidate_set *set, size_t index, rocke_error *error) {
     const struct rk_space_query *query = &set->setup.query;
-    *claim = (struct claim){query->problem, query->target.arch, candidate_object(set, index)->ticket};
-    build->claims.count -= !candidate_may_win(set, index);
-    return note_order(build, claim->ticket, claim->arch, candidate_config(set, index)->kernel, false, error);
+    struct job_object object = {query->problem, query->target.arch, -1};
+    object.ticket = add_compile(build, object.problem, candidate_config(set, index), object.arch, false, error);
+    candidate_object(set, index)->state = RK_QUEUED; /* So that the search picks another code object next. */
+    return object.ticket >= 0 &&
+           (!candidate_may_win(set, index) || rk_array_push(&build->job_objects, object) || rk_out_of_memory(error));
 }
 
-static bool order_candidates(struct build *build, struct candidate_set *set, rocke_error *error) {
+static bool add_candidates(struct build *build, struct candidate_set *set, rocke_error *error) {
     const struct rk_run_options *options = build->options;
-    bool fine = order_candidate(build, set, set->default_index, error);
+    bool fine = add_candidate(build, set, set->default_index, error);
     if (options->strategy == RK_EXHAUSTIVE && !options->evaluations) {
         for (size_t index = 0; fine && index < set->objects.count; index++)
-            fine = order_candidate(build, set, set->objects.items[index].first, error);
+            fine = add_candidate(build, set, set->objects.items[index].first, error);
         return fine;
     }
     fine = fine && candidates_start_search(
@@ -67,41 +75,7 @@ static bool order_candidates(struct build *build, struct candidate_set *set, roc
     size_t index;
     for (int64_t left = options->evaluations ? options->evaluations : USUAL_OBJECTS;
          fine && left > 0 && candidates_ask(set, 1, 0, &index); left--)
-        fine = order_candidate(build, set, index, error);
-    return fine;
-}
-
-static bool order_support(struct build *build, const struct rk_problem *problem, const struct rk_arch *arch,
-                          rocke_error *error) {
-    const struct rk_family *family = problem->family;
-    const struct rk_kernel *kernels[RK_SUPPORT_COUNT] = {&rk_check_kernel, family->reference, family->general};
-    int tickets[RK_SUPPORT_COUNT];
-    bool fine = compile_queue_add_support(&build->queue, problem, arch, RK_NEEDED_NOW, tickets, error);
-    for (int index = 0; fine && index < RK_SUPPORT_COUNT; index++)
-        fine = note_order(build, tickets[index], arch, kernels[index], true, error);
-    return fine;
-}
-
-static bool order_extras(struct build *build, const struct rk_jobs *jobs, int target, rocke_error *error) {
-    const struct rk_arch *arch = jobs->targets[target].arch;
-    rk_extras extras = {0};
-    bool fine = build->options->setting_count > 0 ||
-                rk_extras_plan_defaults(jobs, target, build->options->space, &extras, error);
-    for (size_t index = 0; fine && index < extras.count; index++) {
-        const struct rk_extra *extra = &extras.items[index];
-        int ticket = compile_queue_add(&build->queue, &extra->problem, &extra->config, arch, RK_NEEDED_SOON, error);
-        fine = ticket >= 0 && note_order(build, ticket, arch, extra->config.kernel, false, error) &&
-               order_support(build, &extra->problem, arch, error);
-    }
-    free(extras.items);
-    return fine;
-}
-
-static bool order_job(struct build *build, const struct candidate_setup *setup, rocke_error *error) {
-    struct candidate_set set = {0};
-    bool fine = order_support(build, setup->query.problem, setup->query.target.arch, error) &&
-                candidates_open(&set, setup, error) && order_candidates(build, &set, error);
-    candidates_close(&set);
+        fine = add_candidate(build, set, index, error);
     return fine;
 }
 
@@ -109,8 +83,9 @@ static bool is_stopping(const struct rk_run_options *options) {
     return options->stop && *options->stop;
 }
 
-static bool order_target(struct build *build, const struct rk_jobs *jobs, int target, rocke_error *error) {
+static bool add_target(struct build *build, const struct rk_jobs *jobs, int target, rocke_error *error) {
     const struct rk_run_options *options = build->options;
+    const struct rk_arch *arch = jobs->targets[target].arch;
     char compiler[RK_COMPILER_TEXT];
     struct rk_model model;
     struct candidate_setup setup = {.space = options->space,
@@ -118,15 +93,27 @@ static bool order_target(struct build *build, const struct rk_jobs *jobs, int ta
                                               .settings = options->settings,
                                               .setting_count = options->setting_count},
                                     .model = &model};
-    bool fine = rk_compiler_identity(setup.query.target.arch, compiler, error) &&
+    bool fine = rk_compiler_identity(arch, compiler, error) &&
                 rk_model_open(options->folder, &setup.query.target, &model, error);
     for (size_t index = 0; fine && index < jobs->list.count && !is_stopping(options); index++) {
+        struct candidate_set set = {0};
         setup.query.problem = &jobs->list.items[index].entry->problem;
-        fine = !(jobs->list.items[index].targets >> target & 1) || order_job(build, &setup, error);
+        if (jobs->list.items[index].targets >> target & 1)
+            fine = add_support(build, setup.query.problem, arch, error) && candidates_open(&set, &setup, error) &&
+                   add_candidates(build, &set, error);
+        candidates_close(&set);
     }
-    return fine && order_extras(build, jobs, target, error);
+    rk_extras extras = {0};
+    fine =
+        fine && (options->setting_count > 0 || rk_extras_plan_defaults(jobs, target, options->space, &extras, error));
+    for (const struct rk_extra *extra = extras.items; fine && extra < extras.items + extras.count; extra++)
+        fine = add_compile(build, &extra->problem, &extra->config, arch, false, error) >= 0 &&
+               add_support(build, &extra->problem, arch, error);
+    free(extras.items);
+    return fine;
 }
 
+/* Reports progress until all compiles are done. */
 static void watch(struct build *build) {
     const struct rk_run_options *options = build->options;
     struct rk_progress progress = {.total = build->compiles.count};
@@ -142,43 +129,40 @@ static void watch(struct build *build) {
 }
 
 static bool collect(struct build *build, int ticket, struct rk_build_report *report, rocke_error *error) {
-    struct order *order = &build->compiles.items[ticket];
+    struct compile *compile = &build->compiles.items[ticket];
     struct rk_object object;
     rocke_error failure;
     if (rk_compile_state(build->queue.pool, ticket) != RK_COMPILE_DONE)
         return true;
     if (!rk_compile_wait(build->queue.pool, ticket, &object, &failure)) {
-        rk_error_prefix(&failure, "%s for %s", order->built.kernel->name, order->built.arch->name);
+        rk_error_prefix(&failure, "%s for %s", compile->kernel->name, compile->arch->name);
         if (report->failed++ == 0)
             report->first_failure = failure;
-        return (failure.status == ROCKE_REJECTED && !order->is_vital) ||
+        return (failure.status == ROCKE_REJECTED && !compile->is_vital) ||
                rk_fail(error, failure.status, "%s", failure.message);
     }
     report->compiled += !object.cached;
-    if (object.resources.spills && !order->is_vital) {
-        report->spilled++;
+    compile->is_usable = !object.resources.spills || compile->is_vital;
+    report->spilled += !compile->is_usable;
+    if (!compile->is_usable)
         return true;
-    }
-    order->is_usable = true;
     struct rk_built *built = rk_array_add(&report->objects);
     if (built)
-        *built = (struct rk_built){order->built.arch, order->built.kernel, strdup(object.path)};
+        *built = (struct rk_built){compile->arch, compile->kernel, strdup(object.path)};
     return (built && built->path) || rk_out_of_memory(error);
 }
 
 static void find_unserved(const struct build *build, struct rk_build_report *report) {
     struct rk_text names = {0};
-    const struct claim *claim = build->claims.items, *end = claim + build->claims.count;
-    while (claim < end) {
-        const struct claim *first = claim;
+    const struct job_object *object = build->job_objects.items, *end = object + build->job_objects.count;
+    while (object < end) {
+        const struct job_object *first = object;
         bool is_served = false;
-        for (; claim < end && claim->problem == first->problem && claim->arch == first->arch; claim++)
-            is_served |= build->compiles.items[claim->ticket].is_usable;
-        if (is_served)
-            continue;
-        rk_text_printf(&names, "%s", names.length ? ", " : "");
-        rk_problem_format(first->problem, &names);
-        rk_text_printf(&names, " on %s", first->arch->name);
+        for (; object < end && object->problem == first->problem && object->arch == first->arch; object++)
+            is_served |= build->compiles.items[object->ticket].is_usable;
+        if (!is_served)
+            rk_text_printf(&names, "%s%s on %s", names.length ? ", " : "", rk_problem_name(first->problem).text,
+                           first->arch->name);
     }
     if (names.length || names.failed)
         rk_error_set(&report->unserved, ROCKE_REJECTED, "no candidate compiled without spills for %s",
@@ -195,15 +179,15 @@ bool rk_build(const struct rk_jobs *jobs, const struct rk_run_options *options, 
     bool fine = compile_queue_open(
         &build.queue, &(struct rk_compile_options){.cpus = &cpus, .executable = options->program}, false, error);
     for (int target = 0; fine && target < jobs->target_count; target++)
-        fine = order_target(&build, jobs, target, error);
+        fine = add_target(&build, jobs, target, error);
     if (fine)
         watch(&build);
     for (size_t ticket = 0; fine && ticket < build.compiles.count; ticket++)
         fine = collect(&build, (int)ticket, report, error);
-    if (fine && build.claims.count && !is_stopping(options))
+    if (fine && build.job_objects.count && !is_stopping(options))
         find_unserved(&build, report);
     compile_queue_close(&build.queue);
-    free(build.claims.items);
+    free(build.job_objects.items);
     free(build.compiles.items);
     return fine;
 }

@@ -1,4 +1,4 @@
-/* Remembers tickets by code object, and runs the pool in turns where it must. */
+/* Keeps each code object's ticket, and pauses the pool while the CPU device is timed. */
 #include "tuner/run/compile_queue.h"
 
 #include "core/base/hash.h"
@@ -47,19 +47,18 @@ int compile_queue_add(struct compile_queue *queue, const struct rk_problem *prob
     return kept || rk_out_of_memory(error) ? ticket : -1;
 }
 
+const struct rk_kernel *support_kernel(const struct rk_family *family, int which) {
+    return (const struct rk_kernel *[]){&rk_check_kernel, family->reference, family->general}[which];
+}
+
 bool compile_queue_add_support(struct compile_queue *queue, const struct rk_problem *problem,
                                const struct rk_arch *arch, enum compile_priority priority,
                                int tickets[RK_SUPPORT_COUNT], rocke_error *error) {
-    const struct rk_kernel *kernels[RK_SUPPORT_COUNT] = {&rk_check_kernel, problem->family->reference,
-                                                         problem->family->general};
     for (int index = 0; index < RK_SUPPORT_COUNT; index++) {
-        const struct rk_config config = {.kernel = kernels[index]};
-        tickets[index] = -1;
-        if (!config.kernel)
-            continue;
-        tickets[index] =
-            compile_queue_add(queue, index == RK_SUPPORT_CHECK ? NULL : problem, &config, arch, priority, error);
-        if (tickets[index] < 0)
+        const struct rk_config config = {.kernel = support_kernel(problem->family, index)};
+        const struct rk_problem *own = index == RK_SUPPORT_CHECK ? NULL : problem;
+        tickets[index] = config.kernel ? compile_queue_add(queue, own, &config, arch, priority, error) : -1;
+        if (config.kernel && tickets[index] < 0)
             return false;
     }
     return true;

@@ -1,4 +1,4 @@
-/* Runs a plan's jobs on a crew of devices, and writes the journals and tables of a results folder. */
+/* Runs a plan's jobs on a set of devices, and writes the journals and tables of a results folder. */
 #ifndef RK_RUN_H
 #define RK_RUN_H
 
@@ -29,7 +29,7 @@ struct rk_run_options {
     double budget;       /* Seconds from then; 0 for none. */
     bool retune, use_cache;
     const char *program;    /* The rocke-tune that compiles; NULL for the running one. */
-    const atomic_int *stop; /* Optional. Once it is set, the run settles for the best so far. */
+    const atomic_int *stop; /* Optional. Once it is set, jobs end with their best candidate so far. */
     void (*observe)(const struct rk_progress *progress, void *context); /* Optional; called on the caller's thread. */
     void *context;
 };
@@ -43,9 +43,13 @@ struct rk_result {
     enum rk_result_state state;
     struct rk_decision decision; /* If it is tuned or reused. */
     rocke_error *failure;        /* If it failed; NULL when memory ran out. */
-    int unpublished;             /* The ticket of the winner's code object, until the table has its row; then -1. */
-    double extension_seconds;    /* What more candidates would at least take, verdict included; 0 if none is left. */
+    bool is_unpublished;         /* It has a winner that the table lacks. */
+    double extension_seconds;    /* The least that searching on and deciding again would take; 0 if nothing is left. */
 };
+
+static inline bool rk_result_is_decided(const struct rk_result *result) {
+    return result->state == RK_TUNED || result->state == RK_REUSED;
+}
 
 /* Where the devices' time went, summed over them. */
 enum rk_activity {
@@ -60,18 +64,18 @@ enum rk_activity {
 };
 
 struct rk_run_report {
-    RK_ARRAY(struct rk_result) results; /* By target, then in the plan's order. */
-    int64_t measured, reused, failed;   /* Candidates. */
-    int64_t compiled;                   /* Code objects that the cache lacked. */
-    int64_t samples, disturbed;         /* Of races: all, and those that throttling or other processes spoilt. */
-    rocke_error failure;                /* What went wrong beside the jobs, if anything did. */
+    RK_ARRAY(struct rk_result) results;       /* By target, then in the plan's order. */
+    _Atomic int64_t measured, reused, failed; /* Candidates. */
+    _Atomic int64_t compiled;                 /* Code objects that the cache lacked. */
+    _Atomic int64_t samples, disturbed; /* The races' samples, and those that throttling or other processes spoilt. */
+    rocke_error failure;                /* An error that failed no job, but must still fail the command. */
     double seconds[RK_ACTIVITY_COUNT];
-    struct rk_effort effort; /* The workers' own account. */
-    struct rk_text notes;    /* Candidates that misbehaved and devices that were lost, a line each. */
+    struct rk_effort effort; /* The measuring workers' own totals. */
+    struct rk_text notes;    /* For the user: failed candidates and lost devices, a line each. */
 };
 
-/* The jobs' targets must be the crew's. A job that fails costs only itself; false means that the run could not go on,
- * and what was decided until then is still written. Release the report either way. */
+/* Each of the jobs' targets needs a device. A job that fails does not stop the others. False means that the run could
+ * not go on; the winners until then are still written. Release the report either way. */
 bool rk_run(const struct rk_jobs *jobs, struct rk_device_set *devices, const struct rk_run_options *options,
             struct rk_run_report *report, rocke_error *error);
 

@@ -1,8 +1,7 @@
-/* Stopping a run, and what it tells the user on the side. */
+/* Stopping a run, and its clocks. */
 #include "tuner/run/session.h"
 
-#include <stdarg.h>
-#include <stdio.h>
+#include <math.h>
 #include <time.h>
 
 bool session_is_stopping(const struct session *session) {
@@ -25,15 +24,8 @@ void session_fail_at_end(struct session *session, const rocke_error *error) {
     pthread_mutex_unlock(&session->lock);
 }
 
-void session_note(struct session *session, const char *format, ...) {
-    char line[2 * sizeof(rocke_error)];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(line, sizeof line, format, arguments);
-    va_end(arguments);
-    pthread_mutex_lock(&session->lock);
-    rk_text_printf(&session->report->notes, "%s\n", line);
-    pthread_mutex_unlock(&session->lock);
+double session_deadline(const struct session *session) {
+    return session->options->budget ? session->options->started + session->options->budget : INFINITY;
 }
 
 int64_t session_now_ms(void) {

@@ -39,7 +39,7 @@ bool rk_refresh_is_needed(const struct rk_refresh_options *refresh, struct rk_st
 
 static bool may_check(const struct rk_refresh_options *refresh) {
     const atomic_int *stop = refresh->rebuilder->stop;
-    return refresh->worker && !(stop && *stop) && (!refresh->deadline || rk_seconds() < refresh->deadline);
+    return refresh->worker && !(stop && *stop) && rk_seconds() < refresh->deadline;
 }
 
 /* What says nothing about the code, such as too little memory, leaves the check pending. */

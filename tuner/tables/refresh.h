@@ -10,7 +10,7 @@ struct rk_refresh_options {
     struct rk_rebuilder *rebuilder;
     struct rk_target target;
     struct rk_worker *worker;       /* NULL to check nothing. */
-    double deadline;                /* By rk_seconds; checks that are left then stay pending. 0 for none. */
+    double deadline;                /* By rk_seconds, or INFINITY. Checks that are left by then stay pending. */
     const struct rk_faults *faults; /* Optional: what is known of the code that rows may get. */
 };
 

@@ -44,7 +44,7 @@ static bool play(struct scene *scene) {
     struct rk_device_set devices;
     end(scene);
     struct rk_space *space = rk_space_open(&rk_gemm, error);
-    assert_ok(space && rk_device_set_start(&devices, &(struct rk_device_set_options){.devices = scene->devices}, error),
+    assert_ok(space && rk_device_set_start(&devices, &(struct rk_device_set_options){.ids = scene->devices}, error),
               *error);
     scene->jobs = (struct rk_jobs){&rk_gemm, {devices.items[0].info.target}, .target_count = 1};
     const struct rk_target *last = &devices.items[devices.count - 1].info.target;
@@ -262,8 +262,10 @@ static void retuning_an_unchanged_device_leaves_the_table_as_it_is(void **state)
     end(&scene);
 }
 
-/* Those that are not their problem's default. */
-static size_t count_contending_spares(const struct scene *scene) {
+enum { ANY_SOURCE };
+
+/* The extra kernels with this source hash that are not their problem's default. */
+static size_t count_runners_up(const struct scene *scene, uint64_t source) {
     struct rk_table table;
     struct rk_space *space = rk_space_open(&rk_gemm, NULL);
     assert_true(rk_folder_read_table(scene->options.folder, &rk_gemm, scene->jobs.targets, &table, NULL));
@@ -271,7 +273,8 @@ static size_t count_contending_spares(const struct scene *scene) {
     for (size_t index = 0; index < table.spares.count; index++) {
         struct rk_config untuned;
         assert_true(rk_space_default(space, &table.spares.items[index].problem, &table.target, &untuned, NULL));
-        count += !is_same(&untuned, &table.spares.items[index].config);
+        count += !is_same(&untuned, &table.spares.items[index].config) &&
+                 (source == ANY_SOURCE || table.spares.items[index].code.source == source);
     }
     rk_table_free(&table);
     rk_space_close(space);
@@ -284,16 +287,39 @@ static void fail_checks_after_the_tenth_winner(const struct rk_problem *problem,
     *verdict = step == SIMULATED_VERIFY && simulation.steps[SIMULATED_LIBRARY] == 10 ? RK_WRONG : RK_PASSED;
 }
 
-static void a_few_near_winners_ship_as_spares_if_they_pass_the_thorough_check(void **state) {
+static void a_few_runners_up_ship_as_extra_kernels_if_they_pass_the_thorough_check(void **state) {
     (void)state;
     for (int failing = 0; failing < 2; failing++) {
         use_device(ANY_GPU);
         simulation.meddle = failing ? fail_checks_after_the_tenth_winner : NULL;
         struct scene scene = {failing ? "no-spares" : "spares", many_shapes, .options.evaluations = 24};
         play(&scene);
-        assert_in_range(count_contending_spares(&scene), !failing, failing ? 0 : 5);
+        assert_in_range(count_runners_up(&scene, ANY_SOURCE), !failing, failing ? 0 : 5);
         end(&scene);
     }
+}
+
+static void extra_kernels_of_an_older_source_stay_when_new_ones_ship(void **state) {
+    (void)state;
+    const uint64_t older_source = 1;
+    use_device(ANY_GPU);
+    struct scene scene = {"older", many_shapes, .options.evaluations = 24};
+    play(&scene);
+    struct rk_table table;
+    assert_true(rk_folder_read_table(scene.options.folder, &rk_gemm, scene.jobs.targets, &table, NULL));
+    for (size_t index = 0; index < table.spares.count; index++)
+        table.spares.items[index].code.source = older_source;
+    assert_true(rk_folder_write_table(scene.options.folder, &table, NULL));
+    rk_table_free(&table);
+    size_t before = count_runners_up(&scene, older_source);
+    assert_true(before > 0);
+
+    scene.shapes = "m,n,k\n2,512,16384\n24,512,16384\n80,9216,1024\n300,9216,1024\n700,640,8192\n2048,640,8192\n"
+                   "4096,4096,512\n160,28672,2048\n";
+    play(&scene);
+    assert_true(count_runners_up(&scene, ANY_SOURCE) > count_runners_up(&scene, older_source));
+    assert_int_equal(count_runners_up(&scene, older_source), before);
+    end(&scene);
 }
 
 static void the_default_and_the_incumbent_stay_unless_beaten_beyond_noise(void **state) {
@@ -355,7 +381,7 @@ static void a_budget_holds_and_goes_where_calls_times_time_is_greatest(void **st
     end(&scene);
 }
 
-static void what_the_weightiest_shape_cannot_use_of_a_budget_goes_to_the_others(void **state) {
+static void what_the_heaviest_shape_cannot_use_of_a_budget_goes_to_the_others(void **state) {
     (void)state;
     use_device(ANY_GPU);
     static const char *const settings[] = {"kernel=hopper", "prefetch_kb=0", "resident=1"};
@@ -474,7 +500,7 @@ static bool note_timed(const struct rk_journal_record *record, void *problems, r
     return record->kind != RK_JOURNAL_TIME || rk_map_set(problems, (uint64_t)record->problem->value[GEMM_M], 1);
 }
 
-static void a_stopped_run_also_settles_the_jobs_that_it_had_set_aside(void **state) {
+static void a_stopped_run_also_decides_the_jobs_that_it_had_parked(void **state) {
     (void)state;
     use_device(ANY_GPU);
     simulation.meddle = stop_at_the_first_race;
@@ -500,17 +526,18 @@ int main(void) {
         cmocka_unit_test(a_fast_wrong_kernel_never_wins_or_enters_a_fit_whichever_check_finds_it),
         cmocka_unit_test(candidates_that_spill_never_reach_the_device),
         cmocka_unit_test(retuning_an_unchanged_device_leaves_the_table_as_it_is),
-        cmocka_unit_test(a_few_near_winners_ship_as_spares_if_they_pass_the_thorough_check),
+        cmocka_unit_test(a_few_runners_up_ship_as_extra_kernels_if_they_pass_the_thorough_check),
+        cmocka_unit_test(extra_kernels_of_an_older_source_stay_when_new_ones_ship),
         cmocka_unit_test(the_default_and_the_incumbent_stay_unless_beaten_beyond_noise),
         cmocka_unit_test(another_compiler_or_device_measures_anew_and_the_old_times_still_serve),
         cmocka_unit_test(a_budget_holds_and_goes_where_calls_times_time_is_greatest),
-        cmocka_unit_test(what_the_weightiest_shape_cannot_use_of_a_budget_goes_to_the_others),
+        cmocka_unit_test(what_the_heaviest_shape_cannot_use_of_a_budget_goes_to_the_others),
         cmocka_unit_test(a_slow_start_gives_no_wild_estimate_of_the_time_left),
         cmocka_unit_test(every_shape_gets_a_verified_kernel_however_small_the_budget),
         cmocka_unit_test(devices_share_one_queue_and_inherit_the_jobs_of_a_lost_one),
         cmocka_unit_test(unlike_devices_write_separate_tables),
         cmocka_unit_test(a_stopped_run_publishes_the_best_so_far_and_resumes),
-        cmocka_unit_test(a_stopped_run_also_settles_the_jobs_that_it_had_set_aside),
+        cmocka_unit_test(a_stopped_run_also_decides_the_jobs_that_it_had_parked),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,4 +1,4 @@
-/* Keeps the books on one problem's candidates. */
+/* Lists a problem's candidates, groups them by code object, and tracks their times. */
 #include "tuner/run/job/candidates.h"
 
 #include "core/base/hash.h"
@@ -29,10 +29,7 @@ static bool include(struct candidate_set *set, const struct rk_config *config, s
     if (*index != RK_NO_CANDIDATE)
         return true;
     *index = set->expansion.configs.count;
-    if (!rk_array_add(&set->expansion.configs))
-        return false;
-    set->expansion.configs.items[*index] = *config;
-    return index_config(set, *index);
+    return rk_array_push(&set->expansion.configs, *config) && index_config(set, *index);
 }
 
 static bool list_candidates(struct candidate_set *set, rocke_error *error) {
@@ -62,9 +59,9 @@ static bool assign_object(struct candidate_set *set, struct rk_map *known, size_
     int64_t object = rk_map_get(known, key);
     if (object < 0) {
         object = (int64_t)set->objects.count;
-        if (!rk_array_add(&set->objects) || !rk_map_set(known, key, object))
+        if (!rk_array_push(&set->objects, (struct code_object){key, index, -1, RK_NOT_QUEUED, 1}) ||
+            !rk_map_set(known, key, object))
             return false;
-        set->objects.items[object] = (struct code_object){key, index, -1, RK_NOT_QUEUED, 1};
     }
     set->items[index].object = (uint32_t)object;
     return true;
@@ -78,8 +75,8 @@ bool candidates_open(struct candidate_set *set, const struct candidate_setup *se
     set->items = calloc(count + RK_MAX_ADDED_SPLITS, sizeof *set->items);
     set->prior_us = calloc(count, sizeof *set->prior_us);
     bool fine = set->items && set->prior_us;
-    /* The search points at the configurations, so probes must not move them. */
-    for (int probe = 0; fine && probe < RK_MAX_ADDED_SPLITS; probe++)
+    /* The search points at the configurations, so the room for added splits is made now, while they may still move. */
+    for (int added = 0; fine && added < RK_MAX_ADDED_SPLITS; added++)
         fine = rk_array_add(&set->expansion.configs);
     set->expansion.configs.count = count;
     struct rk_map known = {0};
@@ -126,8 +123,8 @@ int64_t candidates_recall(struct candidate_set *set, const struct rk_history *hi
     return set->tried - before;
 }
 
-static bool queue_object(struct candidate_set *set, struct compile_queue *queue, struct code_object *object,
-                         enum compile_priority priority, rocke_error *error) {
+bool candidates_queue_object(struct candidate_set *set, struct compile_queue *queue, struct code_object *object,
+                             enum compile_priority priority, rocke_error *error) {
     const struct rk_space_query *query = &set->setup.query;
     object->ticket = compile_queue_add(queue, query->problem, candidate_config(set, object->first), query->target.arch,
                                        priority, error);
@@ -143,7 +140,7 @@ bool candidates_find_compiled(struct candidate_set *set, struct compile_queue *q
             continue;
         int ticket = compile_queue_find(queue, object->key);
         if (ticket < 0 && queue->cache_only) {
-            if (!queue_object(set, queue, object, RK_NEEDED_NOW, error))
+            if (!candidates_queue_object(set, queue, object, RK_NEEDED_NOW, error))
                 return false;
         } else if (ticket >= 0 && rk_compile_state(queue->pool, ticket) == RK_COMPILE_DONE) {
             object->ticket = ticket;
@@ -161,15 +158,12 @@ bool candidates_compile(struct candidate_set *set, struct compile_queue *queue, 
                         enum compile_priority priority, rocke_error *error) {
     struct code_object *object = candidate_object(set, index);
     set->compiles += object->state == RK_NOT_QUEUED;
-    if (!queue_object(set, queue, object, priority, error))
+    if (!candidates_queue_object(set, queue, object, priority, error))
         return false;
     for (size_t at = 0; at < set->waiting.count; at++)
         if (set->waiting.items[at] == index)
             return true;
-    size_t *place = rk_array_add(&set->waiting);
-    if (place)
-        *place = index;
-    return place || rk_out_of_memory(error);
+    return rk_array_push(&set->waiting, index) || rk_out_of_memory(error);
 }
 
 struct preference {
@@ -184,7 +178,7 @@ static double weigh(void *context, size_t index) {
 }
 
 bool candidates_ask(struct candidate_set *set, double uncompiled_weight, double ready_weight, size_t *index) {
-    /* An object that is being compiled already has one candidate waiting, whose time will say if others deserve one. */
+    /* A queued code object gets weight 0. One of its candidates is waiting, and its time will guide the search. */
     struct preference preference = {set, {[RK_NOT_QUEUED] = uncompiled_weight, [RK_READY] = ready_weight}};
     return rk_search_ask(set->search, weigh, &preference, index);
 }

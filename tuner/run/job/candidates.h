@@ -17,10 +17,10 @@ enum object_state { RK_NOT_QUEUED, RK_QUEUED, RK_READY, RK_UNUSABLE };
 
 struct code_object {
     uint64_t key;
-    size_t first; /* A candidate that it serves. */
+    size_t first; /* The first of the candidates that share it. */
     int ticket;
     enum object_state state;
-    float compile_weight; /* From 0 to 1: how much its kernel deserves a compile. */
+    float compile_weight; /* From 0 to 1: scales the search's wish to compile it. */
 };
 
 struct candidate_state {
@@ -38,10 +38,9 @@ struct candidate_setup {
 
 struct candidate_set {
     struct candidate_setup setup;
-    struct rk_expansion
-        expansion;         /* Its configs are the candidates, to which the default and the incumbent are added. */
-    size_t searched_count; /* The candidates that came from the space. */
-    size_t listed_count;   /* Those that the search knows; probes follow them. */
+    struct rk_expansion expansion; /* Its configs are the candidates: the space's, then those that were added. */
+    size_t searched_count; /* How many came from the space. The default and the incumbent follow, if it lacks them. */
+    size_t listed_count;   /* How many the search knows. Those of candidates_add_splits follow. */
     size_t default_index, incumbent_index;
     struct candidate_state *items;
     double *prior_us;
@@ -55,8 +54,8 @@ struct candidate_set {
     double best_us; /* 0 while nothing has passed. */
 };
 
-/* Expands the space and predicts each candidate's time. It touches nothing shared, so may run on any thread. Release
- * the study either way. */
+/* Expands the space and predicts each candidate's time. It touches nothing shared, so may run on any thread. Close the
+ * set either way. */
 bool candidates_open(struct candidate_set *set, const struct candidate_setup *setup, rocke_error *error);
 void candidates_close(struct candidate_set *set);
 
@@ -66,21 +65,24 @@ bool candidates_start_search(struct candidate_set *set, struct rk_search_setup s
 /* Takes over earlier runs' times and failures; returns how many. */
 int64_t candidates_recall(struct candidate_set *set, const struct rk_history *history);
 
-/* Notes the code objects that were compiled for other problems meanwhile. With a cache-only forge it settles all. */
+/* Finds the code objects that other jobs have compiled meanwhile or, under --use-cache, that the cache has. */
 bool candidates_find_compiled(struct candidate_set *set, struct compile_queue *queue, rocke_error *error);
 
-/* Orders a candidate's code object and adds it to `waiting`. */
+/* Both queue a compile. The second also adds the candidate to `waiting`. */
+bool candidates_queue_object(struct candidate_set *set, struct compile_queue *queue, struct code_object *object,
+                             enum compile_priority priority, rocke_error *error);
 bool candidates_compile(struct candidate_set *set, struct compile_queue *queue, size_t index,
                         enum compile_priority priority, rocke_error *error);
 
-/* Lets the search choose, given how welcome each state of a code object is; false if it finds nothing. */
+/* Lets the search pick a candidate; false if it finds none. The weights, from 0 for never to 1, are those of candidates
+ * that would have to be compiled and of those that are ready. */
 bool candidates_ask(struct candidate_set *set, double uncompiled_weight, double ready_weight, size_t *index);
 
 /* Records a time, or 0 for a failure. A failure overrides an earlier time. */
 void candidates_tell(struct candidate_set *set, size_t index, double time_us);
 
-/* Adds probes, once: the leader with split factors that the space need not list, but that the cost model, the rules of
- * thumb or a small step would give. The model is fitted and judged on them. */
+/* Adds, once, the leader with split factors that the space may not list: the cost model's, the rules of thumb's, and
+ * some near its own. The model is fitted and judged on them. */
 void candidates_add_splits(struct candidate_set *set, size_t leader);
 
 /* False for a default that only serves as the baseline, because --set rules it out. */
@@ -95,6 +97,11 @@ static inline const struct rk_config *candidate_config(const struct candidate_se
 
 static inline struct code_object *candidate_object(const struct candidate_set *set, size_t index) {
     return &set->objects.items[set->items[index].object];
+}
+
+/* True once its compile has succeeded or failed. It must have been queued. */
+static inline bool candidate_is_compiled(const struct candidate_set *set, struct compile_queue *queue, size_t index) {
+    return rk_compile_state(queue->pool, candidate_object(set, index)->ticket) >= RK_COMPILE_DONE;
 }
 
 /* The model's time for a configuration; 0 where it has none. */

@@ -1,52 +1,52 @@
-/* How hard a job is searched when neither --evals nor --budget says, and how its leaders race. */
+/* How far a job is searched when neither --evals nor --budget says, and how its fastest candidates race. */
 #ifndef RK_EFFORT_H
 #define RK_EFFORT_H
 
-#include "core/arch/catalog.h"
-
+/* A pick is a candidate that the search chooses to time. */
 struct effort_limits {
     int least_picks, most_picks;
-    int trusted_picks; /* Before these, the search's own word that it is done does not count. */
-    double seconds;    /* Of screening, after which `least_picks` are enough. */
-    /* Compiles are what is scarce, and later jobs find the earlier ones' code objects. So the Nth job of a class of
-     * problems may order first_orders / sqrt(N) new ones, but always `least_orders`. */
+    int trusted_picks;     /* The search may declare itself done only after this many. */
+    double search_seconds; /* Once timing has taken this long, `least_picks` are enough. */
+    int most_idle_picks;   /* Further ones, timed only while the device would be waiting for compilers. */
+
+    /* Compiles are the bottleneck, and later jobs reuse the code objects of earlier ones. So the Nth job in a class of
+     * problems gets first_compiles / sqrt(N) new ones, and at least `least_compiles`. */
     int first_compiles, least_compiles;
-    /* Seconds. A job that has waited for compilers for `patience` orders no more than `least_orders`. While a device
-     * has waited that long, and `patience_per_job` for each job, new jobs get a fraction of their orders. */
-    double patience, patience_per_job;
-    int most_idle_picks; /* Further candidates, screened only while the device would wait for compilers. */
-    int swept_leaders;
-    int racers;          /* Besides the default, the incumbent and the peer. */
-    double within;       /* How far behind the best a racer may have been in screening. */
-    double race_seconds; /* It goes on for this long, if its least rounds take less. */
+
+    /* A job that has waited for compilers for `wait_seconds` gets no more than `least_compiles`. New jobs get a quarter
+     * of their compiles while the device's total wait is above that plus `wait_seconds_per_job` for each job so far. */
+    double wait_seconds, wait_seconds_per_job;
+
+    int swept_leaders;   /* How many of the fastest candidates are also timed at other split factors. */
+    int racers;          /* How many race at most, besides the default, the incumbent and the peer. */
+    double race_margin;  /* Only those race whose screening time is within this share of the best. */
+    double race_seconds; /* A race adds rounds until it has lasted this long. */
 };
 
-static inline const struct effort_limits *effort_limits_of(const struct rk_arch *arch) {
-    static const struct effort_limits cpu = {.least_picks = 24,
-                                             .most_picks = 96,
-                                             .trusted_picks = 48,
-                                             .seconds = 2,
-                                             .first_compiles = 12,
-                                             .least_compiles = 4,
-                                             .patience = 10,
-                                             .swept_leaders = 1,
-                                             .racers = 4,
-                                             .within = 0.25,
-                                             .race_seconds = 0.6};
-    static const struct effort_limits gpu = {.least_picks = 24,
-                                             .most_picks = 128,
-                                             .trusted_picks = 64,
-                                             .seconds = 0.3,
-                                             .first_compiles = 96,
-                                             .least_compiles = 16,
-                                             .patience = 2,
-                                             .patience_per_job = 0.15,
-                                             .most_idle_picks = 256,
-                                             .swept_leaders = 2,
-                                             .racers = 6,
-                                             .within = 0.04,
-                                             .race_seconds = 0.08};
-    return arch->vendor == RK_CPU ? &cpu : &gpu;
-}
+static const struct effort_limits cpu_effort = {.least_picks = 24,
+                                                .most_picks = 96,
+                                                .trusted_picks = 48,
+                                                .search_seconds = 2,
+                                                .first_compiles = 12,
+                                                .least_compiles = 4,
+                                                .wait_seconds = 10,
+                                                .swept_leaders = 1,
+                                                .racers = 4,
+                                                .race_margin = 0.25,
+                                                .race_seconds = 0.6};
+
+static const struct effort_limits gpu_effort = {.least_picks = 24,
+                                                .most_picks = 128,
+                                                .trusted_picks = 64,
+                                                .search_seconds = 0.3,
+                                                .most_idle_picks = 256,
+                                                .first_compiles = 96,
+                                                .least_compiles = 16,
+                                                .wait_seconds = 2,
+                                                .wait_seconds_per_job = 0.15,
+                                                .swept_leaders = 2,
+                                                .racers = 6,
+                                                .race_margin = 0.04,
+                                                .race_seconds = 0.08};
 
 #endif

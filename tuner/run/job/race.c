@@ -1,11 +1,11 @@
-/* Switches only beyond noise, and breaks ties by a fixed order. */
+/* A new winner must be faster by more than noise, and ties go by a fixed order, so that retuning is stable. */
 #include "tuner/run/job/race.h"
 
 #include "tuner/measure/statistics.h"
 
 #include <string.h>
 
-/* By standing, the gain below which two times count as equal. Two runs on one GPU differ by about 1%. */
+/* By role, the gain below which two times count as equal. Two runs on one GPU differ by about 1%. */
 static const double margins[] = {[RK_CHALLENGER] = 0.003, [RK_DEFAULT] = 0.005, [RK_INCUMBENT] = 0.02};
 
 static bool is_eligible(const struct rk_racer *racer) {

@@ -1,4 +1,4 @@
-/* Turns verdicts into rows of a table, with their code objects beside it. */
+/* Writes winners and extra kernels into the table, with their code objects beside it. */
 #include "core/base/numbers.h"
 #include "kernels/source.h"
 #include "tuner/run/session.h"
@@ -8,25 +8,24 @@
 #include <stdlib.h>
 #include <string.h>
 
-static bool ship(struct tune_target *target, const char *folder, struct rk_row *row, int ticket, rocke_error *error) {
+/* Copies the row's code object from the compile cache into the folder, and has the row name it. */
+static bool add_object(struct tune_target *target, const char *folder, struct rk_row *row, rocke_error *error) {
+    struct compile_queue *queue = &target->session->queue;
+    int ticket = compile_queue_add(queue, &row->problem, &row->config, target->table.target.arch, RK_NEEDED_NOW, error);
     struct rk_object object;
-    return ticket >= 0 && rk_compile_wait(target->session->queue.pool, ticket, &object, error) &&
-           rk_folder_add_object(folder, &target->identity.target, row, object.path, object.compiler, error);
+    return ticket >= 0 && rk_compile_wait(queue->pool, ticket, &object, error) &&
+           rk_folder_add_object(folder, &target->table.target, row, object.path, object.compiler, error);
 }
 
-static bool ship_general(struct tune_target *target, struct rk_table_edit *edit, const struct rk_problem *problem,
-                         rocke_error *error) {
+static bool put_general(struct tune_target *target, struct rk_table_edit *edit, const struct rk_problem *problem,
+                        rocke_error *error) {
     struct rk_row row = {*problem, {.kernel = problem->family->general}, .code = edit->table.general};
-    if (!row.config.kernel)
-        return true;
-    int ticket = compile_queue_add(&target->session->queue, problem, &row.config, target->identity.target.arch,
-                                   RK_NEEDED_NOW, error);
-    bool shipped = ship(target, edit->folder, &row, ticket, error);
+    bool fine = !row.config.kernel || add_object(target, edit->folder, &row, error);
     edit->table.general = row.code;
-    return shipped;
+    return fine;
 }
 
-/* For a problem on which no candidate passed: a row that keeps librocke from lending it another problem's kernel. */
+/* For a problem on which no candidate passed. The row keeps librocke from running another problem's kernel on it. */
 static bool put_failed_row(struct tune_target *target, struct rk_table_edit *edit, const struct rk_result *result,
                            rocke_error *error) {
     struct rk_row failed = {result->job->entry->problem, .check = RK_CHECK_FAILED};
@@ -49,12 +48,12 @@ static bool put_row(struct tune_target *target, struct rk_table_edit *edit, cons
                                         .default_us = verdict->default_us,
                                         .peer_us = verdict->peer_us,
                                         .workspace_bytes = verdict->workspace_bytes}};
-    if (!ship(target, edit->folder, &fresh, result->unpublished, error))
+    if (!add_object(target, edit->folder, &fresh, error))
         return false;
     struct rk_row *row = rk_edit_row(edit, &fresh.problem);
     if (!row)
         return rk_out_of_memory(error);
-    /* The same code at much the same speed keeps its evidence, so that retuning leaves an empty diff. */
+    /* The same code at about the same speed keeps its old times, so that retuning leaves an empty diff. */
     const double drift = 0.1;
     if (row->code.object == fresh.code.object && memcmp(&row->config, &fresh.config, sizeof fresh.config) == 0 &&
         fabs(row->evidence.time_us / verdict->time_us - 1) < drift && (row->evidence.peer_us || !verdict->peer_us))
@@ -74,7 +73,7 @@ static bool set_provenance(const struct tune_target *target, struct rk_table *ta
     return json_object_update_new(table->provenance, known) == 0 || rk_out_of_memory(error);
 }
 
-/* Rows and spares that were built with other headers lose their code, so that the end of the tune rebuilds them. */
+/* If the headers that a user's source includes have changed, its rows lose their code and are rebuilt at the end. */
 static void drop_code_of_other_headers(const struct tune_target *target, struct rk_table *table) {
     const char *headers = strstr(target->compiler, RK_WITH_HEADERS);
     for (size_t index = 0; headers && index < rk_table_size(table); index++) {
@@ -86,11 +85,9 @@ static void drop_code_of_other_headers(const struct tune_target *target, struct 
     }
 }
 
-/* A user's row that kept its code has the user's present source, so another hash is an earlier release's. That
- * release's check may have been laxer; and with today's hash, the faults that this one finds apply to the row. The
- * caller holds the lock. */
-static void check_earlier_releases_rows(const struct tune_target *target, struct rk_table *table) {
-    rk_faults_mark(&target->history.faults, table);
+/* A row of a user's family loses its code when the source is edited. So if it has code and yet another source hash, an
+ * earlier release wrote it, whose check may have been laxer. It gets today's hash and is checked again. */
+static void recheck_earlier_releases_rows(struct rk_table *table) {
     for (size_t index = 0; table->family->definition && index < rk_table_size(table); index++) {
         struct rk_row *row = rk_table_at(table, index);
         if (!row->config.kernel || !row->code.abi || rk_row_is_current(row, table->target.arch))
@@ -103,22 +100,23 @@ static void check_earlier_releases_rows(const struct tune_target *target, struct
 static bool write_rows(struct tune_target *target, const char *folder, const struct rk_result *results, size_t count,
                        rocke_error *error) {
     struct rk_table_edit edit;
-    const struct rk_problem *problem = &results->job->entry->problem;
-    if (!rk_edit_begin(&edit, folder, problem->family, &target->identity.target, error))
+    if (!rk_edit_begin(&edit, folder, target->table.family, &target->table.target, error))
         return false;
     drop_code_of_other_headers(target, &edit.table);
     /* Failures alone start no table, and do not cost a working one its definition or its code. */
     bool is_wanted = edit.table.rows.count > 0 && !edit.table.is_redefined;
     for (size_t index = 0; index < count; index++)
         is_wanted |= results[index].state != RK_FAILED;
-    bool fine = is_wanted && ship_general(target, &edit, problem, error);
+    bool fine = is_wanted && put_general(target, &edit, &results->job->entry->problem, error);
     const char *peer = NULL;
     for (size_t index = 0; fine && index < count; index++) {
         fine = (results[index].state == RK_FAILED ? put_failed_row : put_row)(target, &edit, &results[index], error);
         peer = *results[index].decision.peer ? results[index].decision.peer : peer;
     }
+    /* Faults are known by source hash, so they are marked under the rows' old hashes and under their new ones. */
     pthread_mutex_lock(&target->session->lock);
-    check_earlier_releases_rows(target, &edit.table);
+    rk_faults_mark(&target->history.faults, &edit.table);
+    recheck_earlier_releases_rows(&edit.table);
     rk_faults_mark(&target->history.faults, &edit.table);
     pthread_mutex_unlock(&target->session->lock);
     return rk_edit_end(&edit, fine && set_provenance(target, &edit.table, peer, error), error) || !is_wanted;
@@ -136,22 +134,33 @@ static bool was_wrong(const struct tune_target *target, const struct rk_result *
 }
 
 bool publish_rows(struct tune_target *target, rocke_error *error) {
+    struct session *session = target->session;
     RK_ARRAY(struct rk_result) batch = {0};
     bool fine = true;
-    pthread_mutex_lock(&target->session->lock);
+    pthread_mutex_lock(&session->lock);
     target->published_at = rk_seconds();
-    for (size_t index = 0; fine && index < target->result_count; index++) {
-        struct rk_result *result = &target->results[index];
-        if (result->unpublished < 0 && !was_wrong(target, result))
-            continue;
-        fine = rk_array_add(&batch) || rk_out_of_memory(error);
-        if (fine)
-            batch.items[batch.count - 1] = *result;
-        result->unpublished = -1; /* If writing fails, the journal still has the verdict for the next run. */
+    for (struct rk_result *result = target->results; fine && result < target->results_end; result++) {
+        if (result->is_unpublished || was_wrong(target, result))
+            fine = rk_array_push(&batch, *result) || rk_out_of_memory(error);
+        result->is_unpublished = false; /* If writing fails, the next run finds the winner in the journal. */
     }
-    pthread_mutex_unlock(&target->session->lock);
-    fine =
-        fine && (!batch.count || write_rows(target, target->session->options->folder, batch.items, batch.count, error));
+    pthread_mutex_unlock(&session->lock);
+    fine = fine && (!batch.count || write_rows(target, session->options->folder, batch.items, batch.count, error));
     free(batch.items);
     return fine;
+}
+
+/* No thread is running by now, so the faults need no lock. */
+bool publish_extras(struct tune_target *target, const rk_extras *extras, rocke_error *error) {
+    struct rk_table_edit edit;
+    if (!rk_edit_begin(&edit, target->session->options->folder, target->table.family, &target->table.target, error))
+        return false;
+    bool fine = true;
+    for (const struct rk_extra *extra = extras->items; fine && extra < extras->items + extras->count; extra++) {
+        struct rk_row row = {.problem = extra->problem, .config = extra->config};
+        fine =
+            add_object(target, edit.folder, &row, error) && (rk_edit_add_extra(&edit, &row) || rk_out_of_memory(error));
+    }
+    rk_faults_mark(&target->history.faults, &edit.table);
+    return rk_edit_end(&edit, fine, error);
 }

@@ -3,8 +3,8 @@
 
 #include <math.h>
 
-/* A search's gains diminish, so the best shares grow as the root of what is at stake. In proportion to it, one large
- * shape would leave all small ones with their defaults. */
+/* The square root, because a search has diminishing returns. With shares in proportion to calls x time, one large shape
+ * would leave all small ones with their defaults. */
 double rk_job_weight(const struct rk_job *job) {
     return sqrt((double)job->entry->calls * job->time_us);
 }
@@ -15,13 +15,13 @@ void rk_budget_add(struct rk_budget *budget, const struct rk_job *job) {
 }
 
 struct rk_share rk_budget_take(struct rk_budget *budget, const struct rk_job *job, double seconds_left, int devices) {
-    const double first_guess = 0.2; /* The part of a job's planned cost that cannot be saved. */
+    const double first_guess = 0.2; /* The unavoidable part of a job's planned cost, until one has finished. */
     double least = (budget->spent_least + first_guess * job->cost) / (budget->spent_cost + job->cost);
-    double spare = fmax(seconds_left * devices - least * budget->cost, 0), weight = rk_job_weight(job);
-    spare *= weight / fmax(budget->weight, weight);
+    double optional = fmax(seconds_left * devices - least * budget->cost, 0), weight = rk_job_weight(job);
+    optional *= weight / fmax(budget->weight, weight);
     budget->cost -= job->cost;
     budget->weight -= weight;
-    return (struct rk_share){fmin(least * job->cost + spare, seconds_left), spare};
+    return (struct rk_share){fmin(least * job->cost + optional, seconds_left), optional};
 }
 
 void rk_budget_learn(struct rk_budget *budget, const struct rk_job *job, double least_seconds) {

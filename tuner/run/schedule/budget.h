@@ -1,4 +1,5 @@
-/* Shares a run's time among its jobs: each gets what a verified kernel takes, and the rest goes by calls x time. */
+/* Shares --budget among the jobs. Each gets the time that it takes to verify one kernel, and the rest is divided by
+ * weight, which grows with calls x time. */
 #ifndef RK_BUDGET_H
 #define RK_BUDGET_H
 
@@ -6,8 +7,8 @@
 
 /* Empty when zeroed. */
 struct rk_budget {
-    double cost, weight;            /* Of the jobs that have not started. */
-    double spent_cost, spent_least; /* Of finished ones: the planned cost, and the seconds that could not be saved. */
+    double cost, weight;            /* Summed over the jobs that have not started. */
+    double spent_cost, spent_least; /* Over finished jobs: their planned cost, and their unavoidable seconds. */
 };
 
 double rk_job_weight(const struct rk_job *job);
@@ -19,10 +20,10 @@ struct rk_share {
     double search_seconds; /* The part that is for searching on, once a candidate has passed. */
 };
 
-/* Starts a job, where `seconds_left` remain on each of `devices`. */
+/* Gives a job its share as it starts. `seconds_left` remain on each of `devices`. */
 struct rk_share rk_budget_take(struct rk_budget *budget, const struct rk_job *job, double seconds_left, int devices);
 
-/* Learns how much of a finished job's time went to what every job needs. */
+/* `least_seconds` is a finished job's time without its optional search. It improves the estimate for later jobs. */
 void rk_budget_learn(struct rk_budget *budget, const struct rk_job *job, double least_seconds);
 
 #endif

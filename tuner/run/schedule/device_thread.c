@@ -1,4 +1,4 @@
-/* One device's thread: takes jobs from its site's queue, turns between them, and hands them back if it is lost. */
+/* One device's thread: claims its target's jobs, switches between them, and hands them back if the device is lost. */
 #include "core/base/numbers.h"
 #include "tuner/run/session.h"
 
@@ -7,8 +7,9 @@
 
 enum { PUBLISH_SECONDS = 15, MOST_REMEMBERED_TIMES = 20000 };
 
-/* Lets the search learn from finished problems, the latest first. Unfinished ones tell it for themselves. */
-static void remember(struct device_thread *thread) {
+/* Tells the search the times of problems that earlier runs finished, the latest first. An unfinished problem's times
+ * are told when its own job resumes. */
+static void learn_from_history(struct device_thread *thread) {
     const struct tune_target *target = thread->target;
     const struct rk_history *history = &target->history;
     size_t remembered = 0;
@@ -23,10 +24,9 @@ static void remember(struct device_thread *thread) {
     }
 }
 
-/* A lane with nothing to do waits while others have jobs, which it inherits if their device is lost. It claims a job
- * ahead only if that leaves one for every other lane. */
-static struct rk_result *claim(struct device_thread *thread, bool ahead) {
-    struct tune_target *target = thread->target;
+/* With no job pending, it waits until the other threads finish, since a lost device's jobs become pending again.
+ * Claiming `ahead` never waits, and leaves a job for each other thread. */
+static struct rk_result *claim(struct tune_target *target, bool ahead) {
     struct session *session = target->session;
     struct rk_result *result = NULL;
     pthread_mutex_lock(&session->lock);
@@ -44,94 +44,75 @@ static struct rk_result *claim(struct device_thread *thread, bool ahead) {
     return result;
 }
 
-/* The caller holds the lock, which this releases. */
-static void end_claim(struct tune_target *target) {
+/* Ends a task with its `ending` or, if that is NULL, makes its job pending again. */
+static void release(struct task *task, const struct rk_result *ending) {
+    struct tune_target *target = task->target;
+    struct rk_result *result = task->result;
+    bool took_its_share = !isinf(task->deadline);
+    task_close(task);
+    pthread_mutex_lock(&target->session->lock);
+    if (ending) {
+        *result = *ending;
+    } else {
+        result->state = target->is_extending ? result->state : RK_UNSTARTED;
+        target->pending.items[target->pending.count++] = result; /* There is room, since it came from there. */
+        if (took_its_share)
+            rk_budget_add(&target->budget, result->job);
+    }
     target->claimed--;
     pthread_cond_broadcast(&target->session->changed);
     pthread_mutex_unlock(&target->session->lock);
 }
 
-static void finish(struct device_thread *thread, const struct rk_result *ending) {
-    struct rk_result *result = thread->current->result;
-    task_close(thread->current);
-    pthread_mutex_lock(&thread->target->session->lock);
-    *result = *ending;
-    end_claim(thread->target);
-}
-
-/* The queue has room for the job, since it came from there. */
-static void hand_back(struct device_thread *thread, struct task *task) {
-    struct tune_target *target = thread->target;
-    struct rk_result *result = task->result;
-    bool had_its_share = !isinf(task->deadline);
-    task_close(task);
-    pthread_mutex_lock(&target->session->lock);
-    result->state = target->is_extending ? result->state : RK_UNSTARTED;
-    target->pending.items[target->pending.count++] = result;
-    if (had_its_share)
-        rk_budget_add(&target->budget, result->job);
-    end_claim(target);
-}
-
-static void add_effort(struct device_thread *thread) {
-    pthread_mutex_lock(&thread->target->session->lock);
-    rk_effort_add(&thread->target->session->report->effort, rk_worker_effort(thread->device->worker));
-    pthread_mutex_unlock(&thread->target->session->lock);
-}
-
-/* A worker's error is the job's own, as when it is too large, unless the device no longer opens. */
-static bool is_lost(struct device_thread *thread, rocke_error *error) {
-    add_effort(thread);
-    return !rk_device_set_restart(thread->target->session->devices, thread->device, error);
-}
-
-static void retire(struct device_thread *thread, rocke_error *error) {
+/* False if the device no longer opens. Its jobs then go to the target's other devices, or else the run is aborted. */
+static bool restart_worker(struct device_thread *thread) {
     struct session *session = thread->target->session;
+    rocke_error error;
+    pthread_mutex_lock(&session->lock);
+    rk_effort_add(&session->report->effort, rk_worker_effort(thread->device->worker));
+    pthread_mutex_unlock(&session->lock);
+    if (rk_device_set_restart(session->devices, thread->device, &error))
+        return true;
+    rk_error_prefix(&error, "%s is lost", thread->device->info.id);
     pthread_mutex_lock(&session->lock);
     int others = --thread->target->threads;
-    pthread_mutex_unlock(&session->lock);
-    rk_error_prefix(error, "%s is lost", thread->device->info.id);
     if (others > 0)
-        session_note(session, "%s; its jobs go to the other devices", error->message);
-    else
-        session_abort(session, error);
+        rk_text_printf(&session->report->notes, "%s; its jobs go to the other devices\n", error.message);
+    pthread_mutex_unlock(&session->lock);
+    if (others == 0)
+        session_abort(session, &error);
+    return false;
 }
 
-/* False if the lane cannot go on. */
-static bool work_on_current(struct device_thread *thread) {
-    struct session *session = thread->target->session;
-    struct rk_result result = {.job = thread->current->result->job, .target = thread->current->result->target};
-    rocke_error error, loss;
+/* False if the thread must end. */
+static bool work_on(struct device_thread *thread, struct task *task) {
+    struct rk_result result = {.job = task->result->job, .target = task->result->target};
+    rocke_error error;
     thread->culprit = THE_RUN;
     thread->fraction = 0;
     thread->shown = result.job;
-    bool fine = task_take_turn(thread, &result, &error);
+    bool fine = task_take_turn(task, &result, &error);
     thread->shown = NULL;
-    if (!fine && thread->culprit == THE_WORKER && is_lost(thread, &loss)) {
-        retire(thread, &loss);
+    if (!fine && thread->culprit == THE_WORKER && !restart_worker(thread))
         return false;
-    }
     if (!fine && thread->culprit == THE_RUN && error.status != ROCKE_REJECTED) {
-        session_abort(session, &error);
+        session_abort(task->session, &error);
         return false;
     }
-    const struct rk_family *family = session->jobs->family;
-    if (!fine && family->definition && error.status == ROCKE_BAD_INPUT) /* The worker never saw the space file. */
+    const struct rk_family *family = task->problem->family;
+    if (!fine && family->definition && error.status == ROCKE_BAD_INPUT) /* The worker cannot name the space file. */
         rk_error_prefix(&error, "%s", family->kernels[0]->space);
     if (!fine) {
-        result = (struct rk_result){result.job, result.target, RK_FAILED, .failure = malloc(sizeof error),
-                                    .unpublished = -1};
+        result = (struct rk_result){result.job, result.target, RK_FAILED, .failure = malloc(sizeof error)};
         if (result.failure)
             *result.failure = error;
     }
-    if (result.state != RK_UNSTARTED)
-        finish(thread, &result);
-    else if (!thread->current->parked_since)
-        hand_back(thread, thread->current);
+    if (!task->parked_since || !fine)
+        release(task, result.state == RK_UNSTARTED ? NULL : &result);
     return true;
 }
 
-static void publish_now_and_then(struct device_thread *thread) {
+static void publish_if_due(struct device_thread *thread) {
     struct tune_target *target = thread->target;
     double start = rk_seconds();
     pthread_mutex_lock(&target->session->lock);
@@ -143,21 +124,20 @@ static void publish_now_and_then(struct device_thread *thread) {
     thread->seconds[RK_WRITING] += rk_seconds() - start;
 }
 
-static bool is_compiled(struct device_thread *thread, const struct task *task) {
+static bool has_all_compiles(const struct task *task) {
     const struct candidate_set *set = &task->candidates;
     for (size_t at = 0; at < set->waiting.count; at++)
-        if (rk_compile_state(thread->target->session->queue.pool,
-                             candidate_object(set, set->waiting.items[at])->ticket) < RK_COMPILE_DONE)
+        if (!candidate_is_compiled(set, &task->session->queue, set->waiting.items[at]))
             return false;
     return true;
 }
 
-/* The task that was set aside first, of all or of those whose code objects have arrived; NULL if there is none. */
+/* The task that has been parked longest, or NULL. With `compiled`, only one whose compiles are all done. */
 static struct task *first_parked(struct device_thread *thread, bool compiled) {
     struct task *first = NULL;
     for (struct task *task = thread->tasks; task < thread->tasks + MOST_TASKS; task++)
         if (task->parked_since && (!first || task->parked_since < first->parked_since) &&
-            (!compiled || is_compiled(thread, task)))
+            (!compiled || has_all_compiles(task)))
             first = task;
     return first;
 }
@@ -166,18 +146,18 @@ bool thread_has_other_work(struct device_thread *thread) {
     return thread->ahead || first_parked(thread, true);
 }
 
-/* NULL if the lane has no room, or the queue no job. */
+/* NULL if the thread has no free slot, or there is no job to claim. */
 static struct task *start_task(struct device_thread *thread, bool ahead) {
     struct task *task = thread->tasks;
     while (task < thread->tasks + MOST_TASKS && task->result)
         task++;
-    struct rk_result *result = task < thread->tasks + MOST_TASKS ? claim(thread, ahead) : NULL;
+    struct rk_result *result = task < thread->tasks + MOST_TASKS ? claim(thread->target, ahead) : NULL;
     if (result)
-        task_start(thread, task, result, ahead);
+        task_open(thread, task, result, ahead);
     return result ? task : NULL;
 }
 
-/* After a signal, only the jobs that have a best so far are still settled. */
+/* After a signal, the only tasks still taken up are parked ones that have a candidate to declare the winner. */
 static struct task *next_task(struct device_thread *thread) {
     struct session *session = thread->target->session;
     if (session_is_stopping(session)) {
@@ -195,28 +175,25 @@ static struct task *next_task(struct device_thread *thread) {
     return task ? task : start_task(thread, false);
 }
 
-static void work(struct device_thread *thread) {
-    for (bool first = true; (thread->current = next_task(thread)); first = false) {
-        thread->current->parked_since = 0;
-        if (first && thread->begun == 0)
-            remember(thread);
-        if (!thread->ahead && !thread->target->session->queue.takes_turns)
-            thread->ahead = start_task(thread, true);
-        if (!work_on_current(thread))
-            return;
-        publish_now_and_then(thread);
-    }
-}
-
 void *thread_run(void *context) {
     struct device_thread *thread = context;
     struct session *session = thread->target->session;
-    /* The thread and its worker take turns, so they share a core that no compiler uses. */
+    /* The thread and its worker never run at once, so they share a core that no compiler uses. */
     sched_setaffinity(0, sizeof thread->device->cpus, &thread->device->cpus);
-    work(thread);
-    for (int index = 0; index < MOST_TASKS; index++)
-        if (thread->tasks[index].result)
-            hand_back(thread, &thread->tasks[index]);
+    struct task *task = next_task(thread);
+    if (task && thread->jobs_begun == 0)
+        learn_from_history(thread);
+    for (; task; task = next_task(thread)) {
+        task->parked_since = 0;
+        if (!thread->ahead && !session->queue.takes_turns)
+            thread->ahead = start_task(thread, true);
+        if (!work_on(thread, task))
+            break;
+        publish_if_due(thread);
+    }
+    for (task = thread->tasks; task < thread->tasks + MOST_TASKS; task++)
+        if (task->result)
+            release(task, NULL);
     pthread_mutex_lock(&session->lock);
     session->running_threads--;
     pthread_cond_broadcast(&session->changed);

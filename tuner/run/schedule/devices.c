@@ -48,8 +48,8 @@ static bool await_worker(struct rk_tuning_device *device, rocke_error *error) {
     return info;
 }
 
-/* A worker that runs the CPU device takes a thread for each core that it inherits. */
-static bool open_member(const struct rk_device_set *devices, struct rk_tuning_device *device, rocke_error *error) {
+/* The worker inherits the caller's CPUs. On the CPU device, those decide how many threads it takes. */
+static bool open_device(const struct rk_device_set *devices, struct rk_tuning_device *device, rocke_error *error) {
     cpu_set_t before;
     bool confined = sched_getaffinity(0, sizeof before, &before) == 0 &&
                     sched_setaffinity(0, sizeof device->cpus, &device->cpus) == 0;
@@ -61,7 +61,7 @@ static bool open_member(const struct rk_device_set *devices, struct rk_tuning_de
 
 bool rk_device_set_restart(const struct rk_device_set *devices, struct rk_tuning_device *device, rocke_error *error) {
     rk_worker_stop(device->worker);
-    return open_member(devices, device, error);
+    return open_device(devices, device, error);
 }
 
 static bool fit_units(const struct rk_device_set *devices, struct rk_tuning_device *device, int units,
@@ -76,7 +76,7 @@ static bool fit_units(const struct rk_device_set *devices, struct rk_tuning_devi
                    device->info.target.units);
 }
 
-/* One table holds the times of one kind of device, though two kinds may share its key. */
+/* Two models of GPU may have the same arch and units, and so the same table, but their times must not be mixed. */
 static bool is_compatible(const struct rk_device_set *devices, const struct rk_device_info *info, rocke_error *error) {
     for (int index = 0; index < devices->count; index++) {
         const struct rk_device_info *other = &devices->items[index].info;
@@ -125,9 +125,9 @@ static void place(struct rk_device_set *devices, struct rk_device_info *infos) {
 
 static bool start_all(struct rk_device_set *devices, const struct rk_device_set_options *options,
                       struct rk_device_info *infos, rocke_error *error) {
-    bool all = options->devices && strcmp(options->devices, "all") == 0;
+    bool all = options->ids && strcmp(options->ids, "all") == 0;
     int count = all ? list_all(infos) : 0;
-    if (!all && !list_named(options->devices, infos, &count, error))
+    if (!all && !list_named(options->ids, infos, &count, error))
         return false;
     for (int index = 0; index < count; index++) {
         struct rk_tuning_device *device = &devices->items[index];

@@ -7,15 +7,15 @@
 enum { RK_MAX_DEVICES = 128 };
 
 struct rk_device_set_options {
-    const char *devices; /* An ID, several separated by commas, "all", or NULL for the default. */
-    int units;           /* The CPU's threads, or the units that each GPU must have; 0 for all that there are. */
+    const char *ids; /* An ID, several separated by commas, "all", or NULL for the default. */
+    int units;       /* The CPU's threads, or the units that each GPU must have; 0 for all that there are. */
     struct rk_worker_options worker; /* Its device is ignored. */
 };
 
 struct rk_tuning_device {
     struct rk_worker *worker; /* NULL once the device is lost. */
     struct rk_device_info info;
-    cpu_set_t cpus; /* Where it times. */
+    cpu_set_t cpus; /* Where its worker and its thread run. */
 };
 
 struct rk_device_set {
@@ -26,14 +26,14 @@ struct rk_device_set {
     struct rk_text notes; /* On devices that were left out, a line each. */
 };
 
-/* Opens the devices side by side. Stop the crew either way. */
+/* Opens the devices in parallel. Stop the set either way. */
 bool rk_device_set_start(struct rk_device_set *devices, const struct rk_device_set_options *options,
                          rocke_error *error);
 
-/* Replaces a member's worker; false if its device no longer opens. */
+/* Replaces a device's worker; false if the device no longer opens. */
 bool rk_device_set_restart(const struct rk_device_set *devices, struct rk_tuning_device *device, rocke_error *error);
 
-/* Accepts a zeroed crew. */
+/* Accepts a zeroed set. */
 void rk_device_set_stop(struct rk_device_set *devices);
 
 #endif

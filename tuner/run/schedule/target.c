@@ -1,4 +1,5 @@
-/* Finds out what a folder already holds for a target, and queues the jobs that are left. */
+/* Decides which of a target's jobs are to run, and in what order: first those that the results folder has no winner
+ * for, and then, if a budget has time left, those whose search it had cut short. */
 #include "core/base/hash.h"
 #include "core/base/numbers.h"
 #include "library/tables/folder.h"
@@ -23,9 +24,11 @@ static void identify(struct tune_target *target, const struct rk_device_info *de
     snprintf(run->runtime, sizeof run->runtime, "%s", device->runtime_version);
 }
 
-bool target_has_searched(const struct tune_target *target, const struct rk_problem_history *past) {
+/* True if an earlier run searched the same space in the same way, and with at least this run's effort. */
+bool target_has_searched(const struct tune_target *target, const struct rk_problem *problem) {
+    const struct rk_problem_history *past = rk_history_find(&target->history, problem);
     return !target->is_extending && past && past->decision &&
-           past->decision->record.search == target->session->search &&
+           past->decision->record.search == target->session->search_hash &&
            past->decision->record.effort >= target->session->effort;
 }
 
@@ -40,80 +43,82 @@ bool target_has_object(const struct tune_target *target, const struct rk_row *ro
     return whole;
 }
 
-/* Takes over an earlier verdict, unless the table has since got another winner from elsewhere. If the table or the
- * folder lacks the winner, it orders the code object. */
+static int compile_winner(struct tune_target *target, const struct rk_result *result, rocke_error *error) {
+    return compile_queue_add(&target->session->queue, &result->job->entry->problem, &result->decision.winner.config,
+                             result->target->arch, RK_NEEDED_NOW, error);
+}
+
+/* Takes the journals' winner, unless the table has since got another one, as from a merge. If the folder lacks the
+ * winner's row or code object, that is compiled again. */
 static bool reuse(struct tune_target *target, struct rk_result *result, rocke_error *error) {
     const struct rk_problem *problem = &result->job->entry->problem;
-    const struct rk_problem_history *past = rk_history_find(&target->history, problem);
-    if (target->session->options->retune || !target_has_searched(target, past))
+    if (target->session->options->retune || !target_has_searched(target, problem))
         return true;
-    struct compile_queue *queue = &target->session->queue;
-    const struct rk_journal_candidate *winner = &past->decision->winner;
+    const struct rk_decision *decision = rk_history_find(&target->history, problem)->decision;
+    const struct rk_journal_candidate *winner = &decision->winner;
     const struct rk_row *row = rk_table_find(&target->table, problem);
     if (row && (row->check == RK_CHECK_FAILED || memcmp(&row->config, &winner->config, sizeof row->config) != 0))
         return true;
     result->state = RK_REUSED;
-    result->decision = *past->decision;
-    if (row && row->code.object == winner->object_hash && row->code.abi == winner->config.kernel->abi &&
-        target_has_object(target, row))
-        return true;
-    result->unpublished =
-        compile_queue_add(queue, problem, &winner->config, result->target->arch, RK_NEEDED_NOW, error);
-    return result->unpublished >= 0;
+    result->decision = *decision;
+    result->is_unpublished = !row || row->code.object != winner->object_hash ||
+                             row->code.abi != winner->config.kernel->abi || !target_has_object(target, row);
+    return !result->is_unpublished || compile_winner(target, result, error) >= 0;
 }
 
-/* Only the very bytes that were checked may be published without another check. */
+/* If compiling the winner again gave other bytes than were checked, the job must run after all. */
 static void confirm_reuse(struct tune_target *target, struct rk_result *result) {
     struct compile_queue *queue = &target->session->queue;
     struct rk_object object;
-    if (result->unpublished >= 0) {
-        compile_queue_wait(queue, &result->unpublished, 1);
-        if (!rk_compile_wait(queue->pool, result->unpublished, &object, NULL) ||
+    if (result->is_unpublished) {
+        int ticket = compile_winner(target, result, NULL);
+        compile_queue_wait(queue, &ticket, 1);
+        if (ticket < 0 || !rk_compile_wait(queue->pool, ticket, &object, NULL) ||
             object.hash != result->decision.winner.object_hash)
-            *result = (struct rk_result){.job = result->job, .target = result->target, .unpublished = -1};
+            *result = (struct rk_result){.job = result->job, .target = result->target};
     }
     if (result->state == RK_REUSED)
         target->session->report->reused += result->decision.record.count;
 }
 
-static int by_place(const struct rk_job *a, const struct rk_job *b) {
-    return (a < b) - (a > b);
+/* Several devices finish together if the long jobs go first. One device starts with the jobs that matter least: the
+ * search learns from them, they fill the compile cache, and the others get what they leave of a budget. In an extension
+ * it is the other way round, so that what an important job cannot use passes on. */
+static double priority_of(const struct tune_target *target, const struct rk_job *job) {
+    return target->is_extending ? rk_job_weight(job) : target->threads > 1 ? job->cost : -rk_job_weight(job);
 }
 
-static int longest_first(const void *left, const void *right) {
+/* Lowest first, since the list is a stack. Among equals, jobs run in the workload's order. */
+static int by_priority(const void *left, const void *right, void *target) {
     const struct rk_job *a = (*(struct rk_result *const *)left)->job, *b = (*(struct rk_result *const *)right)->job;
-    return a->cost != b->cost ? (a->cost > b->cost ? 1 : -1) : by_place(a, b);
+    double lead = priority_of(target, a) - priority_of(target, b);
+    return lead != 0 ? (lead > 0 ? 1 : -1) : (a < b) - (a > b);
 }
 
-static int lightest_first(const void *left, const void *right) {
-    const struct rk_job *a = (*(struct rk_result *const *)left)->job, *b = (*(struct rk_result *const *)right)->job;
-    return rk_job_weight(a) != rk_job_weight(b) ? (rk_job_weight(a) < rk_job_weight(b) ? 1 : -1) : by_place(a, b);
+static void sort_pending(struct tune_target *target) {
+    if (target->pending.count > 1)
+        qsort_r((void *)target->pending.items, target->pending.count, sizeof(struct rk_result *), by_priority, target);
 }
 
-static bool fill_queue(struct tune_target *target, rocke_error *error) {
-    for (size_t index = 0; index < target->result_count; index++)
-        if (!reuse(target, &target->results[index], error))
+static bool list_pending(struct tune_target *target, rocke_error *error) {
+    for (struct rk_result *result = target->results; result < target->results_end; result++)
+        if (!reuse(target, result, error))
             return false;
-    for (size_t index = 0; index < target->result_count; index++) {
-        struct rk_result *result = &target->results[index];
+    for (struct rk_result *result = target->results; result < target->results_end; result++) {
         confirm_reuse(target, result);
         if (result->state == RK_REUSED)
             continue;
-        if (!rk_array_add(&target->pending))
+        if (!rk_array_push(&target->pending, result))
             return rk_out_of_memory(error);
-        target->pending.items[target->pending.count - 1] = result;
         rk_budget_add(&target->budget, result->job);
     }
-    /* Several devices end together if the long jobs go first. One device does best to learn, and to fill the cache, on
-     * the jobs that matter least; under a budget, those that matter most then get all that is left. */
-    if (target->pending.count > 1)
-        qsort(target->pending.items, target->pending.count, sizeof(struct rk_result *),
-              target->threads > 1 ? longest_first : lightest_first);
+    sort_pending(target);
     return true;
 }
 
-bool target_read_history(struct tune_target *target, rocke_error *error) {
+static bool read_history(struct tune_target *target, rocke_error *error) {
     double start = rk_seconds();
+    rk_history_free(&target->history);
     bool read = rk_history_read(&target->history, target->session->options->folder, target->session->jobs->family,
                                 &target->identity, target->compiler, error);
     target->reading_seconds = rk_seconds() - start;
@@ -121,10 +126,42 @@ bool target_read_history(struct tune_target *target, rocke_error *error) {
 }
 
 double target_seconds_left(const struct tune_target *target) {
-    const struct rk_run_options *options = target->session->options;
-    /* The spares, the last table and the fit come after the jobs, and the fit reads the journals again. */
-    double closing = fmin(0.04 * options->budget, 1) + target->reading_seconds;
-    return options->started + options->budget - closing - rk_seconds();
+    /* The extra kernels, the last table and the fit come after the jobs, and the fit reads the journals again. */
+    double finishing = fmin(0.04 * target->session->options->budget, 1) + target->reading_seconds;
+    return session_deadline(target->session) - finishing - rk_seconds();
+}
+
+/* Goes through the pending jobs, most important first, and keeps those whose share of the time is well above the least
+ * that extending them costs. */
+static void keep_worth_extending(struct tune_target *target, double seconds_left) {
+    const double margin = 1.5;
+    struct rk_result **pending = target->pending.items;
+    target->budget = (struct rk_budget){0};
+    for (size_t index = target->pending.count; index-- > 0;) {
+        double weight = rk_job_weight(pending[index]->job);
+        double share = seconds_left * fmin(target->threads * weight / (target->budget.weight + weight), 1);
+        if (share > margin * pending[index]->extension_seconds)
+            rk_budget_add(&target->budget, pending[index]->job);
+        else
+            pending[index] = pending[--target->pending.count];
+    }
+}
+
+bool target_plan_extension(struct tune_target *target, rocke_error *error) {
+    const double negligible = 0.03; /* As a share of the budget. */
+    double left = target_seconds_left(target) - target->reading_seconds;
+    if (target->threads == 0 || left < negligible * target->session->options->budget)
+        return true;
+    target->is_extending = true;
+    target->pending.count = 0;
+    for (struct rk_result *result = target->results; result < target->results_end; result++)
+        if (result->state == RK_TUNED && result->extension_seconds > 0 && !rk_array_push(&target->pending, result))
+            return rk_out_of_memory(error);
+    sort_pending(target);
+    keep_worth_extending(target, left);
+    sort_pending(target);
+    /* The jobs resume from the journals, as they would in a new run. */
+    return target->pending.count == 0 || (publish_rows(target, error) && read_history(target, error));
 }
 
 bool target_open(struct tune_target *target, const struct rk_device_info *device, rocke_error *error) {
@@ -132,18 +169,17 @@ bool target_open(struct tune_target *target, const struct rk_device_info *device
     const struct rk_family *family = target->session->jobs->family;
     identify(target, device);
     target->published_at = options->started;
-    bool read =
-        (options->use_cache || rk_compiler_identity_for(family, device->target.arch, target->compiler, error)) &&
-        rk_folder_read_table(options->folder, family, &device->target, &target->table, error) &&
-        rk_model_open(options->folder, &device->target, &target->model, error) && target_read_history(target, error);
-    return read && fill_queue(target, error) && extra_defaults_plan(target, error);
+    return (options->use_cache || rk_compiler_identity_for(family, device->target.arch, target->compiler, error)) &&
+           rk_folder_read_table(options->folder, family, &device->target, &target->table, error) &&
+           rk_model_open(options->folder, &device->target, &target->model, error) && read_history(target, error) &&
+           list_pending(target, error);
 }
 
 void target_close(struct tune_target *target) {
     rk_history_free(&target->history);
     rk_table_free(&target->table);
     free(target->pending.items);
-    free(target->extras.items);
+    free(target->extra_defaults.items);
     free(target->runners_up.items);
     rk_map_free(&target->excluded);
 }

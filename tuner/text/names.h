@@ -1,0 +1,16 @@
+/* Problems and configurations as text, to pass to printf: `rk_problem_name(problem).text` lasts until the end of the
+ * statement. A name that does not fit, or for which there is no memory, ends in "...". */
+#ifndef RK_NAMES_H
+#define RK_NAMES_H
+
+#include "core/family.h"
+
+struct rk_name {
+    char text[1024];
+};
+
+/* As from rk_problem_format and rk_config_format. */
+struct rk_name rk_problem_name(const struct rk_problem *problem);
+struct rk_name rk_config_name(const struct rk_config *config);
+
+#endif
