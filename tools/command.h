@@ -27,6 +27,9 @@ enum option_kind {
     OPTION_NUMBER   /* double, above 0 */
 };
 
+/* An option's offset, where the command's settings are a `struct settings`. */
+#define AT(member) offsetof(struct settings, member)
+
 struct command_option {
     const char *name; /* Without the dashes; NULL ends a table. */
     enum option_kind kind;
@@ -66,7 +69,8 @@ int command_failed(const rocke_error *error);
  * the error. */
 int command_or_failed(int code, const rocke_error *failure, rocke_error *error);
 
-/* Prints the value on standard output and releases it; returns `code`, unless `value` is NULL for want of memory. */
+/* Prints the value on standard output and releases it; returns `code`, unless `value` is NULL because memory ran out.
+ */
 int command_print_json(json_t *value, int code, rocke_error *error);
 
 #endif

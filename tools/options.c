@@ -11,10 +11,7 @@
 #include <string.h>
 
 static bool add_word(struct words *words, const char *word, rocke_error *error) {
-    const char **item = rk_array_add(words);
-    if (item)
-        *item = word;
-    return item || rk_out_of_memory(error);
+    return rk_array_push(words, word) || rk_out_of_memory(error);
 }
 
 static bool store_dtype(const struct command_option *option, const char *text, rocke_dtype *member,

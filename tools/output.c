@@ -10,8 +10,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-/* True if the path, whose file need not exist, is where the folder keeps a table, a model, a code object or a journal.
- */
+/* True if the path, which need not exist, is one where the folder keeps a table, model, code object or journal. */
 static bool is_part_of(const char *path, const char *folder) {
     const char *slash = strrchr(path, '/');
     char parent[PATH_MAX], real_parent[PATH_MAX], real_folder[PATH_MAX], name[PATH_MAX];

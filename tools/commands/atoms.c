@@ -2,6 +2,7 @@
 #include "tuner/compile/atoms.h"
 #include "tools/columns.h"
 #include "tools/command.h"
+#include "tuner/text/json.h"
 
 #include <stdlib.h>
 
@@ -11,9 +12,8 @@ struct settings {
 };
 
 static const struct command_option options[] = {
-    {"gpu-targets", OPTION_TEXT, offsetof(struct settings, targets), "LIST", "Archs; all of AMD's by default.", false},
-    {"all", OPTION_FLAG, offsetof(struct settings, all), NULL, "Also list what an arch lacks, as the catalog says.",
-     false},
+    {"gpu-targets", OPTION_TEXT, AT(targets), "LIST", "Archs; all of AMD's by default.", false},
+    {"all", OPTION_FLAG, AT(all), NULL, "Also list what an arch lacks, as the catalog says.", false},
     {0},
 };
 
@@ -26,10 +26,7 @@ static json_t *to_json(const struct rk_atom_probes *probes, int contradictions) 
             json_sprintf("%dx%dx%d", atom->m, atom->n, atom->k), "a", rk_dtype_names[atom->a], "b",
             rk_dtype_names[atom->b], "catalogued", probe->catalogued, "status", rk_atom_status_names[probe->status],
             "compiler", probe->compiler, "reason", probe->status == RK_ATOM_ACCEPTED ? NULL : probe->reason.message);
-        if (json_array_append_new(list, entry) != 0) {
-            json_decref(list);
-            list = NULL;
-        }
+        list = rk_json_if(json_array_append_new(list, entry) == 0, list);
     }
     return json_pack("{si so}", "contradictions", contradictions, "atoms", list);
 }

@@ -24,7 +24,6 @@ struct settings {
     bool peer, defaults, no_overlap, save;
 };
 
-#define AT(member) offsetof(struct settings, member)
 static const struct command_option options[] = {
     {"tables", OPTION_TEXT, AT(tables), "DIR", "A results folder or a bundle.", true},
     {"family", OPTION_TEXT, AT(family), "F", "Only this family; also that of shapes that name none.", false},
@@ -73,7 +72,8 @@ static bool is_listed(const struct settings *settings) {
     return settings->shapes.count || settings->workloads.count;
 }
 
-/* For a list of problems, the check of what is dispatched is enough. */
+/* Rebuilds the rows that lack code. With --shape or --workload and no --save they are not all checked here, since the
+ * bench checks each one that it times. */
 static bool refresh(const struct settings *settings, struct rk_store *store, struct rk_refresh_options how,
                     struct tables *tables, rocke_error *error) {
     bool needed;

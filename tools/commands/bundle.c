@@ -12,12 +12,11 @@ struct settings {
 };
 
 static const struct command_option options[] = {
-    {"tables", OPTION_TEXT, offsetof(struct settings, tables), "DIR", "A results folder, with or without code objects.",
-     true},
-    {"gpu-targets", OPTION_TEXT, offsetof(struct settings, gpu_targets), "LIST",
+    {"tables", OPTION_TEXT, AT(tables), "DIR", "A results folder, with or without code objects.", true},
+    {"gpu-targets", OPTION_TEXT, AT(gpu_targets), "LIST",
      "The archs to pack, as in \"gfx942;gfx950\" (default: all that DIR has).", false},
-    {"out", OPTION_TEXT, offsetof(struct settings, out), "PATH", "The bundle to write.", true},
-    {"exact", OPTION_FLAG, offsetof(struct settings, exact), NULL,
+    {"out", OPTION_TEXT, AT(out), "PATH", "The bundle to write.", true},
+    {"exact", OPTION_FLAG, AT(exact), NULL,
      "Write nothing, and exit 1, unless every row has the very code that was checked.", false},
     {0},
 };
@@ -50,7 +49,7 @@ static int report(const struct invocation *invocation, const rk_packed_tables *p
     return EXIT_FINE;
 }
 
-/* A bundle is not worth writing if a compiler would have made it whole. */
+/* Refuses to write a bundle whose rows lack code only because this host has no compiler. */
 static bool check(const struct settings *settings, const struct rk_rebuilder *rebuilder, const rk_packed_tables *packed,
                   rocke_error *error) {
     size_t inexact = 0;

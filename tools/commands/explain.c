@@ -1,12 +1,12 @@
 /* rocke-tune explain: what librocke would run for some problems, and why. It needs no GPU. */
 #include "core/arch/target.h"
-#include "core/record.h"
 #include "kernels/custom/custom.h"
 #include "library/dispatch/dispatch.h"
 #include "tools/columns.h"
 #include "tools/command.h"
 #include "tools/problems.h"
-#include "tuner/workload/workload.h"
+#include "tuner/text/json.h"
+#include "tuner/text/names.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -18,7 +18,6 @@ struct settings {
     int64_t units;
 };
 
-#define AT(member) offsetof(struct settings, member)
 static const struct command_option options[] = {
     {"tables", OPTION_TEXT, AT(tables), "DIR", "A results folder or a bundle.", true},
     {"family", OPTION_TEXT, AT(family), "F", "The family of shapes that name none (default: gemm).", false},
@@ -66,7 +65,8 @@ static bool open_tables(struct explanation *explanation, rocke_error *error) {
     int64_t limit = INT64_MAX;
     if (!settings->shapes.count && !settings->workloads.count)
         return rk_fail(error, ROCKE_BAD_INPUT, "explain needs --shape or --workload");
-    /* A space file goes first, so that the tables' rows are judged against it; a name may need the tables. */
+    /* A space file is opened before the tables, so that their rows are checked against it. A family's name may be known
+     * only from the tables, so failing here is no error. */
     if (settings->family)
         rk_family_open(settings->family, NULL);
     if ((settings->workspace && !rk_field_parse(&bytes, settings->workspace, &limit, error)) ||
@@ -87,39 +87,30 @@ static bool read_workload(struct explanation *explanation, rocke_error *error) {
 /* A NULL plan is a problem that cannot run, for the reason given. */
 static json_t *plan_to_json(const struct explanation *explanation, const struct rk_workload_entry *entry,
                             const struct rk_plan *plan, const char *reason) {
-    json_t *object = json_pack("{ss}", "family", entry->problem.family->name);
-    bool made =
-        object && rk_problem_to_json(&entry->problem, object) &&
-        json_object_update_new(object, json_pack("{sIsssissso*}", "calls", (json_int_t)entry->calls, "arch",
-                                                 explanation->target.arch->name, "units", explanation->target.units,
-                                                 "source", plan ? rk_source_name(plan->source) : "none", "reason",
-                                                 reason ? json_string(reason) : NULL)) == 0;
-    if (made && plan)
-        made = rk_config_to_json(&plan->config, object) &&
-               json_object_update_new(object,
-                                      json_pack("{sIsfsfsbsbso*}", "workspace_bytes", (json_int_t)plan->workspace_bytes,
-                                                "time_us", (double)plan->time_us, "vendor_us", (double)plan->vendor_us,
-                                                "vendor_is_faster", plan->vendor_is_faster, "built",
-                                                rk_library_object(explanation->library, plan).data != NULL, "row",
-                                                plan->row ? rk_row_to_json(plan->row) : NULL)) == 0;
-    if (made)
+    json_t *object = rk_problem_json(&entry->problem,
+                                     json_pack("{sIsssissso*}", "calls", (json_int_t)entry->calls, "arch",
+                                               explanation->target.arch->name, "units", explanation->target.units,
+                                               "source", plan ? rk_source_name(plan->source) : "none", "reason",
+                                               reason ? json_string(reason) : NULL),
+                                     plan ? &plan->config : NULL);
+    if (!plan)
         return object;
-    json_decref(object);
-    return NULL;
+    json_t *more =
+        json_pack("{sIsfsfsbsbso*}", "workspace_bytes", (json_int_t)plan->workspace_bytes, "time_us",
+                  (double)plan->time_us, "vendor_us", (double)plan->vendor_us, "vendor_is_faster",
+                  plan->vendor_is_faster, "built", rk_library_object(explanation->library, plan).data != NULL, "row",
+                  plan->row ? rk_row_to_json(plan->row) : NULL);
+    return rk_json_if(json_object_update_new(object, more) == 0, object);
 }
 
 static void print_plan(const struct explanation *explanation, const struct rk_plan *plan) {
     struct rk_text cells = {0};
-    rk_text_printf(&cells, "problem\t%s ", plan->problem.family->name);
-    rk_problem_format(&plan->problem, &cells);
-    rk_text_printf(&cells, "\ntarget\t%s with %d units\nsource\t%s%s%s\nkernel\t", explanation->target.arch->name,
+    rk_text_printf(&cells, "problem\t%s", rk_problem_full_name(&plan->problem).text);
+    rk_text_printf(&cells, "\ntarget\t%s with %d units\nsource\t%s%s%s\nkernel\t%s", explanation->target.arch->name,
                    explanation->target.units, rk_source_name(plan->source), plan->why ? ": " : "",
-                   plan->why ? plan->why : "");
-    rk_config_format(&plan->config, &cells);
-    if (plan->source == ROCKE_MODEL) {
-        rk_text_printf(&cells, "\nshipped for\t");
-        rk_problem_format(&plan->row->problem, &cells);
-    }
+                   plan->why ? plan->why : "", rk_config_name(&plan->config).text);
+    if (plan->source == ROCKE_MODEL)
+        rk_text_printf(&cells, "\nshipped for\t%s", rk_problem_name(&plan->row->problem).text);
     if (plan->time_us > 0)
         rk_text_printf(&cells, "\ntime\t%.2f us, %s", plan->time_us,
                        plan->source == ROCKE_TUNED ? "measured" : "predicted");
@@ -182,12 +173,9 @@ static void print_coverage(const struct coverage *coverage) {
 
 static void add_line(struct rk_text *cells, const struct rk_workload_entry *entry, const struct rk_plan *plan,
                      const char *reason) {
-    rk_text_printf(cells, "%s ", entry->problem.family->name);
-    rk_problem_format(&entry->problem, cells);
-    rk_text_printf(cells, "\t%" PRId64 "\t%s\t", entry->calls, plan ? rk_source_name(plan->source) : "cannot run");
-    if (plan)
-        rk_config_format(&plan->config, cells);
-    rk_text_printf(cells, "%s\n", plan ? "" : reason);
+    rk_text_printf(cells, "%s\t%" PRId64 "\t%s\t%s\n", rk_problem_full_name(&entry->problem).text, entry->calls,
+                   plan ? rk_source_name(plan->source) : "cannot run",
+                   plan ? rk_config_name(&plan->config).text : reason);
 }
 
 static int explain_all(const struct explanation *explanation, bool json, rocke_error *error) {

@@ -13,7 +13,6 @@ struct settings {
     bool fresh, stale;
 };
 
-#define AT(member) offsetof(struct settings, member)
 static const struct command_option options[] = {
     {"tables", OPTION_TEXT, AT(tables), "DIR", "The results folder: its journals are read, and its model written.",
      true},
@@ -49,7 +48,7 @@ static void print_device(const struct rk_recording *recording) {
            recording->run.target.units, recording->data.samples.count, recording->data.shapes.count);
 }
 
-/* Both print for people if `report` is NULL, and else set it. */
+/* This and `fit` set *report to their JSON or, if `report` is NULL, print for people. */
 static bool judge(const struct settings *settings, const struct rk_recording *recording, json_t **report,
                   rocke_error *error) {
     const struct rk_target *target = &recording->run.target;

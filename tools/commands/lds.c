@@ -12,10 +12,10 @@ struct settings {
 };
 
 static const struct command_option options[] = {
-    {"arch", OPTION_TEXT, offsetof(struct settings, arch), "A", "An arch or a target ID.", true},
-    {"access", OPTION_TEXT, offsetof(struct settings, access), "KIND",
+    {"arch", OPTION_TEXT, AT(arch), "A", "An arch or a target ID.", true},
+    {"access", OPTION_TEXT, AT(access), "KIND",
      "read_b32, read_b64, read_b128 (the default), write_b32, write_b64 or write_b128.", false},
-    {"address", OPTION_TEXT, offsetof(struct settings, address), "EXPRESSION",
+    {"address", OPTION_TEXT, AT(address), "EXPRESSION",
      "Each lane's byte address, in terms of `lane`; -1 for an inactive lane.", false},
     {0}};
 

@@ -1,48 +1,31 @@
-/* The list of subcommands, in the order of the help. */
+/* The list of subcommands, in the order of the help. Each NAME stands for the NAME_command of commands/NAME.c. */
 #include "tools/command.h"
 
-extern const struct command tune_command;
-extern const struct command merge_command;
-extern const struct command bench_command;
-extern const struct command compare_command;
-extern const struct command report_command;
-extern const struct command explain_command;
-extern const struct command bundle_command;
-extern const struct command fit_command;
-extern const struct command replay_command;
-extern const struct command shapes_command;
-extern const struct command space_command;
-extern const struct command devices_command;
-extern const struct command target_command;
-extern const struct command selftest_command;
-extern const struct command manual_command;
-extern const struct command compile_worker_command;
-extern const struct command measure_worker_command;
-extern const struct command atoms_command;
-extern const struct command lds_command;
-extern const struct command mx_command;
+#define COMMANDS(EACH)   \
+    EACH(tune)           \
+    EACH(merge)          \
+    EACH(bench)          \
+    EACH(compare)        \
+    EACH(report)         \
+    EACH(explain)        \
+    EACH(bundle)         \
+    EACH(fit)            \
+    EACH(replay)         \
+    EACH(shapes)         \
+    EACH(space)          \
+    EACH(devices)        \
+    EACH(target)         \
+    EACH(atoms)          \
+    EACH(lds)            \
+    EACH(mx)             \
+    EACH(selftest)       \
+    EACH(manual)         \
+    EACH(compile_worker) \
+    EACH(measure_worker)
 
-/* clang-format off */
-const struct command *const commands[] = {
-    &tune_command,
-    &merge_command,
-    &bench_command,
-    &compare_command,
-    &report_command,
-    &explain_command,
-    &bundle_command,
-    &fit_command, &replay_command,
-    &shapes_command,
-    &space_command,
-    &devices_command,
-    &target_command,
-    &atoms_command,
-    &lds_command,
-    &mx_command,
-    &selftest_command,
-    &manual_command,
-    &compile_worker_command,
-    &measure_worker_command,
-    NULL,
-};
-/* clang-format on */
+#define DECLARE(name) extern const struct command name##_command;
+#define ADDRESS(name) &name##_command,
+
+COMMANDS(DECLARE)
+
+const struct command *const commands[] = {COMMANDS(ADDRESS) NULL};

@@ -3,15 +3,15 @@
 #include "kernels/gemm/gemm.h"
 #include "library/tables/folder.h"
 #include "tools/command.h"
-#include "tools/tune/output.h"
 #include "tools/tune/refit.h"
+#include "tuner/text/json.h"
 
 struct settings {
     const char *out;
 };
 
 static const struct command_option options[] = {
-    {"out", OPTION_TEXT, offsetof(struct settings, out), "DIR", "Gets the rows, and keeps those that it has.", true},
+    {"out", OPTION_TEXT, AT(out), "DIR", "Gets the rows, and keeps those that it has.", true},
     {0},
 };
 
@@ -20,18 +20,18 @@ static json_t *to_json(const struct rk_merge_report *report) {
     bool whole = root;
     for (size_t index = 0; whole && index < report->tables.count; index++) {
         const struct rk_merged_table *table = &report->tables.items[index];
-        whole = json_array_append_new(json_object_get(root, "tables"),
-                                      json_pack("{ss ss si sI}", "family", table->family->name, "arch",
-                                                table->target.arch->name, "units", table->target.units, "rows",
-                                                (json_int_t)table->rows)) == 0;
+        whole =
+            rk_json_append(root, "tables",
+                           json_pack("{ss ss si sI}", "family", table->family->name, "arch", table->target.arch->name,
+                                     "units", table->target.units, "rows", (json_int_t)table->rows));
     }
     for (size_t index = 0; whole && index < report->missing.count; index++) {
         const struct rk_missing_shard *missing = &report->missing.items[index];
-        whole = json_array_append_new(json_object_get(root, "missing"),
-                                      json_pack("{si si sb}", "shard", missing->index, "shard_count", missing->count,
-                                                "started", missing->was_started)) == 0;
+        whole = rk_json_append(root, "missing",
+                               json_pack("{si si sb}", "shard", missing->index, "shard_count", missing->count,
+                                         "started", missing->was_started));
     }
-    return output_unless_failed(root, whole);
+    return rk_json_if(whole, root);
 }
 
 static int name_missing(const struct rk_merge_report *report, rocke_error *error) {

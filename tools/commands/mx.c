@@ -9,7 +9,6 @@ struct settings {
     const char *arch, *load, *format, *tdm, *block, *dtypes[2];
 };
 
-#define AT(member) offsetof(struct settings, member)
 static const struct command_option options[] = {
     {"arch", OPTION_TEXT, AT(arch), "A", "An arch or a target ID.", true},
     {"load", OPTION_TEXT, AT(load), "X", "Auto (the default), BufferLoad, GlobalLoad or TDM.", false},

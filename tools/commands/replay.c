@@ -1,5 +1,4 @@
-/* rocke-tune replay: runs the search on a recorded space. The search gets a row's time only once it has picked the row.
- */
+/* rocke-tune replay: runs the search on a recorded space, telling it a row's time only once it has picked that row. */
 #include "tools/columns.h"
 #include "tools/command.h"
 #include "tuner/search/recorded.h"
@@ -14,7 +13,6 @@ struct settings {
     const char *strategy;
 };
 
-#define AT(member) offsetof(struct settings, member)
 static const struct command_option options[] = {
     {"evals", OPTION_COUNT, AT(evaluations), "N", "The rows to visit (default: 100).", false},
     {"seed", OPTION_NATURAL, AT(seed), "S", "The same seed gives the same order (default: 0).", false},

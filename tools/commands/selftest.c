@@ -1,6 +1,5 @@
 /* rocke-tune selftest: checks every kernel of every family on the device at hand, and writes a report. */
 #include "core/base/numbers.h"
-#include "core/record.h"
 #include "kernels/custom/custom.h"
 #include "kernels/gemm/gemm.h"
 #include "tools/columns.h"
@@ -8,6 +7,8 @@
 #include "tuner/compile/compile.h"
 #include "tuner/measure/worker.h"
 #include "tuner/selftest/cases.h"
+#include "tuner/text/json.h"
+#include "tuner/text/names.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -24,7 +25,6 @@ struct settings {
     bool endless;
 };
 
-#define AT(member) offsetof(struct settings, member)
 static const struct command_option options[] = {
     {"device", OPTION_TEXT, AT(device), "D", "cpu, hip:N or cuda:N (default: the first GPU, or the CPU).", false},
     {"family", OPTION_TEXT, AT(family), "F", "Only this family, which may be a space file.", false},
@@ -97,21 +97,15 @@ static bool top_up(struct selftest *test, rocke_error *error) {
 static bool add_failure(struct selftest *test, const struct rk_case *drawn, int index, const char *verdict,
                         const char *detail, rocke_error *error) {
     const struct rk_problem *problem = &drawn->problems[index];
-    struct rk_text text = {0};
-    rk_problem_format(problem, &text);
-    rk_text_printf(&text, "\n  ");
-    rk_config_format(&drawn->configs[index], &text);
-    fprintf(stderr, "FAILED %s %s\n  %s: %s\n", problem->family->name, text.data ? text.data : "", verdict, detail);
-    rk_text_free(&text);
+    fprintf(stderr, "FAILED %s\n  %s\n  %s: %s\n", rk_problem_full_name(problem).text,
+            rk_config_name(&drawn->configs[index]).text, verdict, detail);
     drawn->group->failures++;
-    json_t *failure =
-        json_pack("{ssssso*}", "family", problem->family->name, "verdict", verdict, "detail", json_string(detail));
-    return (json_array_append_new(test->failures, failure) == 0 && rk_problem_to_json(problem, failure) &&
-            rk_config_to_json(&drawn->configs[index], failure)) ||
+    json_t *more = json_pack("{ss so*}", "verdict", verdict, "detail", json_string(detail));
+    return json_array_append_new(test->failures, rk_problem_json(problem, more, &drawn->configs[index])) == 0 ||
            rk_out_of_memory(error);
 }
 
-/* One failure is enough for a code object. */
+/* Stops at the code object's first failure. */
 static bool run_case(struct selftest *test, const struct rk_case *drawn, int ticket, rocke_error *error) {
     struct rk_case_group *group = drawn->group;
     struct rk_object object;

@@ -1,10 +1,11 @@
 /* rocke-tune shapes: prints workloads as they are understood. */
-#include "core/record.h"
 #include "kernels/custom/custom.h"
 #include "tools/columns.h"
 #include "tools/command.h"
 #include "tools/problems.h"
 #include "tuner/text/arch_list.h"
+#include "tuner/text/json.h"
+#include "tuner/text/names.h"
 
 #include <inttypes.h>
 
@@ -14,18 +15,11 @@ struct settings {
 };
 
 static json_t *entry_to_json(const struct rk_workload_entry *entry) {
-    json_t *object = json_pack("{ss}", "family", entry->problem.family->name);
     json_t *rest = json_pack("{ss* sI ss* ss* ss ss*}", "fp8_kind", entry->fp8_unstated ? "target" : NULL, "calls",
                              (json_int_t)entry->calls, "class", *entry->label ? entry->label : NULL, "marks",
                              *entry->marks ? entry->marks : NULL, "origin", entry->origin, "converted_from",
                              entry->column_major ? "column-major" : NULL);
-    if (object && rk_problem_to_json(&entry->problem, object) && json_object_update(object, rest) == 0) {
-        json_decref(rest);
-        return object;
-    }
-    json_decref(object);
-    json_decref(rest);
-    return NULL;
+    return rk_problem_json(&entry->problem, rest, NULL);
 }
 
 /* An entry at a time, since a tree of them all would take several times the workload's own memory. */
@@ -48,8 +42,8 @@ static bool print_table(const struct rk_workload *workload, rocke_error *error) 
     rk_text_printf(&cells, "calls\tfamily\tproblem\tclass\tfirst at\n");
     for (size_t index = 0; index < workload->entries.count; index++) {
         const struct rk_workload_entry *entry = &workload->entries.items[index];
-        rk_text_printf(&cells, "%" PRId64 "\t%s\t", entry->calls, entry->problem.family->name);
-        rk_problem_format(&entry->problem, &cells);
+        rk_text_printf(&cells, "%" PRId64 "\t%s\t%s", entry->calls, entry->problem.family->name,
+                       rk_problem_name(&entry->problem).text);
         rk_text_printf(&cells, *entry->marks ? "\t%s\t%s [%s]\n" : "\t%s\t%s%s\n", entry->label, entry->origin,
                        entry->marks);
     }
@@ -89,11 +83,10 @@ static int run(const struct invocation *invocation, rocke_error *error) {
 }
 
 static const struct command_option options[] = {
-    MODEL_OPTIONS(offsetof(struct settings, defaults)),
-    FIELD_OPTIONS(offsetof(struct settings, defaults)),
-    {"family", OPTION_TEXT, offsetof(struct settings, family), "F",
-     "A family or space file whose sizes to look for first.", false},
-    {"gpu-targets", OPTION_TEXT, offsetof(struct settings, targets), "LIST",
+    MODEL_OPTIONS(AT(defaults)),
+    FIELD_OPTIONS(AT(defaults)),
+    {"family", OPTION_TEXT, AT(family), "F", "A family or space file whose sizes to look for first.", false},
+    {"gpu-targets", OPTION_TEXT, AT(targets), "LIST",
      "Read as a tune for these archs would: FP8 of unstated kind follows them.", false},
     {0},
 };

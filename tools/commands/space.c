@@ -1,13 +1,14 @@
 /* `space`: expands a family's space for some archs, and counts what each rule rejects. */
 #include "tuner/space/space.h"
 #include "core/base/numbers.h"
-#include "core/record.h"
 #include "kernels/custom/custom.h"
 #include "kernels/source.h"
 #include "tools/columns.h"
 #include "tools/command.h"
 #include "tools/problems.h"
 #include "tuner/text/arch_list.h"
+#include "tuner/text/json.h"
+#include "tuner/text/names.h"
 
 #include <inttypes.h>
 
@@ -19,7 +20,6 @@ struct settings {
     bool list, source;
 };
 
-#define AT(member) offsetof(struct settings, member)
 static const struct command_option options[] = {
     {"family", OPTION_TEXT, AT(family), "F", "A family's name, or a space file.", true},
     {"gpu-targets", OPTION_TEXT, AT(targets), "LIST", "Archs, as in \"gfx942;gfx950\"; CPU levels too.", true},
@@ -97,17 +97,14 @@ static bool add_configs(json_t *object, const struct rk_expansion *expansion) {
 
 static json_t *to_json(const struct rk_family *family, const struct result *results, int count, bool list) {
     json_t *root = json_pack("{ss si si s{} s[]}", "family", family->name, "raw", 0, "valid", 0, "rejected", "targets");
-    for (const struct result *result = results; root && result < results + count; result++) {
+    bool whole = root;
+    for (const struct result *result = results; whole && result < results + count; result++) {
         json_t *entry = json_pack("{ss si si si s{}}", "arch", result->target.arch->name, "units", result->target.units,
                                   "raw", 0, "valid", 0, "rejected");
-        if (json_array_append_new(json_object_get(root, "targets"), entry) != 0 ||
-            !add_counts(root, &result->expansion) || !add_counts(entry, &result->expansion) ||
-            (list && !add_configs(entry, &result->expansion))) {
-            json_decref(root);
-            root = NULL;
-        }
+        whole = rk_json_append(root, "targets", entry) && add_counts(root, &result->expansion) &&
+                add_counts(entry, &result->expansion) && (!list || add_configs(entry, &result->expansion));
     }
-    return root;
+    return rk_json_if(whole, root);
 }
 
 static void print_result(const struct result *result, bool list) {
@@ -123,12 +120,8 @@ static void print_result(const struct result *result, bool list) {
     columns_print(stdout, &text, "lllr");
     if (list && expansion->sampled)
         printf("A uniform sample of %zu:\n", expansion->configs.count);
-    for (size_t index = 0; list && index < expansion->configs.count; index++) {
-        rk_config_format(&expansion->configs.items[index], &text);
-        puts(text.data ? text.data : "");
-        text.length = 0;
-    }
-    rk_text_free(&text);
+    for (size_t index = 0; list && index < expansion->configs.count; index++)
+        puts(rk_config_name(&expansion->configs.items[index]).text);
 }
 
 static int print_source(const struct result *result, bool json, rocke_error *error) {

@@ -1,17 +1,18 @@
 /* `tune`: finds the fastest correct kernel for each shape of a workload, and writes the tables. */
 #include "core/base/numbers.h"
-#include "core/record.h"
 #include "kernels/gemm/gemm.h"
 #include "tools/problems.h"
 #include "tools/tune/output.h"
 #include "tools/tune/progress.h"
 #include "tools/tune/refit.h"
 #include "tools/tune/request.h"
+#include "tuner/text/names.h"
 
 #include <inttypes.h>
 #include <signal.h>
 
-#define AT(device) offsetof(struct tune_settings, device)
+#undef AT
+#define AT(member) offsetof(struct tune_settings, member)
 static const struct command_option options[] = {
     {"family", OPTION_TEXT, AT(family), "F", "A family's name, or a space file.", true},
     {"shape", OPTION_TEXTS, AT(shapes), "S", "A shape such as 16x4096x4096; may be repeated.", false},
@@ -21,16 +22,16 @@ static const struct command_option options[] = {
     {"device", OPTION_TEXT, AT(device), "ID", "cpu, hip:N, cuda:N, a list, or all (default: the first GPU, else cpu).",
      false},
     {"units", OPTION_COUNT, AT(units), "N", "The CPU's threads, or the compute units to build for.", false},
-    {"out", OPTION_TEXT, AT(out), "DIR", "Where tables go, and whence a tune resumes (default: results).", false},
+    {"out", OPTION_TEXT, AT(out), "DIR", "Where tables go, and what a tune resumes from (default: results).", false},
     {"budget", OPTION_NUMBER, AT(budget), "SECONDS", "Time for the whole run, spent where calls x time is greatest.",
      false},
     {"search", OPTION_TEXT, AT(search), "HOW", "guided (the default), exhaustive or random.", false},
-    {"evals", OPTION_COUNT, AT(evaluations), "N", "Candidates to search for each shape (default: while it pays).",
+    {"evals", OPTION_COUNT, AT(evaluations), "N", "Candidates to try for each shape (default: until gains are small).",
      false},
-    {"seed", OPTION_NATURAL, AT(seed), "N", "Of the search.", false},
+    {"seed", OPTION_NATURAL, AT(seed), "N", "The search's random seed.", false},
     {"set", OPTION_TEXTS, AT(set), "NAME=VALUE", "Fix a parameter; may be repeated.", false},
     {"kernel", OPTION_TEXT, AT(kernel), "NAME", "Search only this kernel.", false},
-    {"retune", OPTION_FLAG, AT(retune), NULL, "Race the leaders of finished shapes again.", false},
+    {"retune", OPTION_FLAG, AT(retune), NULL, "Race the fastest candidates of finished shapes again.", false},
     {"no-peer", OPTION_FLAG, AT(no_peer), NULL, "Do not time the vendor's library.", false},
     {"no-overlap", OPTION_FLAG, AT(no_overlap), NULL, "Time calls that never start before the last has ended.", false},
     {"gpu-targets", OPTION_TEXT, AT(targets), "LIST", "Archs to plan or build for, as in \"gfx942;gfx950\".", false},
@@ -89,17 +90,14 @@ static bool report_failures(const struct rk_run_report *report, rocke_error *err
             continue;
         if (!fine)
             fprintf(stderr, "rocke-tune: %s\n", error->message);
-        struct rk_text problem = {0};
-        rk_problem_format(&result->job->entry->problem, &problem);
-        fine = result->failure ? rk_fail(error, result->failure->status, "%s: %s", problem.data ? problem.data : "",
-                                         result->failure->message)
+        fine = result->failure ? rk_fail(error, result->failure->status, "%s: %s",
+                                         rk_problem_name(&result->job->entry->problem).text, result->failure->message)
                                : rk_out_of_memory(error);
-        rk_text_free(&problem);
     }
     return fine;
 }
 
-/* Shards leave that to `merge`, which sees all their times. */
+/* A shard leaves fitting to `merge`, which sees the times of all shards. */
 static bool fit_models(const struct request *request, struct rk_run_report *report, rocke_error *error) {
     const struct rk_jobs *jobs = &request->jobs;
     if (jobs->family != &rk_gemm || jobs->shard_count > 1 || stop_signal)

@@ -4,12 +4,6 @@
 
 #include "tuner/run/run.h"
 
-/* Adds a problem's fields, and then `more`, which it takes over, to a new object at the end of `list`. */
-json_t *output_add_problem(json_t *list, const struct rk_problem *problem, json_t *more);
-
-/* `root`, or NULL after releasing it if it is not whole. */
-json_t *output_unless_failed(json_t *root, bool whole);
-
 /* The plan. Its JSON is the start of the other two, and lists the jobs only if asked. */
 void output_print_exclusions(const struct rk_jobs *jobs, FILE *file, size_t most);
 void output_print_jobs(const struct rk_jobs *jobs);

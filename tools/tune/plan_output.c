@@ -1,25 +1,16 @@
 /* Prints a plan, and what was built for one. */
-#include "core/record.h"
 #include "tools/columns.h"
 #include "tools/tune/output.h"
+#include "tuner/text/json.h"
+#include "tuner/text/names.h"
 
 #include <inttypes.h>
-
-json_t *output_add_problem(json_t *list, const struct rk_problem *problem, json_t *more) {
-    json_t *object = json_pack("{ss}", "family", problem->family->name);
-    bool whole = object && rk_problem_to_json(problem, object) && json_object_update_missing(object, more) == 0;
-    json_decref(more);
-    return json_array_append_new(list, object) == 0 && whole ? object : NULL;
-}
 
 void output_print_exclusions(const struct rk_jobs *jobs, FILE *file, size_t most) {
     for (size_t index = 0; index < jobs->exclusions.count && index < most; index++) {
         const struct rk_exclusion *exclusion = &jobs->exclusions.items[index];
-        struct rk_text problem = {0};
-        rk_problem_format(&exclusion->entry->problem, &problem);
         fprintf(file, "%s for %s: %s: %s\n", exclusion->deselected ? "Deselected" : "Skipped", exclusion->arch->name,
-                problem.data ? problem.data : "", exclusion->reason);
-        rk_text_free(&problem);
+                rk_problem_name(&exclusion->entry->problem).text, exclusion->reason);
     }
     if (jobs->exclusions.count > most)
         fprintf(file, "%zu more are deselected or skipped; --collect-only lists them.\n",
@@ -33,9 +24,8 @@ void output_print_jobs(const struct rk_jobs *jobs) {
     struct rk_text cells = {0};
     for (size_t index = 0; index < jobs->list.count; index++) {
         const struct rk_job *job = &jobs->list.items[index];
-        rk_text_printf(&cells, "%s", index ? "" : "shape\tcalls\ttargets\n");
-        rk_problem_format(&job->entry->problem, &cells);
-        rk_text_printf(&cells, "\t%" PRId64, job->entry->calls);
+        rk_text_printf(&cells, "%s%s\t%" PRId64, index ? "" : "shape\tcalls\ttargets\n",
+                       rk_problem_name(&job->entry->problem).text, job->entry->calls);
         for (int target = 0, listed = 0; target < jobs->target_count; target++)
             if (job->targets >> target & 1)
                 rk_text_printf(&cells, "%c%s", listed++ ? ' ' : '\t', jobs->targets[target].arch->name);
@@ -49,21 +39,14 @@ void output_print_jobs(const struct rk_jobs *jobs) {
     puts(".");
 }
 
-static bool add_job(json_t *list, const struct rk_jobs *jobs, const struct rk_job *job) {
-    json_t *object = output_add_problem(
-        list, &job->entry->problem,
-        json_pack("{sI sf s[] s[]}", "calls", (json_int_t)job->entry->calls, "cost", job->cost, "targets", "skipped"));
-    for (int target = 0; object && target < jobs->target_count; target++)
-        if (json_array_append_new(json_object_get(object, job->targets >> target & 1 ? "targets" : "skipped"),
-                                  json_string(jobs->targets[target].arch->name)) != 0)
-            return false;
-    return object;
-}
-
-json_t *output_unless_failed(json_t *root, bool whole) {
-    if (!whole)
-        json_decref(root);
-    return whole ? root : NULL;
+static json_t *job_to_json(const struct rk_jobs *jobs, const struct rk_job *job) {
+    json_t *more =
+        json_pack("{sI sf s[] s[]}", "calls", (json_int_t)job->entry->calls, "cost", job->cost, "targets", "skipped");
+    bool whole = true;
+    for (int target = 0; target < jobs->target_count; target++)
+        whole &= rk_json_append(more, job->targets >> target & 1 ? "targets" : "skipped",
+                                json_string(jobs->targets[target].arch->name));
+    return rk_problem_json(&job->entry->problem, rk_json_if(whole, more), NULL);
 }
 
 json_t *output_plan_json(const struct rk_jobs *jobs, bool with_jobs) {
@@ -71,17 +54,17 @@ json_t *output_plan_json(const struct rk_jobs *jobs, bool with_jobs) {
                              "shard_count", jobs->shard_count, "deselected", (json_int_t)jobs->deselected, "excluded");
     bool whole = root && (!with_jobs || json_object_set_new(root, "jobs", json_array()) == 0);
     for (const struct rk_target *target = jobs->targets; whole && target < jobs->targets + jobs->target_count; target++)
-        whole = json_array_append_new(json_object_get(root, "targets"),
-                                      json_pack("{ss si}", "arch", target->arch->name, "units", target->units)) == 0;
+        whole =
+            rk_json_append(root, "targets", json_pack("{ss si}", "arch", target->arch->name, "units", target->units));
     for (size_t index = 0; whole && index < jobs->exclusions.count; index++) {
         const struct rk_exclusion *exclusion = &jobs->exclusions.items[index];
-        whole = output_add_problem(json_object_get(root, "excluded"), &exclusion->entry->problem,
-                                   json_pack("{ss sb ss}", "arch", exclusion->arch->name, "deselected",
-                                             exclusion->deselected, "reason", exclusion->reason));
+        json_t *more = json_pack("{ss sb ss}", "arch", exclusion->arch->name, "deselected", exclusion->deselected,
+                                 "reason", exclusion->reason);
+        whole = rk_json_append(root, "excluded", rk_problem_json(&exclusion->entry->problem, more, NULL));
     }
     for (size_t index = 0; whole && with_jobs && index < jobs->list.count; index++)
-        whole = add_job(json_object_get(root, "jobs"), jobs, &jobs->list.items[index]);
-    return output_unless_failed(root, whole);
+        whole = rk_json_append(root, "jobs", job_to_json(jobs, &jobs->list.items[index]));
+    return rk_json_if(whole, root);
 }
 
 void output_print_build(const struct rk_jobs *jobs, const struct rk_build_report *report) {
@@ -102,7 +85,6 @@ json_t *output_build_json(const struct rk_jobs *jobs, const struct rk_build_repo
                                                         "spilled", (json_int_t)report->spilled, "failed",
                                                         (json_int_t)report->failed, "objects")) == 0;
     for (size_t index = 0; whole && index < report->objects.count; index++)
-        whole = json_array_append_new(json_object_get(root, "objects"),
-                                      json_string(report->objects.items[index].path)) == 0;
-    return output_unless_failed(root, whole);
+        whole = rk_json_append(root, "objects", json_string(report->objects.items[index].path));
+    return rk_json_if(whole, root);
 }

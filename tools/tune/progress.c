@@ -2,7 +2,7 @@
 #include "tools/tune/progress.h"
 
 #include "core/base/numbers.h"
-#include "core/record.h"
+#include "tuner/text/names.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -51,10 +51,8 @@ void progress_show(const struct rk_progress *state, void *context) {
         rk_text_printf(&line, "%c", cell < (int)(state->fraction * BAR_WIDTH) ? '#' : '.');
     rk_text_printf(&line, "] %zu/%zu %s", state->done, state->total, progress->noun);
     append_time_left(&line, state->seconds_left);
-    if (state->problem) {
-        rk_text_printf(&line, ": ");
-        rk_problem_format(state->problem, &line);
-    }
+    if (state->problem)
+        rk_text_printf(&line, ": %s", rk_problem_name(state->problem).text);
     struct winsize window;
     int columns = ioctl(STDERR_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_col ? window.ws_col : USUAL_COLUMNS;
     if (line.data && progress->on_terminal)

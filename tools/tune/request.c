@@ -10,24 +10,17 @@
 #include <stdlib.h>
 #include <string.h>
 
-static bool add_setting(struct request *request, const char *setting, rocke_error *error) {
-    const char **item = rk_array_add(&request->settings);
-    if (item)
-        *item = setting;
-    return item || rk_out_of_memory(error);
-}
-
 static bool read_options(struct request *request, const struct tune_settings *settings, rocke_error *error) {
     if (settings->build_only && settings->use_cache)
         return rk_fail(error, ROCKE_BAD_INPUT,
                        "--build-only fills the cache that --use-cache reads; run one, then the other");
     for (size_t index = 0; index < settings->set.count; index++)
-        if (!add_setting(request, settings->set.items[index], error))
-            return false;
+        if (!rk_array_push(&request->settings, settings->set.items[index]))
+            return rk_out_of_memory(error);
     snprintf(request->kernel_setting, sizeof request->kernel_setting, "kernel=%s",
              settings->kernel ? settings->kernel : "");
-    if (settings->kernel && !add_setting(request, request->kernel_setting, error))
-        return false;
+    if (settings->kernel && !rk_array_push(&request->settings, request->kernel_setting))
+        return rk_out_of_memory(error);
     request->options = (struct rk_run_options){.folder = settings->out ? settings->out : "results",
                                                .settings = request->settings.items,
                                                .setting_count = request->settings.count,

@@ -3,6 +3,7 @@
 #include "library/tables/folder.h"
 #include "tools/columns.h"
 #include "tools/tune/output.h"
+#include "tuner/text/json.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -11,16 +12,12 @@
 static const char *const activity_names[RK_ACTIVITY_COUNT] = {"start", "compile_wait", "search", "check",
                                                               "time",  "write",        "fit"};
 
-static bool is_decided(const struct rk_result *result) {
-    return result->state == RK_TUNED || result->state == RK_REUSED;
-}
-
-/* Beyond the noise of a race. */
+/* Only by more than the race's noise. */
 static bool peer_wins(const struct rk_journal_record *verdict) {
     return verdict->peer_us > 0 && verdict->peer_us * (1 + fmax(verdict->spread, 0.01)) < verdict->time_us;
 }
 
-/* Bytes say more than arithmetic about a problem that reuses each of them little. */
+/* A memory-bound problem gets GB/s, and a compute-bound one TFLOP/s. */
 static void append_rate(struct rk_text *cells, const struct rk_result *result) {
     const struct rk_problem *problem = &result->job->entry->problem;
     double flops = problem->family->flops(problem), bytes = rk_problem_bytes(problem);
@@ -46,7 +43,7 @@ struct rows {
 /* The first winner that is of this kernel, or NULL. */
 static const struct rk_config *first_winner(struct rows rows, const struct rk_kernel *kernel) {
     for (size_t index = 0; index < rows.count; index++)
-        if (is_decided(&rows.results[index]) && rows.results[index].decision.winner.config.kernel == kernel)
+        if (rk_result_is_decided(&rows.results[index]) && rows.results[index].decision.winner.config.kernel == kernel)
             return &rows.results[index].decision.winner.config;
     return NULL;
 }
@@ -56,7 +53,8 @@ static uint32_t varying_parameters(struct rows rows, const struct rk_config *fir
     uint32_t varying = 0;
     for (size_t index = 0; index < rows.count; index++) {
         const struct rk_config *config = &rows.results[index].decision.winner.config;
-        for (int at = 0; is_decided(&rows.results[index]) && config->kernel == first->kernel && at < RK_MAX_PARAMETERS;
+        for (int at = 0;
+             rk_result_is_decided(&rows.results[index]) && config->kernel == first->kernel && at < RK_MAX_PARAMETERS;
              at++)
             varying |= (uint32_t)(config->value[at] != first->value[at]) << at;
     }
@@ -127,12 +125,12 @@ static void print_target(const struct rk_family *family, const struct rk_result 
     const struct rows rows = {results, count};
     struct tally tally = {0};
     for (size_t index = 0; index < count; index++)
-        if (is_decided(&results[index]) && *results[index].decision.peer)
+        if (rk_result_is_decided(&results[index]) && *results[index].decision.peer)
             tally.peer = results[index].decision.peer;
     struct rk_text cells = {0};
     rk_text_printf(&cells, "shape\twinner\ttime (us)\trate\t\tvs default%s\n", tally.peer ? "\tvs peer" : "");
     for (size_t index = 0; index < count; index++)
-        if (is_decided(&results[index]))
+        if (rk_result_is_decided(&results[index]))
             append_row(&cells, rows, &results[index], &tally);
     if (tally.rows == 0) {
         rk_text_free(&cells);
@@ -180,19 +178,19 @@ static bool add_result(json_t *root, const struct rk_result *result) {
     const struct rk_workload_entry *entry = result->job->entry;
     const struct rk_journal_record *verdict = &result->decision.record;
     const char *arch = result->target->arch->name;
-    if (!is_decided(result))
-        return output_add_problem(json_object_get(root, "untuned"), &entry->problem,
-                                  json_pack("{ss so*}", "arch", arch, "reason",
-                                            json_string(result->failure ? result->failure->message : "not reached")));
-    json_t *row = output_add_problem(
-        json_object_get(root, "rows"), &entry->problem,
-        json_pack("{ss si ss sI sf sf so so ss* sb sI sb}", "arch", arch, "units", result->target->units, "class",
-                  entry->label, "calls", (json_int_t)entry->calls, "time_us", verdict->time_us, "spread",
-                  verdict->spread, "default_us", time_or_null(verdict->default_us), "peer_us",
-                  time_or_null(verdict->peer_us), "peer", *result->decision.peer ? result->decision.peer : NULL,
-                  "peer_wins", peer_wins(verdict), "tried", (json_int_t)verdict->count, "reused",
-                  result->state == RK_REUSED));
-    return row && rk_config_to_json(&result->decision.winner.config, row);
+    if (!rk_result_is_decided(result)) {
+        json_t *reason = json_string(result->failure ? result->failure->message : "not reached");
+        return rk_json_append(
+            root, "untuned",
+            rk_problem_json(&entry->problem, json_pack("{ss so*}", "arch", arch, "reason", reason), NULL));
+    }
+    json_t *more = json_pack("{ss si ss sI sf sf so so ss* sb sI sb}", "arch", arch, "units", result->target->units,
+                             "class", entry->label, "calls", (json_int_t)entry->calls, "time_us", verdict->time_us,
+                             "spread", verdict->spread, "default_us", time_or_null(verdict->default_us), "peer_us",
+                             time_or_null(verdict->peer_us), "peer",
+                             *result->decision.peer ? result->decision.peer : NULL, "peer_wins", peer_wins(verdict),
+                             "tried", (json_int_t)verdict->count, "reused", result->state == RK_REUSED);
+    return rk_json_append(root, "rows", rk_problem_json(&entry->problem, more, &result->decision.winner.config));
 }
 
 json_t *output_run_json(const struct rk_jobs *jobs, const struct rk_run_report *report, double seconds) {
@@ -208,5 +206,5 @@ json_t *output_run_json(const struct rk_jobs *jobs, const struct rk_run_report *
                                     json_real(round(report->seconds[activity] * 1000) / 1000)) == 0;
     for (size_t index = 0; whole && index < report->results.count; index++)
         whole = add_result(root, &report->results.items[index]);
-    return output_unless_failed(root, whole);
+    return rk_json_if(whole, root);
 }

@@ -114,8 +114,8 @@ static bool ran(const struct rk_bench_row *row, const char *source) {
     return row && strcmp(row->source, source) == 0;
 }
 
-/* Times say nothing of tuned kernels that did not run. A file that does not say what its tables held is taken to have
- * had the other's. */
+/* Catches rows that are in the tables but did not run their tuned kernel. If one file does not say which rows its
+ * tables held, the other file's answer is used. */
 static void judge_sources(struct rk_comparison *comparison, struct rk_compared_row *row) {
     const struct rk_bench_row *base = row->base, *latest = row->latest;
     if (row->judgement <= RK_ROW_MISSING)

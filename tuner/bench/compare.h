@@ -28,7 +28,7 @@ struct rk_compared_row {
     bool timed;                /* Both have enough rounds for the next three, which are shares: 0.05 is 5% slower. */
     double change, low, high;  /* With its 90% confidence interval. */
     const char *why;           /* Static text, or NULL: why it is untuned, or cannot be judged. */
-    char changes[512];         /* What ran otherwise, as in "tile_m 64 -> 128, split_k 2 -> 1". */
+    char changes[512];         /* How the kernel differs, as in "tile_m 64 -> 128, split_k 2 -> 1". */
 };
 
 /* It borrows both files. Release it with rk_comparison_free, even after a failure. */
@@ -40,7 +40,7 @@ struct rk_comparison {
     int counts[RK_JUDGEMENT_COUNT];
     const char *doubt; /* Static text, or NULL: why the gate cannot pass, even if no row fails. */
     double change;     /* The geometric mean over rows that have a time in both runs. */
-    double drift;      /* The share by which the machine itself ran slower, as far as the files show it. */
+    double drift;      /* An estimate of how much slower the machine itself ran, as a share. */
     bool noisy;        /* A run's rounds differ too much to judge small changes. */
 
     int difference_count;
@@ -59,7 +59,7 @@ static inline int rk_comparison_failures(const struct rk_comparison *comparison)
            comparison->counts[RK_ROW_SLOWER];
 }
 
-/* The forms of a comparison. The first is a summary and tab-separated cells, for a terminal. */
+/* The output formats. The first is a summary and tab-separated cells, for a terminal. */
 void rk_comparison_to_cells(const struct rk_comparison *comparison, struct rk_text *summary, struct rk_text *text);
 void rk_comparison_to_markdown(const struct rk_comparison *comparison, struct rk_text *text);
 void rk_comparison_to_junit(const struct rk_comparison *comparison, struct rk_text *text);

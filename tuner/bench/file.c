@@ -4,9 +4,10 @@
 #include "core/base/files.h"
 #include "core/base/hash.h"
 #include "core/base/numbers.h"
-#include "core/record.h"
 #include "tuner/measure/statistics.h"
+#include "tuner/text/json.h"
 #include "tuner/text/markup.h"
+#include "tuner/text/names.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -55,24 +56,15 @@ static const struct series {
 
 struct rk_bench_row *rk_bench_add(struct rk_bench *bench, const struct rk_problem *problem,
                                   const struct rk_config *config, rocke_error *error) {
-    struct rk_text name = {0};
-    rk_text_printf(&name, "%s ", problem->family->name);
-    rk_problem_format(problem, &name);
-    struct rk_bench_row *row = name.failed ? NULL : rk_array_add(&bench->rows);
+    struct rk_bench_row *row = rk_array_add(&bench->rows);
     if (row) {
-        row->record = json_pack("{ss}", "family", problem->family->name);
-        snprintf(row->name, sizeof row->name, "%s", name.data);
+        row->record = rk_problem_json(problem, json_object(), config);
+        snprintf(row->name, sizeof row->name, "%.*s", (int)sizeof row->name - 1, rk_problem_full_name(problem).text);
         row->calls = 1;
         row->flops = problem->family->flops(problem);
         row->bytes = rk_problem_bytes(problem);
     }
-    rk_text_free(&name);
-    bool made = (row && row->record && rk_problem_to_json(problem, row->record)) || rk_out_of_memory(error);
-    return made && (!config || rk_bench_set_config(row, config, error)) ? row : NULL;
-}
-
-bool rk_bench_set_config(struct rk_bench_row *row, const struct rk_config *config, rocke_error *error) {
-    return rk_config_to_json(config, row->record) || rk_out_of_memory(error);
+    return (row && row->record) || rk_out_of_memory(error) ? row : NULL;
 }
 
 double rk_bench_median(const struct rk_bench_times *times) {
@@ -115,10 +107,7 @@ static json_t *row_to_json(const struct rk_bench_row *row) {
                 (!row->object_hash || set(object, "object_hash", json_string(rk_hash_format(row->object_hash, hash))));
     for (const struct series *keys = series; made && keys < series + RK_COUNT(series); keys++)
         made = write_times(object, keys, (const struct rk_bench_times *)((const char *)row + keys->offset));
-    if (made)
-        return object;
-    json_decref(object);
-    return NULL;
+    return rk_json_if(made, object);
 }
 
 json_t *rk_bench_to_json(const struct rk_bench *bench) {
@@ -128,10 +117,7 @@ json_t *rk_bench_to_json(const struct rk_bench *bench) {
     made = set(file, "rows", rows) && made;
     for (size_t index = 0; made && index < bench->rows.count; index++)
         made = json_array_append_new(rows, row_to_json(&bench->rows.items[index])) == 0;
-    if (made)
-        return file;
-    json_decref(file);
-    return NULL;
+    return rk_json_if(made, file);
 }
 
 static void append_json(struct rk_text *text, const char *before, const json_t *json) {
@@ -158,7 +144,7 @@ bool rk_bench_write(const struct rk_bench *bench, const char *path, rocke_error 
     return written;
 }
 
-/* Like those below, it removes what it reads, so that a row's record is what remains. */
+/* The take_ functions remove the members that they read. What remains of a row is its record. */
 static bool take_members(json_t *object, const struct member *member, void *to, rocke_error *error) {
     for (; member->key; member++) {
         const json_t *json = json_object_get(object, member->key);

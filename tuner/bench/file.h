@@ -59,9 +59,6 @@ struct rk_bench {
 struct rk_bench_row *rk_bench_add(struct rk_bench *bench, const struct rk_problem *problem,
                                   const struct rk_config *config, rocke_error *error);
 
-/* Sets "params" and "split_k" in the row's record. */
-bool rk_bench_set_config(struct rk_bench_row *row, const struct rk_config *config, rocke_error *error);
-
 /* The median over rounds; 0 if there are none. */
 double rk_bench_median(const struct rk_bench_times *times);
 

@@ -1,5 +1,6 @@
 /* A comparison for a terminal, for a pull request, for a CI server and for a script. */
 #include "tuner/bench/compare.h"
+#include "tuner/text/json.h"
 #include "tuner/text/markup.h"
 
 #include <math.h>
@@ -207,10 +208,7 @@ static json_t *row_to_json(const struct rk_compared_row *row) {
                   real_if(row->latest_us > 0, row->latest_us), "change", real_if(row->timed, row->change), "low",
                   real_if(row->timed, row->low), "high", real_if(row->timed, row->high), "changed", row->changes,
                   "failure", row->judgement == RK_ROW_WRONG ? row->latest->failure : NULL, "reason", row->why);
-    if (json_object_update_new(object, rest) == 0)
-        return object;
-    json_decref(object);
-    return NULL;
+    return rk_json_if(json_object_update_new(object, rest) == 0, object);
 }
 
 json_t *rk_comparison_to_json(const struct rk_comparison *comparison) {
@@ -229,8 +227,5 @@ json_t *rk_comparison_to_json(const struct rk_comparison *comparison) {
     }
     for (size_t index = 0; index < comparison->rows.count; index++)
         failed |= json_array_append_new(json_object_get(json, "rows"), row_to_json(&comparison->rows.items[index]));
-    if (!failed)
-        return json;
-    json_decref(json);
-    return NULL;
+    return rk_json_if(!failed, json);
 }

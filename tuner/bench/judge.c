@@ -1,5 +1,4 @@
-/* Judges times. All arithmetic is on logarithms, so that a difference is a ratio, and a round is the unit of sampling.
- */
+/* Judges times. All arithmetic is on logarithms, so a difference stands for a ratio. Each round is one sample. */
 #include "tuner/bench/judge.h"
 
 #include "core/arch/catalog.h"
@@ -16,7 +15,7 @@ enum { LEAST_ROUNDS = 3, LEAST_CONTROLS = 4, LEAST_PEERS = 3, BORROWED_ROUNDS = 
 #define FALSE_ALARM_RATE 0.02 /* Of a whole comparison, however many rows it has. */
 #define NOISY_SPREAD 0.02     /* Between the rounds of a typical row. */
 #define GPU_DRIFT 0.10        /* The most that clocks explain: a card at its power limit drifts this far. */
-#define CPU_DRIFT 0.35        /* The same for an unseen neighbour on a core's other thread or on its memory. */
+#define CPU_DRIFT 0.35        /* The same for other workloads that share a CPU's cores or its memory. */
 #define CPU_RUN_ERROR 0.02    /* CPU runs differ by more than their rounds do, even on a quiet machine. */
 
 struct summary {
@@ -45,7 +44,7 @@ struct pair {
     struct rk_compared_row *row;
     struct summary runs[2];
     double change;
-    bool control; /* The same bytes ran in the same way. */
+    bool control; /* Both runs used the same code object and parameters. */
 };
 
 /* What the rows say together about the two runs. */
@@ -73,7 +72,7 @@ static double variance_of(const struct setting *setting, const struct pair *pair
         double typical = fmax(setting->typical_spread[run], 1e-4), own = fmax(pair->runs[run].spread, typical);
         double weight = pair->runs[run].kept - 1, borrowed = fmin(BORROWED_ROUNDS, (double)setting->count - 1);
         double square = (weight * own * own + borrowed * typical * typical) / (weight + borrowed);
-        /* Noise that comes from neighbours lasts longer than a run, and so does not average out over rounds. */
+        /* Noise from other workloads lasts longer than a run, and so does not average out over rounds. */
         double part = square / (setting->noisy ? 1 : pair->runs[run].kept);
         variance += part;
         weights += part * part / (weight + borrowed);
@@ -91,7 +90,7 @@ static void measure_noise(struct setting *setting) {
     }
 }
 
-/* Rows whose code is unchanged show how far runs move, together and apart. */
+/* The rows with unchanged code show the machine's drift (their common shift) and its scatter (their spread). */
 static void measure_controls(struct setting *setting) {
     size_t count = 0;
     for (size_t index = 0; index < setting->count; index++)
@@ -111,8 +110,8 @@ static void measure_controls(struct setting *setting) {
     setting->scatter = fmax(0, deviation * deviation - median_of(setting->scratch, setting->count));
 }
 
-/* The vendor's library, timed in the same rounds, shows the drift where no rows are unchanged. And if the rows lose
- * ground to it, that is not the machine's doing, whatever code they ran. */
+/* The vendor's library was timed in the same rounds, so it shows the drift even if every row's code changed. And if
+ * the rows slow down against it, the machine is not the cause, even if their code is unchanged. */
 static void measure_peer(struct setting *setting, double threshold) {
     double *changes = setting->scratch, *losses = setting->scratch + setting->count;
     size_t count = 0;
@@ -127,7 +126,7 @@ static void measure_peer(struct setting *setting, double threshold) {
     setting->drift = median_of(changes, count);
     if (count < LEAST_PEERS || (setting->on_cpu && setting->disturbed))
         return;
-    /* A vendor that sped up is no loss of ours. */
+    /* If the vendor's library got faster, that part does not count as our loss. */
     double loss = gsl_stats_mean(losses, 1, count) + fmin(setting->drift, 0);
     double margin = gsl_cdf_tdist_Qinv(FALSE_ALARM_RATE / 4, (double)count - 1) * gsl_stats_sd(losses, 1, count) /
                     sqrt((double)count);
@@ -144,7 +143,7 @@ static void judge_pair(const struct setting *setting, const struct pair *pair, d
     row->high = expm1(fmin(pair->change + margin, 100));
 
     double least = log1p(threshold), own = pair->change - setting->drift;
-    /* On a CPU, what neighbours could have done counts for nothing where the code is the same or they are known of. */
+    /* On a CPU, a change that other workloads could explain is excused if the code is the same or the run was noisy. */
     double excused = setting->on_cpu && (pair->control || setting->noisy) ? log1p(CPU_DRIFT) : 0;
     bool certain =
         gsl_cdf_tdist_Q((fabs(own) - excused) / error, freedom) < FALSE_ALARM_RATE / (double)setting->count &&

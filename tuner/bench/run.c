@@ -62,13 +62,13 @@ static void candidate_at(struct rk_candidate *candidate, enum rk_candidate_kind 
     snprintf(candidate->path, sizeof candidate->path, "%s", path);
 }
 
-static void condemn(struct rk_bench_row *row, const struct rk_outcome *outcome) {
+static void mark_wrong(struct rk_bench_row *row, const struct rk_outcome *outcome) {
     row->correct = false;
     row->times.rounds = 0;
     snprintf(row->failure, sizeof row->failure, "%s: %s", rk_verdict_names[outcome->verdict], outcome->detail);
 }
 
-/* A fault of the machine must not pass for a wrong row. */
+/* A fault of the machine is an error, and must not be reported as a wrong row. */
 static bool refuse_untried(const struct rk_outcome *outcome, rocke_error *error) {
     return rk_fail(error, ROCKE_UNAVAILABLE, "a kernel could not be run, through no fault of its own: %s",
                    outcome->detail);
@@ -117,8 +117,8 @@ static bool check_row(struct run *run, const struct rk_workload_entry *listed, s
     row->object_hash = outcome.object_hash;
     row->correct = true;
     if (outcome.verdict != RK_PASSED)
-        condemn(row, &outcome);
-    /* Tables without their code objects say nothing about the kernels, so must not pass for a run of wrong rows. */
+        mark_wrong(row, &outcome);
+    /* If no row can be launched, the tables lack their code objects. That is an error, not a run of wrong results. */
     if (outcome.verdict == RK_DECLINED && ++run->declined == run->count)
         return rk_fail(error, ROCKE_UNAVAILABLE, "no problem can be launched: %s", outcome.detail);
     return !run->options->defaults || find_default(run, entry, error);
@@ -177,14 +177,14 @@ static void record(struct run *run, const struct entry *entry, enum racer racer,
     if (outcome->verdict == RK_PASSED)
         times->us[times->rounds++] = outcome->time_us;
     else if (racer == OURS)
-        condemn(row, outcome);
+        mark_wrong(row, outcome);
     run->samples += outcome->sample_count;
     run->disturbed += outcome->disturbed;
     run->too_fast += outcome->too_fast;
 }
 
 static bool time_row(struct run *run, int round, struct entry *entry, rocke_error *error) {
-    /* The rounds carry the drift that a comparison must know. Three samples shed a stall that hits one of them. */
+    /* Drift shows between rounds, so few samples do within one. The median of three ignores a single stall. */
     const struct rk_race race =
         run->device.target.arch->vendor == RK_CPU ? (struct rk_race){1, 5, 0.03} : (struct rk_race){3, 3, 0};
     struct rk_worker *worker = run->workers[round];
@@ -228,7 +228,7 @@ static void start_ahead(struct run *run, int first) {
             run->workers[round] = rk_worker_start(&run->options->worker, NULL);
 }
 
-/* One that could not start beside the others, as on a device in exclusive mode, starts again when its turn comes. */
+/* A worker that cannot start beside the others, as on a device in exclusive mode, is started again for its round. */
 static bool gather_workers(struct run *run, int round, rocke_error *error) {
     if (!run->workers[round] && !(run->workers[round] = rk_worker_start(&run->options->worker, error)))
         return false;

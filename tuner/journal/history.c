@@ -30,12 +30,10 @@ static struct rk_problem_history *past_of(struct rk_history *history, const stru
     int64_t index = rk_map_get(&history->problem_index, key);
     if (index >= 0)
         return &history->problems.items[index];
-    struct rk_problem_history *past = rk_array_add(&history->problems);
-    if (!past || !rk_map_set(&history->problem_index, key, (int64_t)history->problems.count - 1))
-        return NULL;
-    past->problem = *problem;
-    past->outdated_run = -1;
-    return past;
+    index = (int64_t)history->problems.count;
+    bool added = rk_array_push(&history->problems, (struct rk_problem_history){*problem, .outdated_run = -1}) &&
+                 rk_map_set(&history->problem_index, key, index);
+    return added ? &history->problems.items[index] : NULL;
 }
 
 static bool add_time(struct rk_history *history, struct rk_problem_history *past, const struct rk_config *config,
@@ -44,14 +42,10 @@ static bool add_time(struct rk_history *history, struct rk_problem_history *past
     int64_t index = rk_map_get(&history->config_index, key);
     if (index < 0) {
         index = (int64_t)history->configs.count;
-        if (!rk_array_add(&history->configs) || !rk_map_set(&history->config_index, key, index))
+        if (!rk_array_push(&history->configs, *config) || !rk_map_set(&history->config_index, key, index))
             return false;
-        history->configs.items[index] = *config;
     }
-    struct rk_history_time *time = rk_array_add(&past->times);
-    if (time)
-        *time = (struct rk_history_time){(uint32_t)index, (float)time_us};
-    return time;
+    return rk_array_push(&past->times, (struct rk_history_time){(uint32_t)index, (float)time_us});
 }
 
 static void forget_decision(struct rk_problem_history *past) {
@@ -59,7 +53,7 @@ static void forget_decision(struct rk_problem_history *past) {
     past->decision = NULL;
 }
 
-/* These depend on more than the candidate, such as on headers or free memory, and cost little to find again. */
+/* These failures also depend on headers or free memory, which may have changed, and are cheap to run into again. */
 static bool is_worth_retrying(const struct rk_journal_record *failure) {
     return strcmp(failure->reason, RK_COMPILE_FAILURE) == 0 ||
            strcmp(failure->reason, rk_verdict_names[RK_DECLINED]) == 0;

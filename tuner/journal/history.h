@@ -1,4 +1,5 @@
-/* What a folder's journals already know about one family on one device, less what has gone out of date. */
+/* What a folder's journals say about one family on one device, for resuming. Records of another source or compiler are
+ * left out. */
 #ifndef RK_HISTORY_H
 #define RK_HISTORY_H
 
@@ -11,7 +12,7 @@ struct rk_history_time {
     float time_us;   /* 0 for a failure. */
 };
 
-/* A verdict that needs no reader to stay valid: its record's pointers are NULL. */
+/* A verdict record that owns its data, and so outlives the reader. The record's own pointers are NULL. */
 struct rk_decision {
     struct rk_journal_record record;
     struct rk_journal_candidate winner;
@@ -21,7 +22,7 @@ struct rk_decision {
 struct rk_problem_history {
     struct rk_problem problem;
     RK_ARRAY(struct rk_history_time) times; /* Screenings and failures, oldest first. */
-    struct rk_decision *decision;           /* NULL if there is none, or if code that took part in it has changed. */
+    struct rk_decision *decision;           /* NULL if there is none, or if a kernel that it tried has changed. */
     int64_t outdated_run;                   /* When the last run with an outdated record started. */
 };
 

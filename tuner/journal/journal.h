@@ -44,8 +44,8 @@ enum rk_journal_kind {
 
 enum rk_journal_stage {
     RK_STAGE_SEARCH, /* A few samples, in the order of the search. */
-    RK_STAGE_SWEEP,  /* Likewise, of a leader with another split factor. */
-    RK_STAGE_RACE    /* Many rested samples, interleaved with the other leaders'. */
+    RK_STAGE_SWEEP,  /* Likewise, of one of the fastest candidates at another split factor. */
+    RK_STAGE_RACE    /* Many samples with pauses between them, interleaved with the other racers'. */
 };
 
 struct rk_journal_record {
@@ -75,15 +75,14 @@ struct rk_journal_record {
     const char *label;  /* The workload's class, or NULL. */
     int64_t decided_ms; /* Since 1970. */
     uint64_t search;    /* Identifies the space and the method that were searched. */
-    int64_t effort;     /* The evaluations that it answers for; less than was asked if the run was cut short. */
+    int64_t effort;     /* How hard it was searched, by --evals or --budget; 0 if the search was incomplete. */
     struct rk_conditions conditions; /* At the end of the race. What is unknown reads back as 0. */
-    int disturbed;                   /* Samples that throttling or another user still disturbed when taken again. */
+    int disturbed;                   /* Samples that throttling or another process spoilt, even when retaken. */
 };
 
 bool rk_journal_same_device(const struct rk_journal_run *a, const struct rk_journal_run *b);
 
-/* False if the kernel's source has changed since, so that a record that was read, and has a candidate, describes other
- * code. */
+/* For a record that was read and has a candidate: false if the kernel's source has changed since it was written. */
 bool rk_journal_is_current(const struct rk_journal_record *record);
 
 /* Gets each record, whose pointers last until it returns. False, with an error, stops the reading. */

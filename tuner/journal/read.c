@@ -1,10 +1,11 @@
-/* Streams the records of a folder's journals. */
+/* Streams the records of a folder's journals, and says whether a record still applies. */
 #include "core/base/array.h"
 #include "core/base/files.h"
 #include "core/base/map.h"
 #include "core/record.h"
 #include "kernels/custom/custom.h"
 #include "kernels/registry.h"
+#include "kernels/source.h"
 #include "tuner/journal/lines.h"
 
 #include <dirent.h>
@@ -29,6 +30,16 @@ struct reader {
     struct rk_map problem_ids, candidate_ids; /* From the file's IDs to the two arrays. */
 };
 
+bool rk_journal_same_device(const struct rk_journal_run *a, const struct rk_journal_run *b) {
+    return a->target.arch == b->target.arch && a->target.units == b->target.units &&
+           strcmp(a->device, b->device) == 0 && strcmp(a->target_id, b->target_id) == 0;
+}
+
+bool rk_journal_is_current(const struct rk_journal_record *record) {
+    const struct rk_journal_candidate *candidate = record->candidate;
+    return candidate->source_hash == rk_source_hash(record->problem, &candidate->config, record->run->target.arch);
+}
+
 static const struct rk_family *family_of(const struct reader *reader, const json_t *line) {
     const char *name = json_string_value(json_object_get(line, "family"));
     if (!name || !json_is_integer(json_object_get(line, "id")))
@@ -47,22 +58,18 @@ static bool read_problem(struct reader *reader, const json_t *line, rocke_error 
     struct rk_problem problem;
     if (!family || !rk_problem_from_json(family, json_object_get(line, "fields"), &problem, NULL))
         return true;
-    struct rk_problem *kept = rk_array_add(&reader->problems);
-    if (!kept || !define_id(&reader->problem_ids, line, reader->problems.count))
-        return rk_out_of_memory(error);
-    *kept = problem;
-    return true;
+    return (rk_array_push(&reader->problems, problem) &&
+            define_id(&reader->problem_ids, line, reader->problems.count)) ||
+           rk_out_of_memory(error);
 }
 
 static bool read_candidate(struct reader *reader, const json_t *line, rocke_error *error) {
     struct known_candidate known = {.family = family_of(reader, line)};
     if (!known.family || !journal_candidate_from_json(known.family, line, &known.candidate))
         return true;
-    struct known_candidate *kept = rk_array_add(&reader->candidates);
-    if (!kept || !define_id(&reader->candidate_ids, line, reader->candidates.count))
-        return rk_out_of_memory(error);
-    *kept = known;
-    return true;
+    return (rk_array_push(&reader->candidates, known) &&
+            define_id(&reader->candidate_ids, line, reader->candidates.count)) ||
+           rk_out_of_memory(error);
 }
 
 static int64_t cited(const struct rk_map *ids, const json_t *line, const char *name) {

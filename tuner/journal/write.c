@@ -63,7 +63,8 @@ struct rk_journal *rk_journal_open(const char *folder, const struct rk_journal_r
     return journal;
 }
 
-/* Cites the problem or the candidate in `record`. The first time, it returns a line for the caller to complete. */
+/* Puts the ID of a problem or a candidate into `record`. If the ID is new, it returns the line that is to define it,
+ * for the caller to complete; otherwise NULL. */
 static json_t *cite(struct rk_journal *journal, json_t *record, const char *kind, struct rk_map *ids, uint64_t key,
                     const struct rk_family *family) {
     json_int_t id = rk_map_get(ids, key);

@@ -3,7 +3,7 @@
 
 #include "core/base/hash.h"
 #include "core/base/numbers.h"
-#include "core/record.h"
+#include "tuner/text/names.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -20,7 +20,8 @@ enum {
 };
 
 int64_t rk_measure_pool_bytes(const struct rk_device_info *device) {
-    /* A GPU's cache hints can keep a share of a smaller pool resident. A CPU has none, and fills its pool slowly. */
+    /* With cache hints, a GPU kernel could keep part of a smaller pool in the cache. A CPU gets less, since it has no
+     * such hints and is slow to fill the pool. */
     int64_t most = INT64_C(2) << 30, cache = device->last_level_cache_bytes;
     if (device->target.arch->vendor != RK_CPU)
         return rk_max(most, 4 * cache);
@@ -33,8 +34,8 @@ void rk_data_free(struct rk_data *data) {
     rk_arena_release(data->harness, &data->pool);
 }
 
-/* The first buffer has the problem's own alignment. Another that needs less, as a scale does, is no sign that the
- * user's is misaligned, and a peer may refuse it so. */
+/* How far an operand is shifted from an aligned address. Normal data are shifted only if the problem itself, whose
+ * alignment is the first buffer's, is misaligned. Scales may always be, but a peer would refuse them so. */
 static int64_t misalignment(const struct rk_data *data, const struct rk_buffer *buffer, enum rk_data_kind kind) {
     if (kind == RK_NORMAL_DATA && rk_max(buffer->alignment, data->buffers[0].alignment) >= VECTOR_BYTES)
         return 0;
@@ -70,7 +71,7 @@ static void empty_pool(struct rk_data *data) {
 static bool find_memory(struct rk_data *data, rocke_error *error) {
     struct rk_harness *harness = data->harness;
     int64_t image = rk_data_image_bytes(data), set = image + data->expected_offset[data->problem.family->buffer_count];
-    /* Where memory is short the two kinds of data take turns in one place. */
+    /* If memory is short, the two kinds of data share one place and are made again at each switch. */
     int64_t apart = set;
     if (image + 2 * set > data->images.bytes && image + 2 * set > rk_harness_free_bytes(harness) / 2) {
         rk_data_free(data);
@@ -95,10 +96,7 @@ bool rk_data_prepare(struct rk_data *data, const struct rk_problem *problem, roc
     lay_out(data);
     if (find_memory(data, error))
         return true;
-    struct rk_text name = {0};
-    rk_problem_format(problem, &name);
-    rk_error_prefix(error, "%s %s is too large to check", problem->family->name, name.data ? name.data : "");
-    rk_text_free(&name);
+    rk_error_prefix(error, "%s is too large to check", rk_problem_full_name(problem).text);
     data->problem.family = NULL;
     return false;
 }
@@ -126,7 +124,7 @@ bool rk_data_reserve_workspace(struct rk_data *data, int64_t bytes, rocke_error 
         empty_pool(data);
     int64_t former = data->workspace.bytes;
     if (!rk_arena_reserve(harness, &data->workspace, bytes, error)) {
-        rk_arena_reserve(harness, &data->workspace, former, NULL); /* Other racers count on it. */
+        rk_arena_reserve(harness, &data->workspace, former, NULL); /* Other racers need the old size. */
         return rk_fail_in(error, "the workspace");
     }
     /* Touched now, so that no sample pays for a CPU's page faults. */
@@ -157,7 +155,7 @@ struct check_compare_arguments rk_data_comparison(const struct rk_data *data, en
     compare.expected = rk_data_operands(data, kind, data->live).expected[index];
     compare.original = set->original + set->offset[index];
     compare.findings = data->harness->findings;
-    compare.first_index = data->expected_offset[index]; /* No element is smaller than a byte, so these never meet. */
+    compare.first_index = data->expected_offset[index]; /* Unique, since an expected value takes a byte or more. */
     compare.small_integers = kind == RK_INTEGER_DATA;
     compare.peak = set->peak[index];
     return compare;
@@ -176,7 +174,7 @@ static bool make_on_host(struct rk_data *data, enum rk_data_kind kind, int index
     return sent;
 }
 
-/* A quiet NaN comes through arithmetic with the same bits, which would hide an "x += y" out of bounds. These signal. */
+/* Signalling NaNs. Arithmetic leaves a quiet NaN's bits unchanged, which would hide an "x += y" out of bounds. */
 static unsigned output_poison(rocke_dtype dtype) {
     if (dtype == ROCKE_FP16)
         return 0xfda6fda6U;
@@ -235,8 +233,8 @@ static bool clear_expected(struct rk_data *data, const struct rk_data_set *set, 
     return true;
 }
 
-/* Refuses a user's reference that gives NaN, and notes each output's peak. That is no less than on earlier normal
- * data, since a lone sum may all but cancel on one set. */
+/* Refuses a user's reference that gives NaN, and notes each output's peak. The peak never falls below that on earlier
+ * normal data, since on one set of data a single sum may nearly cancel. */
 static bool survey(struct rk_data *data, enum rk_data_kind kind, rocke_error *error) {
     for (int index = 0; index < data->problem.family->buffer_count; index++) {
         const struct rk_buffer *buffer = &data->buffers[index];
@@ -279,7 +277,7 @@ static bool solve(struct rk_data *data, enum rk_data_kind kind, rocke_error *err
     return set->solved = survey(data, kind, error);
 }
 
-/* One set of data says too little of how large an output of a few elements can be. */
+/* For an output of very few elements, one set of data gives a poor estimate of the peak, so more are solved. */
 static bool sample_peaks(struct rk_data *data, rocke_error *error) {
     enum { FEW_ELEMENTS = 8, MORE_SETS = 3 };
     bool is_wanted = false;
@@ -296,7 +294,7 @@ static bool sample_peaks(struct rk_data *data, rocke_error *error) {
     return true;
 }
 
-/* Does `work` on the measurer's own account, and waits for it, so that no candidate is blamed for it. */
+/* Announces `work` as the measurer's own and waits for it, so that no candidate is blamed if it crashes or hangs. */
 static bool do_own_work(struct rk_data *data, bool (*work)(struct rk_data *, enum rk_data_kind, rocke_error *),
                         enum rk_data_kind kind, rocke_error *error) {
     struct rk_harness *harness = data->harness;

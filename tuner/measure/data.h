@@ -25,7 +25,7 @@ struct rk_data_set {
     char *original, *expected;
     int64_t offset[RK_MAX_BUFFERS]; /* Of each operand in an image. */
     double peak[RK_MAX_BUFFERS];    /* Of each output with plain expected values: its largest size. */
-    bool made, solved;              /* It has its data, and its expected values. */
+    bool made, solved;              /* Whether it has its inputs, and whether it has its expected values. */
 };
 
 struct rk_data {
@@ -37,7 +37,7 @@ struct rk_data {
     struct rk_data_set sets[RK_DATA_KINDS];
     char *live;
     enum rk_data_kind live_kind; /* RK_DATA_KINDS if it equals no original. */
-    bool proven;                 /* The check has rejected wrong outputs of this problem. */
+    bool proven;                 /* The check has been shown to reject wrong outputs of this problem. */
 
     /* Copies of the normal image, which timed calls take in turn. */
     char *first_slot;
@@ -52,16 +52,16 @@ void rk_data_free(struct rk_data *data);
 /* Lays the problem out and finds its memory. Data are made when first needed. */
 bool rk_data_prepare(struct rk_data *data, const struct rk_problem *problem, rocke_error *error);
 
-/* Discards all data, as after a candidate that may have written anywhere. The same are made again. */
+/* Discards all data, as after a candidate that may have written anywhere. The same values are made again. */
 void rk_data_discard(struct rk_data *data);
 
-/* Discards the data of one kind, for others. */
+/* Discards the data of one kind, and gives it a new seed. */
 void rk_data_reseed(struct rk_data *data, enum rk_data_kind kind);
 
 /* Makes the live image one of this kind, with its expected values. */
 bool rk_data_use(struct rk_data *data, enum rk_data_kind kind, rocke_error *error);
 
-/* Makes room for a workspace between guard bands. It may empty the pool, so it comes first. */
+/* Makes room for a workspace between guard bands. It may empty the pool, so call it before filling that. */
 bool rk_data_reserve_workspace(struct rk_data *data, int64_t bytes, rocke_error *error);
 
 struct rk_operands rk_data_operands(const struct rk_data *data, enum rk_data_kind kind, char *image);

@@ -50,7 +50,6 @@ static void unload_programs(struct rk_harness *harness) {
         rk_program_unload(&harness->programs.items[index]);
     harness->programs.count = 0;
     rk_map_free(&harness->program_index);
-    harness->program_index = (struct rk_map){0};
 }
 
 void rk_harness_close(struct rk_harness *harness) {
@@ -82,40 +81,37 @@ void rk_harness_announce(struct rk_harness *harness, int candidate) {
         harness->options.announce(harness->options.context, candidate, harness->call_seconds);
 }
 
-bool rk_harness_load(struct rk_harness *harness, const struct rk_kernel *kernel, const char *path,
-                     struct rk_program *program, rocke_error *error) {
-    uint64_t key = rk_hash(path, strlen(path), (uintptr_t)kernel);
+static bool find_program(const struct rk_harness *harness, uint64_t key, struct rk_program *program) {
     int64_t index = rk_map_get(&harness->program_index, key);
-    if (index >= 0) {
+    if (index >= 0)
         *program = harness->programs.items[index];
-        return true;
-    }
+    return index >= 0;
+}
+
+static bool add_program(struct rk_harness *harness, uint64_t key, const struct rk_kernel *kernel, const char *path,
+                        struct rk_program *program, rocke_error *error) {
     if (!load_file(harness->device, kernel, path, program, error))
         return false;
-    struct rk_program *kept = rk_array_add(&harness->programs);
-    if (!kept) {
+    if (!rk_array_push(&harness->programs, *program)) {
         rk_program_unload(program);
         return rk_out_of_memory(error);
     }
-    *kept = *program;
     return rk_map_set(&harness->program_index, key, (int64_t)harness->programs.count - 1) || rk_out_of_memory(error);
+}
+
+bool rk_harness_load(struct rk_harness *harness, const struct rk_kernel *kernel, const char *path,
+                     struct rk_program *program, rocke_error *error) {
+    uint64_t key = rk_hash(path, strlen(path), (uintptr_t)kernel);
+    return find_program(harness, key, program) || add_program(harness, key, kernel, path, program, error);
 }
 
 bool rk_harness_build(struct rk_harness *harness, const struct rk_problem *problem, const struct rk_kernel *kernel,
                       struct rk_program *program, rocke_error *error) {
-    uint64_t key = kernel->takes_any_problem ? 0 : rk_problem_class(problem);
-    key = rk_hash(&key, sizeof key, (uintptr_t)kernel);
-    int64_t index = rk_map_get(&harness->program_index, key);
-    if (index >= 0) {
-        *program = harness->programs.items[index];
-        return true;
-    }
+    uint64_t class = kernel->takes_any_problem ? 0 : rk_problem_class(problem);
+    uint64_t key = rk_hash(&class, sizeof class, (uintptr_t)kernel);
     struct rk_object object;
-    if (!compile(harness, problem, kernel, &object, error) ||
-        !rk_harness_load(harness, kernel, object.path, program, error))
-        return false;
-    index = rk_map_get(&harness->program_index, rk_hash(object.path, strlen(object.path), (uintptr_t)kernel));
-    return rk_map_set(&harness->program_index, key, index) || rk_out_of_memory(error);
+    return find_program(harness, key, program) || (compile(harness, problem, kernel, &object, error) &&
+                                                   add_program(harness, key, kernel, object.path, program, error));
 }
 
 void rk_harness_trim(struct rk_harness *harness) {
@@ -123,7 +119,7 @@ void rk_harness_trim(struct rk_harness *harness) {
         unload_programs(harness);
 }
 
-/* Not before its first use, so that the device opens while the caller's compilers are still at it. */
+/* Loaded at its first use, so that the device can open while the parent is still compiling it. */
 static bool load_check(struct rk_harness *harness, rocke_error *error) {
     struct rk_object object;
     return compile(harness, NULL, &rk_check_kernel, &object, error) &&

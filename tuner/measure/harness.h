@@ -1,4 +1,4 @@
-/* What the parts of a measurer share: the stream, the checking kernels, memory, and the account of time. */
+/* What the parts of a measurer share: the stream, the checking kernels, memory, and the time spent in each phase. */
 #ifndef RK_HARNESS_H
 #define RK_HARNESS_H
 
@@ -32,16 +32,16 @@ struct rk_harness {
     double phase_began;
     double quiet_at; /* When the driver should have finished wiping what was freed. */
 
-    int candidate;       /* Whose work was last announced. */
+    int candidate;       /* The last announced: an index, or RK_OWN_WORK. */
     double call_seconds; /* The most that one call on the current problem could take. */
 };
 
-/* Close the rig even if opening fails. */
+/* Close the harness even if opening fails. */
 bool rk_harness_open(struct rk_harness *harness, struct rk_device *device, const struct rk_measure_options *options,
                      rocke_error *error);
 void rk_harness_close(struct rk_harness *harness);
 
-/* Books the time so far to the current phase and begins another; returns the former. RK_PHASE_COUNT is idleness. */
+/* Ends the current phase, which it returns, and begins another. Time in RK_PHASE_COUNT is not counted. */
 enum rk_phase rk_harness_enter(struct rk_harness *harness, enum rk_phase phase);
 
 void rk_harness_announce(struct rk_harness *harness, int candidate);
@@ -61,7 +61,7 @@ void rk_harness_trim(struct rk_harness *harness);
 bool rk_harness_launch(struct rk_harness *harness, enum check_function function, int64_t items, const void *arguments,
                        size_t argument_bytes, rocke_error *error);
 
-/* Runs one of them over an output, and waits for what it alone finds. */
+/* Clears the findings, runs one checking kernel over an output, and waits for what it finds. */
 bool rk_harness_examine(struct rk_harness *harness, enum check_function function,
                         const struct check_compare_arguments *output, struct check_findings *findings,
                         rocke_error *error);
@@ -82,11 +82,11 @@ bool rk_harness_wait(struct rk_harness *harness, rocke_error *error);
 bool rk_harness_capture(struct rk_harness *harness, bool (*queue)(void *context, rocke_error *error), void *context,
                         void **graph, rocke_error *error);
 
-/* Sees to it that the arena has `bytes`. Growing loses its content; after a failure it is empty. */
+/* Grows the arena to `bytes` if it is smaller. Growing loses its content; after a failure it is empty. */
 bool rk_arena_reserve(struct rk_harness *harness, struct rk_arena *arena, int64_t bytes, rocke_error *error);
 void rk_arena_release(struct rk_harness *harness, struct rk_arena *arena);
 
-/* The memory that can still be had, less a reserve for code objects and the vendor's library. */
+/* The device's free memory, less a margin for code objects and the vendor's library. */
 int64_t rk_harness_free_bytes(struct rk_harness *harness);
 
 #endif

@@ -78,14 +78,14 @@ static bool load(struct rk_measurer *measurer, struct rk_runner *runner, rocke_e
     return rk_runner_load(runner, &measurer->libraries, cause);
 }
 
-/* For a candidate that could not be loaded or launched. A peer that is missing, or a plan that is refused, is also
- * ROCKE_UNAVAILABLE, but is no fault of the machine. */
+/* For a candidate that could not be loaded or launched. ROCKE_UNAVAILABLE means that the machine is at fault, except
+ * from a peer that lacks the problem or from tables that have no kernel for it. */
 static enum rk_verdict refusal_of(const struct rk_runner *runner, const rocke_error *cause) {
     bool is_refused = runner->candidate->kind == RK_CANDIDATE_PEER || runner->has_no_plan;
     return !is_refused && cause->status >= ROCKE_UNAVAILABLE ? RK_UNTRIED : RK_DECLINED;
 }
 
-/* After a step failed: true, with a verdict, if that was the runner's doing. */
+/* Call it after a step has failed. If the runner caused that, it gets a verdict; if not, this returns the error. */
 static bool blame(struct rk_measurer *measurer, const struct rk_runner *runner, const rocke_error *cause,
                   rocke_error *error) {
     struct rk_outcome *outcome = runner->outcome;
@@ -100,42 +100,47 @@ static bool blame(struct rk_measurer *measurer, const struct rk_runner *runner, 
     return true;
 }
 
-/* One that does not load has touched nothing. */
+/* For a candidate that did not load. It has touched no data, so they are kept. */
 static bool decline(const struct rk_runner *runner, const rocke_error *cause) {
     rk_outcome_fail(runner->outcome, refusal_of(runner, cause), "%s", cause->message);
     return true;
 }
 
-bool rk_measure_screen(struct rk_measurer *measurer, const struct rk_candidate *candidate, double cutoff_us,
-                       struct rk_outcome *outcome, rocke_error *error) {
-    struct rk_runner runner = {.candidate = candidate, .outcome = outcome};
+static bool screen(struct rk_measurer *measurer, struct rk_runner *runner, double cutoff_us, rocke_error *cause) {
+    bool passed = rk_verify_quickly(runner, cause);
+    rk_harness_enter(&measurer->harness, RK_PHASE_SCREEN);
+    return passed && rk_time_screen(&measurer->timer, runner, cutoff_us, cause);
+}
+
+static bool verify(struct rk_runner *runner, rocke_error *cause) {
+    if (runner->candidate->kind == RK_CANDIDATE_LIBRARY)
+        rk_data_reseed(runner->data, RK_NORMAL_DATA);
+    /* A peer promises neither repeatable bits nor sums in fp32. */
+    return runner->peer ? rk_verify_quickly(runner, cause) : rk_verify_thoroughly(runner, cause);
+}
+
+static bool measure_one(struct rk_measurer *measurer, struct rk_runner runner, enum rk_phase phase, double cutoff_us,
+                        rocke_error *error) {
     rocke_error cause = {0};
-    if (!begin(measurer, RK_PHASE_CHECK, error))
+    if (!begin(measurer, phase, error))
         return false;
     if (!load(measurer, &runner, &cause))
         return leave(measurer, decline(&runner, &cause));
-    bool passed = rk_verify_quickly(&runner, &cause);
-    rk_harness_enter(&measurer->harness, RK_PHASE_SCREEN);
-    passed = passed && rk_time_screen(&measurer->timer, &runner, cutoff_us, &cause);
+    bool passed = phase == RK_PHASE_VERIFY ? verify(&runner, &cause) : screen(measurer, &runner, cutoff_us, &cause);
     return leave(measurer, passed || blame(measurer, &runner, &cause, error));
+}
+
+bool rk_measure_screen(struct rk_measurer *measurer, const struct rk_candidate *candidate, double cutoff_us,
+                       struct rk_outcome *outcome, rocke_error *error) {
+    return measure_one(measurer, (struct rk_runner){candidate, .outcome = outcome}, RK_PHASE_CHECK, cutoff_us, error);
 }
 
 bool rk_measure_verify(struct rk_measurer *measurer, const struct rk_candidate *candidate, struct rk_outcome *outcome,
                        rocke_error *error) {
-    struct rk_runner runner = {.candidate = candidate, .outcome = outcome};
-    rocke_error cause = {0};
-    if (!begin(measurer, RK_PHASE_VERIFY, error))
-        return false;
-    if (!load(measurer, &runner, &cause))
-        return leave(measurer, decline(&runner, &cause));
-    if (candidate->kind == RK_CANDIDATE_LIBRARY)
-        rk_data_reseed(&measurer->data, RK_NORMAL_DATA);
-    /* A peer promises neither repeatable bits nor sums in fp32. */
-    bool passed = runner.peer ? rk_verify_quickly(&runner, &cause) : rk_verify_thoroughly(&runner, &cause);
-    return leave(measurer, passed || blame(measurer, &runner, &cause, error));
+    return measure_one(measurer, (struct rk_runner){candidate, .outcome = outcome}, RK_PHASE_VERIFY, 0, error);
 }
 
-/* Loads a racer, and checks it if it is a peer. Whether it can race is then its verdict. */
+/* Loads a racer, and checks it if it is a peer. Its verdict then says whether it can race. */
 static bool enter_racer(struct rk_measurer *measurer, struct rk_runner *runner, rocke_error *error) {
     rocke_error cause = {0};
     if (!load(measurer, runner, &cause))

@@ -13,8 +13,8 @@ enum { RK_OWN_WORK = -1 };
 struct rk_measure_options {
     bool no_overlap;
 
-    /* Optional. Told before each stretch of work whose it is: a candidate's, by its index in the call, or RK_OWN_WORK.
-     * `seconds` is what the problem's size may add to its time, on the slowest kernel that is not hung. */
+    /* Optional, for a watchdog. Called before each piece of work with its owner: a candidate's index in the call, or
+     * RK_OWN_WORK. `seconds` is how long one call on this problem could take without having hung. */
     void (*announce)(void *context, int candidate, double seconds);
     void *context;
 };
@@ -28,7 +28,7 @@ void rk_measurer_close(struct rk_measurer *measurer);
 
 bool rk_measure_prepare(struct rk_measurer *measurer, const struct rk_problem *problem, rocke_error *error);
 
-/* After an outcome of RK_FAULTED the device is lost, and a race has timed nobody. */
+/* After an outcome of RK_FAULTED the device must be opened anew, and a race's other outcomes have no times. */
 bool rk_measure_screen(struct rk_measurer *measurer, const struct rk_candidate *candidate, double cutoff_us,
                        struct rk_outcome *outcome, rocke_error *error);
 bool rk_measure_verify(struct rk_measurer *measurer, const struct rk_candidate *candidate, struct rk_outcome *outcome,
@@ -39,7 +39,7 @@ bool rk_measure_race(struct rk_measurer *measurer, const struct rk_candidate *ca
 const char *rk_measure_peer_name(const struct rk_measurer *measurer);
 struct rk_effort rk_measure_effort(const struct rk_measurer *measurer);
 
-/* What operands rotate through on the device, where its memory allows. */
+/* The size of the pool of operand copies that timed calls rotate through, if the device's memory allows. */
 int64_t rk_measure_pool_bytes(const struct rk_device_info *device);
 
 #endif

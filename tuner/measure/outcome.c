@@ -1,4 +1,4 @@
-/* The names of verdicts, and the account of a worker's time. */
+/* The names of verdicts, and the totals of a worker's time. */
 #include "tuner/measure/outcome.h"
 
 #include <jansson.h>

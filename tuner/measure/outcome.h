@@ -59,7 +59,7 @@ struct rk_outcome {
     struct rk_conditions conditions;   /* At the end of a race. */
 };
 
-/* Medians shrug off this share of disturbed samples. */
+/* Up to this share of disturbed samples hardly moves a median, and gets no warning. */
 #define RK_HARMLESS_SHARE 0.05
 
 /* How long a race lasts: `least_rounds`, and then on until `seconds` have passed or `most_rounds` are done. */

@@ -31,7 +31,7 @@ struct rk_request {
     };
 };
 
-/* Sent any number of times before a reply, from which its size tells it apart: see rk_measure_options.announce. */
+/* Carries rk_measure_options.announce. Any number come before a reply, and they differ from it in size. */
 struct rk_notice {
     int64_t candidate;
     double seconds;

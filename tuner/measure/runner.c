@@ -84,7 +84,7 @@ static bool load_peer(struct rk_runner *runner, struct rk_libraries *libraries, 
     return runner->peer->plan(runner->peer, &runner->data->problem, runner->candidate->peer_choice, error);
 }
 
-/* A workspace that takes much of the device is the candidate's own undoing, and no passing shortage. */
+/* Lack of memory is normally the machine's fault, unless the candidate asks for over a quarter of all there is. */
 static bool reserve_workspace(struct rk_runner *runner, rocke_error *error) {
     int64_t bytes = runner->outcome->workspace_bytes;
     if (rk_data_reserve_workspace(runner->data, bytes, error))

@@ -6,7 +6,8 @@
 #include "tuner/measure/data.h"
 #include "tuner/peer/peer.h"
 
-/* What runners draw on, kept from one problem to the next. Empty when zeroed. */
+/* librocke and the vendor's library, opened when first needed and kept from one problem to the next. Empty when zeroed.
+ */
 struct rk_libraries {
     rocke_library *library;
     uint64_t library_stamp; /* Of the files that it was opened from. */
@@ -24,7 +25,7 @@ struct rk_runner {
     bool has_no_plan; /* The tables were opened, and have no kernel for the problem. */
     struct rk_peer *peer;
     double estimate_us; /* Of one call; 0 until one has been timed. */
-    double least_us;    /* What the quick check's call took at the least: its time, less any wait for the host. */
+    double least_us;    /* A lower bound on one call: the quick check's time, less any wait for the host. */
 };
 
 void rk_libraries_close(struct rk_libraries *libraries);

@@ -42,7 +42,7 @@ static void announce(void *context, int candidate, double seconds) {
     rk_message_send(server->socket, &(struct rk_notice){candidate, seconds}, sizeof(struct rk_notice), NULL, 0);
 }
 
-/* A GPU vendor's library takes long to load, and nothing waits for it before the first race. */
+/* A GPU vendor's library takes long to load, and is not needed before the first race. */
 static void *load_peer(void *context) {
     const struct rk_device *device = context;
     rk_peer_preload(device->info.target.arch->vendor);
@@ -119,7 +119,7 @@ static bool answer(struct server *server, struct rk_text *message) {
 }
 
 bool rk_worker_serve(rocke_error *error) {
-    /* A batch system signals every process of a job. Dying of that would be laid at a candidate's door. */
+    /* A batch system signals every process of a job. If that killed the worker, a candidate would be blamed. */
     signal(SIGINT, SIG_IGN);
     signal(SIGTERM, SIG_IGN);
     signal(SIGHUP, SIG_IGN);

@@ -15,8 +15,8 @@ enum { LEAST_HOLD = 1 << 13, MOST_HOLD = 1 << 20, CALIBRATION_SAMPLES = 5, CALIB
 struct pace {
     double screen_sample, race_sample; /* How long a sample should last. */
     double screen_total;               /* After this long, a screening takes no further sample. */
-    double close;                      /* It takes further ones only within this factor of the cut-off. */
-    double hopeless, hopeless_excess;  /* A checked call beyond factor * cut-off + excess gets no sample at all. */
+    double close;                      /* Nor does it if its time is beyond this factor of the cut-off. */
+    double hopeless, hopeless_excess;  /* No sample at all if the check's call took over hopeless * cut-off + excess. */
 };
 
 static const struct pace gpu_pace = {150, 500, 2000, 1.08, 1.5, 300};
@@ -59,10 +59,11 @@ static bool queue_all(void *context, rocke_error *error) {
     return true;
 }
 
-static void rest(const struct rk_timer *timer) {
-    double seconds = fmax(timer->rested_at, timer->data->harness->quiet_at) - rk_seconds();
+static bool rest_and_warm_up(const struct run *run, rocke_error *error) {
+    double seconds = fmax(run->timer->rested_at, run->timer->data->harness->quiet_at) - rk_seconds();
     if (seconds > 0)
         nanosleep(&(struct timespec){(time_t)seconds, (long)(fmod(seconds, 1) * 1e9)}, NULL);
+    return !run->warms_up || queue_one(run, error);
 }
 
 static long preemptions(void) {
@@ -73,8 +74,7 @@ static long preemptions(void) {
 
 static bool time_directly(struct run *run, rocke_error *error) {
     struct rk_harness *harness = run->timer->data->harness;
-    rest(run->timer);
-    if (run->warms_up && !queue_one(run, error))
+    if (!rest_and_warm_up(run, error))
         return false;
     long before = preemptions();
     if (!rk_harness_mark(harness, RK_EVENT_START, error) || !queue_all(run, error) ||
@@ -88,8 +88,7 @@ static bool time_directly(struct run *run, rocke_error *error) {
 static bool time_held(struct run *run, void *graph, rocke_error *error) {
     struct rk_timer *timer = run->timer;
     struct rk_harness *harness = timer->data->harness;
-    rest(timer);
-    if (run->warms_up && !queue_one(run, error))
+    if (!rest_and_warm_up(run, error))
         return false;
     timer->hold_steps = (unsigned)rk_min(rk_max(timer->hold_steps, LEAST_HOLD), MOST_HOLD);
     double began = rk_seconds(), held_us;
@@ -120,7 +119,7 @@ static bool time_graph(struct run *run, rocke_error *error) {
     return timed;
 }
 
-/* Graphs of one empty kernel and of several tell the cost of the graph from that of a kernel. */
+/* Finds the fixed cost of launching a graph, by timing graphs of one empty kernel and of several. */
 static bool calibrate(struct rk_timer *timer, rocke_error *error) {
     double overheads[CALIBRATION_SAMPLES];
     for (int sample = 0; sample < CALIBRATION_SAMPLES; sample++) {
@@ -146,7 +145,8 @@ static int calls_for(double sample_us, double call_us) {
     return call_us > 0 ? (int)fmin(ceil(sample_us / call_us), MOST_CALLS) : 1;
 }
 
-/* A GPU rests for as long as it worked hard. On a CPU, the threads that ran last get time to stop spinning. */
+/* Seconds to pause after a sample. After compute-bound work a GPU cools for as long as it worked. In a race on the CPU,
+ * the last racer's threads get time to stop spinning. */
 static double rest_after(const struct rk_timer *timer, double elapsed_us) {
     const struct rk_problem *problem = &timer->data->problem;
     if (timer->data->harness->on_cpu)
@@ -154,8 +154,7 @@ static double rest_after(const struct rk_timer *timer, double elapsed_us) {
     return problem->family->flops(problem) > HOT_INTENSITY * rk_problem_bytes(problem) ? 1e-6 * elapsed_us : 0;
 }
 
-/* Adds a sample of about `sample_us` to the runner's outcome. One that waited, or was much too short, is taken again.
- */
+/* Adds a sample of about `sample_us` to the runner's outcome. It is retaken if it waited or was much too short. */
 static bool take_sample(struct rk_timer *timer, struct rk_runner *runner, double sample_us, rocke_error *error) {
     struct rk_harness *harness = timer->data->harness;
     struct run run = {.timer = timer, .runner = runner};
@@ -185,10 +184,10 @@ static void conclude(const struct rk_timer *timer, struct rk_outcome *outcome) {
     const struct rk_data *data = timer->data;
     rk_outcome_summarise(outcome);
     const double over_copy = 1.3; /* How much faster than a plain copy the memory could possibly be. */
-    /* The catalog knows one card of each arch. A copy can speak for another that is up to twice as fast. */
+    /* The catalog lists one card of each arch. For a faster card the measured copy rate counts, up to twice that. */
     double listed = 1e3 * (double)rk_arch_fact(data->harness->device->info.target.arch, "memory_gb_per_s");
     double peak = fmax(listed, fmin(over_copy * data->copy_bytes_per_us, listed ? 2 * listed : INFINITY));
-    /* A CPU has no listed rate, and its copy, which also pays for page faults, is far below its peak. */
+    /* A CPU is exempt: it has no listed rate, and page faults keep its copy far below the peak. */
     outcome->too_fast =
         !data->harness->on_cpu && peak > 0 && rk_problem_bytes(&data->problem) > peak * outcome->time_us;
 }
@@ -251,7 +250,7 @@ static bool begin_race(struct rk_timer *timer, struct rk_runner **runners, int c
     return true;
 }
 
-/* The order turns and reverses, so that nobody always follows the same rival. */
+/* The order rotates and reverses from round to round, so that no racer always follows the same one. */
 static bool run_round(struct rk_timer *timer, struct rk_runner **runners, int count, int round, rocke_error *error) {
     for (int turn = 0; turn < count; turn++) {
         struct rk_runner *runner = runners[(round / 2 + (round % 2 ? count - 1 - turn : turn)) % count];

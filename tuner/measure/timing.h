@@ -1,4 +1,4 @@
-/* Times runners on operands that are in no cache. False comes with an error, caused by whoever was last announced. */
+/* Times runners on operands that are in no cache. A failure belongs to the candidate that was last announced. */
 #ifndef RK_TIMING_H
 #define RK_TIMING_H
 
@@ -10,7 +10,7 @@ struct rk_timer {
     unsigned hold_steps; /* How long the device is kept waiting while the host queues a sample. */
     bool calibrated;
     double graph_us;  /* What starting and ending a graph adds between two events. */
-    double rested_at; /* By rk_seconds. */
+    double rested_at; /* By rk_seconds: when the pause after the last sample ends. */
 
     struct rk_monitor *monitor;
     bool monitor_sought;

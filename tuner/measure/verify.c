@@ -12,7 +12,7 @@ enum { CHUNK = 16, LATE_STEPS = 20000 };
 /* Rounding to 16 bits hides a wrong term from some outputs, so few outputs get several sets of integers. */
 enum { ENOUGH_OUTPUTS = 64, MOST_INTEGER_SETS = 24 };
 
-enum call_mode { DIRECTLY, AGAIN, BEHIND_LATE_WRITER };
+enum call_mode { DIRECTLY, SECOND_CALL, BEHIND_LATE_WRITER };
 
 struct trial {
     struct rk_runner *runner;
@@ -27,7 +27,7 @@ struct trial {
 static const char *describe_call(const struct trial *trial) {
     if (trial->kind == RK_INTEGER_DATA)
         return "on small integers, ";
-    return trial->call_mode == AGAIN                ? "on a second call, "
+    return trial->call_mode == SECOND_CALL          ? "on a second call, "
            : trial->call_mode == BEHIND_LATE_WRITER ? "behind a kernel that writes the operands late, "
                                                     : "";
 }
@@ -55,8 +55,8 @@ static bool call_again(struct trial *trial, rocke_error *error) {
     return ran;
 }
 
-/* The writer lets its successor start at once, and leaves most of the device free for it. A candidate that reads too
- * early finds poison, and what it writes too early is overwritten. */
+/* Tests launch overlap. A slow kernel restores the operands, and lets the candidate start at once on the rest of the
+ * device. A candidate that reads too early finds poison, and what it writes too early is overwritten. */
 static bool queue_late_writer(const struct trial *trial, rocke_error *error) {
     struct rk_data *data = trial->runner->data;
     struct rk_harness *harness = data->harness;
@@ -71,7 +71,7 @@ static bool queue_late_writer(const struct trial *trial, rocke_error *error) {
 static bool call(struct trial *trial, rocke_error *error) {
     struct rk_data *data = trial->runner->data;
     struct rk_harness *harness = data->harness;
-    if (trial->call_mode == AGAIN) /* On the workspace as the last call left it. */
+    if (trial->call_mode == SECOND_CALL) /* On the workspace as the last call left it. */
         return call_again(trial, error);
     if (!rk_harness_poison(harness, data->workspace.base, RK_WORKSPACE_POISON,
                            workspace_bytes(trial) + 2 * RK_WORKSPACE_GUARD, error))
@@ -104,7 +104,7 @@ static bool queue_same(struct rk_harness *harness, enum check_region region, voi
     return rk_harness_launch(harness, CHECK_SAME, rk_ceil_div(range.chunks, CHECK_BLOCK), &range, sizeof range, error);
 }
 
-/* Comparing puts the outputs back as they were, after which the whole image must be. */
+/* Compares the outputs, which also resets them. After that, any difference from the original image is a stray write. */
 static bool inspect(struct trial *trial, rocke_error *error) {
     struct rk_data *data = trial->runner->data;
     struct rk_harness *harness = data->harness;
@@ -126,7 +126,7 @@ static bool inspect(struct trial *trial, rocke_error *error) {
                           harness->stream, error);
 }
 
-/* The buffer whose stretch of `starts` holds the position. */
+/* The buffer that holds a position, where buffer i begins at starts[i]. */
 static int buffer_at(const int64_t *starts, int64_t position) {
     int index = 0;
     while (position >= starts[index + 1])
@@ -201,7 +201,7 @@ static int integer_sets(const struct rk_data *data) {
     return (int)rk_min(rk_ceil_div(ENOUGH_OUTPUTS, rk_max(outputs, 1)), MOST_INTEGER_SETS);
 }
 
-/* Writes a fake over an output of the live image, compares it as a candidate's, and puts the output back. */
+/* Writes a deliberately wrong result, a fake, over an output, compares it as if a candidate had, and resets it. */
 static bool try_fake(struct rk_data *data, struct check_compare_arguments compare, bool *differs, bool *rejected,
                      rocke_error *error) {
     struct check_findings faked, compared;
@@ -214,7 +214,8 @@ static bool try_fake(struct rk_data *data, struct check_compare_arguments compar
     return rk_harness_examine(data->harness, CHECK_FAKE, &compare, &faked, error);
 }
 
-/* The fake meets the data that a winner would, until it fails. The output's first segment is nearly always enough. */
+/* Tries the fake on each set of data that a winner gets, until the check rejects it. The first try covers only the
+ * output's first segment, which is nearly always enough. */
 static bool reject_fake(struct rk_data *data, int index, enum check_fake fake, rocke_error *error) {
     static const struct {
         const char *action, *reference_fault;
@@ -245,11 +246,11 @@ static bool reject_fake(struct rk_data *data, int index, enum check_fake fake, r
                    buffer->name, fakes[fake].action, cause);
 }
 
-/* Shows, once for a problem and on the measurer's own account, that the check can fail on each output. */
+/* Shows, once for a problem, that the check rejects wrong values in each output. */
 static bool prove_check(struct rk_data *data, rocke_error *error) {
     if (data->proven)
         return true;
-    /* Built-in families grant sums of 8-bit products more than 4%, where matrix units keep few of their bits. */
+    /* Matrix cores keep few bits when they sum 8-bit products, so built-in families allow those an error above 4%. */
     bool is_coarse = !data->problem.family->definition && rk_dtype_bits(data->buffers[0].dtype) <= 8;
     enum check_fake last = is_coarse ? CHECK_ZEROS : CHECK_4_PERCENT_OFF;
     rk_harness_announce(data->harness, RK_OWN_WORK);

@@ -9,6 +9,7 @@
  * ROCKE_BAD_INPUT if they do not. */
 bool rk_verify_quickly(struct rk_runner *runner, rocke_error *error);
 
+/* As rk_worker_verify describes. */
 bool rk_verify_thoroughly(struct rk_runner *runner, rocke_error *error);
 
 #endif

@@ -24,7 +24,7 @@ struct rk_worker {
 
     struct rk_process process;
     bool opened, prepared; /* The process has answered RK_ASK_OPEN, and has the problem. */
-    bool was_lost;         /* The last error was the death of the process, in its own work. */
+    bool was_lost;         /* The last error was that the process died while no candidate was running. */
     struct rk_worker_info info;
     struct rk_problem problem;
     struct rk_text message;
@@ -37,7 +37,7 @@ struct rk_worker {
 struct loss {
     int candidate; /* Or RK_OWN_WORK. */
     enum rk_verdict verdict;
-    char cause[RK_ENDING_TEXT + 32];
+    char cause[RK_ENDING_TEXT];
 };
 
 static bool spawn(struct rk_worker *worker, rocke_error *error) {
@@ -140,19 +140,14 @@ static bool await(struct rk_worker *worker, const struct rk_candidate *candidate
             notice = *next;
             continue;
         }
-        char ending[RK_ENDING_TEXT];
         int status = retire(worker);
-        bool was_killed = rk_process_was_interrupted(status);
-        rk_process_ending(status, ending);
-        *loss = (struct loss){(int)notice.candidate,
-                              receipt == RK_TIMED_OUT ? RK_HUNG
-                              : was_killed            ? RK_UNTRIED
-                                                      : RK_CRASHED,
-                              ""};
+        loss->candidate = (int)notice.candidate;
+        loss->verdict = receipt == RK_TIMED_OUT              ? RK_HUNG
+                        : rk_process_was_interrupted(status) ? RK_UNTRIED
+                                                             : RK_CRASHED;
+        rk_process_ending(status, loss->cause);
         if (receipt == RK_TIMED_OUT)
             snprintf(loss->cause, sizeof loss->cause, "no answer in %.3g s", seconds);
-        else
-            snprintf(loss->cause, sizeof loss->cause, "%s", ending);
         return false;
     }
 }
@@ -199,7 +194,7 @@ static bool ensure_open(struct rk_worker *worker, rocke_error *error) {
     if (!worker->info.pool_bytes) {
         worker->info = opened->info;
         worker->info.device.target.arch = rk_arch_find(opened->arch);
-        /* A successor must get this very device, even if the default has changed. */
+        /* A replacement process must open the same device, even if the default has changed. */
         snprintf(worker->open.open.device, sizeof worker->open.open.device, "%s", opened->info.device.id);
     }
     worker->opened = true;
@@ -237,7 +232,7 @@ bool rk_worker_prepare(struct rk_worker *worker, const struct rk_problem *proble
     return ensure_prepared(worker, error) || (worker->was_lost && ensure_prepared(worker, error));
 }
 
-/* One request. If a candidate costs the process, `lost` is its index and the other outcomes mean nothing. */
+/* One request. If a candidate crashes, hangs or faults, `lost` is its index and the other outcomes are invalid. */
 static bool ask_once(struct rk_worker *worker, struct rk_request request, const struct rk_candidate *candidates,
                      struct rk_outcome *outcomes, int *lost, rocke_error *error) {
     const struct rk_family *family = worker->problem.family;
@@ -277,7 +272,7 @@ static bool ask_once(struct rk_worker *worker, struct rk_request request, const 
     return true;
 }
 
-/* A process may die of what went before, or of the machine. So nobody is blamed for the first loss of one. */
+/* A process may die from an earlier candidate's damage, or be killed. So each candidate gets a second attempt. */
 static bool ask(struct rk_worker *worker, struct rk_request request, const struct rk_candidate *candidates,
                 struct rk_outcome *outcomes, int *lost, rocke_error *error) {
     bool has_lost_one[RK_MAX_RACERS + 1] = {0}; /* The last is for the worker's own work. */
@@ -314,7 +309,7 @@ bool rk_worker_race(struct rk_worker *worker, const struct rk_candidate *candida
         field[index] = candidates[index];
         place[index] = index;
     }
-    /* Whoever costs the process drops out, and the others start again. */
+    /* A racer that brings the process down drops out, and the others start again. */
     for (int lost = 0; count > 0 && lost >= 0;) {
         const struct rk_request request = {.kind = RK_ASK_RACE, .measure = {.count = count, .race = race}};
         if (!ask(worker, request, field, results, &lost, error))

@@ -2,8 +2,8 @@
  * costs only the candidate that caused it.
  *
  * What a candidate does is an outcome, never an error: the call returns true, and the next one starts a new process if
- * it must. A candidate that costs a process gets a second one. False means that the device or the problem cannot be
- * measured at all. A worker is used by one thread at a time, and different workers by different threads. Its process
+ * it must. A candidate that brings a process down is tried once more. False means that the device or the problem cannot
+ * be measured at all. A worker is used by one thread at a time, and different workers by different threads. Its process
  * ends with this one, however that ends, and ignores the terminal's signals. */
 #ifndef RK_WORKER_H
 #define RK_WORKER_H
@@ -19,12 +19,12 @@ struct rk_worker_options {
     const char *program; /* The rocke-tune command; NULL for the running one. */
     bool peer;           /* Loads the vendor's library in the background, ahead of its first use. */
     bool no_overlap;     /* A call never starts before the one before it has ended. */
-    double hang_seconds; /* The time allowed to a small problem; 0 for ROCKE_HANG_SECONDS, or else the default. */
+    double hang_seconds; /* The time limit on a small problem; 0 for ROCKE_HANG_SECONDS, or else the default. */
 };
 
 struct rk_worker_info {
     struct rk_device_info device;
-    int64_t pool_bytes; /* What operands rotate through. */
+    int64_t pool_bytes; /* As from rk_measure_pool_bytes. */
 };
 
 /* Returns at once; the process opens its device meanwhile. It may use the CPUs that the calling thread may now. */
@@ -61,8 +61,8 @@ bool rk_worker_screen(struct rk_worker *worker, const struct rk_candidate *candi
 bool rk_worker_verify(struct rk_worker *worker, const struct rk_candidate *candidate, struct rk_outcome *outcome,
                       rocke_error *error);
 
-/* Interleaved, rested samples of up to RK_MAX_RACERS candidates, an outcome each. It does not check them: screen or
- * verify them first. A peer is the exception, and is declined where it is not installed or lacks the problem. */
+/* Times up to RK_MAX_RACERS candidates in interleaved rounds, with pauses for cooling. It does not check them: screen
+ * or verify them first. A peer is the exception, and is declined where it is not installed or lacks the problem. */
 bool rk_worker_race(struct rk_worker *worker, const struct rk_candidate *candidates, int count, struct rk_race race,
                     struct rk_outcome *outcomes, rocke_error *error);
 

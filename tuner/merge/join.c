@@ -13,7 +13,7 @@ struct joining {
     const struct rk_target *target;
 };
 
-/* Equal source and an equal compiler give equal bytes, so such a row is as good as one with its code object. */
+/* A row without its code object counts as having it if this host has the same source and compiler to rebuild it. */
 static enum worth worth_of(const struct joining *joining, struct rk_store *store, const struct rk_row *row) {
     if (!row->config.kernel)
         return row->unknown ? UNKNOWN_PARAMETERS : NO_ROW;
@@ -94,7 +94,7 @@ static bool join_extra(const struct joining *joining, const struct rk_row *extra
     return take_object(joining, extra, error) && (rk_edit_add_extra(edit, extra) || rk_out_of_memory(error));
 }
 
-/* One that has its code object is preferred, and then one of this release's source. */
+/* Of two general kernels, one that has its code object is preferred, and then one of this release's source. */
 static bool join_general(const struct joining *joining, const struct rk_table *table, rocke_error *error) {
     struct rk_table *joined = &joining->joined->edit.table;
     const struct rk_row row = rk_general_row(table), held = rk_general_row(joined);

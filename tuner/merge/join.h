@@ -11,7 +11,7 @@ struct joined {
     struct rk_table_edit edit;       /* It has no lock of its own. */
     struct rk_store *store;          /* Of that folder. It also gets the code objects of the rows that come in. */
     char compiler[RK_COMPILER_TEXT]; /* The one that would rebuild a row here; empty if there is none. */
-    size_t passed_over;              /* Later rows that lost to an earlier one because only that has its code. */
+    size_t passed_over;              /* Newer rows that lost to an older one, because only that has checked code. */
 };
 
 /* `table` is from `store`, and has the joined table's name. */

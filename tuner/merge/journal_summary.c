@@ -81,12 +81,9 @@ bool summary_list_missing(const struct journal_summary *summary, struct rk_merge
         if (sharding->count == 1 || is_plan_finished(summary, sharding->plan))
             continue;
         for (int shard = 0; shard < sharding->count; shard++) {
-            if (sharding->progress[shard] == FINISHED)
-                continue;
-            struct rk_missing_shard *missing = rk_array_add(&report->missing);
-            if (!missing)
+            const struct rk_missing_shard missing = {shard, sharding->count, sharding->progress[shard] == STARTED};
+            if (sharding->progress[shard] != FINISHED && !rk_array_push(&report->missing, missing))
                 return rk_out_of_memory(error);
-            *missing = (struct rk_missing_shard){shard, sharding->count, sharding->progress[shard] == STARTED};
         }
     }
     return true;

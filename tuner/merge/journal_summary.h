@@ -6,6 +6,7 @@
 #include "tuner/journal/faults.h"
 #include "tuner/merge/merge.h"
 
+/* One command's jobs, split into `count` shards. */
 struct sharding {
     uint64_t plan;
     int count;
@@ -27,7 +28,7 @@ bool summary_read(struct journal_summary *summary, const char *folder, bool adds
 int64_t summary_decided_ms(const struct journal_summary *summary, const struct rk_target *target,
                            const struct rk_row *row);
 
-/* A plan that was finished in any number of shards lacks nothing. */
+/* Lists the unfinished shards, except those of a plan that was also run, and finished, with another number of them. */
 bool summary_list_missing(const struct journal_summary *summary, struct rk_merge_report *report, rocke_error *error);
 
 void summary_free(struct journal_summary *summary);

@@ -71,8 +71,8 @@ static bool add_folder(struct merging *merging, const char *folder, rocke_error 
     return fine;
 }
 
-/* librocke would open a table that has only some of its code, and run the other rows slowly. So such a table is made
- * whole, while one that is JSON alone stays so. */
+/* A table with only some of its code objects gets the rest compiled, since librocke would open it and run those rows
+ * slowly. A table with none, as in a git checkout, stays so. */
 static bool complete(struct merging *merging, struct joined *joined, rocke_error *error) {
     struct rk_rebuilder *rebuilder = &merging->report->rebuilder;
     struct rk_table *table = &joined->edit.table;
@@ -132,8 +132,7 @@ bool rk_merge(const char *const *folders, size_t count, const char *out, struct 
               rocke_error *error) {
     *report = (struct rk_merge_report){0};
     struct merging merging = {.out = out, .report = report};
-    const char **sorted =
-        calloc(count, sizeof *sorted); /* So that even what no rule decides is the same in any order. */
+    const char **sorted = calloc(count, sizeof *sorted); /* So that the result never depends on the folders' order. */
     if (!sorted)
         return rk_out_of_memory(error);
     memcpy(sorted, folders, count * sizeof *sorted);

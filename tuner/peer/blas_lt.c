@@ -192,7 +192,7 @@ static bool describe_scales(struct blas_lt *lt, const struct rk_problem *problem
             return rk_fail(error, ROCKE_UNAVAILABLE, "%s is not timed with these scales", lt->dialect->name);
         if (kind == GEMM_BY_ROW && !set_option(lt, SET_SCALE_MODE + theirs, SCALE_BY_VECTOR, error))
             return false;
-        /* The heuristic wants to see a pointer, and does not read it. */
+        /* The heuristic needs the pointer to be set, but does not read through it. */
         if (kind && !set_pointer(lt, lt->dialect->set_scale + theirs, (const void *)FULL_ALIGNMENT, error))
             return false;
     }

@@ -72,15 +72,14 @@ static void close_peer(struct rk_peer *peer) {
 
 struct rk_peer *rk_openblas_open(int threads, rocke_error *error) {
     static const char *const names[] = {"libopenblas.so.0", "libopenblas.so", NULL};
-    /* Its idle threads would spin for 2^28 clocks, into the next racer's sample. 2^20 outlast the gap between calls. */
+    /* Its idle threads would spin for 2^28 clocks, into the next racer's sample. 2^20 still spans its own calls. */
     setenv("OPENBLAS_THREAD_TIMEOUT", "20", 0);
     struct openblas found = {.peer = {.plan = plan, .launch = launch, .close = close_peer}};
     void *library = rk_library_open(RK_CPU, names, error);
     if (!library || !rk_library_bind(library, symbols, &found, error))
         return NULL;
     found.set_threads(threads);
-    /* The name tells which kernels it chose, since an old release takes slow ones on a processor that it does not know.
-     */
+    /* The name includes the kernels that it chose: an old release takes slow ones on a CPU that it does not know. */
     char version[32] = "";
     sscanf(found.configuration(), "OpenBLAS %31s", version);
     snprintf(found.peer.name, sizeof found.peer.name, "OpenBLAS %s (%s)", version, found.core());

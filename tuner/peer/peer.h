@@ -34,8 +34,8 @@ void rk_peer_close(struct rk_peer *peer);
 /* Loads a GPU vendor's library ahead of rk_peer_open, on any thread. */
 void rk_peer_preload(enum rk_vendor vendor);
 
-/* How much further than our kernels a peer may be off. It may keep partial sums in 16 bits and approximate its
- * activations: its check only shows that it was asked for the same thing. */
+/* The absolute error that a peer is allowed on top of our tolerance. It may keep partial sums in 16 bits and
+ * approximate its activations, so its check only shows that it computes the same problem. */
 double rk_peer_allowance(const struct rk_problem *problem);
 
 /* For rk_peer_open. */

@@ -1,5 +1,6 @@
-/* Makes up shapes like the table's, prices every code object on each, and takes contenders greedily by the time that
- * they would save there. Only contenders are offered, since the model flatters some tiles that never do well. */
+/* Makes up probes, which are shapes like the table's, and predicts each code object's time on each. It then takes
+ * runners-up greedily, by the time that they would save over all probes. Other candidates are not considered, since the
+ * model overrates some tiles that never do well when measured. */
 #include "tuner/plan/cover.h"
 
 #include "core/base/hash.h"
@@ -140,11 +141,9 @@ static int by_lag(const void *left, const void *right) {
 
 static bool list_offers(struct covering *covering, const rk_runners_up *runners_up) {
     for (size_t index = 0; index < runners_up->count; index++) {
-        if (rk_problem_class(runners_up->items[index].problem) != covering->class)
-            continue;
-        if (!rk_array_add(&covering->runners_up))
+        if (rk_problem_class(runners_up->items[index].problem) == covering->class &&
+            !rk_array_push(&covering->runners_up, &runners_up->items[index]))
             return false;
-        covering->runners_up.items[covering->runners_up.count - 1] = &runners_up->items[index];
     }
     if (covering->runners_up.count)
         qsort((void *)covering->runners_up.items, covering->runners_up.count, sizeof(const struct rk_runner_up *),
@@ -183,7 +182,8 @@ static bool has_extra(const struct covering *covering, const rk_extras *extras, 
     return found;
 }
 
-/* A table holds one spare for a problem, so this is where the offer did best of the problems that are free; or NULL. */
+/* A table holds one extra kernel for a problem. Of the problems that have none, this finds the one where the offer came
+ * closest to winning; NULL if there is none. */
 static const struct rk_runner_up *find_free_problem(const struct covering *covering, const struct offer *offer,
                                                     const rk_extras *extras) {
     for (size_t index = 0; index < covering->runners_up.count; index++) {
@@ -199,10 +199,8 @@ static bool choose(struct covering *covering, int most, rk_extras *extras) {
     for (struct offer *offer; most > 0 && (offer = best_offer(covering));) {
         const struct rk_runner_up *runner_up = find_free_problem(covering, offer, extras);
         if (runner_up) {
-            struct rk_extra *extra = rk_array_add(extras);
-            if (!extra)
+            if (!rk_array_push(extras, (struct rk_extra){*runner_up->problem, runner_up->config, *runner_up->problem}))
                 return false;
-            *extra = (struct rk_extra){*runner_up->problem, runner_up->config, *runner_up->problem};
             take(covering, offer);
             most--;
         }

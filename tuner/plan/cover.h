@@ -1,4 +1,4 @@
-/* Chooses, among the candidates that nearly won, the few that best serve the shapes between a table's rows. */
+/* Chooses extra kernels among the runners-up: the few that best serve the untuned shapes around a table's rows. */
 #ifndef RK_COVER_H
 #define RK_COVER_H
 
@@ -15,8 +15,8 @@ struct rk_runner_up {
 
 typedef RK_ARRAY(struct rk_runner_up) rk_runners_up;
 
-/* Appends up to `most` contenders of one class of problems to `spares`, the most useful first. Each has a code object
- * that the table lacks, and a problem that no other spare has. Only tiled kernels are considered. */
+/* Appends up to `most` runners-up of one class of problems to `extras`, the most useful first. Each has a code object
+ * that the table lacks, and a problem that no other extra kernel has. Only tiled kernels are considered. */
 bool rk_cover_plan(const struct rk_table *table, const struct rk_model *model, uint64_t class,
                    const rk_runners_up *runners_up, int most, rk_extras *extras, rocke_error *error);
 

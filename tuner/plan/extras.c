@@ -1,4 +1,4 @@
-/* Chooses the spares. */
+/* Finds the smallest and the largest job of each class of problems, and lists their default configurations. */
 #include "tuner/plan/extras.h"
 
 #include "core/base/numbers.h"
@@ -50,13 +50,11 @@ static bool add_default(struct planning *planning, const struct rk_problem *prob
     if (rk_problem_class(cheaper) == rk_problem_class(problem) &&
         rk_space_admits(planning->space, cheaper, planning->target, &extra.config, NULL))
         extra.checked_on = *cheaper;
-    struct rk_extra *added = rk_array_add(planning->extras);
-    if (added)
-        *added = extra;
-    return added;
+    return rk_array_push(planning->extras, extra);
 }
 
-/* Makes a round size ragged or a ragged one round. Going through JSON lets strides follow their defaults. */
+/* Makes a multiple of 16 into a size that is none, or the reverse. Going through JSON lets strides follow their
+ * defaults. */
 static bool make_sibling(const struct rk_problem *problem, int field, struct rk_problem *sibling) {
     const int64_t round = 16, size = problem->value[field];
     json_t *json = json_object();

@@ -61,7 +61,7 @@ void rk_chart_roofline(struct rk_text *page, const struct rk_report_device *devi
             plot.y.high = fmax(plot.y.high, tflops_of(&rows[index]));
         }
     if (!rk_card_open(page, "roofline", "Roofline",
-                      "Under the slope memory sets the limit; under the flat, arithmetic.",
+                      "Memory bounds the shapes under the slope, and arithmetic those under the flat.",
                       plot.x.high > 0 ? NULL : "No shape has both a time and a count of operations."))
         return;
     double ridge = roof.tflops / roof.tb_per_s;

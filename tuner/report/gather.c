@@ -1,11 +1,11 @@
 /* Gathers a report's figures. */
 #include "core/base/hash.h"
 #include "core/base/numbers.h"
-#include "core/record.h"
 #include "library/tables/store.h"
 #include "models/predict.h"
 #include "tuner/journal/journal.h"
 #include "tuner/report/report.h"
+#include "tuner/text/names.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -15,7 +15,7 @@
 
 enum { MOST_SPLITS = 1024 };
 
-#define COPY(array, text) snprintf(array, sizeof(array), "%s", text)
+#define COPY(array, text) snprintf(array, sizeof(array), "%.*s", (int)sizeof(array) - 1, text)
 
 static uint64_t key_of(const char *name) {
     return rk_hash(name, strlen(name), 0);
@@ -64,28 +64,22 @@ struct reading {
 
 static bool add_table_row(struct reading *reading, size_t index) {
     const struct rk_row *stored = &reading->table->rows.items[index];
-    struct rk_text name = {0}, choice = {0};
-    rk_text_printf(&name, "%s ", stored->problem.family->name);
-    rk_problem_format(&stored->problem, &name);
-    if (stored->config.kernel)
-        rk_config_format(&stored->config, &choice);
-    else
-        rk_text_printf(&choice, "a kernel that this release lacks");
-    struct rk_report_row *row = name.failed || choice.failed ? NULL : row_for(reading->device, name.data);
-    if (row) {
-        reading->rows[index] = (size_t)(row - reading->device->rows.items);
-        COPY(row->choice, choice.data);
-        row->problem = stored->problem;
-        row->config = stored->config;
-        row->time_us = stored->evidence.time_us;
-        row->flops = stored->problem.family->flops(&stored->problem);
-        row->bytes = rk_problem_bytes(&stored->problem);
-        row->over_default = ratio_of(stored->evidence.default_us, row->time_us);
-        row->over_peer = ratio_of(stored->evidence.peer_us, row->time_us);
-    }
-    rk_text_free(&name);
-    rk_text_free(&choice);
-    return row;
+    char name[sizeof reading->device->rows.items->name];
+    COPY(name, rk_problem_full_name(&stored->problem).text);
+    struct rk_report_row *row = row_for(reading->device, name);
+    if (!row)
+        return false;
+    reading->rows[index] = (size_t)(row - reading->device->rows.items);
+    COPY(row->choice,
+         stored->config.kernel ? rk_config_name(&stored->config).text : "a kernel that this release lacks");
+    row->problem = stored->problem;
+    row->config = stored->config;
+    row->time_us = stored->evidence.time_us;
+    row->flops = stored->problem.family->flops(&stored->problem);
+    row->bytes = rk_problem_bytes(&stored->problem);
+    row->over_default = ratio_of(stored->evidence.default_us, row->time_us);
+    row->over_peer = ratio_of(stored->evidence.peer_us, row->time_us);
+    return true;
 }
 
 static bool count_reason(struct rk_report_device *device, const char *name, bool failed, int64_t count) {
@@ -108,16 +102,6 @@ static bool add_rejection(struct reading *reading, const struct rk_journal_recor
             count = rk_min(rk_max(record->count, 0), INT64_C(1) << 44);
     return rk_map_set(&reading->counts, key, count) &&
            count_reason(reading->device, record->reason, false, count - before);
-}
-
-static bool differs_only_in_split(const struct rk_config *winner, const struct rk_config *other) {
-    if (winner->kernel != other->kernel)
-        return false;
-    int split = rk_field_find(other->kernel->parameters, other->kernel->parameter_count, "split_k");
-    for (int index = 0; index < other->kernel->parameter_count; index++)
-        if (index != split && winner->value[index] != other->value[index])
-            return false;
-    return split >= 0;
 }
 
 /* Adds the point if it is missing; NULL when memory runs out. */
@@ -143,7 +127,7 @@ static bool add_time(struct rk_report_row *row, const struct rk_journal_record *
             return false;
         *best = fminf(before, (float)record->time_us);
     }
-    if (!differs_only_in_split(&row->config, &record->candidate->config))
+    if (!row->config.kernel || rk_config_curve(&row->config) != rk_config_curve(&record->candidate->config))
         return true;
     struct rk_split_point *point = point_at(row, rk_config_split(&record->candidate->config));
     if (point)
@@ -171,7 +155,7 @@ static bool visit(const struct rk_journal_record *record, void *context, rocke_e
     } else if (record->kind == RK_JOURNAL_FAILURE) {
         added = count_reason(device, record->reason, true, 1);
     } else if (record->kind == RK_JOURNAL_TIME && record->stage != RK_STAGE_RACE && record->time_us > 0) {
-        /* A race's rested times would not fit among these, and nor would those of another version of the kernel. */
+        /* Only screening times are comparable: not a race's, nor those of another version of the kernel. */
         bool outdated = record->candidate->config.kernel == stored->config.kernel &&
                         rk_journal_is_current(record) != rk_row_is_current(stored, table->target.arch);
         device->timed += !outdated;
@@ -295,7 +279,7 @@ static bool add_bench_row(struct rk_report_device *device, const struct rk_bench
         row->time_us = row->wrong ? 0 : rk_bench_median(&benched->times);
         row->flops = benched->flops;
         row->bytes = benched->bytes;
-        /* The tune's own ratios stand only where the bench has none, and ran the tuned row. */
+        /* The tune's speed-ups are kept only if the bench ran the tuned kernel and has none of its own. */
         bool tuned = !row->wrong && strcmp(benched->source, "tuned") == 0;
         if (benched->default_times.rounds || !tuned)
             row->over_default = ratio_of(rk_bench_median(&benched->default_times), row->time_us);

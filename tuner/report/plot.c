@@ -12,23 +12,24 @@ void rk_append_figure(struct rk_text *text, double value) {
     rk_text_printf(text, "%.*f", decimals < 0 ? 0 : decimals > 6 ? 6 : decimals, value);
 }
 
-/* A value in the units in which the axis is even. */
-static double evened(const struct rk_axis *axis, double value) {
+/* A value's position along the axis: itself, or its logarithm. */
+static double position_of(const struct rk_axis *axis, double value) {
     return axis->scale == RK_LINEAR ? value : axis->scale == RK_DECADES ? log10(value) : log2(value);
 }
 
-static double unevened(const struct rk_axis *axis, double even) {
-    return axis->scale == RK_LINEAR ? even : pow(axis->scale == RK_DECADES ? 10 : 2, even);
+static double value_at(const struct rk_axis *axis, double position) {
+    return axis->scale == RK_LINEAR ? position : pow(axis->scale == RK_DECADES ? 10 : 2, position);
 }
 
 static double percent_of(const struct rk_axis *axis, double value) {
-    double low = evened(axis, axis->low), share = (evened(axis, value) - low) / (evened(axis, axis->high) - low);
+    double low = position_of(axis, axis->low),
+           share = (position_of(axis, value) - low) / (position_of(axis, axis->high) - low);
     return 100 * fmin(fmax(share, 0), 1);
 }
 
 /* Moves the ends out to ticks, and returns the number of steps between them. */
 static int round_out(struct rk_axis *axis) {
-    double low = evened(axis, axis->low), high = evened(axis, axis->high);
+    double low = position_of(axis, axis->low), high = position_of(axis, axis->high);
     double least = fmax(high - low, 1e-9) / MOST_STEPS, step = ceil(least);
     if (axis->scale == RK_LINEAR) {
         double power = pow(10, floor(log10(least)));
@@ -36,16 +37,16 @@ static int round_out(struct rk_axis *axis) {
     }
     low = step * floor(low / step + 1e-9);
     high = fmax(step * ceil(high / step - 1e-9), low + step);
-    axis->low = unevened(axis, low);
-    axis->high = unevened(axis, high);
+    axis->low = value_at(axis, low);
+    axis->high = value_at(axis, high);
     return (int)fmin(round((high - low) / step), 2 * MOST_STEPS);
 }
 
 static void draw_axis(struct rk_text *page, struct rk_axis *axis, bool upright) {
     int steps = round_out(axis);
-    double low = evened(axis, axis->low), high = evened(axis, axis->high);
+    double low = position_of(axis, axis->low), high = position_of(axis, axis->high);
     for (int step = 0; step <= steps; step++) {
-        double value = unevened(axis, low + (high - low) * step / steps),
+        double value = value_at(axis, low + (high - low) * step / steps),
                at = 100.0 * (upright ? steps - step : step) / steps;
         rk_text_printf(page,
                        upright ? "<line class=\"grid\" x2=\"100%%\" y1=\"%.2f%%\" y2=\"%.2f%%\"/><text class=\"end\" "

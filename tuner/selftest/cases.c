@@ -1,4 +1,4 @@
-/* Finds the lanes that a target has, and chooses configurations that cover their parameters. */
+/* Makes a group for each kernel and dtype that a target runs, and draws configurations that cover its parameters. */
 #include "tuner/selftest/cases.h"
 
 #include "core/base/numbers.h"
@@ -29,12 +29,9 @@ static bool list_values(struct rk_case_group *group, rocke_error *error) {
     for (int parameter = 0; parameter < group->kernel->parameter_count; parameter++)
         for (size_t index = 0; index < group->configs.count; index++) {
             int32_t value = group->configs.items[index].value[parameter];
-            if (find_untried(group, parameter, value) >= 0)
-                continue;
-            struct rk_untried *untried = rk_array_add(&group->untried);
-            if (!untried)
+            if (find_untried(group, parameter, value) < 0 &&
+                !rk_array_push(&group->untried, (struct rk_untried){parameter, value, false}))
                 return rk_out_of_memory(error);
-            *untried = (struct rk_untried){parameter, value, false};
         }
     return true;
 }
@@ -42,23 +39,17 @@ static bool list_values(struct rk_case_group *group, rocke_error *error) {
 static bool add_configs(struct rk_case_group *group, const struct rk_space_query *query, rocke_error *error) {
     struct rk_expansion expansion = {0};
     bool added = rk_space_expand(group->space, query, &expansion, error);
-    for (size_t index = 0; added && index < expansion.configs.count; index++) {
-        struct rk_config *config = rk_array_add(&group->configs);
-        added = config || rk_out_of_memory(error);
-        if (config)
-            *config = expansion.configs.items[index];
-    }
+    for (size_t index = 0; added && index < expansion.configs.count; index++)
+        added = rk_array_push(&group->configs, expansion.configs.items[index]) || rk_out_of_memory(error);
     rk_expansion_free(&expansion);
     return added;
 }
 
-/* The configurations are those that tuning would try on problems of all proportions. A whole space can be vast. */
+/* A whole space can be vast, so this samples the configurations that a tune would try on several kinds of shape. */
 static bool find_configs(struct rk_cases *cases, struct rk_case_group *group, rocke_error *error) {
     const struct rk_case_options *options = &cases->options;
-    if (!group->space) {
-        struct rk_config *only = rk_array_add(&group->configs);
-        return only ? (only->kernel = group->kernel) != NULL : rk_out_of_memory(error);
-    }
+    if (!group->space)
+        return rk_array_push(&group->configs, (struct rk_config){.kernel = group->kernel}) || rk_out_of_memory(error);
     if (options->setting_count >= MOST_SETTINGS)
         return rk_fail(error, ROCKE_BAD_INPUT, "--set may be given %d times at most", MOST_SETTINGS - 1);
     char kernel[128];
@@ -79,7 +70,7 @@ static bool find_configs(struct rk_cases *cases, struct rk_case_group *group, ro
         if (!add_configs(group, &query, error))
             return false;
     }
-    /* The user may ask for what policy would never choose. */
+    /* --set may ask for values that the policy rules reject on all of those shapes. */
     problem = group->base;
     query.shapeless = true;
     return (group->configs.count || !options->setting_count || add_configs(group, &query, error)) &&
@@ -183,7 +174,7 @@ static const struct rk_config *any_config(struct rk_cases *cases, const struct r
     return &group->configs.items[rk_rng_below(&cases->rng, (int64_t)group->configs.count)];
 }
 
-/* Half the time, what costs no compile is borrowed from another configuration. */
+/* Each run-time parameter has an even chance of taking another configuration's value. That needs no compile. */
 static struct rk_config vary_config(struct rk_cases *cases, const struct rk_case_group *group,
                                     struct rk_config config) {
     for (int parameter = 0; parameter < group->kernel->parameter_count; parameter++)
@@ -196,7 +187,7 @@ static uint64_t bit_of(const struct rk_problem *problem, int field) {
     return problem->family->fields[field].flags & RK_COMPILED ? UINT64_C(1) << (problem->value[field] & 63) : 0;
 }
 
-/* Every third case is of the plainest kind, which is what most users run. The others seek what has not been. */
+/* Every third case is the plain problem, which most users run. The others favour field values not yet drawn. */
 static struct rk_problem choose_variant(struct rk_cases *cases, const struct rk_case_group *group) {
     struct rk_problem best = group->base;
     for (int attempt = 0, most = -1; group->drawn % 3 && attempt < VARIANT_ATTEMPTS; attempt++) {
@@ -210,7 +201,7 @@ static struct rk_problem choose_variant(struct rk_cases *cases, const struct rk_
     return best;
 }
 
-/* What is new may be what the kernel cannot run, so later attempts are not `choosy`. */
+/* Later attempts go without `seeks_novelty`, since the values not yet drawn may be ones that the kernel cannot run. */
 static void draw_once(struct rk_cases *cases, struct rk_case_group *group, bool seeks_novelty, struct rk_case *drawn) {
     const struct rk_config *config = any_config(cases, group);
     for (int attempt = 0; seeks_novelty && attempt < CONFIG_ATTEMPTS; attempt++) {

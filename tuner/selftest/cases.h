@@ -62,10 +62,10 @@ struct rk_cases {
 bool rk_cases_open(struct rk_cases *cases, const struct rk_case_options *options, rocke_error *error);
 void rk_cases_free(struct rk_cases *cases);
 
-/* Lanes take turns. False once each has had its fill, which with `endless` means only that it cannot run. */
+/* Draws from the groups in turn. False once all are covered or, with `endless`, once none can go on. */
 bool rk_cases_draw(struct rk_cases *cases, bool endless, struct rk_case *drawn);
 
-/* Notes that a configuration ran, rightly or not. */
+/* Notes that a configuration ran, whether or not it passed. */
 void rk_group_tried(struct rk_case_group *group, const struct rk_config *config);
 
 #endif

@@ -21,8 +21,8 @@ struct rk_problem rk_problem_variant(const struct rk_problem *plain, struct rk_r
 /* The same with the sizes of real work, in one of a series of proportions. */
 struct rk_problem rk_problem_enlarge(const struct rk_problem *variant, int proportions);
 
-/* A problem with the compiled fields that `style` was given, and its own strides and alignment; also its own sizes,
- * unless `keep_shape`. False if this throw gave none, or one of more than `most_flops`. */
+/* A problem with the compiled fields that `variant` was given, and its own strides and alignment; also its own sizes,
+ * unless `keep_shape`. False if this draw gave none, or one of more than `most_flops`. */
 bool rk_problem_vary(const struct rk_problem *variant, bool keep_shape, double most_flops, struct rk_rng *rng,
                      struct rk_problem *problem);
 

@@ -21,7 +21,7 @@ struct nvml {
     int (*processes)(void *device, unsigned *count, void *list);
 };
 
-/* Its record of power changes layout between releases, and its throttling query sleeps for 100 ms: we use neither. */
+/* Power and throttling are not read: the first's struct differs between releases, and the second sleeps for 100 ms. */
 struct smi {
     int (*start)(uint64_t flags);
     int (*find)(uint64_t pci_address, void **device);
@@ -30,7 +30,7 @@ struct smi {
     int (*processes)(void *device, unsigned *count, void *list);
 };
 
-/* The libraries are never shut down: AMD's keeps no count of its users. */
+/* The libraries are never shut down: AMD's has no reference count, so that would break its other users. */
 struct rk_monitor {
     enum rk_vendor vendor;
     void *device;

@@ -1,4 +1,4 @@
-/* What a GPU's management library tells of its clocks, throttling and other users: NVML, or AMD's SMI. */
+/* Reads a GPU's clocks, throttling and number of processes from its management library: NVML, or AMD's SMI. */
 #ifndef RK_MONITOR_H
 #define RK_MONITOR_H
 
@@ -6,18 +6,18 @@
 
 enum rk_throttle { RK_THROTTLE_POWER = 1, RK_THROTTLE_HEAT = 2, RK_THROTTLE_OTHER = 4 };
 
-/* A value that the library does not tell is negative. */
+/* A value that the library does not report is negative. */
 struct rk_conditions {
     int clock_mhz, memory_clock_mhz;
     int temperature_c, power_w;
-    int throttle;  /* A set of enum rk_throttle. Being idle is no throttling. */
-    int processes; /* Those that hold the device, ours included. Containers hide which is which. */
+    int throttle;  /* A set of enum rk_throttle. A low clock from being idle does not count. */
+    int processes; /* Those that have the device open, ours included; containers hide their IDs. */
 };
 
 struct rk_monitor;
 
-/* NULL on the CPU and where no library tells, which is no error: the other functions accept it. Opening may take tens
- * of milliseconds. One thread at a time may use a monitor. */
+/* NULL on the CPU and without such a library. That is no error, and the other functions accept it. Opening may take
+ * tens of milliseconds. One thread at a time may use a monitor. */
 struct rk_monitor *rk_monitor_open(const struct rk_device_info *device);
 void rk_monitor_close(struct rk_monitor *monitor);
 

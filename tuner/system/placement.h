@@ -1,12 +1,12 @@
-/* Which CPUs time and which compile, from hwloc's map of the machine. Every set is within the CPUs that the calling
+/* Divides the CPUs between timing and compiling, by hwloc's topology. Every set is within the CPUs that the calling
  * process may use, and none is empty. Where hwloc fails, each of those CPUs counts as a core. */
 #ifndef RK_PLACEMENT_H
 #define RK_PLACEMENT_H
 
 #include "core/device/device.h"
 
-/* For rk_device_open: `threads` CPUs, on different cores as far as there are any. With 0 it is every CPU, as librocke
- * takes by default, so that the tables' key matches. */
+/* For rk_device_open: `threads` CPUs, on different cores as far as there are any. With 0 it is every CPU, which is
+ * librocke's default too, so that it finds the table. */
 void rk_place_cpu_device(int threads, cpu_set_t *cpus);
 
 /* Fills `timing[i]` for each device. A GPU gets a core of its own for its worker, near it; the CPU device gets the set

@@ -28,7 +28,7 @@ int rk_process_stop(struct rk_process *process);
 /* A wait status in words, as in "Segmentation fault" or "exit code 3"; returns `text`. */
 char *rk_process_ending(int status, char text[RK_ENDING_TEXT]);
 
-/* True if the wait status shows a signal that comes from outside, such as Ctrl-C or the kernel's want of memory. */
+/* True if the wait status shows a signal that comes from outside, such as Ctrl-C or the out-of-memory killer. */
 bool rk_process_was_interrupted(int status);
 
 /* Appends the start of a log, which is a regular file. */

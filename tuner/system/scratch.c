@@ -25,7 +25,8 @@ static int open_folder(const char *path) {
     return open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 }
 
-/* Another run's sweep may take the folder before it is locked; then another is made. Where locks fail, so do sweeps. */
+/* Another run's sweep may remove the folder before it is locked, and then a new one is made. On a file system without
+ * locks the folder is used unlocked, which is safe because a sweep removes only what it can lock. */
 bool rk_scratch_make(struct rk_scratch *scratch, rocke_error *error) {
     while (rk_path(scratch->path, error, "%s/" PREFIX "XXXXXX", root())) {
         if (!mkdtemp(scratch->path) || ((scratch->lock = open_folder(scratch->path)) < 0 && errno != ENOENT))

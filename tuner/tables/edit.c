@@ -44,10 +44,7 @@ bool rk_edit_add_extra(struct rk_table_edit *edit, const struct rk_row *extra) {
         json_decref(other->unknown);
         *other = extras->items[--extras->count];
     }
-    struct rk_row *added = rk_array_add(extras);
-    if (added)
-        *added = kept;
-    return added;
+    return rk_array_push(extras, kept);
 }
 
 bool rk_edit_end(struct rk_table_edit *edit, bool keep, rocke_error *error) {

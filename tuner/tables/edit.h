@@ -7,7 +7,7 @@
 struct rk_table_edit {
     const char *folder;
     struct rk_table table;
-    size_t sorted_rows; /* Those that it had when it was read. */
+    size_t sorted_rows; /* Rows up to here are sorted, and those added since follow them. */
     int lock;
 };
 
@@ -15,15 +15,15 @@ struct rk_table_edit {
 bool rk_edit_begin(struct rk_table_edit *edit, const char *folder, const struct rk_family *family,
                    const struct rk_target *target, rocke_error *error);
 
-/* The problem's row, which is added, empty, if the table had none; NULL when memory runs out. Ask once for a problem.
- */
+/* The problem's row, or a new and empty one; NULL when memory runs out. Ask only once for each problem. */
 struct rk_row *rk_edit_row(struct rk_table_edit *edit, const struct rk_problem *problem);
 
-/* True if a table cannot hold both: they are for one problem, or of one build. `other`'s kernel must be known. */
+/* True if two extra kernels have the same problem or the same build hash, so that a table cannot hold both. `other`
+ * must have a kernel that this release knows. */
 bool rk_extras_clash(const struct rk_row *one, const struct rk_row *other);
 
-/* Keeps one spare for each code object: the one with the first problem, so that the order of calls does not matter. The
- * spare's kernel must be known. False when memory runs out. */
+/* Replaces the extra kernels that clash with it. Of two with the same code the one whose problem sorts first stays, so
+ * the order of calls does not matter. False when memory runs out. */
 bool rk_edit_add_extra(struct rk_table_edit *edit, const struct rk_row *extra);
 
 /* Writes the table if `keep`, and unlocks the folder either way. True if it was written. */

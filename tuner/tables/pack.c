@@ -13,23 +13,17 @@ struct packing {
 
 /* Frees `memory` with the packing, or at once if it fails. */
 static bool keep(struct packing *packing, char *memory, rocke_error *error) {
-    char **slot = memory ? rk_array_add(&packing->owned) : NULL;
-    if (slot)
-        *slot = memory;
-    else
-        free(memory);
-    return slot || rk_out_of_memory(error);
+    if (memory && rk_array_push(&packing->owned, memory))
+        return true;
+    free(memory);
+    return rk_out_of_memory(error);
 }
 
 static bool add_file(const char *name, struct rk_bytes bytes, void *context, rocke_error *error) {
     struct packing *packing = context;
     char *copy = strdup(name);
-    if (!keep(packing, copy, error))
-        return false;
-    struct rk_bundle_file *file = rk_array_add(&packing->files);
-    if (file)
-        *file = (struct rk_bundle_file){copy, bytes};
-    return file || rk_out_of_memory(error);
+    return keep(packing, copy, error) &&
+           (rk_array_push(&packing->files, (struct rk_bundle_file){copy, bytes}) || rk_out_of_memory(error));
 }
 
 static bool add_text(struct packing *packing, const char *name, struct rk_table *table, rocke_error *error) {

@@ -2,8 +2,8 @@
 #include "tuner/tables/rebuild.h"
 
 #include "core/base/map.h"
-#include "core/record.h"
 #include "tuner/space/space.h"
+#include "tuner/text/names.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -15,7 +15,7 @@ struct build {
     struct rk_row *row;
     struct rk_config config;
     int ticket;
-    bool is_row; /* And no spare. */
+    bool is_row; /* False for an extra kernel, which is neither counted nor named. */
 };
 
 struct rebuilding {
@@ -40,15 +40,13 @@ void rk_rebuilder_note(struct rk_rebuilder *rebuilder, const struct rk_table *ta
     va_start(arguments, format);
     vsnprintf(line, sizeof line, format, arguments);
     va_end(arguments);
-    rk_text_printf(&rebuilder->notes, "%s on %s: ", table->family->name, table->target.arch->name);
-    if (row)
-        rk_problem_format(&row->problem, &rebuilder->notes);
-    rk_text_printf(&rebuilder->notes, "%s%s\n", row ? ": " : "", line);
+    rk_text_printf(&rebuilder->notes, "%s on %s: %s%s%s\n", table->family->name, table->target.arch->name,
+                   row ? rk_problem_name(&row->problem).text : "", row ? ": " : "", line);
 }
 
 void rk_rebuilder_fail(struct rk_rebuilder *rebuilder, const struct rk_table *table, const struct rk_row *row,
                        const rocke_error *cause) {
-    /* A fault of the machine fails all rows with the same words. */
+    /* A fault of the machine gives every row the same message, so that is noted once. */
     if (cause->status == ROCKE_REJECTED || rebuilder->failure.status != cause->status)
         rk_rebuilder_note(rebuilder, table, row, "%s", cause->message);
     if (rebuilder->failure.status == ROCKE_OK)
@@ -63,7 +61,7 @@ static bool runs(const struct rk_target *target, const struct rk_row *row) {
                                   rk_describe(&row->problem, &row->config, target, NULL, &schedule, NULL));
 }
 
-/* A damaged one counts as missing. */
+/* A damaged code object counts as missing. */
 static struct rk_bytes object_of(struct rk_store *store, const struct rk_target *target, const struct rk_row *row) {
     struct rk_bytes bytes;
     bool found = row->config.kernel && rk_store_object(store, target, row, &bytes, NULL);
@@ -120,30 +118,23 @@ static void give_up(struct rebuilding *rebuilding, const struct build *build, ro
 }
 
 static bool queue(struct rebuilding *rebuilding, struct rk_row *row, bool is_row, rocke_error *error) {
-    struct build build = {row, .is_row = is_row}, *queued;
+    struct build build = {row, .is_row = is_row};
     rocke_error cause;
     if (!choose_config(rebuilding, row, &build.config, &cause)) {
         give_up(rebuilding, &build, &cause);
         return true;
     }
-    if (!submit(rebuilding, &build, error))
-        return false;
-    if ((queued = rk_array_add(&rebuilding->builds)))
-        *queued = build;
-    return queued || rk_out_of_memory(error);
+    return submit(rebuilding, &build, error) && (rk_array_push(&rebuilding->builds, build) || rk_out_of_memory(error));
 }
 
-/* The row's times were those of other parameters, so they go. */
+/* Gives the row its new parameters, and drops the times that were measured with the old ones. */
 static void adapt(struct rebuilding *rebuilding, const struct build *build) {
     struct rk_row *row = build->row;
     struct rk_schedule schedule;
-    struct rk_text nearest = {0};
-    rk_config_format(&build->config, &nearest);
     if (build->is_row)
         rk_rebuilder_note(rebuilding->rebuilder, rebuilding->table, row,
                           "its parameters are no longer valid; it now has the nearest that are: %s",
-                          nearest.data ? nearest.data : "");
-    rk_text_free(&nearest);
+                          rk_config_name(&build->config).text);
     rebuilding->rebuilt->adapted += build->is_row;
     json_decref(row->unknown);
     *row = (struct rk_row){row->problem, build->config, .check = RK_CHECK_PENDING};
@@ -165,7 +156,7 @@ static bool take_object(struct rebuilding *rebuilding, struct rk_row *row, const
     return false;
 }
 
-/* Parameters that no longer compile give way to the default. */
+/* If the row's parameters no longer compile, it gets the default's. */
 static bool await(struct rebuilding *rebuilding, struct build *build, struct rk_object *object, rocke_error *cause) {
     struct rk_rebuilder *rebuilder = rebuilding->rebuilder;
     if (rebuilder->stop && *rebuilder->stop && rk_compile_state(rebuilder->pool, build->ticket) != RK_COMPILE_DONE)

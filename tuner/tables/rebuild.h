@@ -1,4 +1,4 @@
-/* A row's problem and parameters are what lasts, and its code object is a cache of them. This fills that cache. */
+/* Compiles the code objects that a table's rows lack, from the rows' stored problems and parameters. */
 #ifndef RK_REBUILD_H
 #define RK_REBUILD_H
 
@@ -13,7 +13,7 @@ struct rk_rebuilder {
     const atomic_int *stop;       /* Optional. Once it is set, no more is compiled or checked. */
     bool owns_pool;
     struct rk_text notes; /* For people, a line each. */
-    rocke_error failure;  /* Why the first row that is left without working code is so; ROCKE_OK if there is none. */
+    rocke_error failure;  /* Set by the first row that is left without working code. */
 };
 
 /* What became of one table's rows. */
@@ -41,11 +41,11 @@ void rk_rebuilder_fail(struct rk_rebuilder *rebuilder, const struct rk_table *ta
 /* True if librocke could run the row with what the store has. */
 bool rk_row_is_built(struct rk_store *store, const struct rk_target *target, const struct rk_row *row);
 
-/* How many of the table's rows, spares and general kernel are not; those that failed their check aside. */
+/* Counts the rows, extra kernels and general kernel that are not built. Those that failed their check do not count. */
 size_t rk_table_count_unbuilt(struct rk_store *store, const struct rk_table *table);
 
-/* Compiles those, adds their code objects to the store in memory, and has the table name them. A row that cannot be
- * built is kept as it is, and is no error. */
+/* Compiles what is not built, adds their code objects to the store in memory, and has the table name them. A row that
+ * cannot be built is kept as it is, and is no error. */
 bool rk_rebuild(struct rk_rebuilder *rebuilder, struct rk_store *store, struct rk_table *table,
                 struct rk_rebuilt *rebuilt, rocke_error *error);
 

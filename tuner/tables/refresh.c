@@ -10,7 +10,7 @@ static bool is_for(const struct rk_store *store, size_t index, const struct rk_t
            own.units == target->units;
 }
 
-/* Gives the family of the table at `index` if that needs renewing, and else NULL. */
+/* Gives the family of the table at `index` if that needs refreshing, and else NULL. */
 static bool examine(const struct rk_refresh_options *refresh, struct rk_store *store, size_t index,
                     const struct rk_family **family, rocke_error *error) {
     struct rk_table table;
@@ -42,7 +42,7 @@ static bool may_check(const struct rk_refresh_options *refresh) {
     return refresh->worker && !(stop && *stop) && rk_seconds() < refresh->deadline;
 }
 
-/* What says nothing about the code, such as too little memory, leaves the check pending. */
+/* A failure that is not the code's fault, such as too little memory, leaves the check pending. */
 static void check_row(const struct rk_refresh_options *refresh, const struct rk_table_edit *edit, struct rk_row *row) {
     struct rk_candidate candidate = {.kind = RK_CANDIDATE_KERNEL, .config = row->config};
     struct rk_outcome outcome;
@@ -65,7 +65,7 @@ static void check_row(const struct rk_refresh_options *refresh, const struct rk_
     }
 }
 
-/* Code that has just failed on one row's problem serves no problem without a row. */
+/* Other rows with the code that has just failed may still run their own problems, but no untuned one. */
 static void restrict_sharers(struct rk_table *table, const struct rk_row *failed) {
     for (size_t index = 0; index < rk_table_size(table); index++) {
         struct rk_row *row = rk_table_at(table, index);

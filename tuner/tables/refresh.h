@@ -11,15 +11,14 @@ struct rk_refresh_options {
     struct rk_target target;
     struct rk_worker *worker;       /* NULL to check nothing. */
     double deadline;                /* By rk_seconds, or INFINITY. Checks that are left by then stay pending. */
-    const struct rk_faults *faults; /* Optional: what is known of the code that rows may get. */
+    const struct rk_faults *faults; /* Optional: known faults, to mark on the rebuilt rows. */
 };
 
 /* Sets *needed if one of the target's tables lacks code or, with a worker, has a check pending. */
 bool rk_refresh_is_needed(const struct rk_refresh_options *refresh, struct rk_store *store, bool *needed,
                           rocke_error *error);
 
-/* Renews the tables of a folder in place. A row that fails its check is marked so, and becomes the rebuilder's failure.
- */
+/* Refreshes a folder's tables in place. A row that fails its check is marked, and sets the rebuilder's failure. */
 bool rk_refresh(const struct rk_refresh_options *refresh, const char *folder, rocke_error *error);
 
 /* Copies the target's tables, code objects and model into a folder. */

@@ -11,7 +11,7 @@ void rk_make_printable(char *text) {
             *at = ' ';
         else if (*at > 0x7f && !valid)
             *at = '?';
-        else if (at[0] == 0xc2 && at[1] < 0xa0) /* The second block of control characters. */
+        else if (at[0] == 0xc2 && at[1] < 0xa0) /* The control characters U+0080 to U+009F. */
             memset(at, ' ', 2);
         else if (at[0] == 0xef && at[1] == 0xbf && at[2] >= 0xbe) /* XML forbids U+FFFE and U+FFFF. */
             memset(at, '?', 3);

@@ -21,6 +21,13 @@ struct rk_name rk_problem_name(const struct rk_problem *problem) {
     return to_name(&text);
 }
 
+struct rk_name rk_problem_full_name(const struct rk_problem *problem) {
+    struct rk_text text = {0};
+    rk_text_printf(&text, "%s ", problem->family->name);
+    rk_problem_format(problem, &text);
+    return to_name(&text);
+}
+
 struct rk_name rk_config_name(const struct rk_config *config) {
     struct rk_text text = {0};
     rk_config_format(config, &text);

@@ -6,11 +6,14 @@
 #include "core/family.h"
 
 struct rk_name {
-    char text[1024];
+    char text[4096];
 };
 
 /* As from rk_problem_format and rk_config_format. */
 struct rk_name rk_problem_name(const struct rk_problem *problem);
 struct rk_name rk_config_name(const struct rk_config *config);
+
+/* With the family first: "gemm 16x4096x4096 bf16 rcr". */
+struct rk_name rk_problem_full_name(const struct rk_problem *problem);
 
 #endif
