@@ -1,4 +1,4 @@
-/* The kernels that journals show to give wrong results or to crash, so that tables can keep them from running. */
+/* The kernels that are known to give wrong results or to crash, so that tables can keep them from running. */
 #ifndef RK_FAULTS_H
 #define RK_FAULTS_H
 
@@ -9,15 +9,17 @@
 /* Empty when zeroed. */
 struct rk_faults {
     struct rk_map keys;
+    rk_rows failed_rows; /* One, without code, for each problem on which a kernel of today's source has a fault. */
 };
 
-/* Takes any record whose `run` is set, and passes over those that show no fault. False when memory runs out. */
+/* Takes any record whose `run` is set, and ignores those that show no fault. False when memory runs out. */
 bool rk_faults_add(struct rk_faults *faults, const struct rk_journal_record *record);
 
-/* True if some kernel, as its source is now, has a fault on this problem. */
-bool rk_faults_include(const struct rk_faults *faults, const struct rk_problem *problem);
+/* Adds the faults that a table's rows are marked with, since the journals that showed them may be gone. Add the
+ * journals' records first. False when memory runs out. */
+bool rk_faults_add_table(struct rk_faults *faults, const struct rk_table *table);
 
-/* Marks the rows whose very code has a fault, on their own problem or on another. */
+/* Marks each row whose code has a fault: as failed if that is on its own problem, and otherwise as wrong elsewhere. */
 void rk_faults_mark(const struct rk_faults *faults, struct rk_table *table);
 
 void rk_faults_free(struct rk_faults *faults);

@@ -69,7 +69,6 @@ static bool join_row(const struct joining *joining, const struct rk_row *row, ro
     struct rk_row *held = rk_edit_row(&joining->joined->edit, &row->problem);
     if (!held)
         return rk_out_of_memory(error);
-    bool wrong_elsewhere = has_same_code(row, held) && (row->wrong_elsewhere || held->wrong_elsewhere);
     if (!take_object(joining, row, error))
         return false;
     if (supersedes(joining, row, held)) {
@@ -77,7 +76,6 @@ static bool join_row(const struct joining *joining, const struct rk_row *row, ro
         *held = *row;
         json_incref(held->unknown);
     }
-    held->wrong_elsewhere |= wrong_elsewhere;
     return true;
 }
 
@@ -137,6 +135,5 @@ bool join_table(struct joined *joined, const struct journal_summary *summary, st
     bool fine = join_provenance(table, &edit->table, error) && join_general(&joining, table, error);
     for (size_t index = 0; fine && index < rk_table_size(table); index++)
         fine = (index < table->rows.count ? join_row : join_extra)(&joining, rk_table_at(table, index), error);
-    edit->sorted_rows = edit->table.rows.count;
-    return fine && rk_table_sort(&edit->table, error);
+    return fine && rk_edit_sort(edit, error);
 }

@@ -34,6 +34,10 @@ static bool copy_journal(const char *path, void *context, rocke_error *error) {
     return copied;
 }
 
+static bool note_faults(struct merging *merging, const struct rk_table *table, rocke_error *error) {
+    return rk_faults_add_table(&merging->summary.faults, table) || rk_out_of_memory(error);
+}
+
 /* The table of `out` that has this one's name, which is read when first asked for. */
 static struct joined *joined_for(struct merging *merging, const struct rk_table *table, rocke_error *error) {
     for (size_t index = 0; index < merging->tables.count; index++) {
@@ -53,7 +57,7 @@ static struct joined *joined_for(struct merging *merging, const struct rk_table 
     if (!rk_folder_read_table(merging->out, table->family, &table->target, &joined->edit.table, error))
         return NULL;
     joined->edit.sorted_rows = joined->edit.table.rows.count;
-    return joined;
+    return note_faults(merging, &joined->edit.table, error) ? joined : NULL;
 }
 
 static bool add_folder(struct merging *merging, const char *folder, rocke_error *error) {
@@ -63,7 +67,8 @@ static bool add_folder(struct merging *merging, const char *folder, rocke_error 
         struct rk_table table = {0};
         struct joined *joined = NULL;
         fine =
-            rk_store_table_at(store, index, &table, error) && (joined = joined_for(merging, &table, error)) &&
+            rk_store_table_at(store, index, &table, error) && note_faults(merging, &table, error) &&
+            (joined = joined_for(merging, &table, error)) &&
             (is_out || join_table(joined, &merging->summary, store, &table, error) || rk_fail_in(error, "%s", folder));
         rk_table_free(&table);
     }

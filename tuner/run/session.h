@@ -55,6 +55,7 @@ struct tune_target {
     int claimed;                          /* Jobs that threads are working on. */
     struct rk_budget budget;
     double published_at;
+    size_t published_faults;  /* How many of the faults' failed rows there were then. */
     rk_runners_up runners_up; /* Of the problems that are new to the table. */
     struct rk_map excluded;   /* The build hashes of kernels that failed on any problem. */
 };

@@ -14,16 +14,22 @@ bool rk_edit_begin(struct rk_table_edit *edit, const char *folder, const struct 
     return true;
 }
 
-struct rk_row *rk_edit_row(struct rk_table_edit *edit, const struct rk_problem *problem) {
+struct rk_row *rk_edit_find(struct rk_table_edit *edit, const struct rk_problem *problem) {
     struct rk_table sorted = edit->table;
     sorted.rows.count = edit->sorted_rows;
-    const struct rk_row *found = rk_table_find(&sorted, problem);
-    if (found)
-        return &edit->table.rows.items[found - sorted.rows.items];
-    struct rk_row *added = rk_array_add(&edit->table.rows);
-    if (added)
-        added->problem = *problem;
-    return added;
+    return (struct rk_row *)rk_table_find(&sorted, problem);
+}
+
+struct rk_row *rk_edit_row(struct rk_table_edit *edit, const struct rk_problem *problem) {
+    struct rk_row *row = rk_edit_find(edit, problem);
+    if (!row && (row = rk_array_add(&edit->table.rows)))
+        row->problem = *problem;
+    return row;
+}
+
+bool rk_edit_sort(struct rk_table_edit *edit, rocke_error *error) {
+    edit->sorted_rows = edit->table.rows.count;
+    return rk_table_sort(&edit->table, error);
 }
 
 bool rk_extras_clash(const struct rk_row *one, const struct rk_row *other) {

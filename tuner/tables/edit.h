@@ -15,8 +15,12 @@ struct rk_table_edit {
 bool rk_edit_begin(struct rk_table_edit *edit, const char *folder, const struct rk_family *family,
                    const struct rk_target *target, rocke_error *error);
 
-/* The problem's row, or a new and empty one; NULL when memory runs out. Ask only once for each problem. */
+/* Both look for the problem among the sorted rows. If it is not there, the first returns NULL. The second adds an empty
+ * row, or returns NULL when memory runs out; do not ask it for that problem again before rk_edit_sort. */
+struct rk_row *rk_edit_find(struct rk_table_edit *edit, const struct rk_problem *problem);
 struct rk_row *rk_edit_row(struct rk_table_edit *edit, const struct rk_problem *problem);
+
+bool rk_edit_sort(struct rk_table_edit *edit, rocke_error *error);
 
 /* True if two extra kernels have the same problem or the same build hash, so that a table cannot hold both. `other`
  * must have a kernel that this release knows. */

@@ -62,6 +62,29 @@ static void a_kernel_that_was_wrong_on_a_shape_serves_only_shapes_that_it_passed
            " --family tail.json --shape 1024 --out first && rocke-tune explain --tables first --family k --shape 2048");
 }
 
+static void a_fault_is_remembered_without_the_journals(void **state) {
+    (void)state;
+    write_family("tail", "", "8, 16", "");
+    expect(1, "", TUNE " --family tail.json --shape 1024 --shape 1020 --out retuned");
+    expect(0, "", "rm -r retuned/journals && " TUNE " --family tail.json --shape 1024 --shape 2048 --out retuned");
+    assert_only_the_right_shape_is_planned("retuned");
+
+    /* The fault comes before there is any table. */
+    expect(1, "", TUNE " --family tail.json --shape 1020 --out early");
+    expect(0, "", "rm -r early/journals && cp -r early shard && " TUNE " --family tail.json --shape 1024 --out early");
+    expect(0, "", TUNE " --family tail.json --shape 1024 --out other && rocke-tune merge other shard --out joined");
+    expect(3, "its kernel failed the check", "rocke-tune explain --tables early --family k --shape 1020");
+    expect(3, "its kernel failed the check", "rocke-tune explain --tables joined --family k --shape 1020");
+
+    /* The fault comes while the table is still that of another source. */
+    write_family("tail", "(void)n", "8, 16", "");
+    expect(1, "", TUNE " --family tail.json --shape 1020 --out other");
+    expect(0, "", TUNE " --family tail.json --shape 1024 --out other");
+    expect(0, "", "rm -r other/journals && " TUNE " --family tail.json --shape 1024 --out other");
+    expect(3, "its kernel failed the check", "rocke-tune explain --tables other --family k --shape 1020");
+    assert_only_the_right_shape_is_planned("other");
+}
+
 static void a_worker_that_dies_once_costs_nothing(void **state) {
     (void)state;
     write_family("once", "if (unlink(\"kill\") == 0) raise(9); if (unlink(\"crash\") == 0) raise(6)", "8", "");
@@ -107,14 +130,16 @@ static void a_tune_says_when_the_host_was_busy(void **state) {
            "taskset -c $cpu " TUNE " --family busy.json --shape 16777216 --out busy; code=$?; kill $hogs; exit $code");
 }
 
-static void a_spare_or_a_rebuilt_row_that_was_wrong_on_a_shape_is_not_lent(void **state) {
+static void an_extra_kernel_or_a_rebuilt_row_that_was_wrong_on_a_shape_is_not_lent(void **state) {
     (void)state;
-    /* Both steps are right up to 3000, ragged or not. The default is the slower, so it is shipped as a spare. */
+    /* Both steps are right up to 3000, ragged or not. The default is the slower, so it is shipped as an extra kernel.
+     */
 #define LIMITED "if (n > 3000) return; for (int i = 0; i < n; i++) y[i] = 2 * x[i];"
     write_family("limited", LIMITED "for (volatile int turn = 0; STEP == 8 && turn < 100000; turn++)", "8, 16", "");
     expect(1, "", TUNE " --family limited.json --shape 4096 --out spare");
     expect(0, "", TUNE " --family limited.json --shape 1024 --out spare");
-    expect(3, "failed the check elsewhere", "rocke-tune explain --tables spare --family k --shape 4096");
+    expect(3, "failed the check on this problem", "rocke-tune explain --tables spare --family k --shape 4096");
+    expect(3, "failed the check elsewhere", "rocke-tune explain --tables spare --family k --shape 5000");
 
     write_family("limited", "", "16", "");
     expect(0, "", TUNE " --family limited.json --shape 1024 --set step=16 --out rebuilt");
@@ -147,11 +172,12 @@ static void a_tune_checks_the_rows_that_an_earlier_release_checked_otherwise(voi
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_kernel_that_was_wrong_on_a_shape_serves_only_shapes_that_it_passed),
+        cmocka_unit_test(a_fault_is_remembered_without_the_journals),
         cmocka_unit_test(a_worker_that_dies_once_costs_nothing),
         cmocka_unit_test(a_candidate_that_the_machine_kills_is_not_journalled_and_is_tried_by_the_next_run),
         cmocka_unit_test(building_fails_if_a_shape_is_left_without_a_code_object),
         cmocka_unit_test(a_tune_says_when_the_host_was_busy),
-        cmocka_unit_test(a_spare_or_a_rebuilt_row_that_was_wrong_on_a_shape_is_not_lent),
+        cmocka_unit_test(an_extra_kernel_or_a_rebuilt_row_that_was_wrong_on_a_shape_is_not_lent),
         cmocka_unit_test(a_tune_that_only_fails_after_a_header_changed_leaves_the_table_as_it_was),
         cmocka_unit_test(a_tune_checks_the_rows_that_an_earlier_release_checked_otherwise),
     };

@@ -17,24 +17,22 @@ static bool add_object(struct tune_target *target, const char *folder, struct rk
            rk_folder_add_object(folder, &target->table.target, row, object.path, object.compiler, error);
 }
 
-static bool put_general(struct tune_target *target, struct rk_table_edit *edit, const struct rk_problem *problem,
-                        rocke_error *error) {
-    struct rk_row row = {*problem, {.kernel = problem->family->general}, .code = edit->table.general};
+static bool put_general(struct tune_target *target, struct rk_table_edit *edit, rocke_error *error) {
+    struct rk_row row = rk_general_row(&edit->table);
     bool fine = !row.config.kernel || add_object(target, edit->folder, &row, error);
     edit->table.general = row.code;
     return fine;
 }
 
-/* For a problem on which no candidate passed. The row keeps librocke from running another problem's kernel on it. */
-static bool put_failed_row(struct tune_target *target, struct rk_table_edit *edit, const struct rk_result *result,
-                           rocke_error *error) {
-    struct rk_row failed = {result->job->entry->problem, .check = RK_CHECK_FAILED};
-    if (!rk_space_default(target->session->options->space, &failed.problem, result->target, &failed.config, error))
-        return false;
-    struct rk_row *row = rk_edit_row(edit, &failed.problem);
-    if (row && !row->config.kernel && !row->unknown)
-        *row = failed;
-    return row || rk_out_of_memory(error);
+/* If some kernel was wrong on a problem that has no row, librocke must not choose a kernel for it. A failed row stops
+ * that, until a winner replaces it. The caller holds the session's lock. */
+static bool put_failed_rows(const struct rk_faults *faults, struct rk_table_edit *edit) {
+    for (size_t index = 0; index < faults->failed_rows.count; index++) {
+        const struct rk_row *failed = &faults->failed_rows.items[index];
+        if (!rk_edit_find(edit, &failed->problem) && !rk_array_push(&edit->table.rows, *failed))
+            return false;
+    }
+    return true;
 }
 
 static bool put_row(struct tune_target *target, struct rk_table_edit *edit, const struct rk_result *result,
@@ -97,40 +95,55 @@ static void recheck_earlier_releases_rows(struct rk_table *table) {
     }
 }
 
-static bool write_rows(struct tune_target *target, const char *folder, const struct rk_result *results, size_t count,
-                       rocke_error *error) {
-    struct rk_table_edit edit;
-    if (!rk_edit_begin(&edit, folder, target->table.family, &target->table.target, error))
-        return false;
-    drop_code_of_other_headers(target, &edit.table);
-    /* Failures alone start no table, and do not cost a working one its definition or its code. */
-    bool is_wanted = edit.table.rows.count > 0 && !edit.table.is_redefined;
-    for (size_t index = 0; index < count; index++)
-        is_wanted |= results[index].state != RK_FAILED;
-    bool fine = is_wanted && put_general(target, &edit, &results->job->entry->problem, error);
+static bool put_winners(struct tune_target *target, struct rk_table_edit *edit, const struct rk_result *results,
+                        size_t count, rocke_error *error) {
     const char *peer = NULL;
+    bool fine = put_general(target, edit, error);
     for (size_t index = 0; fine && index < count; index++) {
-        fine = (results[index].state == RK_FAILED ? put_failed_row : put_row)(target, &edit, &results[index], error);
+        fine = put_row(target, edit, &results[index], error);
         peer = *results[index].decision.peer ? results[index].decision.peer : peer;
     }
-    /* Faults are known by source hash, so they are marked under the rows' old hashes and under their new ones. */
-    pthread_mutex_lock(&target->session->lock);
-    rk_faults_mark(&target->history.faults, &edit.table);
-    recheck_earlier_releases_rows(&edit.table);
-    rk_faults_mark(&target->history.faults, &edit.table);
-    pthread_mutex_unlock(&target->session->lock);
-    return rk_edit_end(&edit, fine && set_provenance(target, &edit.table, peer, error), error) || !is_wanted;
+    return fine && set_provenance(target, &edit->table, peer, error);
 }
 
 bool publish_row_to(struct tune_target *target, const char *folder, const struct rk_result *result,
                     rocke_error *error) {
-    return write_rows(target, folder, result, 1, error);
+    struct rk_table_edit edit;
+    return rk_edit_begin(&edit, folder, target->table.family, &target->table.target, error) &&
+           rk_edit_end(&edit, put_winners(target, &edit, result, 1, error), error);
 }
 
-/* The caller holds the lock. */
-static bool was_wrong(const struct tune_target *target, const struct rk_result *result) {
-    return result->state == RK_FAILED && result->failure && result->failure->status == ROCKE_REJECTED &&
-           rk_faults_include(&target->history.faults, &result->job->entry->problem);
+/* Reads the results folder's table, and takes note of its faults before any row that shows them is replaced. */
+static bool begin_edit(struct tune_target *target, struct rk_table_edit *edit, rocke_error *error) {
+    if (!rk_edit_begin(edit, target->session->options->folder, target->table.family, &target->table.target, error))
+        return false;
+    pthread_mutex_lock(&target->session->lock);
+    bool noted = rk_faults_add_table(&target->history.faults, &edit->table) || rk_out_of_memory(error);
+    pthread_mutex_unlock(&target->session->lock);
+    return noted || rk_edit_end(edit, false, error);
+}
+
+/* Marks all known faults in the table, and writes it if the edit went `fine`. */
+static bool end_edit(struct tune_target *target, struct rk_table_edit *edit, bool fine, rocke_error *error) {
+    const struct rk_faults *faults = &target->history.faults;
+    pthread_mutex_lock(&target->session->lock);
+    fine = fine && rk_edit_sort(edit, error) && (put_failed_rows(faults, edit) || rk_out_of_memory(error));
+    /* Faults are known by source hash, so they are marked under the rows' old hashes and under their new ones. */
+    rk_faults_mark(faults, &edit->table);
+    recheck_earlier_releases_rows(&edit->table);
+    rk_faults_mark(faults, &edit->table);
+    pthread_mutex_unlock(&target->session->lock);
+    return rk_edit_end(edit, fine, error);
+}
+
+static bool write_rows(struct tune_target *target, const struct rk_result *results, size_t count, rocke_error *error) {
+    struct rk_table_edit edit;
+    if (!begin_edit(target, &edit, error))
+        return false;
+    drop_code_of_other_headers(target, &edit.table);
+    /* An edited source that has only failed must not cost a working table its definition or its code. */
+    bool is_wanted = count > 0 || !edit.table.is_redefined;
+    return end_edit(target, &edit, is_wanted && put_winners(target, &edit, results, count, error), error) || !is_wanted;
 }
 
 bool publish_rows(struct tune_target *target, rocke_error *error) {
@@ -139,21 +152,21 @@ bool publish_rows(struct tune_target *target, rocke_error *error) {
     bool fine = true;
     pthread_mutex_lock(&session->lock);
     target->published_at = rk_seconds();
+    bool has_new_faults = target->history.faults.failed_rows.count > target->published_faults;
+    target->published_faults = target->history.faults.failed_rows.count;
     for (struct rk_result *result = target->results; fine && result < target->results_end; result++) {
-        if (result->is_unpublished || was_wrong(target, result))
-            fine = rk_array_push(&batch, *result) || rk_out_of_memory(error);
+        fine = !result->is_unpublished || rk_array_push(&batch, *result) || rk_out_of_memory(error);
         result->is_unpublished = false; /* If writing fails, the next run finds the winner in the journal. */
     }
     pthread_mutex_unlock(&session->lock);
-    fine = fine && (!batch.count || write_rows(target, session->options->folder, batch.items, batch.count, error));
+    fine = fine && (!(batch.count || has_new_faults) || write_rows(target, batch.items, batch.count, error));
     free(batch.items);
     return fine;
 }
 
-/* No thread is running by now, so the faults need no lock. */
 bool publish_extras(struct tune_target *target, const rk_extras *extras, rocke_error *error) {
     struct rk_table_edit edit;
-    if (!rk_edit_begin(&edit, target->session->options->folder, target->table.family, &target->table.target, error))
+    if (!begin_edit(target, &edit, error))
         return false;
     bool fine = true;
     for (const struct rk_extra *extra = extras->items; fine && extra < extras->items + extras->count; extra++) {
@@ -161,6 +174,5 @@ bool publish_extras(struct tune_target *target, const rk_extras *extras, rocke_e
         fine =
             add_object(target, edit.folder, &row, error) && (rk_edit_add_extra(&edit, &row) || rk_out_of_memory(error));
     }
-    rk_faults_mark(&target->history.faults, &edit.table);
-    return rk_edit_end(&edit, fine, error);
+    return end_edit(target, &edit, fine, error);
 }
