@@ -172,10 +172,12 @@ static void too_little_data_gives_a_message_and_no_model(void **state) {
         struct test_run fit = test_run("rocke-tune fit --tables %s", test_path("%s", folders[index]));
         assert_exit(fit, 3);
         assert_contains(fit.err.data, "too little data");
+        assert_contains(fit.err.data, "add --stale");
         assert_true(rk_folder_model_path(test_path("%s", folders[index]), &run.target, false, path, NULL));
         assert_int_not_equal(access(path, F_OK), 0);
         test_run_free(&fit);
     }
+    expect(0, "regret", "rocke-tune fit --tables stale --stale");
     struct test_run missing = test_run("rocke-tune fit --tables %s", test_path("missing"));
     assert_exit(missing, 2);
     test_run_free(&missing);

@@ -150,6 +150,9 @@ static int run(const struct invocation *invocation, rocke_error *error) {
               rk_recordings_read(settings->tables, settings->stale, &recordings, error) &&
               run_all(settings, &recordings, reports, error);
     rk_recordings_free(&recordings);
+    if (!ok && error->status == ROCKE_UNAVAILABLE && !settings->stale)
+        rk_error_set(error, error->status, "%s. If the journals are of an earlier release, add --stale",
+                     error->message);
     /* Most folders hold one device, so the first report stands at the top. */
     json_t *first = json_incref(json_array_get(reports, 0));
     if (json_array_size(reports) > 1 && json_array_remove(reports, 0) == 0)
