@@ -1,6 +1,10 @@
 /* Decides which of two rows for one problem stays. Working code never gives way to a row that lacks it. */
 #include "tuner/merge/join.h"
 
+#include "core/base/hash.h"
+#include "kernels/tokens.h"
+
+#include <stdlib.h>
 #include <string.h>
 
 /* From the least to the most worth keeping. */
@@ -125,14 +129,40 @@ static bool join_provenance(const struct rk_table *table, struct rk_table *joine
            rk_out_of_memory(error);
 }
 
+/* Equal for copies of a user's family that differ only in the comments and spacing of their sources. */
+static uint64_t hash_definition(const struct rk_family *family) {
+    json_t *definition = json_copy((json_t *)family->definition), *source;
+    const char *name;
+    uint64_t hash = 0;
+    json_object_foreach(json_object_get(definition, "files"), name, source)
+        hash = rk_hash_tokens(json_is_string(source) ? json_string_value(source) : "", hash);
+    json_object_del(definition, "files");
+    char *rest = json_dumps(definition, JSON_COMPACT);
+    hash = rest ? rk_hash(rest, strlen(rest), hash) : (uintptr_t)family;
+    free(rest);
+    json_decref(definition);
+    return hash;
+}
+
+/* Moves the table's rows to an equivalent copy of its family. */
+static bool adopt_family(struct rk_table *table, const struct rk_family *family, rocke_error *error) {
+    if (table->family != family && hash_definition(table->family) != hash_definition(family))
+        return rk_fail(error, ROCKE_UNAVAILABLE, "its family %s is defined otherwise than the others'", family->name);
+    table->family = family;
+    for (size_t index = 0; index < rk_table_size(table); index++) {
+        struct rk_row *row = rk_table_at(table, index);
+        row->problem.family = family;
+        row->config.kernel = row->config.kernel ? rk_family_kernel(family, row->config.kernel->name) : NULL;
+    }
+    return true;
+}
+
 bool join_table(struct joined *joined, const struct journal_summary *summary, struct rk_store *store,
-                const struct rk_table *table, rocke_error *error) {
+                struct rk_table *table, rocke_error *error) {
     const struct joining joining = {joined, summary, store, &table->target};
     struct rk_table_edit *edit = &joined->edit;
-    if (edit->table.family != table->family)
-        return rk_fail(error, ROCKE_UNAVAILABLE, "its family %s is defined otherwise than the others'",
-                       table->family->name);
-    bool fine = join_provenance(table, &edit->table, error) && join_general(&joining, table, error);
+    bool fine = adopt_family(table, edit->table.family, error) && join_provenance(table, &edit->table, error) &&
+                join_general(&joining, table, error);
     for (size_t index = 0; fine && index < rk_table_size(table); index++)
         fine = (index < table->rows.count ? join_row : join_extra)(&joining, rk_table_at(table, index), error);
     return fine && rk_edit_sort(edit, error);

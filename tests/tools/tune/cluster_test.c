@@ -143,6 +143,27 @@ static void of_two_rows_for_a_problem_the_later_stays(void **state) {
     test_run_free(&run);
 }
 
+static void copies_of_a_family_merge_if_they_differ_only_in_comments(void **state) {
+    (void)state;
+    const char *tune = "rocke-tune --device cpu --family copy.json";
+    test_sum_family("copy", "'plain'", 1, "/* One remark. */");
+    expect(0, "", "%s --shape 8x16 --out one", tune);
+    test_sum_family("copy", "'plain'", 1, "/* Another,\n * and longer. */");
+    expect(0, "", "%s --shape 9x16 --out two", tune);
+    expect(0, "", "echo '// In the reference too.' >>expected.c && %s --shape 10x16 --out three", tune);
+    expect(0, "3 rows", "rocke-tune merge one two three --out copies");
+    for (int rows = 8; rows <= 10; rows++)
+        expect(0, "tuned", "rocke-tune explain --tables copies --family sum --shape %dx16", rows);
+    expect(0, "", "rocke-tune bundle --exact --tables copies --out copies.rocke");
+
+    test_sum_family("copy", "'plain'", 1, "int other_code;");
+    expect(0, "", "%s --shape 11x16 --out four", tune);
+    expect(3, "defined otherwise", "rocke-tune merge four --out copies");
+    test_sum_family("copy", "'plain'", 2, "/* One remark. */");
+    expect(0, "", "%s --shape 11x16 --out five", tune);
+    expect(3, "defined otherwise", "rocke-tune merge five --out copies");
+}
+
 static void ranks_under_open_mpi_share_a_folder_and_a_cache(void **state) {
     (void)state;
     struct test_run run = test_run("mpirun --version | grep 'Open MPI'");
@@ -166,6 +187,7 @@ int main(void) {
         cmocka_unit_test(a_task_finds_its_share_in_its_launchers_variables),
         cmocka_unit_test(merging_gives_the_same_tables_in_any_order_and_names_a_missing_shard),
         cmocka_unit_test(of_two_rows_for_a_problem_the_later_stays),
+        cmocka_unit_test(copies_of_a_family_merge_if_they_differ_only_in_comments),
         cmocka_unit_test(ranks_under_open_mpi_share_a_folder_and_a_cache),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
