@@ -35,11 +35,9 @@ static void print_commands(void) {
 }
 
 static int run(const struct command *command, char **words, rocke_error *error) {
-    void *settings = calloc(1, command->settings_bytes + 1);
-    if (!settings) {
-        (void)rk_out_of_memory(error);
+    void *settings = rk_allocate(command->settings_bytes + 1, error);
+    if (!settings)
         return command_failed(error);
-    }
     struct invocation invocation;
     bool parsed = options_parse(command, words, settings, &invocation, error);
     int code = parsed ? command->run(&invocation, error) : command_failed(error);

@@ -11,7 +11,7 @@
 #include <string.h>
 
 static bool add_word(struct words *words, const char *word, rocke_error *error) {
-    return rk_array_push(words, word) || rk_out_of_memory(error);
+    return rk_array_append(words, error, word);
 }
 
 static bool store_dtype(const struct command_option *option, const char *text, rocke_dtype *member,

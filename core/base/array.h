@@ -25,9 +25,6 @@ void *rk_allocate(size_t bytes, rocke_error *error);
 #define rk_array_append(array, error, ...) \
     (rk_array_add(array) ? ((array)->items[(array)->count - 1] = (__VA_ARGS__), true) : rk_out_of_memory(error))
 
-/* Appends a value, which must not lie in the array itself. False when memory runs out. */
-#define rk_array_push(array, ...) (rk_array_add(array) && ((array)->items[(array)->count - 1] = (__VA_ARGS__), 1))
-
 void *rk_array_grow(void *items_address, size_t *count, size_t *capacity, size_t item_bytes);
 
 #endif

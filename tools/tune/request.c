@@ -15,12 +15,12 @@ static bool read_options(struct request *request, const struct tune_settings *se
         return rk_fail(error, ROCKE_BAD_INPUT,
                        "--build-only fills the cache that --use-cache reads; run one, then the other");
     for (size_t index = 0; index < settings->set.count; index++)
-        if (!rk_array_push(&request->settings, settings->set.items[index]))
-            return rk_out_of_memory(error);
+        if (!rk_array_append(&request->settings, error, settings->set.items[index]))
+            return false;
     snprintf(request->kernel_setting, sizeof request->kernel_setting, "kernel=%s",
              settings->kernel ? settings->kernel : "");
-    if (settings->kernel && !rk_array_push(&request->settings, request->kernel_setting))
-        return rk_out_of_memory(error);
+    if (settings->kernel && !rk_array_append(&request->settings, error, request->kernel_setting))
+        return false;
     request->options = (struct rk_run_options){.folder = settings->out ? settings->out : "results",
                                                .settings = request->settings.items,
                                                .setting_count = request->settings.count,

@@ -46,7 +46,7 @@ bool rk_faults_add(struct rk_faults *faults, const struct rk_journal_record *rec
     const struct rk_row failed = {*record->problem, candidate->config, .check = RK_CHECK_FAILED};
     return !is_current || has(faults, problem_key(record->problem, 0)) ||
            (rk_map_set(&faults->keys, problem_key(record->problem, 0), 0) &&
-            rk_array_push(&faults->failed_rows, failed));
+            rk_array_append(&faults->failed_rows, NULL, failed));
 }
 
 bool rk_faults_add_table(struct rk_faults *faults, const struct rk_table *table) {

@@ -31,7 +31,7 @@ static struct rk_problem_history *past_of(struct rk_history *history, const stru
     if (index >= 0)
         return &history->problems.items[index];
     index = (int64_t)history->problems.count;
-    bool added = rk_array_push(&history->problems, (struct rk_problem_history){*problem, .outdated_run = -1}) &&
+    bool added = rk_array_append(&history->problems, NULL, (struct rk_problem_history){*problem, .outdated_run = -1}) &&
                  rk_map_set(&history->problem_index, key, index);
     return added ? &history->problems.items[index] : NULL;
 }
@@ -42,10 +42,10 @@ static bool add_time(struct rk_history *history, struct rk_problem_history *past
     int64_t index = rk_map_get(&history->config_index, key);
     if (index < 0) {
         index = (int64_t)history->configs.count;
-        if (!rk_array_push(&history->configs, *config) || !rk_map_set(&history->config_index, key, index))
+        if (!rk_array_append(&history->configs, NULL, *config) || !rk_map_set(&history->config_index, key, index))
             return false;
     }
-    return rk_array_push(&past->times, (struct rk_history_time){(uint32_t)index, (float)time_us});
+    return rk_array_append(&past->times, NULL, (struct rk_history_time){(uint32_t)index, (float)time_us});
 }
 
 static void forget_decision(struct rk_problem_history *past) {

@@ -58,7 +58,7 @@ static bool read_problem(struct reader *reader, const json_t *line, rocke_error 
     struct rk_problem problem;
     if (!family || !rk_problem_from_json(family, json_object_get(line, "fields"), &problem, NULL))
         return true;
-    return (rk_array_push(&reader->problems, problem) &&
+    return (rk_array_append(&reader->problems, NULL, problem) &&
             define_id(&reader->problem_ids, line, reader->problems.count)) ||
            rk_out_of_memory(error);
 }
@@ -67,7 +67,7 @@ static bool read_candidate(struct reader *reader, const json_t *line, rocke_erro
     struct known_candidate known = {.family = family_of(reader, line)};
     if (!known.family || !journal_candidate_from_json(known.family, line, &known.candidate))
         return true;
-    return (rk_array_push(&reader->candidates, known) &&
+    return (rk_array_append(&reader->candidates, NULL, known) &&
             define_id(&reader->candidate_ids, line, reader->candidates.count)) ||
            rk_out_of_memory(error);
 }

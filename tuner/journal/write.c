@@ -1,4 +1,5 @@
 /* Appends to a run's own journal file. */
+#include "core/base/array.h"
 #include "core/base/files.h"
 #include "core/base/hash.h"
 #include "core/base/map.h"
@@ -51,11 +52,9 @@ struct rk_journal *rk_journal_open(const char *folder, const struct rk_journal_r
         rk_file_fail(journals, "write", errno, error);
         return NULL;
     }
-    struct rk_journal *journal = calloc(1, sizeof *journal);
-    if (!journal) {
-        (void)rk_out_of_memory(error);
+    struct rk_journal *journal = rk_allocate(sizeof *journal, error);
+    if (!journal)
         return NULL;
-    }
     memcpy(journal->path, path, strlen(path) + 1);
     journal->descriptor = -1;
     json_t *line = json_pack("{ss}", "kind", "run");

@@ -92,7 +92,7 @@ static bool add_program(struct rk_harness *harness, uint64_t key, const struct r
                         struct rk_program *program, rocke_error *error) {
     if (!load_file(harness->device, kernel, path, program, error))
         return false;
-    if (!rk_array_push(&harness->programs, *program)) {
+    if (!rk_array_append(&harness->programs, NULL, *program)) {
         rk_program_unload(program);
         return rk_out_of_memory(error);
     }

@@ -17,11 +17,9 @@ struct rk_measurer {
 
 struct rk_measurer *rk_measurer_open(struct rk_device *device, const struct rk_measure_options *options,
                                      rocke_error *error) {
-    struct rk_measurer *measurer = calloc(1, sizeof *measurer);
-    if (!measurer) {
-        (void)rk_out_of_memory(error);
+    struct rk_measurer *measurer = rk_allocate(sizeof *measurer, error);
+    if (!measurer)
         return NULL;
-    }
     measurer->data.harness = &measurer->harness;
     measurer->timer.data = &measurer->data;
     if (rk_harness_open(&measurer->harness, device, options, error))

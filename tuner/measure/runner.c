@@ -3,16 +3,11 @@
 
 #include "core/base/hash.h"
 
-#include <stdarg.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 
 bool rk_outcome_fail(struct rk_outcome *outcome, enum rk_verdict verdict, const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(outcome->detail, sizeof outcome->detail, format, arguments);
-    va_end(arguments);
+    rk_format_arguments(outcome->detail, sizeof outcome->detail, format);
     /* The text goes into JSON, where a character that was cut in two would be an error. */
     if (strlen(outcome->detail) == sizeof outcome->detail - 1)
         for (char *last = outcome->detail + sizeof outcome->detail - 2; last > outcome->detail && *last & 0x80; last--)

@@ -71,11 +71,9 @@ static bool read_hang_seconds(double *seconds, rocke_error *error) {
 }
 
 struct rk_worker *rk_worker_start(const struct rk_worker_options *options, rocke_error *error) {
-    struct rk_worker *worker = calloc(1, sizeof *worker);
-    if (!worker) {
-        (void)rk_out_of_memory(error);
+    struct rk_worker *worker = rk_allocate(sizeof *worker, error);
+    if (!worker)
         return NULL;
-    }
     worker->program = options->program;
     worker->hang_seconds = options->hang_seconds;
     worker->open.open.peer = options->peer;

@@ -82,8 +82,8 @@ bool summary_list_missing(const struct journal_summary *summary, struct rk_merge
             continue;
         for (int shard = 0; shard < sharding->count; shard++) {
             const struct rk_missing_shard missing = {shard, sharding->count, sharding->progress[shard] == STARTED};
-            if (sharding->progress[shard] != FINISHED && !rk_array_push(&report->missing, missing))
-                return rk_out_of_memory(error);
+            if (sharding->progress[shard] != FINISHED && !rk_array_append(&report->missing, error, missing))
+                return false;
         }
     }
     return true;

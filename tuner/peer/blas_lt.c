@@ -1,6 +1,7 @@
 /* cuBLASLt and hipBLASLt as a GPU's peer. Their calls mirror each other, and a table holds what differs.
  *
  * Both are column-major, so they are asked for C^T = B^T A^T: their first operand is our B. */
+#include "core/base/array.h"
 #include "core/base/numbers.h"
 #include "core/device/loader.h"
 #include "core/shared/scale_layout.h"
@@ -341,11 +342,9 @@ static bool bind(struct blas_lt *lt, enum rk_vendor vendor, rocke_error *error) 
 }
 
 struct rk_peer *rk_blas_lt_open(enum rk_vendor vendor, rocke_error *error) {
-    struct blas_lt *lt = calloc(1, sizeof *lt);
-    if (!lt) {
-        (void)rk_out_of_memory(error);
+    struct blas_lt *lt = rk_allocate(sizeof *lt, error);
+    if (!lt)
         return NULL;
-    }
     lt->dialect = &dialects[vendor];
     lt->peer = (struct rk_peer){"", lt->dialect->workspace_bytes, plan, launch, close_peer, time_heuristic};
     if (!bind(lt, vendor, error) || !check(lt, lt->call.create(&lt->handle), "Create", error)) {

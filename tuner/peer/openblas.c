@@ -1,4 +1,5 @@
 /* OpenBLAS as the CPU's peer. */
+#include "core/base/array.h"
 #include "core/device/loader.h"
 #include "kernels/gemm/gemm.h"
 #include "tuner/peer/peer.h"
@@ -83,11 +84,9 @@ struct rk_peer *rk_openblas_open(int threads, rocke_error *error) {
     char version[32] = "";
     sscanf(found.configuration(), "OpenBLAS %31s", version);
     snprintf(found.peer.name, sizeof found.peer.name, "OpenBLAS %s (%s)", version, found.core());
-    struct openblas *blas = malloc(sizeof *blas);
-    if (!blas) {
-        (void)rk_out_of_memory(error);
+    struct openblas *blas = rk_allocate(sizeof *blas, error);
+    if (!blas)
         return NULL;
-    }
     *blas = found;
     return &blas->peer;
 }

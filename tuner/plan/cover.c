@@ -142,7 +142,7 @@ static int by_lag(const void *left, const void *right) {
 static bool list_offers(struct covering *covering, const rk_runners_up *runners_up) {
     for (size_t index = 0; index < runners_up->count; index++) {
         if (rk_problem_class(runners_up->items[index].problem) == covering->class &&
-            !rk_array_push(&covering->runners_up, &runners_up->items[index]))
+            !rk_array_append(&covering->runners_up, NULL, &runners_up->items[index]))
             return false;
     }
     if (covering->runners_up.count)
@@ -199,7 +199,8 @@ static bool choose(struct covering *covering, int most, rk_extras *extras) {
     for (struct offer *offer; most > 0 && (offer = best_offer(covering));) {
         const struct rk_runner_up *runner_up = find_free_problem(covering, offer, extras);
         if (runner_up) {
-            if (!rk_array_push(extras, (struct rk_extra){*runner_up->problem, runner_up->config, *runner_up->problem}))
+            if (!rk_array_append(extras, NULL,
+                                 (struct rk_extra){*runner_up->problem, runner_up->config, *runner_up->problem}))
                 return false;
             take(covering, offer);
             most--;

@@ -50,7 +50,7 @@ static bool add_default(struct planning *planning, const struct rk_problem *prob
     if (rk_problem_class(cheaper) == rk_problem_class(problem) &&
         rk_space_admits(planning->space, cheaper, planning->target, &extra.config, NULL))
         extra.checked_on = *cheaper;
-    return rk_array_push(planning->extras, extra);
+    return rk_array_append(planning->extras, NULL, extra);
 }
 
 /* Makes a multiple of 16 into a size that is none, or the reverse. Going through JSON lets strides follow their

@@ -95,8 +95,8 @@ static bool select_entry(struct rk_jobs *jobs, const struct rk_workload_entry *e
         return true;
     }
     estimate(&job, jobs->targets[0].arch->vendor == RK_CPU ? &cpu_pace : &gpu_pace);
-    if (!rk_array_push(&jobs->list, job))
-        return rk_out_of_memory(error);
+    if (!rk_array_append(&jobs->list, error, job))
+        return false;
     /* A sum, so that the workload's order does not matter. */
     jobs->hash += rk_hash(entry->problem.value, (size_t)jobs->family->field_count * sizeof *entry->problem.value, 0);
     return true;

@@ -38,8 +38,8 @@ static int add_compile(struct build *build, const struct rk_problem *problem, co
     enum compile_priority priority = is_vital ? RK_NEEDED_NOW : RK_NEEDED_SOON;
     int ticket = compile_queue_add(&build->queue, problem, config, arch, priority, error);
     bool noted = ticket < (int)build->compiles.count ||
-                 rk_array_push(&build->compiles, (struct compile){arch, config->kernel, is_vital, false});
-    return noted || rk_out_of_memory(error) ? ticket : -1;
+                 rk_array_append(&build->compiles, error, (struct compile){arch, config->kernel, is_vital, false});
+    return noted ? ticket : -1;
 }
 
 static bool add_support(struct build *build, const struct rk_problem *problem, const struct rk_arch *arch,
@@ -59,7 +59,7 @@ static bool add_candidate(struct build *build, struct candidate_set *set, size_t
     object.ticket = add_compile(build, object.problem, candidate_config(set, index), object.arch, false, error);
     candidate_object(set, index)->state = RK_QUEUED; /* So that the search picks another code object next. */
     return object.ticket >= 0 &&
-           (!candidate_may_win(set, index) || rk_array_push(&build->job_objects, object) || rk_out_of_memory(error));
+           (!candidate_may_win(set, index) || rk_array_append(&build->job_objects, error, object));
 }
 
 static bool add_candidates(struct build *build, struct candidate_set *set, rocke_error *error) {

@@ -57,8 +57,9 @@ static bool list_results(const struct rk_jobs *jobs, struct rk_run_report *repor
     for (int target = 0; target < jobs->target_count; target++)
         for (const struct rk_job *job = jobs->list.items; job < jobs->list.items + jobs->list.count; job++)
             if (job->targets >> target & 1 &&
-                !rk_array_push(&report->results, (struct rk_result){.job = job, .target = &jobs->targets[target]}))
-                return rk_out_of_memory(error);
+                !rk_array_append(&report->results, error,
+                                 (struct rk_result){.job = job, .target = &jobs->targets[target]}))
+                return false;
     return true;
 }
 

@@ -30,8 +30,8 @@ static bool list_values(struct rk_case_group *group, rocke_error *error) {
         for (size_t index = 0; index < group->configs.count; index++) {
             int32_t value = group->configs.items[index].value[parameter];
             if (find_untried(group, parameter, value) < 0 &&
-                !rk_array_push(&group->untried, (struct rk_untried){parameter, value, false}))
-                return rk_out_of_memory(error);
+                !rk_array_append(&group->untried, error, (struct rk_untried){parameter, value, false}))
+                return false;
         }
     return true;
 }
@@ -40,7 +40,7 @@ static bool add_configs(struct rk_case_group *group, const struct rk_space_query
     struct rk_expansion expansion = {0};
     bool added = rk_space_expand(group->space, query, &expansion, error);
     for (size_t index = 0; added && index < expansion.configs.count; index++)
-        added = rk_array_push(&group->configs, expansion.configs.items[index]) || rk_out_of_memory(error);
+        added = rk_array_append(&group->configs, error, expansion.configs.items[index]);
     rk_expansion_free(&expansion);
     return added;
 }
@@ -49,7 +49,7 @@ static bool add_configs(struct rk_case_group *group, const struct rk_space_query
 static bool find_configs(struct rk_cases *cases, struct rk_case_group *group, rocke_error *error) {
     const struct rk_case_options *options = &cases->options;
     if (!group->space)
-        return rk_array_push(&group->configs, (struct rk_config){.kernel = group->kernel}) || rk_out_of_memory(error);
+        return rk_array_append(&group->configs, error, (struct rk_config){.kernel = group->kernel});
     if (options->setting_count >= MOST_SETTINGS)
         return rk_fail(error, ROCKE_BAD_INPUT, "--set may be given %d times at most", MOST_SETTINGS - 1);
     char kernel[128];

@@ -50,7 +50,7 @@ bool rk_edit_add_extra(struct rk_table_edit *edit, const struct rk_row *extra) {
         json_decref(other->unknown);
         *other = extras->items[--extras->count];
     }
-    return rk_array_push(extras, kept);
+    return rk_array_append(extras, NULL, kept);
 }
 
 bool rk_edit_end(struct rk_table_edit *edit, bool keep, rocke_error *error) {

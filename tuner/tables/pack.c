@@ -13,7 +13,7 @@ struct packing {
 
 /* Frees `memory` with the packing, or at once if it fails. */
 static bool keep(struct packing *packing, char *memory, rocke_error *error) {
-    if (memory && rk_array_push(&packing->owned, memory))
+    if (memory && rk_array_append(&packing->owned, NULL, memory))
         return true;
     free(memory);
     return rk_out_of_memory(error);
@@ -22,8 +22,7 @@ static bool keep(struct packing *packing, char *memory, rocke_error *error) {
 static bool add_file(const char *name, struct rk_bytes bytes, void *context, rocke_error *error) {
     struct packing *packing = context;
     char *copy = strdup(name);
-    return keep(packing, copy, error) &&
-           (rk_array_push(&packing->files, (struct rk_bundle_file){copy, bytes}) || rk_out_of_memory(error));
+    return keep(packing, copy, error) && rk_array_append(&packing->files, error, (struct rk_bundle_file){copy, bytes});
 }
 
 static bool add_text(struct packing *packing, const char *name, struct rk_table *table, rocke_error *error) {

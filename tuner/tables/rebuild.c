@@ -5,8 +5,6 @@
 #include "tuner/space/space.h"
 #include "tuner/text/names.h"
 
-#include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -36,10 +34,7 @@ void rk_rebuilder_close(struct rk_rebuilder *rebuilder) {
 void rk_rebuilder_note(struct rk_rebuilder *rebuilder, const struct rk_table *table, const struct rk_row *row,
                        const char *format, ...) {
     char line[2 * sizeof(rocke_error)];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(line, sizeof line, format, arguments);
-    va_end(arguments);
+    rk_format_arguments(line, sizeof line, format);
     rk_text_printf(&rebuilder->notes, "%s on %s: %s%s%s\n", table->family->name, table->target.arch->name,
                    row ? rk_problem_name(&row->problem).text : "", row ? ": " : "", line);
 }
@@ -124,7 +119,7 @@ static bool queue(struct rebuilding *rebuilding, struct rk_row *row, bool is_row
         give_up(rebuilding, &build, &cause);
         return true;
     }
-    return submit(rebuilding, &build, error) && (rk_array_push(&rebuilding->builds, build) || rk_out_of_memory(error));
+    return submit(rebuilding, &build, error) && rk_array_append(&rebuilding->builds, error, build);
 }
 
 /* Gives the row its new parameters, and drops the times that were measured with the old ones. */

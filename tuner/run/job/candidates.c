@@ -29,7 +29,7 @@ static bool include(struct candidate_set *set, const struct rk_config *config, s
     if (*index != RK_NO_CANDIDATE)
         return true;
     *index = set->expansion.configs.count;
-    return rk_array_push(&set->expansion.configs, *config) && index_config(set, *index);
+    return rk_array_append(&set->expansion.configs, NULL, *config) && index_config(set, *index);
 }
 
 static bool list_candidates(struct candidate_set *set, rocke_error *error) {
@@ -59,7 +59,7 @@ static bool assign_object(struct candidate_set *set, struct rk_map *known, size_
     int64_t object = rk_map_get(known, key);
     if (object < 0) {
         object = (int64_t)set->objects.count;
-        if (!rk_array_push(&set->objects, (struct code_object){key, index, -1, RK_NOT_QUEUED, 1}) ||
+        if (!rk_array_append(&set->objects, NULL, (struct code_object){key, index, -1, RK_NOT_QUEUED, 1}) ||
             !rk_map_set(known, key, object))
             return false;
     }
@@ -163,7 +163,7 @@ bool candidates_compile(struct candidate_set *set, struct compile_queue *queue, 
     for (size_t at = 0; at < set->waiting.count; at++)
         if (set->waiting.items[at] == index)
             return true;
-    return rk_array_push(&set->waiting, index) || rk_out_of_memory(error);
+    return rk_array_append(&set->waiting, error, index);
 }
 
 struct preference {

@@ -129,10 +129,10 @@ bool extras_note_runners_up(struct task *task, rocke_error *error) {
     for (int place = 0; fine && place < count && runners_up->count < MOST_RUNNERS_UP; place++) {
         struct rk_runner_up runner_up = {task->problem, *candidate_config(set, leaders[place]),
                                          (float)(set->items[leaders[place]].time_us / set->best_us)};
-        fine = runner_up.lag >= greatest_lag || rk_array_push(runners_up, runner_up);
+        fine = runner_up.lag >= greatest_lag || rk_array_append(runners_up, error, runner_up);
     }
     pthread_mutex_unlock(&task->session->lock);
-    return fine || rk_out_of_memory(error);
+    return fine;
 }
 
 static bool choose_runners_up(struct tune_target *target, uint64_t class, rk_extras *extras, rocke_error *error) {

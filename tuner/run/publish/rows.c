@@ -26,10 +26,10 @@ static bool put_general(struct tune_target *target, struct rk_table_edit *edit, 
 
 /* If some kernel was wrong on a problem that has no row, librocke must not choose a kernel for it. A failed row stops
  * that, until a winner replaces it. The caller holds the session's lock. */
-static bool put_failed_rows(const struct rk_faults *faults, struct rk_table_edit *edit) {
+static bool put_failed_rows(const struct rk_faults *faults, struct rk_table_edit *edit, rocke_error *error) {
     for (size_t index = 0; index < faults->failed_rows.count; index++) {
         const struct rk_row *failed = &faults->failed_rows.items[index];
-        if (!rk_edit_find(edit, &failed->problem) && !rk_array_push(&edit->table.rows, *failed))
+        if (!rk_edit_find(edit, &failed->problem) && !rk_array_append(&edit->table.rows, error, *failed))
             return false;
     }
     return true;
@@ -127,7 +127,7 @@ static bool begin_edit(struct tune_target *target, struct rk_table_edit *edit, r
 static bool end_edit(struct tune_target *target, struct rk_table_edit *edit, bool fine, rocke_error *error) {
     const struct rk_faults *faults = &target->history.faults;
     pthread_mutex_lock(&target->session->lock);
-    fine = fine && rk_edit_sort(edit, error) && (put_failed_rows(faults, edit) || rk_out_of_memory(error));
+    fine = fine && rk_edit_sort(edit, error) && put_failed_rows(faults, edit, error);
     /* Faults are known by source hash, so they are marked under the rows' old hashes and under their new ones. */
     rk_faults_mark(faults, &edit->table);
     recheck_earlier_releases_rows(&edit->table);
@@ -155,7 +155,7 @@ bool publish_rows(struct tune_target *target, rocke_error *error) {
     bool has_new_faults = target->history.faults.failed_rows.count > target->published_faults;
     target->published_faults = target->history.faults.failed_rows.count;
     for (struct rk_result *result = target->results; fine && result < target->results_end; result++) {
-        fine = !result->is_unpublished || rk_array_push(&batch, *result) || rk_out_of_memory(error);
+        fine = !result->is_unpublished || rk_array_append(&batch, error, *result);
         result->is_unpublished = false; /* If writing fails, the next run finds the winner in the journal. */
     }
     pthread_mutex_unlock(&session->lock);

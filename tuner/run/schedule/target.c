@@ -108,8 +108,8 @@ static bool list_pending(struct tune_target *target, rocke_error *error) {
         confirm_reuse(target, result);
         if (result->state == RK_REUSED)
             continue;
-        if (!rk_array_push(&target->pending, result))
-            return rk_out_of_memory(error);
+        if (!rk_array_append(&target->pending, error, result))
+            return false;
         rk_budget_add(&target->budget, result->job);
     }
     sort_pending(target);
@@ -155,8 +155,9 @@ bool target_plan_extension(struct tune_target *target, rocke_error *error) {
     target->is_extending = true;
     target->pending.count = 0;
     for (struct rk_result *result = target->results; result < target->results_end; result++)
-        if (result->state == RK_TUNED && result->extension_seconds > 0 && !rk_array_push(&target->pending, result))
-            return rk_out_of_memory(error);
+        if (result->state == RK_TUNED && result->extension_seconds > 0 &&
+            !rk_array_append(&target->pending, error, result))
+            return false;
     sort_pending(target);
     keep_worth_extending(target, left);
     sort_pending(target);
