@@ -87,6 +87,14 @@ static struct rk_config written_default(const struct rk_kernel_space *space, con
     return config;
 }
 
+struct rk_config rk_space_kernel_default(const struct rk_space *space, const struct rk_kernel *kernel,
+                                         const struct rk_problem *problem, const struct rk_target *target) {
+    for (const struct rk_kernel_space *part = space->kernels; part < space->kernels + space->count; part++)
+        if (part->kernel == kernel)
+            return written_default(part, problem, target);
+    return (struct rk_config){.kernel = kernel};
+}
+
 /* Sizes differ by their ratio, and choices by one. */
 static double distance(const struct rk_config *a, const struct rk_config *b) {
     double sum = 0;

@@ -52,6 +52,10 @@ bool rk_space_applies(const struct rk_space *space, const struct rk_problem *pro
 bool rk_space_default(const struct rk_space *space, const struct rk_problem *problem, const struct rk_target *target,
                       struct rk_config *config, rocke_error *error);
 
+/* One kernel's default as its space writes it, valid or not. It expands nothing. */
+struct rk_config rk_space_kernel_default(const struct rk_space *space, const struct rk_kernel *kernel,
+                                         const struct rk_problem *problem, const struct rk_target *target);
+
 /* The valid configuration nearest to stored "params" and "split_k", which need not exist any more. Values are matched
  * by name, the kernel is kept if it can be, and what is missing takes its default. ROCKE_REJECTED if nothing is valid.
  */
