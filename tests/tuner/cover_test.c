@@ -1,4 +1,4 @@
-/* The choice of spares. It goes by tilings alone, so one arch with a fitted model is enough. */
+/* The choice of runners-up. It goes by tilings alone, so one arch with a fitted model is enough. */
 #include "kernels/gemm/gemm.h"
 #include "library/tables/folder.h"
 #include "tests/support/testing.h"

@@ -44,6 +44,8 @@ struct explanation {
     size_t workspace_limit;
     rocke_library *library;
     struct rk_workload workload;
+    struct rk_space *space; /* Of `space_family`: the one that was needed last. */
+    const struct rk_family *space_family;
 };
 
 /* The one target that the options leave, or else that of the device at hand. */
@@ -171,14 +173,19 @@ static void print_coverage(const struct coverage *coverage) {
         printf("%zu of the problems get rebuilt code that bench or a tune has yet to check.\n", coverage->unchecked);
 }
 
-static void add_line(struct rk_text *cells, const struct rk_workload_entry *entry, const struct rk_plan *plan,
-                     const char *reason) {
-    rk_text_printf(cells, "%s\t%" PRId64 "\t%s\t%s\n", rk_problem_full_name(&entry->problem).text, entry->calls,
-                   plan ? rk_source_name(plan->source) : "cannot run",
-                   plan ? rk_config_name(&plan->config).text : reason);
+/* Where the family's space cannot be opened, the kernel is shown with all of its parameters. */
+static struct rk_name summarise(struct explanation *explanation, const struct rk_plan *plan) {
+    if (plan->problem.family != explanation->space_family) {
+        rk_space_close(explanation->space);
+        explanation->space_family = plan->problem.family;
+        explanation->space = rk_space_open(plan->problem.family, NULL);
+    }
+    return explanation->space
+               ? rk_config_summary(&plan->config, explanation->space, &plan->problem, &explanation->target)
+               : rk_config_name(&plan->config);
 }
 
-static int explain_all(const struct explanation *explanation, bool json, rocke_error *error) {
+static int explain_all(struct explanation *explanation, bool json, rocke_error *error) {
     const struct rk_workload *workload = &explanation->workload;
     struct coverage coverage = {0};
     for (size_t index = 0; index < workload->skips.count; index++) {
@@ -207,7 +214,9 @@ static int explain_all(const struct explanation *explanation, bool json, rocke_e
             json_array_append_new(
                 rows, plan_to_json(explanation, entry, runs ? &plan : NULL, runs ? plan.why : cause.message));
         else
-            add_line(&cells, entry, runs ? &plan : NULL, cause.message);
+            rk_text_printf(&cells, "%s\t%" PRId64 "\t%s\t%s\n", rk_problem_full_name(&entry->problem).text,
+                           entry->calls, runs ? rk_source_name(plan.source) : "cannot run",
+                           runs ? summarise(explanation, &plan).text : cause.message);
     }
     if (json) {
         rk_text_free(&cells);
@@ -216,7 +225,7 @@ static int explain_all(const struct explanation *explanation, bool json, rocke_e
                                             (json_int_t)coverage.stale, "unchecked", (json_int_t)coverage.unchecked),
                                   EXIT_FINE, error);
     }
-    columns_print(stdout, &cells, "lrll");
+    columns_print(stdout, &cells, "lrlw");
     print_coverage(&coverage);
     return EXIT_FINE;
 }
@@ -232,6 +241,7 @@ static int run(const struct invocation *invocation, rocke_error *error) {
     else
         code = explain_all(&explanation, invocation->json, error);
     rk_workload_free(&explanation.workload);
+    rk_space_close(explanation.space);
     rocke_close(explanation.library);
     return code;
 }

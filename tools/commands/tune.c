@@ -136,7 +136,7 @@ static int tune(struct request *request, bool json, rocke_error *error) {
     if (ran && json)
         code = command_print_json(output_run_json(&request->jobs, &report, seconds), code, error);
     else if (ran && (any || fine))
-        output_print_run(&request->jobs, &report, request->options.folder, seconds);
+        output_print_run(&request->options, &report, seconds);
     rk_run_report_free(&report);
     return code;
 }

@@ -12,8 +12,7 @@ json_t *output_plan_json(const struct rk_jobs *jobs, bool with_jobs);
 void output_print_build(const struct rk_jobs *jobs, const struct rk_build_report *report);
 json_t *output_build_json(const struct rk_jobs *jobs, const struct rk_build_report *report);
 
-void output_print_run(const struct rk_jobs *jobs, const struct rk_run_report *report, const char *folder,
-                      double seconds);
+void output_print_run(const struct rk_run_options *options, const struct rk_run_report *report, double seconds);
 json_t *output_run_json(const struct rk_jobs *jobs, const struct rk_run_report *report, double seconds);
 
 #endif

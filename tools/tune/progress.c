@@ -2,12 +2,12 @@
 #include "tools/tune/progress.h"
 
 #include "core/base/numbers.h"
+#include "tools/columns.h"
 #include "tuner/text/names.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/ioctl.h>
 #include <unistd.h>
 
 enum { BAR_WIDTH = 24, USUAL_COLUMNS = 80 };
@@ -53,10 +53,8 @@ void progress_show(const struct rk_progress *state, void *context) {
     append_time_left(&line, state->seconds_left);
     if (state->problem)
         rk_text_printf(&line, ": %s", rk_problem_name(state->problem).text);
-    struct winsize window;
-    int columns = ioctl(STDERR_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_col ? window.ws_col : USUAL_COLUMNS;
     if (line.data && progress->on_terminal)
-        fprintf(stderr, "\r%.*s\033[K", columns - 1, line.data);
+        fprintf(stderr, "\r%.*s\033[K", terminal_width(stderr, USUAL_COLUMNS) - 1, line.data);
     else if (line.data)
         fprintf(stderr, "%s\n", line.data);
     progress->has_bar = progress->on_terminal;

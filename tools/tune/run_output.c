@@ -1,13 +1,12 @@
 /* Prints a run's winners, and where its time went. */
-#include "core/record.h"
 #include "library/tables/folder.h"
 #include "tools/columns.h"
 #include "tools/tune/output.h"
 #include "tuner/text/json.h"
+#include "tuner/text/names.h"
 
 #include <inttypes.h>
 #include <math.h>
-#include <string.h>
 
 static const char *const activity_names[RK_ACTIVITY_COUNT] = {"start", "compile_wait", "search", "check",
                                                               "time",  "write",        "fit"};
@@ -28,136 +27,75 @@ static void append_rate(struct rk_text *cells, const struct rk_result *result) {
         rk_text_printf(cells, "\t%.*f\tTFLOP/s", flops / time_us < 1e7 ? 3 : 1, flops / time_us * 1e-6);
 }
 
-static void append_ratio(struct rk_text *cells, double other_us, double time_us) {
-    if (other_us > 0)
-        rk_text_printf(cells, "\t%.2fx", other_us / time_us);
-    else
-        rk_text_printf(cells, "\t-");
-}
-
-struct rows {
-    const struct rk_result *results;
+/* The winners' speed-ups over the default, or over the peer. */
+struct speed_ups {
     size_t count;
+    double log_sum;
 };
 
-/* The first winner that is of this kernel, or NULL. */
-static const struct rk_config *first_winner(struct rows rows, const struct rk_kernel *kernel) {
-    for (size_t index = 0; index < rows.count; index++)
-        if (rk_result_is_decided(&rows.results[index]) && rows.results[index].decision.winner.config.kernel == kernel)
-            return &rows.results[index].decision.winner.config;
-    return NULL;
-}
-
-/* A bit for each parameter in which the kernel's winners differ from this one. */
-static uint32_t varying_parameters(struct rows rows, const struct rk_config *first) {
-    uint32_t varying = 0;
-    for (size_t index = 0; index < rows.count; index++) {
-        const struct rk_config *config = &rows.results[index].decision.winner.config;
-        for (int at = 0;
-             rk_result_is_decided(&rows.results[index]) && config->kernel == first->kernel && at < RK_MAX_PARAMETERS;
-             at++)
-            varying |= (uint32_t)(config->value[at] != first->value[at]) << at;
-    }
-    return varying;
-}
-
-/* Only the values that vary, so that a row fits on a line; the legend has the rest. */
-static void append_winner(struct rk_text *cells, const struct rk_config *config, uint32_t varying) {
-    rk_text_printf(cells, "\t%s", config->kernel->name);
-    for (int index = 0, listed = 0; index < config->kernel->parameter_count; index++) {
-        char buffer[RK_FIELD_TEXT];
-        if (varying >> index & 1)
-            rk_text_printf(cells, "%c%s", listed++ ? ',' : ' ',
-                           rk_field_format(&config->kernel->parameters[index], config->value[index], buffer));
-    }
-}
-
-static void print_legend(struct rows rows, const struct rk_kernel *kernel) {
-    const struct rk_config *first = first_winner(rows, kernel);
-    if (!first)
-        return;
-    uint32_t varying = varying_parameters(rows, first);
-    printf("Winners: %s", kernel->name);
-    for (int index = 0, listed = 0; index < kernel->parameter_count; index++)
-        if (varying >> index & 1)
-            printf("%c%s", listed++ ? ',' : ' ', kernel->parameters[index].name);
-    for (int index = 0, listed = 0; index < kernel->parameter_count; index++) {
-        char buffer[RK_FIELD_TEXT];
-        if (!(varying >> index & 1))
-            printf("%s %s=%s", varying && !listed++ ? ", all with" : "", kernel->parameters[index].name,
-                   rk_field_format(&kernel->parameters[index], first->value[index], buffer));
-    }
-    putchar('\n');
+static void append_speed_up(struct rk_text *cells, double other_us, double time_us, struct speed_ups *all) {
+    rk_text_printf(cells, other_us > 0 ? "\t%.2fx" : "\t-", other_us / time_us);
+    all->count += other_us > 0;
+    all->log_sum += other_us > 0 ? log(other_us / time_us) : 0;
 }
 
 struct tally {
-    size_t rows, defaults, peers, peer_wins;
-    double default_logs, peer_logs;
-    const char *peer;
-    const struct rk_kernel *kernel; /* Of the last row, */
-    uint32_t varying;               /* and its varying parameters. */
+    const char *peer; /* NULL if no row has a peer's time. */
+    size_t rows, peer_wins;
+    struct speed_ups over_default, over_peer;
 };
 
-static void append_row(struct rk_text *cells, struct rows rows, const struct rk_result *result, struct tally *tally) {
+static void append_row(struct rk_text *cells, const struct rk_space *space, const struct rk_result *result,
+                       struct tally *tally) {
+    const struct rk_problem *problem = &result->job->entry->problem;
     const struct rk_journal_record *verdict = &result->decision.record;
-    rk_problem_format(&result->job->entry->problem, cells);
-    const struct rk_config *winner = &result->decision.winner.config;
-    if (winner->kernel != tally->kernel)
-        tally->varying = varying_parameters(rows, winner);
-    tally->kernel = winner->kernel;
-    append_winner(cells, winner, tally->varying);
-    rk_text_printf(cells, "\t%.2f", verdict->time_us);
+    rk_text_printf(cells, "%s\t%.2f", rk_problem_name(problem).text, verdict->time_us);
     append_rate(cells, result);
-    append_ratio(cells, verdict->default_us, verdict->time_us);
-    if (tally->peer)
-        append_ratio(cells, verdict->peer_us, verdict->time_us);
-    rk_text_printf(cells, "%s\n", peer_wins(verdict) ? "\tpeer wins" : "");
+    append_speed_up(cells, verdict->default_us, verdict->time_us, &tally->over_default);
+    if (tally->peer) {
+        append_speed_up(cells, verdict->peer_us, verdict->time_us, &tally->over_peer);
+        rk_text_printf(cells, peer_wins(verdict) ? "*" : " ");
+    }
+    rk_text_printf(cells, "\t%s\n",
+                   rk_config_summary(&result->decision.winner.config, space, problem, result->target).text);
     tally->rows++;
-    tally->defaults += verdict->default_us > 0;
-    tally->default_logs += verdict->default_us > 0 ? log(verdict->default_us / verdict->time_us) : 0;
-    tally->peers += verdict->peer_us > 0;
-    tally->peer_logs += verdict->peer_us > 0 ? log(verdict->peer_us / verdict->time_us) : 0;
     tally->peer_wins += peer_wins(verdict);
 }
 
-static void print_target(const struct rk_family *family, const struct rk_result *results, size_t count,
-                         const char *folder) {
-    const struct rows rows = {results, count};
+static void print_target(const struct rk_run_options *options, const struct rk_result *results, size_t count) {
     struct tally tally = {0};
     for (size_t index = 0; index < count; index++)
         if (rk_result_is_decided(&results[index]) && *results[index].decision.peer)
             tally.peer = results[index].decision.peer;
     struct rk_text cells = {0};
-    rk_text_printf(&cells, "shape\twinner\ttime (us)\trate\t\tvs default%s\n", tally.peer ? "\tvs peer" : "");
+    rk_text_printf(&cells, "shape\ttime (us)\trate\t\tvs default%s\twinner\n", tally.peer ? "\tvs peer" : "");
     for (size_t index = 0; index < count; index++)
         if (rk_result_is_decided(&results[index]))
-            append_row(&cells, rows, &results[index], &tally);
+            append_row(&cells, options->space, &results[index], &tally);
     if (tally.rows == 0) {
         rk_text_free(&cells);
         return;
     }
-    columns_print(stdout, &cells, "llrrlrrl");
-    putchar('\n');
-    for (const struct rk_kernel *const *kernel = family->kernels; *kernel; kernel++)
-        print_legend(rows, *kernel);
-    if (tally.defaults)
-        printf("Geometric mean: %.2fx the default's speed", exp(tally.default_logs / (double)tally.defaults));
-    if (tally.peers)
-        printf("%s %.2fx that of %s, which wins %zu of %zu",
-               tally.defaults ? " and" : "Speed:", exp(tally.peer_logs / (double)tally.peers), tally.peer,
-               tally.peer_wins, tally.peers);
+    columns_print(stdout, &cells, tally.peer ? "lrrlrrw" : "lrrlrw");
+    puts("\nA winner shows its kernel, tile and split-K factor, and what else differs from that kernel's default.");
+    const struct speed_ups *defaults = &tally.over_default, *peers = &tally.over_peer;
+    if (defaults->count)
+        printf("Geometric mean: %.2fx the default's speed", exp(defaults->log_sum / (double)defaults->count));
+    if (peers->count)
+        printf("%s %.2fx that of %s, which wins %zu of %zu%s",
+               defaults->count ? " and" : "Speed:", exp(peers->log_sum / (double)peers->count), tally.peer,
+               tally.peer_wins, peers->count, tally.peer_wins ? " (*)" : "");
     char name[RK_NAME_BYTES];
-    printf("%sTable: %s/%s\n", tally.defaults || tally.peers ? ".\n" : "", folder,
-           rk_table_name(family, results->target, name));
+    printf("%sTable: %s/%s\n", defaults->count || peers->count ? ".\n" : "", options->folder,
+           rk_table_name(results->job->entry->problem.family, results->target, name));
 }
 
-void output_print_run(const struct rk_jobs *jobs, const struct rk_run_report *report, const char *folder,
-                      double seconds) {
+void output_print_run(const struct rk_run_options *options, const struct rk_run_report *report, double seconds) {
     const struct rk_result *results = report->results.items;
     for (size_t first = 0, end = 0; first < report->results.count; first = end) {
         while (end < report->results.count && results[end].target == results[first].target)
             end++;
-        print_target(jobs->family, &results[first], end - first, folder);
+        print_target(options, &results[first], end - first);
     }
     printf("%" PRId64 " measured, %" PRId64 " reused, %" PRId64 " failed, %" PRId64 " compiled, in %.1f s:",
            report->measured, report->reused, report->failed, report->compiled, seconds);

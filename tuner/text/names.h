@@ -3,7 +3,7 @@
 #ifndef RK_NAMES_H
 #define RK_NAMES_H
 
-#include "core/family.h"
+#include "tuner/space/space.h"
 
 struct rk_name {
     char text[4096];
@@ -15,5 +15,10 @@ struct rk_name rk_config_name(const struct rk_config *config);
 
 /* With the family first: "gemm 16x4096x4096 bf16 rcr". */
 struct rk_name rk_problem_full_name(const struct rk_problem *problem);
+
+/* A configuration at a glance, as in "hopper tile 128x256 split 4 cluster_p=2": the kernel, its parameters called
+ * tile_*, its split factor, and each other parameter that differs from the kernel's default for the problem. */
+struct rk_name rk_config_summary(const struct rk_config *config, const struct rk_space *space,
+                                 const struct rk_problem *problem, const struct rk_target *target);
 
 #endif

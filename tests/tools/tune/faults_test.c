@@ -136,10 +136,10 @@ static void an_extra_kernel_or_a_rebuilt_row_that_was_wrong_on_a_shape_is_not_le
      */
 #define LIMITED "if (n > 3000) return; for (int i = 0; i < n; i++) y[i] = 2 * x[i];"
     write_family("limited", LIMITED "for (volatile int turn = 0; STEP == 8 && turn < 100000; turn++)", "8, 16", "");
-    expect(1, "", TUNE " --family limited.json --shape 4096 --out spare");
-    expect(0, "", TUNE " --family limited.json --shape 1024 --out spare");
-    expect(3, "failed the check on this problem", "rocke-tune explain --tables spare --family k --shape 4096");
-    expect(3, "failed the check elsewhere", "rocke-tune explain --tables spare --family k --shape 5000");
+    expect(1, "", TUNE " --family limited.json --shape 4096 --out extra");
+    expect(0, "", TUNE " --family limited.json --shape 1024 --out extra");
+    expect(3, "failed the check on this problem", "rocke-tune explain --tables extra --family k --shape 4096");
+    expect(3, "failed the check elsewhere", "rocke-tune explain --tables extra --family k --shape 5000");
 
     write_family("limited", "", "16", "");
     expect(0, "", TUNE " --family limited.json --shape 1024 --set step=16 --out rebuilt");

@@ -15,8 +15,9 @@ static void gemm_is_tuned_shown_dispatched_and_not_measured_twice(void **state) 
         "rocke-tune --family gemm --device cpu --shape 5x70x300 --evals 2 --set vectors=1 --set rows=8";
     struct test_run run = test_run("%s --set tile_n=64 --out %s", command, test_path("gemm"));
     assert_exit(run, 0);
-    assert_contains(run.out.data, "5x70x300 fp32 rcr  cpu");
-    assert_contains(run.out.data, "Winners: cpu swap=1 rows=8 vectors=1");
+    assert_contains(run.out.data, "5x70x300 fp32 rcr  ");
+    assert_contains(run.out.data, "  cpu tile ");
+    assert_contains(run.out.data, " swap=1 rows=8 vectors=1\n");
     assert_contains(run.out.data, "GB/s");
     assert_contains(run.out.data, "vs default");
     assert_contains(run.out.data, "compile wait");
@@ -41,11 +42,38 @@ static void gemm_is_tuned_shown_dispatched_and_not_measured_twice(void **state) 
     test_run_free(&run);
 }
 
-static void an_untuned_ragged_shape_gets_a_spare_and_not_the_general_kernel(void **state) {
+static void a_winner_shows_its_tile_and_what_differs_from_the_default_within_the_width(void **state) {
     (void)state;
-    struct test_run run = test_tune("spare", "--family gemm --shape 48x64x32 --evals 1");
+    test_write("copy.c", "void copy(float *y, const float *x, int n) { while (n--) y[n] = x[n]; }\n");
+    test_write("copy.json",
+               "{\"format\": 1, \"family\": \"copy\", \"source\": \"copy.c\", \"kernel\": \"copy\", \"shape\": [\"n\"],"
+               "\"shapes\": [\"64\"], \"reference\": {\"kernel\": \"copy\", \"source\": \"copy.c\"}, \"parameters\": {"
+               "\"tile_x\": [1, 8], \"kept\": [5, 6], \"tile_y\": [2, 4], \"order\": [\"rows\", \"columns\"],"
+               "\"a_parameter_with_a_long_name\": [0, 1], \"another_one_with_a_long_name\": [0, 1]},"
+               "\"arguments\": [{\"name\": \"y\", \"role\": \"out\", \"type\": \"fp32\", \"size\": \"n\"},"
+               "{\"name\": \"x\", \"role\": \"in\", \"type\": \"fp32\", \"size\": \"n\"},"
+               "{\"name\": \"n\", \"type\": \"int32\", \"value\": \"n\"}]}");
+#define TUNE_COPY(x, order, flag)                                                                                    \
+    "rocke-tune --device cpu --family copy.json --set kept=5 --set tile_y=2 --set tile_x=" #x " --set order=" #order \
+    " --set a_parameter_with_a_long_name=" #flag " --set another_one_with_a_long_name=" #flag
+    expect(0, "  copy tile 1x2 (default)\n", TUNE_COPY(1, rows, 0) " --out usual");
+    expect(0, "  copy tile 8x2 order=columns\n", TUNE_COPY(8, columns, 0) " --out other");
+    expect(0, "tuned   copy tile 8x2 order=columns\n",
+           "rocke-tune explain --tables other --family copy --shape 64 --shape 32");
+    expect(0, "another_one_with_a_long_name=1\n",
+           TUNE_COPY(8, columns, 1) " --out long | sed '/^$/q' | tee table && ! grep -q '.\\{121\\}' table");
+    expect(0, "tile 8x2 order=columns a_parameter_with_a_long_name=1 another_one_with_a_long_name=1", "xargs <table");
+    expect(
+        0, " split 3 ",
+        "rocke-tune --family gemm --device cpu --no-peer --shape 5x70x3000 --evals 1 --set split_k=3 --set vectors=1 "
+        "--set rows=8 --out split");
+}
+
+static void an_untuned_ragged_shape_gets_an_extra_kernel_and_not_the_general_kernel(void **state) {
+    (void)state;
+    struct test_run run = test_tune("extra", "--family gemm --shape 48x64x32 --evals 1");
     test_run_free(&run);
-    run = test_run("rocke-tune explain --tables %s --family gemm --shape 100x1001x64 --json", test_path("spare"));
+    run = test_run("rocke-tune explain --tables %s --family gemm --shape 100x1001x64 --json", test_path("extra"));
     assert_contains(run.out.data, "\"source\": \"model\"");
     test_run_free(&run);
 }
@@ -216,7 +244,8 @@ static void mistakes_get_one_line_and_their_exit_code(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(gemm_is_tuned_shown_dispatched_and_not_measured_twice),
-        cmocka_unit_test(an_untuned_ragged_shape_gets_a_spare_and_not_the_general_kernel),
+        cmocka_unit_test(a_winner_shows_its_tile_and_what_differs_from_the_default_within_the_width),
+        cmocka_unit_test(an_untuned_ragged_shape_gets_an_extra_kernel_and_not_the_general_kernel),
         cmocka_unit_test(wrong_crashing_and_hanging_candidates_are_named_never_win_and_are_skipped_on_resume),
         cmocka_unit_test(the_default_races_and_a_narrowed_search_cannot_make_a_row_worse),
         cmocka_unit_test(a_built_cache_is_tuned_without_a_compiler),

@@ -139,7 +139,7 @@ static void a_job_that_waits_for_compilers_makes_way_for_others(void **state) {
     (void)state;
     use_device(ANY_GPU);
     simulation.compile_seconds = 1;
-    struct scene scene = {.folder = "aside", .shapes = many_shapes};
+    struct scene scene = {.folder = "parked", .shapes = many_shapes};
     play(&scene);
     assert_published(&scene);
     /* The compilers, not the sum of the jobs' waits, set the pace. */
@@ -292,7 +292,7 @@ static void a_few_runners_up_ship_as_extra_kernels_if_they_pass_the_thorough_che
     for (int failing = 0; failing < 2; failing++) {
         use_device(ANY_GPU);
         simulation.meddle = failing ? fail_checks_after_the_tenth_winner : NULL;
-        struct scene scene = {failing ? "no-spares" : "spares", many_shapes, .options.evaluations = 24};
+        struct scene scene = {failing ? "no-extras" : "extras", many_shapes, .options.evaluations = 24};
         play(&scene);
         assert_in_range(count_runners_up(&scene, ANY_SOURCE), !failing, failing ? 0 : 5);
         end(&scene);
@@ -505,7 +505,7 @@ static void a_stopped_run_also_decides_the_jobs_that_it_had_parked(void **state)
     use_device(ANY_GPU);
     simulation.meddle = stop_at_the_first_race;
     stop = 0;
-    struct scene scene = {"stopped-aside", many_shapes, .options.stop = &stop};
+    struct scene scene = {"stopped-parked", many_shapes, .options.stop = &stop};
     play(&scene);
     struct rk_map timed = {0};
     assert_true(rk_journal_read(scene.options.folder, NULL, note_timed, &timed, NULL) && timed.count > 1);
