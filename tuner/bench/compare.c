@@ -1,8 +1,8 @@
 /* Checks that two runs are comparable, pairs their rows, and says what differs between them. */
+#include "tuner/bench/compare.h"
 #include "core/base/hash.h"
 #include "core/base/map.h"
 #include "core/base/numbers.h"
-#include "tuner/bench/judge.h"
 #include "tuner/text/markup.h"
 
 #include <math.h>

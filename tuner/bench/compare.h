@@ -54,6 +54,10 @@ bool rk_compare(const struct rk_bench *base, const struct rk_bench *latest, doub
                 struct rk_comparison *comparison, rocke_error *error);
 void rk_comparison_free(struct rk_comparison *comparison);
 
+/* For rk_compare, once rows are paired and have their `changes`: fills in their times, and judges those that are still
+ * inconclusive. False when memory runs out. */
+bool rk_judge_times(struct rk_comparison *comparison);
+
 static inline int rk_comparison_failures(const struct rk_comparison *comparison) {
     return comparison->counts[RK_ROW_WRONG] + comparison->counts[RK_ROW_MISSING] + comparison->counts[RK_ROW_UNTUNED] +
            comparison->counts[RK_ROW_SLOWER];

@@ -1,5 +1,5 @@
 /* Judges times. All arithmetic is on logarithms, so a difference stands for a ratio. Each round is one sample. */
-#include "tuner/bench/judge.h"
+#include "tuner/bench/compare.h"
 
 #include "core/arch/catalog.h"
 

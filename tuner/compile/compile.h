@@ -80,6 +80,10 @@ void rk_compile_pool_close(struct rk_compile_pool *pool);
 int rk_compile_submit(struct rk_compile_pool *pool, const struct rk_problem *problem, const struct rk_config *config,
                       const struct rk_arch *arch, double priority, rocke_error *error);
 
+/* The key is equal for the requests that one code object serves. Finding gives its ticket, or -1 if it has none yet. */
+uint64_t rk_compile_key(const struct rk_problem *problem, const struct rk_config *config, const struct rk_arch *arch);
+int rk_compile_find(struct rk_compile_pool *pool, uint64_t key);
+
 /* Affects only a request that is still queued. */
 void rk_compile_drop(struct rk_compile_pool *pool, int ticket);
 

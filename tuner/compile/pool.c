@@ -183,9 +183,7 @@ void rk_compile_pool_close(struct rk_compile_pool *pool) {
     free(pool);
 }
 
-/* Equal for the requests that one code object serves. */
-static uint64_t request_key(const struct rk_problem *problem, const struct rk_config *config,
-                            const struct rk_arch *arch) {
+uint64_t rk_compile_key(const struct rk_problem *problem, const struct rk_config *config, const struct rk_arch *arch) {
     const struct rk_kernel *kernel = config->kernel;
     bool specialised = problem && kernel != problem->family->general && !kernel->takes_any_problem;
     uint64_t words[3 + RK_MAX_PARAMETERS] = {(uintptr_t)kernel, (uintptr_t)arch,
@@ -199,7 +197,7 @@ static uint64_t request_key(const struct rk_problem *problem, const struct rk_co
 /* A new request starts as dropped. Returns -1 when memory runs out. */
 static int find_or_add(struct rk_compile_pool *pool, const struct rk_problem *problem, const struct rk_config *config,
                        const struct rk_arch *arch) {
-    uint64_t key = request_key(problem, config, arch);
+    uint64_t key = rk_compile_key(problem, config, arch);
     int ticket = (int)rk_map_get(&pool->tickets, key);
     if (ticket >= 0)
         return ticket;
@@ -221,6 +219,13 @@ int rk_compile_submit(struct rk_compile_pool *pool, const struct rk_problem *pro
         enqueue(pool, pool->requests.items[ticket], fmin(fmax(priority, -DBL_MAX), DBL_MAX));
     pthread_mutex_unlock(&pool->lock);
     return ticket >= 0 || rk_out_of_memory(error) ? ticket : -1;
+}
+
+int rk_compile_find(struct rk_compile_pool *pool, uint64_t key) {
+    pthread_mutex_lock(&pool->lock);
+    int ticket = (int)rk_map_get(&pool->tickets, key);
+    pthread_mutex_unlock(&pool->lock);
+    return ticket;
 }
 
 void rk_compile_drop(struct rk_compile_pool *pool, int ticket) {

@@ -3,6 +3,7 @@
 
 #include "core/base/hash.h"
 #include "core/record.h"
+#include "tuner/text/markup.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -79,9 +80,7 @@ static json_t *lenient_string(const char *text) {
         return string;
     char plain[sizeof(rocke_error)];
     snprintf(plain, sizeof plain, "%s", text);
-    for (char *at = plain; *at; at++)
-        if (*at & 0x80)
-            *at = '?';
+    rk_make_printable(plain);
     return json_string(plain);
 }
 

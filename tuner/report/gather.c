@@ -11,7 +11,6 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 enum { MOST_SPLITS = 1024 };
 
@@ -234,12 +233,11 @@ static bool add_table(struct rk_report *report, const char *folder, const struct
 
 bool rk_report_add_tables(struct rk_report *report, const char *path, rocke_error *error) {
     struct rk_store *store = rk_store_open(path, error);
-    struct stat status;
-    const char *folder = stat(path, &status) == 0 && S_ISDIR(status.st_mode) ? path : NULL;
     bool added = store && (rk_store_table_count(store) || rk_fail(error, ROCKE_BAD_INPUT, "%s: holds no tables", path));
     for (size_t index = 0; added && index < rk_store_table_count(store); index++) {
         struct rk_table table = {0};
-        added = rk_store_table_at(store, index, &table, error) && add_table(report, folder, &table, error);
+        added =
+            rk_store_table_at(store, index, &table, error) && add_table(report, rk_store_folder(store), &table, error);
         rk_table_free(&table);
     }
     rk_store_close(store);

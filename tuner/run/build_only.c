@@ -36,7 +36,7 @@ struct build {
 static int add_compile(struct build *build, const struct rk_problem *problem, const struct rk_config *config,
                        const struct rk_arch *arch, bool is_vital, rocke_error *error) {
     enum compile_priority priority = is_vital ? RK_NEEDED_NOW : RK_NEEDED_SOON;
-    int ticket = compile_queue_add(&build->queue, problem, config, arch, priority, error);
+    int ticket = rk_compile_submit(build->queue.pool, problem, config, arch, priority, error);
     bool noted = ticket < (int)build->compiles.count ||
                  rk_array_append(&build->compiles, error, (struct compile){arch, config->kernel, is_vital, false});
     return noted ? ticket : -1;
@@ -186,7 +186,7 @@ bool rk_build(const struct rk_jobs *jobs, const struct rk_run_options *options, 
         fine = collect(&build, (int)ticket, report, error);
     if (fine && build.job_objects.count && !is_stopping(options))
         find_unserved(&build, report);
-    compile_queue_close(&build.queue);
+    rk_compile_pool_close(build.queue.pool);
     free(build.job_objects.items);
     free(build.compiles.items);
     return fine;

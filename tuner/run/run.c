@@ -263,7 +263,7 @@ static void close_run(struct run *run) {
     }
     for (int index = 0; index < run->session.jobs->target_count; index++)
         target_close(&run->targets[index]);
-    compile_queue_close(&run->session.queue);
+    rk_compile_pool_close(run->session.queue.pool);
 }
 
 bool rk_run(const struct rk_jobs *jobs, struct rk_device_set *devices, const struct rk_run_options *options,

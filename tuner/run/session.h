@@ -18,6 +18,8 @@
 #include "tuner/run/run.h"
 #include "tuner/run/schedule/budget.h"
 
+#include <pthread.h>
+
 struct session {
     const struct rk_jobs *jobs;
     const struct rk_run_options *options;

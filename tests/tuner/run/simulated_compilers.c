@@ -1,12 +1,15 @@
 /* The clock, and a compile pool in which every compile takes the same while. */
 #include "core/base/array.h"
 #include "core/base/hash.h"
+#include "core/base/map.h"
+#include "library/tables/folder.h"
 #include "tests/support/testing.h"
 #include "tests/tuner/run/simulator.h"
-#include "tuner/run/compile_queue.h"
+#include "tuner/compile/compile.h"
 
 #include <inttypes.h>
 #include <math.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -120,10 +123,20 @@ void rk_compile_pool_close(struct rk_compile_pool *pool) {
     rk_map_free(&pool->tickets);
 }
 
+uint64_t rk_compile_key(const struct rk_problem *problem, const struct rk_config *config, const struct rk_arch *arch) {
+    const void *const owners[] = {config->kernel, arch};
+    return rk_hash(owners, sizeof owners, problem ? rk_build_hash(problem, config) : 0);
+}
+
+int rk_compile_find(struct rk_compile_pool *pool, uint64_t key) {
+    enter(pool);
+    return leave(pool, (int)rk_map_get(&pool->tickets, key));
+}
+
 int rk_compile_submit(struct rk_compile_pool *pool, const struct rk_problem *problem, const struct rk_config *config,
                       const struct rk_arch *arch, double priority, rocke_error *error) {
     (void)error;
-    uint64_t key = compile_key(problem, config, arch);
+    uint64_t key = rk_compile_key(problem, config, arch);
     enter(pool);
     int ticket = (int)rk_map_get(&pool->tickets, key);
     if (ticket < 0) {

@@ -55,7 +55,7 @@ static bool list_candidates(struct candidate_set *set, rocke_error *error) {
 
 static bool assign_object(struct candidate_set *set, struct rk_map *known, size_t index) {
     const struct rk_space_query *query = &set->setup.query;
-    uint64_t key = compile_key(query->problem, candidate_config(set, index), query->target.arch);
+    uint64_t key = rk_compile_key(query->problem, candidate_config(set, index), query->target.arch);
     int64_t object = rk_map_get(known, key);
     if (object < 0) {
         object = (int64_t)set->objects.count;
@@ -126,8 +126,8 @@ int64_t candidates_recall(struct candidate_set *set, const struct rk_history *hi
 bool candidates_queue_object(struct candidate_set *set, struct compile_queue *queue, struct code_object *object,
                              enum compile_priority priority, rocke_error *error) {
     const struct rk_space_query *query = &set->setup.query;
-    object->ticket = compile_queue_add(queue, query->problem, candidate_config(set, object->first), query->target.arch,
-                                       priority, error);
+    object->ticket = rk_compile_submit(queue->pool, query->problem, candidate_config(set, object->first),
+                                       query->target.arch, priority, error);
     if (object->state == RK_NOT_QUEUED)
         object->state = RK_QUEUED;
     return object->ticket >= 0;
@@ -138,7 +138,7 @@ bool candidates_find_compiled(struct candidate_set *set, struct compile_queue *q
         struct code_object *object = &set->objects.items[index];
         if (object->state != RK_NOT_QUEUED)
             continue;
-        int ticket = compile_queue_find(queue, object->key);
+        int ticket = rk_compile_find(queue->pool, object->key);
         if (ticket < 0 && queue->cache_only) {
             if (!candidates_queue_object(set, queue, object, RK_NEEDED_NOW, error))
                 return false;

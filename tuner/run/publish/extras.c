@@ -17,7 +17,8 @@ static const double share_of_run = 0.04; /* The most time that choosing and chec
 
 static bool passes(struct tune_target *target, struct rk_worker *worker, const struct rk_extra *extra) {
     struct compile_queue *queue = &target->session->queue;
-    int ticket = compile_queue_find(queue, compile_key(&extra->problem, &extra->config, target->identity.target.arch));
+    int ticket =
+        rk_compile_find(queue->pool, rk_compile_key(&extra->problem, &extra->config, target->identity.target.arch));
     struct rk_candidate candidate = {.kind = RK_CANDIDATE_KERNEL, .config = extra->config};
     struct rk_object object;
     struct rk_outcome outcome;
@@ -52,7 +53,7 @@ static bool queue_default(struct tune_target *target, const struct rk_extra *ext
                           rocke_error *error) {
     struct compile_queue *queue = &target->session->queue;
     const struct rk_arch *arch = target->identity.target.arch;
-    tickets[OWN_TICKET] = compile_queue_add(queue, &extra->problem, &extra->config, arch, RK_NEEDED_LAST, error);
+    tickets[OWN_TICKET] = rk_compile_submit(queue->pool, &extra->problem, &extra->config, arch, RK_NEEDED_LAST, error);
     return tickets[OWN_TICKET] >= 0 &&
            compile_queue_add_support(queue, &extra->problem, arch, RK_NEEDED_LAST, tickets, error);
 }

@@ -11,7 +11,8 @@
 /* Copies the row's code object from the compile cache into the folder, and has the row name it. */
 static bool add_object(struct tune_target *target, const char *folder, struct rk_row *row, rocke_error *error) {
     struct compile_queue *queue = &target->session->queue;
-    int ticket = compile_queue_add(queue, &row->problem, &row->config, target->table.target.arch, RK_NEEDED_NOW, error);
+    int ticket =
+        rk_compile_submit(queue->pool, &row->problem, &row->config, target->table.target.arch, RK_NEEDED_NOW, error);
     struct rk_object object;
     return ticket >= 0 && rk_compile_wait(queue->pool, ticket, &object, error) &&
            rk_folder_add_object(folder, &target->table.target, row, object.path, object.compiler, error);

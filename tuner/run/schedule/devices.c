@@ -49,7 +49,8 @@ static bool await_worker(struct rk_tuning_device *device, rocke_error *error) {
 }
 
 /* The worker inherits the caller's CPUs. On the CPU device, those decide how many threads it takes. */
-static bool open_device(const struct rk_device_set *devices, struct rk_tuning_device *device, rocke_error *error) {
+bool rk_device_set_restart(const struct rk_device_set *devices, struct rk_tuning_device *device, rocke_error *error) {
+    rk_worker_stop(device->worker);
     cpu_set_t before;
     bool confined = sched_getaffinity(0, sizeof before, &before) == 0 &&
                     sched_setaffinity(0, sizeof device->cpus, &device->cpus) == 0;
@@ -57,11 +58,6 @@ static bool open_device(const struct rk_device_set *devices, struct rk_tuning_de
     if (confined)
         sched_setaffinity(0, sizeof before, &before);
     return opened;
-}
-
-bool rk_device_set_restart(const struct rk_device_set *devices, struct rk_tuning_device *device, rocke_error *error) {
-    rk_worker_stop(device->worker);
-    return open_device(devices, device, error);
 }
 
 static bool fit_units(const struct rk_device_set *devices, struct rk_tuning_device *device, int units,

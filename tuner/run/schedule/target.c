@@ -44,7 +44,7 @@ bool target_has_object(const struct tune_target *target, const struct rk_row *ro
 }
 
 static int compile_winner(struct tune_target *target, const struct rk_result *result, rocke_error *error) {
-    return compile_queue_add(&target->session->queue, &result->job->entry->problem, &result->decision.winner.config,
+    return rk_compile_submit(target->session->queue.pool, &result->job->entry->problem, &result->decision.winner.config,
                              result->target->arch, RK_NEEDED_NOW, error);
 }
 
