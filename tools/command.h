@@ -69,8 +69,7 @@ int command_failed(const rocke_error *error);
  * the error. */
 int command_or_failed(int code, const rocke_error *failure, rocke_error *error);
 
-/* Prints the value on standard output and releases it; returns `code`, unless `value` is NULL because memory ran out.
- */
+/* Prints the value on standard output, releases it and returns `code`. A NULL `value` means that memory ran out. */
 int command_print_json(json_t *value, int code, rocke_error *error);
 
 #endif

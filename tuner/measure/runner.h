@@ -6,8 +6,7 @@
 #include "tuner/measure/data.h"
 #include "tuner/peer/peer.h"
 
-/* librocke and the vendor's library, opened when first needed and kept from one problem to the next. Empty when zeroed.
- */
+/* librocke and the vendor's library. Each is opened when first needed, and stays open. Empty when zeroed. */
 struct rk_libraries {
     rocke_library *library;
     uint64_t library_stamp; /* Of the files that it was opened from. */

@@ -50,7 +50,7 @@ static int64_t rescale(int64_t size, uint64_t draw) {
     return rk_max((size << draw % 3) / 2, 1);
 }
 
-/* Anything from half to double, in whole eights as batches of tokens come. */
+/* Anything from half to double. Above 16 it is a multiple of 8, as batches of tokens usually are. */
 static int64_t vary(int64_t size, uint64_t draw) {
     const int steps = 64;
     int64_t varied = rk_max(llround((double)size * exp2((double)(draw % (2 * steps + 1)) / steps - 1)), 1);

@@ -53,8 +53,8 @@ static bool add_default(struct planning *planning, const struct rk_problem *prob
     return rk_array_append(planning->extras, NULL, extra);
 }
 
-/* Makes a multiple of 16 into a size that is none, or the reverse. Going through JSON lets strides follow their
- * defaults. */
+/* Gives the problem with one size changed: up by 1 if it is a multiple of 16, and otherwise up to the next multiple.
+ * Going through JSON lets the strides take their new defaults. */
 static bool make_sibling(const struct rk_problem *problem, int field, struct rk_problem *sibling) {
     const int64_t round = 16, size = problem->value[field];
     json_t *json = json_object();

@@ -13,7 +13,7 @@
 
 enum { MARK_TEXT = 64 };
 
-/* Round figures for a device of each kind. They weigh jobs against each other and predict nothing for users. */
+/* Rough speeds of a typical CPU and GPU. They only weigh jobs against each other, and are never shown. */
 static const struct pace {
     double launch_us, flops_per_us, bytes_per_us;
     double job_seconds, calls_per_job;

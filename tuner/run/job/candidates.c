@@ -205,7 +205,7 @@ void candidates_tell(struct candidate_set *set, size_t index, double time_us) {
 }
 
 void candidates_add_splits(struct candidate_set *set, size_t leader) {
-    const double hopeless = 1.6; /* A step is not worth taking if it is predicted to be this much slower. */
+    const double hopeless = 1.6; /* A factor that the model predicts to be this much slower is left out. */
     const struct candidate_setup *setup = &set->setup;
     const struct rk_target *target = &setup->query.target;
     struct rk_config config = *candidate_config(set, leader);
