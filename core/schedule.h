@@ -55,27 +55,31 @@ struct rk_step {
     alignas(64) unsigned char arguments[RK_MAX_ARGUMENT_BYTES];
 };
 
-/* The shape of a tiled kernel's work, for the cost model. All zero where the kernel is not tiled. */
+/* A kernel's work as the cost model takes it: a batch of M x N x K products, cut into tiles. Every family describes
+ * itself in these terms; docs/cost-model.md shows how. All zero for a kernel that does not. */
 struct rk_tiling {
     int64_t m, n, k, batch;
     rocke_dtype dtype;
     int operand_bits, output_bits;
     int tile_m, tile_n, tile_k, split_k;
     int waves, stages, lds_bytes; /* Of one workgroup. */
-    int share_a, share_b;         /* Workgroups served by one load of an A or a B tile; 1 without multicast. */
-    bool folds;                   /* Partial sums go through the workspace and a second launch. */
-    bool ragged, swapped;         /* The output's rows are not whole chunks; a tile is held transposed. */
-    int64_t repacked_bytes;       /* Operand bytes that an earlier launch copies into the workspace. */
+    int multicast_a, multicast_b; /* Workgroups served by one load of an A or a B tile; 1 without multicast. */
+    union {
+        bool reduces_in_workspace, folds; /* Split-K's partial sums go through the workspace and a second launch. */
+    };
+    bool ragged;          /* The output's rows are not multiples of 16 bytes. */
+    bool swapped;         /* A tile is held transposed. */
+    int64_t copied_bytes; /* What other launches move, as a repack of the operands does. */
     /* A host half may leave the rest zero. */
     int issued_m, issued_n; /* The tile as the matrix instructions pad it. */
-    int wave_m, wave_n;     /* What one wave, or group of waves that multiply as one, holds of the tile. */
-    int crossed_rows;     /* Of the A and B tiles, those that are loaded across K and not along it, padding included. */
-    int resident;         /* Workgroups on a unit, where the launch fixes that, as a persistent kernel's does. */
-    int stages_ahead;     /* That are prefetched into the cache, beyond the ring. */
-    bool copies_tiles;    /* By TMA, whose reads merge among units and which is slow to pad a lone tile. */
-    bool stages_stores;   /* C goes through LDS, which also turns a swapped tile. */
-    bool defers_stores;   /* A tile is stored while the next is multiplied, and K cannot be split. */
-    bool reduces_in_turn; /* In a cluster, each wave that owns sums adds the other slices' to them. */
+    int wave_m, wave_n;     /* The part of the tile that one wave or warpgroup holds. */
+    int mn_major_rows;      /* Rows of the A and B tiles that are not contiguous along K, padding included. */
+    int resident;           /* Workgroups on a unit, where the launch fixes that, as a persistent kernel's does. */
+    int stages_ahead;       /* Stages beyond the pipeline's that are prefetched into the cache. */
+    bool uses_tma;          /* Reads of one tile then merge among units, and a tile past the edge is slow. */
+    bool stores_via_lds;    /* Which also transposes a swapped tile. */
+    bool defers_stores;     /* A tile is stored while the next is multiplied, and K cannot be split. */
+    bool reduces_by_strips; /* In a cluster, each wave that owns sums adds the other slices' to them. */
 };
 
 struct rk_schedule {

@@ -25,10 +25,10 @@ enum rk_constant {
     RK_FP32_FLOP_US,
     RK_FP64_FLOP_US,
     RK_LOAD_BYTE_US,
-    RK_CROSSED_BYTE_US, /* More, for a tile that is loaded across K. */
-    RK_EDGE_BYTE_US,    /* Of the rows past the problem's edge. */
-    RK_MISS_BYTE_US,    /* Of what a unit is the first to read. At 0, as in a model that lacks it, the terms
-                           for tiles that TMA copies are off too. */
+    RK_MN_MAJOR_BYTE_US, /* More, for a tile that is loaded across K. */
+    RK_EDGE_BYTE_US,     /* Of the rows past the problem's edge. */
+    RK_MISS_BYTE_US,     /* Of what a unit is the first to read. At 0, as in a model that lacks it, the terms
+                            for tiles that TMA copies are off too. */
     RK_LDS_BYTE_US,
     RK_CACHE_BYTE_US,
     RK_MEMORY_BYTE_US,
@@ -43,11 +43,11 @@ enum rk_constant {
     /* Of the launches before and after, and of a reduction within a cluster. */
     RK_REPACK_US,
     RK_REPACK_BYTE_US,
-    RK_FOLD_US,
-    RK_FOLD_BYTE_US,
+    RK_WORKSPACE_REDUCE_US,
+    RK_WORKSPACE_REDUCE_BYTE_US,
     RK_PARTIAL_BYTE_US,
-    RK_REDUCE_US,
-    RK_REDUCE_BYTE_US,
+    RK_CLUSTER_REDUCE_US,
+    RK_CLUSTER_REDUCE_BYTE_US,
 
     /* How much two costs that could overlap get in each other's way: 0 gives the larger, and 1 the sum. */
     RK_UNIT_CONTENTION,

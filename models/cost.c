@@ -45,13 +45,13 @@ int64_t rk_cost_slots(int resident, int cluster, int units) {
     return rk_max(clusters, 1) * cluster;
 }
 
-static int64_t tiles_along(int64_t size, int tile, int sharers) {
-    return ceil_div(size, (int64_t)tile * sharers) * sharers;
+static int64_t tiles_along(int64_t size, int tile, int multicast) {
+    return ceil_div(size, (int64_t)tile * multicast) * multicast;
 }
 
 int64_t rk_cost_workgroups(const struct rk_tiling *tiling, int split) {
-    return tiles_along(tiling->m, tiling->tile_m, tiling->share_b) *
-           tiles_along(tiling->n, tiling->tile_n, tiling->share_a) * tiling->batch * split;
+    return tiles_along(tiling->m, tiling->tile_m, tiling->multicast_b) *
+           tiles_along(tiling->n, tiling->tile_n, tiling->multicast_a) * tiling->batch * split;
 }
 
 static int doublings(int count) {
@@ -60,10 +60,11 @@ static int doublings(int count) {
 
 static void count_rounds(const struct rk_constants *constants, const struct rk_tiling *tiling,
                          const struct rk_target *target, int64_t workgroups, struct rk_counts *counts) {
-    int sharers = tiling->share_a * tiling->share_b, cluster = sharers * (tiling->folds ? 1 : tiling->split_k);
+    int multicast = tiling->multicast_a * tiling->multicast_b,
+        cluster = multicast * (tiling->reduces_in_workspace ? 1 : tiling->split_k);
     int room = rk_cost_resident(constants, tiling, target->arch);
     /* Workgroups that reduce in a cluster are not persistent, so only room limits them. */
-    int resident = tiling->resident && cluster == sharers ? (int)rk_min(room, tiling->resident) : room;
+    int resident = tiling->resident && cluster == multicast ? (int)rk_min(room, tiling->resident) : room;
     int64_t slots = rk_cost_slots(resident, cluster, target->units);
     int64_t rounds = workgroups < slots ? 0 : workgroups / slots, rest = workgroups - rounds * slots;
     int crowd = rest <= target->units ? 1 : (int)ceil_div(rest, target->units);
@@ -75,8 +76,8 @@ static void count_rounds(const struct rk_constants *constants, const struct rk_t
         crowd = 2;
     counts->workgroups = (double)workgroups;
     counts->cluster_doublings = doublings(cluster);
-    counts->multicast_doublings = doublings(sharers);
-    counts->starts_late = (rounds ? resident : crowd) >= room && !tiling->folds;
+    counts->multicast_doublings = doublings(multicast);
+    counts->starts_late = (rounds ? resident : crowd) >= room && !tiling->reduces_in_workspace;
     counts->full = (struct rk_round){(double)rounds, (double)slots, resident};
     counts->last = (struct rk_round){rest > 0, (double)rest, crowd};
 }
@@ -102,9 +103,9 @@ static struct rk_tiling trimmed(struct rk_tiling tiling) {
 
 /* Besides what multicast saves, neighbouring units' reads of one tile merge: the more, the fewer tiles are in flight.
  */
-static float fetched_share(int sharers, float tiles) {
+static float fetched_share(int multicast, float tiles) {
     float merged = MERGING_UNITS / tiles;
-    return 1 / __builtin_sqrtf((float)(sharers * sharers) + merged * merged);
+    return 1 / __builtin_sqrtf((float)(multicast * multicast) + merged * merged);
 }
 
 /* The rows that the cache serves for one workgroup, in a grid of `rows` x `columns` tiles. */
@@ -112,11 +113,11 @@ static double merged_rows(const struct rk_tiling *tiling, int units, int64_t row
     float layers = (float)(tiling->batch * tiling->split_k);
     float tiles_a = (float)rows * layers, tiles_b = (float)columns * layers;
     if (tiles_a * (float)columns > (float)(2 * units)) {
-        tiles_a = (float)rk_min(rows, (int64_t)USUAL_BAND * tiling->share_b);
+        tiles_a = (float)rk_min(rows, (int64_t)USUAL_BAND * tiling->multicast_b);
         tiles_b = (float)columns * tiles_a < (float)units ? (float)columns : (float)units / tiles_a;
     }
-    return (float)rk_min(tiling->tile_m, tiling->m) * fetched_share(tiling->share_a, tiles_a) +
-           (float)rk_min(tiling->tile_n, tiling->n) * fetched_share(tiling->share_b, tiles_b);
+    return (float)rk_min(tiling->tile_m, tiling->m) * fetched_share(tiling->multicast_a, tiles_a) +
+           (float)rk_min(tiling->tile_n, tiling->n) * fetched_share(tiling->multicast_b, tiles_b);
 }
 
 void rk_cost_count(const struct rk_constants *constants, const struct rk_tiling *tiling, const struct rk_target *target,
@@ -126,8 +127,8 @@ void rk_cost_count(const struct rk_constants *constants, const struct rk_tiling 
         on_cpu = trimmed(*tiling);
         tiling = &on_cpu;
     }
-    int64_t rows = tiles_along(tiling->m, tiling->tile_m, tiling->share_b);
-    int64_t columns = tiles_along(tiling->n, tiling->tile_n, tiling->share_a);
+    int64_t rows = tiles_along(tiling->m, tiling->tile_m, tiling->multicast_b);
+    int64_t columns = tiles_along(tiling->n, tiling->tile_n, tiling->multicast_a);
     count_rounds(constants, tiling, target, rows * columns * tiling->batch * tiling->split_k, counts);
     double m = (double)tiling->m, n = (double)tiling->n, batch = (double)tiling->batch;
     double operand = tiling->operand_bits / 8.0, output = tiling->output_bits / 8.0, sum = sum_bytes(tiling);
@@ -144,40 +145,40 @@ void rk_cost_count(const struct rk_constants *constants, const struct rk_tiling 
     counts->flops =
         2 * issued * tiling->tile_k * (operand < 2 ? operand / 2 : 1); /* Narrower operands multiply faster. */
     counts->load_bytes = (live_m + live_n) * row_bytes;
-    counts->crossed_bytes = tiling->crossed_rows * row_bytes;
-    bool copies_tiles = tiling->copies_tiles && constants->value[RK_MISS_BYTE_US] > 0;
-    if (copies_tiles) {
+    counts->mn_major_bytes = tiling->mn_major_rows * row_bytes;
+    bool uses_tma = tiling->uses_tma && constants->value[RK_MISS_BYTE_US] > 0;
+    if (uses_tma) {
         counts->edge_bytes = (tiling->tile_m - live_m + tiling->tile_n - live_n) * row_bytes;
         counts->cache_bytes = merged_rows(tiling, target->units, rows, columns) * row_bytes;
     } else {
         counts->edge_bytes =
             rows > 1 ? (double)rk_min(rows * tiling->tile_m - tiling->m, tiling->tile_m) * row_bytes : 0;
-        counts->cache_bytes = (live_m / tiling->share_a + live_n / tiling->share_b) * row_bytes;
+        counts->cache_bytes = (live_m / tiling->multicast_a + live_n / tiling->multicast_b) * row_bytes;
     }
     counts->lds_bytes = 0;
     if (tiling->wave_m && tiling->wave_n)
         counts->lds_bytes = issued * (tiling->wave_m + tiling->wave_n) / (tiling->wave_m * tiling->wave_n) * row_bytes;
     double each = 1 / (counts->workgroups * counts->steps), line = batch * (double)tiling->k * operand;
     /* Outside clusters, the workgroups that read one tile of B are neighbours, and their reads merge on the way. */
-    double reread = m * (1 - (double)tiling->share_a / (double)columns) +
-                    (counts->cluster_doublings > 0 ? n * (1 - (double)tiling->share_b / (double)rows) : 0);
+    double reread = m * (1 - (double)tiling->multicast_a / (double)columns) +
+                    (counts->cluster_doublings > 0 ? n * (1 - (double)tiling->multicast_b / (double)rows) : 0);
     counts->memory_bytes = ((m + n) * line + outputs * output) * each;
     counts->reread_bytes = reread * line * each;
 
-    bool split = tiling->split_k > 1, folds = split && tiling->folds;
+    bool split = tiling->split_k > 1, folds = split && tiling->reduces_in_workspace;
     counts->store_bytes = live_m * live_n * (folds ? sum : output / tiling->split_k);
     if (tiling->defers_stores) /* Only the last round's are not hidden. */
         counts->store_bytes /= counts->full.count + counts->last.count;
     counts->ragged_bytes = tiling->ragged && !folds ? counts->store_bytes : 0;
-    if (copies_tiles && !tiling->ragged && !split && tiling->tile_n * tiling->output_bits % STORED_LINE_BITS)
+    if (uses_tma && !tiling->ragged && !split && tiling->tile_n * tiling->output_bits % STORED_LINE_BITS)
         counts->ragged_bytes = counts->store_bytes / 2; /* It shares lines of C with its neighbours. */
-    bool is_turned = copies_tiles && tiling->stages_stores && !folds;
+    bool is_turned = uses_tma && tiling->stores_via_lds && !folds;
     counts->swapped_bytes = tiling->swapped && !is_turned ? counts->store_bytes : 0;
-    counts->reduce_bytes = split && !folds ? live_m * live_n * sum : 0;
-    if (tiling->reduces_in_turn) /* Two slices move half of the sums, but more leave the adding to fewer waves. */
-        counts->reduce_bytes *= tiling->split_k / 4.0;
-    counts->repack_bytes = (double)tiling->repacked_bytes;
-    counts->fold_bytes = folds ? outputs * (2 * sum + output) : 0;
+    counts->cluster_reduce_bytes = split && !folds ? live_m * live_n * sum : 0;
+    if (tiling->reduces_by_strips) /* Two slices move half of the sums, but more leave the adding to fewer waves. */
+        counts->cluster_reduce_bytes *= tiling->split_k / 4.0;
+    counts->copied_bytes = (double)tiling->copied_bytes;
+    counts->workspace_reduce_bytes = folds ? outputs * (2 * sum + output) : 0;
     counts->partial_bytes = folds ? counts->workgroups * counts->store_bytes : 0;
 }
 
@@ -194,7 +195,7 @@ static double larger(double one, double other) {
 double rk_cost_price(const struct rk_constants *constants, const struct rk_counts *counts) {
     const double *cost = constants->value;
     double multiply = counts->flops * cost[counts->flop_cost];
-    double load = counts->load_bytes * cost[RK_LOAD_BYTE_US] + counts->crossed_bytes * cost[RK_CROSSED_BYTE_US] +
+    double load = counts->load_bytes * cost[RK_LOAD_BYTE_US] + counts->mn_major_bytes * cost[RK_MN_MAJOR_BYTE_US] +
                   counts->edge_bytes * cost[RK_EDGE_BYTE_US];
     load = larger(load, counts->memory_bytes * cost[RK_MISS_BYTE_US]);
     double feed = larger(load, counts->lds_bytes * cost[RK_LDS_BYTE_US]);
@@ -205,8 +206,9 @@ double rk_cost_price(const struct rk_constants *constants, const struct rk_count
     double chain = cost[RK_WAVE_FACTOR] * multiply * counts->wave_share + counts->depth * cost[RK_DEPTH_US];
     double wait = cost[RK_STEP_US] + larger(latency * counts->stage_share, chain);
     double finish = counts->store_bytes * cost[RK_STORE_BYTE_US] + counts->ragged_bytes * cost[RK_RAGGED_BYTE_US] +
-                    counts->swapped_bytes * cost[RK_SWAPPED_BYTE_US] + counts->reduce_bytes * cost[RK_REDUCE_BYTE_US];
-    double tile = cost[RK_TILE_US] + (counts->reduce_bytes > 0 ? cost[RK_REDUCE_US] : 0);
+                    counts->swapped_bytes * cost[RK_SWAPPED_BYTE_US] +
+                    counts->cluster_reduce_bytes * cost[RK_CLUSTER_REDUCE_BYTE_US];
+    double tile = cost[RK_TILE_US] + (counts->cluster_reduce_bytes > 0 ? cost[RK_CLUSTER_REDUCE_US] : 0);
 
     double time = cost[RK_LAUNCH_US] + counts->workgroups * cost[RK_WORKGROUP_US] +
                   counts->cluster_doublings * cost[RK_CLUSTER_US] + counts->starts_late * cost[RK_LATE_START_US] +
@@ -220,10 +222,10 @@ double rk_cost_price(const struct rk_constants *constants, const struct rk_count
         double step = overlap(wait, busy, cost[RK_LATENCY_CONTENTION]);
         time += round->count * (counts->steps * step + tile + round->resident * finish);
     }
-    if (counts->repack_bytes > 0)
-        time += cost[RK_REPACK_US] + counts->repack_bytes * cost[RK_REPACK_BYTE_US];
-    if (counts->fold_bytes > 0)
-        time += cost[RK_FOLD_US] + counts->fold_bytes * cost[RK_FOLD_BYTE_US] +
+    if (counts->copied_bytes > 0)
+        time += cost[RK_REPACK_US] + counts->copied_bytes * cost[RK_REPACK_BYTE_US];
+    if (counts->workspace_reduce_bytes > 0)
+        time += cost[RK_WORKSPACE_REDUCE_US] + counts->workspace_reduce_bytes * cost[RK_WORKSPACE_REDUCE_BYTE_US] +
                 counts->partial_bytes * cost[RK_PARTIAL_BYTE_US];
     return time;
 }

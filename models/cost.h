@@ -8,7 +8,7 @@
 enum { RK_LARGEST_CLUSTER = 16 };
 
 static inline bool rk_reduces_in_cluster(const struct rk_tiling *tiling) {
-    return tiling->split_k > 1 && !tiling->folds;
+    return tiling->split_k > 1 && !tiling->reduces_in_workspace;
 }
 
 /* Workgroups that run side by side. */
@@ -25,10 +25,10 @@ struct rk_counts {
     double steps, depth; /* Along K, of the longest slice, and the elements in one. */
     double stage_share, wave_share;
     enum rk_constant flop_cost;
-    double flops, load_bytes, crossed_bytes, edge_bytes, lds_bytes, cache_bytes, memory_bytes,
-        reread_bytes;                                              /* Of one workgroup in one step. */
-    double store_bytes, ragged_bytes, swapped_bytes, reduce_bytes; /* Of one workgroup. */
-    double repack_bytes, fold_bytes, partial_bytes;
+    double flops, load_bytes, mn_major_bytes, edge_bytes, lds_bytes, cache_bytes, memory_bytes,
+        reread_bytes;                                                      /* Of one workgroup in one step. */
+    double store_bytes, ragged_bytes, swapped_bytes, cluster_reduce_bytes; /* Of one workgroup. */
+    double copied_bytes, workspace_reduce_bytes, partial_bytes;
 };
 
 /* Workgroups that share loads come in whole groups, even at an edge. */

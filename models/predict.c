@@ -52,18 +52,18 @@ static bool read_number(const json_t *object, const char *name, double least, do
 
 /* rocKE's formula is ours with a step's latency as the unit of time, added to the step's work, and all else zero. */
 static bool read_published(const json_t *json, struct rk_model *model, rocke_error *error) {
-    double flops, load_bytes, atomic_bytes, fold_bytes, *value = model->published.value;
+    double flops, load_bytes, atomic_bytes, workspace_reduce_bytes, *value = model->published.value;
     if (!read_number(json, "flops_per_unit", 1, 1e15, &flops, error) ||
         !read_number(json, "load_bytes_per_unit", 1, 1e15, &load_bytes, error) ||
         !read_number(json, "fp32_atomic_bytes_per_unit", 1, 1e15, &atomic_bytes, error) ||
-        !read_number(json, "fold_bytes_per_unit", 1, 1e15, &fold_bytes, error) ||
+        !read_number(json, "fold_bytes_per_unit", 1, 1e15, &workspace_reduce_bytes, error) ||
         !read_number(json, "cost_per_workgroup", 0, 1e6, &value[RK_WORKGROUP_US], error))
         return rk_fail_in(error, "published");
     value[RK_STEP_US] = value[RK_LATENCY_CONTENTION] = 1;
     value[RK_FLOP_US] = value[RK_TF32_FLOP_US] = value[RK_FP32_FLOP_US] = value[RK_FP64_FLOP_US] = 1 / flops;
     value[RK_LOAD_BYTE_US] = 1 / load_bytes;
     value[RK_PARTIAL_BYTE_US] = 1 / atomic_bytes;
-    value[RK_FOLD_BYTE_US] = 1 / fold_bytes;
+    value[RK_WORKSPACE_REDUCE_BYTE_US] = 1 / workspace_reduce_bytes;
     model->origin = RK_PUBLISHED;
     return true;
 }

@@ -7,7 +7,7 @@ static double price(const struct rk_constants *constants, struct rk_counts count
                     double workgroups) {
     counts.steps = steps;
     counts.full = (struct rk_round){1, workgroups * resident, resident};
-    counts.last.count = counts.memory_bytes = counts.reread_bytes = counts.repack_bytes = 0;
+    counts.last.count = counts.memory_bytes = counts.reread_bytes = counts.copied_bytes = 0;
     return rk_cost_price(constants, &counts);
 }
 
@@ -18,29 +18,29 @@ void rk_sketch(struct rk_sketches *sketches, int lane, const struct rk_constants
         return;
     }
     bool in_cluster = rk_reduces_in_cluster(&tiling);
-    int sharers = tiling.share_a * tiling.share_b;
+    int multicast = tiling.multicast_a * tiling.multicast_b;
     struct rk_counts whole, split;
-    tiling.m = (int64_t)tiling.tile_m * tiling.share_b;
-    tiling.n = (int64_t)tiling.tile_n * tiling.share_a;
+    tiling.m = (int64_t)tiling.tile_m * tiling.multicast_b;
+    tiling.n = (int64_t)tiling.tile_n * tiling.multicast_a;
     tiling.k = 2 * (int64_t)tiling.tile_k;
     tiling.batch = tiling.split_k = 1;
-    tiling.folds = false;
+    tiling.reduces_in_workspace = false;
     rk_cost_count(constants, &tiling, target, &whole);
     tiling.split_k = 2;
-    tiling.folds = !in_cluster;
+    tiling.reduces_in_workspace = !in_cluster;
     rk_cost_count(constants, &tiling, target, &split);
 
-    double units = (double)rk_cost_slots(1, in_cluster ? 4 : sharers, target->units);
+    double units = (double)rk_cost_slots(1, in_cluster ? 4 : multicast, target->units);
     double empty = price(constants, whole, 0, 1, units), crowd = whole.full.resident;
     double launch = constants->value[RK_LAUNCH_US] + constants->value[RK_LATE_START_US] * whole.starts_late;
     double crowded = price(constants, whole, 1, crowd, units) - price(constants, whole, 0, crowd, units);
     sketches->per_m[lane] = 1.0F / (float)tiling.m;
     sketches->per_n[lane] = 1.0F / (float)tiling.n;
     sketches->per_k[lane] = 1.0F / (float)tiling.tile_k;
-    sketches->groups[lane] = (float)(units / sharers);
-    sketches->per_group[lane] = (float)(sharers / units);
+    sketches->groups[lane] = (float)(units / multicast);
+    sketches->per_group[lane] = (float)(multicast / units);
     sketches->least_split[lane] = in_cluster ? 2 : 1;
-    sketches->most_split[lane] = in_cluster ? (float)RK_LARGEST_CLUSTER / (float)sharers : (float)units;
+    sketches->most_split[lane] = in_cluster ? (float)RK_LARGEST_CLUSTER / (float)multicast : (float)units;
     if (tiling.defers_stores)
         sketches->most_split[lane] = 1;
     sketches->launch_us[lane] = (float)launch;

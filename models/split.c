@@ -63,7 +63,7 @@ static int published_split(const struct rk_constants *constants, struct rk_tilin
     int64_t slots = (int64_t)target->units * rk_cost_resident(constants, &tiling, target->arch);
     struct priced ladder = {1, INFINITY}, other = ladder;
     double growth = 0; /* What each slice adds to the cost, whatever it saves. */
-    tiling.folds = true;
+    tiling.reduces_in_workspace = true;
     for (int split = 1; split <= limit && split * growth < ladder.cost; split++) {
         bool on_ladder = (split & (split - 1)) == 0;
         if (!on_ladder && (step > 1 ? split % step != 0 : !is_at_an_edge(&tiling, split, target->units, slots)))
@@ -84,17 +84,17 @@ static int split_limit(const struct rk_tiling *tiling, int limit) {
     if (tiling->defers_stores)
         return 1;
     if (rk_reduces_in_cluster(tiling))
-        limit = (int)rk_min(limit, RK_LARGEST_CLUSTER / (tiling->share_a * tiling->share_b));
+        limit = (int)rk_min(limit, RK_LARGEST_CLUSTER / (tiling->multicast_a * tiling->multicast_b));
     return (int)rk_max(rk_min(rk_min(limit, LARGEST_SPLIT), largest_split(tiling)), 1);
 }
 
 /* The largest factor that puts no more than `crowd` workgroups on a unit. */
 static int filling_split(const struct rk_tiling *tiling, const struct rk_target *target, int crowd, int limit) {
     int64_t tiles = rk_cost_workgroups(tiling, 1), room = (int64_t)crowd * target->units;
-    int sharers = tiling->share_a * tiling->share_b, least = rk_reduces_in_cluster(tiling) ? 2 : 1;
+    int multicast = tiling->multicast_a * tiling->multicast_b, least = rk_reduces_in_cluster(tiling) ? 2 : 1;
     int split = tiles * least >= room ? least : (int)rk_max(rk_min((uint32_t)room / (uint32_t)tiles, limit), least);
-    while (split > least && (least > 1 || sharers > 2) &&
-           tiles * split > rk_cost_slots(crowd, sharers * (least > 1 ? split : 1), target->units))
+    while (split > least && (least > 1 || multicast > 2) &&
+           tiles * split > rk_cost_slots(crowd, multicast * (least > 1 ? split : 1), target->units))
         split--;
     return split;
 }
@@ -111,7 +111,7 @@ static bool try_split(const struct rk_constants *constants, struct rk_tiling *ti
 double rk_split_roughly(const struct rk_constants *constants, struct rk_tiling *tiling, const struct rk_target *target,
                         int limit) {
     int split = filling_split(tiling, target, 1, split_limit(tiling, limit));
-    tiling->folds = !rk_reduces_in_cluster(tiling);
+    tiling->reduces_in_workspace = !rk_reduces_in_cluster(tiling);
     tiling->split_k = split;
     return rk_cost(constants, tiling, target);
 }

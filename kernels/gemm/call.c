@@ -59,8 +59,8 @@ bool gemm_divide(struct gemm_call *call, struct rk_tiles tiles, rocke_error *err
         .split_k = tiles.split_k,
         .waves = 1,
         .stages = 1,
-        .share_a = 1,
-        .share_b = 1,
+        .multicast_a = 1,
+        .multicast_b = 1,
         .ragged = !value[GEMM_ALIGNED_C]};
     return true;
 }
@@ -86,7 +86,7 @@ static struct repack repack(struct gemm_call *call, enum gemm_buffer which, bool
     copy.to = rk_schedule_reserve(call->schedule, call->operands, (size_t)copy.chunks * 16);
     int64_t pitch = (int64_t)copy.row_chunks * 128 / rk_dtype_bits(buffer.dtype);
     *in_use = (struct strided_matrix){copy.to, pitch, buffer.batches > 1 ? pitch * copy.rows : 0};
-    call->schedule->tiling.repacked_bytes += copy.chunks * 16;
+    call->schedule->tiling.copied_bytes += copy.chunks * 16;
     return copy;
 }
 

@@ -203,7 +203,7 @@ static void price_roughly(const struct search *search, struct candidate *candida
     tiling->n = search->sizes.n;
     tiling->k = search->sizes.k;
     tiling->batch = search->sizes.batch;
-    tiling->repacked_bytes = search->sizes.repacked_bytes;
+    tiling->copied_bytes = search->sizes.copied_bytes;
     if (can_split(candidate))
         candidate->score *=
             rk_split_roughly(entry->constants, tiling, &search->shelf->table.target, splits ? entry->most_split : 1);
@@ -289,7 +289,7 @@ static const struct candidate *narrow(struct search *search) {
         const struct rk_tiling assumed = best->tiling;
         best->stage = DESCRIBED;
         if (describe(search, best) &&
-            (best->tiling.split_k != assumed.split_k || best->tiling.repacked_bytes != assumed.repacked_bytes))
+            (best->tiling.split_k != assumed.split_k || best->tiling.copied_bytes != assumed.copied_bytes))
             set_score(search, best);
     }
     return best;

@@ -54,10 +54,11 @@ static bool mark_repeats(struct rk_sample *samples, size_t count) {
     bool ok = true;
     for (struct rk_sample *sample = samples; ok && sample < samples + count; sample++) {
         const struct rk_tiling *tiling = &sample->tiling;
-        const int64_t traits[] = {tiling->tile_m,   tiling->tile_n,        tiling->tile_k,  tiling->split_k,
-                                  tiling->waves,    tiling->stages,        tiling->share_a, tiling->share_b,
-                                  tiling->folds,    tiling->swapped,       tiling->wave_m,  tiling->wave_n,
-                                  tiling->resident, tiling->repacked_bytes};
+        const int64_t traits[] = {tiling->tile_m,      tiling->tile_n,      tiling->tile_k,
+                                  tiling->split_k,     tiling->waves,       tiling->stages,
+                                  tiling->multicast_a, tiling->multicast_b, tiling->reduces_in_workspace,
+                                  tiling->swapped,     tiling->wave_m,      tiling->wave_n,
+                                  tiling->resident,    tiling->copied_bytes};
         uint64_t key = rk_hash(traits, sizeof traits, (uintptr_t)sample->kernel);
         sample->repeats = rk_map_get(&seen, key) >= 0;
         ok = rk_map_set(&seen, key, 0);

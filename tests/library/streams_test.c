@@ -27,7 +27,7 @@ static struct rk_config folding_config(void) {
     struct rk_schedule schedule;
     for (size_t index = 0; !found.kernel && index < expansion.configs.count; index++)
         if (rk_describe(&split_problem, &expansion.configs.items[index], &query.target, NULL, &schedule, NULL) &&
-            schedule.tiling.folds)
+            schedule.tiling.reduces_in_workspace)
             found = expansion.configs.items[index];
     rk_expansion_free(&expansion);
     rk_space_close(space);

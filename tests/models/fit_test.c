@@ -15,8 +15,8 @@
 static const struct {
     enum rk_constant constant;
     double factor;
-} differences[] = {{RK_LAUNCH_US, 3}, {RK_LATENCY_US, 1.8},     {RK_FLOP_US, 1.5},
-                   {RK_FOLD_US, 2.5}, {RK_MEMORY_BYTE_US, 1.4}, {RK_PARTIAL_BYTE_US, 4}};
+} differences[] = {{RK_LAUNCH_US, 3},        {RK_LATENCY_US, 1.8},   {RK_FLOP_US, 1.5}, {RK_WORKSPACE_REDUCE_US, 2.5},
+                   {RK_MEMORY_BYTE_US, 1.4}, {RK_PARTIAL_BYTE_US, 4}};
 
 static struct rk_constants true_constants(const struct rk_target *target) {
     struct rk_constants constants;
@@ -110,9 +110,22 @@ static void regret_is_the_pick_over_the_best(void **state) {
     struct rk_dataset data = {.target = {rk_arch_find("gfx942"), 304}};
     static const double times[][2] = {{1, 30}, {2, 20}, {4, 10}, {8, 12}, {9, 15}};
     for (int index = 0; index < RK_COUNT(times); index++) {
-        struct rk_tiling tiling = {
-            16,           4096,         4096,         1, ROCKE_BF16, 16, 16, 16, 64, 64, (int)times[index][0], 4, 2,
-            .share_a = 1, .share_b = 1, .folds = true};
+        struct rk_tiling tiling = {16,
+                                   4096,
+                                   4096,
+                                   1,
+                                   ROCKE_BF16,
+                                   16,
+                                   16,
+                                   16,
+                                   64,
+                                   64,
+                                   (int)times[index][0],
+                                   4,
+                                   2,
+                                   .multicast_a = 1,
+                                   .multicast_b = 1,
+                                   .reduces_in_workspace = true};
         struct rk_sample *sample = rk_array_add(&data.samples);
         *sample = (struct rk_sample){.kernel = &rk_gemm_tiled, .tiling = tiling, .time_us = times[index][1]};
     }

@@ -21,8 +21,21 @@ static struct rk_model shipped(const struct rk_target *target) {
 
 static struct rk_tiling tiling_of(int64_t m, int64_t n, int64_t k, int64_t batch, int tile_m, int tile_n, int tile_k,
                                   int waves) {
-    return (struct rk_tiling){m,      n,      k, batch, ROCKE_BF16,  16,           16,          tile_m,
-                              tile_n, tile_k, 1, waves, .stages = 1, .share_a = 1, .share_b = 1};
+    return (struct rk_tiling){m,
+                              n,
+                              k,
+                              batch,
+                              ROCKE_BF16,
+                              16,
+                              16,
+                              tile_m,
+                              tile_n,
+                              tile_k,
+                              1,
+                              waves,
+                              .stages = 1,
+                              .multicast_a = 1,
+                              .multicast_b = 1};
 }
 
 static void published_constants_give_rockes_vectors(void **state) {
@@ -44,7 +57,7 @@ static void published_constants_give_rockes_vectors(void **state) {
         struct rk_tiling tiling = vectors[index].tiling;
         assert_true(fabs(rk_cost(&model.published, &tiling, &target) - vectors[index].unsplit_cost) < 1e-4);
         tiling.split_k = rk_choose_split(&model, &kernel, &tiling, &target, 1 << 20);
-        tiling.folds = true;
+        tiling.reduces_in_workspace = true;
         assert_int_equal(tiling.split_k, vectors[index].pick);
         assert_true(fabs(rk_cost(&model.published, &tiling, &target) - vectors[index].cost) < 1e-4);
     }
@@ -100,7 +113,7 @@ static void every_limit_holds_for_any_problem(void **state) {
                                                 test_random_in(&seed, 1, 100000 >> trial % 19 | 1), 64, 32, 32, 4);
             int limit = (int)test_random_in(&seed, 1, 2000);
             tiling.split_k = rk_choose_split(&model, &kernel, &tiling, &target, limit);
-            tiling.folds = true;
+            tiling.reduces_in_workspace = true;
             assert_in_range(tiling.split_k, 1, rk_min(limit, rk_ceil_div(tiling.k, 32)));
             assert_true(tiling.split_k == 1 || tiling.split_k * tiling.batch <= 65535);
             double time_us = rk_predict(&model, &kernel, &tiling, &target);
@@ -111,8 +124,8 @@ static void every_limit_holds_for_any_problem(void **state) {
 static void estimates_are_near_times_measured_on_an_h100(void **state) {
     (void)state;
     static const struct {
-        int m, n, k, tile_m, tile_n, tile_k, stages, share_a, share_b, split_k;
-        bool folds;
+        int m, n, k, tile_m, tile_n, tile_k, stages, multicast_a, multicast_b, split_k;
+        bool reduces_in_workspace;
         double time_us;
     } winners[] = {
         {1, 4096, 4096, 8, 64, 128, 5, 1, 1, 2, false, 12.88},
@@ -130,10 +143,10 @@ static void estimates_are_near_times_measured_on_an_h100(void **state) {
     for (__typeof__(&winners[0]) won = winners; won < winners + RK_COUNT(winners); won++) {
         struct rk_tiling tiling = tiling_of(won->m, won->n, won->k, 1, won->tile_m, won->tile_n, won->tile_k, 5);
         tiling.stages = won->stages;
-        tiling.share_a = won->share_a;
-        tiling.share_b = won->share_b;
+        tiling.multicast_a = won->multicast_a;
+        tiling.multicast_b = won->multicast_b;
         tiling.split_k = won->split_k;
-        tiling.folds = won->folds;
+        tiling.reduces_in_workspace = won->reduces_in_workspace;
         tiling.resident = 1;
         double time_us = rk_predict(&model, &kernel, &tiling, &target);
         if (fabs(log(time_us / won->time_us)) > log(1.4))

@@ -94,7 +94,7 @@ static void price(const struct covering *covering, const struct rk_kernel *kerne
         tiling.n = probe->n;
         tiling.k = probe->k;
         tiling.batch = probe->batch;
-        tiling.repacked_bytes = probe->repacked_bytes;
+        tiling.copied_bytes = probe->copied_bytes;
         if (split >= 0 && !(kernel->parameters[split].flags & RK_COMPILED))
             tiling.split_k =
                 rk_choose_split(covering->model, kernel, &tiling, target, (int)kernel->parameters[split].maximum);

@@ -123,7 +123,7 @@ static void add_tensor_maps(const struct gemm_call *call, const int32_t *value, 
                     (product->p_k_major ? product->p_rows : 64) / value[CLUSTER_Q]);
     add_operand_map(call, operand_q(value), product->q_k_major, step, offsetof(struct hopper_arguments, q),
                     (product->q_k_major ? product->q_rows : 64) / value[CLUSTER_P]);
-    if (geometry->panels && call->problem->value[GEMM_ALIGNED_C] && !call->schedule->tiling.folds) {
+    if (geometry->panels && call->problem->value[GEMM_ALIGNED_C] && !call->schedule->tiling.reduces_in_workspace) {
         struct rk_buffer c = gemm_buffer(call->problem, GEMM_C);
         struct strided_matrix output = {call->arguments.out.c, c.row_stride, c.batch_stride};
         rk_hopper_add_map(step, offsetof(struct hopper_arguments, c), &c, output, 16);
@@ -138,18 +138,18 @@ static void note_tiling(struct rk_tiling *tiling, const int32_t *value, const st
     tiling->wave_m = value[SWAP] ? value[TILE_Q] : 64;
     tiling->wave_n = value[SWAP] ? 64 : value[TILE_Q];
     tiling->swapped = value[SWAP];
-    tiling->stages_stores = geometry->panels > 0;
+    tiling->stores_via_lds = geometry->panels > 0;
     tiling->stages_ahead = value[LOOKAHEAD] / value[K_BLOCKS];
-    tiling->copies_tiles = true;
+    tiling->uses_tma = true;
     tiling->defers_stores = value[DEFER];
-    tiling->reduces_in_turn = value[REDUCE] == BY_STRIPS;
-    tiling->crossed_rows = (geometry->product.p_k_major ? 0 : geometry->product.p_rows) +
-                           (geometry->product.q_k_major ? 0 : geometry->product.q_rows);
+    tiling->reduces_by_strips = value[REDUCE] == BY_STRIPS;
+    tiling->mn_major_rows = (geometry->product.p_k_major ? 0 : geometry->product.p_rows) +
+                            (geometry->product.q_k_major ? 0 : geometry->product.q_rows);
     tiling->resident = value[RESIDENT];
     tiling->tile_m = value[value[SWAP] ? TILE_Q : TILE_P];
     tiling->tile_n = value[value[SWAP] ? TILE_P : TILE_Q];
-    tiling->share_a = value[value[SWAP] ? CLUSTER_P : CLUSTER_Q];
-    tiling->share_b = value[value[SWAP] ? CLUSTER_Q : CLUSTER_P];
+    tiling->multicast_a = value[value[SWAP] ? CLUSTER_P : CLUSTER_Q];
+    tiling->multicast_b = value[value[SWAP] ? CLUSTER_Q : CLUSTER_P];
     tiling->waves = 4 * value[WARPGROUPS] + 1;
     tiling->stages = stages;
     tiling->lds_bytes = lds_bytes;
@@ -173,7 +173,7 @@ static bool describe(const struct rk_problem *problem, const struct rk_config *c
         !gemm_add_repack(&call, rk_dtype_bits(product->q_dtype) != 16, error) ||
         (value[REDUCE] == BY_LATER_LAUNCH && !gemm_reserve_partials(&call, error)))
         return false;
-    if (schedule->tiling.repacked_bytes && !value[REPACK])
+    if (schedule->tiling.copied_bytes && !value[REPACK])
         return rk_fail(error, ROCKE_REJECTED, "the operands need a repack, which this code object lacks");
 
     struct hopper_arguments arguments = {.product = call.arguments};

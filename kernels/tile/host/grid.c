@@ -56,13 +56,13 @@ bool rk_split_k_reserve(struct product_arguments *product, int sum_bytes, const 
     if (vectors >= (int64_t)SPLIT_K_THREADS * MAX_HIP_WORKGROUPS)
         return rk_fail(error, ROCKE_REJECTED, "the output is too large for one split-K reduction");
     product->out.partials = rk_schedule_reserve(schedule, operands, (size_t)(vectors * slices * 4 * sum_bytes));
-    schedule->tiling.folds = true;
+    schedule->tiling.reduces_in_workspace = true;
     return true;
 }
 
 void rk_split_k_add(const struct product_arguments *product, int function, unsigned terms,
                     const struct rk_target *target, struct rk_schedule *schedule) {
-    if (!schedule->tiling.folds)
+    if (!schedule->tiling.reduces_in_workspace)
         return;
     struct split_k_arguments arguments = {*product, output_vectors(product), 0};
     /* A small output would leave the GPU idle while a few threads each wait for many loads in turn. */
