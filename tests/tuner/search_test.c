@@ -162,7 +162,7 @@ static void any_order_of_calls_visits_each_candidate_once(void **state) {
         struct rk_search *search = start((struct rk_search_setup){.count = count, .strategy = trial % 3});
         enum { OPEN, ASKED, TOLD } states[700] = {OPEN};
         while (told < count) {
-            assert_true(rk_search_promise(search) >= 0);
+            assert_true(rk_search_expected_gain(search) >= 0);
             bool asked = rk_search_ask(search, NULL, NULL, &index);
             assert_true(!asked || states[index] == OPEN);
             if (asked)
@@ -174,7 +174,7 @@ static void any_order_of_calls_visits_each_candidate_once(void **state) {
             states[index] = TOLD;
         }
         assert_false(rk_search_ask(search, NULL, NULL, &index));
-        assert_true(rk_search_is_done(search) && rk_search_promise(search) == 0);
+        assert_true(rk_search_is_done(search) && rk_search_expected_gain(search) == 0);
         rk_search_free(search);
     }
 }

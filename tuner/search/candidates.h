@@ -17,17 +17,18 @@ struct rk_candidates {
     gsl_rng *random;
 };
 
-/* The caller's wishes for one pick. */
-struct rk_wish {
+/* The caller's weights for one pick. */
+struct rk_weights {
     rk_search_weight *weight;
     void *context;
 };
 
 /* 0 for a candidate that is not open. */
-static inline double rk_candidate_weight(const struct rk_candidates *candidates, struct rk_wish wish, size_t index) {
+static inline double rk_candidate_weight(const struct rk_candidates *candidates, struct rk_weights weights,
+                                         size_t index) {
     if (candidates->state[index] != RK_OPEN)
         return 0;
-    return wish.weight ? wish.weight(wish.context, index) : 1;
+    return weights.weight ? weights.weight(weights.context, index) : 1;
 }
 
 #endif

@@ -16,36 +16,36 @@ struct column {
     int32_t values[MAX_LEVELS]; /* Ascending. Any further values share the level of a neighbour. */
 };
 
-struct survey {
+struct columns {
     const struct rk_kernel *kernels[MAX_KERNELS];
     int kernel_count, column_count;
     struct column columns[MAX_COLUMNS];
 };
 
-static void add_columns(struct survey *survey, int kernel) {
-    for (int index = 0; index < survey->kernels[kernel]->parameter_count; index++) {
-        const struct rk_field *field = &survey->kernels[kernel]->parameters[index];
+static void add_columns(struct columns *table, int kernel) {
+    for (int index = 0; index < table->kernels[kernel]->parameter_count; index++) {
+        const struct rk_field *field = &table->kernels[kernel]->parameters[index];
         int at = 1;
-        while (at < survey->column_count && strcmp(survey->columns[at].field->name, field->name) != 0)
+        while (at < table->column_count && strcmp(table->columns[at].field->name, field->name) != 0)
             at++;
         if (at == MAX_COLUMNS)
             return;
-        if (at == survey->column_count)
-            survey->columns[survey->column_count++].field = field;
-        survey->columns[at].parameter[kernel] = index + 1;
+        if (at == table->column_count)
+            table->columns[table->column_count++].field = field;
+        table->columns[at].parameter[kernel] = index + 1;
     }
 }
 
-/* Negative past the limit on kernels. */
-static int enlist_kernel(struct survey *survey, const struct rk_kernel *kernel) {
-    for (int index = 0; index < survey->kernel_count; index++)
-        if (survey->kernels[index] == kernel)
+/* Adds the kernel if it is new. Negative past the limit on kernels. */
+static int kernel_index(struct columns *table, const struct rk_kernel *kernel) {
+    for (int index = 0; index < table->kernel_count; index++)
+        if (table->kernels[index] == kernel)
             return index;
-    if (survey->kernel_count == MAX_KERNELS)
+    if (table->kernel_count == MAX_KERNELS)
         return -1;
-    survey->kernels[survey->kernel_count] = kernel;
-    add_columns(survey, survey->kernel_count);
-    return survey->kernel_count++;
+    table->kernels[table->kernel_count] = kernel;
+    add_columns(table, table->kernel_count);
+    return table->kernel_count++;
 }
 
 static int32_t value_in(const struct column *column, const struct rk_config *config, int kernel) {
@@ -71,19 +71,20 @@ static void note_value(struct column *column, int32_t value) {
 }
 
 static bool is_power_of_two(int32_t value) {
-    return value <= 0 || (value & (value - 1)) == 0; /* Zero usually means "off", which is no oddity. */
+    return value <= 0 ||
+           (value & (value - 1)) == 0; /* Zero usually means "off", which is not penalised as an odd size. */
 }
 
-/* `spare` counts the features that are left once every column has one. */
-static void add_features(struct rk_encoding *encoding, const struct column *column, int index, int *spare) {
+/* `room` counts the features that are left once every column has one. */
+static void add_features(struct rk_encoding *encoding, const struct column *column, int index, int *room) {
     bool numeric = column->field && column->field->kind != RK_CHOICE;
-    if (!numeric && column->count > 2 && column->count <= MAX_ALTERNATIVES && *spare >= column->count - 1) {
+    if (!numeric && column->count > 2 && column->count <= MAX_ALTERNATIVES && *room >= column->count - 1) {
         for (int level = 0; level < column->count; level++) {
             struct rk_feature *feature = &encoding->features[encoding->feature_count++];
             feature->column = index;
             feature->value[level] = 0.7071F; /* Two alternatives are then 1 apart. */
         }
-        *spare -= column->count - 1;
+        *room -= column->count - 1;
         return;
     }
     struct rk_feature *rank = &encoding->features[encoding->feature_count++];
@@ -93,58 +94,44 @@ static void add_features(struct rk_encoding *encoding, const struct column *colu
         rank->value[level] = (float)level / (float)(column->count - 1);
         powers += is_power_of_two(column->values[level]);
     }
-    if (!numeric || column->count < 3 || powers == 0 || powers == column->count || *spare == 0)
+    if (!numeric || column->count < 3 || powers == 0 || powers == column->count || *room == 0)
         return;
     struct rk_feature *power = &encoding->features[encoding->feature_count++];
     power->column = index;
     for (int level = 0; level < column->count; level++)
         power->value[level] = is_power_of_two(column->values[level]);
-    --*spare;
+    --*room;
 }
 
-static bool encode(struct rk_encoding *encoding, struct survey *survey, const struct rk_config *configs, size_t count,
-                   rocke_error *error) {
-    survey->column_count = 1;
+bool rk_encoding_make(struct rk_encoding *encoding, const struct rk_config *configs, size_t count, rocke_error *error) {
+    struct columns *table = &(struct columns){.column_count = 1};
     for (size_t index = 0; index < count; index++) {
-        int kernel = enlist_kernel(survey, configs[index].kernel);
+        int kernel = kernel_index(table, configs[index].kernel);
         if (kernel < 0)
             return rk_fail(error, ROCKE_BAD_INPUT, "a search takes up to %d kernels", MAX_KERNELS);
-        for (int at = 0; at < survey->column_count; at++)
-            if (at == 0 || survey->columns[at].parameter[kernel])
-                note_value(&survey->columns[at], value_in(&survey->columns[at], &configs[index], kernel));
+        for (int at = 0; at < table->column_count; at++)
+            if (at == 0 || table->columns[at].parameter[kernel])
+                note_value(&table->columns[at], value_in(&table->columns[at], &configs[index], kernel));
     }
     const struct column *varying[MAX_COLUMNS];
     int columns = 0;
-    for (int at = 0; at < survey->column_count; at++)
-        if (survey->columns[at].count > 1)
-            varying[columns++] = &survey->columns[at];
+    for (int at = 0; at < table->column_count; at++)
+        if (table->columns[at].count > 1)
+            varying[columns++] = &table->columns[at];
     encoding->stride = (size_t)rk_round_up(columns, sizeof(uint64_t));
     if (!(encoding->levels = calloc(count * encoding->stride + 1, 1)))
         return rk_out_of_memory(error);
     for (size_t index = 0; index < count; index++) {
-        int kernel = enlist_kernel(survey, configs[index].kernel);
+        int kernel = kernel_index(table, configs[index].kernel);
         for (int at = 0; at < columns; at++) {
             int level = level_of(varying[at], value_in(varying[at], &configs[index], kernel));
             encoding->levels[index * encoding->stride + at] = (uint8_t)rk_min(level, varying[at]->count - 1);
         }
     }
-    int spare = MAX_COLUMNS - columns;
+    int room = MAX_COLUMNS - columns;
     for (int at = 0; at < columns; at++)
-        add_features(encoding, varying[at], at, &spare);
+        add_features(encoding, varying[at], at, &room);
     return true;
-}
-
-bool rk_encoding_make(struct rk_encoding *encoding, const struct rk_config *configs, size_t count, rocke_error *error) {
-    memset(encoding, 0, sizeof *encoding);
-    struct survey *survey = calloc(1, sizeof *survey);
-    bool ok = survey ? encode(encoding, survey, configs, count, error) : rk_out_of_memory(error);
-    free(survey);
-    return ok;
-}
-
-void rk_encoding_free(struct rk_encoding *encoding) {
-    free(encoding->levels);
-    encoding->levels = NULL;
 }
 
 void rk_encode(const struct rk_encoding *encoding, size_t index, struct rk_point *point) {

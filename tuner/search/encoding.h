@@ -28,9 +28,8 @@ struct rk_encoding {
     } features[RK_MAX_FEATURES];
 };
 
-/* Leaves room for one more feature. Free the encoding after a failure too. */
+/* Fills a zeroed encoding, and leaves room for one more feature. Free `levels` when done. */
 bool rk_encoding_make(struct rk_encoding *encoding, const struct rk_config *configs, size_t count, rocke_error *error);
-void rk_encoding_free(struct rk_encoding *encoding);
 
 /* Sets the features, and leaves the prior alone. */
 void rk_encode(const struct rk_encoding *encoding, size_t index, struct rk_point *point);

@@ -3,8 +3,9 @@
  * prior's order, and some at random. */
 #include "tuner/search/guide.h"
 
+#include "core/base/array.h"
 #include "core/base/numbers.h"
-#include "tuner/search/lengths.h"
+#include "tuner/search/surrogate.h"
 
 #include <gsl/gsl_sort.h>
 #include <math.h>
@@ -12,18 +13,18 @@
 
 enum {
     POOL = 320,
-    NEAR_ENTRANTS = 48, /* For each of two centres. */
-    FAR_ENTRANTS = 32,  /* In each of two orders. */
+    NEAR_ENTRANTS = 48, /* Neighbours that join the pool at a pick: of a leader, and of the best-scored member. */
+    FAR_ENTRANTS = 32,  /* Others that join: in the prior's order, and at random. */
     ENTRANTS = 2 * (NEAR_ENTRANTS + FAR_ENTRANTS),
     SCAN = 32768, /* The most candidates that one look for neighbours passes over. */
     LEADERS = 4,
-    MAX_EXPECTED = 128,
-    FIRST_AIMED = 16,
+    MAX_PENDING = 128,
+    FIRST_ALTERNATING = 16, /* Measurements before picks alternate between goals. */
     FIRST_FIT = 8,
-    LAST_FIT = 130 /* After this many measurements the lengths stay. */
+    LAST_FIT = 130 /* After this many measurements the length scales stay. */
 };
 
-enum aim { USUAL, BOLD, NEAR };
+enum goal { USUAL, EXPLORE, LOCAL };
 
 struct member {
     size_t index;
@@ -43,14 +44,14 @@ struct rk_guide {
         double speed;
     } leaders[LEADERS]; /* The fastest first. */
 
-    int expected_count;
-    struct expected {
+    int pending_count;
+    struct pending {
         size_t index;
         struct rk_point point;
-    } expected[MAX_EXPECTED];
+    } pending[MAX_PENDING];
 
     bool *pooled;                                    /* For each candidate. */
-    size_t next_ranked, next_shuffled, next_scanned; /* Cursors that go round. */
+    size_t next_ranked, next_shuffled, next_scanned; /* Cursors that wrap around. */
     int size;
     struct member *pool[POOL + ENTRANTS]; /* The first `size` are in use. */
     struct member members[POOL + ENTRANTS];
@@ -58,9 +59,9 @@ struct rk_guide {
 
 struct rk_guide *rk_guide_create(const struct rk_config *configs, const struct rk_candidates *candidates,
                                  rocke_error *error) {
-    struct rk_guide *guide = calloc(1, sizeof *guide);
-    bool ok = guide && (guide->pooled = calloc(candidates->count + 1, sizeof *guide->pooled));
-    if (!(ok ? rk_encoding_make(&guide->encoding, configs, candidates->count, error) : rk_out_of_memory(error))) {
+    struct rk_guide *guide = rk_allocate(sizeof *guide, error);
+    if (!guide || !(guide->pooled = rk_allocate(candidates->count + 1, error)) ||
+        !rk_encoding_make(&guide->encoding, configs, candidates->count, error)) {
         rk_guide_free(guide);
         return NULL;
     }
@@ -77,7 +78,7 @@ struct rk_guide *rk_guide_create(const struct rk_config *configs, const struct r
 void rk_guide_free(struct rk_guide *guide) {
     if (!guide)
         return;
-    rk_encoding_free(&guide->encoding);
+    free(guide->encoding.levels);
     free(guide->pooled);
     free(guide);
 }
@@ -89,9 +90,9 @@ static void locate(const struct rk_guide *guide, size_t index, struct rk_point *
     point->feature[guide->encoding.feature_count] = prior ? prior[index] : 0;
 }
 
-static bool admit(struct rk_guide *guide, struct rk_wish wish, size_t index) {
+static bool admit(struct rk_guide *guide, struct rk_weights weights, size_t index) {
     if (guide->pooled[index] || guide->size == POOL + ENTRANTS ||
-        !(rk_candidate_weight(guide->candidates, wish, index) > 0))
+        !(rk_candidate_weight(guide->candidates, weights, index) > 0))
         return false;
     struct member *member = guide->pool[guide->size++];
     member->index = index;
@@ -101,31 +102,31 @@ static bool admit(struct rk_guide *guide, struct rk_wish wish, size_t index) {
     return guide->pooled[index] = true;
 }
 
-static void admit_in_order(struct rk_guide *guide, struct rk_wish wish, const size_t *order, size_t *cursor,
+static void admit_in_order(struct rk_guide *guide, struct rk_weights weights, const size_t *order, size_t *cursor,
                            int wanted) {
     size_t count = guide->candidates->count;
     for (size_t passed = 0; passed < count && wanted > 0; passed++) {
-        wanted -= admit(guide, wish, order[*cursor]);
+        wanted -= admit(guide, weights, order[*cursor]);
         *cursor = *cursor + 1 < count ? *cursor + 1 : 0;
     }
 }
 
 /* Takes a random few of those that differ from the centre in one parameter, and then of those that differ in two. */
-static void admit_near(struct rk_guide *guide, struct rk_wish wish, size_t centre) {
+static void admit_near(struct rk_guide *guide, struct rk_weights weights, size_t centre) {
     enum { FOUND = 512 };
     size_t count = guide->candidates->count, found[2][FOUND], index = guide->next_scanned;
     int counts[2] = {0}, wanted = NEAR_ENTRANTS;
     for (size_t passed = 0; passed < count && passed < SCAN; passed++, index = index + 1 < count ? index + 1 : 0) {
-        unsigned ring = (unsigned)rk_encoding_distance(&guide->encoding, centre, index) - 1;
-        if (ring < 2 && counts[ring] < FOUND && !guide->pooled[index])
-            found[ring][counts[ring]++] = index;
+        unsigned apart = (unsigned)rk_encoding_distance(&guide->encoding, centre, index) - 1;
+        if (apart < 2 && counts[apart] < FOUND && !guide->pooled[index])
+            found[apart][counts[apart]++] = index;
     }
     guide->next_scanned = count > SCAN ? index : gsl_rng_uniform_int(guide->candidates->random, count);
-    for (int ring = 0; ring < 2; ring++)
-        while (counts[ring] > 0 && wanted > 0) {
-            size_t *drawn = &found[ring][gsl_rng_uniform_int(guide->candidates->random, counts[ring])];
-            wanted -= admit(guide, wish, *drawn);
-            *drawn = found[ring][--counts[ring]];
+    for (int apart = 0; apart < 2; apart++)
+        while (counts[apart] > 0 && wanted > 0) {
+            size_t *drawn = &found[apart][gsl_rng_uniform_int(guide->candidates->random, counts[apart])];
+            wanted -= admit(guide, weights, *drawn);
+            *drawn = found[apart][--counts[apart]];
         }
 }
 
@@ -136,9 +137,9 @@ static void dismiss(struct rk_guide *guide, int slot) {
     guide->pool[guide->size] = member;
 }
 
-/* Cuts the pool down to size. The members that the wish allows, and the others, may each keep half of it, so that a
- * caller can alternate between wishes. */
-static void trim(struct rk_guide *guide, struct rk_wish wish, int size) {
+/* Cuts the pool down to size. Members that the caller's weights rule out may keep half of it, because a caller may
+ * alternate between two sets of weights. */
+static void trim(struct rk_guide *guide, struct rk_weights weights, int size) {
     if (guide->size <= size)
         return;
     double gains[POOL + ENTRANTS] = {0};
@@ -147,7 +148,7 @@ static void trim(struct rk_guide *guide, struct rk_wish wish, int size) {
     int counts[2] = {0}, count = guide->size;
     for (int slot = 0; slot < count; slot++) {
         gains[slot] = guide->pool[slot]->gain;
-        allowed[slot] = rk_candidate_weight(guide->candidates, wish, guide->pool[slot]->index) > 0;
+        allowed[slot] = rk_candidate_weight(guide->candidates, weights, guide->pool[slot]->index) > 0;
         counts[allowed[slot]]++;
     }
     gsl_sort_index(order, gains, 1, count);
@@ -164,7 +165,7 @@ static void rescore(struct rk_guide *guide) {
     if (!guide->stale)
         return;
     if (guide->observed >= guide->next_fit && guide->next_fit <= LAST_FIT) {
-        rk_lengths_fit(&guide->surrogate);
+        rk_surrogate_fit_scales(&guide->surrogate);
         guide->next_fit = (int)(guide->observed * 1.2) + 1;
     }
     rk_surrogate_solve(&guide->surrogate);
@@ -178,32 +179,32 @@ static void rescore(struct rk_guide *guide) {
     guide->stale = false;
 }
 
-static void forget_settled(struct rk_guide *guide) {
-    for (int at = guide->expected_count - 1; at >= 0; at--)
-        if (guide->candidates->state[guide->expected[at].index] != RK_OUTSTANDING)
-            guide->expected[at] = guide->expected[--guide->expected_count];
+static void drop_finished(struct rk_guide *guide) {
+    for (int at = guide->pending_count - 1; at >= 0; at--)
+        if (guide->candidates->state[guide->pending[at].index] != RK_OUTSTANDING)
+            guide->pending[at] = guide->pending[--guide->pending_count];
 }
 
 /* The share of a member's variance that would be left once the nearest outstanding candidate is measured. */
 static double novelty(const struct rk_guide *guide, const struct member *member) {
     float nearest = 0;
-    for (int at = 0; at < guide->expected_count; at++)
+    for (int at = 0; at < guide->pending_count; at++)
         nearest = fmaxf(
             nearest,
-            rk_surrogate_compare(&guide->surrogate, &member->projection.point, &guide->expected[at].point).correlation);
+            rk_surrogate_compare(&guide->surrogate, &member->projection.point, &guide->pending[at].point).correlation);
     return 1.001 - nearest * nearest;
 }
 
-static const struct member *most_promising(struct rk_guide *guide, struct rk_wish wish, enum aim aim) {
+static const struct member *most_promising(struct rk_guide *guide, struct rk_weights weights, enum goal goal) {
     const struct member *best = NULL;
     double best_score = -1;
     for (int slot = 0; slot < guide->size; slot++) {
         struct member *member = guide->pool[slot];
-        double weight = rk_candidate_weight(guide->candidates, wish, member->index);
-        if (aim == NEAR && rk_encoding_distance(&guide->encoding, guide->leaders[0].index, member->index) > 1)
+        double weight = rk_candidate_weight(guide->candidates, weights, member->index);
+        if (goal == LOCAL && rk_encoding_distance(&guide->encoding, guide->leaders[0].index, member->index) > 1)
             continue;
         double score =
-            weight * (aim == BOLD ? rk_surrogate_gain(&guide->surrogate, &member->projection, 1) : member->gain);
+            weight * (goal == EXPLORE ? rk_surrogate_gain(&guide->surrogate, &member->projection, 1) : member->gain);
         if (weight > 0 && score > best_score && (score *= novelty(guide, member)) > best_score) {
             best = member;
             best_score = score;
@@ -212,46 +213,48 @@ static const struct member *most_promising(struct rk_guide *guide, struct rk_wis
     return best;
 }
 
-/* Small sure gains would keep the search in the first basin that it finds. So where no prior points to the others,
- * every second pick goes for a large gain, and every fourth makes up for that next to the fastest. */
-static enum aim choose_aim(const struct rk_guide *guide) {
-    if (guide->candidates->prior || guide->observed < FIRST_AIMED)
+/* Expected improvement favours small, sure gains, which keep the search near the first optimum that it finds. So
+ * without a prior, every second pick goes for a large gain, and every fourth is a neighbour of the fastest. */
+static enum goal choose_goal(const struct rk_guide *guide) {
+    if (guide->candidates->prior || guide->observed < FIRST_ALTERNATING)
         return USUAL;
-    return guide->observed % 2 ? BOLD : guide->observed % 4 == 0 && guide->observed > FIRST_AIMED ? NEAR : USUAL;
+    return guide->observed % 2                                               ? EXPLORE
+           : guide->observed % 4 == 0 && guide->observed > FIRST_ALTERNATING ? LOCAL
+                                                                             : USUAL;
 }
 
-bool rk_guide_pick(struct rk_guide *guide, struct rk_wish wish, size_t *index) {
+bool rk_guide_pick(struct rk_guide *guide, struct rk_weights weights, size_t *index) {
     const struct rk_candidates *candidates = guide->candidates;
-    forget_settled(guide);
+    drop_finished(guide);
     rescore(guide);
-    trim(guide, wish, POOL);
+    trim(guide, weights, POOL);
     int room = (int)rk_max((POOL - guide->size) / 2, 0) + FAR_ENTRANTS;
     if (candidates->prior)
-        admit_in_order(guide, wish, candidates->ranked, &guide->next_ranked, room);
-    admit_in_order(guide, wish, candidates->shuffled, &guide->next_shuffled, candidates->prior ? room : 2 * room);
+        admit_in_order(guide, weights, candidates->ranked, &guide->next_ranked, room);
+    admit_in_order(guide, weights, candidates->shuffled, &guide->next_shuffled, candidates->prior ? room : 2 * room);
     if (candidates->open > POOL) {
         /* The fastest on every other pick, and the other leaders in between. */
         const struct leader *leader = &guide->leaders[guide->observed % 2 ? guide->observed / 2 % LEADERS : 0];
         if (leader->speed > 0)
-            admit_near(guide, wish, leader->index);
-        const struct member *favourite = most_promising(guide, wish, USUAL);
+            admit_near(guide, weights, leader->index);
+        const struct member *favourite = most_promising(guide, weights, USUAL);
         if (favourite)
-            admit_near(guide, wish, favourite->index);
+            admit_near(guide, weights, favourite->index);
     }
-    const struct member *best = most_promising(guide, wish, choose_aim(guide));
-    best = best ? best : most_promising(guide, wish, USUAL);
+    const struct member *best = most_promising(guide, weights, choose_goal(guide));
+    best = best ? best : most_promising(guide, weights, USUAL);
     if (best)
         *index = best->index;
     return best != NULL;
 }
 
-void rk_guide_expect(struct rk_guide *guide, size_t index) {
-    forget_settled(guide);
-    if (guide->expected_count == MAX_EXPECTED)
+void rk_guide_note_pending(struct rk_guide *guide, size_t index) {
+    drop_finished(guide);
+    if (guide->pending_count == MAX_PENDING)
         return;
-    struct expected *expected = &guide->expected[guide->expected_count++];
-    expected->index = index;
-    locate(guide, index, &expected->point);
+    struct pending *pending = &guide->pending[guide->pending_count++];
+    pending->index = index;
+    locate(guide, index, &pending->point);
 }
 
 void rk_guide_observe(struct rk_guide *guide, size_t index, double speed) {
@@ -267,13 +270,13 @@ void rk_guide_observe(struct rk_guide *guide, size_t index, double speed) {
     }
 }
 
-double rk_guide_promise(struct rk_guide *guide) {
+double rk_guide_expected_gain(struct rk_guide *guide) {
     size_t unused;
     if (guide->size == 0)
-        rk_guide_pick(guide, (struct rk_wish){0}, &unused);
+        rk_guide_pick(guide, (struct rk_weights){0}, &unused);
     rescore(guide);
-    double promise = 0;
+    double gain = 0;
     for (int slot = 0; slot < guide->size; slot++)
-        promise = fmax(promise, guide->pool[slot]->gain);
-    return promise;
+        gain = fmax(gain, guide->pool[slot]->gain);
+    return gain;
 }

@@ -1,4 +1,4 @@
-/* Reads a recorded space. Columns after the time are passed over, since they may be results that would give it away. */
+/* Reads a recorded space. Columns after the time are passed over, since they may hold results that reveal the time. */
 #include "tuner/search/recorded.h"
 
 #include "core/base/array.h"
@@ -21,7 +21,7 @@ struct reader {
     int parameters; /* The columns before the time; 0 until the header is found. */
     int column;
     bool has_content;
-    double row[MAX_COLUMNS + 1]; /* Text stands as its hash. */
+    double row[MAX_COLUMNS + 1]; /* A word is stored as its hash. */
     bool has_text[MAX_COLUMNS];
     int time_column;         /* Of a line that may be the header. */
     int empty_column;        /* The row's first empty one, from 1. */
@@ -69,13 +69,8 @@ static void keep_row(struct reader *reader) {
     if (reader->empty_column || reader->column < reader->parameters)
         rk_error_set(&reader->error, ROCKE_BAD_INPUT, "column %d has no value",
                      reader->empty_column ? reader->empty_column : reader->column + 1);
-    for (int column = 0; column <= reader->parameters && !reader->error.status; column++) {
-        double *value = rk_array_add(&reader->values);
-        if (value)
-            *value = column < reader->column ? reader->row[column] : 0;
-        else
-            (void)rk_out_of_memory(&reader->error);
-    }
+    for (int column = 0; column <= reader->parameters && !reader->error.status; column++)
+        (void)rk_array_append(&reader->values, &reader->error, column < reader->column ? reader->row[column] : 0);
 }
 
 static void end_row(int terminator, void *context) {
@@ -89,7 +84,7 @@ static void end_row(int terminator, void *context) {
     reader->has_content = false;
 }
 
-/* Line by line, so that an error has a place. Without a header near the top it stops, with no error. */
+/* Line by line, so that an error can name its line. Without a header near the top it stops, with no error. */
 static void read_lines(struct reader *reader, const char *text) {
     struct csv_parser parser;
     csv_init(&parser, CSV_APPEND_NULL);

@@ -1,7 +1,7 @@
 /* Ask and tell: the state of each candidate, the unguided strategies, and when to stop. */
 #include "tuner/search/search.h"
 
-#include "core/base/numbers.h"
+#include "core/base/array.h"
 #include "tuner/search/experience.h"
 #include "tuner/search/guide.h"
 
@@ -9,17 +9,16 @@
 #include <gsl/gsl_sort.h>
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 enum {
-    RANDOM_STARTS = 10, /* Without a prior. */
-    LEAST_TRIALS = 12,  /* The surrogate's promise means nothing before this many times. */
-    SHORT_DROUGHT = 24, /* Trials without progress after which a search that promises nothing stops, */
-    LONG_DROUGHT = 96   /* and after which any does. */
+    RANDOM_STARTS = 10,  /* Without a prior. */
+    LEAST_TRIALS = 12,   /* Expected gains mean nothing before this many times. */
+    SHORT_PATIENCE = 24, /* A search stops after this many trials without progress if it expects no gain, */
+    LONG_PATIENCE = 96   /* and after this many in any case. */
 };
 
 #define PROGRESS 0.005     /* A smaller gain may be noise. */
-#define NO_PROMISE 0.0004  /* As an expected gain from one more trial. */
+#define NO_GAIN 0.0004     /* An expected gain from one more trial that counts as none. */
 #define UNKNOWN_PRIOR 0.7  /* For a candidate without a prior among others with one. */
 #define LEAST_PRIOR 0.02   /* No candidate is ruled out for its prior. */
 #define PLAUSIBLE_HINT 0.7 /* A winner of another problem is tried first only if its prior here is as high. */
@@ -33,7 +32,7 @@ struct rk_search {
     struct rk_guide *guide; /* NULL for an unguided strategy. */
     size_t first_open;      /* In the order of the unguided picks. */
     size_t told, timed, progressed_at;
-    double mark_us; /* The best time, as of the last progress. */
+    double best_us; /* The best time, as of the last progress. */
 };
 
 bool rk_strategy_parse(const char *name, enum rk_strategy *strategy, rocke_error *error) {
@@ -63,19 +62,18 @@ static bool rank(struct rk_candidates *candidates, double *cost) {
 
 static bool set_priors(struct rk_search *search) {
     const struct rk_search_setup *setup = &search->setup;
-    bool predicted = false;
-    for (size_t index = 0; setup->prior_us && index < setup->count; index++)
-        if (setup->prior_us[index] > 0 && isfinite(setup->prior_us[index])) {
-            search->prior_us[index] = setup->prior_us[index];
-            predicted = true;
-        }
     double *cost = calloc(setup->count + 1, sizeof *cost);
     if (!cost)
         return false;
+    bool predicted = false;
+    for (size_t index = 0; setup->prior_us && index < setup->count; index++) {
+        search->prior_us[index] = isfinite(setup->prior_us[index]) ? fmax(setup->prior_us[index], 0) : 0;
+        predicted |= search->prior_us[index] > 0;
+    }
     for (size_t index = 0; index < setup->count; index++)
         cost[index] = predicted ? search->prior_us[index] : 1;
     bool advised = setup->experience && setup->strategy == RK_GUIDED && setup->count > 0;
-    bool ok = (!advised || rk_experience_advise(setup, cost, &search->advice)) &&
+    bool ok = (!advised || rk_experience_advise(setup, predicted, cost, &search->advice)) &&
               (!(predicted || search->advice.given) || rank(&search->candidates, cost));
     free(cost);
     return ok;
@@ -100,20 +98,15 @@ static bool start_candidates(struct rk_candidates *candidates, size_t count, uin
 
 struct rk_search *rk_search_create(const struct rk_search_setup *setup, rocke_error *error) {
     gsl_set_error_handler_off(); /* It would abort. */
-    struct rk_search *search = calloc(1, sizeof *search);
-    if (search) {
-        search->setup = *setup;
-        search->problem = setup->problem ? *setup->problem : search->problem;
-        search->prior_us = calloc(setup->count + 1, sizeof *search->prior_us);
-        search->mark_us = INFINITY;
-    }
-    bool ok = search && search->prior_us && start_candidates(&search->candidates, setup->count, setup->seed) &&
-              set_priors(search);
-    if (!ok)
-        (void)rk_out_of_memory(error);
-    if (ok && setup->strategy == RK_GUIDED)
-        ok = (search->guide = rk_guide_create(setup->configs, &search->candidates, error)) != NULL;
-    if (ok)
+    struct rk_search *search = rk_allocate(sizeof *search, error);
+    if (!search)
+        return NULL;
+    *search = (struct rk_search){*setup, .prior_us = calloc(setup->count + 1, sizeof(double)), .best_us = INFINITY};
+    search->problem = setup->problem ? *setup->problem : search->problem;
+    bool ok =
+        search->prior_us && start_candidates(&search->candidates, setup->count, setup->seed) && set_priors(search);
+    if ((ok || rk_out_of_memory(error)) &&
+        (setup->strategy != RK_GUIDED || (search->guide = rk_guide_create(setup->configs, &search->candidates, error))))
         return search;
     rk_search_free(search);
     return NULL;
@@ -132,15 +125,16 @@ void rk_search_free(struct rk_search *search) {
     free(search);
 }
 
-/* The first of the heaviest. An exhaustive search goes by the prior, in case it is cut short. */
-static bool pick_in_order(struct rk_search *search, struct rk_wish wish, size_t *index) {
+/* Takes the first candidate with the greatest weight. An exhaustive search goes by the prior, as it may be cut short.
+ */
+static bool pick_in_order(struct rk_search *search, struct rk_weights weights, size_t *index) {
     const struct rk_candidates *candidates = &search->candidates;
     const size_t *order = search->setup.strategy == RK_EXHAUSTIVE ? candidates->ranked : candidates->shuffled;
     while (candidates->state[order[search->first_open]] != RK_OPEN)
         search->first_open++;
     double heaviest = 0;
     for (size_t at = search->first_open; at < candidates->count && heaviest < 1; at++) {
-        double weight = rk_candidate_weight(candidates, wish, order[at]);
+        double weight = rk_candidate_weight(candidates, weights, order[at]);
         if (weight > heaviest) {
             heaviest = weight;
             *index = order[at];
@@ -149,24 +143,25 @@ static bool pick_in_order(struct rk_search *search, struct rk_wish wish, size_t 
     return heaviest > 0;
 }
 
-static bool pick(struct rk_search *search, struct rk_wish wish, size_t *index) {
+static bool pick(struct rk_search *search, struct rk_weights weights, size_t *index) {
     const struct rk_candidates *candidates = &search->candidates;
     for (int hint = 0; hint < search->advice.hint_count; hint++) {
         *index = search->advice.hints[hint];
-        if (candidates->prior[*index] >= PLAUSIBLE_HINT && rk_candidate_weight(candidates, wish, *index) > 0)
+        if (candidates->prior[*index] >= PLAUSIBLE_HINT && rk_candidate_weight(candidates, weights, *index) > 0)
             return true;
     }
-    bool blind = !candidates->prior && (search->told < RANDOM_STARTS || search->timed == 0);
-    return search->guide && !blind ? rk_guide_pick(search->guide, wish, index) : pick_in_order(search, wish, index);
+    bool is_random = !candidates->prior && (search->told < RANDOM_STARTS || search->timed == 0);
+    return search->guide && !is_random ? rk_guide_pick(search->guide, weights, index)
+                                       : pick_in_order(search, weights, index);
 }
 
 bool rk_search_ask(struct rk_search *search, rk_search_weight *weight, void *context, size_t *index) {
-    if (search->candidates.open == 0 || !pick(search, (struct rk_wish){weight, context}, index))
+    if (search->candidates.open == 0 || !pick(search, (struct rk_weights){weight, context}, index))
         return false;
     search->candidates.state[*index] = RK_OUTSTANDING;
     search->candidates.open--;
     if (search->guide)
-        rk_guide_expect(search->guide, *index);
+        rk_guide_note_pending(search->guide, *index);
     return true;
 }
 
@@ -179,8 +174,8 @@ void rk_search_tell(struct rk_search *search, size_t index, double time_us) {
     bool timed = isnormal(time_us) && time_us > 0;
     search->told++;
     search->timed += timed;
-    if (timed && time_us < search->mark_us * (1 - PROGRESS)) {
-        search->mark_us = time_us;
+    if (timed && time_us < search->best_us * (1 - PROGRESS)) {
+        search->best_us = time_us;
         search->progressed_at = search->told;
     }
     if (search->guide)
@@ -190,17 +185,17 @@ void rk_search_tell(struct rk_search *search, size_t index, double time_us) {
                           search->prior_us[index], timed ? time_us : 0);
 }
 
-double rk_search_promise(struct rk_search *search) {
+double rk_search_expected_gain(struct rk_search *search) {
     if (search->told == search->candidates.count)
         return 0;
-    return search->guide && search->timed >= LEAST_TRIALS ? fmin(rk_guide_promise(search->guide), 1) : 1;
+    return search->guide && search->timed >= LEAST_TRIALS ? fmin(rk_guide_expected_gain(search->guide), 1) : 1;
 }
 
 bool rk_search_is_done(struct rk_search *search) {
     if (search->told == search->candidates.count)
         return true;
-    size_t drought = search->told - search->progressed_at;
-    if (!search->guide || search->timed < LEAST_TRIALS || drought < SHORT_DROUGHT)
+    size_t stalled = search->told - search->progressed_at;
+    if (!search->guide || search->timed < LEAST_TRIALS || stalled < SHORT_PATIENCE)
         return false;
-    return drought >= LONG_DROUGHT || rk_search_promise(search) < NO_PROMISE;
+    return stalled >= LONG_PATIENCE || rk_search_expected_gain(search) < NO_GAIN;
 }

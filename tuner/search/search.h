@@ -31,9 +31,8 @@ struct rk_search_setup {
 struct rk_search *rk_search_create(const struct rk_search_setup *setup, rocke_error *error);
 void rk_search_free(struct rk_search *search);
 
-/* How much the caller wants a candidate: 0 rules it out of this pick, 1 is neutral, and a value between divides its
- * promise by its cost, as for one that must first be compiled. It may be called for every candidate, so keep it quick.
- */
+/* How much the caller wants a candidate: 0 rules it out of this pick, 1 is neutral, and a value between scales its
+ * expected gain, as for one that must first be compiled. It may be called for every candidate, so keep it quick. */
 typedef double rk_search_weight(void *context, size_t index);
 
 /* Picks a candidate that was neither asked for nor told; false if there is none with a weight above 0. Any number may
@@ -45,9 +44,9 @@ void rk_search_tell(struct rk_search *search, size_t index, double time_us);
 
 /* The fraction of the best time that one more measurement is expected to save: 1 while too little is known, and always
  * for an unguided search, until no candidate is left. Multiplied by calls and time, it says where a budget pays. */
-double rk_search_promise(struct rk_search *search);
+double rk_search_expected_gain(struct rk_search *search);
 
-/* True once more measurements are unlikely to pay. */
+/* True once the search has stopped making progress; docs/search.md has the rule. */
 bool rk_search_is_done(struct rk_search *search);
 
 #endif

@@ -6,11 +6,11 @@
 #include <gsl/gsl_sort.h>
 #include <string.h>
 
-/* What is assumed of the signal before any measurement, and how many measurements that is worth. */
+/* The prior on the signal's standard deviation, and its weight as a number of measurements. */
 #define FIRST_SIGNAL 0.15
 #define FIRST_SIGNAL_WEIGHT 1.0
 
-/* The share of the signal that each feature adds on its own, which few measurements can already tell. */
+/* The share of the covariance that is additive in the features. That part can be learnt from few measurements. */
 #define ADDITIVE_SHARE 0.5F
 
 /* Without a prior, the mean lies this far from the average speed towards the best, which draws picks to the unknown. */
@@ -34,8 +34,8 @@ static float dot(const float *a, const float *b, int count) {
     return sum;
 }
 
-struct rk_likeness rk_surrogate_compare(const struct rk_surrogate *surrogate, const struct rk_point *a,
-                                        const struct rk_point *b) {
+struct rk_covariance rk_surrogate_compare(const struct rk_surrogate *surrogate, const struct rk_point *a,
+                                          const struct rk_point *b) {
     typedef int32_t bits __attribute__((vector_size(16)));
     rk_lanes squares = {0}, gaps = {0};
     for (int index = 0; 4 * index < surrogate->features; index++) {
@@ -46,7 +46,7 @@ struct rk_likeness rk_surrogate_compare(const struct rk_surrogate *surrogate, co
     float distance = sqrtf(3 * total(squares));
     float decay = distance > 20 ? 0 : (1 - ADDITIVE_SHARE) * expf(-distance); /* Subnormals would be slow. */
     float additive = 1 - total(gaps) / (float)surrogate->features;
-    return (struct rk_likeness){ADDITIVE_SHARE * additive + (1 + distance) * decay, decay};
+    return (struct rk_covariance){ADDITIVE_SHARE * additive + (1 + distance) * decay, decay};
 }
 
 /* Solves the factor's triangular system in place, for the rows from `first` to before `end`. */
@@ -136,7 +136,7 @@ void rk_surrogate_solve(struct rk_surrogate *surrogate) {
     whiten(surrogate, high, 0, count);
     whiten(surrogate, low, 0, count);
 
-    /* Generalised least squares for the line's two ends, drawn slightly towards a prior that is simply right. */
+    /* Generalised least squares for the line's two ends, regularised towards speed = prior. */
     const double pull_high = 1e-3, pull_low = 0.2;
     double hh = dot(high, high, count) + pull_high, hl = dot(high, low, count), ll = dot(low, low, count) + pull_low;
     double hs = dot(high, speed, count) + pull_high, ls = dot(low, speed, count);
@@ -150,7 +150,7 @@ void rk_surrogate_solve(struct rk_surrogate *surrogate) {
                              (count + FIRST_SIGNAL_WEIGHT));
 }
 
-double rk_surrogate_gain(const struct rk_surrogate *surrogate, struct rk_projection *projection, double ambition) {
+double rk_surrogate_gain(const struct rk_surrogate *surrogate, struct rk_projection *projection, double margin) {
     if (projection->generation != surrogate->generation) {
         projection->generation = surrogate->generation;
         projection->count = 0;
@@ -163,7 +163,7 @@ double rk_surrogate_gain(const struct rk_surrogate *surrogate, struct rk_project
     double prior = projection->point.prior;
     double mean = mean_at(surrogate, prior) + dot(projection->along, surrogate->whitened, surrogate->count);
     double deviation = surrogate->signal * sqrt(fmax(prior - projection->explained, 1e-6));
-    float score = (float)((mean - 1 - ambition * surrogate->signal) / deviation);
+    float score = (float)((mean - 1 - margin * surrogate->signal) / deviation);
     if (score < -8) /* No gain to speak of, but still in order. */
         return 1e-18 / -score;
     return deviation * (score * erfcf(-score * (float)M_SQRT1_2) / 2 + expf(-score * score / 2) / (M_SQRT2 * M_SQRTPI));

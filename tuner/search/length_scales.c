@@ -1,6 +1,6 @@
-/* Climbs the marginal likelihood, under log-normal priors, by a few steps that use only the gradient's signs. Each fit
- * goes on from the last, so none need converge. */
-#include "tuner/search/lengths.h"
+/* Fits the surrogate's length scales and noise. It maximises the marginal likelihood, under log-normal priors, by a few
+ * steps of Rprop, which uses only the gradient's signs. Each fit starts from the last, so none needs to converge. */
+#include "tuner/search/surrogate.h"
 
 #include <gsl/gsl_blas.h>
 #include <gsl/gsl_linalg.h>
@@ -8,7 +8,7 @@
 #include <stdlib.h>
 
 #define STEPS 5
-#define FIRST_STRIDE 0.5
+#define FIRST_STEP_SIZE 0.5
 #define USUAL_RELEVANCE 0.5
 #define RELEVANCE_SPREAD 0.8
 #define USUAL_NOISE 0.005
@@ -26,11 +26,11 @@ static void invert(const struct rk_surrogate *surrogate, struct work *work, gsl_
     for (int row = 0; row < surrogate->count; row++) {
         const struct rk_point *point = &surrogate->points[row];
         for (int column = 0; column <= row; column++) {
-            struct rk_likeness likeness = rk_surrogate_compare(surrogate, point, &surrogate->points[column]);
+            struct rk_covariance pair = rk_surrogate_compare(surrogate, point, &surrogate->points[column]);
             float scale = sqrtf(point->prior * surrogate->points[column].prior);
-            work->decay[row][column] = scale * likeness.decay;
+            work->decay[row][column] = scale * pair.decay;
             work->covariance[row * surrogate->count + column] =
-                scale * likeness.correlation + (row == column ? surrogate->noise : 0);
+                scale * pair.correlation + (row == column ? surrogate->noise : 0);
         }
     }
     gsl_vector_view residual = gsl_vector_view_array(work->residual, surrogate->count);
@@ -40,7 +40,7 @@ static void invert(const struct rk_surrogate *surrogate, struct work *work, gsl_
     gsl_blas_dgemv(CblasNoTrans, 1, covariance, &residual.vector, 0, &solved.vector);
 }
 
-/* By the logarithm of each relevance, and last of the noise. The signal's variance is taken at its optimum. */
+/* With respect to the logarithm of each relevance, and then of the noise, at the best variance of the signal. */
 static void find_gradient(const struct rk_surrogate *surrogate, struct work *work, double *gradient) {
     int count = surrogate->count;
     gsl_matrix_view covariance = gsl_matrix_view_array(work->covariance, count, count);
@@ -69,7 +69,7 @@ static void find_gradient(const struct rk_surrogate *surrogate, struct work *wor
         surrogate->noise * by_noise / 2 - log(surrogate->noise / USUAL_NOISE) / (NOISE_SPREAD * NOISE_SPREAD);
 }
 
-void rk_lengths_fit(struct rk_surrogate *surrogate) {
+void rk_surrogate_fit_scales(struct rk_surrogate *surrogate) {
     struct work *work = malloc(sizeof *work);
     rk_surrogate_solve(surrogate);
     if (!work)
@@ -80,8 +80,8 @@ void rk_lengths_fit(struct rk_surrogate *surrogate) {
     for (int step = 0; step < STEPS; step++) {
         find_gradient(surrogate, work, gradient);
         for (int index = 0; index <= surrogate->features; index++) {
-            double stride = fabs(move[index]) * (gradient[index] * move[index] > 0 ? 1.2 : 0.5);
-            move[index] = copysign(step ? stride : FIRST_STRIDE, gradient[index]);
+            double step_size = fabs(move[index]) * (gradient[index] * move[index] > 0 ? 1.2 : 0.5);
+            move[index] = copysign(step ? step_size : FIRST_STEP_SIZE, gradient[index]);
         }
         for (int index = 0; index < surrogate->features; index++)
             surrogate->relevance.feature[index] *= (float)exp(move[index]);
