@@ -80,6 +80,12 @@ static void add_arch(const char *name, const json_t *entry) {
     arch->reserved_lds_bytes = (int)rk_arch_fact(arch, "reserved_lds_bytes");
     arch->max_cluster = (int)rk_arch_fact(arch, "max_cluster");
     arch->large_cluster_units = (int)rk_arch_fact(arch, "large_cluster_units");
+    arch->large_gpcs = (int)rk_arch_fact(arch, "large_gpcs");
+    arch->large_gpc_units = (int)rk_arch_fact(arch, "large_gpc_units");
+    arch->gpc_units = (int)rk_arch_fact(arch, "gpc_units");
+    arch->small_gpc_units = (int)rk_arch_fact(arch, "small_gpc_units");
+    arch->tma_merging_units = (int)rk_arch_fact(arch, "tma_merging_units");
+    arch->store_line_bytes = (int)rk_arch_fact(arch, "store_line_bytes");
     arch->last_level_cache_bytes = rk_arch_fact(arch, "last_level_cache_bytes");
 
     size_t set_index, row_index;
