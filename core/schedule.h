@@ -2,7 +2,8 @@
 #ifndef RK_SCHEDULE_H
 #define RK_SCHEDULE_H
 
-#include <rocke/types.h>
+#include "core/dtype.h"
+
 #include <stdalign.h>
 #include <stdbool.h>
 #include <stddef.h>
@@ -58,7 +59,12 @@ struct rk_step {
 /* A kernel's work as the cost model takes it: a batch of M x N x K products, cut into tiles. Every family describes
  * itself in these terms; docs/cost-model.md shows how. All zero for a kernel that does not. */
 struct rk_tiling {
+    /* The problem's sizes, which are the same for every configuration. */
     int64_t m, n, k, batch;
+    int64_t m_spread;       /* The batch's products have anything from m - m_spread to m + m_spread rows. */
+    int64_t next_n, next_k; /* Of a second launch's products, which have the same M, batch and tile; else 0. */
+    int64_t copied_bytes;   /* What other launches move, as a repack of the operands does. */
+
     rocke_dtype dtype;
     int operand_bits, output_bits;
     int tile_m, tile_n, tile_k, split_k;
@@ -67,20 +73,37 @@ struct rk_tiling {
     union {
         bool reduces_in_workspace, folds; /* Split-K's partial sums go through the workspace and a second launch. */
     };
-    bool ragged;          /* The output's rows are not multiples of 16 bytes. */
-    bool swapped;         /* A tile is held transposed. */
-    int64_t copied_bytes; /* What other launches move, as a repack of the operands does. */
+    bool ragged;  /* The output's rows are not multiples of 16 bytes. */
+    bool swapped; /* A tile is held transposed. */
     /* A host half may leave the rest zero. */
     int issued_m, issued_n; /* The tile as the matrix instructions pad it. */
     int wave_m, wave_n;     /* The part of the tile that one wave or warpgroup holds. */
     int mn_major_rows;      /* Rows of the A and B tiles that are not contiguous along K, padding included. */
     int resident;           /* Workgroups on a unit, where the launch fixes that, as a persistent kernel's does. */
     int stages_ahead;       /* Stages beyond the pipeline's that are prefetched into the cache. */
+    int registers;          /* Of a lane, where those are not mostly the tile's sums. */
+    int stall_cycles;       /* Of dependent instructions in a step; if 0, one for each element along K. */
+    int tail_k;             /* If only the first tile of K stays in registers: what each later step covers. */
+    bool is_short_lived;    /* Workgroups have no pipeline, and end so soon that starting them can be the limit. */
     bool uses_tma;          /* Reads of one tile then merge among units, and a tile past the edge is slow. */
     bool stores_via_lds;    /* Which also transposes a swapped tile. */
     bool defers_stores;     /* A tile is stored while the next is multiplied, and K cannot be split. */
     bool reduces_by_strips; /* In a cluster, each wave that owns sums adds the other slices' to them. */
 };
+
+/* The plainest tiling, for the caller to refine: one type, one wave, one stage, and no split or multicast. */
+static inline struct rk_tiling rk_tiling_of(int64_t m, int64_t n, int64_t k, int64_t batch, rocke_dtype dtype,
+                                            int tile_m, int tile_n, int tile_k) {
+    int bits = rk_dtype_bits(dtype);
+    struct rk_tiling tiling = {m, n, k, batch, .dtype = dtype, bits, bits, tile_m, tile_n, tile_k, .split_k = 1};
+    tiling.waves = tiling.stages = tiling.multicast_a = tiling.multicast_b = 1;
+    return tiling;
+}
+
+/* Gives a tiling the sizes of another problem, from any tiling of that. */
+static inline void rk_tiling_resize(struct rk_tiling *tiling, const struct rk_tiling *sizes) {
+    __builtin_memcpy(tiling, sizes, offsetof(struct rk_tiling, dtype));
+}
 
 struct rk_schedule {
     size_t workspace_bytes;

@@ -45,23 +45,13 @@ bool gemm_divide(struct gemm_call *call, struct rk_tiles tiles, rocke_error *err
     const int64_t *value = call->problem->value;
     if (!rk_grid_divide(&call->arguments, value[GEMM_BATCH], tiles, call->target->arch, error))
         return false;
-    call->schedule->tiling = (struct rk_tiling){
-        .m = value[GEMM_M],
-        .n = value[GEMM_N],
-        .k = value[GEMM_K],
-        .batch = value[GEMM_BATCH],
-        .dtype = value[GEMM_DTYPE],
-        .operand_bits = rk_dtype_bits(gemm_dtype(call->problem, value[GEMM_M] > value[GEMM_N] ? GEMM_A : GEMM_B)),
-        .output_bits = rk_dtype_bits(value[GEMM_OUT_DTYPE]),
-        .tile_m = tiles.m,
-        .tile_n = tiles.n,
-        .tile_k = tiles.k,
-        .split_k = tiles.split_k,
-        .waves = 1,
-        .stages = 1,
-        .multicast_a = 1,
-        .multicast_b = 1,
-        .ragged = !value[GEMM_ALIGNED_C]};
+    struct rk_tiling *tiling = &call->schedule->tiling;
+    *tiling = rk_tiling_of(value[GEMM_M], value[GEMM_N], value[GEMM_K], value[GEMM_BATCH], value[GEMM_DTYPE], tiles.m,
+                           tiles.n, tiles.k);
+    tiling->operand_bits = rk_dtype_bits(gemm_dtype(call->problem, value[GEMM_M] > value[GEMM_N] ? GEMM_A : GEMM_B));
+    tiling->output_bits = rk_dtype_bits(value[GEMM_OUT_DTYPE]);
+    tiling->split_k = tiles.split_k;
+    tiling->ragged = !value[GEMM_ALIGNED_C];
     return true;
 }
 
@@ -127,13 +117,4 @@ void gemm_add_reduction(struct gemm_call *call) {
 struct rk_tile gemm_tile(const struct rk_problem *problem, enum gemm_buffer side, int rows, int scale_layout) {
     return (struct rk_tile){gemm_dtype(problem, side), rows, gemm_is_k_major(problem, side),
                             (int)problem->value[GEMM_SCALE_A + side], .scale_layout = scale_layout};
-}
-
-void gemm_note_product(struct gemm_call *call, const struct rk_product *product) {
-    struct rk_tiling *tiling = &call->schedule->tiling;
-    tiling->waves = product->threads / call->target->arch->wave;
-    tiling->stages = product->stages + (!product->direct && !product->takes_mx); /* Registers hold one more. */
-    tiling->lds_bytes = product->lds_bytes;
-    tiling->wave_m = product->tile[GEMM_A].rows / product->waves_m;
-    tiling->wave_n = product->tile[GEMM_B].rows / product->waves_n;
 }

@@ -47,7 +47,4 @@ void gemm_add_reduction(struct gemm_call *call);
 /* The problem's A or B as a tile of `rows`, with what rk_product_lay_out needs of it. */
 struct rk_tile gemm_tile(const struct rk_problem *problem, enum gemm_buffer side, int rows, int scale_layout);
 
-/* Tells the cost model how a workgroup holds its product. */
-void gemm_note_product(struct gemm_call *call, const struct rk_product *product);
-
 #endif

@@ -3,12 +3,14 @@
 
 #include "core/base/numbers.h"
 
+#include <math.h>
+
 /* Each of grouping's workgroups counts every slot, so more would not be faster. */
 enum { MOST_GROUPERS = 32, MAX_WORKGROUPS = 1 << 22 };
 
 static void add_grouping(const struct rk_problem *problem, const struct rk_target *target, struct moe_groups groups,
                          const int *ids, struct rk_schedule *schedule) {
-    int64_t slots = moe_slots(problem);
+    int64_t slots = problem->value[MOE_SLOTS];
     int64_t groupers =
         target->arch->vendor == RK_CPU ? 1 : rk_min(rk_ceil_div(slots, MOE_GROUP_THREADS), MOST_GROUPERS);
     const struct moe_group_arguments arguments = {groups,
@@ -20,11 +22,29 @@ static void add_grouping(const struct rk_problem *problem, const struct rk_targe
     rk_schedule_add(schedule, MOE_GROUP, groupers, MOE_GROUP_THREADS, &arguments, sizeof arguments)->overlaps = true;
 }
 
+/* For the cost model, each projection is a batch of products, one for each expert that gets slots. Their number and
+ * their rows are what random routing gives: a binomial load, taken as a uniform one of the same variance. */
+static struct rk_tiling tiling_of(const struct rk_problem *problem, struct moe_tile tile) {
+    const int64_t *value = problem->value;
+    float slots = (float)value[MOE_SLOTS], experts = (float)moe_reachable_experts(value);
+    float chance = fminf((float)value[MOE_TOP_K] / experts, 1); /* That a token chooses a given expert. */
+    int64_t busy = lroundf(experts * (1 - powf(1 - chance, (float)value[MOE_TOKENS])));
+    int64_t load = lroundf(slots / (float)busy);
+    struct rk_tiling tiling = rk_tiling_of(load, 2 * value[MOE_INTERMEDIATE], value[MOE_HIDDEN], busy, value[MOE_DTYPE],
+                                           tile.slots, tile.outputs[1], tile.depth);
+    tiling.m_spread = value[MOE_ROUTING] == MOE_SKEWED ? load : lroundf(sqrtf(3 * (float)load * (1 - chance)));
+    tiling.next_n = value[MOE_HIDDEN];
+    tiling.next_k = value[MOE_INTERMEDIATE];
+    tiling.output_bits = rk_dtype_bits(moe_out_dtype(problem));
+    tiling.copied_bytes = (value[MOE_SLOTS] + value[MOE_TOKENS]) * value[MOE_HIDDEN] * tiling.output_bits / 8;
+    return tiling;
+}
+
 bool moe_begin(struct moe_call *call, const struct rk_problem *problem, const struct rk_target *target,
                const struct rk_operands *operands, struct moe_tile tile, struct rk_schedule *schedule,
                rocke_error *error) {
     const int64_t *value = problem->value;
-    int64_t slots = moe_slots(problem), element_bytes = rk_dtype_bytes(value[MOE_DTYPE], 1);
+    int64_t slots = problem->value[MOE_SLOTS], element_bytes = rk_dtype_bytes(value[MOE_DTYPE], 1);
     int64_t busy = rk_min(value[MOE_EXPERTS], slots), blocks = busy + (slots - busy) / tile.slots;
     int hidden = (int)value[MOE_HIDDEN], intermediate = (int)value[MOE_INTERMEDIATE];
     int64_t out_row_bytes = rk_dtype_bytes(moe_out_dtype(problem), hidden);
@@ -54,6 +74,7 @@ bool moe_begin(struct moe_call *call, const struct rk_problem *problem, const st
     call->combine = (struct moe_combine_arguments){groups.row_of_slot,   buffer[MOE_WEIGHTS], rows,
                                                    buffer[MOE_OUT],      (unsigned)chunks,    (unsigned)row_chunks,
                                                    (int)value[MOE_TOP_K]};
+    schedule->tiling = tiling_of(problem, tile);
     add_grouping(problem, target, groups, buffer[MOE_IDS], schedule);
     return true;
 }

@@ -12,6 +12,7 @@ enum { MOE_GROUP, MOE_PROJECT, MOE_COMBINE };
 struct moe_tile {
     int slots;
     int outputs[2]; /* Of each slot, in the gated and in the down projection. */
+    int depth;      /* Along K. */
 };
 
 struct moe_call {
@@ -20,7 +21,8 @@ struct moe_call {
     struct moe_combine_arguments combine;
 };
 
-/* Reserves the workspace, adds the grouping, and describes the projections, whose launches the caller then adds. */
+/* Reserves the workspace, adds the grouping, and describes the projections, whose launches the caller then adds.
+ * It fills in what the schedule's tiling can know from the tile. */
 bool moe_begin(struct moe_call *call, const struct rk_problem *problem, const struct rk_target *target,
                const struct rk_operands *operands, struct moe_tile tile, struct rk_schedule *schedule,
                rocke_error *error);

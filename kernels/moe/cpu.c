@@ -28,13 +28,15 @@ static bool add_projection(const struct rk_problem *problem, const int32_t *valu
 static bool describe(const struct rk_problem *problem, const struct rk_config *config, const struct rk_target *target,
                      const struct rk_operands *operands, struct rk_schedule *schedule, rocke_error *error) {
     struct moe_call call;
-    const struct moe_tile tile = {config->value[CPU_TILE_M], {config->value[CPU_TILE_N], config->value[CPU_TILE_N]}};
+    const struct moe_tile tile = {
+        config->value[CPU_TILE_M], {config->value[CPU_TILE_N], config->value[CPU_TILE_N]}, config->value[CPU_TILE_K]};
     if (!moe_begin(&call, problem, target, operands, tile, schedule, error))
         return false;
     for (int index = 0; index < 2; index++)
         if (!add_projection(problem, config->value, target->arch, call.projections[index], call.most_works[index],
                             schedule, error))
             return false;
+    rk_cpu_note_tiling(config->value, problem->value[MOE_DTYPE], target->arch, &schedule->tiling);
     moe_end(&call, schedule);
     return true;
 }

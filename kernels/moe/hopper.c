@@ -96,7 +96,8 @@ static bool describe(const struct rk_problem *problem, const struct rk_config *c
     if (value[K_BLOCKS] > product->max_k_blocks || value[RESIDENT] > geometry.max_resident || stages < LEAST_STAGES)
         return rk_fail(error, ROCKE_REJECTED, "the tile is too large for that k_blocks or resident");
     struct moe_call call;
-    const struct moe_tile tile = {value[TILE_Q], {product->tile_p / 2, product->tile_p}};
+    const struct moe_tile tile = {
+        value[TILE_Q], {product->tile_p / 2, product->tile_p}, product->block_k * value[K_BLOCKS]};
     if (!moe_begin(&call, problem, target, operands, tile, schedule, error))
         return false;
     for (int index = 0; index < 2; index++) {
@@ -115,6 +116,14 @@ static bool describe(const struct rk_problem *problem, const struct rk_config *c
         step->overlaps = true;
         add_weights_map(problem, projection, value[STRIP_ROWS], step);
     }
+    struct rk_tiling *tiling = &schedule->tiling;
+    tiling->issued_n = STRIPS * 64 * value[WARPGROUPS];
+    tiling->wave_m = value[TILE_Q];
+    tiling->wave_n = 64;
+    tiling->waves = product->warps + 1;
+    tiling->stages = stages;
+    tiling->lds_bytes = fixed_bytes + stages * stage_bytes;
+    tiling->resident = value[RESIDENT];
     moe_end(&call, schedule);
     return true;
 }

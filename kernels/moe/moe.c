@@ -2,6 +2,7 @@
 #include "kernels/moe/moe.h"
 
 #include "core/base/hash.h"
+#include "core/base/numbers.h"
 #include "kernels/moe/arguments.h"
 
 #include <inttypes.h>
@@ -20,10 +21,13 @@ static const struct rk_field fields[MOE_FIELD_COUNT] = {
     [MOE_INTERMEDIATE] = {"intermediate", RK_INTEGER, RK_IN_SHAPE, 1, MAX_WIDTH, NULL},
     [MOE_DTYPE] = {"dtype", RK_CHOICE, RK_COMPILED | RK_SHOWN, 0, 0, rk_dtype_names},
     [MOE_ROUTING] = {"routing", RK_CHOICE, RK_SHOWN, 0, 0, routings},
+    [MOE_SLOTS] = {"slots", RK_INTEGER, RK_DERIVED, 1, INT32_MAX, NULL},
+    [MOE_BUSY] = {"busy", RK_INTEGER, RK_DERIVED, 1, MOE_MAX_EXPERTS, NULL},
+    [MOE_LOAD] = {"load", RK_INTEGER, RK_DERIVED, 1, INT32_MAX, NULL},
 };
 
 static bool complete(struct rk_problem *problem, rocke_error *error) {
-    const int64_t *value = problem->value;
+    int64_t *value = problem->value;
     int step = moe_is_scaled(problem) ? 16 : 8;
     if (moe_out_dtype(problem) < ROCKE_BF16 || moe_out_dtype(problem) > ROCKE_FP32)
         return rk_fail(error, ROCKE_BAD_INPUT, "dtype is %s, but MoE takes bf16, fp16, fp32, fp8 or fp8_fnuz",
@@ -35,6 +39,9 @@ static bool complete(struct rk_problem *problem, rocke_error *error) {
         if (value[field] % step)
             return rk_fail(error, ROCKE_BAD_INPUT, "%s is %" PRId64 ", but must be a multiple of %d",
                            fields[field].name, value[field], step);
+    value[MOE_SLOTS] = value[MOE_TOKENS] * value[MOE_TOP_K];
+    value[MOE_BUSY] = rk_min(value[MOE_SLOTS], moe_reachable_experts(value));
+    value[MOE_LOAD] = rk_ceil_div(value[MOE_SLOTS], value[MOE_BUSY]) * (value[MOE_ROUTING] == MOE_SKEWED ? 2 : 1);
     return true;
 }
 
@@ -87,7 +94,8 @@ static void sample_scalars(const struct rk_problem *problem, double *scalars) {
 }
 
 static double flops(const struct rk_problem *problem) {
-    return 6.0 * (double)moe_slots(problem) * (double)(problem->value[MOE_HIDDEN] * problem->value[MOE_INTERMEDIATE]);
+    return 6.0 * (double)problem->value[MOE_SLOTS] *
+           (double)(problem->value[MOE_HIDDEN] * problem->value[MOE_INTERMEDIATE]);
 }
 
 static const struct rk_kernel *const kernels[] = {&rk_moe_hopper, &rk_moe_tiled, &rk_moe_cpu, NULL};

@@ -12,6 +12,9 @@ enum moe_field {
     MOE_INTERMEDIATE,
     MOE_DTYPE,
     MOE_ROUTING, /* The ids that it is timed on. Every kernel is right for any ids. */
+    MOE_SLOTS,   /* Derived, like those below: tokens x top_k. A slot is one of a token's choices. */
+    MOE_BUSY,    /* The most experts that get any slots. */
+    MOE_LOAD,    /* The slots that one of those typically gets. */
     MOE_FIELD_COUNT
 };
 
@@ -22,11 +25,6 @@ enum moe_scalar { MOE_X_SCALE, MOE_MIDDLE_SCALE, MOE_SCALAR_COUNT }; /* Like MOE
 extern const struct rk_family rk_moe;
 extern const struct rk_kernel rk_moe_hopper, rk_moe_tiled, rk_moe_cpu, rk_moe_general, rk_moe_reference;
 
-/* A slot is one of a token's choices. */
-static inline int64_t moe_slots(const struct rk_problem *problem) {
-    return problem->value[MOE_TOKENS] * problem->value[MOE_TOP_K];
-}
-
 static inline bool moe_is_scaled(const struct rk_problem *problem) {
     return problem->value[MOE_DTYPE] == ROCKE_FP8 || problem->value[MOE_DTYPE] == ROCKE_FP8_FNUZ;
 }
@@ -34,6 +32,9 @@ static inline bool moe_is_scaled(const struct rk_problem *problem) {
 static inline rocke_dtype moe_out_dtype(const struct rk_problem *problem) {
     return moe_is_scaled(problem) ? ROCKE_BF16 : (rocke_dtype)problem->value[MOE_DTYPE];
 }
+
+/* The experts that the routing can give tokens to, from a problem's values. */
+int moe_reachable_experts(const int64_t *value);
 
 /* The ids of the problem's routing, some out of range unless they are `timed`; and the weights that they leave idle. */
 void moe_make_ids(const struct rk_problem *problem, uint64_t seed, bool timed, int32_t *ids);

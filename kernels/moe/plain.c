@@ -27,7 +27,7 @@ static void set_tolerance(const struct rk_problem *problem, enum rk_vendor vendo
 static bool describe(const struct rk_problem *problem, const struct rk_config *config, const struct rk_target *target,
                      const struct rk_operands *operands, struct rk_schedule *schedule, rocke_error *error) {
     (void)error;
-    const int64_t *value = problem->value, middles = moe_slots(problem) * value[MOE_INTERMEDIATE];
+    const int64_t *value = problem->value, middles = problem->value[MOE_SLOTS] * value[MOE_INTERMEDIATE];
     bool is_reference = config->kernel == &rk_moe_reference;
     struct moe_plain_arguments arguments = {
         .x = operands->buffer[MOE_X],

@@ -6,8 +6,7 @@
 
 enum { STRAY_PERIOD = 11 };
 
-/* The experts that get any tokens. */
-static int reachable_experts(const int64_t *value) {
+int moe_reachable_experts(const int64_t *value) {
     if (value[MOE_ROUTING] == MOE_EMPTY_EXPERTS)
         return (int)rk_max(value[MOE_EXPERTS] / 4, value[MOE_TOP_K]);
     return value[MOE_ROUTING] == MOE_ALL_TO_ONE ? 1 : (int)value[MOE_EXPERTS];
@@ -22,7 +21,7 @@ static bool is_among(int id, const int32_t *ids, int count) {
 /* A token's experts differ, where there are enough. Skewed routing cubes a uniform fraction, so that an eighth of the
  * experts gets half of the draws. */
 static void route_token(const int64_t *value, uint64_t *state, int32_t *ids) {
-    int reachable = reachable_experts(value);
+    int reachable = moe_reachable_experts(value);
     for (int choice = 0; choice < value[MOE_TOP_K]; choice++) {
         do {
             *state = *state * UINT64_C(6364136223846793005) + 1;
@@ -39,7 +38,7 @@ void moe_make_ids(const struct rk_problem *problem, uint64_t seed, bool timed, i
     uint64_t state = 1;
     for (int64_t token = 0; token < value[MOE_TOKENS]; token++)
         route_token(value, &state, ids + token * value[MOE_TOP_K]);
-    for (int64_t slot = 0; slot < moe_slots(problem); slot++)
+    for (int64_t slot = 0; slot < problem->value[MOE_SLOTS]; slot++)
         ids[slot] = !timed && slot % STRAY_PERIOD == 1
                         ? strays[slot / STRAY_PERIOD % RK_COUNT(strays)]
                         : (int32_t)((ids[slot] + (uint32_t)seed / 2) % value[MOE_EXPERTS]);
@@ -51,7 +50,7 @@ double moe_idle_bytes(const struct rk_problem *problem) {
     int32_t ids[MOE_MAX_EXPERTS];
     uint64_t state = 1;
     int busy = 0;
-    for (int64_t token = 0; token < value[MOE_TOKENS] && busy < reachable_experts(value); token++) {
+    for (int64_t token = 0; token < value[MOE_TOKENS] && busy < moe_reachable_experts(value); token++) {
         route_token(value, &state, ids);
         for (int choice = 0; choice < value[MOE_TOP_K]; choice++) {
             busy += !is_busy[ids[choice]];

@@ -50,13 +50,15 @@ static bool describe(const struct rk_problem *problem, const struct rk_config *c
     if (product.tile[0].decodes)
         return rk_fail(error, ROCKE_REJECTED, "%s has no atom for that type", target->arch->name);
     struct moe_call call;
-    const struct moe_tile tile = {config->value[TILE_M], {config->value[TILE_N] / 2, config->value[TILE_N]}};
+    const struct moe_tile tile = {
+        config->value[TILE_M], {config->value[TILE_N] / 2, config->value[TILE_N]}, product.depth};
     if (!rk_product_check(&product, target->arch, error) ||
         !moe_begin(&call, problem, target, operands, tile, schedule, error))
         return false;
     for (int index = 0; index < 2; index++)
         rk_product_launch(&product, MOE_PROJECT, call.most_works[index], &call.projections[index],
                           sizeof call.projections[index], schedule);
+    rk_product_note_tiling(&product, target->arch, &schedule->tiling);
     moe_end(&call, schedule);
     return true;
 }

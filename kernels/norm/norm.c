@@ -74,6 +74,21 @@ struct norm_arguments norm_arguments(const struct rk_problem *problem, const str
                                    .residual = (int)value[NORM_RESIDUAL]};
 }
 
+/* For each element. */
+static int operations(const int64_t *value) {
+    return (value[NORM_KIND] == NORM_LAYER ? 7 : 4) + (int)value[NORM_RESIDUAL];
+}
+
+/* A norm works as the product of x and one vector does, without matrix instructions. An element's bits are all that is
+ * read and written for it, and its operations count as the padded N. */
+struct rk_tiling norm_tiling(const struct rk_problem *problem, int rows, int columns) {
+    const int64_t *value = problem->value;
+    struct rk_tiling tiling = rk_tiling_of(value[NORM_ROWS], 1, value[NORM_COLS], 1, ROCKE_FP32, rows, 1, columns);
+    tiling.operand_bits = rk_dtype_bits(value[NORM_DTYPE]) * 2 * (1 + (int)value[NORM_RESIDUAL]);
+    tiling.issued_n = operations(value);
+    return tiling;
+}
+
 static void sample_scalars(const struct rk_problem *problem, double *scalars) {
     (void)problem;
     scalars[NORM_EPSILON] = 0x1p-4; /* Large enough to show if a kernel ignores it. */
@@ -81,8 +96,7 @@ static void sample_scalars(const struct rk_problem *problem, double *scalars) {
 
 static double flops(const struct rk_problem *problem) {
     const int64_t *value = problem->value;
-    return (double)(value[NORM_ROWS] * value[NORM_COLS] *
-                    ((value[NORM_KIND] == NORM_LAYER ? 7 : 4) + value[NORM_RESIDUAL]));
+    return (double)(value[NORM_ROWS] * value[NORM_COLS] * operations(value));
 }
 
 static const struct rk_kernel *const kernels[] = {&rk_norm_held, &rk_norm_cpu, NULL};

@@ -27,4 +27,7 @@ enum norm_buffer norm_output(const struct rk_problem *problem, enum norm_buffer 
 
 struct norm_arguments norm_arguments(const struct rk_problem *problem, const struct rk_operands *operands);
 
+/* The work for the cost model, of a workgroup that takes `rows` at a time and `columns` of each in a step. */
+struct rk_tiling norm_tiling(const struct rk_problem *problem, int rows, int columns);
+
 #endif

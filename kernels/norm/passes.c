@@ -19,6 +19,7 @@ static bool describe(const struct rk_problem *problem, const struct rk_config *c
     arguments.task_rows = target->arch->vendor == RK_CPU ? (int)rk_ceil_div(task_kb * 1024, row_bytes) : 1;
     rk_schedule_add(schedule, 0, rk_min(rk_ceil_div(arguments.rows, arguments.task_rows), MAX_WORKGROUPS), NORM_THREADS,
                     &arguments, sizeof arguments);
+    schedule->tiling = norm_tiling(problem, arguments.task_rows, (int)rk_min(arguments.cols, 1 << 20));
     return true;
 }
 

@@ -169,17 +169,17 @@ void test_moe_make(struct test_layer *layer, struct rk_problem problem, const in
     const int64_t *value = problem.value, matrix = value[MOE_HIDDEN] * value[MOE_INTERMEDIATE];
     begin(layer, problem, allocate);
     if (ids)
-        memcpy(layer->operands.buffer[MOE_IDS], ids, (size_t)moe_slots(&problem) * sizeof *ids);
+        memcpy(layer->operands.buffer[MOE_IDS], ids, (size_t)value[MOE_SLOTS] * sizeof *ids);
     else
         rk_moe.make_input(&problem, MOE_IDS, 6, false, layer->operands.buffer[MOE_IDS]);
     ids = layer->operands.buffer[MOE_IDS];
     fill(layer, MOE_X, 0, elements(&layer->buffers[MOE_X]), 0, 4 / sqrt((double)value[MOE_HIDDEN]));
-    fill(layer, MOE_WEIGHTS, 0, moe_slots(&problem), 0.5, 0.4);
+    fill(layer, MOE_WEIGHTS, 0, value[MOE_SLOTS], 0.5, 0.4);
     fill(layer, MOE_SCALES, 0, elements(&layer->buffers[MOE_SCALES]), 1, 0.5);
     layer->operands.scalar[MOE_X_SCALE] = (float)(2 / sqrt((double)value[MOE_HIDDEN]));
     layer->operands.scalar[MOE_MIDDLE_SCALE] = 0x1p-7; /* Some values then saturate. */
     bool is_filled[1024] = {false};
-    for (int64_t slot = 0; slot < moe_slots(&problem); slot++) {
+    for (int64_t slot = 0; slot < value[MOE_SLOTS]; slot++) {
         int64_t expert = ids[slot];
         if (expert < 0 || expert >= value[MOE_EXPERTS]) {
             put(layer, MOE_WEIGHTS, slot, NAN);

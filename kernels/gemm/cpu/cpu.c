@@ -25,10 +25,7 @@ static bool describe(const struct rk_problem *problem, const struct rk_config *c
     if (!rk_cpu_launch(GEMM_MAIN, call.arguments.grid.works, scratch_bytes, &arguments, sizeof arguments, target->arch,
                        schedule, error))
         return false;
-    int width = rk_cpu_width(value, dtype, target->arch);
-    schedule->tiling.swapped = value[CPU_SWAP];
-    schedule->tiling.wave_m = value[CPU_SWAP] ? width : value[CPU_ROWS];
-    schedule->tiling.wave_n = value[CPU_SWAP] ? value[CPU_ROWS] : width;
+    rk_cpu_note_tiling(value, dtype, target->arch, &schedule->tiling);
     gemm_add_reduction(&call);
     return true;
 }

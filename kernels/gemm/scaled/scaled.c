@@ -69,7 +69,7 @@ static bool describe(const struct rk_problem *problem, const struct rk_config *c
     rk_product_launch(&product, GEMM_MAIN, call.arguments.grid.works, &call.arguments, sizeof call.arguments, schedule)
         ->overlaps = false;
     gemm_add_reduction(&call);
-    gemm_note_product(&call, &product);
+    rk_product_note_tiling(&product, target->arch, &schedule->tiling);
     return true;
 }
 

@@ -110,7 +110,7 @@ static bool describe(const struct rk_problem *problem, const struct rk_config *c
                                               value[PREFETCH_KB] * 1024 / product.stage_bytes};
     rk_product_launch(&product, GEMM_MAIN, works, &arguments, sizeof arguments, schedule);
     gemm_add_reduction(&call);
-    gemm_note_product(&call, &product);
+    rk_product_note_tiling(&product, target->arch, &schedule->tiling);
     return true;
 }
 

@@ -8,13 +8,14 @@ static int real_bytes(rocke_dtype dtype) {
     return dtype == ROCKE_FP64 ? 8 : 4;
 }
 
-int rk_cpu_width(const int32_t *value, rocke_dtype dtype, const struct rk_arch *arch) {
+/* The elements in a row of a panel. */
+static int panel_width(const int32_t *value, rocke_dtype dtype, const struct rk_arch *arch) {
     return value[CPU_VECTORS] * (int)rk_arch_fact(arch, "vector_bytes") / real_bytes(dtype);
 }
 
 bool rk_cpu_lay_out(const int32_t *value, rocke_dtype dtype, const struct rk_arch *arch,
                     struct cpu_arguments *arguments, int64_t *scratch_bytes, rocke_error *error) {
-    int64_t width = rk_cpu_width(value, dtype, arch), bytes = real_bytes(dtype), depth = value[CPU_TILE_K];
+    int64_t width = panel_width(value, dtype, arch), bytes = real_bytes(dtype), depth = value[CPU_TILE_K];
     if (IS_NARROW(dtype) && depth % MX_BLOCK)
         return rk_fail(error, ROCKE_REJECTED,
                        "narrow types are decoded 32 at a time, so tile_k must be a multiple of that");
@@ -30,6 +31,13 @@ bool rk_cpu_lay_out(const int32_t *value, rocke_dtype dtype, const struct rk_arc
         arguments->strip_offset + (int)rk_round_up(value[CPU_ROWS] * (depth + CPU_STRIP_PADDING) * bytes, 64);
     *scratch_bytes = arguments->sums_offset + p * q * bytes;
     return true;
+}
+
+void rk_cpu_note_tiling(const int32_t *value, rocke_dtype dtype, const struct rk_arch *arch, struct rk_tiling *tiling) {
+    int width = panel_width(value, dtype, arch);
+    tiling->swapped = value[CPU_SWAP];
+    tiling->wave_m = value[CPU_SWAP] ? width : value[CPU_ROWS];
+    tiling->wave_n = value[CPU_SWAP] ? value[CPU_ROWS] : width;
 }
 
 bool rk_cpu_launch(int function, int64_t tasks, int64_t scratch_bytes, const void *arguments, size_t argument_bytes,

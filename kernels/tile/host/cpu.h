@@ -15,12 +15,12 @@ enum { CPU_SWAP, CPU_ROWS, CPU_VECTORS, CPU_TILE_M, CPU_TILE_N, CPU_TILE_K, CPU_
         "tile_k", RK_INTEGER, 0, 1, 16384, NULL                                                     \
     }
 
-/* The elements in a row of a panel, where B has that type. */
-int rk_cpu_width(const int32_t *value, rocke_dtype dtype, const struct rk_arch *arch);
-
 /* Fills all of `arguments` but its product, and gives the scratch memory that a task needs. */
 bool rk_cpu_lay_out(const int32_t *value, rocke_dtype dtype, const struct rk_arch *arch,
                     struct cpu_arguments *arguments, int64_t *scratch_bytes, rocke_error *error);
+
+/* Gives a tiling the sums in registers, where B has that type. */
+void rk_cpu_note_tiling(const int32_t *value, rocke_dtype dtype, const struct rk_arch *arch, struct rk_tiling *tiling);
 
 /* Adds a launch of `tasks`. ROCKE_REJECTED if a thread has less scratch memory than each needs. */
 bool rk_cpu_launch(int function, int64_t tasks, int64_t scratch_bytes, const void *arguments, size_t argument_bytes,

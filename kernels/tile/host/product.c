@@ -165,6 +165,14 @@ void rk_product_define(const struct rk_product *product, const char *name, struc
     rk_text_printf(source, "};\n");
 }
 
+void rk_product_note_tiling(const struct rk_product *product, const struct rk_arch *arch, struct rk_tiling *tiling) {
+    tiling->waves = product->threads / arch->wave;
+    tiling->stages = product->stages + (!product->direct && !product->takes_mx); /* Registers hold one more. */
+    tiling->lds_bytes = product->lds_bytes;
+    tiling->wave_m = product->tile[0].rows / product->waves_m;
+    tiling->wave_n = product->tile[1].rows / product->waves_n;
+}
+
 struct rk_step *rk_product_launch(const struct rk_product *product, int function, int64_t workgroups,
                                   const void *arguments, size_t argument_bytes, struct rk_schedule *schedule) {
     struct rk_step *step = rk_schedule_add(schedule, function, workgroups, product->threads, arguments, argument_bytes);

@@ -54,6 +54,9 @@ bool rk_product_check(const struct rk_product *product, const struct rk_arch *ar
  * products have one atom, which rk_mma_define writes. */
 void rk_product_define(const struct rk_product *product, const char *name, struct rk_text *source);
 
+/* Gives a tiling the product's waves, stages and LDS. */
+void rk_product_note_tiling(const struct rk_product *product, const struct rk_arch *arch, struct rk_tiling *tiling);
+
 /* Adds a launch of `workgroups` that each work on this product, and call wait_for_previous_kernel(). */
 struct rk_step *rk_product_launch(const struct rk_product *product, int function, int64_t workgroups,
                                   const void *arguments, size_t argument_bytes, struct rk_schedule *schedule);
