@@ -17,7 +17,7 @@ enum rk_constant {
     RK_LATENCY_US,   /* Of a load; shared among the stages in flight. */
     RK_MULTICAST_US, /* More latency, for each doubling of the workgroups that share loads. */
     RK_WAVE_FACTOR,  /* How much slower one wave multiplies than a whole unit. */
-    RK_DEPTH_US,     /* For each element along K: dependent instructions take this long, however small. */
+    RK_DEPTH_US,     /* Of dependent instructions: for each element along K, or for each of a tiling's stall cycles. */
 
     /* What it uses of its unit, and of the device. */
     RK_FLOP_US, /* With operands of 16 bits. */
@@ -25,10 +25,9 @@ enum rk_constant {
     RK_FP32_FLOP_US,
     RK_FP64_FLOP_US,
     RK_LOAD_BYTE_US,
-    RK_MN_MAJOR_BYTE_US, /* More, for a tile that is loaded across K. */
+    RK_MN_MAJOR_BYTE_US, /* More, for a tile that is not contiguous along K. */
     RK_EDGE_BYTE_US,     /* Of the rows past the problem's edge. */
-    RK_MISS_BYTE_US,     /* Of what a unit is the first to read. At 0, as in a model that lacks it, the terms
-                            for tiles that TMA copies are off too. */
+    RK_MISS_BYTE_US,     /* Of what a unit is the first to read. */
     RK_LDS_BYTE_US,
     RK_CACHE_BYTE_US,
     RK_MEMORY_BYTE_US,
@@ -37,10 +36,10 @@ enum rk_constant {
     /* Of starting a tile and storing it. */
     RK_TILE_US,
     RK_STORE_BYTE_US,
-    RK_RAGGED_BYTE_US,  /* More, for rows that are not whole chunks. */
+    RK_RAGGED_BYTE_US,  /* More, for rows that are not multiples of 16 bytes. */
     RK_SWAPPED_BYTE_US, /* More, for a tile that is held transposed. */
 
-    /* Of the launches before and after, and of a reduction within a cluster. */
+    /* Of launches that copy, such as a repack; and of split-K's reduction, through the workspace or in a cluster. */
     RK_REPACK_US,
     RK_REPACK_BYTE_US,
     RK_WORKSPACE_REDUCE_US,
@@ -64,9 +63,9 @@ struct rk_constants {
 };
 
 /* As model files spell them. */
-extern const char *const rk_constant_names[RK_CONSTANT_COUNT];
+const char *rk_constant_name(enum rk_constant constant);
 
-/* Guesses from the catalog's datasheet figures, good enough to guide a search and to start a fit from. */
+/* Estimates from the catalog's datasheet figures, good enough to guide a search and to start a fit from. */
 void rk_constants_estimate(const struct rk_target *target, struct rk_constants *constants);
 
 #endif

@@ -5,24 +5,24 @@
 #include "core/schedule.h"
 #include "models/constants.h"
 
-enum { RK_LARGEST_CLUSTER = 16 };
-
 static inline bool rk_reduces_in_cluster(const struct rk_tiling *tiling) {
     return tiling->split_k > 1 && !tiling->reduces_in_workspace;
 }
 
-/* Workgroups that run side by side. */
+/* Workgroups that run at the same time. NVIDIA calls that a wave, which here is a warp. */
 struct rk_round {
     double count;      /* Of such rounds, one after another. */
     double workgroups; /* In each. */
     double resident;   /* On its busiest unit. */
 };
 
+/* What one launch does. */
 struct rk_counts {
     struct rk_round full, last;
     double workgroups, cluster_doublings, multicast_doublings;
-    double starts_late;  /* 1 or 0. */
-    double steps, depth; /* Along K, of the longest slice, and the elements in one. */
+    double starts_late; /* 1 or 0. */
+    bool is_short_lived;
+    double steps, depth; /* Along K, of the longest slice; and the dependent work in one. */
     double stage_share, wave_share;
     enum rk_constant flop_cost;
     double flops, load_bytes, mn_major_bytes, edge_bytes, lds_bytes, cache_bytes, memory_bytes,
@@ -31,19 +31,19 @@ struct rk_counts {
     double copied_bytes, workspace_reduce_bytes, partial_bytes;
 };
 
-/* Workgroups that share loads come in whole groups, even at an edge. */
-int64_t rk_cost_workgroups(const struct rk_tiling *tiling, int split);
+/* Without a split. With multicast it counts whole clusters, even at an edge. */
+int64_t rk_cost_workgroups(const struct rk_tiling *tiling);
 
-/* The workgroups that a unit has room for, and that the device holds with so many on each. Only constants that are not
- * fitted matter here. */
+/* The workgroups that fit on one unit, which no fitted constant affects; and on the device, given that. */
 int rk_cost_resident(const struct rk_constants *constants, const struct rk_tiling *tiling, const struct rk_arch *arch);
-int64_t rk_cost_slots(int resident, int cluster, int units);
+int64_t rk_cost_slots(int resident, int cluster, const struct rk_target *target);
 
+/* Counts the first launch, or with `next` the second. */
 void rk_cost_count(const struct rk_constants *constants, const struct rk_tiling *tiling, const struct rk_target *target,
-                   struct rk_counts *counts);
+                   bool next, struct rk_counts *counts);
 double rk_cost_price(const struct rk_constants *constants, const struct rk_counts *counts);
 
-/* Both steps. */
+/* Both steps, for both launches. */
 double rk_cost(const struct rk_constants *constants, const struct rk_tiling *tiling, const struct rk_target *target);
 
 /* The output tiles of one matrix of the batch. */

@@ -1,4 +1,4 @@
-/* Models: finding the one for a target, its JSON, and predicting with it. */
+/* Finds a family's model for a target, reads it, and predicts with it. */
 #include "models/predict.h"
 
 #include "core/base/embedded.h"
@@ -6,27 +6,23 @@
 #include "core/base/numbers.h"
 #include "models/cost.h"
 
-#include <jansson.h>
 #include <string.h>
 #include <unistd.h>
 
 const char *const rk_model_origins[] = {"none", "published", "fitted", NULL};
 
-static int find_kernel(const struct rk_model *model, const char *name) {
-    int index = 0;
-    while (index < model->kernel_count && strcmp(model->kernels[index].name, name) != 0)
-        index++;
-    return index;
-}
-
 const struct rk_constants *rk_model_constants(const struct rk_model *model, const struct rk_kernel *kernel) {
-    int index = find_kernel(model, kernel->name);
-    return index < model->kernel_count ? &model->kernels[index].constants : &model->estimated;
+    for (int index = 0; index < model->kernel_count; index++)
+        if (strcmp(model->kernels[index].name, kernel->name) == 0)
+            return &model->kernels[index].constants;
+    return &model->estimated;
 }
 
 bool rk_model_set(struct rk_model *model, const char *kernel, const struct rk_constants *constants,
                   rocke_error *error) {
-    int index = find_kernel(model, kernel);
+    int index = 0;
+    while (index < model->kernel_count && strcmp(model->kernels[index].name, kernel) != 0)
+        index++;
     if (index == RK_MAX_MODEL_KERNELS || strlen(kernel) >= RK_MODEL_NAME)
         return rk_fail(error, ROCKE_BAD_INPUT, "a model holds up to %d kernels, with names of up to %d bytes",
                        RK_MAX_MODEL_KERNELS, RK_MODEL_NAME - 1);
@@ -50,20 +46,20 @@ static bool read_number(const json_t *object, const char *name, double least, do
            rk_fail(error, ROCKE_BAD_INPUT, "%s must be a number from %g to %g", name, least, most);
 }
 
-/* rocKE's formula is ours with a step's latency as the unit of time, added to the step's work, and all else zero. */
+/* rocKE's formula is a special case of ours: a step takes one unit of time plus its work, and other terms are zero. */
 static bool read_published(const json_t *json, struct rk_model *model, rocke_error *error) {
-    double flops, load_bytes, atomic_bytes, workspace_reduce_bytes, *value = model->published.value;
+    double flops, load_bytes, atomic_bytes, reduce_bytes, *value = model->published.value;
     if (!read_number(json, "flops_per_unit", 1, 1e15, &flops, error) ||
         !read_number(json, "load_bytes_per_unit", 1, 1e15, &load_bytes, error) ||
         !read_number(json, "fp32_atomic_bytes_per_unit", 1, 1e15, &atomic_bytes, error) ||
-        !read_number(json, "fold_bytes_per_unit", 1, 1e15, &workspace_reduce_bytes, error) ||
+        !read_number(json, "fold_bytes_per_unit", 1, 1e15, &reduce_bytes, error) ||
         !read_number(json, "cost_per_workgroup", 0, 1e6, &value[RK_WORKGROUP_US], error))
         return rk_fail_in(error, "published");
     value[RK_STEP_US] = value[RK_LATENCY_CONTENTION] = 1;
     value[RK_FLOP_US] = value[RK_TF32_FLOP_US] = value[RK_FP32_FLOP_US] = value[RK_FP64_FLOP_US] = 1 / flops;
     value[RK_LOAD_BYTE_US] = 1 / load_bytes;
     value[RK_PARTIAL_BYTE_US] = 1 / atomic_bytes;
-    value[RK_WORKSPACE_REDUCE_BYTE_US] = 1 / workspace_reduce_bytes;
+    value[RK_WORKSPACE_REDUCE_BYTE_US] = 1 / reduce_bytes;
     model->origin = RK_PUBLISHED;
     return true;
 }
@@ -75,35 +71,60 @@ static bool read_kernels(const json_t *kernels, struct rk_model *model, rocke_er
     json_t *json;
     json_object_foreach((json_t *)kernels, name, json) {
         struct rk_constants constants = {0};
-        for (int index = 0; index < RK_CONSTANT_COUNT; index++) {
-            if (index == RK_MISS_BYTE_US && !json_object_get(json, rk_constant_names[index]))
-                continue;
-            if (!read_number(json, rk_constant_names[index], 0, index < RK_FITTED_CONSTANTS ? 1e9 : 1,
+        for (int index = 0; index < RK_CONSTANT_COUNT; index++)
+            if (!read_number(json, rk_constant_name(index), 0, index < RK_FITTED_CONSTANTS ? 1e9 : 1,
                              &constants.value[index], error))
                 return rk_fail_in(error, "kernel '%.64s'", name);
-        }
         if (!rk_model_set(model, name, &constants, error))
             return false;
     }
     return true;
 }
 
-static bool read_model(const json_t *json, const struct rk_arch *arch, struct rk_model *model, rocke_error *error) {
-    json_int_t format = json_integer_value(json_object_get(json, "format"));
-    const char *name = json_string_value(json_object_get(json, "arch"));
+static bool read_family(const json_t *json, struct rk_model *model, rocke_error *error) {
     const char *origin = json_string_value(json_object_get(json, "origin"));
-    if (format > RK_MODEL_FORMAT)
-        return rk_fail(error, ROCKE_UNAVAILABLE, "it has format %lld, but this release reads up to %d", format,
-                       RK_MODEL_FORMAT);
-    if (format < 1 || !name || !origin)
-        return rk_fail(error, ROCKE_BAD_INPUT, "a cost model needs a format, an arch and an origin");
-    if (strcmp(name, arch->name) != 0)
-        return rk_fail(error, ROCKE_BAD_INPUT, "it is a model of %.64s, not of %s", name, arch->name);
-    if (strcmp(origin, rk_model_origins[RK_PUBLISHED]) == 0)
+    if (origin && strcmp(origin, rk_model_origins[RK_PUBLISHED]) == 0)
         return read_published(json_object_get(json, "published"), model, error);
-    if (strcmp(origin, rk_model_origins[RK_FITTED]) == 0)
+    if (origin && strcmp(origin, rk_model_origins[RK_FITTED]) == 0)
         return read_kernels(json_object_get(json, "kernels"), model, error);
-    return rk_fail(error, ROCKE_BAD_INPUT, "origin is '%.64s', but must be fitted or published", origin);
+    return rk_fail(error, ROCKE_BAD_INPUT, "origin is '%.64s', but must be fitted or published", origin ? origin : "");
+}
+
+/* Format 1 was GEMM's entry alone, and its earliest files lack one constant. Takes over `json`. */
+static json_t *migrate_from_format_1(json_t *json, const struct rk_arch *arch) {
+    const char *name;
+    json_t *constants;
+    json_object_foreach(json_object_get(json, "kernels"), name, constants) {
+        json_object_update_missing_new(constants, json_pack("{sf}", rk_constant_name(RK_MISS_BYTE_US), 0.0));
+    }
+    json_object_del(json, "format");
+    json_object_del(json, "arch");
+    return json_pack("{si ss s{so}}", "format", RK_MODEL_FORMAT, "arch", arch->name, "families", "gemm", json);
+}
+
+json_t *rk_model_json(const char *name, const char *text, size_t length, const struct rk_arch *arch,
+                      rocke_error *error) {
+    json_error_t syntax;
+    json_t *json = json_loadb(text, length, JSON_REJECT_DUPLICATES, &syntax);
+    json_int_t format = json_integer_value(json_object_get(json, "format"));
+    const char *stored_arch = json_string_value(json_object_get(json, "arch"));
+    if (!json)
+        rk_error_set(error, ROCKE_BAD_INPUT, "%s:%d: %s", name, syntax.line, syntax.text);
+    else if (format > RK_MODEL_FORMAT)
+        rk_error_set(error, ROCKE_UNAVAILABLE, "%s: it has format %lld, but this release reads up to %d", name, format,
+                     RK_MODEL_FORMAT);
+    else if (format < 1 || !stored_arch)
+        rk_error_set(error, ROCKE_BAD_INPUT, "%s: a cost model needs a format and an arch", name);
+    else if (strcmp(stored_arch, arch->name) != 0)
+        rk_error_set(error, ROCKE_BAD_INPUT, "%s: it is a model of %.64s, not of %s", name, stored_arch, arch->name);
+    else if (format == 1 && !(json = migrate_from_format_1(json, arch)))
+        (void)rk_out_of_memory(error);
+    else if (!json_is_object(json_object_get(json, "families")))
+        rk_error_set(error, ROCKE_BAD_INPUT, "%s: families must be an object that holds each family's model", name);
+    else
+        return json;
+    json_decref(json);
+    return NULL;
 }
 
 void rk_model_none(const struct rk_target *target, struct rk_model *model) {
@@ -111,30 +132,29 @@ void rk_model_none(const struct rk_target *target, struct rk_model *model) {
     rk_constants_estimate(target, &model->estimated);
 }
 
-bool rk_model_parse(const char *name, const char *text, size_t length, const struct rk_target *target,
-                    struct rk_model *model, rocke_error *error) {
-    rk_model_none(target, model);
+bool rk_model_parse(const char *name, const char *text, size_t length, const struct rk_family *family,
+                    const struct rk_target *target, struct rk_model *model, rocke_error *error) {
     char shipped[RK_NAME_BYTES];
-    if (!text) {
+    bool is_shipped = !text;
+    rk_model_none(target, model);
+    if (is_shipped) {
         snprintf(shipped, sizeof shipped, "models/%s.json", target->arch->name);
-        name = shipped;
-        if (!(text = rk_embedded(shipped)))
+        if (!(text = rk_embedded(name = shipped)))
             return true;
-        length = strlen(text);
     }
-    json_error_t syntax;
-    json_t *json = json_loadb(text, length, JSON_REJECT_DUPLICATES, &syntax);
-    if (!json)
-        return rk_fail(error, ROCKE_BAD_INPUT, "%s:%d: %s", name, syntax.line, syntax.text);
-    bool ok = read_model(json, target->arch, model, error);
+    json_t *json = rk_model_json(name, text, is_shipped ? strlen(text) : length, target->arch, error);
+    const json_t *entry = json_object_get(json_object_get(json, "families"), family->name);
+    bool ok = entry ? read_family(entry, model, error) || rk_fail_in(error, "%s: %s", name, family->name)
+                    : json && (is_shipped || rk_model_parse(NULL, NULL, 0, family, target, model, error));
     json_decref(json);
-    return ok || rk_fail_in(error, "%s", name);
+    return ok;
 }
 
-bool rk_model_read(const char *path, const struct rk_target *target, struct rk_model *model, rocke_error *error) {
+bool rk_model_read(const char *path, const struct rk_family *family, const struct rk_target *target,
+                   struct rk_model *model, rocke_error *error) {
     struct rk_text text = {0};
-    bool ok = rk_file_read(path, RK_MODEL_BYTES, &text, error) &&
-              rk_model_parse(path, text.data ? text.data : "", text.length, target, model, error);
+    bool ok = (!path || rk_file_read(path, RK_MODEL_BYTES, &text, error)) &&
+              rk_model_parse(path, path && !text.data ? "" : text.data, text.length, family, target, model, error);
     rk_text_free(&text);
     return ok;
 }
@@ -144,11 +164,10 @@ char *rk_model_name(const struct rk_target *target, char name[RK_NAME_BYTES]) {
     return name;
 }
 
-bool rk_model_open(const char *folder, const struct rk_target *target, struct rk_model *model, rocke_error *error) {
+bool rk_model_open(const char *folder, const struct rk_family *family, const struct rk_target *target,
+                   struct rk_model *model, rocke_error *error) {
     char path[PATH_MAX], name[RK_NAME_BYTES];
     if (folder && !rk_path(path, error, "%s/%s", folder, rk_model_name(target, name)))
         return false;
-    if (folder && access(path, F_OK) == 0)
-        return rk_model_read(path, target, model, error);
-    return rk_model_parse(NULL, NULL, 0, target, model, error);
+    return rk_model_read(folder && access(path, F_OK) == 0 ? path : NULL, family, target, model, error);
 }

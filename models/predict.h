@@ -1,4 +1,4 @@
-/* The cost model: the microseconds that a tiled kernel takes. docs/cost-model.md has the formula.
+/* A family's cost model on one target: the microseconds that its kernels take. docs/cost-model.md has the formula.
  * A model is a plain value; functions that take it as const are thread-safe. */
 #ifndef RK_PREDICT_H
 #define RK_PREDICT_H
@@ -7,7 +7,10 @@
 #include "core/family.h"
 #include "models/constants.h"
 
-enum { RK_MODEL_FORMAT = 1, RK_MAX_MODEL_KERNELS = 8, RK_MODEL_NAME = 32 };
+#include <jansson.h>
+
+enum { RK_MODEL_BYTES = 1 << 20 }; /* A larger file is refused. */
+enum { RK_MODEL_FORMAT = 2, RK_MAX_MODEL_KERNELS = 8, RK_MODEL_NAME = 32 };
 
 enum rk_model_origin {
     RK_NO_MODEL,  /* Estimates from the catalog rank tiles, and rules choose split factors. */
@@ -29,21 +32,21 @@ struct rk_model {
 /* "none", "published" and "fitted". */
 extern const char *const rk_model_origins[];
 
-enum { RK_MODEL_BYTES = 1 << 20 }; /* A larger file is refused. */
-
-/* Of the target's model, within a results folder or a bundle. Returns `name`. */
+/* The name of the target's model file within a results folder or a bundle. Returns `name`. */
 char *rk_model_name(const struct rk_target *target, char name[RK_NAME_BYTES]);
 
-/* The target's model under a results folder, which may be NULL; else the one shipped for its arch; else no model.
- * Only a damaged file fails. */
-bool rk_model_open(const char *folder, const struct rk_target *target, struct rk_model *model, rocke_error *error);
+/* The family's model from a results folder; else the one shipped for the arch; else no model. Only a damaged file
+ * fails. The second takes a file, and the third its text and a name for messages. Folder, path and text may be NULL. */
+bool rk_model_open(const char *folder, const struct rk_family *family, const struct rk_target *target,
+                   struct rk_model *model, rocke_error *error);
+bool rk_model_read(const char *path, const struct rk_family *family, const struct rk_target *target,
+                   struct rk_model *model, rocke_error *error);
+bool rk_model_parse(const char *name, const char *text, size_t length, const struct rk_family *family,
+                    const struct rk_target *target, struct rk_model *model, rocke_error *error);
 
-/* The same from a model file's text, or from NULL. `name` is for messages. */
-bool rk_model_parse(const char *name, const char *text, size_t length, const struct rk_target *target,
-                    struct rk_model *model, rocke_error *error);
-
-/* From a file that must exist. */
-bool rk_model_read(const char *path, const struct rk_target *target, struct rk_model *model, rocke_error *error);
+/* A model file's text as JSON, migrated to today's format, for the caller to release; NULL after a failure. */
+json_t *rk_model_json(const char *name, const char *text, size_t length, const struct rk_arch *arch,
+                      rocke_error *error);
 
 /* No model, even where one is shipped. */
 void rk_model_none(const struct rk_target *target, struct rk_model *model);
@@ -54,24 +57,23 @@ bool rk_model_set(struct rk_model *model, const char *kernel, const struct rk_co
 /* The kernel's fitted constants, or else the estimated ones. */
 const struct rk_constants *rk_model_constants(const struct rk_model *model, const struct rk_kernel *kernel);
 
-/* Always answers, with or without a model; 0 for a kernel that is not tiled. */
+/* Always answers, with or without a model; 0 for a kernel that does not describe its work. */
 double rk_predict(const struct rk_model *model, const struct rk_kernel *kernel, const struct rk_tiling *tiling,
                   const struct rk_target *target);
 
 /* The split factor for a tiling, whose own factor is ignored: at most `limit`, the tiles of K, and what the grid
- * allows. Partial sums are taken to be folded, unless the tiling is split and does not fold. */
+ * allows. Partial sums go through the workspace, unless the tiling already reduces them in a cluster. */
 int rk_choose_split(const struct rk_model *model, const struct rk_kernel *kernel, const struct rk_tiling *tiling,
                     const struct rk_target *target, int limit);
 
-/* True if predicted times choose split factors: with a fitted model, and on a CPU, for which the rules were not made.
- */
+/* True if predicted times choose split factors: with a fitted model, and on a CPU, where the rules do not apply. */
 static inline bool rk_prices_splits(const struct rk_model *model, const struct rk_target *target) {
     return model->origin == RK_FITTED || target->arch->vendor == RK_CPU;
 }
 
-/* The fitted model's way to that factor, in two steps, so that dispatch can spend the second on a few tilings only.
- * Each sets the tiling's factor and returns its cost. The first fills the units once, within its limit, and the second
- * goes on from there. */
+/* rk_choose_split by predicted times, in two steps, so that dispatch can run the second on a few tilings only. Each
+ * sets the tiling's factor and returns its cost. The first takes the factor that fills the units once; the second
+ * searches from there. */
 double rk_split_roughly(const struct rk_constants *constants, struct rk_tiling *tiling, const struct rk_target *target,
                         int limit);
 double rk_split_finely(const struct rk_constants *constants, struct rk_tiling *tiling, const struct rk_target *target,

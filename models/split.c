@@ -5,7 +5,7 @@
 
 #include <math.h>
 
-enum { GRID_LIMIT = 65535, LARGEST_SPLIT = 1024, LARGEST_CROWD = 6 };
+enum { GRID_LIMIT = 65535, LARGEST_SPLIT = 1024, MOST_RESIDENT = 6 };
 
 struct priced {
     int split;
@@ -13,7 +13,7 @@ struct priced {
 };
 
 /* Published constants were fitted on powers of two, so another factor must beat those by this much. */
-#define LADDER_MARGIN 1.05
+#define POWER_MARGIN 1.05
 
 static int64_t largest_split(const struct rk_tiling *tiling) {
     return rk_max(rk_min(rk_ceil_div(tiling->k, tiling->tile_k), GRID_LIMIT / tiling->batch), 1);
@@ -49,7 +49,7 @@ int rk_split_by_rule(const struct rk_tiling *tiling, const struct rk_target *tar
 }
 
 /* Cost falls only where a slice gets shorter, and rises in a jump where one more round starts. */
-static bool is_at_an_edge(const struct rk_tiling *tiling, int64_t split, int64_t units, int64_t slots) {
+static bool may_be_cheapest(const struct rk_tiling *tiling, int64_t split, int64_t units, int64_t slots) {
     int64_t steps = rk_ceil_div(tiling->k, tiling->tile_k), tiles = rk_tiles(tiling) * tiling->batch;
     return units % split == 0 || split % units == 0 || rk_ceil_div(steps, split) < rk_ceil_div(steps, split - 1) ||
            rk_ceil_div(tiles * (split + 1), units) > rk_ceil_div(tiles * split, units) ||
@@ -61,40 +61,41 @@ static int published_split(const struct rk_constants *constants, struct rk_tilin
                            const struct rk_target *target, int limit) {
     int64_t step = die_step(&tiling, target->arch);
     int64_t slots = (int64_t)target->units * rk_cost_resident(constants, &tiling, target->arch);
-    struct priced ladder = {1, INFINITY}, other = ladder;
+    struct priced power = {1, INFINITY}, other = power;
     double growth = 0; /* What each slice adds to the cost, whatever it saves. */
     tiling.reduces_in_workspace = true;
-    for (int split = 1; split <= limit && split * growth < ladder.cost; split++) {
-        bool on_ladder = (split & (split - 1)) == 0;
-        if (!on_ladder && (step > 1 ? split % step != 0 : !is_at_an_edge(&tiling, split, target->units, slots)))
+    for (int split = 1; split <= limit && split * growth < power.cost; split++) {
+        bool is_power = (split & (split - 1)) == 0;
+        if (!is_power && (step > 1 ? split % step != 0 : !may_be_cheapest(&tiling, split, target->units, slots)))
             continue;
         struct rk_counts counts;
         tiling.split_k = split;
-        rk_cost_count(constants, &tiling, target, &counts);
-        struct priced priced = {split, rk_cost_price(constants, &counts)}, *best = on_ladder ? &ladder : &other;
+        rk_cost_count(constants, &tiling, target, false, &counts);
+        struct priced priced = {split, rk_cost_price(constants, &counts)}, *best = is_power ? &power : &other;
         *best = priced.cost < best->cost ? priced : *best;
         growth = (counts.workgroups * constants->value[RK_WORKGROUP_US] +
                   counts.partial_bytes * constants->value[RK_PARTIAL_BYTE_US]) /
                  split;
     }
-    return ladder.cost <= LADDER_MARGIN * other.cost ? ladder.split : other.split;
+    return power.cost <= POWER_MARGIN * other.cost ? power.split : other.split;
 }
 
-static int split_limit(const struct rk_tiling *tiling, int limit) {
+static int split_limit(const struct rk_tiling *tiling, const struct rk_target *target, int limit) {
     if (tiling->defers_stores)
         return 1;
     if (rk_reduces_in_cluster(tiling))
-        limit = (int)rk_min(limit, RK_LARGEST_CLUSTER / (tiling->multicast_a * tiling->multicast_b));
+        limit = (int)rk_min(limit, target->arch->max_cluster / (tiling->multicast_a * tiling->multicast_b));
     return (int)rk_max(rk_min(rk_min(limit, LARGEST_SPLIT), largest_split(tiling)), 1);
 }
 
-/* The largest factor that puts no more than `crowd` workgroups on a unit. */
-static int filling_split(const struct rk_tiling *tiling, const struct rk_target *target, int crowd, int limit) {
-    int64_t tiles = rk_cost_workgroups(tiling, 1), room = (int64_t)crowd * target->units;
+/* The largest factor that puts no more than `resident` workgroups on a unit, if there are `tiles` without a split. */
+static int filling_split(const struct rk_tiling *tiling, const struct rk_target *target, int64_t tiles, int resident,
+                         int limit) {
+    int64_t room = (int64_t)resident * target->units;
     int multicast = tiling->multicast_a * tiling->multicast_b, least = rk_reduces_in_cluster(tiling) ? 2 : 1;
     int split = tiles * least >= room ? least : (int)rk_max(rk_min((uint32_t)room / (uint32_t)tiles, limit), least);
     while (split > least && (least > 1 || multicast > 2) &&
-           tiles * split > rk_cost_slots(crowd, multicast * (least > 1 ? split : 1), target->units))
+           tiles * split > rk_cost_slots(resident, multicast * (least > 1 ? split : 1), target))
         split--;
     return split;
 }
@@ -110,33 +111,33 @@ static bool try_split(const struct rk_constants *constants, struct rk_tiling *ti
 
 double rk_split_roughly(const struct rk_constants *constants, struct rk_tiling *tiling, const struct rk_target *target,
                         int limit) {
-    int split = filling_split(tiling, target, 1, split_limit(tiling, limit));
+    int split = filling_split(tiling, target, rk_cost_workgroups(tiling), 1, split_limit(tiling, target, limit));
     tiling->reduces_in_workspace = !rk_reduces_in_cluster(tiling);
     tiling->split_k = split;
     return rk_cost(constants, tiling, target);
 }
 
-/* Between two factors that just fill the units, cost has one minimum, and above the first it is at the upper end. So
- * it is enough to try those for a few crowds, and to go down from the first while that pays. */
+/* The factors that put exactly 1, 2, 3... workgroups on each unit are the local minima of cost, and there is one more
+ * below the first of them. So this goes down from the first while that pays, or else tries the next few. */
 double rk_split_finely(const struct rk_constants *constants, struct rk_tiling *tiling, const struct rk_target *target,
                        int limit, double rough_cost) {
     const struct rk_tiling rough = *tiling;
+    const int64_t tiles = rk_cost_workgroups(tiling), steps = rk_ceil_div(rough.k, rough.tile_k);
     struct priced best = {rough.split_k, rough_cost};
     int least = rk_reduces_in_cluster(&rough) ? 2 : 1;
-    limit = split_limit(&rough, limit);
+    limit = split_limit(&rough, target, limit);
     for (int split = best.split * 2 / 3; split >= least && try_split(constants, tiling, target, split, &best);)
         split = split * 2 / 3;
     if (best.split == rough.split_k)
-        for (int crowd = 1, last = best.split; crowd <= LARGEST_CROWD; crowd++) {
-            int split = filling_split(&rough, target, crowd, limit);
-            if (split != last && !try_split(constants, tiling, target, split, &best) && crowd > 2)
+        for (int resident = 1, last = best.split; resident <= MOST_RESIDENT; resident++) {
+            int split = filling_split(&rough, target, tiles, resident, limit);
+            if (split != last && !try_split(constants, tiling, target, split, &best) && resident > 2)
                 break;
             last = split;
         }
-    int64_t steps = rk_ceil_div(rough.k, rough.tile_k);
-    if (best.split > least) /* The fewest slices that are no longer. */
-        try_split(constants, tiling, target, (int)rk_max(rk_ceil_div(steps, rk_ceil_div(steps, best.split)), least),
-                  &best);
+    int64_t slice = rk_ceil_div(steps, best.split);
+    if (best.split > least) /* The smallest factor whose slices are no longer than these. */
+        try_split(constants, tiling, target, (int)rk_max(rk_ceil_div(steps, slice), least), &best);
     if (best.split > least && rough.split_k > least)
         try_split(constants, tiling, target, least, &best);
     tiling->split_k = best.split;
@@ -147,11 +148,11 @@ int rk_choose_split(const struct rk_model *model, const struct rk_kernel *kernel
                     const struct rk_target *target, int limit) {
     if (!tiling->tile_k)
         return 1;
+    limit = split_limit(tiling, target, limit);
     if (model->origin == RK_PUBLISHED)
-        return published_split(&model->published, *tiling, target, split_limit(tiling, limit));
+        return published_split(&model->published, *tiling, target, limit);
     if (!rk_prices_splits(model, target))
-        return (int)rk_max(rk_min(rk_split_by_rule(tiling, target), split_limit(tiling, limit)),
-                           rk_reduces_in_cluster(tiling) ? 2 : 1);
+        return (int)rk_max(rk_min(rk_split_by_rule(tiling, target), limit), rk_reduces_in_cluster(tiling) ? 2 : 1);
     const struct rk_constants *constants = rk_model_constants(model, kernel);
     struct rk_tiling split = *tiling;
     rk_split_finely(constants, &split, target, limit, rk_split_roughly(constants, &split, target, limit));

@@ -5,8 +5,9 @@
 
 #include <string.h>
 
-/* A user's table of format 1 may hold code from before an edit of the source, which only its hash tells apart. That was
- * a hash of the user's text alone, comments included. */
+/* In format 1, the table of a user's kernel may hold code that was compiled before the source was last edited. Such a
+ * row is recognised by its source hash, which then covered the user's text alone, comments included. It loses its code.
+ */
 static void table_from_format_1(struct rk_table *table) {
     if (!table->family->definition)
         return;

@@ -1,4 +1,4 @@
-/* Brings what earlier releases stored up to date, as it is read. Nothing else looks at a format's version. */
+/* Brings the tables of earlier releases up to date as they are read. Nothing else looks at a table's format. */
 #ifndef RK_MIGRATE_H
 #define RK_MIGRATE_H
 

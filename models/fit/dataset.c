@@ -15,15 +15,10 @@ bool rk_dataset_add(struct rk_dataset *data, const struct rk_problem *problem, c
     struct rk_schedule schedule;
     if (!rk_describe(problem, config, &data->target, NULL, &schedule, NULL) || !schedule.tiling.tile_k)
         return true;
-    struct rk_sample *sample = rk_array_add(&data->samples);
-    if (!sample)
-        return rk_out_of_memory(error);
-    *sample = (struct rk_sample){.problem = rk_hash(problem->value, sizeof problem->value, 0),
-                                 .curve = rk_config_curve(config),
-                                 .kernel = config->kernel,
-                                 .tiling = schedule.tiling,
-                                 .time_us = time_us};
-    return true;
+    uint64_t key = rk_hash(problem->value, sizeof problem->value, 0);
+    return rk_array_append(
+        &data->samples, error,
+        (struct rk_sample){key, rk_config_curve(config), config->kernel, schedule.tiling, .time_us = time_us});
 }
 
 static int compare_samples(const void *left, const void *right) {
@@ -49,18 +44,18 @@ static void mark_curve(struct rk_sample *samples, size_t count) {
         samples[at].on_curve = chosen && samples[at].curve == chosen->curve;
 }
 
-static bool mark_repeats(struct rk_sample *samples, size_t count) {
+static bool mark_duplicates(struct rk_sample *samples, size_t count) {
     struct rk_map seen = {0};
     bool ok = true;
     for (struct rk_sample *sample = samples; ok && sample < samples + count; sample++) {
         const struct rk_tiling *tiling = &sample->tiling;
-        const int64_t traits[] = {tiling->tile_m,      tiling->tile_n,      tiling->tile_k,
-                                  tiling->split_k,     tiling->waves,       tiling->stages,
-                                  tiling->multicast_a, tiling->multicast_b, tiling->reduces_in_workspace,
-                                  tiling->swapped,     tiling->wave_m,      tiling->wave_n,
-                                  tiling->resident,    tiling->copied_bytes};
-        uint64_t key = rk_hash(traits, sizeof traits, (uintptr_t)sample->kernel);
-        sample->repeats = rk_map_get(&seen, key) >= 0;
+        const int tile[] = {tiling->tile_m,      tiling->tile_n,      tiling->tile_k,
+                            tiling->split_k,     tiling->waves,       tiling->stages,
+                            tiling->multicast_a, tiling->multicast_b, tiling->reduces_in_workspace,
+                            tiling->swapped,     tiling->wave_m,      tiling->wave_n,
+                            tiling->resident,    tiling->stall_cycles};
+        uint64_t key = rk_hash(tile, sizeof tile, (uintptr_t)sample->kernel + (uint64_t)tiling->copied_bytes);
+        sample->is_duplicate = rk_map_get(&seen, key) >= 0;
         ok = rk_map_set(&seen, key, 0);
     }
     rk_map_free(&seen);
@@ -79,10 +74,9 @@ bool rk_dataset_arrange(struct rk_dataset *data, rocke_error *error) {
     for (size_t first = 0, end = 0; first < count; first = end) {
         while (end < count && samples[end].problem == samples[first].problem)
             end++;
-        struct rk_shape *shape = rk_array_add(&data->shapes);
-        if (!shape || !mark_repeats(samples + first, end - first))
+        if (!rk_array_append(&data->shapes, NULL, (struct rk_shape){samples + first, end - first}) ||
+            !mark_duplicates(samples + first, end - first))
             return rk_out_of_memory(error);
-        *shape = (struct rk_shape){samples + first, end - first};
         mark_curve(samples + first, end - first);
     }
     return true;

@@ -1,4 +1,4 @@
-/* Verified times on one device, arranged by shape. */
+/* One family's verified times on one device, arranged by shape. */
 #ifndef RK_DATASET_H
 #define RK_DATASET_H
 
@@ -10,8 +10,8 @@ struct rk_sample {
     const struct rk_kernel *kernel;
     struct rk_tiling tiling;
     double time_us;
-    bool on_curve; /* It is a point of its shape's split curve. */
-    bool repeats;  /* A faster sample has the same tiling: they differ in what the model cannot see. */
+    bool on_curve;     /* It is a point of its shape's split curve. */
+    bool is_duplicate; /* A faster sample has the same tiling: they differ in what the model cannot see. */
 };
 
 /* A shape's split curve is one configuration timed at three or more split factors: of those that come within a quarter
@@ -21,14 +21,16 @@ struct rk_shape {
     size_t count;
 };
 
-/* Zero it and set the target. */
+/* Zero it and set the family and the target. */
 struct rk_dataset {
+    const struct rk_family *family;
     struct rk_target target;
     RK_ARRAY(struct rk_sample) samples;
     RK_ARRAY(struct rk_shape) shapes; /* In an order that is arbitrary, but the same in every run. */
 };
 
-/* Passes over a kernel that is not tiled or cannot run the problem. Both fail only when memory runs out. */
+/* Passes over a kernel that does not describe its work or cannot run the problem. Both fail only when memory runs out.
+ */
 bool rk_dataset_add(struct rk_dataset *data, const struct rk_problem *problem, const struct rk_config *config,
                     double time_us, rocke_error *error);
 

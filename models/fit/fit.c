@@ -1,4 +1,4 @@
-/* Chooses the samples to fit, and fits each kernel: once for each fold of the shapes, without it, and once with all. */
+/* Chooses the samples, and fits each kernel: to three quarters of the shapes in turn, for judging, and then to all. */
 #include "models/fit/fit.h"
 
 #include "core/base/numbers.h"
@@ -16,34 +16,26 @@ enum {
 };
 
 struct tally {
-    const struct rk_kernel *kernel;
-    size_t shapes, samples, split;
-    const struct rk_shape *last_shape;
+    size_t shapes, samples;
+    bool lacks_splits, is_enough;
 };
 
-static int count_kernels(const struct rk_dataset *data, struct tally tallies[RK_MAX_MODEL_KERNELS]) {
-    int count = 0;
+static struct tally tally_of(const struct rk_dataset *data, const struct rk_kernel *kernel) {
+    struct tally tally = {0};
+    size_t split = 0;
     for (size_t index = 0; index < data->shapes.count; index++) {
         const struct rk_shape *shape = &data->shapes.items[index];
+        size_t before = tally.samples;
         for (const struct rk_sample *sample = shape->samples; sample < shape->samples + shape->count; sample++) {
-            struct tally *tally = tallies;
-            while (tally < tallies + count && tally->kernel != sample->kernel)
-                tally++;
-            if (tally == tallies + RK_MAX_MODEL_KERNELS)
-                continue;
-            if (tally == tallies + count)
-                tallies[count++] = (struct tally){.kernel = sample->kernel};
-            tally->shapes += tally->last_shape != shape;
-            tally->last_shape = shape;
-            tally->samples++;
-            tally->split += sample->tiling.split_k > 1;
+            tally.samples += sample->kernel == kernel;
+            split += sample->kernel == kernel && sample->tiling.split_k > 1;
         }
+        tally.shapes += tally.samples > before;
     }
-    return count;
-}
-
-static bool is_enough(const struct tally *tally) {
-    return tally->shapes >= LEAST_SHAPES && tally->samples >= LEAST_SAMPLES && tally->split >= LEAST_SPLIT;
+    tally.lacks_splits =
+        split < LEAST_SPLIT && rk_field_find(kernel->parameters, kernel->parameter_count, "split_k") >= 0;
+    tally.is_enough = tally.shapes >= LEAST_SHAPES && tally.samples >= LEAST_SAMPLES && !tally.lacks_splits;
+    return tally;
 }
 
 struct selection {
@@ -55,14 +47,14 @@ struct selection {
     size_t count;
 };
 
-/* Whether rank `rank` of `count` is among `quota` that are spread over all, but more densely over the first. */
+/* Draws `quota` of `count` ranks, from the whole range but more densely from the first. `drawn` have been so far. */
 static bool is_drawn(size_t rank, size_t count, size_t quota, size_t drawn) {
     double share = (double)drawn / (double)quota;
     return drawn < quota && (count <= quota || (double)rank >= share * share * (double)count);
 }
 
 static bool is_eligible(const struct selection *selection, const struct rk_sample *sample) {
-    return sample->kernel == selection->kernel && (sample->on_curve || !sample->repeats);
+    return sample->kernel == selection->kernel && (sample->on_curve || !sample->is_duplicate);
 }
 
 /* Up to half of the quota goes to the split curve. */
@@ -78,7 +70,9 @@ static void select_from(struct selection *selection, const struct rk_shape *shap
             continue;
         drawn[part]++;
         struct rk_observation *observation = &selection->observations[selection->count];
-        rk_cost_count(selection->constants, &sample->tiling, selection->target, &observation->counts);
+        for (int launch = 0; launch < (sample->tiling.next_k ? 2 : 1); launch++)
+            rk_cost_count(selection->constants, &sample->tiling, selection->target, launch,
+                          &observation->counts[launch]);
         observation->log_time = log(sample->time_us);
         observation->starts_shape = selection->count++ == first;
         observation->on_curve = sample->on_curve;
@@ -88,27 +82,28 @@ static void select_from(struct selection *selection, const struct rk_shape *shap
 struct plan {
     const struct rk_model *start;
     size_t most_samples;
-    bool cautious; /* Even estimates are trusted. */
-    int kernel_count;
-    struct tally tallies[RK_MAX_MODEL_KERNELS];
+    bool cautious; /* Stay near the start even if that is only the estimates. */
 };
 
-/* Fold number FOLDS leaves out nothing. */
-static bool fit_kernel(const struct rk_dataset *data, const struct plan *plan, const struct tally *tally, size_t fold,
-                       struct rk_model *model, rocke_error *error) {
-    struct rk_constants constants = *rk_model_constants(model, tally->kernel);
-    bool trusted = plan->cautious || rk_model_constants(model, tally->kernel) != &model->estimated;
-    struct selection selection = {.kernel = tally->kernel, .target = &data->target, .constants = &constants};
-    size_t most_samples = (size_t)rk_min((int64_t)plan->most_samples, (int64_t)(tally->samples * tally->shapes));
-    selection.quota = (size_t)rk_max((int64_t)(most_samples / tally->shapes), LEAST_QUOTA);
-    size_t room = (size_t)rk_min((int64_t)(most_samples + selection.quota), (int64_t)tally->samples);
-    if (!(selection.observations = calloc(room, sizeof *selection.observations)))
-        return rk_out_of_memory(error);
+/* Leaves out the shapes of one fold, or none if `fold` is FOLDS. */
+static bool fit_kernel(const struct rk_dataset *data, const struct plan *plan, const struct rk_kernel *kernel,
+                       size_t fold, struct rk_model *model, rocke_error *error) {
+    const struct tally tally = tally_of(data, kernel);
+    if (!tally.is_enough)
+        return true;
+    struct rk_constants constants = *rk_model_constants(model, kernel);
+    bool trusted = plan->cautious || rk_model_constants(model, kernel) != &model->estimated;
+    struct selection selection = {.kernel = kernel, .target = &data->target, .constants = &constants};
+    size_t most_samples = (size_t)rk_min((int64_t)plan->most_samples, (int64_t)(tally.samples * tally.shapes));
+    selection.quota = (size_t)rk_max((int64_t)(most_samples / tally.shapes), LEAST_QUOTA);
+    size_t room = (size_t)rk_min((int64_t)(most_samples + selection.quota), (int64_t)tally.samples);
+    if (!(selection.observations = rk_allocate(room * sizeof *selection.observations, error)))
+        return false;
     for (size_t index = 0; index < data->shapes.count && selection.count < most_samples; index++)
         if (index % FOLDS != fold)
             select_from(&selection, &data->shapes.items[index]);
     bool ok = rk_solve(selection.observations, selection.count, trusted, &constants, error) &&
-              rk_model_set(model, tally->kernel->name, &constants, error);
+              rk_model_set(model, kernel->name, &constants, error);
     free(selection.observations);
     return ok;
 }
@@ -117,8 +112,8 @@ static bool fit_folds(const struct rk_dataset *data, const struct plan *plan, st
     struct rk_model models[FOLDS + 1];
     for (size_t fold = 0; fold <= FOLDS; fold++) {
         models[fold] = *plan->start;
-        for (const struct tally *tally = plan->tallies; tally < plan->tallies + plan->kernel_count; tally++)
-            if (is_enough(tally) && !fit_kernel(data, plan, tally, fold, &models[fold], error))
+        for (const struct rk_kernel *const *kernel = data->family->kernels; *kernel; kernel++)
+            if (!fit_kernel(data, plan, *kernel, fold, &models[fold], error))
                 return false;
     }
     *fit =
@@ -130,17 +125,16 @@ bool rk_fit(const struct rk_dataset *data, const struct rk_model *start, size_t 
             rocke_error *error) {
     struct plan plan = {.start = start, .most_samples = most_samples};
     struct tally most = {0};
-    bool any = false;
-    plan.kernel_count = count_kernels(data, plan.tallies);
-    for (const struct tally *tally = plan.tallies; tally < plan.tallies + plan.kernel_count; tally++) {
-        most = tally->samples > most.samples ? *tally : most;
-        any |= is_enough(tally);
+    for (const struct rk_kernel *const *kernel = data->family->kernels; *kernel && !most.is_enough; kernel++) {
+        const struct tally tally = tally_of(data, *kernel);
+        most = tally.is_enough || tally.samples > most.samples ? tally : most;
     }
-    if (!any)
+    if (!most.is_enough)
         return rk_fail(error, ROCKE_REJECTED,
-                       "too little data for a cost model: it takes %d times of one kernel on %d shapes, %d of them "
-                       "with K split, but there are %zu on %zu, %zu with K split; tune more shapes, some with a long K",
-                       LEAST_SAMPLES, LEAST_SHAPES, LEAST_SPLIT, most.samples, most.shapes, most.split);
+                       "too little data for a cost model: it takes %d times of one kernel on %d shapes, and there are "
+                       "%zu on %zu; tune more shapes%s",
+                       LEAST_SAMPLES, LEAST_SHAPES, most.samples, most.shapes,
+                       most.lacks_splits ? ", some with a long K, since too few times have K split" : "");
     struct rk_judgement before;
     if (!rk_judge(data, start, 1, &before, error) || !fit_folds(data, &plan, fit, error))
         return false;

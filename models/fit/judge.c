@@ -8,7 +8,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-/* Of a curve's points, a pick takes the one with the least key. */
+/* A pick takes the point of a split curve for which this is least. */
 static double split_key(const struct rk_model *model, const struct rk_sample *sample, const struct rk_target *target,
                         enum rk_pick pick) {
     const struct rk_tiling *tiling = &sample->tiling;
@@ -28,7 +28,7 @@ static double regret_of(const struct rk_model *model, const struct rk_shape *sha
     double best_us = 0, picked_us = 0, least = INFINITY;
     int choices = 0;
     for (const struct rk_sample *sample = shape->samples; sample < shape->samples + shape->count; sample++) {
-        if (pick == RK_PICK_TILING ? sample->repeats : !sample->on_curve)
+        if (pick == RK_PICK_TILING ? sample->is_duplicate : !sample->on_curve)
             continue;
         double key = pick == RK_PICK_TILING ? rk_predict(model, sample->kernel, &sample->tiling, target)
                                             : split_key(model, sample, target, pick);
@@ -43,7 +43,7 @@ static double regret_of(const struct rk_model *model, const struct rk_shape *sha
 
 static struct rk_regret summarise(double *regrets, size_t count) {
     if (count == 0)
-        return (struct rk_regret){0};
+        return (struct rk_regret){0, NAN, NAN, NAN};
     double sum = 0;
     for (size_t index = 0; index < count; index++)
         sum += log(regrets[index]);
@@ -78,24 +78,19 @@ bool rk_judge(const struct rk_dataset *data, const struct rk_model *models, size
     return true;
 }
 
-static json_t *number_or_null(bool known, double value) {
-    return known && isfinite(value) ? json_real(value) : json_null();
-}
-
+/* Jansson gives NULL for a number that is not finite, and "o?" turns that into null. */
 static json_t *regret_to_json(const struct rk_regret *regret) {
-    return json_pack("{si so so so}", "choices", regret->count, "regret_geomean",
-                     number_or_null(regret->count, regret->geomean), "regret_p90",
-                     number_or_null(regret->count, regret->p90), "regret_worst",
-                     number_or_null(regret->count, regret->worst));
+    return json_pack("{si so? so? so?}", "choices", regret->count, "regret_geomean", json_real(regret->geomean),
+                     "regret_p90", json_real(regret->p90), "regret_worst", json_real(regret->worst));
 }
 
 json_t *rk_judgement_to_json(const struct rk_judgement *judgement) {
     const struct rk_regret *regret = judgement->regret;
     json_t *json = regret_to_json(&regret[RK_PICK_SPLIT]);
     json_t *rest =
-        json_pack("{so so so si so}", "k_over_512_rule", regret_to_json(&regret[RK_PICK_BY_DEPTH]), "fill_device_rule",
+        json_pack("{so so so si so?}", "k_over_512_rule", regret_to_json(&regret[RK_PICK_BY_DEPTH]), "fill_device_rule",
                   regret_to_json(&regret[RK_PICK_TO_FILL]), "tiling", regret_to_json(&regret[RK_PICK_TILING]), "shapes",
-                  judgement->shapes, "time_error", number_or_null(true, judgement->time_error));
+                  judgement->shapes, "time_error", json_real(judgement->time_error));
     if (json_object_update_new(json, rest) == 0)
         return json;
     json_decref(json);

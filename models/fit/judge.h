@@ -7,7 +7,7 @@
 
 #include <jansson.h>
 
-/* The measured time of a pick over the best measured time, over shapes. All zero if no shape offered a choice. */
+/* The measured time of a pick over the best measured time, over shapes. NaN if no shape offered a choice. */
 struct rk_regret {
     int count;
     double geomean, p90, worst;

@@ -10,11 +10,11 @@
 
 enum { TIME_ITERATIONS = 24, REGRET_ITERATIONS = 10, LARGEST_MOVE = 12 /* Of a constant's logarithm. */ };
 
-#define TETHER 0.04 /* Moving a constant by a factor of e costs as much as this error in one log time. */
-#define TRUSTED_TETHER 0.5
+#define RIDGE 0.04 /* Regularisation: moving a constant by a factor of e costs as much as this error in a log time. */
+#define TRUSTED_RIDGE 0.5
 #define OUTLIER 0.08       /* Errors beyond this count as their size, and not as its square. */
-#define SHARED_ERROR 0.6   /* How much is forgiven of the error that a shape's observations share: it misranks none. */
-#define TEMPERATURE 0.02   /* Predictions that differ by this much are picked e times as often as one another. */
+#define SHARED_ERROR 0.6   /* The discount on an error that all of a shape's times share, since it misranks none. */
+#define TEMPERATURE 0.02   /* A time that is predicted this much lower is picked e times as often. */
 #define REGRET_WEIGHT 0.05 /* For each of a shape's observations. */
 #define WORTHWHILE 0.001   /* As a fall in the mean log regret. */
 
@@ -24,7 +24,7 @@ struct problem {
     const struct rk_constants *start;
     int free[RK_FITTED_CONSTANTS]; /* The constants that the observations depend on. */
     size_t free_count;
-    double tether;
+    double ridge;
     bool with_regret;
     double *predicted; /* Logarithms. */
 };
@@ -41,9 +41,14 @@ static struct rk_constants constants_at(const struct problem *problem, const gsl
     return constants;
 }
 
+static double price(const struct rk_constants *constants, const struct rk_observation *observation) {
+    const struct rk_counts *counts = observation->counts;
+    return rk_cost_price(constants, counts) + (counts[1].steps > 0 ? rk_cost_price(constants, counts + 1) : 0);
+}
+
 static void predict(const struct problem *problem, const struct rk_constants *constants) {
     for (size_t index = 0; index < problem->count; index++)
-        problem->predicted[index] = log(rk_cost_price(constants, &problem->observations[index].counts) + 1e-9);
+        problem->predicted[index] = log(price(constants, &problem->observations[index]) + 1e-9);
 }
 
 static size_t shape_end(const struct problem *problem, size_t first) {
@@ -105,7 +110,7 @@ static int find_residuals(const gsl_vector *moves, void *context, gsl_vector *re
         }
     }
     for (size_t index = 0; index < problem->free_count; index++)
-        gsl_vector_set(result, row++, problem->tether * move_of(moves, index));
+        gsl_vector_set(result, row++, problem->ridge * move_of(moves, index));
     return GSL_SUCCESS;
 }
 
@@ -125,10 +130,8 @@ static void find_free_constants(struct problem *problem) {
         struct rk_constants larger = *problem->start;
         larger.value[constant] *= 8;
         bool matters = false;
-        for (size_t index = 0; index < problem->count && !matters; index++) {
-            const struct rk_counts *counts = &problem->observations[index].counts;
-            matters = rk_cost_price(&larger, counts) != rk_cost_price(problem->start, counts);
-        }
+        for (size_t at = 0; at < problem->count && !matters; at++)
+            matters = price(&larger, &problem->observations[at]) != price(problem->start, &problem->observations[at]);
         if (matters)
             problem->free[problem->free_count++] = constant;
     }
@@ -148,8 +151,7 @@ static void descend(struct problem *problem, gsl_multifit_nlinear_workspace *wor
 bool rk_solve(const struct rk_observation *observations, size_t count, bool trusted, struct rk_constants *constants,
               rocke_error *error) {
     struct rk_constants start = *constants;
-    struct problem problem = {
-        .observations = observations, .count = count, .start = &start, .tether = trusted ? TRUSTED_TETHER : TETHER};
+    struct problem problem = {observations, count, .start = &start, .ridge = trusted ? TRUSTED_RIDGE : RIDGE};
     for (size_t index = 0; index < count; index++)
         problem.shapes += observations[index].starts_shape;
     find_free_constants(&problem);

@@ -6,7 +6,7 @@
 #include "models/cost.h"
 
 struct rk_observation {
-    struct rk_counts counts;
+    struct rk_counts counts[2]; /* Of each launch; zero for one that it lacks. */
     double log_time;
     bool starts_shape; /* A shape's observations are adjacent, the fastest first. */
     bool on_curve;

@@ -1,5 +1,6 @@
 /* Fitting and judging, on synthetic times that never leave the test's scratch folder. */
 #include "kernels/gemm/gemm.h"
+#include "kernels/registry.h"
 #include "kernels/source.h"
 #include "library/tables/folder.h"
 #include "models/cost.h"
@@ -88,15 +89,15 @@ static void known_constants_are_recovered(void **state) {
         struct rk_model stored;
         rocke_error error;
         write_journal(folder, &run, 36, 0.01, false);
-        assert_ok(rk_refit(folder, &run.target, run.device, &fit, &error), error);
-        assert_ok(rk_model_open(folder, &run.target, &stored, &error), error);
+        assert_ok(rk_refit(folder, &rk_gemm, &run.target, run.device, &fit, &error), error);
+        assert_ok(rk_model_open(folder, &rk_gemm, &run.target, &stored, &error), error);
         assert_int_equal(stored.origin, RK_FITTED);
         struct rk_constants truth = true_constants(&run.target);
         for (int index = 0; index < RK_COUNT(differences); index++) {
             enum rk_constant constant = differences[index].constant;
             double ratio = rk_model_constants(&stored, &rk_gemm_tiled)->value[constant] / truth.value[constant];
             if (fabs(ratio - 1) > 0.05)
-                test_fail("%s on %s is %g times the truth", rk_constant_names[constant], *arch, ratio);
+                test_fail("%s on %s is %g times the truth", rk_constant_name(constant), *arch, ratio);
         }
         assert_true(fit.held_out.time_error < 0.01);
         assert_in_range(fit.held_out.regret[RK_PICK_SPLIT].count, 30, 36);
@@ -110,22 +111,10 @@ static void regret_is_the_pick_over_the_best(void **state) {
     struct rk_dataset data = {.target = {rk_arch_find("gfx942"), 304}};
     static const double times[][2] = {{1, 30}, {2, 20}, {4, 10}, {8, 12}, {9, 15}};
     for (int index = 0; index < RK_COUNT(times); index++) {
-        struct rk_tiling tiling = {16,
-                                   4096,
-                                   4096,
-                                   1,
-                                   ROCKE_BF16,
-                                   16,
-                                   16,
-                                   16,
-                                   64,
-                                   64,
-                                   (int)times[index][0],
-                                   4,
-                                   2,
-                                   .multicast_a = 1,
-                                   .multicast_b = 1,
-                                   .reduces_in_workspace = true};
+        struct rk_tiling tiling = rk_tiling_of(16, 4096, 4096, 1, ROCKE_BF16, 16, 64, 64);
+        tiling.split_k = (int)times[index][0];
+        tiling.waves = 4;
+        tiling.reduces_in_workspace = true;
         struct rk_sample *sample = rk_array_add(&data.samples);
         *sample = (struct rk_sample){.kernel = &rk_gemm_tiled, .tiling = tiling, .time_us = times[index][1]};
     }
@@ -167,7 +156,7 @@ static void a_failure_voids_a_time_and_a_race_does_not_replace_it(void **state) 
     rk_space_close(space);
 
     rk_recordings recordings = {0};
-    assert_true(rk_recordings_read(folder, false, &recordings, NULL));
+    assert_true(rk_recordings_read(folder, NULL, false, &recordings, NULL));
     assert_int_equal(recordings.items[0].data.samples.count, 1);
     assert_int_equal(recordings.items[0].data.samples.items[0].tiling.split_k, rk_config_split(&right));
     assert_float_equal(recordings.items[0].data.samples.items[0].time_us, 7, 1e-6);
@@ -194,6 +183,76 @@ static void too_little_data_gives_a_message_and_no_model(void **state) {
     struct test_run missing = test_run("rocke-tune fit --tables %s", test_path("missing"));
     assert_exit(missing, 2);
     test_run_free(&missing);
+}
+
+/* Times every candidate of some problems of a family that does not split K. */
+static void write_family(const char *folder, const struct rk_journal_run *run, const char *family, const char *fields) {
+    rocke_error error;
+    struct rk_journal *journal = rk_journal_open(folder, run, &error);
+    struct rk_constants constants = true_constants(&run->target);
+    for (int shape = 0; shape < 12; shape++) {
+        struct rk_problem problem = test_problem(family, "{%s: %d, 'dtype': 'bf16'}", fields, 3 << shape);
+        struct rk_space *space = rk_space_open(problem.family, &error);
+        struct rk_expansion expansion;
+        assert_ok(rk_space_expand(space, &(struct rk_space_query){&problem, .target = run->target}, &expansion, &error),
+                  error);
+        for (size_t index = 0; index < expansion.configs.count; index++) {
+            struct rk_schedule schedule;
+            assert_ok(rk_describe(&problem, &expansion.configs.items[index], &run->target, NULL, &schedule, &error),
+                      error);
+            double time_us = rk_cost(&constants, &schedule.tiling, &run->target);
+            append(journal, run, (struct rk_journal_record){RK_JOURNAL_TIME, .problem = &problem, .time_us = time_us},
+                   &expansion.configs.items[index], false);
+        }
+        rk_expansion_free(&expansion);
+        rk_space_close(space);
+    }
+    rk_journal_close(journal);
+}
+
+static void each_family_is_fitted_and_leaves_the_others_alone(void **state) {
+    (void)state;
+    static const char *const families[][2] = {
+        {"norm", "'cols': 4096, 'rows'"},
+        {"moe", "'experts': 16, 'top_k': 2, 'hidden': 2048, 'intermediate': 1024, 'tokens'"}};
+    for (const char *const *arch = test_archs; *arch; arch++) {
+        const char *folder = test_path("families-%s", *arch);
+        struct rk_model model = {0}, shipped = {0};
+        struct rk_journal_run run = run_on(*arch, "Synthetic", 1);
+        rocke_error error;
+        for (int index = 0; index < RK_COUNT(families); index++, run.started_ms++) {
+            struct rk_fit fit;
+            write_family(folder, &run, families[index][0], families[index][1]);
+            assert_ok(rk_refit(folder, rk_family_find(families[index][0], NULL), &run.target, run.device, &fit, &error),
+                      error);
+            assert_true(fit.held_out.time_error < 0.02);
+        }
+        for (int index = 0; index < RK_COUNT(families); index++) {
+            assert_ok(rk_model_open(folder, rk_family_find(families[index][0], NULL), &run.target, &model, &error),
+                      error);
+            assert_int_equal(model.origin, RK_FITTED);
+        }
+        /* GEMM still takes its split factors from the rules or the published constants. */
+        assert_true(rk_model_open(folder, &rk_gemm, &run.target, &model, NULL) &&
+                    rk_model_open(NULL, &rk_gemm, &run.target, &shipped, NULL));
+        assert_true(model.origin == shipped.origin && model.origin != RK_FITTED);
+    }
+}
+
+static void a_fit_keeps_a_released_model_and_refuses_a_later_one(void **state) {
+    (void)state;
+    struct rk_journal_run run = run_on("sm_90", "Synthetic", 1);
+    struct rk_model before, after;
+    const char *folder = test_path("kept");
+    write_family(folder, &run, "norm", "'cols': 4096, 'rows'");
+    expect(0, "",
+           "mkdir kept/sm_90-132 && cp " TEST_SOURCE_DIR
+           "/tests/library/format-1-hopper/sm_90-132/model.json kept/sm_90-132");
+    assert_true(rk_model_open(folder, &rk_gemm, &run.target, &before, NULL));
+    expect(0, "norm on Synthetic", "rocke-tune fit --tables kept");
+    assert_true(rk_model_open(folder, &rk_gemm, &run.target, &after, NULL));
+    assert_memory_equal(before.kernels, after.kernels, sizeof before.kernels);
+    expect(3, "format 9", "echo '{\"format\": 9}' > kept/sm_90-132/model.json && rocke-tune fit --tables kept");
 }
 
 static double number_at(const json_t *json, const char *object, const char *name) {
@@ -233,6 +292,8 @@ int main(void) {
         cmocka_unit_test(regret_is_the_pick_over_the_best),
         cmocka_unit_test(a_failure_voids_a_time_and_a_race_does_not_replace_it),
         cmocka_unit_test(too_little_data_gives_a_message_and_no_model),
+        cmocka_unit_test(each_family_is_fitted_and_leaves_the_others_alone),
+        cmocka_unit_test(a_fit_keeps_a_released_model_and_refuses_a_later_one),
         cmocka_unit_test(the_command_fits_one_device_and_judges_on_another_folder),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,5 +1,7 @@
 /* The cost formula, the split rules and model files. Tests of gfx950 alone are of its published constants; tests of
  * sm_90 alone compare with times measured on an H100, or are of clusters. */
+#include "kernels/gemm/gemm.h"
+#include "kernels/moe/moe.h"
 #include "models/cost.h"
 #include "models/predict.h"
 #include "tests/support/testing.h"
@@ -15,27 +17,15 @@ static struct rk_target target_of(const char *arch) {
 static struct rk_model shipped(const struct rk_target *target) {
     struct rk_model model;
     rocke_error error;
-    assert_ok(rk_model_open(NULL, target, &model, &error), error);
+    assert_ok(rk_model_open(NULL, &rk_gemm, target, &model, &error), error);
     return model;
 }
 
 static struct rk_tiling tiling_of(int64_t m, int64_t n, int64_t k, int64_t batch, int tile_m, int tile_n, int tile_k,
                                   int waves) {
-    return (struct rk_tiling){m,
-                              n,
-                              k,
-                              batch,
-                              ROCKE_BF16,
-                              16,
-                              16,
-                              tile_m,
-                              tile_n,
-                              tile_k,
-                              1,
-                              waves,
-                              .stages = 1,
-                              .multicast_a = 1,
-                              .multicast_b = 1};
+    struct rk_tiling tiling = rk_tiling_of(m, n, k, batch, ROCKE_BF16, tile_m, tile_n, tile_k);
+    tiling.waves = waves;
+    return tiling;
 }
 
 static void published_constants_give_rockes_vectors(void **state) {
@@ -167,9 +157,68 @@ static void one_cluster_too_many_costs_a_round(void **state) {
             tiling.lds_bytes = 200000;
             tiling.resident = 1;
             struct rk_counts counts;
-            rk_cost_count(&constants, &tiling, &target, &counts);
+            rk_cost_count(&constants, &tiling, &target, false, &counts);
             assert_int_equal(counts.full.count + counts.last.count, 1 + extra);
         }
+}
+
+/* The expected times are what 0.1.1 predicts from the same file. */
+static void a_released_model_predicts_what_it_did(void **state) {
+    (void)state;
+    static const struct {
+        int units, m, n, k, tile_m, tile_n, multicast_b, split_k;
+        double time_us;
+    } cases[] = {
+        {132, 16, 4096, 4096, 16, 64, 1, 1, 23.134789}, {132, 4096, 4104, 4096, 128, 200, 2, 1, 190.83148},
+        {132, 64, 2112, 7168, 64, 64, 1, 4, 23.853441}, {114, 100, 1000, 8192, 64, 72, 2, 3, 17.498712},
+        {60, 8, 512, 65536, 16, 64, 1, 16, 66.548033},
+    };
+    for (__typeof__(&cases[0]) at = cases; at < cases + RK_COUNT(cases); at++) {
+        struct rk_target target = {rk_arch_find("sm_90"), at->units};
+        struct rk_model model;
+        rocke_error error;
+        assert_ok(rk_model_read(TEST_SOURCE_DIR "/tests/models/format-1.json", &rk_gemm, &target, &model, &error),
+                  error);
+        struct rk_tiling tiling = tiling_of(at->m, at->n, at->k, 1, at->tile_m, at->tile_n, 64, 5);
+        tiling.stages = 4;
+        tiling.lds_bytes = 200000;
+        tiling.multicast_b = at->multicast_b;
+        tiling.split_k = at->split_k;
+        tiling.uses_tma = true;
+        assert_float_equal(rk_predict(&model, &rk_gemm_hopper, &tiling, &target) / at->time_us, 1, 1e-6);
+    }
+}
+
+/* That file is GEMM's, though MoE has a kernel of the same name; and it is so old that it lacks a constant. */
+static void a_family_that_the_file_lacks_gets_the_shipped_model(void **state) {
+    (void)state;
+    const char *folder = TEST_SOURCE_DIR "/tests/library/format-1-hopper";
+    struct rk_target target = target_of("sm_90");
+    struct rk_model gemm, moe, shipped_moe;
+    assert_true(rk_model_open(folder, &rk_gemm, &target, &gemm, NULL) &&
+                rk_model_open(folder, &rk_moe, &target, &moe, NULL) &&
+                rk_model_open(NULL, &rk_moe, &target, &shipped_moe, NULL));
+    const struct rk_constants *stored = rk_model_constants(&gemm, &rk_gemm_hopper),
+                              *other = rk_model_constants(&moe, &rk_moe_hopper);
+    assert_true(stored->value[RK_MISS_BYTE_US] == 0 && stored->value[RK_FLOP_US] > 0);
+    assert_true(other != &moe.estimated && other->value[RK_MISS_BYTE_US] > 0);
+    assert_memory_equal(other, rk_model_constants(&shipped_moe, &rk_moe_hopper), sizeof *other);
+}
+
+static void products_of_varying_height_take_their_average_tiles(void **state) {
+    (void)state;
+    uint64_t seed = 3;
+    struct rk_target target = target_of("gfx942");
+    for (int trial = 0; trial < 200; trial++) {
+        int64_t m = test_random_in(&seed, 2, 900), spread = test_random_in(&seed, 1, m - 1), tiles = 0;
+        struct rk_tiling tiling = tiling_of(m, 64, 64, 2 * spread + 1, (int)test_random_in(&seed, 1, 200), 64, 64, 4);
+        tiling.m_spread = spread;
+        for (int64_t rows = m - spread; rows <= m + spread; rows++)
+            tiles += rk_ceil_div(rows, tiling.tile_m);
+        struct rk_counts counts;
+        rk_cost_count(&(struct rk_constants){0}, &tiling, &target, false, &counts);
+        assert_int_equal(counts.workgroups, tiles);
+    }
 }
 
 static void damaged_models_are_refused_with_the_cause(void **state) {
@@ -177,7 +226,8 @@ static void damaged_models_are_refused_with_the_cause(void **state) {
     static const char *const cases[][2] = {
         {"{\n\"format\": ", "model.json:2"},
         {"[]", "needs a format"},
-        {"{\"format\": 2}", "format 2"},
+        {"{\"format\": 3}", "format 3"},
+        {"{\"format\": 2, \"arch\": \"sm_90\"}", "families must"},
         {"{\"format\": 1, \"arch\": \"gfx90a\", \"origin\": \"fitted\"}", "a model of gfx90a"},
         {"{\"format\": 1, \"arch\": \"sm_90\", \"origin\": \"guessed\"}", "guessed"},
         {"{\"format\": 1, \"arch\": \"sm_90\", \"origin\": \"fitted\"}", "kernels must"},
@@ -190,7 +240,7 @@ static void damaged_models_are_refused_with_the_cause(void **state) {
     for (int index = 0; index < RK_COUNT(cases); index++) {
         struct rk_model model;
         rocke_error error;
-        assert_false(rk_model_read(test_write("model.json", cases[index][0]), &target, &model, &error));
+        assert_false(rk_model_read(test_write("model.json", cases[index][0]), &rk_gemm, &target, &model, &error));
         assert_contains(error.message, cases[index][1]);
     }
 }
@@ -203,6 +253,9 @@ int main(void) {
         cmocka_unit_test(every_limit_holds_for_any_problem),
         cmocka_unit_test(estimates_are_near_times_measured_on_an_h100),
         cmocka_unit_test(one_cluster_too_many_costs_a_round),
+        cmocka_unit_test(a_released_model_predicts_what_it_did),
+        cmocka_unit_test(a_family_that_the_file_lacks_gets_the_shipped_model),
+        cmocka_unit_test(products_of_varying_height_take_their_average_tiles),
         cmocka_unit_test(damaged_models_are_refused_with_the_cause),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
