@@ -90,10 +90,10 @@ rocke_status rocke_read_counters(const rocke_library *library, rocke_counters *c
                           .refused = rk_counters_total(&library->counters, RK_REFUSED),
                           .kernels_loaded = rk_counters_total(&library->counters, RK_LOADED),
                           .unlogged = rk_counters_total(&library->counters, RK_UNLOGGED)};
-    for (size_t index = 0; index < library->shelves.count; index++) {
-        const struct rk_shelf *shelf = &library->shelves.items[index];
-        all.rows += shelf->table.rows.count;
-        all.stale_rows += shelf->table.rows.count - shelf->entries.count;
+    for (size_t index = 0; index < library->selector_count; index++) {
+        const struct rk_selector *selector = &library->selectors[index];
+        all.rows += selector->table.rows.count;
+        all.stale_rows += selector->unusable_rows;
     }
     memcpy(counters, &all, all.size < sizeof all ? all.size : sizeof all);
     return ROCKE_OK;

@@ -1,98 +1,103 @@
-/* The model's choice. The candidates are the winners of the nearest tuned shapes, and part of the table's repertoire.
- * There is no time to price each, so the choice narrows. All are guessed at from their sketches; a shortlist is priced
- * at one split factor; a few get their best factor; and the cheapest is described in full, which may change its price.
- */
+/* The model's choice. The candidates are the winners of the nearest tuned shapes, and the class's other configurations.
+ * Running the formula on each would take too long, so there are four stages: a quick prediction for all; the formula at
+ * one split factor for a shortlist; the best factor for the finalists; and the host half for the cheapest, which may
+ * reject it or change its cost. */
 #include "library/dispatch/choose.h"
 
 #include "core/base/numbers.h"
+#include "models/cost.h"
 
-#include <math.h>
-#include <string.h>
+#include <stdlib.h>
 
 enum {
-    SCANNED_GROUPS = 24, /* To each side of the problem's place, so that the work does not grow with the table. */
-    NEAR_GROUPS = 3,
-    MAX_NEIGHBOURS = 2 * NEAR_GROUPS + 2,
-    MAX_GUESSED = 128, /* Of the repertoire, for the same reason. */
+    SCANNED_SERIES = 512, /* In each direction, so that the work does not grow with the table. */
+    NEAR_SERIES = 3,
+    MAX_NEIGHBOURS = 2 * NEAR_SERIES + 2,
+    MAX_CONFIGS = 128, /* Besides the neighbours, for the same reason. */
     SHORTLIST = 5,
     FINALISTS = 2
 };
 
-/* A row's win is evidence that fades with the doublings between its shape and the problem: by half at this many. */
-static const float evidence_reach = 1.5F;
-
-/* A candidate with no such evidence counts as this much slower. Mere estimates are trusted less than a fit. */
-static const float fitted_doubt = 0.03F, estimated_doubt = 0.2F;
+/* A configuration is known to be good only near the shape where it won, so far from there it counts as this much
+ * slower. The less a model has seen, the more: the sweeps of kernels that split K give a fit the most varied times. */
+static const float estimated_penalty = 0.2F, fitted_penalty = 0.1F, split_penalty = 0.03F;
+static const float half_penalty_doublings = 1.5F; /* The distance at which half of that applies. */
 
 struct candidate {
     const struct rk_entry *entry;
     enum { ROUGH, SPLIT, DESCRIBED } stage;
-    double doubt, score; /* A score is a time, times the doubt; infinite once it is ruled out. */
+    double penalty, score; /* A score is a time, times the penalty; infinite once the candidate is ruled out. */
     struct rk_tiling tiling;
     size_t workspace_bytes;
 };
 
 struct search {
-    const struct rk_shelf *shelf;
+    const struct rk_model *model;
+    const struct rk_target *target;
+    const struct rk_class *class;
     const struct rk_problem *problem;
-    const struct rk_place *place;
+    struct rk_position position;
     size_t workspace_limit;
     struct rk_tiling sizes; /* The problem's, as a tiling has them. */
 
+    /* The entries to choose from: the neighbours, and then the class's configurations from `first` to before `end`. */
     int neighbour_count;
     const struct rk_entry *neighbours[MAX_NEIGHBOURS];
-    size_t first, end; /* In the repertoire. */
-    /* For the neighbours, and then for that part. An entry that has been shortlisted gets an infinite time. */
-    float guess_us[MAX_NEIGHBOURS + MAX_GUESSED];
-    bool splits[MAX_NEIGHBOURS + MAX_GUESSED];
+    size_t first, end;
+    float quick_us[MAX_NEIGHBOURS + MAX_CONFIGS]; /* Infinite once the entry has been shortlisted. */
+    bool splits[MAX_NEIGHBOURS + MAX_CONFIGS];
 
     int count;
     struct candidate candidates[SHORTLIST];
 };
 
-struct near_group {
-    const struct rk_group *group;
+/* In an ascending array whose items are `stride` bytes apart, the index of the first that is not below `size`. */
+static size_t rank_among(const float *sizes, size_t stride, size_t count, float size) {
+    size_t low = 0;
+    for (size_t left = count + 1; left > 1; left -= left / 2)
+        low += *(const float *)((const char *)sizes + (low + left / 2 - 1) * stride) < size ? left / 2 : 0;
+    return low;
+}
+
+struct near_series {
+    const struct rk_series *series;
     float distance;
 };
 
-static float fixed_distance(const float *log_fixed, const struct rk_place *place) {
-    float distance = 0;
-    for (int size = 0; size < RK_FIXED_SIZES; size++)
-        distance += fabsf(log_fixed[size] - place->log_fixed[size]);
-    return distance;
+/* Scans outwards along the second size, until that alone puts a series too far away. The nearest comes first. */
+static void find_near_series(const struct search *search, struct near_series near[NEAR_SERIES + 1]) {
+    const struct rk_series *all = search->class->series.items;
+    const float size = search->position.log_size[1];
+    int64_t count = (int64_t)search->class->series.count;
+    int64_t start = count ? (int64_t)rank_among(&all->position.log_size[1], sizeof *all, count, size) : 0;
+    for (int rank = 0; rank < NEAR_SERIES; rank++)
+        near[rank] = (struct near_series){NULL, INFINITY};
+    for (int step = 1; step >= -1; step -= 2)
+        for (int64_t at = start - (step < 0); at >= 0 && at < count && llabs(at - start) < SCANNED_SERIES; at += step) {
+            if (fabsf(all[at].position.log_size[1] - size) > near[NEAR_SERIES - 1].distance)
+                break;
+            float distance = rk_position_distance(&all[at].position, &search->position, 1);
+            int rank = NEAR_SERIES; /* Of two that are equally near, the smaller shape goes first. */
+            for (; rank > 0 && (step < 0 ? distance <= near[rank - 1].distance : distance < near[rank - 1].distance);
+                 rank--)
+                near[rank] = near[rank - 1];
+            near[rank] = (struct near_series){&all[at], distance};
+        }
 }
 
-/* Fills `near`, the nearest first, and returns how many there are. */
-static int find_near_groups(const struct search *search, struct near_group near[NEAR_GROUPS]) {
-    const struct rk_shelf *shelf = search->shelf;
-    int64_t middle = (int64_t)rk_shelf_find_group(shelf, search->place);
-    int64_t end = rk_min(middle + SCANNED_GROUPS, (int64_t)shelf->groups.count);
-    int count = 0;
-    for (int64_t index = rk_max(middle - SCANNED_GROUPS, 0); index < end; index++) {
-        const struct rk_group *group = &shelf->groups.items[index];
-        struct near_group found = {group, fixed_distance(group->log_fixed, search->place)};
-        if (found.group->class != search->place->class ||
-            (count == NEAR_GROUPS && found.distance >= near[count - 1].distance))
-            continue;
-        int at = count < NEAR_GROUPS ? count++ : count - 1;
-        for (; at > 0 && near[at - 1].distance > found.distance; at--)
-            near[at] = near[at - 1];
-        near[at] = found;
-    }
-    return count;
-}
-
+/* Takes the two winners on either side of the problem from the nearest series, and one from the next. */
 static void find_neighbours(struct search *search) {
-    struct near_group near[NEAR_GROUPS];
-    int count = find_near_groups(search, near);
-    for (int index = 0; index < count; index++) {
-        const struct rk_group *group = near[index].group;
-        size_t above = rk_group_find_entry(group, search->place->varying);
-        for (size_t step = 0; step < (index == 0 ? 2U : 1U); step++) {
-            if (above + step < group->count)
-                search->neighbours[search->neighbour_count++] = &group->entries[above + step];
+    struct near_series near[NEAR_SERIES + 1];
+    find_near_series(search, near);
+    search->neighbour_count = 0;
+    for (int rank = 0; rank < NEAR_SERIES && near[rank].series; rank++) {
+        const struct rk_series *series = near[rank].series;
+        size_t above = rank_among(series->first_sizes, sizeof(float), series->count, search->position.log_size[0]);
+        for (size_t step = 0; step < (rank == 0 ? 2U : 1U); step++) {
+            if (above + step < series->count)
+                search->neighbours[search->neighbour_count++] = series->entries[above + step];
             if (step < above)
-                search->neighbours[search->neighbour_count++] = &group->entries[above - step - 1];
+                search->neighbours[search->neighbour_count++] = series->entries[above - step - 1];
         }
     }
 }
@@ -102,61 +107,54 @@ static int count_entries(const struct search *search) {
 }
 
 static const struct rk_entry *entry_at(const struct search *search, int index) {
-    return index < search->neighbour_count
-               ? search->neighbours[index]
-               : search->shelf->repertoire.items[search->first + (size_t)(index - search->neighbour_count)];
+    int past = index - search->neighbour_count;
+    return past < 0 ? search->neighbours[index] : search->class->configs.items[search->first + past];
 }
 
-static float doubt_of(const struct search *search, const struct rk_entry *entry) {
-    float distance = fixed_distance(entry->place.log_fixed, search->place) +
-                     fabsf(entry->place.log_varying - search->place->log_varying);
-    float doubt = search->shelf->model->origin == RK_FITTED ? fitted_doubt : estimated_doubt;
-    return 1 + doubt * distance / (distance + evidence_reach);
+static float penalty_of(const struct search *search, const struct rk_entry *entry) {
+    float distance = rk_position_distance(&entry->position, &search->position, 0);
+    float most = search->model->origin != RK_FITTED ? estimated_penalty : entry->split ? split_penalty : fitted_penalty;
+    return 1 + most * distance / (distance + half_penalty_doublings);
 }
 
 static struct rk_config config_of(const struct candidate *candidate) {
     struct rk_config config = candidate->entry->row->config;
-    if (candidate->entry->split_parameter >= 0)
-        config.value[candidate->entry->split_parameter] = candidate->tiling.split_k;
+    if (candidate->entry->split)
+        config.value[candidate->entry->split - config.kernel->parameters] = candidate->tiling.split_k;
     return config;
 }
 
+static double time_of(const struct search *search, const struct candidate *candidate) {
+    return candidate->tiling.tile_k ? rk_cost(candidate->entry->constants, &candidate->tiling, search->target) : 0;
+}
+
 static void set_score(const struct search *search, struct candidate *candidate) {
-    double time_us = rk_predict(search->shelf->model, candidate->entry->row->config.kernel, &candidate->tiling,
-                                &search->shelf->table.target);
-    candidate->score = candidate->doubt * (time_us > 0 ? time_us : 1);
+    candidate->score = candidate->penalty * (candidate->tiling.tile_k ? time_of(search, candidate) : 1);
 }
 
 /* Halves the split factor until the kernel takes it within the workspace limit, or else rules the candidate out. */
 static bool describe(const struct search *search, struct candidate *candidate) {
+    const struct rk_entry *entry = candidate->entry;
     struct rk_schedule schedule;
-    if (candidate->entry->row->wrong_elsewhere &&
-        memcmp(&candidate->entry->row->problem, search->problem, sizeof *search->problem) != 0) {
-        candidate->score = INFINITY;
-        return false;
-    }
-    for (;;) {
+    bool may_run = !entry->row->wrong_elsewhere || rk_problem_compare(&entry->row->problem, search->problem) == 0;
+    while (may_run) {
         struct rk_config config = config_of(candidate);
-        if (rk_describe(search->problem, &config, &search->shelf->table.target, NULL, &schedule, NULL) &&
+        if (rk_describe(search->problem, &config, search->target, NULL, &schedule, NULL) &&
             schedule.workspace_bytes <= search->workspace_limit)
             break;
-        if (candidate->entry->split_parameter < 0 || candidate->tiling.split_k / 2 < candidate->entry->least_split) {
-            candidate->score = INFINITY;
-            return false;
-        }
-        candidate->tiling.split_k /= 2;
+        may_run = entry->split && (candidate->tiling.split_k /= 2) >= rk_max(entry->split->minimum, 1);
+    }
+    if (!may_run) {
+        candidate->score = INFINITY;
+        return false;
     }
     candidate->tiling = schedule.tiling.tile_k ? schedule.tiling : candidate->tiling;
     candidate->workspace_bytes = schedule.workspace_bytes;
     return true;
 }
 
-static bool can_split(const struct candidate *candidate) {
-    return candidate->tiling.tile_k && candidate->entry->split_parameter >= 0;
-}
-
-static struct candidate candidate_of(const struct rk_entry *entry, double doubt) {
-    return (struct candidate){entry, ROUGH, doubt, doubt, entry->tiling, 0};
+static struct candidate candidate_of(const struct rk_entry *entry, double penalty) {
+    return (struct candidate){entry, ROUGH, penalty, penalty, entry->tiling, 0};
 }
 
 /* Only a host half knows a problem's sizes as a tiling has them, so they are taken from the first that describes it. */
@@ -169,61 +167,56 @@ static void find_sizes(struct search *search) {
     }
 }
 
-static void note_guess(struct search *search, int index, const struct rk_guesses *guesses, size_t lane) {
-    search->guess_us[index] = guesses[lane / RK_SKETCH_LANES].time_us[lane % RK_SKETCH_LANES];
-    search->splits[index] = guesses[lane / RK_SKETCH_LANES].splits[lane % RK_SKETCH_LANES];
-}
-
-static void guess_times(struct search *search) {
-    struct rk_guesses guesses[MAX_GUESSED / RK_SKETCH_LANES + 1];
-    const struct rk_sketches *sketches = search->shelf->sketches;
-    size_t block = search->first / RK_SKETCH_LANES, skipped = block * RK_SKETCH_LANES;
-    rk_sketches_guess(sketches + block, (search->end - skipped + RK_SKETCH_LANES - 1) / RK_SKETCH_LANES, &search->sizes,
-                      guesses);
-    for (size_t place = search->first; place < search->end; place++)
-        note_guess(search, search->neighbour_count + (int)(place - search->first), guesses, place - skipped);
-    for (int index = 0; index < search->neighbour_count; index++) {
-        size_t twin = search->neighbours[index]->twin;
-        if (twin >= search->first && twin < search->end) {
-            note_guess(search, index, guesses, twin - skipped);
-            continue;
-        }
-        struct rk_guesses own;
-        rk_sketches_guess(sketches + twin / RK_SKETCH_LANES, 1, &search->sizes, &own);
-        note_guess(search, index, &own, twin % RK_SKETCH_LANES);
+static void predict_quickly(struct search *search) {
+    struct rk_quick_times times[MAX_CONFIGS / RK_QUICK_LANES + 1], own;
+    const struct rk_quick_models *models = search->class->quick;
+    size_t first = search->first / RK_QUICK_LANES, end = (search->end + RK_QUICK_LANES - 1) / RK_QUICK_LANES;
+    rk_quick_predict(models + first, end - first, &search->sizes, times);
+    for (int index = 0, count = count_entries(search); index < count; index++) {
+        int past = index - search->neighbour_count;
+        size_t config = past < 0 ? search->neighbours[index]->config_index : search->first + past;
+        size_t block = config / RK_QUICK_LANES;
+        const struct rk_quick_times *found = block >= first && block < end ? &times[block - first] : &own;
+        if (found == &own)
+            rk_quick_predict(models + block, 1, &search->sizes, &own);
+        search->quick_us[index] = found->time_us[config % RK_QUICK_LANES];
+        search->splits[index] = found->splits[config % RK_QUICK_LANES];
     }
 }
 
 static void price_roughly(const struct search *search, struct candidate *candidate, bool splits) {
     const struct rk_entry *entry = candidate->entry;
-    struct rk_tiling *tiling = &candidate->tiling;
-    if (!tiling->tile_k)
-        return;
-    tiling->m = search->sizes.m;
-    tiling->n = search->sizes.n;
-    tiling->k = search->sizes.k;
-    tiling->batch = search->sizes.batch;
-    tiling->copied_bytes = search->sizes.copied_bytes;
-    if (can_split(candidate))
-        candidate->score *=
-            rk_split_roughly(entry->constants, tiling, &search->shelf->table.target, splits ? entry->most_split : 1);
+    rk_tiling_resize(&candidate->tiling, &search->sizes);
+    if (entry->split && candidate->tiling.tile_k)
+        candidate->score *= rk_split_roughly(entry->constants, &candidate->tiling, search->target,
+                                             splits ? (int)entry->split->maximum : 1);
     else
         set_score(search, candidate);
+}
+
+/* For kernels that do not split K, whose work the quick model was not made for. */
+static void predict_by_formula(struct search *search) {
+    for (int index = 0; index < count_entries(search); index++) {
+        struct candidate candidate = candidate_of(entry_at(search, index), 1);
+        price_roughly(search, &candidate, false);
+        search->quick_us[index] = (float)candidate.score;
+        search->splits[index] = false;
+    }
 }
 
 /* Makes the best of the remaining entries the candidates; false if none remains. */
 static bool draw_shortlist(struct search *search) {
     struct {
         int index;
-        float doubt, score;
+        float penalty, score;
     } best[SHORTLIST + 1], next;
     int count = 0, entries = count_entries(search);
     float bar = INFINITY;
     for (next.index = 0; next.index < entries; next.index++) {
-        if (!(search->guess_us[next.index] < bar))
+        if (!(search->quick_us[next.index] < bar))
             continue;
-        next.doubt = doubt_of(search, entry_at(search, next.index));
-        next.score = next.doubt * search->guess_us[next.index];
+        next.penalty = penalty_of(search, entry_at(search, next.index));
+        next.score = next.penalty * search->quick_us[next.index];
         int at = count;
         for (; at > 0 && best[at - 1].score > next.score; at--)
             best[at] = best[at - 1];
@@ -236,10 +229,10 @@ static bool draw_shortlist(struct search *search) {
         const struct rk_entry *entry = entry_at(search, best[rank].index);
         bool is_new = true;
         for (int other = 0; other < search->count; other++)
-            is_new &= search->candidates[other].entry->twin != entry->twin;
-        search->guess_us[best[rank].index] = INFINITY;
+            is_new &= search->candidates[other].entry->config_index != entry->config_index;
+        search->quick_us[best[rank].index] = INFINITY;
         if (is_new) {
-            search->candidates[search->count] = candidate_of(entry, best[rank].doubt);
+            search->candidates[search->count] = candidate_of(entry, best[rank].penalty);
             price_roughly(search, &search->candidates[search->count++], search->splits[best[rank].index]);
         }
     }
@@ -248,19 +241,19 @@ static bool draw_shortlist(struct search *search) {
 
 static void choose_split(const struct search *search, struct candidate *candidate) {
     const struct rk_entry *entry = candidate->entry;
-    const struct rk_target *target = &search->shelf->table.target;
     candidate->stage = SPLIT;
-    if (!can_split(candidate))
+    if (!entry->split || !candidate->tiling.tile_k)
         return;
-    if (rk_prices_splits(search->shelf->model, target)) {
-        candidate->score = candidate->doubt * rk_split_finely(entry->constants, &candidate->tiling, target,
-                                                              entry->most_split, candidate->score / candidate->doubt);
+    if (rk_prices_splits(search->model, search->target)) {
+        candidate->score =
+            candidate->penalty * rk_split_finely(entry->constants, &candidate->tiling, search->target,
+                                                 (int)entry->split->maximum, candidate->score / candidate->penalty);
         return;
     }
-    candidate->tiling.split_k =
-        rk_choose_split(search->shelf->model, entry->row->config.kernel, &candidate->tiling, target, entry->most_split);
-    /* Published constants take long over a factor, so they are asked for the winner's only, and cannot unseat it. */
-    if (search->shelf->model->origin == RK_NO_MODEL)
+    candidate->tiling.split_k = rk_choose_split(search->model, entry->row->config.kernel, &candidate->tiling,
+                                                search->target, (int)entry->split->maximum);
+    /* Choosing a factor by published constants is slow. It is done for the leader only, which then keeps its score. */
+    if (search->model->origin == RK_NO_MODEL)
         set_score(search, candidate);
 }
 
@@ -278,7 +271,7 @@ static struct candidate *cheapest(struct search *search, bool rough_only) {
 
 static const struct candidate *narrow(struct search *search) {
     struct candidate *best;
-    int finalists = rk_prices_splits(search->shelf->model, &search->shelf->table.target) ? FINALISTS : 0;
+    int finalists = rk_prices_splits(search->model, search->target) ? FINALISTS : 0;
     for (int finalist = 0; finalist < finalists && (best = cheapest(search, true)); finalist++)
         choose_split(search, best);
     while ((best = cheapest(search, false)) && best->stage != DESCRIBED) {
@@ -289,35 +282,41 @@ static const struct candidate *narrow(struct search *search) {
         const struct rk_tiling assumed = best->tiling;
         best->stage = DESCRIBED;
         if (describe(search, best) &&
-            (best->tiling.split_k != assumed.split_k || best->tiling.copied_bytes != assumed.copied_bytes))
+            (best->tiling.split_k != assumed.split_k || best->tiling.tile_m != assumed.tile_m ||
+             best->tiling.copied_bytes != assumed.copied_bytes))
             set_score(search, best);
     }
     return best;
 }
 
-bool rk_choose(const struct rk_shelf *shelf, const struct rk_problem *problem, const struct rk_place *place,
-               size_t workspace_limit, struct rk_choice *choice) {
-    struct search search; /* Too large to zero. */
-    size_t count;
-    search.shelf = shelf;
-    search.problem = problem;
-    search.place = place;
-    search.workspace_limit = workspace_limit;
-    search.neighbour_count = 0;
-    search.first = rk_shelf_repertoire(shelf, place, MAX_GUESSED, &count);
-    search.end = search.first + count;
-    if (count == 0)
+bool rk_choose(const struct rk_selector *selector, const struct rk_problem *problem, size_t workspace_limit,
+               struct rk_choice *choice) {
+    int64_t class_index = rk_map_get(&selector->class_index, rk_problem_class(problem));
+    if (class_index < 0)
         return false;
+    struct search search; /* Too large to zero. */
+    const struct rk_class *class = search.class = &selector->classes.items[class_index];
+    search.model = &selector->model;
+    search.target = &selector->table.target;
+    search.problem = problem;
+    search.workspace_limit = workspace_limit;
+    rk_position_of(problem, &search.position);
     find_neighbours(&search);
+    int64_t count = (int64_t)class->configs.count;
+    int64_t middle = (int64_t)rank_among(class->first_sizes + class->winner_count, sizeof(float), count,
+                                         search.position.log_size[0]);
+    search.first = (size_t)rk_max(rk_min(middle - MAX_CONFIGS / 2, count - MAX_CONFIGS), 0);
+    search.end = search.first + (size_t)rk_min(count, MAX_CONFIGS);
     find_sizes(&search);
-    guess_times(&search);
+    (entry_at(&search, 0)->split ? predict_quickly : predict_by_formula)(&search);
     const struct candidate *best = NULL;
     while (!best && draw_shortlist(&search))
         best = narrow(&search);
     if (!best)
         return false;
+    /* The model is taken to be as far off here as it is for the entry's own problem. */
     const struct rk_entry *entry = best->entry;
-    double time_us = rk_predict(shelf->model, entry->row->config.kernel, &best->tiling, &shelf->table.target);
+    double time_us = time_of(&search, best);
     if (entry->predicted_us > 0 && entry->row->evidence.time_us > 0)
         time_us *= entry->row->evidence.time_us / entry->predicted_us;
     *choice = (struct rk_choice){entry, config_of(best), best->workspace_bytes, time_us};

@@ -2,17 +2,17 @@
 #ifndef RK_CHOOSE_H
 #define RK_CHOOSE_H
 
-#include "library/dispatch/shelf.h"
+#include "library/dispatch/selector.h"
 
 struct rk_choice {
     const struct rk_entry *entry; /* Whose code object runs. */
     struct rk_config config;      /* Its configuration, with this problem's split factor. */
     size_t workspace_bytes;
-    double time_us; /* Predicted; 0 if the kernel is not tiled. */
+    double time_us; /* Predicted; 0 if the kernel does not describe its work. */
 };
 
 /* False if no shipped kernel runs the problem within the limit. Pure, and free of allocation. */
-bool rk_choose(const struct rk_shelf *shelf, const struct rk_problem *problem, const struct rk_place *place,
-               size_t workspace_limit, struct rk_choice *choice);
+bool rk_choose(const struct rk_selector *selector, const struct rk_problem *problem, size_t workspace_limit,
+               struct rk_choice *choice);
 
 #endif

@@ -1,6 +1,4 @@
-/* A library's counters. A thread counts in a stripe of its own, which needs no atomic addition and shares no cache
- * line.
- */
+/* A library's counters. Each thread has its own stripe of them, so counting needs no atomic addition or shared line. */
 #ifndef RK_COUNTERS_H
 #define RK_COUNTERS_H
 
@@ -29,9 +27,9 @@ static inline void rk_count(struct rk_counters *counters, int counter) {
     uintptr_t self = (uintptr_t)pthread_self();
     size_t first = self * UINT64_C(0x9e3779b97f4a7c15) >> (64 - RK_STRIPE_BITS);
     for (size_t at = first; at < first + PROBES; at++) {
-        _Atomic uintptr_t *place = &counters->owners[at % RK_STRIPES];
-        uintptr_t owner = atomic_load_explicit(place, memory_order_relaxed);
-        if (owner == self || (!owner && atomic_compare_exchange_strong(place, &owner, self))) {
+        _Atomic uintptr_t *claim = &counters->owners[at % RK_STRIPES];
+        uintptr_t owner = atomic_load_explicit(claim, memory_order_relaxed);
+        if (owner == self || (!owner && atomic_compare_exchange_strong(claim, &owner, self))) {
             _Atomic uint64_t *count = &counters->stripes[at % RK_STRIPES].count[counter];
             atomic_store_explicit(count, atomic_load_explicit(count, memory_order_relaxed) + 1, memory_order_relaxed);
             return;

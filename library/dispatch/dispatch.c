@@ -1,4 +1,4 @@
-/* Plans: the tuned row, else the model's choice, else the general kernel. And launches them. */
+/* Makes and launches plans: the tuned row, else the model's choice, else the general kernel. */
 #include "library/dispatch/dispatch.h"
 
 #include "core/base/numbers.h"
@@ -57,11 +57,6 @@ static void refuse(const struct rk_plan *plan, bool strict, rocke_error *error) 
     rk_text_free(&problem);
 }
 
-/* The problem's row, where the table has one that cannot run. */
-static const struct rk_row *unusable_row(const struct rk_shelf *shelf, const struct rk_problem *problem) {
-    return shelf->entries.count < shelf->table.rows.count ? rk_table_find(&shelf->table, problem) : NULL;
-}
-
 static void note_vendor(const struct rk_evidence *evidence, struct rk_plan *plan) {
     const double least_margin = 0.01;
     plan->vendor_us = (float)evidence->peer_us;
@@ -70,26 +65,24 @@ static void note_vendor(const struct rk_evidence *evidence, struct rk_plan *plan
 }
 
 /* Fills in the kernel for a plan that has its problem. Its `shipped` stays NULL if nothing can run it. */
-static void select_kernel(const struct rk_shelf *shelf, size_t workspace_limit, struct rk_plan *plan) {
-    const struct rk_place place = rk_place_of(&plan->problem);
-    const struct rk_entry *entry = rk_shelf_find(shelf, &plan->problem, &place);
+static void select_kernel(const struct rk_selector *selector, size_t workspace_limit, struct rk_plan *plan) {
+    const struct rk_row *row = rk_table_find(&selector->table, &plan->problem);
+    const struct rk_entry *entry = row ? &selector->entries[row - selector->table.rows.items] : NULL;
     struct rk_choice choice;
     struct rk_schedule schedule;
-    if (entry)
-        note_vendor(&entry->row->evidence, plan);
-    if (entry && entry->workspace_bytes <= workspace_limit) {
+    if (entry && !entry->unusable)
+        note_vendor(&row->evidence, plan);
+    if (entry && !entry->unusable && entry->workspace_bytes <= workspace_limit) {
         plan->source = ROCKE_TUNED;
-        choice = (struct rk_choice){entry, entry->row->config, entry->workspace_bytes, entry->row->evidence.time_us};
+        choice = (struct rk_choice){entry, row->config, entry->workspace_bytes, row->evidence.time_us};
     } else {
-        const struct rk_row *row = entry ? NULL : unusable_row(shelf, &plan->problem);
-        plan->why = entry ? "its row needs more workspace than the limit"
-                    : row ? shelf->unusable[row - shelf->table.rows.items]
-                          : "the table has no row for it";
-        bool may_borrow = !row || row->check != RK_CHECK_FAILED;
-        plan->source = may_borrow && rk_choose(shelf, &plan->problem, &place, workspace_limit, &choice)
-                           ? ROCKE_MODEL
-                           : ROCKE_FALLBACK;
-        if (plan->source == ROCKE_FALLBACK && !entry && !row && shelf->has_wrong_kernels)
+        plan->why = !entry            ? "the table has no row for it"
+                    : entry->unusable ? entry->unusable
+                                      : "its row needs more workspace than the limit";
+        bool may_choose = !row || row->check != RK_CHECK_FAILED;
+        plan->source =
+            may_choose && rk_choose(selector, &plan->problem, workspace_limit, &choice) ? ROCKE_MODEL : ROCKE_FALLBACK;
+        if (plan->source == ROCKE_FALLBACK && !row && selector->has_wrong_kernels)
             plan->why = "the table has no row for it, and kernels that failed the check elsewhere may not serve it";
     }
     if (plan->source != ROCKE_FALLBACK) {
@@ -100,14 +93,15 @@ static void select_kernel(const struct rk_shelf *shelf, size_t workspace_limit, 
         plan->time_us = (float)choice.time_us;
         return;
     }
-    plan->config.kernel = shelf->table.family->general;
-    if (!shelf->general || !rk_describe(&plan->problem, &plan->config, &shelf->table.target, NULL, &schedule, NULL))
+    plan->config.kernel = selector->table.family->general;
+    if (!selector->general ||
+        !rk_describe(&plan->problem, &plan->config, &selector->table.target, NULL, &schedule, NULL))
         return;
     if (schedule.workspace_bytes > workspace_limit) {
         plan->why = "even the general kernel needs more workspace than the limit";
         return;
     }
-    plan->shipped = shelf->general;
+    plan->shipped = selector->general;
     plan->workspace_bytes = schedule.workspace_bytes;
 }
 
@@ -117,9 +111,9 @@ static bool decide(rocke_library *library, size_t workspace_limit, struct rk_pla
     if (!rk_problem_complete(&plan->problem, error) ||
         (family->runs_on && !family->runs_on(&plan->problem, library->target.arch, error)))
         return false;
-    const struct rk_shelf *shelf = rk_library_shelf(library, family);
-    if (shelf)
-        select_kernel(shelf, workspace_limit, plan);
+    const struct rk_selector *selector = rk_library_selector(library, family);
+    if (selector)
+        select_kernel(selector, workspace_limit, plan);
     else
         plan->why = "there is no table for its family";
     if (rk_library_refuses(library, plan))
@@ -145,10 +139,10 @@ __attribute__((noinline)) static const struct rk_plan *plan_anew(rocke_library *
 }
 
 const struct rk_plan *rk_plan_find(rocke_library *library, const struct rk_plan_key *key,
-                                   const struct rk_problem *problem, struct rk_plan *spare, rocke_error *error) {
+                                   const struct rk_problem *problem, struct rk_plan *uncached, rocke_error *error) {
     const struct rk_plan *plan = rk_plan_cache_find(&library->cache, key);
     if (!plan)
-        plan = plan_anew(library, key, problem, spare, error);
+        plan = plan_anew(library, key, problem, uncached, error);
     if (!plan)
         return NULL;
     bool refused = rk_library_refuses(library, plan);

@@ -29,7 +29,7 @@ struct rk_plan {
 rocke_library *rk_dispatch_open(const char *path, struct rk_device *device, const rocke_options *options,
                                 rocke_error *error);
 
-/* Opens for planning alone, with no device. A table that is JSON alone counts as it will once it is bundled. */
+/* Opens for planning alone, with no device. A table without code objects counts as it will once it is bundled. */
 rocke_library *rk_dispatch_open_target(const char *path, const struct rk_target *target, const rocke_options *options,
                                        rocke_error *error);
 
@@ -62,10 +62,10 @@ static inline struct rk_plan_key rk_plan_key_of(const struct rk_problem *problem
                                 (size_t)problem->family->field_count * sizeof *problem->value, workspace_limit};
 }
 
-/* rk_plan_make without a copy: it gives the library's own plan, or `spare` once its cache is full; NULL after a
+/* rk_plan_make without a copy: it gives the library's own plan, or `uncached` once its cache is full; NULL after a
  * failure. Values past the family's fields need not be set. */
 const struct rk_plan *rk_plan_find(rocke_library *library, const struct rk_plan_key *key,
-                                   const struct rk_problem *problem, struct rk_plan *spare, rocke_error *error);
+                                   const struct rk_problem *problem, struct rk_plan *uncached, rocke_error *error);
 
 /* Checks the pointers and the size of the workspace, and queues the launches. It allocates nothing and does not wait.
  */

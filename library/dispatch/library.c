@@ -9,60 +9,57 @@
 #include <string.h>
 #include <unistd.h>
 
-static bool open_model(rocke_library *library, rocke_error *error) {
+static bool open_selector(rocke_library *library, size_t table, rocke_error *error) {
+    struct rk_selector *selector = &library->selectors[library->selector_count++];
     char name[RK_NAME_BYTES];
     struct rk_bytes text;
-    return rk_store_read(library->store, rk_model_name(&library->target, name), RK_MODEL_BYTES, &text, error) &&
-           (rk_model_parse(name, text.data, text.length, &library->target, &library->model, error) ||
-            rk_fail_in(error, "%s", rk_store_name(library->store)));
-}
-
-static bool open_shelf(rocke_library *library, size_t table, rocke_error *error) {
-    struct rk_shelf *shelf = rk_array_add(&library->shelves);
-    if (!shelf)
-        return rk_out_of_memory(error);
-    shelf->model = &library->model;
-    if (!rk_store_table_at(library->store, table, &shelf->table, error) ||
-        !rk_shelf_open(shelf, library->store, library->device != NULL, error))
+    if (!rk_store_table_at(library->store, table, &selector->table, error) ||
+        !rk_store_read(library->store, rk_model_name(&library->target, name), RK_MODEL_BYTES, &text, error))
         return false;
-    if (shelf->general || !shelf->table.family->general)
+    if (!rk_model_parse(name, text.data, text.length, selector->table.family, &library->target, &selector->model,
+                        error))
+        return rk_fail_in(error, "%s", rk_store_name(library->store));
+    if (!rk_selector_open(selector, library->store, library->device != NULL, error))
+        return false;
+    if (selector->general || !selector->table.family->general)
         return true;
     return rk_fail(error, ROCKE_UNAVAILABLE,
                    "%s: %s: the general kernel's code object is missing or stale; rocke-tune bundle builds it",
                    rk_store_name(library->store), rk_store_table_name(library->store, table));
 }
 
-static bool open_shelves(rocke_library *library, rocke_error *error) {
+static bool open_selectors(rocke_library *library, rocke_error *error) {
     struct rk_target target;
-    if (!rk_store_find_target(library->store, library->target.arch, library->target.units, &target, error))
+    if (!rk_store_rescan(library->store, error) ||
+        !rk_store_find_target(library->store, library->target.arch, library->target.units, &target, error))
         return false;
-    for (size_t index = 0; index < rk_store_table_count(library->store); index++) {
+    size_t count = rk_store_table_count(library->store);
+    library->selectors = rk_allocate(count * sizeof *library->selectors, error);
+    for (size_t index = 0; library->selectors && index < count; index++)
         if (rk_is_table_name(rk_store_table_name(library->store, index), &target) &&
             target.arch == library->target.arch && target.units == library->target.units &&
-            !open_shelf(library, index, error))
+            !open_selector(library, index, error))
             return false;
-    }
-    return true;
+    return library->selectors != NULL;
 }
 
-static void close_shelves(rocke_library *library) {
-    for (size_t index = 0; index < library->shelves.count; index++)
-        rk_shelf_close(&library->shelves.items[index]);
-    library->shelves.count = 0;
+static void close_selectors(rocke_library *library) {
+    for (size_t index = 0; index < library->selector_count; index++)
+        rk_selector_close(&library->selectors[index]);
+    free(library->selectors);
+    library->selectors = NULL;
+    library->selector_count = 0;
 }
 
-static bool read_store(rocke_library *library, rocke_error *error) {
-    return rk_store_rescan(library->store, error) && open_model(library, error) && open_shelves(library, error);
-}
-
-/* Reads a folder as it is between two writers. Its first writer makes the lock, and may do so during the reading. */
+/* Reads a folder while no writer changes it. A folder has no lock file until its first writer makes one. If that
+ * happens during the reading, the folder is read again. */
 static bool read_consistently(rocke_library *library, rocke_error *error) {
     const char *folder = rk_store_folder(library->store);
     int lock = folder ? rk_lock_for_reading(folder) : -1;
-    bool read = read_store(library, error);
+    bool read = open_selectors(library, error);
     if (folder && lock < 0 && (lock = rk_lock_for_reading(folder)) >= 0) {
-        close_shelves(library);
-        read = read_store(library, error);
+        close_selectors(library);
+        read = open_selectors(library, error);
     }
     rk_unlock(lock);
     return read;
@@ -114,8 +111,7 @@ rocke_library *rk_dispatch_open_target(const char *path, const struct rk_target 
 void rocke_close(rocke_library *library) {
     if (!library)
         return;
-    close_shelves(library);
-    free(library->shelves.items);
+    close_selectors(library);
     rk_plan_cache_close(&library->cache);
     rk_store_close(library->store);
     if (library->miss_log >= 0)
@@ -125,26 +121,26 @@ void rocke_close(rocke_library *library) {
     free(library);
 }
 
-const struct rk_shelf *rk_library_shelf(const rocke_library *library, const struct rk_family *family) {
-    for (size_t index = 0; index < library->shelves.count; index++)
-        if (library->shelves.items[index].table.family == family)
-            return &library->shelves.items[index];
+const struct rk_selector *rk_library_selector(const rocke_library *library, const struct rk_family *family) {
+    for (size_t index = 0; index < library->selector_count; index++)
+        if (library->selectors[index].table.family == family)
+            return &library->selectors[index];
     return NULL;
 }
 
 const struct rk_table *rk_library_table(const rocke_library *library, const struct rk_family *family) {
     static const struct rk_table none;
-    const struct rk_shelf *shelf = rk_library_shelf(library, family);
-    return shelf ? &shelf->table : &none;
+    const struct rk_selector *selector = rk_library_selector(library, family);
+    return selector ? &selector->table : &none;
 }
 
 const struct rk_table *rk_library_table_at(const rocke_library *library, size_t index) {
-    return index < library->shelves.count ? &library->shelves.items[index].table : NULL;
+    return index < library->selector_count ? &library->selectors[index].table : NULL;
 }
 
 const struct rk_family *rk_library_family(const rocke_library *library, const char *name) {
-    for (size_t index = 0; index < library->shelves.count; index++)
-        if (strcmp(library->shelves.items[index].table.family->name, name) == 0)
-            return library->shelves.items[index].table.family;
+    for (size_t index = 0; index < library->selector_count; index++)
+        if (strcmp(library->selectors[index].table.family->name, name) == 0)
+            return library->selectors[index].table.family;
     return NULL;
 }

@@ -5,16 +5,16 @@
 #include "core/base/forks.h"
 #include "library/dispatch/counters.h"
 #include "library/dispatch/plan_cache.h"
-#include "library/dispatch/shelf.h"
+#include "library/dispatch/selector.h"
 
 struct rocke_library {
     struct rk_store *store;
     struct rk_device *device; /* NULL for planning alone. */
     bool owns_device, strict, serial;
-    int miss_log;            /* A descriptor, or -1. */
-    struct rk_target target; /* Of its tables. */
-    struct rk_model model;
-    RK_ARRAY(struct rk_shelf) shelves;
+    int miss_log;                  /* A descriptor, or -1. */
+    struct rk_target target;       /* Of its tables. */
+    struct rk_selector *selectors; /* One for each of the target's tables. */
+    size_t selector_count;
     struct rk_plan_cache cache;
     struct rk_mutex loading;
     struct rk_counters counters;
@@ -24,11 +24,11 @@ static inline bool rk_library_refuses(const rocke_library *library, const struct
     return !plan->shipped || (library->strict && plan->source != ROCKE_TUNED);
 }
 
-/* Takes the store, which may be NULL after a failure, and closes it if it fails itself. */
+/* Takes over the store, even if it fails. A NULL store, as from a failed opening, gives NULL. */
 rocke_library *rk_library_create(struct rk_store *store, struct rk_device *device, const struct rk_target *target,
                                  const rocke_options *options, rocke_error *error);
 
 /* NULL if the library has no table for the family. */
-const struct rk_shelf *rk_library_shelf(const rocke_library *library, const struct rk_family *family);
+const struct rk_selector *rk_library_selector(const rocke_library *library, const struct rk_family *family);
 
 #endif

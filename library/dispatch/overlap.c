@@ -1,14 +1,14 @@
-/* Most operands lie wholly apart, which their spans show. Where spans meet, two rows that do are searched for. */
+/* Most operands lie wholly apart, which their spans show. Where two spans meet, this searches for two rows that do. */
 #include "library/dispatch/overlap.h"
 
 #include "core/base/numbers.h"
 #include "core/shared/scale_layout.h"
 
-/* Only views of unrelated strides, interleaved over thousands of rows, take more. They pass, since nothing is proved.
- */
+/* A search that takes more steps gives up and accepts the operands. Only views with unrelated strides that interleave
+ * over thousands of rows take as many. */
 enum { MOST_STEPS = 1 << 14 };
 
-/* The distances that rows can have: sums of a multiple of each stride, from 0 to `last` times it. All are in bytes. */
+/* The byte offsets between a row of one operand and a row of another: sums of from 0 to `last` times each stride. */
 struct lattice {
     struct axis {
         int64_t stride, last;
@@ -58,8 +58,8 @@ struct extent {
     uintptr_t start, end;
 };
 
-/* The second one's rows are counted from its last, so that all strides add. Two rows then meet if their sum is from
- * `low` to `high`; and every sum is a multiple of `step`. */
+/* The second operand's rows are counted backwards from its last, so that every stride adds to the offset between two
+ * rows. They share a byte if that offset is from `low` to `high`. Every offset is a multiple of `step`. */
 static bool share_a_byte(const struct extent *first, const struct extent *second) {
     struct lattice lattice = {0};
     int64_t reach = 0, step = 0;

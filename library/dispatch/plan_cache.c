@@ -5,16 +5,12 @@
 
 #include <stdlib.h>
 
-enum { CACHE_LINE = 128 };
-
 bool rk_plan_cache_open(struct rk_plan_cache *cache, rocke_error *error) {
     /* The system backs these pages when they are first touched. */
     cache->slots = calloc(RK_CACHE_SLOTS, sizeof *cache->slots);
     cache->entries = malloc(RK_CACHED_PLANS * sizeof *cache->entries);
-    cache->count = aligned_alloc(CACHE_LINE, CACHE_LINE);
-    if (!cache->slots || !cache->entries || !cache->count)
+    if (!cache->slots || !cache->entries)
         return rk_out_of_memory(error);
-    atomic_init(cache->count, 0);
     for (int index = 0; index <= RK_MAX_FIELDS; index++)
         cache->multipliers[index] = rk_hash(&index, sizeof index, 0) | 1;
     return true;
@@ -23,19 +19,20 @@ bool rk_plan_cache_open(struct rk_plan_cache *cache, rocke_error *error) {
 void rk_plan_cache_close(struct rk_plan_cache *cache) {
     free(cache->slots);
     free(cache->entries);
-    free(cache->count);
 }
 
 const struct rk_plan *rk_plan_cache_add(struct rk_plan_cache *cache, const struct rk_plan_key *key,
                                         const struct rk_plan *plan, bool *is_first) {
     *is_first = true;
-    if (atomic_load_explicit(cache->count, memory_order_relaxed) >= RK_CACHED_PLANS)
-        return NULL;
-    uint32_t index = atomic_fetch_add_explicit(cache->count, 1, memory_order_relaxed);
+    uint32_t index = atomic_load_explicit(&cache->count, memory_order_relaxed); /* So that it never wraps around. */
+    index = index < RK_CACHED_PLANS ? atomic_fetch_add_explicit(&cache->count, 1, memory_order_relaxed) : index;
     if (index >= RK_CACHED_PLANS)
         return NULL;
-    cache->entries[index] = (struct rk_cached_plan){key->kind, key->workspace_limit, .plan = *plan};
-    memcpy(cache->entries[index].request, key->request, key->bytes);
+    struct rk_cached_plan *entry = &cache->entries[index];
+    entry->kind = key->kind;
+    entry->workspace_limit = key->workspace_limit;
+    entry->plan = *plan;
+    memcpy(entry->request, key->request, key->bytes);
     uint64_t hash = rk_plan_cache_hash(cache, key);
     for (uint64_t at = hash; *is_first; at++) {
         uint32_t slot = 0;
@@ -44,5 +41,5 @@ const struct rk_plan *rk_plan_cache_add(struct rk_plan_cache *cache, const struc
             break;
         *is_first = !rk_plan_cache_match(cache, slot, hash, key);
     }
-    return &cache->entries[index].plan;
+    return &entry->plan;
 }

@@ -19,15 +19,14 @@ struct rk_cached_plan {
 };
 
 struct rk_plan_cache {
-    _Atomic uint32_t *slots; /* 0 if free; else an entry's number from 1, under the high bits of its hash. */
+    _Atomic uint32_t *slots; /* 0 if free; else the high bits of an entry's hash, and its index plus 1. */
     struct rk_cached_plan *entries;
     uint64_t multipliers[RK_MAX_FIELDS + 1]; /* Of the hash. */
-    atomic_uint *count;                      /* Apart from the pointers, which every hit reads. */
+    alignas(128) atomic_uint count;          /* In a cache line apart from what every hit reads. */
 };
 
+/* Open a zeroed cache. Closing accepts one too. */
 bool rk_plan_cache_open(struct rk_plan_cache *cache, rocke_error *error);
-
-/* Accepts a zeroed cache. */
 void rk_plan_cache_close(struct rk_plan_cache *cache);
 
 /* Finding is inline, so that a public call gets code for its own size of request. */

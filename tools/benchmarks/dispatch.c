@@ -6,6 +6,7 @@
 #include "tuner/peer/peer.h"
 #include "tuner/system/cache.h"
 
+#include <gsl/gsl_statistics_double.h>
 #include <pthread.h>
 #include <rocke/gemm.h>
 #include <stdio.h>
@@ -26,6 +27,7 @@ static _Noreturn void stop(const rocke_error *error) {
     exit((int)error->status);
 }
 
+#define median(numbers) gsl_stats_median(numbers, 1, ROUNDS)
 #define require(done, ...) ((done) ? (void)0 : stop(__VA_ARGS__))
 
 /* Shape `index` of a sequence without repeats. Every other one has an N and a K of the large table's. */
@@ -46,9 +48,8 @@ static struct rk_problem problem_of(rocke_dtype dtype, int64_t m, int64_t n, int
 }
 
 static void add_file(rk_bundle_files *files, const char *name, struct rk_bytes bytes) {
-    struct rk_bundle_file *file = rk_array_add(files);
-    require(file != NULL, &(rocke_error){ROCKE_UNAVAILABLE, "out of memory"});
-    *file = (struct rk_bundle_file){strdup(name), bytes};
+    rocke_error error;
+    require(rk_array_append(files, &error, (struct rk_bundle_file){strdup(name), bytes}), &error);
 }
 
 /* Gives each row what the library would run for it, so that the rows have real kernels and code objects. */
@@ -174,15 +175,6 @@ static double run_threads(struct task task, int threads, int apart) {
     }
     pthread_barrier_destroy(&start);
     return 1e9 * seconds / threads / task.calls;
-}
-
-static int compare_numbers(const void *left, const void *right) {
-    return (*(const double *)left > *(const double *)right) - (*(const double *)left < *(const double *)right);
-}
-
-static double median(double *numbers) {
-    qsort(numbers, ROUNDS, sizeof *numbers, compare_numbers);
-    return numbers[ROUNDS / 2];
 }
 
 static void time_library(const struct bench *bench, const char *path, int threads) {

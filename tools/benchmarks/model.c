@@ -67,7 +67,7 @@ int main(void) {
     struct rk_target target = {rk_arch_find("sm_90"), rk_arch_find("sm_90")->default_units};
     struct rk_model model;
     struct rk_space *space = rk_space_open(&rk_gemm, &error);
-    require(space && rk_model_open(NULL, &target, &model, &error), &error);
+    require(space && rk_model_open(NULL, &rk_gemm, &target, &model, &error), &error);
     printf("%-16s %10s %13s %9s %8s\n", "CPU time", "candidates", "prediction ns", "start us", "step us");
     for (int index = 0; index < RK_COUNT(shapes); index++)
         time_shape(space, &model, target, shapes[index]);
