@@ -20,7 +20,7 @@ static void the_contender_that_fills_a_gap_goes_first_and_nothing_is_shipped_twi
     struct rk_space *space = rk_space_open(&rk_gemm, NULL);
     struct rk_model model;
     struct rk_config narrow, wide;
-    assert_true(rk_model_open(NULL, &table.target, &model, NULL) &&
+    assert_true(rk_model_open(NULL, &rk_gemm, &table.target, &model, NULL) &&
                 rk_space_default(space, &problems[0], &table.target, &narrow, NULL) &&
                 rk_space_default(space, &problems[1], &table.target, &wide, NULL));
     /* Every row has the narrow tile, so the large shapes lack a wide one. */

@@ -1,4 +1,5 @@
 /* rocke-tune fit: fits the cost model to a folder's journals, or judges a stored model by them. */
+#include "kernels/registry.h"
 #include "tools/columns.h"
 #include "tools/command.h"
 #include "tuner/refit.h"
@@ -36,16 +37,15 @@ static void print_judgement(const struct rk_judgement *judgement, const char *he
         if (regret->count > 0)
             rk_text_printf(&cells, "%s\t%d\t%.3f\t%.3f\t%.3f\n", picks[pick], regret->count, regret->geomean,
                            regret->p90, regret->worst);
-        else
-            rk_text_printf(&cells, "%s\t0\t-\t-\t-\n", picks[pick]);
     }
     columns_print(stdout, &cells, "lrrrr");
     printf("The median error of a predicted time is %.1f%%.\n", 100 * judgement->time_error);
 }
 
 static void print_device(const struct rk_recording *recording) {
-    printf("%s (%s, %d units): %zu times on %zu shapes\n", recording->run.device, recording->run.target.arch->name,
-           recording->run.target.units, recording->data.samples.count, recording->data.shapes.count);
+    printf("%s on %s (%s, %d units): %zu times on %zu shapes\n", recording->data.family->name, recording->run.device,
+           recording->run.target.arch->name, recording->run.target.units, recording->data.samples.count,
+           recording->data.shapes.count);
 }
 
 /* This and `fit` set *report to their JSON or, if `report` is NULL, print for people. */
@@ -55,14 +55,15 @@ static bool judge(const struct settings *settings, const struct rk_recording *re
     struct rk_model model;
     struct rk_judgement judgement;
     rk_model_none(target, &model);
-    bool opened = strcmp(settings->judge, "none") == 0 ||
-                  (strcmp(settings->judge, "shipped") == 0 ? rk_model_open(NULL, target, &model, error)
-                                                           : rk_model_read(settings->judge, target, &model, error));
+    const char *path = strcmp(settings->judge, "shipped") == 0 ? NULL : settings->judge;
+    bool opened =
+        strcmp(settings->judge, "none") == 0 || rk_model_read(path, recording->data.family, target, &model, error);
     if (!opened || !rk_judge(&recording->data, &model, 1, &judgement, error))
         return false;
     if (report) {
-        *report = json_pack("{ss ss ss so}", "arch", target->arch->name, "device", recording->run.device, "origin",
-                            rk_model_origins[model.origin], "judged", rk_judgement_to_json(&judgement));
+        *report = json_pack("{ss ss ss ss so}", "arch", target->arch->name, "family", recording->data.family->name,
+                            "device", recording->run.device, "origin", rk_model_origins[model.origin], "judged",
+                            rk_judgement_to_json(&judgement));
         return true;
     }
     print_device(recording);
@@ -77,13 +78,15 @@ static bool fit(const struct settings *settings, const struct rk_recording *reco
     struct rk_model start;
     struct rk_fit fitted;
     rk_model_none(&recording->run.target, &start);
-    if ((!settings->fresh && !rk_model_open(NULL, &recording->run.target, &start, error)) ||
+    if ((!settings->fresh && !rk_model_open(NULL, recording->data.family, &recording->run.target, &start, error)) ||
         !rk_fit(&recording->data, &start, settings->samples ? (size_t)settings->samples : RK_QUICK_FIT, &fitted,
                 error) ||
-        !rk_fit_store(settings->tables, &fitted, &recording->run, error))
+        !rk_fit_store(settings->tables, &fitted, recording, error))
         return false;
     if (report) {
-        *report = rk_fit_to_json(&fitted, &recording->run);
+        *report = json_pack("{si ss ss}", "format", RK_MODEL_FORMAT, "arch", recording->run.target.arch->name, "family",
+                            recording->data.family->name);
+        json_object_update_new(*report, rk_fit_to_json(&fitted, &recording->run));
         return true;
     }
     print_device(recording);
@@ -97,46 +100,46 @@ static bool is_wanted(const struct settings *settings, const struct rk_recording
 }
 
 /* A target has one model file, so of the devices that share a target, the one that was tuned last is fitted. */
-static bool is_superseded(const struct settings *settings, const rk_recordings *recordings, size_t index) {
-    const struct rk_journal_run *run = &recordings->items[index].run;
-    for (size_t other = 0; other < recordings->count; other++) {
-        const struct rk_journal_run *rival = &recordings->items[other].run;
-        if (is_wanted(settings, &recordings->items[other]) && rival->target.arch == run->target.arch &&
-            rival->target.units == run->target.units &&
-            (rival->started_ms != run->started_ms ? rival->started_ms > run->started_ms : other > index))
+static bool is_superseded(const struct settings *settings, const rk_recordings *all, const struct rk_recording *own) {
+    for (const struct rk_recording *rival = all->items; rival < all->items + all->count; rival++)
+        if (is_wanted(settings, rival) && rival->data.family == own->data.family &&
+            rival->run.target.arch == own->run.target.arch && rival->run.target.units == own->run.target.units &&
+            (rival->run.started_ms != own->run.started_ms ? rival->run.started_ms > own->run.started_ms : rival > own))
             return true;
-    }
     return false;
 }
 
-/* One device with too little data does not keep the others from their models. */
+/* The families go in the registry's order. Too little data for one family or device does not stop the others. */
 static bool run_all(const struct settings *settings, const rk_recordings *recordings, json_t *reports,
                     rocke_error *error) {
     int done = 0;
     rocke_error lack = {0};
-    for (size_t index = 0; index < recordings->count; index++) {
-        const struct rk_recording *recording = &recordings->items[index];
-        json_t *report = NULL;
-        if (!is_wanted(settings, recording) || (!settings->judge && is_superseded(settings, recordings, index)))
-            continue;
-        if ((settings->judge ? judge : fit)(settings, recording, reports ? &report : NULL, error)) {
-            done++;
-            if (reports && json_array_append_new(reports, report) != 0)
-                return rk_out_of_memory(error);
-        } else if (error->status != ROCKE_REJECTED) {
-            return false;
-        } else {
-            if (lack.status)
-                fprintf(stderr, "%s\n", lack.message);
-            rk_error_set(&lack, ROCKE_UNAVAILABLE, "%s: %s", recording->run.device, error->message);
+    for (const struct rk_family *const *family = rk_families; *family; family++)
+        for (size_t index = 0; index < recordings->count; index++) {
+            const struct rk_recording *recording = &recordings->items[index];
+            json_t *report = NULL;
+            if (recording->data.family != *family || !is_wanted(settings, recording) ||
+                (!settings->judge && is_superseded(settings, recordings, recording)))
+                continue;
+            if ((settings->judge ? judge : fit)(settings, recording, reports ? &report : NULL, error)) {
+                done++;
+                if (reports && json_array_append_new(reports, report) != 0)
+                    return rk_out_of_memory(error);
+            } else if (error->status != ROCKE_REJECTED) {
+                return false;
+            } else {
+                if (lack.status)
+                    fprintf(stderr, "%s\n", lack.message);
+                rk_error_set(&lack, ROCKE_UNAVAILABLE, "%s on %s: %s", recording->data.family->name,
+                             recording->run.device, error->message);
+            }
         }
-    }
     if (done > 0 && lack.status)
         fprintf(stderr, "%s\n", lack.message);
     if (done == 0 && lack.status)
         return rk_fail(error, ROCKE_UNAVAILABLE, "%s: %s", settings->tables, lack.message);
     return done > 0 || rk_fail(error, ROCKE_UNAVAILABLE,
-                               "%s: too little data for a cost model: its journals hold no times of today's GEMM "
+                               "%s: too little data for a cost model: its journals hold no times of today's built-in "
                                "kernels%s; tune into it first",
                                settings->tables, settings->device ? " on such a device" : "");
 }
@@ -147,13 +150,13 @@ static int run(const struct invocation *invocation, rocke_error *error) {
     json_t *reports = invocation->json ? json_array() : NULL;
     bool ok = (access(settings->tables, R_OK) == 0 ||
                rk_fail(error, ROCKE_BAD_INPUT, "%s: %s", settings->tables, strerror(errno))) &&
-              rk_recordings_read(settings->tables, settings->stale, &recordings, error) &&
+              rk_recordings_read(settings->tables, NULL, settings->stale, &recordings, error) &&
               run_all(settings, &recordings, reports, error);
     rk_recordings_free(&recordings);
     if (!ok && error->status == ROCKE_UNAVAILABLE && !settings->stale)
         rk_error_set(error, error->status, "%s. If the journals are of an earlier release, add --stale",
                      error->message);
-    /* Most folders hold one device, so the first report stands at the top. */
+    /* Many folders hold one family on one device, so the first report stands at the top. */
     json_t *first = json_incref(json_array_get(reports, 0));
     if (json_array_size(reports) > 1 && json_array_remove(reports, 0) == 0)
         json_object_set(first, "others", reports);

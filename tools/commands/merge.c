@@ -1,6 +1,5 @@
 /* `merge`: joins the results of shards, names any that is missing, and fits the cost model to all their times. */
 #include "tuner/merge/merge.h"
-#include "kernels/gemm/gemm.h"
 #include "library/tables/folder.h"
 #include "tools/command.h"
 #include "tools/tune/refit.h"
@@ -58,7 +57,7 @@ static int run(const struct invocation *invocation, rocke_error *error) {
         char name[RK_NAME_BYTES];
         if (!invocation->json)
             printf("%s/%s: %zu rows\n", settings->out, rk_table_name(table->family, &table->target, name), table->rows);
-        fine = table->family != &rk_gemm || refit_and_tell(settings->out, &table->target, table->device, true, error);
+        fine = refit_and_tell(settings->out, table->family, &table->target, table->device, true, error);
     }
     int code = fine ? name_missing(&report, error) : command_failed(error);
     code = command_or_failed(code, &report.rebuilder.failure, error);

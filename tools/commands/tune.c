@@ -1,6 +1,5 @@
 /* `tune`: finds the fastest correct kernel for each shape of a workload, and writes the tables. */
 #include "core/base/numbers.h"
-#include "kernels/gemm/gemm.h"
 #include "tools/problems.h"
 #include "tools/tune/output.h"
 #include "tools/tune/progress.h"
@@ -100,14 +99,15 @@ static bool report_failures(const struct rk_run_report *report, rocke_error *err
 /* A shard leaves fitting to `merge`, which sees the times of all shards. */
 static bool fit_models(const struct request *request, struct rk_run_report *report, rocke_error *error) {
     const struct rk_jobs *jobs = &request->jobs;
-    if (jobs->family != &rk_gemm || jobs->shard_count > 1 || stop_signal)
+    if (jobs->shard_count > 1 || stop_signal)
         return true;
     double start = rk_seconds();
     for (const struct rk_target *target = jobs->targets; target < jobs->targets + jobs->target_count; target++) {
         const struct rk_tuning_device *device = request->devices.items;
         while (device->info.target.arch != target->arch || device->info.target.units != target->units)
             device++;
-        if (!refit_and_tell(request->options.folder, target, device->info.name, report->measured > 0, error))
+        if (!refit_and_tell(request->options.folder, jobs->family, target, device->info.name, report->measured > 0,
+                            error))
             return false;
     }
     report->seconds[RK_FITTING] = rk_seconds() - start;

@@ -7,20 +7,20 @@
 #include <stdio.h>
 #include <unistd.h>
 
-bool refit_and_tell(const char *folder, const struct rk_target *target, const char *device, bool has_news,
-                    rocke_error *error) {
+bool refit_and_tell(const char *folder, const struct rk_family *family, const struct rk_target *target,
+                    const char *device, bool has_news, rocke_error *error) {
     char path[PATH_MAX];
     if (!rk_folder_model_path(folder, target, false, path, error))
         return false;
-    if (!has_news && access(path, F_OK) == 0)
+    if (family->definition || (!has_news && access(path, F_OK) == 0))
         return true;
     struct rk_fit fit;
     rocke_error failure;
-    if (rk_refit(folder, target, device, &fit, &failure))
+    if (rk_refit(folder, family, target, device, &fit, &failure))
         fprintf(stderr, "Fitted the cost model to %d times of %d shapes: %s\n", fit.samples, fit.shapes, path);
-    else if (failure.status == ROCKE_REJECTED)
-        fprintf(stderr, "No cost model is fitted: %s\n", failure.message);
-    else
+    else if (failure.status != ROCKE_REJECTED)
         return rk_fail(error, failure.status, "%s", failure.message);
+    else if (fit.samples > 0) /* A family that does not describe its work has none. */
+        fprintf(stderr, "No cost model is fitted: %s\n", failure.message);
     return true;
 }

@@ -8,6 +8,7 @@
 #include "core/base/numbers.h"
 #include "core/record.h"
 #include "library/tables/folder.h"
+#include "models/cost.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -75,6 +76,7 @@ static bool make_probes(struct covering *covering) {
         struct rk_tiling *probe = &covering->probes[index];
         *probe = covering->shapes.items[draws[0] % covering->shapes.count];
         probe->m = vary(covering->shapes.items[draws[1] % covering->shapes.count].m, draws[2]);
+        probe->m_spread = covering->shapes.items[draws[1] % covering->shapes.count].m_spread;
         probe->n = rescale(probe->n, draws[3]);
         probe->k = rescale(probe->k, draws[4]);
         covering->least_cost[index] = INFINITY;
@@ -88,13 +90,9 @@ static void price(const struct covering *covering, const struct rk_kernel *kerne
     const struct rk_target *target = &covering->table->target;
     int split = rk_field_find(kernel->parameters, kernel->parameter_count, "split_k");
     for (int index = 0; index < PROBES; index++) {
-        const struct rk_tiling *probe = &covering->probes[index];
         struct rk_tiling tiling = *own;
-        tiling.m = probe->m;
-        tiling.n = probe->n;
-        tiling.k = probe->k;
-        tiling.batch = probe->batch;
-        tiling.copied_bytes = probe->copied_bytes;
+        rk_tiling_resize(&tiling, &covering->probes[index]);
+        tiling.reduces_in_workspace = !rk_reduces_in_cluster(own);
         if (split >= 0 && !(kernel->parameters[split].flags & RK_COMPILED))
             tiling.split_k =
                 rk_choose_split(covering->model, kernel, &tiling, target, (int)kernel->parameters[split].maximum);

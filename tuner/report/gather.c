@@ -1,6 +1,7 @@
 /* Gathers a report's figures. */
 #include "core/base/hash.h"
 #include "core/base/numbers.h"
+#include "kernels/gemm/gemm.h"
 #include "library/tables/store.h"
 #include "models/predict.h"
 #include "tuner/journal/journal.h"
@@ -212,11 +213,12 @@ static bool add_table(struct rk_report *report, const char *folder, const struct
     for (size_t index = 0; added && index < table->rows.count; index++)
         added = add_table_row(&reading, index);
     struct rk_model model;
-    added = (added || rk_out_of_memory(error)) && rk_model_open(folder, &table->target, &model, error) &&
+    added = (added || rk_out_of_memory(error)) && rk_model_open(folder, table->family, &table->target, &model, error) &&
             (!folder || rk_journal_read(folder, table->family, visit, &reading, error));
     if (added) {
         struct rk_report_device *device = reading.device;
-        device->model = rk_model_origins[model.origin];
+        if (!device->model || table->family == &rk_gemm) /* The page shows it beside the split-K curves. */
+            device->model = rk_model_origins[model.origin];
         if (!*device->peer)
             COPY(device->peer, provenance_of(table, "peer"));
         describe_versions(device,

@@ -94,7 +94,7 @@ static bool add_target(struct build *build, const struct rk_jobs *jobs, int targ
                                               .setting_count = options->setting_count},
                                     .model = &model};
     bool fine = rk_compiler_identity(arch, compiler, error) &&
-                rk_model_open(options->folder, &setup.query.target, &model, error);
+                rk_model_open(options->folder, jobs->family, &setup.query.target, &model, error);
     for (size_t index = 0; fine && index < jobs->list.count && !is_stopping(options); index++) {
         struct candidate_set set = {0};
         setup.query.problem = &jobs->list.items[index].entry->problem;

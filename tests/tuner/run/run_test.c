@@ -189,7 +189,7 @@ static void a_fast_wrong_kernel_never_wins_or_enters_a_fit_whichever_check_finds
         assert_true(count_failures(&scene) > 0);
         assert_contains(scene.report.notes.data, "split_k=2");
         rk_recordings recordings = {0};
-        assert_true(rk_recordings_read(scene.options.folder, false, &recordings, NULL) && recordings.count == 1);
+        assert_true(rk_recordings_read(scene.options.folder, NULL, false, &recordings, NULL) && recordings.count == 1);
         assert_int_equal(recordings.items[0].data.samples.count + count_failures(&scene),
                          decision(&scene, 0)->record.count);
         rk_recordings_free(&recordings);

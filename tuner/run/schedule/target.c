@@ -172,8 +172,8 @@ bool target_open(struct tune_target *target, const struct rk_device_info *device
     target->published_at = options->started;
     return (options->use_cache || rk_compiler_identity_for(family, device->target.arch, target->compiler, error)) &&
            rk_folder_read_table(options->folder, family, &device->target, &target->table, error) &&
-           rk_model_open(options->folder, &device->target, &target->model, error) && read_history(target, error) &&
-           list_pending(target, error);
+           rk_model_open(options->folder, family, &device->target, &target->model, error) &&
+           read_history(target, error) && list_pending(target, error);
 }
 
 void target_close(struct tune_target *target) {
