@@ -46,8 +46,8 @@ struct rk_arch {
     int default_units;
     int max_cluster;         /* Workgroups in a cluster. */
     int large_cluster_units; /* How many of the default units clusters of more than two can fill. */
-    int large_gpcs, large_gpc_units, gpc_units,
-        small_gpc_units;   /* The groups of units that a cluster must lie within. */
+    /* A cluster lies within one group of units (a GPC). There are a few large groups, and one small one. */
+    int large_gpcs, large_gpc_units, gpc_units, small_gpc_units;
     int tma_merging_units; /* About how many neighbouring units' reads of one tile the cache serves as one. */
     int store_line_bytes;  /* Tiles that share a line of this size, a power of two, are slower to store. */
     int64_t last_level_cache_bytes;

@@ -62,7 +62,7 @@ int hopper_lay_out(const struct gemm_call *call, const int32_t *value, const str
     const struct tile_grid *grid = &call->arguments.grid;
     bool one_tile = value[REDUCE] != BY_LATER_LAUNCH || (arguments->clusters == grid->works && !value[DEFER]);
     int stage_bytes = product->block_bytes * value[K_BLOCKS], received = receive_bytes(value, geometry);
-    int panels = call->schedule->tiling.folds || !geometry->panels ? 0 : one_tile ? 2 : geometry->panels;
+    int panels = call->schedule->tiling.reduces_in_workspace || !geometry->panels ? 0 : one_tile ? 2 : geometry->panels;
     int panel_bytes = product->warps * panels * geometry->panel_bytes;
     int budget = rk_hopper_lds_budget(call->target->arch, value[RESIDENT]);
     /* A small receive buffer has room of its own if it can, so that no sender need wait for the stages to be free. */
