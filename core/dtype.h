@@ -1,6 +1,5 @@
 /* What each element type is called and how large it is. */
-#ifndef RK_DTYPE_H
-#define RK_DTYPE_H
+#pragma once
 
 #include <rocke/types.h>
 #include <stdint.h>
@@ -17,5 +16,3 @@ int64_t rk_dtype_bytes(rocke_dtype dtype, int64_t count);
 
 /* Letter case is ignored. ROCKE_DTYPE_DEFAULT if there is no such type. */
 rocke_dtype rk_dtype_find(const char *name);
-
-#endif

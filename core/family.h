@@ -1,6 +1,5 @@
 /* Families, their kernels, and the two values that the pipeline passes around: a problem and a configuration. */
-#ifndef RK_FAMILY_H
-#define RK_FAMILY_H
+#pragma once
 
 #include "core/arch/catalog.h"
 #include "core/base/text.h"
@@ -159,5 +158,3 @@ uint64_t rk_config_curve(const struct rk_config *config);
 /* Clears the schedule and fills it. With NULL `operands` it serves for sizes and validity only. */
 bool rk_describe(const struct rk_problem *problem, const struct rk_config *config, const struct rk_target *target,
                  const struct rk_operands *operands, struct rk_schedule *schedule, rocke_error *error);
-
-#endif

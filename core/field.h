@@ -1,7 +1,6 @@
 /* Named integers. Problems and parameters are both lists of fields, so that tables, journals, workloads and
  * expressions treat every family alike. */
-#ifndef RK_FIELD_H
-#define RK_FIELD_H
+#pragma once
 
 #include "core/base/error.h"
 
@@ -48,5 +47,3 @@ bool rk_field_parse(const struct rk_field *field, const char *text, int64_t *val
 
 /* The text of a checked value: `buffer`, or a choice's own name. */
 const char *rk_field_format(const struct rk_field *field, int64_t value, char buffer[RK_FIELD_TEXT]);
-
-#endif

@@ -1,6 +1,5 @@
 /* Problems and configurations as JSON and as text: the one form that tables, journals and reports share. */
-#ifndef RK_RECORD_H
-#define RK_RECORD_H
+#pragma once
 
 #include "core/family.h"
 
@@ -36,5 +35,3 @@ bool rk_field_from_json(const struct rk_field *field, const json_t *json, int64_
 /* Append text for people: "16x4096x4096 bf16 rcr batch=8", and "tiled tile_m=128 ...". */
 void rk_problem_format(const struct rk_problem *problem, struct rk_text *text);
 void rk_config_format(const struct rk_config *config, struct rk_text *text);
-
-#endif

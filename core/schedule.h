@@ -1,6 +1,5 @@
 /* Plain launch descriptions: what a kernel's host half writes and a device runs. */
-#ifndef RK_SCHEDULE_H
-#define RK_SCHEDULE_H
+#pragma once
 
 #include "core/dtype.h"
 
@@ -70,9 +69,9 @@ struct rk_tiling {
     int tile_m, tile_n, tile_k, split_k;
     int waves, stages, lds_bytes; /* Of one workgroup. */
     int multicast_a, multicast_b; /* Workgroups served by one load of an A or a B tile; 1 without multicast. */
-    bool reduces_in_workspace; /* Split-K's partial sums go through the workspace and a second launch. */
-    bool ragged;  /* The output's rows are not multiples of 16 bytes. */
-    bool swapped; /* A tile is held transposed. */
+    bool reduces_in_workspace;    /* Split-K's partial sums go through the workspace and a second launch. */
+    bool ragged;                  /* The output's rows are not multiples of 16 bytes. */
+    bool swapped;                 /* A tile is held transposed. */
     /* A host half may leave the rest zero. */
     int issued_m, issued_n; /* The tile as the matrix instructions pad it. */
     int wave_m, wave_n;     /* The part of the tile that one wave or warpgroup holds. */
@@ -119,5 +118,3 @@ struct rk_step *rk_schedule_add(struct rk_schedule *schedule, int function, int6
 
 /* Sets aside `bytes` of the workspace and returns their address, which means nothing if there is no workspace. */
 void *rk_schedule_reserve(struct rk_schedule *schedule, const struct rk_operands *operands, size_t bytes);
-
-#endif

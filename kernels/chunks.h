@@ -1,8 +1,7 @@
 /* Device code: a chunk of DTYPE as floats, and back. Results of narrow operands are bf16, so their chunks are too.
  *
  * Compile-time inputs: DTYPE. */
-#ifndef RK_KERNELS_CHUNKS_H
-#define RK_KERNELS_CHUNKS_H
+#pragma once
 
 #include "kernels/elements.h"
 
@@ -29,5 +28,3 @@ DEVICE chunk pack_chunk(struct floats values) {
     }
     return packed;
 }
-
-#endif

@@ -17,8 +17,7 @@
  * and the few conversions and functions that hardware does best.
  *
  * Compile-time inputs: none. */
-#ifndef RK_KERNELS_DEVICE_H
-#define RK_KERNELS_DEVICE_H
+#pragma once
 
 #include "kernels/arch/VENDOR.h"
 
@@ -37,5 +36,3 @@ DEVICE i64 global_thread(struct place place) {
 DEVICE i64 global_threads(struct place place) {
     return (i64)place.groups * place.threads;
 }
-
-#endif

@@ -1,8 +1,7 @@
 /* Device code that reads and writes elements of any type. With a constant `dtype` the choice compiles away.
  *
  * Compile-time inputs: DTYPE, if there is one. */
-#ifndef RK_KERNELS_ELEMENTS_H
-#define RK_KERNELS_ELEMENTS_H
+#pragma once
 
 #include "core/shared/formats.h"
 #include "kernels/device.h"
@@ -92,5 +91,3 @@ DEVICE void store_four(int dtype, void *base, i64 index, real4 value) {
         UNROLL for (int i = 0; i < 4; i++) store_element(dtype, base, index + i, value.at[i]);
     }
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* Finds families by name. */
-#ifndef RK_REGISTRY_H
-#define RK_REGISTRY_H
+#pragma once
 
 #include "core/family.h"
 
@@ -9,5 +8,3 @@ extern const struct rk_family *const rk_families[];
 
 /* The error lists the families that there are. */
 const struct rk_family *rk_family_find(const char *name, rocke_error *error);
-
-#endif

@@ -78,6 +78,7 @@ static bool is_include(const char *line, enum rk_vendor vendor, char path[MAX_PA
 }
 
 static bool expand(struct expansion *expansion, const char *path, rocke_error *error) {
+    static const char once[] = "#pragma once";
     const char *text = rk_embedded(path);
     if (!text)
         return rk_fail(error, ROCKE_BAD_INPUT, "%s: no such kernel source", path);
@@ -92,7 +93,9 @@ static bool expand(struct expansion *expansion, const char *path, rocke_error *e
         size_t length = strcspn(text, "\n");
         length += text[length] == '\n';
         char included[MAX_PATH];
-        if (!is_include(text, expansion->vendor, included))
+        if (strncmp(text, once, strlen(once)) == 0) /* Compilers warn of it outside a header. */
+            rk_text_append(expansion->source, "\n", 1);
+        else if (!is_include(text, expansion->vendor, included))
             rk_text_append(expansion->source, text, length);
         else if (expand(expansion, included, error))
             rk_text_printf(expansion->source, "#line %d \"%s\"\n", number + 1, path);

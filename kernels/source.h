@@ -1,6 +1,5 @@
 /* Assembles the self-contained text that a compiler gets for one code object. */
-#ifndef RK_SOURCE_H
-#define RK_SOURCE_H
+#pragma once
 
 #include "core/family.h"
 
@@ -25,5 +24,3 @@ void rk_source_define_constants(struct rk_text *source, const void *values, cons
 /* Identifies all that rk_source_write gives, less comments and spacing, and the kernel's ABI. It is 0 if there is no
  * source for the arch, or no memory. Thread-safe, and quick when asked again. */
 uint64_t rk_source_hash(const struct rk_problem *problem, const struct rk_config *config, const struct rk_arch *arch);
-
-#endif

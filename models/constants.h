@@ -1,6 +1,5 @@
 /* The cost model's constants. Each cost is in microseconds, so that zero turns its term off. */
-#ifndef RK_CONSTANTS_H
-#define RK_CONSTANTS_H
+#pragma once
 
 #include "core/arch/catalog.h"
 
@@ -67,5 +66,3 @@ const char *rk_constant_name(enum rk_constant constant);
 
 /* Estimates from the catalog's datasheet figures, good enough to guide a search and to start a fit from. */
 void rk_constants_estimate(const struct rk_target *target, struct rk_constants *constants);
-
-#endif

@@ -1,6 +1,5 @@
 /* The cost formula, in two steps: counting what a launch does, and pricing that. A fit counts once and prices often. */
-#ifndef RK_COST_H
-#define RK_COST_H
+#pragma once
 
 #include "core/schedule.h"
 #include "models/constants.h"
@@ -48,5 +47,3 @@ double rk_cost(const struct rk_constants *constants, const struct rk_tiling *til
 
 /* The output tiles of one matrix of the batch. */
 int64_t rk_tiles(const struct rk_tiling *tiling);
-
-#endif

@@ -1,7 +1,6 @@
 /* A family's cost model on one target: the microseconds that its kernels take. docs/cost-model.md has the formula.
  * A model is a plain value; functions that take it as const are thread-safe. */
-#ifndef RK_PREDICT_H
-#define RK_PREDICT_H
+#pragma once
 
 #include "core/base/files.h"
 #include "core/family.h"
@@ -85,5 +84,3 @@ int rk_split_to_fill(const struct rk_tiling *tiling, const struct rk_target *tar
 
 /* The rule that applies where there is no model: the first for one matrix, and the second for a batch. */
 int rk_split_by_rule(const struct rk_tiling *tiling, const struct rk_target *target);
-
-#endif

@@ -1,8 +1,7 @@
 /* An approximation of the cost formula: each tiling is reduced to a few numbers, from which vector instructions predict
  * its time for any problem in a fraction of what the formula takes. Dispatch uses it only to draw up a shortlist.
  * It sees one launch, and one M for the whole batch. */
-#ifndef RK_QUICK_H
-#define RK_QUICK_H
+#pragma once
 
 #include "core/schedule.h"
 #include "models/constants.h"
@@ -34,5 +33,3 @@ void rk_quick_derive(struct rk_quick_models *models, int lane, const struct rk_c
 /* Predicts for `count` sets of lanes. Only the problem's sizes are read from `sizes`. */
 void rk_quick_predict(const struct rk_quick_models *models, size_t count, const struct rk_tiling *sizes,
                       struct rk_quick_times *times);
-
-#endif

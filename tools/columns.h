@@ -1,6 +1,5 @@
 /* Tables for the terminal. */
-#ifndef RK_COLUMNS_H
-#define RK_COLUMNS_H
+#pragma once
 
 #include "core/base/text.h"
 
@@ -13,5 +12,3 @@ void columns_print(FILE *file, struct rk_text *cells, const char *alignment);
 
 /* `otherwise` if the file is no terminal. */
 int terminal_width(FILE *file, int otherwise);
-
-#endif

@@ -1,6 +1,5 @@
 /* Subcommands and their options. Each file of commands/ defines one `struct command`, listed in commands/list.c. */
-#ifndef RK_COMMAND_H
-#define RK_COMMAND_H
+#pragma once
 
 #include "core/base/array.h"
 #include "core/base/error.h"
@@ -71,5 +70,3 @@ int command_or_failed(int code, const rocke_error *failure, rocke_error *error);
 
 /* Prints the value on standard output, releases it and returns `code`. A NULL `value` means that memory ran out. */
 int command_print_json(json_t *value, int code, rocke_error *error);
-
-#endif

@@ -1,6 +1,5 @@
 /* Reads a command line by a subcommand's option table, and prints its help. */
-#ifndef RK_OPTIONS_H
-#define RK_OPTIONS_H
+#pragma once
 
 #include "tools/command.h"
 
@@ -10,5 +9,3 @@ bool options_parse(const struct command *command, char **words, void *settings, 
 void options_free(const struct command *command, void *settings, struct invocation *invocation);
 
 void options_print_help(const struct command *command);
-
-#endif

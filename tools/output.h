@@ -1,6 +1,5 @@
 /* The documents that commands write for people. */
-#ifndef RK_OUTPUT_H
-#define RK_OUTPUT_H
+#pragma once
 
 #include "core/base/text.h"
 #include "tools/command.h"
@@ -11,5 +10,3 @@ bool output_check_path(const char *path, const char *const *inputs, size_t count
 /* Writes the text and frees it. A path that is one of the `inputs` is refused. A plain file is replaced atomically; a
  * link, pipe or device such as /dev/stdout is written through. */
 bool output_write(const char *path, struct rk_text *text, const struct words *inputs, rocke_error *error);
-
-#endif

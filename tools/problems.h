@@ -1,6 +1,5 @@
 /* The problems that a command line names. */
-#ifndef RK_TOOLS_PROBLEMS_H
-#define RK_TOOLS_PROBLEMS_H
+#pragma once
 
 #include "tools/command.h"
 #include "tuner/workload/workload.h"
@@ -35,5 +34,3 @@ bool problems_collect(const struct words *shapes, const struct words *files, con
                       struct rk_workload *workload, rocke_error *error);
 bool problems_read(const struct words *shapes, const struct words *files, const struct rk_workload_options *options,
                    struct rk_workload *workload, rocke_error *error);
-
-#endif

@@ -1,6 +1,5 @@
 /* The pipeline's fitting stage: from a results folder's journals to its model file. */
-#ifndef RK_REFIT_H
-#define RK_REFIT_H
+#pragma once
 
 #include "core/base/map.h"
 #include "models/fit/fit.h"
@@ -33,5 +32,3 @@ bool rk_fit_store(const char *folder, const struct rk_fit *fit, const struct rk_
  * there is one. With too little data it fails with ROCKE_REJECTED, stores nothing, and sets only `fit->samples`. */
 bool rk_refit(const char *folder, const struct rk_family *family, const struct rk_target *target,
               const char *device_name, struct rk_fit *fit, rocke_error *error);
-
-#endif

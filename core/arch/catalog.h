@@ -1,7 +1,6 @@
 /* The arch catalog, spaces/catalog.json: the one place where hardware facts stand. Entries live for ever, and every
  * function is thread-safe. */
-#ifndef RK_CATALOG_H
-#define RK_CATALOG_H
+#pragma once
 
 #include <rocke/types.h>
 #include <stdbool.h>
@@ -76,5 +75,3 @@ const struct rk_atom *rk_arch_atom(const struct rk_arch *arch, rocke_dtype a, ro
 
 /* The m x n atom with the largest K, up to `k_limit` unless that is 0; NULL if there is none. */
 const struct rk_atom *rk_arch_largest_k(const struct rk_arch *arch, rocke_dtype dtype, int m, int n, int k_limit);
-
-#endif

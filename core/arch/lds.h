@@ -1,7 +1,6 @@
 /* Predicts the bank conflicts of one LDS instruction of one wave, from the profiles in spaces/lds.json. It is in
  * core/ because expressions use it. Every function is thread-safe. */
-#ifndef RK_LDS_H
-#define RK_LDS_H
+#pragma once
 
 #include "core/arch/catalog.h"
 
@@ -44,5 +43,3 @@ struct rk_lds_prediction rk_lds_predict(const struct rk_lds_profile *profile, co
 /* The n of an n-way conflict when a wave reads a matrix operand, 16 bytes a lane, from unswizzled rows `pitch` bytes
  * apart: lane l takes chunk l / rows of row l % rows. 0 if the arch has no profile. */
 int rk_lds_operand_ways(const struct rk_arch *arch, int64_t rows, int64_t pitch);
-
-#endif

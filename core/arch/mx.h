@@ -1,6 +1,5 @@
 /* MX scales: each operand's geometry, and the rules that settle how scales lie in memory and how they are loaded. */
-#ifndef RK_MX_H
-#define RK_MX_H
+#pragma once
 
 #include "core/family.h"
 
@@ -42,5 +41,3 @@ struct mx_geometry {
 
 /* NULL, with ROCKE_REJECTED, for a type that takes no MX scales. */
 const struct mx_geometry *mx_geometry_of(rocke_dtype dtype, rocke_error *error);
-
-#endif

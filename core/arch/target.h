@@ -1,6 +1,5 @@
 /* From any name of a target to the catalog entry that it runs as. */
-#ifndef RK_TARGET_H
-#define RK_TARGET_H
+#pragma once
 
 #include "core/arch/catalog.h"
 #include "core/base/error.h"
@@ -9,5 +8,3 @@
  * uncatalogued NVIDIA part is the nearest earlier one of its major version, whose code it runs. The error,
  * ROCKE_BAD_INPUT, lists the archs that there are. */
 const struct rk_arch *rk_arch_resolve(const char *name, rocke_error *error);
-
-#endif

@@ -1,6 +1,5 @@
 /* Allocation, and arrays that grow. */
-#ifndef RK_ARRAY_H
-#define RK_ARRAY_H
+#pragma once
 
 #include "core/base/error.h"
 
@@ -26,5 +25,3 @@ void *rk_allocate(size_t bytes, rocke_error *error);
     (rk_array_add(array) ? ((array)->items[(array)->count - 1] = (__VA_ARGS__), true) : rk_out_of_memory(error))
 
 void *rk_array_grow(void *items_address, size_t *count, size_t *capacity, size_t item_bytes);
-
-#endif

@@ -1,6 +1,5 @@
 /* Data files and device code, built into the binary. librocke has only some of them: see cmake/embed.cmake. */
-#ifndef RK_EMBEDDED_H
-#define RK_EMBEDDED_H
+#pragma once
 
 struct rk_embedded_file {
     const char *path; /* From the project's root, as in "spaces/catalog.json". */
@@ -12,5 +11,3 @@ extern const struct rk_embedded_file rk_embedded_files[];
 
 /* The file's text, or NULL. */
 const char *rk_embedded(const char *path);
-
-#endif

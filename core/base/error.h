@@ -1,6 +1,5 @@
 /* Reporting failure. A function that can fail returns false or NULL and fills its last argument. */
-#ifndef RK_ERROR_H
-#define RK_ERROR_H
+#pragma once
 
 #include <rocke/types.h>
 #include <stdarg.h>
@@ -31,5 +30,3 @@ RK_PRINTF(2) void rk_error_prefix(rocke_error *error, const char *format, ...);
 static inline bool rk_failed(void) {
     return false;
 }
-
-#endif

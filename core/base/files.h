@@ -1,6 +1,5 @@
 /* Whole files and folders. Every error names the path. */
-#ifndef RK_FILES_H
-#define RK_FILES_H
+#pragma once
 
 #include "core/base/text.h"
 
@@ -30,5 +29,3 @@ bool rk_is_same_file(const char *one, const char *other);
 
 /* Makes the folder and its parents, where missing. */
 bool rk_folder_make(const char *path, rocke_error *error);
-
-#endif

@@ -1,6 +1,5 @@
 /* Locking that a forked child survives. The child has all of its parent's memory, but only the thread that forked. */
-#ifndef RK_FORKS_H
-#define RK_FORKS_H
+#pragma once
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -30,5 +29,3 @@ struct rk_once {
 };
 
 void rk_once(struct rk_once *once, void (*initialise)(void));
-
-#endif

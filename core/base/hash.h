@@ -1,6 +1,5 @@
 /* Content hashes. They are stored in tables and journals, so the function never changes: XXH3, 64 bits. */
-#ifndef RK_HASH_H
-#define RK_HASH_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -14,5 +13,3 @@ uint64_t rk_hash(const void *bytes, size_t length, uint64_t seed);
 /* As 16 hexadecimal digits; returns `text`. */
 char *rk_hash_format(uint64_t hash, char text[RK_HASH_TEXT]);
 bool rk_hash_parse(const char *text, uint64_t *hash);
-
-#endif

@@ -1,6 +1,5 @@
 /* A hash table from 64-bit keys, usually content hashes, to numbers, usually indices into an array. */
-#ifndef RK_MAP_H
-#define RK_MAP_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -19,5 +18,3 @@ int64_t rk_map_get(const struct rk_map *map, uint64_t key);
 bool rk_map_set(struct rk_map *map, uint64_t key, int64_t value);
 
 void rk_map_free(struct rk_map *map);
-
-#endif

@@ -1,6 +1,5 @@
 /* Small integer helpers and the monotonic clock. */
-#ifndef RK_NUMBERS_H
-#define RK_NUMBERS_H
+#pragma once
 
 #include <stdint.h>
 #include <time.h>
@@ -28,5 +27,3 @@ static inline double rk_seconds(void) {
     clock_gettime(CLOCK_MONOTONIC, &now);
     return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* Suggests what a misspelt name may have meant. */
-#ifndef RK_SPELLING_H
-#define RK_SPELLING_H
+#pragma once
 
 #include "core/base/error.h"
 
@@ -20,5 +19,3 @@ bool rk_spelling_refuse(const struct rk_spelling *spelling, const char *kind, ro
 
 /* Checks that `object` is one and that it has only the `keys`, which are ended by NULL. */
 bool rk_spelling_check_keys(const json_t *object, const char *const *keys, rocke_error *error);
-
-#endif

@@ -1,6 +1,5 @@
 /* Comparing strings, and a buffer of text or bytes that grows. */
-#ifndef RK_TEXT_H
-#define RK_TEXT_H
+#pragma once
 
 #include "core/base/error.h"
 
@@ -34,5 +33,3 @@ void rk_text_free(struct rk_text *text);
 
 /* The text after the UTF-8 byte order mark that some editors put first. */
 const char *rk_skip_byte_order_mark(const char *text);
-
-#endif

@@ -1,6 +1,5 @@
 /* The CPU as a device. */
-#ifndef RK_CPU_H
-#define RK_CPU_H
+#pragma once
 
 #include "core/device/device.h"
 
@@ -14,5 +13,3 @@ void rk_cpu_describe(const cpu_set_t *cpus, struct rk_device_info *info);
 int64_t rk_cpu_available_memory(void);
 
 struct rk_device *rk_cpu_open(const cpu_set_t *cpus, const struct rk_device_info *info, rocke_error *error);
-
-#endif

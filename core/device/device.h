@@ -3,8 +3,7 @@
  * A device may be used from several threads at once; a stream, event or graph from one at a time. A NULL stream is the
  * default one. Streams are the vendor's own (hipStream_t, CUstream). On the CPU everything is done before it returns.
  */
-#ifndef RK_DEVICE_H
-#define RK_DEVICE_H
+#pragma once
 
 #include "core/arch/catalog.h"
 #include "core/base/error.h"
@@ -94,5 +93,3 @@ bool rk_device_describe(const char *id, const cpu_set_t *cpus, struct rk_device_
  * thread on each of them, or on each that the process may use if it is NULL. */
 struct rk_device *rk_device_open(const char *id, const cpu_set_t *cpus, rocke_error *error);
 void rk_device_close(struct rk_device *device);
-
-#endif

@@ -1,7 +1,6 @@
 /* GPUs of either vendor. HIP's module API and CUDA's driver API mirror each other, down to their error numbers, so
  * gpu.c drives both; hip.c and cuda.c hold each vendor's names for the functions and the little that differs. */
-#ifndef RK_GPU_H
-#define RK_GPU_H
+#pragma once
 
 #include "core/device/device.h"
 #include "core/device/loader.h"
@@ -127,5 +126,3 @@ bool rk_gpu_check(const struct rk_gpu_vendor *vendor, int code, const char *acti
 
 struct rk_device *rk_gpu_open(const struct rk_gpu_vendor *vendor, int ordinal, const struct rk_device_info *info,
                               rocke_error *error);
-
-#endif

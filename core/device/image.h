@@ -1,6 +1,5 @@
 /* Checks a code object before a loader sees it. */
-#ifndef RK_IMAGE_H
-#define RK_IMAGE_H
+#pragma once
 
 #include "core/base/error.h"
 
@@ -9,5 +8,3 @@
 /* True for a 64-bit ELF file that holds all of its headers and segments. Loaders are not told an image's size, and read
  * past the end of one that was cut short. */
 bool rk_image_check(const void *image, size_t bytes, rocke_error *error);
-
-#endif

@@ -1,6 +1,5 @@
 /* Finds vendors' libraries at run time, so that nothing of theirs is needed to link or to start. Thread-safe. */
-#ifndef RK_LOADER_H
-#define RK_LOADER_H
+#pragma once
 
 #include "core/arch/catalog.h"
 #include "core/base/error.h"
@@ -38,5 +37,3 @@ bool rk_library_bind(void *library, const struct rk_symbol *symbols, void *funct
 
 /* The file that the library was loaded from. */
 const char *rk_library_path(void *library);
-
-#endif

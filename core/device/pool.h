@@ -1,6 +1,5 @@
 /* The CPU device's threads. */
-#ifndef RK_POOL_H
-#define RK_POOL_H
+#pragma once
 
 #include "core/base/error.h"
 #include "core/shared/cpu_task.h"
@@ -23,5 +22,3 @@ void rk_thread_pool_close(struct rk_thread_pool *pool);
  * forked child starts that process's threads. */
 void rk_thread_pool_run(struct rk_thread_pool *pool, rk_cpu_kernel *kernel, const void *arguments,
                         const uint32_t grid[3]);
-
-#endif

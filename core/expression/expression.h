@@ -1,7 +1,6 @@
 /* Integer expressions over a kernel's parameters, its problem and the arch (docs/spaces.md). Each is compiled once to a
  * flat program. Compiling may add to the scope; evaluating only reads, allocates nothing, and is thread-safe. */
-#ifndef RK_EXPRESSION_H
-#define RK_EXPRESSION_H
+#pragma once
 
 #include "core/family.h"
 
@@ -99,5 +98,3 @@ void rk_rules_free(struct rk_rules *rules);
 
 /* ROCKE_REJECTED names the first rule, other than policy, that does not hold. */
 bool rk_rules_check(const struct rk_rules *rules, const struct rk_values *values, rocke_error *error);
-
-#endif

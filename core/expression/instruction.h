@@ -1,6 +1,5 @@
 /* The machine that expressions are compiled for: an accumulator, which holds the latest value, and a stack. */
-#ifndef RK_INSTRUCTION_H
-#define RK_INSTRUCTION_H
+#pragma once
 
 #include <stdint.h>
 
@@ -58,5 +57,3 @@ struct rk_instruction {
     enum rk_operand_source source;
     int64_t operand;
 };
-
-#endif

@@ -2,8 +2,7 @@
  * Device code, which the host shares. With a constant `dtype` the choices compile away.
  *
  * Compile-time inputs: none. */
-#ifndef RK_KERNELS_FORMATS_H
-#define RK_KERNELS_FORMATS_H
+#pragma once
 
 #include "core/shared/qualifier.h"
 
@@ -139,5 +138,3 @@ DEVICE void store_four_codes(int dtype, void *base, long long index, const unsig
     for (int byte = 0; byte < bits / 2; byte++)
         ((unsigned char *)base)[index / 4 * (bits / 2) + byte] = (unsigned char)(packed >> 8 * byte);
 }
-
-#endif

@@ -1,8 +1,7 @@
 /* DEVICE marks a function of device code. Where the host shares such code, it is an ordinary one.
  *
  * Compile-time inputs: none. */
-#ifndef RK_QUALIFIER_H
-#define RK_QUALIFIER_H
+#pragma once
 
 #ifndef RK_ON_CPU
 #define DEVICE static inline
@@ -12,6 +11,4 @@
 #define DEVICE static __device__ __forceinline__
 #else
 #define DEVICE static inline __attribute__((always_inline))
-#endif
-
 #endif

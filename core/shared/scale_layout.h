@@ -1,8 +1,7 @@
 /* Where a scale lies in a matrix of `rows` by `columns` of them. Device code, which the host shares.
  *
  * Compile-time inputs: none. */
-#ifndef RK_KERNELS_SCALE_LAYOUT_H
-#define RK_KERNELS_SCALE_LAYOUT_H
+#pragma once
 
 #include "core/shared/formats.h"
 
@@ -25,5 +24,3 @@ DEVICE long long scale_count(int layout, long long rows, long long columns) {
         return (rows + 31) / 32 * ((columns + 7) / 8) * 256;
     return layout == IN_MEMORY_SWIZZLE ? (columns + 3) / 4 * 4 * rows : rows * columns;
 }
-
-#endif

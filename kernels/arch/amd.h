@@ -1,8 +1,7 @@
 /* The dialect of kernels/device.h on AMD GPUs.
  *
  * Compile-time inputs: none. */
-#ifndef RK_ARCH_AMD_H
-#define RK_ARCH_AMD_H
+#pragma once
 
 #include "kernels/arch/types.h"
 
@@ -52,5 +51,3 @@ DEVICE int add_in_shared(int *sum, int term) {
 DEVICE float fast_exp2(float x) {
     return __builtin_amdgcn_exp2f(x);
 }
-
-#endif

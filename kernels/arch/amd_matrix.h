@@ -3,8 +3,7 @@
  *
  * Compile-time inputs: ATOM_IS_SCALED, PLAIN_ATOM, ATOM_K, ATOM_LANE_ELEMENTS, SLICE_K, ATOM_DTYPE, ATOM_OPERAND_COUNT,
  * ATOM_OPERAND_TYPE, BLOCK, ATOM_BUILTIN, ATOM_DTYPE_B. */
-#ifndef RK_ARCH_AMD_MATRIX_H
-#define RK_ARCH_AMD_MATRIX_H
+#pragma once
 
 #include "kernels/arch/fragment.h"
 
@@ -115,6 +114,4 @@ DEVICE u32 transposed_swizzle(u32 k, u32 lines) {
     const u32 turn = LOADS_MATRICES(false) ? (k % 4 + k / 8 * 4) / lines : k / PER_CHUNK;
     return turn * (BLOCK / PER_CHUNK);
 }
-#endif
-
 #endif

@@ -13,8 +13,7 @@
  *   wave_index(thread), wait_for_load(loaded), scheduling_barrier().
  *
  * Compile-time inputs: none. */
-#ifndef RK_KERNELS_AMD_MEMORY_H
-#define RK_KERNELS_AMD_MEMORY_H
+#pragma once
 
 #include "kernels/device.h"
 
@@ -136,5 +135,3 @@ DEVICE u32 wave_index(u32 thread) {
 DEVICE void scheduling_barrier(void) {
     __builtin_amdgcn_sched_barrier(0);
 }
-
-#endif

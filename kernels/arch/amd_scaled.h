@@ -1,8 +1,7 @@
 /* Device code: the matrix instructions of gfx950 and gfx1250 that take MX scales, and the tensor data mover (TDM).
  *
  * Compile-time inputs: ATOM_BUILTIN. */
-#ifndef RK_KERNELS_AMD_SCALED_H
-#define RK_KERNELS_AMD_SCALED_H
+#pragma once
 
 #include "core/shared/formats.h"
 #include "kernels/arch/amd_memory.h"
@@ -58,5 +57,3 @@ DEVICE void wait_for_tensor_copies(void) {
     __builtin_amdgcn_s_wait_tensorcnt(0);
 #endif
 }
-
-#endif

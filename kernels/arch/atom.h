@@ -1,6 +1,5 @@
 /* Hands one of the catalog's matrix instructions to the device code of kernels/arch/matrix.h. */
-#ifndef RK_ATOM_H
-#define RK_ATOM_H
+#pragma once
 
 #include "core/family.h"
 
@@ -25,5 +24,3 @@ bool rk_mma_check(const struct rk_mma *mma, const struct rk_arch *arch, rocke_er
 
 /* Writes the macros that kernels/arch/matrix.h needs besides those of the parameter `atom`. */
 void rk_mma_define(const struct rk_mma *mma, struct rk_text *source);
-
-#endif

@@ -1,8 +1,7 @@
 /* The part of kernels/device.h that AMD and the CPU share, since one compiler serves both. Launches never overlap.
  *
  * Compile-time inputs: none. */
-#ifndef RK_ARCH_CLANG_H
-#define RK_ARCH_CLANG_H
+#pragma once
 
 #include "kernels/arch/types.h"
 
@@ -49,5 +48,3 @@ DEVICE u32 round_to_bf16(float value) {
 DEVICE u32 pack_bf16(float low, float high) {
     return round_to_bf16(low) | round_to_bf16(high) << 16;
 }
-
-#endif

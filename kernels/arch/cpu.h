@@ -1,8 +1,7 @@
 /* The dialect of kernels/device.h on the CPU, where a workgroup is one task.
  *
  * Compile-time inputs: none. */
-#ifndef RK_ARCH_CPU_H
-#define RK_ARCH_CPU_H
+#pragma once
 
 #include "core/shared/cpu_task.h"
 #include "kernels/arch/types.h"
@@ -27,5 +26,3 @@ DEVICE float fast_exp2(float x) {
     UNROLL for (int term = 7; term > 0; term--) sum = 1 + sum * t * (1.0F / (float)term);
     return sum * float_from_bits((float_bits(shifted) + 127) << 23);
 }
-
-#endif

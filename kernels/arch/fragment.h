@@ -1,8 +1,7 @@
 /* Device code: the types that all implementations of matrix.h share. kernels/arch/atom.h supplies the macros.
  *
  * Compile-time inputs: ATOM_DTYPE, BLOCK. */
-#ifndef RK_ARCH_FRAGMENT_H
-#define RK_ARCH_FRAGMENT_H
+#pragma once
 
 #include "kernels/arch/VENDOR_memory.h"
 #include "kernels/elements.h"
@@ -39,5 +38,3 @@ DEVICE real fragment_element(const struct fragment *fragment, int element) {
     } wide = {word[0] | (u64)word[1] << 32};
     return (real)wide.value;
 }
-
-#endif

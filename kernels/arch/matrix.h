@@ -15,14 +15,11 @@
  *                                  times, at the address of matrix_spot(side, k_major, lane, index).
  *
  * Compile-time inputs: none. */
-#ifndef RK_KERNELS_MATRIX_H
-#define RK_KERNELS_MATRIX_H
+#pragma once
 
 #include "kernels/arch/VENDOR_matrix.h"
 #include "kernels/arch/plain_matrix.h"
 
 #ifndef GATHERS_ALWAYS
 #define GATHERS_ALWAYS 0
-#endif
-
 #endif

@@ -1,8 +1,7 @@
 /* The dialect of kernels/device.h on NVIDIA GPUs.
  *
  * Compile-time inputs: none. */
-#ifndef RK_ARCH_NVIDIA_H
-#define RK_ARCH_NVIDIA_H
+#pragma once
 
 #include "kernels/arch/types.h"
 
@@ -102,5 +101,3 @@ DEVICE float fast_exp2(float x) {
     asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
     return x;
 }
-
-#endif

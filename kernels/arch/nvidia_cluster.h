@@ -2,8 +2,7 @@
  * memory is addressed by its 32-bit offset.
  *
  * Compile-time inputs: none. */
-#ifndef RK_ARCH_NVIDIA_CLUSTER_H
-#define RK_ARCH_NVIDIA_CLUSTER_H
+#pragma once
 
 #include "kernels/device.h"
 
@@ -113,5 +112,3 @@ DEVICE void store_four_if(int exists, float *to, const float *values) {
                  "f"(values[0]), "f"(values[1]), "f"(values[2]), "f"(values[3]), "r"(exists)
                  : "memory");
 }
-
-#endif

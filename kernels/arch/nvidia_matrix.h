@@ -1,8 +1,7 @@
 /* kernels/arch/matrix.h on NVIDIA's mma.sync. A block is two 16x8 atoms side by side, or four of 8x8.
  *
  * Compile-time inputs: PLAIN_ATOM, BLOCK, ATOM_M, SLICE_K, ATOM_K, ATOM_DTYPE, ATOM_TEXT. */
-#ifndef RK_ARCH_NVIDIA_MATRIX_H
-#define RK_ARCH_NVIDIA_MATRIX_H
+#pragma once
 
 #include "kernels/arch/fragment.h"
 
@@ -110,6 +109,4 @@ DEVICE void load_matrices(bool k_major, struct fragment *fragment, int index, co
 DEVICE u32 transposed_swizzle(u32 k, u32 lines) {
     return OPERAND_BYTES == 2 ? k / lines : k / lines * 2;
 }
-#endif
-
 #endif

@@ -1,8 +1,7 @@
 /* Device code: how tiles travel from global memory into shared memory on NVIDIA GPUs; see amd_memory.h.
  *
  * Compile-time inputs: none. */
-#ifndef RK_KERNELS_NVIDIA_MEMORY_H
-#define RK_KERNELS_NVIDIA_MEMORY_H
+#pragma once
 
 #include "kernels/device.h"
 
@@ -69,5 +68,3 @@ DEVICE u32 wave_index(u32 thread) {
 
 DEVICE void scheduling_barrier(void) {
 }
-
-#endif

@@ -1,8 +1,7 @@
 /* Device code for Hopper and later: asynchronous copies, by the tensor memory accelerator (TMA) and without it.
  *
  * Compile-time inputs: none. */
-#ifndef RK_ARCH_NVIDIA_TMA_H
-#define RK_ARCH_NVIDIA_TMA_H
+#pragma once
 
 #include "kernels/device.h"
 
@@ -88,5 +87,3 @@ DEVICE void wait_for_stores(int but_last) {
 DEVICE void publish_to_tma(void) {
     asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
-
-#endif

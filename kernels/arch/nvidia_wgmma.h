@@ -1,8 +1,7 @@
 /* Device code for Hopper: what surrounds wgmma. The instruction itself is written for each product by arch/wgmma.c.
  *
  * Compile-time inputs: none. */
-#ifndef RK_ARCH_NVIDIA_WGMMA_H
-#define RK_ARCH_NVIDIA_WGMMA_H
+#pragma once
 
 #include "kernels/device.h"
 
@@ -68,5 +67,3 @@ DEVICE void pin(float *value) {
 DEVICE void pin(int *value) {
     asm volatile("" : "+r"(*value)::"memory");
 }
-
-#endif

@@ -1,8 +1,7 @@
 /* kernels/arch/matrix.h on plain multiply-adds, for waves of 32. A lane has two rows by four columns of a block.
  *
  * Compile-time inputs: PLAIN_ATOM, SLICE_K. */
-#ifndef RK_ARCH_PLAIN_MATRIX_H
-#define RK_ARCH_PLAIN_MATRIX_H
+#pragma once
 
 #include "kernels/arch/fragment.h"
 
@@ -38,6 +37,4 @@ DEVICE u32 transposed_swizzle(u32 k, u32 lines) {
     (void)k, (void)lines;
     return 0;
 }
-#endif
-
 #endif

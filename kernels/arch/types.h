@@ -1,8 +1,7 @@
 /* Device code: the types and marks that are the same for every vendor.
  *
  * Compile-time inputs: none. */
-#ifndef RK_ARCH_TYPES_H
-#define RK_ARCH_TYPES_H
+#pragma once
 
 #include "core/shared/qualifier.h"
 
@@ -26,5 +25,3 @@ struct place {
 #define INLINED __attribute__((always_inline)) /* For a lambda, after its parameters. */
 #define UNROLL _Pragma("unroll")
 #define NO_UNROLL _Pragma("unroll 1")
-
-#endif

@@ -1,6 +1,5 @@
 /* Writes Hopper's wgmma instruction. Its operands cannot be an array, so each width needs a text of its own. */
-#ifndef RK_WGMMA_H
-#define RK_WGMMA_H
+#pragma once
 
 #include "core/family.h"
 
@@ -17,5 +16,3 @@ bool rk_wgmma_check(rocke_dtype dtype, int width, rocke_error *error);
 
 /* Writes, for the inside of a struct, the type `sum` and the function wgmma(sums, p, q, accumulate). */
 void rk_wgmma_define(struct rk_wgmma wgmma, struct rk_text *source);
-
-#endif

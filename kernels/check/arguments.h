@@ -1,8 +1,7 @@
 /* The arguments of the kernels that make data and check results, shared by the host and the device code.
  *
  * Compile-time inputs: none. */
-#ifndef RK_CHECK_ARGUMENTS_H
-#define RK_CHECK_ARGUMENTS_H
+#pragma once
 
 enum {
     CHECK_THREADS = 256,
@@ -70,5 +69,3 @@ struct check_range_arguments {
     unsigned delay;                   /* For check_copy: steps of idle arithmetic before it starts. */
     unsigned long long *first_change; /* For check_same. */
 };
-
-#endif

@@ -1,6 +1,5 @@
 /* The kernel, of no family, that makes data and checks results. */
-#ifndef RK_CHECK_H
-#define RK_CHECK_H
+#pragma once
 
 #include "core/family.h"
 #include "kernels/check/arguments.h"
@@ -16,5 +15,3 @@ struct check_compare_arguments check_comparison(const struct rk_buffer *buffer, 
 
 /* What an output's expected values take. */
 int64_t check_expected_bytes(const struct rk_buffer *buffer);
-
-#endif

@@ -5,8 +5,7 @@
  * the last rounding to the output's type, which the comparison allows for itself.
  *
  * Compile-time inputs: none. */
-#ifndef RK_CHECK_EXPECTED_H
-#define RK_CHECK_EXPECTED_H
+#pragma once
 
 #include "kernels/device.h"
 
@@ -38,5 +37,3 @@ DEVICE struct expected load_expected(int dtype, const void *base, i64 index) {
     const struct expected expected = {narrow->value, narrow->slack};
     return expected;
 }
-
-#endif

@@ -1,6 +1,8 @@
 /* Device code: how far one element may be from its expected value. docs/measuring.md gives the rules.
  *
  * Compile-time inputs: none. */
+#pragma once
+
 #include "kernels/check/expected.h"
 #include "kernels/check/matrix.h"
 

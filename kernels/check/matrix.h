@@ -1,6 +1,8 @@
 /* Device code: walking a buffer by segments, and its elements as numbers or bits, whatever their type.
  *
  * Compile-time inputs: none. */
+#pragma once
+
 #include "kernels/check/arguments.h"
 #include "kernels/elements.h"
 

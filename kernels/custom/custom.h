@@ -1,7 +1,6 @@
 /* Users' own families, built at run time from JSON (docs/own-kernel.md). They live for ever, like the built-in ones,
  * and rk_family_find knows them by name. All functions are thread-safe. */
-#ifndef RK_CUSTOM_H
-#define RK_CUSTOM_H
+#pragma once
 
 #include "core/family.h"
 
@@ -14,5 +13,3 @@ const struct rk_family *rk_family_define(const struct json_t *definition, rocke_
 
 /* For rk_family_find: the user's family of that name that was opened, or else defined last; NULL if there is none. */
 const struct rk_family *rk_custom_find(const char *name);
-
-#endif

@@ -1,6 +1,5 @@
 /* A user's family as it was read, for the files of this folder. */
-#ifndef RK_DEFINITION_H
-#define RK_DEFINITION_H
+#pragma once
 
 #include "core/base/array.h"
 #include "core/expression/expression.h"
@@ -87,5 +86,3 @@ void custom_mark_fp16(struct custom_kernel *part);
 /* dialect.c: an rk_kernel's `define`. */
 void custom_define(const struct rk_problem *problem, const struct rk_config *config, const struct rk_arch *arch,
                    struct rk_text *source);
-
-#endif

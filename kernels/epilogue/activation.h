@@ -1,8 +1,7 @@
 /* Device code for the activation functions.
  *
  * Compile-time inputs: none. */
-#ifndef RK_KERNELS_ACTIVATION_H
-#define RK_KERNELS_ACTIVATION_H
+#pragma once
 
 #include "kernels/elements.h"
 
@@ -36,5 +35,3 @@ DEVICE real activate(int activation, real x) {
         return x * sigmoid((real)1.595769121605730712 * (x + (real)0.044715 * x * x * x));
     return activation == ACTIVATION_SILU ? x * sigmoid(x) : x;
 }
-
-#endif

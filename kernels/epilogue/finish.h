@@ -2,8 +2,7 @@
  * kernel's stores go through it.
  *
  * Compile-time inputs: none. */
-#ifndef RK_EPILOGUE_FINISH_H
-#define RK_EPILOGUE_FINISH_H
+#pragma once
 
 #include "kernels/epilogue/activation.h"
 #include "kernels/tile/arguments.h"
@@ -46,5 +45,3 @@ DEVICE real finish_element(const struct output *out, struct epilogue epilogue, i
 DEVICE void gate_values(int activation, int count, real *gates, real gate_scale, const real *ups, real up_scale) {
     UNROLL for (int i = 0; i < count; i++) gates[i] = activate(activation, gates[i] * gate_scale) * (ups[i] * up_scale);
 }
-
-#endif

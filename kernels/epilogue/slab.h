@@ -3,8 +3,7 @@
  * for.
  *
  * Compile-time inputs: BLOCK. */
-#ifndef RK_EPILOGUE_SLAB_H
-#define RK_EPILOGUE_SLAB_H
+#pragma once
 
 #include "kernels/tile/mma.h"
 
@@ -78,5 +77,3 @@ template <class Product> DEVICE real4 slab_run(slab<Product> slab, u32 row, u32 
     }
     return sums;
 }
-
-#endif

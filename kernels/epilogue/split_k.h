@@ -2,8 +2,7 @@
  * order, and finishes them.
  *
  * Compile-time inputs: none. */
-#ifndef RK_EPILOGUE_SPLIT_K_H
-#define RK_EPILOGUE_SPLIT_K_H
+#pragma once
 
 #include "kernels/epilogue/store.h"
 
@@ -72,6 +71,4 @@ DEVICE void reduce_slices(const struct split_k_arguments *args, struct place pla
         add_four(&sum, shares[place.thread + other * teams]);
     finish_and_store_run(out, at.batch, at.row, at.column, sum);
 }
-#endif
-
 #endif

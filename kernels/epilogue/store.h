@@ -2,8 +2,7 @@
  * Nothing outside C is touched.
  *
  * Compile-time inputs: OUT_DTYPE, BETA, BIAS, ACTIVATION, ALIGNED_C. */
-#ifndef RK_EPILOGUE_STORE_H
-#define RK_EPILOGUE_STORE_H
+#pragma once
 
 #include "kernels/epilogue/finish.h"
 #include "kernels/tile/scheduler.h"
@@ -72,5 +71,3 @@ DEVICE void store_sums(const struct output *out, const struct tile_grid *grid, s
     else if (row < out->m && column < out->n)
         *partial_sums(out, grid, work.batch, work.slice, row, column) = sums;
 }
-
-#endif

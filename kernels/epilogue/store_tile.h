@@ -1,8 +1,7 @@
 /* Device code for GPUs: stores a tile's sums, slab by slab, in C or among the partial sums.
  *
  * Compile-time inputs: OUT_DTYPE, ALIGNED_C. */
-#ifndef RK_EPILOGUE_STORE_TILE_H
-#define RK_EPILOGUE_STORE_TILE_H
+#pragma once
 
 #include "kernels/epilogue/slab.h"
 #include "kernels/epilogue/store.h"
@@ -76,5 +75,3 @@ DEVICE void store_tile(const accumulators<Product> *sums, struct wave_coordinate
             store_unaligned_slab(slab, to);
     });
 }
-
-#endif

@@ -1,7 +1,6 @@
 /* What the host halves of all GEMM main loops share: arguments, tile order, repacking and split-K.
  * A host half calls these in the order in which they stand, and adds its own launch before the last. */
-#ifndef RK_GEMM_CALL_H
-#define RK_GEMM_CALL_H
+#pragma once
 
 #include "kernels/gemm/types.h"
 #include "kernels/tile/host/grid.h"
@@ -46,5 +45,3 @@ void gemm_add_reduction(struct gemm_call *call);
 
 /* The problem's A or B as a tile of `rows`, with what rk_product_lay_out needs of it. */
 struct rk_tile gemm_tile(const struct rk_problem *problem, enum gemm_buffer side, int rows, int scale_layout);
-
-#endif

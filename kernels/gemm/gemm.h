@@ -1,6 +1,5 @@
 /* The GEMM family: C = activation(alpha A B + beta C + bias), row-major, in strided batches. */
-#ifndef RK_GEMM_H
-#define RK_GEMM_H
+#pragma once
 
 #include "core/family.h"
 
@@ -56,5 +55,3 @@ struct rk_buffer gemm_buffer(const struct rk_problem *problem, enum gemm_buffer 
 
 /* True if every row of the buffer is whole, aligned 16-byte chunks. */
 bool gemm_is_chunked(const struct rk_buffer *buffer);
-
-#endif

@@ -1,13 +1,10 @@
 /* Device code: GEMM's split-K reduction, under the name that stored code objects have.
  *
  * Compile-time inputs: none. */
-#ifndef RK_GEMM_SPLIT_K_H
-#define RK_GEMM_SPLIT_K_H
+#pragma once
 
 #include "kernels/epilogue/split_k.h"
 
 KERNEL(gemm_fold, struct split_k_arguments, SPLIT_K_THREADS) {
     reduce_slices(args, place);
 }
-
-#endif

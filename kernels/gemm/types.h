@@ -1,6 +1,5 @@
 /* The types and scales of a GEMM problem. */
-#ifndef RK_GEMM_TYPES_H
-#define RK_GEMM_TYPES_H
+#pragma once
 
 #include "core/shared/formats.h"
 #include "kernels/gemm/gemm.h"
@@ -31,5 +30,3 @@ static inline enum gemm_buffer gemm_scale_index(enum gemm_buffer side, int layou
 /* Those scales, for the device code (without their address) and as a buffer. */
 struct scales gemm_scales_of(const struct rk_problem *problem, enum gemm_buffer side, int layout);
 struct rk_buffer gemm_scale_buffer(const struct rk_problem *problem, enum gemm_buffer side, int layout);
-
-#endif

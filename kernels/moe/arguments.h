@@ -1,8 +1,7 @@
 /* The arguments of MoE's kernels, shared by the host halves and the device code. A change raises MOE_ABI.
  *
  * Compile-time inputs: none. */
-#ifndef RK_MOE_ARGUMENTS_H
-#define RK_MOE_ARGUMENTS_H
+#pragma once
 
 #include "kernels/tile/cpu/arguments.h"
 #include "kernels/tile/hopper/arguments.h"
@@ -87,5 +86,3 @@ struct moe_plain_arguments {
     double rounding, least_rounding; /* The slack for storing a value as the dtype: a share of it, and the least. */
     double wander, drift;            /* The slack of a sum: shares of its terms' norm, and of itself. */
 };
-
-#endif

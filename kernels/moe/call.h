@@ -1,7 +1,6 @@
 /* What the host halves of MoE's tuned kernels share. A call is four launches: grouping, the gate and up projections,
  * the down projection, and the weighted sum. */
-#ifndef RK_MOE_CALL_H
-#define RK_MOE_CALL_H
+#pragma once
 
 #include "kernels/moe/arguments.h"
 #include "kernels/moe/moe.h"
@@ -28,5 +27,3 @@ bool moe_begin(struct moe_call *call, const struct rk_problem *problem, const st
                rocke_error *error);
 
 void moe_end(const struct moe_call *call, struct rk_schedule *schedule);
-
-#endif

@@ -1,8 +1,7 @@
 /* Device code: the kernel that adds up each token's weighted rows, in the order of its choices.
  *
  * Compile-time inputs: none. */
-#ifndef RK_MOE_COMBINE_H
-#define RK_MOE_COMBINE_H
+#pragma once
 
 #include "kernels/chunks.h"
 #include "kernels/moe/arguments.h"
@@ -44,5 +43,3 @@ KERNEL(moe_combine, struct moe_combine_arguments, MOE_COMBINE_THREADS) {
     for (u32 own = place.thread; own < MOE_COMBINE_THREADS && first + own < args->chunks; own += place.threads)
         combine_chunk(args, first + own);
 }
-
-#endif

@@ -2,8 +2,7 @@
  * no result does, since each row of a product is summed by itself.
  *
  * Compile-time inputs: none. */
-#ifndef RK_MOE_GROUP_H
-#define RK_MOE_GROUP_H
+#pragma once
 
 #include "kernels/device.h"
 #include "kernels/moe/arguments.h"
@@ -113,6 +112,4 @@ KERNEL(moe_group, struct moe_group_arguments, MOE_GROUP_THREADS) {
     barrier();
     place_slots(args, first, smaller(first + args->share, args->slots), place, counters);
 }
-#endif
-
 #endif

@@ -1,6 +1,5 @@
 /* The MoE family: an expert layer, from given ids and weights. rocke/moe.h has the formula. */
-#ifndef RK_MOE_H
-#define RK_MOE_H
+#pragma once
 
 #include "core/family.h"
 
@@ -39,5 +38,3 @@ int moe_reachable_experts(const int64_t *value);
 /* The ids of the problem's routing, some out of range unless they are `timed`; and the weights that they leave idle. */
 void moe_make_ids(const struct rk_problem *problem, uint64_t seed, bool timed, int32_t *ids);
 double moe_idle_bytes(const struct rk_problem *problem);
-
-#endif

@@ -1,8 +1,7 @@
 /* Device code: which expert, slots and outputs a work item of a projection stands for.
  *
  * Compile-time inputs: DTYPE. */
-#ifndef RK_MOE_WORK_H
-#define RK_MOE_WORK_H
+#pragma once
 
 #include "kernels/chunks.h"
 #include "kernels/epilogue/finish.h"
@@ -62,5 +61,3 @@ DEVICE void store_results(const struct moe_projection *projection, struct scalin
     UNROLL for (int i = 0; i < 4; i++) values.at[i] *= scaling.other;
     store_four(WIDE_DTYPE, projection->output, index, values);
 }
-
-#endif

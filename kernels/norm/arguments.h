@@ -1,8 +1,7 @@
 /* The arguments of the norm kernels, shared by the host halves and the device code. A change raises NORM_ABI.
  *
  * Compile-time inputs: none. */
-#ifndef RK_NORM_ARGUMENTS_H
-#define RK_NORM_ARGUMENTS_H
+#pragma once
 
 enum { NORM_ABI = 1, NORM_THREADS = 256 /* Of the general and the reference kernel. */ };
 
@@ -25,5 +24,3 @@ struct norm_reference_arguments {
     struct norm_arguments norm;
     double slack; /* Relative to the terms of an output. */
 };
-
-#endif

@@ -1,6 +1,5 @@
 /* The norm family: RMSNorm or LayerNorm of each row of x, or of x + residual. */
-#ifndef RK_NORM_H
-#define RK_NORM_H
+#pragma once
 
 #include "core/family.h"
 #include "kernels/norm/arguments.h"
@@ -29,5 +28,3 @@ struct norm_arguments norm_arguments(const struct rk_problem *problem, const str
 
 /* The work for the cost model, of a workgroup that takes `rows` at a time and `columns` of each in a step. */
 struct rk_tiling norm_tiling(const struct rk_problem *problem, int rows, int columns);
-
-#endif

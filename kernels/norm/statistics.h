@@ -4,8 +4,7 @@
  * corrects the mean, so nothing cancels however large it is.
  *
  * Compile-time inputs: none. */
-#ifndef RK_NORM_STATISTICS_H
-#define RK_NORM_STATISTICS_H
+#pragma once
 
 #include "kernels/elements.h"
 #include "kernels/norm/arguments.h"
@@ -27,5 +26,3 @@ DEVICE float normalize(int kind, struct statistics row, float x, float weight, f
     return kind == NORM_LAYER ? (x - row.rough_mean - row.correction) * row.scale * weight + bias
                               : x * row.scale * weight;
 }
-
-#endif

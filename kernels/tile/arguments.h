@@ -2,8 +2,7 @@
  * change raises the ABI of every kernel that takes them.
  *
  * Compile-time inputs: none. */
-#ifndef RK_TILE_ARGUMENTS_H
-#define RK_TILE_ARGUMENTS_H
+#pragma once
 
 enum { SPLIT_K_THREADS = 256, REPACK_THREADS = 256, REPACK_CHUNKS = 2 /* a thread */ };
 
@@ -78,5 +77,3 @@ struct repack_arguments {
     struct repack operand[2];
     unsigned groups_a; /* The workgroups that copy A; the rest copy B. */
 };
-
-#endif

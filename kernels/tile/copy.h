@@ -8,8 +8,7 @@
  * mx_copy.h have others.
  *
  * Compile-time inputs: none. */
-#ifndef RK_TILE_COPY_H
-#define RK_TILE_COPY_H
+#pragma once
 
 #include "kernels/tile/layout.h"
 #include "kernels/tile/scheduler.h"
@@ -150,5 +149,3 @@ DEVICE void deposit(loader_pair<First, Second> *pair, u32 thread, int pass, u8 *
     else
         deposit(&pair->second, thread, pass - First::passes, stage);
 }
-
-#endif

@@ -2,8 +2,7 @@
  * registers as they are, and become bf16 on their way to LDS, which is exact, MX scales included.
  *
  * Compile-time inputs: none. */
-#ifndef RK_TILE_DECODE_H
-#define RK_TILE_DECODE_H
+#pragma once
 
 #include "kernels/tile/copy.h"
 #include "kernels/tile/scales.h"
@@ -88,5 +87,3 @@ template <class Tile> DEVICE void deposit(decoding_loader<Tile> *loader, u32 thr
 
 template <class Tile> DEVICE void prefetch_tiles(const decoding_loader<Tile> *, u32, int, int, u32) {
 }
-
-#endif

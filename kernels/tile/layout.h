@@ -6,8 +6,7 @@
  * lines are padded.
  *
  * Compile-time inputs: none. */
-#ifndef RK_TILE_LAYOUT_H
-#define RK_TILE_LAYOUT_H
+#pragma once
 
 #include "kernels/arch/matrix.h"
 
@@ -76,5 +75,3 @@ template <class Tile> DEVICE struct operand_spot piece_spot(u32 thread, int pass
         return {line, element};
     return {line / Tile::depth * (Tile::line_bytes * 8 / Tile::bits) + element, line % Tile::depth};
 }
-
-#endif

@@ -5,8 +5,7 @@
  * slice's products.
  *
  * Compile-time inputs: none. */
-#ifndef RK_TILE_MAINLOOP_H
-#define RK_TILE_MAINLOOP_H
+#pragma once
 
 #include "kernels/tile/pipeline.h"
 #include "kernels/tile/promote.h"
@@ -161,5 +160,3 @@ DEVICE void multiply_tiles(accumulators<Product> *sums, struct wave_coordinates 
     wait_for_copies<Product, Loader, 0>();
     scale_sums(sums, &scales, wave);
 }
-
-#endif

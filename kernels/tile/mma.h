@@ -5,8 +5,7 @@
  * the waves take turns.
  *
  * Compile-time inputs: BLOCK, SLICE_K, PLAIN_ATOM. */
-#ifndef RK_TILE_MMA_H
-#define RK_TILE_MMA_H
+#pragma once
 
 #include "kernels/tile/layout.h"
 
@@ -111,5 +110,3 @@ DEVICE void store_as_operand(const accumulators<Product> *sums, struct wave_coor
         }
     }
 }
-
-#endif

@@ -2,8 +2,7 @@
  * operand's rows as they are, and then their scales in the layout that they have in memory.
  *
  * Compile-time inputs: none. */
-#ifndef RK_TILE_MX_COPY_H
-#define RK_TILE_MX_COPY_H
+#pragma once
 
 #include "kernels/arch/amd_scaled.h"
 #include "kernels/tile/copy.h"
@@ -111,5 +110,3 @@ DEVICE void aim_mx_loader(mx_loader<Tile> *loader, struct wave_coordinates wave,
                           (u32)origin.first_k / MX_BLOCK};
     }
 }
-
-#endif

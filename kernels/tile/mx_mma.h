@@ -2,8 +2,7 @@
  * instructions. Unlike in mma.h a wave's blocks are neighbours, since one word of scales serves two of them.
  *
  * Compile-time inputs: BLOCK, ATOM_K, ATOM_DTYPE_B, ATOM_DTYPE. */
-#ifndef RK_TILE_MX_MMA_H
-#define RK_TILE_MX_MMA_H
+#pragma once
 
 #include "kernels/tile/mma.h"
 #include "kernels/tile/scales.h"
@@ -72,5 +71,3 @@ DEVICE void multiply_mx_stage(accumulators<Product> *sums, struct wave_coordinat
         }
     }
 }
-
-#endif

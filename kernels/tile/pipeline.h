@@ -4,8 +4,7 @@
  * that was read before it, which the next fetch then acquires.
  *
  * Compile-time inputs: none. */
-#ifndef RK_TILE_PIPELINE_H
-#define RK_TILE_PIPELINE_H
+#pragma once
 
 #include "kernels/arch/VENDOR_memory.h"
 
@@ -64,5 +63,3 @@ DEVICE void for_each_stage(Loader *loader, u32 thread, int steps, u32 last_k, u8
     }
     wait_for_copies<Product, Loader, 0>();
 }
-
-#endif

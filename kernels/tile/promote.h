@@ -4,8 +4,7 @@
  * whose sums are short of fp32.
  *
  * Compile-time inputs: ATOM_DTYPE. */
-#ifndef RK_TILE_PROMOTE_H
-#define RK_TILE_PROMOTE_H
+#pragma once
 
 #include "kernels/tile/copy.h"
 #include "kernels/tile/mma.h"
@@ -81,5 +80,3 @@ DEVICE void scale_sums(accumulators<Product> *sums, const struct product_scales 
         }
     }
 }
-
-#endif

@@ -1,8 +1,7 @@
 /* Device code: sums over threads. Their order is fixed, and every thread gets the same bits.
  *
  * Compile-time inputs: none. */
-#ifndef RK_KERNELS_SUMS_H
-#define RK_KERNELS_SUMS_H
+#pragma once
 
 #include "kernels/device.h"
 
@@ -55,6 +54,4 @@ DEVICE double sum_over_workgroup(struct place place, double term) {
         sum += wave_sums[wave];
     return sum;
 }
-#endif
-
 #endif

@@ -1,8 +1,7 @@
 /* Device code for GPUs: copies operands into rows of whole, aligned chunks, in a launch of its own.
  *
  * Compile-time inputs: DTYPE. */
-#ifndef RK_TILE_REPACK_H
-#define RK_TILE_REPACK_H
+#pragma once
 
 #include "kernels/elements.h"
 #include "kernels/tile/scheduler.h"
@@ -92,5 +91,3 @@ DEVICE void repack_operands(const struct repack_arguments *args, struct place pl
     let_next_kernel_start();
     copy_chunks(&copy, (int)(group * REPACK_THREADS * REPACK_CHUNKS + place.thread));
 }
-
-#endif

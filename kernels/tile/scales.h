@@ -2,8 +2,7 @@
  * reduction sees none.
  *
  * Compile-time inputs: none. */
-#ifndef RK_TILE_SCALES_H
-#define RK_TILE_SCALES_H
+#pragma once
 
 #include "core/shared/scale_layout.h"
 #include "kernels/elements.h"
@@ -28,5 +27,3 @@ DEVICE float load_scale(int dtype, const struct scales *scales, int batch, int r
     const i64 within = (i64)(row >> scales->row_shift) * scales->columns + (k >> scales->k_shift);
     return ((const float *)scales->data)[batch * scales->batch_stride + within];
 }
-
-#endif

@@ -1,8 +1,7 @@
 /* Device code: which tile, and which slice of K, a work item stands for.
  *
  * Compile-time inputs: none. */
-#ifndef RK_TILE_SCHEDULER_H
-#define RK_TILE_SCHEDULER_H
+#pragma once
 
 #include "kernels/device.h"
 #include "kernels/tile/arguments.h"
@@ -41,5 +40,3 @@ DEVICE int item_on_die(const struct die_order *order, int workgroup) {
     const int turn = divide(workgroup, order->dies), die = workgroup - turn * (int)order->dies.value;
     return die * order->works + smaller(die, order->fuller) + turn;
 }
-
-#endif

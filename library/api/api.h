@@ -1,6 +1,5 @@
 /* What the public calls of all families share: structs that may grow, plans, and turning failure into a status. */
-#ifndef RK_API_H
-#define RK_API_H
+#pragma once
 
 #include "library/dispatch/library.h"
 
@@ -50,5 +49,3 @@ static inline bool rk_public_plan(rocke_library *library, const struct rk_plan_k
 
 /* The plan inside a public one; NULL if it was not made, or for another family than `family`, unless that is NULL. */
 const struct rk_plan *rk_public_plan_of(const rocke_plan *plan, const struct rk_family *family, rocke_error *error);
-
-#endif

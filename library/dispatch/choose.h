@@ -1,6 +1,5 @@
 /* Choosing a shipped kernel for a problem that has no row of its own. */
-#ifndef RK_CHOOSE_H
-#define RK_CHOOSE_H
+#pragma once
 
 #include "library/dispatch/selector.h"
 
@@ -14,5 +13,3 @@ struct rk_choice {
 /* False if no shipped kernel runs the problem within the limit. Pure, and free of allocation. */
 bool rk_choose(const struct rk_selector *selector, const struct rk_problem *problem, size_t workspace_limit,
                struct rk_choice *choice);
-
-#endif

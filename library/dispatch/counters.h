@@ -1,6 +1,5 @@
 /* A library's counters. Each thread has its own stripe of them, so counting needs no atomic addition or shared line. */
-#ifndef RK_COUNTERS_H
-#define RK_COUNTERS_H
+#pragma once
 
 #include <pthread.h>
 #include <rocke/rocke.h>
@@ -44,5 +43,3 @@ static inline uint64_t rk_counters_total(const struct rk_counters *counters, int
         sum += atomic_load_explicit(&counters->stripes[stripe].count[counter], memory_order_relaxed);
     return sum;
 }
-
-#endif

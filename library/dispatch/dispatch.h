@@ -1,7 +1,6 @@
 /* Planning and launching for any family: what the public calls wrap, and what `bench` and the tuner's final check use.
  * Close a library, and read its counters, with the calls of rocke/rocke.h. */
-#ifndef RK_DISPATCH_H
-#define RK_DISPATCH_H
+#pragma once
 
 #include "library/dispatch/program.h"
 #include "library/tables/store.h"
@@ -77,5 +76,3 @@ void rk_plan_format(const struct rk_plan *plan, struct rk_text *text);
 
 /* "tuned", "model" or "fallback". */
 const char *rk_source_name(rocke_source source);
-
-#endif

@@ -1,6 +1,5 @@
 /* What an open library holds. Only librocke's own files include this. */
-#ifndef RK_LIBRARY_H
-#define RK_LIBRARY_H
+#pragma once
 
 #include "core/base/forks.h"
 #include "library/dispatch/counters.h"
@@ -30,5 +29,3 @@ rocke_library *rk_library_create(struct rk_store *store, struct rk_device *devic
 
 /* NULL if the library has no table for the family. */
 const struct rk_selector *rk_library_selector(const rocke_library *library, const struct rk_family *family);
-
-#endif

@@ -1,6 +1,5 @@
 /* Refuses a launch that would write over its own operands. */
-#ifndef RK_OVERLAP_H
-#define RK_OVERLAP_H
+#pragma once
 
 #include "core/family.h"
 
@@ -8,5 +7,3 @@
  * an input that it `may_replace`. Strided operands may interleave. It takes the family's `count` buffers. */
 bool rk_check_overlaps(const struct rk_buffer *buffers, int count, const struct rk_operands *operands,
                        size_t workspace_bytes, rocke_error *error);
-
-#endif

@@ -1,7 +1,6 @@
 /* The plans that were already made. Any number of threads find and add without a lock: entries are only ever added,
  * and each is whole before it is published. */
-#ifndef RK_PLAN_CACHE_H
-#define RK_PLAN_CACHE_H
+#pragma once
 
 #include "library/dispatch/dispatch.h"
 
@@ -69,5 +68,3 @@ static inline const struct rk_plan *rk_plan_cache_find(const struct rk_plan_cach
 /* Returns the cache's copy, or NULL if it is full. `is_first` is false if another thread has added one meanwhile. */
 const struct rk_plan *rk_plan_cache_add(struct rk_plan_cache *cache, const struct rk_plan_key *key,
                                         const struct rk_plan *plan, bool *is_first);
-
-#endif

@@ -1,6 +1,5 @@
 /* A loaded code object, and the one path by which both librocke and the tuner launch it. */
-#ifndef RK_PROGRAM_H
-#define RK_PROGRAM_H
+#pragma once
 
 #include "core/device/device.h"
 #include "core/family.h"
@@ -26,5 +25,3 @@ bool rk_program_run(const struct rk_program *program, struct rk_schedule *schedu
 bool rk_program_launch(const struct rk_program *program, const struct rk_problem *problem,
                        const struct rk_config *config, const struct rk_operands *operands, void *stream,
                        rocke_error *error);
-
-#endif

@@ -1,7 +1,6 @@
 /* All that dispatch knows of one family: its table and model, which rows can run, and their code objects. Once it is
  * open, only the loading of code objects changes it. */
-#ifndef RK_SELECTOR_H
-#define RK_SELECTOR_H
+#pragma once
 
 #include "core/base/map.h"
 #include "library/dispatch/program.h"
@@ -85,5 +84,3 @@ static inline float rk_position_distance(const struct rk_position *one, const st
         distance += fabsf(one->log_size[size] - other->log_size[size]);
     return distance;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* The bundle format: named files in one checked run of bytes. docs/tables.md has the layout. */
-#ifndef RK_BUNDLE_H
-#define RK_BUNDLE_H
+#pragma once
 
 #include "core/base/array.h"
 #include "core/base/text.h"
@@ -27,5 +26,3 @@ bool rk_bundle_unpack(struct rk_bytes bundle, rk_bundle_files *files, rocke_erro
 
 /* In a list that is sorted by name; no data if there is none. */
 struct rk_bytes rk_bundle_find(const rk_bundle_files *files, const char *name);
-
-#endif

@@ -6,8 +6,7 @@
  *
  * Other files, such as journals, are passed over. A tune calls rk_folder_add_object for each winner and for the general
  * kernel, and then rk_folder_write_table. */
-#ifndef RK_FOLDER_H
-#define RK_FOLDER_H
+#pragma once
 
 #include "core/base/files.h"
 #include "library/tables/table.h"
@@ -51,5 +50,3 @@ bool rk_folder_read_table(const char *folder, const struct rk_family *family, co
 
 /* Replaces the table atomically, then removes the family's code objects that it no longer names. */
 bool rk_folder_write_table(const char *folder, struct rk_table *table, rocke_error *error);
-
-#endif

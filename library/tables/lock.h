@@ -1,6 +1,5 @@
 /* The locks of a results folder. They hold between threads, processes and NFS clients, and end with their holder. */
-#ifndef RK_LOCK_H
-#define RK_LOCK_H
+#pragma once
 
 #include "core/base/error.h"
 
@@ -16,5 +15,3 @@ int rk_lock_for_reading(const char *folder);
 
 /* Accepts -1. */
 void rk_unlock(int lock);
-
-#endif

@@ -1,7 +1,6 @@
 /* Parses a table's rows, which are JSON objects that mostly repeat each other's values. Jansson parses each distinct
  * value once. That reads 10,000 rows in 40 ms, where Jansson alone takes 140 ms and opening them may take 100. */
-#ifndef RK_MEMBERS_H
-#define RK_MEMBERS_H
+#pragma once
 
 #include "core/base/map.h"
 
@@ -17,5 +16,3 @@ struct rk_value_cache {
 json_t *rk_members_parse(struct rk_value_cache *cache, const char *text, size_t length, json_error_t *syntax);
 
 void rk_value_cache_free(struct rk_value_cache *cache);
-
-#endif

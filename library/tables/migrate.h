@@ -1,10 +1,7 @@
 /* Brings the tables of earlier releases up to date as they are read. Nothing else looks at a table's format. */
-#ifndef RK_MIGRATE_H
-#define RK_MIGRATE_H
+#pragma once
 
 #include "library/tables/table.h"
 
 /* `format` is the one that the table was stored in. */
 void rk_migrate_table(int format, struct rk_table *table);
-
-#endif

@@ -1,6 +1,5 @@
 /* Where tables and code objects are read from: a results folder, or a bundle of the same files. */
-#ifndef RK_STORE_H
-#define RK_STORE_H
+#pragma once
 
 #include "library/tables/bundle.h"
 #include "library/tables/folder.h"
@@ -49,5 +48,3 @@ bool rk_store_has_code(struct rk_store *store, const struct rk_table *table);
 /* From now on the store also has the code object that the row names. It takes over `image`. */
 bool rk_store_add_object(struct rk_store *store, const struct rk_target *target, const struct rk_row *row,
                          struct rk_text *image, rocke_error *error);
-
-#endif

@@ -1,7 +1,6 @@
 /* Tables: the winners for one family on one target, as JSON with a row a line. docs/tables.md has the format, and
  * library/tables/folder.h says where tables and their code objects lie. */
-#ifndef RK_TABLE_H
-#define RK_TABLE_H
+#pragma once
 
 #include "core/base/array.h"
 #include "core/family.h"
@@ -103,5 +102,3 @@ const struct rk_row *rk_table_find(const struct rk_table *table, const struct rk
 
 /* Accepts a zeroed table, and leaves one. */
 void rk_table_free(struct rk_table *table);
-
-#endif

@@ -1,6 +1,5 @@
 /* One family's verified times on one device, arranged by shape. */
-#ifndef RK_DATASET_H
-#define RK_DATASET_H
+#pragma once
 
 #include "core/base/array.h"
 #include "core/family.h"
@@ -38,5 +37,3 @@ bool rk_dataset_add(struct rk_dataset *data, const struct rk_problem *problem, c
 bool rk_dataset_arrange(struct rk_dataset *data, rocke_error *error);
 
 void rk_dataset_free(struct rk_dataset *data);
-
-#endif

@@ -1,6 +1,5 @@
 /* Fits the cost model to measurements, and says how well it does on shapes that it has not seen. */
-#ifndef RK_FIT_H
-#define RK_FIT_H
+#pragma once
 
 #include "models/fit/judge.h"
 
@@ -17,5 +16,3 @@ struct rk_fit {
  * with too little data keeps what it has; if all do, that is ROCKE_REJECTED, with what is lacking. */
 bool rk_fit(const struct rk_dataset *data, const struct rk_model *start, size_t most_samples, struct rk_fit *fit,
             rocke_error *error);
-
-#endif

@@ -1,6 +1,5 @@
 /* Judges a model by measurements. */
-#ifndef RK_JUDGE_H
-#define RK_JUDGE_H
+#pragma once
 
 #include "models/fit/dataset.h"
 #include "models/predict.h"
@@ -33,5 +32,3 @@ bool rk_judge(const struct rk_dataset *data, const struct rk_model *models, size
 
 /* NULL when memory runs out. */
 json_t *rk_judgement_to_json(const struct rk_judgement *judgement);
-
-#endif

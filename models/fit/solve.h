@@ -1,6 +1,5 @@
 /* Finds one kernel's constants. */
-#ifndef RK_SOLVE_H
-#define RK_SOLVE_H
+#pragma once
 
 #include "core/base/error.h"
 #include "models/cost.h"
@@ -16,5 +15,3 @@ struct rk_observation {
  * With `trusted`, it stays nearer: a few shapes should not undo a fit to many. */
 bool rk_solve(const struct rk_observation *observations, size_t count, bool trusted, struct rk_constants *constants,
               rocke_error *error);
-
-#endif

@@ -4,8 +4,7 @@
  * and PTX instructions of runner/. A wave runs alone until it reaches a barrier, LDS starts as NaNs, and the target of
  * an asynchronous copy holds NaNs from its start until it is waited for, so a missing barrier or wait spoils the
  * result. Products are fused into sums wherever a GPU's compiler may do so. Nothing here says anything about time. */
-#ifndef RK_EMULATOR_H
-#define RK_EMULATOR_H
+#pragma once
 
 #include "core/family.h"
 #include "tests/emulator/job.h"
@@ -24,5 +23,3 @@ void emulator_free_all(void);
 /* Describes the call, gives it a dirty workspace and runs its steps. The error quotes the compiler or the sanitizer. */
 bool emulator_run(const struct rk_problem *problem, const struct rk_config *config, const struct rk_target *target,
                   const struct rk_operands *operands, struct emulator_options options, rocke_error *error);
-
-#endif

@@ -1,7 +1,6 @@
 /* What a test hands to the emulator's runner: the first bytes of a sparse file, whose later slots are the buffers.
  * Both processes map it at the same address, so that pointers in the kernels' arguments hold in either. */
-#ifndef RK_EMULATOR_JOB_H
-#define RK_EMULATOR_JOB_H
+#pragma once
 
 #include "core/schedule.h"
 
@@ -37,5 +36,3 @@ struct job {
     struct slot slots[MAX_SLOTS]; /* The first is this structure. */
     struct rk_schedule schedule;
 };
-
-#endif

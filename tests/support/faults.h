@@ -1,6 +1,5 @@
 /* What the planted kernel can do wrong; shared with its device code. */
-#ifndef RK_FAULTS_H
-#define RK_FAULTS_H
+#pragma once
 
 enum fault {
     NO_FAULT,
@@ -29,5 +28,3 @@ enum fault {
 };
 
 enum { PLANTED_WORKSPACE = 256 };
-
-#endif

@@ -1,6 +1,5 @@
 /* Norm and MoE problems in host memory, with expected outputs that are worked out here, in doubles. */
-#ifndef RK_LAYERS_H
-#define RK_LAYERS_H
+#pragma once
 
 #include "tests/support/testing.h"
 
@@ -27,5 +26,3 @@ bool test_layer_check(struct test_layer *layer, rocke_error *error);
 /* One of the configurations that tuning would try, or for a NULL `seed` the default. `kernel` may be NULL for any. */
 struct rk_config test_layer_config(const struct rk_problem *problem, const struct rk_target *target, const char *kernel,
                                    uint64_t *seed);
-
-#endif

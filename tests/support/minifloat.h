@@ -1,7 +1,6 @@
 /* What the codes of narrow types mean, worked out from the specifications' formulas and apart from the kernels' code.
  * The emulator shares it. */
-#ifndef RK_TESTING_MINIFLOAT_H
-#define RK_TESTING_MINIFLOAT_H
+#pragma once
 
 #include <math.h>
 #include <rocke/types.h>
@@ -38,5 +37,3 @@ static inline unsigned test_get_code(rocke_dtype dtype, const void *packed, int6
         code |= (((const uint8_t *)packed)[(index * bits + bit) / 8] >> (index * bits + bit) % 8 & 1U) << bit;
     return code;
 }
-
-#endif

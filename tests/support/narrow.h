@@ -1,6 +1,5 @@
 /* Low-precision GEMMs whose answers are known: random codes, and scales that vary along rows and K. */
-#ifndef RK_TESTING_NARROW_H
-#define RK_TESTING_NARROW_H
+#pragma once
 
 #include "kernels/gemm/types.h"
 
@@ -17,5 +16,3 @@ bool test_narrow_check(struct test_narrow *gemm, rocke_error *error);
 
 /* Where a scale lies, by the layouts' published formulas. */
 int64_t test_scale_offset(int layout, int64_t rows, int64_t columns, int64_t row, int64_t column);
-
-#endif

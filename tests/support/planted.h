@@ -1,6 +1,5 @@
 /* Candidates with planted faults, for a GEMM on the CPU in the rcr layout, bf16 or fp32, of one batch. */
-#ifndef RK_PLANTED_H
-#define RK_PLANTED_H
+#pragma once
 
 #include "tests/support/faults.h"
 #include "tests/support/testing.h"
@@ -15,5 +14,3 @@ struct rk_candidate test_planted_general(const struct rk_problem *problem, enum 
 /* Writes a clang for ROCKE_CLANG that edits each source with a sed script, and returns its path. Use it with a
  * ROCKE_CACHE of its own. */
 const char *test_editing_clang(const char *name, const char *script);
-
-#endif

@@ -1,6 +1,5 @@
 /* A small kernel for testing devices of any kind. */
-#ifndef RK_PROBE_H
-#define RK_PROBE_H
+#pragma once
 
 #include "library/dispatch/program.h"
 
@@ -13,5 +12,3 @@ struct rk_program test_probe_load(struct rk_device *device, int increment);
 
 /* Makes the schedule one launch of the probe, and returns that step. */
 struct rk_step *test_probe_step(struct rk_schedule *schedule, uint32_t *counts, int workgroups, int lds_bytes);
-
-#endif

@@ -1,6 +1,5 @@
 /* For tests of librocke: results folders made without tuning, and GEMMs whose answers are known exactly. */
-#ifndef RK_SHIPPING_H
-#define RK_SHIPPING_H
+#pragma once
 
 #include "library/dispatch/dispatch.h"
 #include "tests/support/testing.h"
@@ -44,5 +43,3 @@ struct rk_problem test_gemm_random(uint64_t *seed, int most);
 
 /* The public form of a problem. */
 rocke_gemm test_gemm_public(const struct rk_problem *problem);
-
-#endif

@@ -1,6 +1,5 @@
 /* What every test includes: cmocka, the archs to cover, scratch folders, seeded numbers and running the command. */
-#ifndef RK_TESTING_H
-#define RK_TESTING_H
+#pragma once
 
 #include "core/base/files.h"
 #include "core/base/numbers.h"
@@ -70,5 +69,3 @@ void test_run_free(struct test_run *run);
     test_expect_at(__FILE__, __LINE__, test_run("cd '%s' && { " format "; } 2>&1", test_path("."), ##__VA_ARGS__), \
                    code, part)
 void test_expect_at(const char *file, int line, struct test_run run, int code, const char *part);
-
-#endif

@@ -1,6 +1,5 @@
 /* Configurations of the portable GEMM kernel, for the tests that emulate, compile or trace it. */
-#ifndef RK_TESTING_TILED_H
-#define RK_TESTING_TILED_H
+#pragma once
 
 #include "core/family.h"
 
@@ -18,5 +17,3 @@ int test_tiled_parameter(const struct rk_config *config, const char *name);
 
 /* Any configuration of the space's values that passes its constraints, whatever its policy says. */
 struct rk_config test_tiled_random_config(const struct rk_problem *problem, const char *arch, uint64_t *seed);
-
-#endif

@@ -1,6 +1,5 @@
 /* What the tests of `tune` and `merge` share: a family that is quick to tune, and ways to look at the results. */
-#ifndef RK_TEST_TUNING_H
-#define RK_TEST_TUNING_H
+#pragma once
 
 #include "tests/support/testing.h"
 
@@ -21,5 +20,3 @@ int test_table_rows(const char *out);
 
 /* How many lines of a scratch folder's journals hold `text`. */
 int test_journal_lines(const char *out, const char *text);
-
-#endif

@@ -1,6 +1,5 @@
 /* What `tune` prints, for people and as JSON. A JSON value is NULL when memory runs out. */
-#ifndef RK_TUNE_OUTPUT_H
-#define RK_TUNE_OUTPUT_H
+#pragma once
 
 #include "tuner/run/run.h"
 
@@ -14,5 +13,3 @@ json_t *output_build_json(const struct rk_jobs *jobs, const struct rk_build_repo
 
 void output_print_run(const struct rk_run_options *options, const struct rk_run_report *report, double seconds);
 json_t *output_run_json(const struct rk_jobs *jobs, const struct rk_run_report *report, double seconds);
-
-#endif

@@ -1,6 +1,5 @@
 /* Shows a tune's progress on standard error: a bar on a terminal, and now and then a line elsewhere. */
-#ifndef RK_TUNE_PROGRESS_H
-#define RK_TUNE_PROGRESS_H
+#pragma once
 
 #include "tuner/run/run.h"
 
@@ -18,5 +17,3 @@ void progress_show(const struct rk_progress *state, void *context);
 
 /* Takes the bar off the screen. */
 void progress_end(struct progress *progress);
-
-#endif

@@ -1,6 +1,5 @@
 /* The last step of `tune` and `merge`. */
-#ifndef RK_TUNE_REFIT_H
-#define RK_TUNE_REFIT_H
+#pragma once
 
 #include "core/family.h"
 
@@ -8,5 +7,3 @@
  * that went. Too little data is no failure. */
 bool refit_and_tell(const char *folder, const struct rk_family *family, const struct rk_target *target,
                     const char *device, bool has_news, rocke_error *error);
-
-#endif

@@ -1,6 +1,5 @@
 /* From the command line of `tune` to its devices and its plan. */
-#ifndef RK_TUNE_REQUEST_H
-#define RK_TUNE_REQUEST_H
+#pragma once
 
 #include "tools/command.h"
 #include "tuner/run/run.h"
@@ -27,5 +26,3 @@ struct request {
 /* Close the request either way. */
 bool request_open(struct request *request, const struct tune_settings *settings, rocke_error *error);
 void request_close(struct request *request);
-
-#endif

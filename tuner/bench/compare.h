@@ -1,6 +1,5 @@
 /* Judges one bench file against another. docs/ci.md gives the method. */
-#ifndef RK_BENCH_COMPARE_H
-#define RK_BENCH_COMPARE_H
+#pragma once
 
 #include "tuner/bench/file.h"
 
@@ -68,5 +67,3 @@ void rk_comparison_to_cells(const struct rk_comparison *comparison, struct rk_te
 void rk_comparison_to_markdown(const struct rk_comparison *comparison, struct rk_text *text);
 void rk_comparison_to_junit(const struct rk_comparison *comparison, struct rk_text *text);
 json_t *rk_comparison_to_json(const struct rk_comparison *comparison);
-
-#endif

@@ -1,6 +1,5 @@
 /* The bench file: what `bench` measured, and what `compare` and `report` read. */
-#ifndef RK_BENCH_FILE_H
-#define RK_BENCH_FILE_H
+#pragma once
 
 #include "core/base/array.h"
 #include "core/family.h"
@@ -71,5 +70,3 @@ bool rk_bench_write(const struct rk_bench *bench, const char *path, rocke_error 
 bool rk_bench_read(struct rk_bench *bench, const char *path, rocke_error *error);
 
 void rk_bench_free(struct rk_bench *bench);
-
-#endif

@@ -1,6 +1,5 @@
 /* Checks and times what librocke dispatches for a list of problems. */
-#ifndef RK_BENCH_RUN_H
-#define RK_BENCH_RUN_H
+#pragma once
 
 #include "tuner/bench/file.h"
 #include "tuner/measure/worker.h"
@@ -26,5 +25,3 @@ struct rk_bench_result {
 bool rk_bench_run(const struct rk_bench_options *options, struct rk_worker *worker, const struct rk_workload *workload,
                   struct rk_bench_result *result, rocke_error *error);
 void rk_bench_result_free(struct rk_bench_result *result);
-
-#endif

@@ -1,6 +1,5 @@
 /* Asks the installed compilers which of the catalog's matrix instructions each arch really has. */
-#ifndef RK_ATOMS_H
-#define RK_ATOMS_H
+#pragma once
 
 #include "core/base/array.h"
 #include "tuner/compile/compile.h"
@@ -32,5 +31,3 @@ bool rk_atoms_probe(const struct rk_archs *archs, struct rk_atom_probes *probes,
 static inline bool rk_atom_contradicts(const struct rk_atom_probe *probe) {
     return probe->status == (probe->catalogued ? RK_ATOM_ABSENT : RK_ATOM_ACCEPTED);
 }
-
-#endif

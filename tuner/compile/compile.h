@@ -4,8 +4,7 @@
  * rk_object.lasting then says whether that may be cached. Any other status concerns the whole run: ROCKE_UNAVAILABLE
  * means that there is no compiler, that it was killed twice, or that memory or disk ran out.
  * `problem` may be NULL for a kernel of no family. */
-#ifndef RK_COMPILE_H
-#define RK_COMPILE_H
+#pragma once
 
 #include "core/base/files.h"
 #include "core/family.h"
@@ -104,5 +103,3 @@ int rk_compile_descriptor(const struct rk_compile_pool *pool);
 /* Pausing starts nothing more and returns when nothing runs. */
 void rk_compile_pause(struct rk_compile_pool *pool);
 void rk_compile_resume(struct rk_compile_pool *pool);
-
-#endif

@@ -1,6 +1,5 @@
 /* The compilers behind compile.h: finding the one for an arch, and running it on a source text. */
-#ifndef RK_COMPILER_H
-#define RK_COMPILER_H
+#pragma once
 
 #include "tuner/compile/compile.h"
 
@@ -59,5 +58,3 @@ RK_PRINTF(2) void rk_compiler_add_options(struct rk_compiler *compiler, const ch
 
 /* For backends: names a compiler library by its version and its build, since one version spans many releases. */
 void rk_compiler_name_library(struct rk_compiler *compiler, const char *name, int major, int minor, void *library);
-
-#endif

@@ -5,8 +5,7 @@
  *   SOURCE-HEADERS.json   the same from whichever compiler succeeded last, for hosts without one. HEADERS is the hash
  *                         of the user's own, and there is a copy with 0 for hosts that lack those too.
  * Each is replaced atomically and checked when read, so there are no locks, and a damaged file is only a miss. */
-#ifndef RK_ENTRIES_H
-#define RK_ENTRIES_H
+#pragma once
 
 #include "tuner/compile/compiler.h"
 
@@ -34,5 +33,3 @@ void rk_cache_entry_get(const struct rk_builder *builder, const struct rk_proble
 /* Gives the entry as compile.h does. */
 bool rk_cache_entry_result(const struct rk_cache_entry *entry, const char *cache, const struct rk_arch *arch,
                            struct rk_object *object, rocke_error *error);
-
-#endif

@@ -1,6 +1,5 @@
 /* The headers that a user's source leaves to the compiler. They are in no source text, so they are hashed apart. */
-#ifndef RK_HEADERS_H
-#define RK_HEADERS_H
+#pragma once
 
 #include "core/family.h"
 
@@ -10,5 +9,3 @@
  * be NULL. */
 uint64_t rk_headers_hash(const struct rk_family *family, const struct rk_kernel *kernel, enum rk_vendor vendor,
                          const char *folders);
-
-#endif

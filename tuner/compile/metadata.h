@@ -1,6 +1,5 @@
 /* The metadata of an AMD code object: the MessagePack map in its NT_AMDGPU_METADATA note. */
-#ifndef RK_METADATA_H
-#define RK_METADATA_H
+#pragma once
 
 #include "core/base/error.h"
 
@@ -9,5 +8,3 @@
 /* The map as JSON, with the keys that `llvm-readelf --notes` prints: "amdhsa.target", and "amdhsa.kernels", each with
  * ".name", ".args", ".vgpr_count" and so on. The caller releases it. Any bytes are safe to pass. */
 json_t *rk_metadata_read(const void *image, size_t bytes, rocke_error *error);
-
-#endif

@@ -1,6 +1,5 @@
 /* Both ends of a compile worker. It is a process: COMGR holds a global lock, and any compiler can abort or hang. */
-#ifndef RK_COMPILE_WORKER_H
-#define RK_COMPILE_WORKER_H
+#pragma once
 
 #include "tuner/compile/entries.h"
 #include "tuner/system/process.h"
@@ -27,5 +26,3 @@ int rk_compile_worker_stop(struct rk_compile_worker *worker);
 
 /* The hidden subcommand. Compilers put their temporary files in `scratch`. */
 bool rk_compile_worker_serve(const char *scratch, rocke_error *error);
-
-#endif

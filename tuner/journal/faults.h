@@ -1,6 +1,5 @@
 /* The kernels that are known to give wrong results or to crash, so that tables can keep them from running. */
-#ifndef RK_FAULTS_H
-#define RK_FAULTS_H
+#pragma once
 
 #include "core/base/map.h"
 #include "library/tables/table.h"
@@ -23,5 +22,3 @@ bool rk_faults_add_table(struct rk_faults *faults, const struct rk_table *table)
 void rk_faults_mark(const struct rk_faults *faults, struct rk_table *table);
 
 void rk_faults_free(struct rk_faults *faults);
-
-#endif

@@ -1,7 +1,6 @@
 /* What a folder's journals say about one family on one device, for resuming. Records of another source or compiler are
  * left out. */
-#ifndef RK_HISTORY_H
-#define RK_HISTORY_H
+#pragma once
 
 #include "core/base/array.h"
 #include "core/base/map.h"
@@ -44,5 +43,3 @@ const struct rk_problem_history *rk_history_find(const struct rk_history *histor
 void rk_history_free(struct rk_history *history);
 
 struct rk_decision rk_decision_of(const struct rk_journal_record *verdict);
-
-#endif

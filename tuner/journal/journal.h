@@ -2,8 +2,7 @@
  *
  * Each run writes a file of its own for each device, FOLDER/journals/NAME.jsonl, and no file is ever reopened for
  * writing, so runs that share a folder cannot damage one another. docs/tuning.md describes the lines. */
-#ifndef RK_JOURNAL_H
-#define RK_JOURNAL_H
+#pragma once
 
 #include "core/family.h"
 #include "tuner/system/monitor.h"
@@ -108,5 +107,3 @@ bool rk_journal_append(struct rk_journal *journal, const struct rk_journal_recor
 
 /* Accepts NULL. */
 void rk_journal_close(struct rk_journal *journal);
-
-#endif

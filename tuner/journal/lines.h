@@ -2,8 +2,7 @@
  *
  * A file starts with a "run" line. "problem" and "candidate" lines each define an ID, which the records after them
  * cite; that keeps the many "time" lines short. */
-#ifndef RK_JOURNAL_LINES_H
-#define RK_JOURNAL_LINES_H
+#pragma once
 
 #include "tuner/journal/journal.h"
 
@@ -22,5 +21,3 @@ bool journal_candidate_from_json(const struct rk_family *family, const json_t *l
                                  struct rk_journal_candidate *candidate);
 bool journal_record_to_json(const struct rk_journal_record *record, json_t *line);
 bool journal_record_from_json(const json_t *line, struct rk_journal_record *record);
-
-#endif

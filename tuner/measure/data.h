@@ -2,8 +2,7 @@
  *
  * An image is all operands side by side, each between guard bands, with poison in every byte that is no input. A
  * candidate is checked on the live image, which must afterwards equal the original but for the outputs. */
-#ifndef RK_DATA_H
-#define RK_DATA_H
+#pragma once
 
 #include "tuner/measure/harness.h"
 
@@ -82,5 +81,3 @@ static inline int64_t rk_data_image_bytes(const struct rk_data *data) {
 static inline bool rk_is_output(const struct rk_buffer *buffer) {
     return buffer->role == RK_OUT || buffer->role == RK_IN_OUT;
 }
-
-#endif

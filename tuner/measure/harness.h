@@ -1,6 +1,5 @@
 /* What the parts of a measurer share: the stream, the checking kernels, memory, and the time spent in each phase. */
-#ifndef RK_HARNESS_H
-#define RK_HARNESS_H
+#pragma once
 
 #include "core/base/array.h"
 #include "core/base/map.h"
@@ -88,5 +87,3 @@ void rk_arena_release(struct rk_harness *harness, struct rk_arena *arena);
 
 /* The device's free memory, less a margin for code objects and the vendor's library. */
 int64_t rk_harness_free_bytes(struct rk_harness *harness);
-
-#endif

@@ -1,7 +1,6 @@
 /* Checks and times candidates on an open device, in the calling process. tuner/measure/worker.h does the same behind
  * a process boundary, and states what each call means. One thread uses a measurer. */
-#ifndef RK_MEASURE_H
-#define RK_MEASURE_H
+#pragma once
 
 #include "core/device/device.h"
 #include "tuner/measure/outcome.h"
@@ -41,5 +40,3 @@ struct rk_effort rk_measure_effort(const struct rk_measurer *measurer);
 
 /* The size of the pool of operand copies that timed calls rotate through, if the device's memory allows. */
 int64_t rk_measure_pool_bytes(const struct rk_device_info *device);
-
-#endif

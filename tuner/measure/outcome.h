@@ -1,6 +1,5 @@
 /* What is measured, and what comes of it. These are plain values, so that they can cross to a worker process. */
-#ifndef RK_OUTCOME_H
-#define RK_OUTCOME_H
+#pragma once
 
 #include "core/family.h"
 #include "tuner/system/monitor.h"
@@ -93,5 +92,3 @@ void rk_effort_add(struct rk_effort *total, struct rk_effort more);
 
 /* A new object: the seconds of each phase, and the counts. NULL when memory runs out. */
 struct json_t *rk_effort_to_json(const struct rk_effort *effort);
-
-#endif

@@ -1,7 +1,6 @@
 /* The messages between a worker and its parent. Both run the same program, so structs cross as they are, but for their
  * pointers: a family goes by its name or its definition, and a kernel by its number. */
-#ifndef RK_PROTOCOL_H
-#define RK_PROTOCOL_H
+#pragma once
 
 #include "tuner/measure/measure.h"
 #include "tuner/measure/worker.h"
@@ -55,5 +54,3 @@ const struct rk_kernel *rk_kernel_numbered(const struct rk_family *family, int n
 
 /* The hidden subcommand. It serves until its parent is gone. */
 bool rk_worker_serve(rocke_error *error);
-
-#endif

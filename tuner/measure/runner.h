@@ -1,6 +1,5 @@
 /* A candidate of any kind, loaded and ready to launch on the current problem. */
-#ifndef RK_RUNNER_H
-#define RK_RUNNER_H
+#pragma once
 
 #include "library/dispatch/dispatch.h"
 #include "tuner/measure/data.h"
@@ -37,5 +36,3 @@ bool rk_runner_launch(const struct rk_runner *runner, const struct rk_operands *
 
 /* Gives the outcome a verdict and its reason; evaluates to false. */
 RK_PRINTF(3) bool rk_outcome_fail(struct rk_outcome *outcome, enum rk_verdict verdict, const char *format, ...);
-
-#endif

@@ -1,6 +1,5 @@
 /* Robust summaries of a few timing samples. Counts are from 1 to RK_MAX_SAMPLES. */
-#ifndef RK_STATISTICS_H
-#define RK_STATISTICS_H
+#pragma once
 
 #include "tuner/measure/outcome.h"
 
@@ -15,5 +14,3 @@ void rk_outcome_summarise(struct rk_outcome *outcome);
 /* For two outcomes of one race: true if `challenger` is faster by more than `margin`, a share such as 0.01, and by more
  * than the noise explains. Rounds are paired, so drift that both shared does not count as noise. */
 bool rk_outcome_beats(const struct rk_outcome *challenger, const struct rk_outcome *holder, double margin);
-
-#endif

@@ -1,6 +1,5 @@
 /* Times runners on operands that are in no cache. A failure belongs to the candidate that was last announced. */
-#ifndef RK_TIMING_H
-#define RK_TIMING_H
+#pragma once
 
 #include "tuner/measure/runner.h"
 
@@ -24,5 +23,3 @@ bool rk_time_screen(struct rk_timer *timer, struct rk_runner *runner, double cut
 /* Replaces the samples of each runner's outcome. */
 bool rk_time_race(struct rk_timer *timer, struct rk_runner **runners, int count, struct rk_race race,
                   rocke_error *error);
-
-#endif

@@ -1,6 +1,5 @@
 /* Checks what a runner computes. False comes with RK_WRONG in the runner's outcome, or else with an error. */
-#ifndef RK_VERIFY_H
-#define RK_VERIFY_H
+#pragma once
 
 #include "tuner/measure/runner.h"
 
@@ -11,5 +10,3 @@ bool rk_verify_quickly(struct rk_runner *runner, rocke_error *error);
 
 /* As rk_worker_verify describes. */
 bool rk_verify_thoroughly(struct rk_runner *runner, rocke_error *error);
-
-#endif

@@ -5,8 +5,7 @@
  * it must. A candidate that brings a process down is tried once more. False means that the device or the problem cannot
  * be measured at all. A worker is used by one thread at a time, and different workers by different threads. Its process
  * ends with this one, however that ends, and ignores the terminal's signals. */
-#ifndef RK_WORKER_H
-#define RK_WORKER_H
+#pragma once
 
 #include "core/device/device.h"
 #include "kernels/check/check.h"
@@ -71,5 +70,3 @@ const char *rk_worker_peer_name(const struct rk_worker *worker);
 
 /* Totals since the start, over all of the worker's processes. */
 struct rk_effort rk_worker_effort(const struct rk_worker *worker);
-
-#endif

@@ -1,6 +1,5 @@
 /* Joins one table into another, row by row. */
-#ifndef RK_JOIN_H
-#define RK_JOIN_H
+#pragma once
 
 #include "tuner/merge/journal_summary.h"
 #include "tuner/tables/edit.h"
@@ -20,5 +19,3 @@ bool join_table(struct joined *joined, const struct journal_summary *summary, st
 
 /* The device that a table was tuned on; empty where it does not say. */
 const char *join_device_of(const struct rk_table *table);
-
-#endif

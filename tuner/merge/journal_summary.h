@@ -1,6 +1,5 @@
 /* What `merge` needs from journals: when each row was decided, which kernels have faults, and which shards finished. */
-#ifndef RK_JOURNAL_SUMMARY_H
-#define RK_JOURNAL_SUMMARY_H
+#pragma once
 
 #include "core/base/map.h"
 #include "tuner/journal/faults.h"
@@ -32,5 +31,3 @@ int64_t summary_decided_ms(const struct journal_summary *summary, const struct r
 bool summary_list_missing(const struct journal_summary *summary, struct rk_merge_report *report, rocke_error *error);
 
 void summary_free(struct journal_summary *summary);
-
-#endif

@@ -1,6 +1,5 @@
 /* Joins results folders, such as those of a job's shards. */
-#ifndef RK_MERGE_H
-#define RK_MERGE_H
+#pragma once
 
 #include "core/base/array.h"
 #include "tuner/journal/journal.h"
@@ -33,5 +32,3 @@ bool rk_merge(const char *const *folders, size_t count, const char *out, struct 
               rocke_error *error);
 
 void rk_merge_report_free(struct rk_merge_report *report);
-
-#endif

@@ -1,7 +1,6 @@
 /* The vendor's GEMM library, loaded at run time: cuBLASLt, hipBLASLt or OpenBLAS. One thread uses a peer, and on a GPU
  * that is the one that opened the device. */
-#ifndef RK_PEER_H
-#define RK_PEER_H
+#pragma once
 
 #include "core/device/device.h"
 #include "core/family.h"
@@ -41,5 +40,3 @@ double rk_peer_allowance(const struct rk_problem *problem);
 /* For rk_peer_open. */
 struct rk_peer *rk_blas_lt_open(enum rk_vendor vendor, rocke_error *error);
 struct rk_peer *rk_openblas_open(int threads, rocke_error *error);
-
-#endif

@@ -1,6 +1,5 @@
 /* Chooses extra kernels among the runners-up: the few that best serve the untuned shapes around a table's rows. */
-#ifndef RK_COVER_H
-#define RK_COVER_H
+#pragma once
 
 #include "library/tables/table.h"
 #include "models/predict.h"
@@ -19,5 +18,3 @@ typedef RK_ARRAY(struct rk_runner_up) rk_runners_up;
  * that the table lacks, and a problem that no other extra kernel has. Only tiled kernels are considered. */
 bool rk_cover_plan(const struct rk_table *table, const struct rk_model *model, uint64_t class,
                    const rk_runners_up *runners_up, int most, rk_extras *extras, rocke_error *error);
-
-#endif

@@ -1,7 +1,6 @@
 /* Extra kernels are shipped beside the winners, so that an untuned problem need not run the slow general kernel. This
  * chooses the first kind: default configurations. cover.h chooses the second. */
-#ifndef RK_EXTRAS_H
-#define RK_EXTRAS_H
+#pragma once
 
 #include "tuner/plan/jobs.h"
 
@@ -18,5 +17,3 @@ typedef RK_ARRAY(struct rk_extra) rk_extras;
  * which starts zeroed, either way. */
 bool rk_extras_plan_defaults(const struct rk_jobs *jobs, int target, const struct rk_space *space, rk_extras *extras,
                              rocke_error *error);
-
-#endif

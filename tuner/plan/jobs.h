@@ -1,6 +1,5 @@
 /* The plan of a tune: which of a workload's problems run on which targets, and what each is expected to cost. */
-#ifndef RK_JOBS_H
-#define RK_JOBS_H
+#pragma once
 
 #include "tuner/space/space.h"
 #include "tuner/workload/workload.h"
@@ -46,5 +45,3 @@ bool rk_jobs_select(struct rk_jobs *jobs, const struct rk_workload *workload, co
                     rocke_error *error);
 
 void rk_jobs_free(struct rk_jobs *jobs);
-
-#endif

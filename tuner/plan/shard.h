@@ -1,6 +1,5 @@
 /* Shares of one plan for the tasks of a cluster job, which never talk to each other. */
-#ifndef RK_SHARD_H
-#define RK_SHARD_H
+#pragma once
 
 #include "tuner/plan/jobs.h"
 
@@ -15,5 +14,3 @@ bool rk_shard_parse(const char *text, struct rk_shard *shard, rocke_error *error
 
 /* Keeps one share of the jobs. The shares are disjoint, complete, and balanced by cost. */
 bool rk_jobs_keep_shard(struct rk_jobs *jobs, struct rk_shard shard, rocke_error *error);
-
-#endif

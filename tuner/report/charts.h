@@ -1,6 +1,5 @@
 /* The report's charts. Each appends one card, for a device whose rows have the largest share of the time first. */
-#ifndef RK_REPORT_CHARTS_H
-#define RK_REPORT_CHARTS_H
+#pragma once
 
 #include "tuner/report/report.h"
 
@@ -21,5 +20,3 @@ void rk_card_key(struct rk_text *page, const char *kind, const char *text);
 
 /* The sum of calls times time. */
 double rk_device_total_us(const struct rk_report_device *device);
-
-#endif

@@ -1,6 +1,5 @@
 /* Plots as inline SVG. Positions are percentages, so a plot fills any width and its text keeps its size. */
-#ifndef RK_REPORT_PLOT_H
-#define RK_REPORT_PLOT_H
+#pragma once
 
 #include "core/base/text.h"
 
@@ -33,5 +32,3 @@ void rk_plot_dot(struct rk_plot *plot, double x, double y, const char *style, co
 
 /* Appends three digits and no exponent: "0.0123", "12.3", "1230". */
 void rk_append_figure(struct rk_text *text, double value);
-
-#endif

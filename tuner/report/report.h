@@ -1,6 +1,5 @@
 /* The report: what tables, journals, models and bench files say of each device, as one self-contained HTML page. */
-#ifndef RK_REPORT_H
-#define RK_REPORT_H
+#pragma once
 
 #include "core/base/map.h"
 #include "tuner/bench/file.h"
@@ -57,5 +56,3 @@ bool rk_report_add_bench(struct rk_report *report, const struct rk_bench *bench,
 void rk_report_write(struct rk_report *report, struct rk_text *page);
 
 void rk_report_free(struct rk_report *report);
-
-#endif

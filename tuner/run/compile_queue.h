@@ -1,6 +1,5 @@
 /* The compile pool as a tune uses it: with priorities, and paused while the CPU device is being timed. */
-#ifndef RK_COMPILE_QUEUE_H
-#define RK_COMPILE_QUEUE_H
+#pragma once
 
 #include "tuner/compile/compile.h"
 
@@ -31,5 +30,3 @@ bool compile_queue_add_support(struct compile_queue *queue, const struct rk_prob
 
 /* Returns when these requests have succeeded or failed. Negative tickets are ignored. */
 void compile_queue_wait(struct compile_queue *queue, const int *tickets, size_t count);
-
-#endif

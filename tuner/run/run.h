@@ -1,6 +1,5 @@
 /* Runs a plan's jobs on a set of devices, and writes the journals and tables of a results folder. */
-#ifndef RK_RUN_H
-#define RK_RUN_H
+#pragma once
 
 #include "library/tables/table.h"
 #include "tuner/journal/history.h"
@@ -99,5 +98,3 @@ bool rk_build(const struct rk_jobs *jobs, const struct rk_run_options *options, 
               rocke_error *error);
 
 void rk_build_report_free(struct rk_build_report *report);
-
-#endif

@@ -9,8 +9,7 @@
  *
  * A job that would wait for the compilers is parked while the thread works on another, which keeps a GPU busy however
  * long a compile takes. */
-#ifndef RK_SESSION_H
-#define RK_SESSION_H
+#pragma once
 
 #include "tuner/plan/cover.h"
 #include "tuner/run/job/candidates.h"
@@ -185,5 +184,3 @@ bool publish_extras(struct tune_target *target, const rk_extras *extras, rocke_e
 bool extras_plan(struct tune_target *target, int target_index, rocke_error *error);
 bool extras_note_runners_up(struct task *task, rocke_error *error);
 bool extras_ship(struct tune_target *target, struct rk_worker *worker, rocke_error *error);
-
-#endif

@@ -1,6 +1,5 @@
 /* What every strategy knows of a search's candidates. */
-#ifndef RK_CANDIDATES_H
-#define RK_CANDIDATES_H
+#pragma once
 
 #include "tuner/search/search.h"
 
@@ -30,5 +29,3 @@ static inline double rk_candidate_weight(const struct rk_candidates *candidates,
         return 0;
     return weights.weight ? weights.weight(weights.context, index) : 1;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* Turns configurations into points that a regression can compare. */
-#ifndef RK_ENCODING_H
-#define RK_ENCODING_H
+#pragma once
 
 #include "core/family.h"
 
@@ -46,5 +45,3 @@ static inline int rk_encoding_distance(const struct rk_encoding *encoding, size_
     }
     return (int)(differing * ones >> 56);
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* Warm starts: corrects a new problem's priors by what was measured on the problems nearest to it. */
-#ifndef RK_EXPERIENCE_H
-#define RK_EXPERIENCE_H
+#pragma once
 
 #include "tuner/search/search.h"
 
@@ -15,5 +14,3 @@ struct rk_advice {
 /* Multiplies each candidate's `cost`, which starts as its prior time, or as 1 unless `with_prior`, by how far off that
  * has been for candidates with the same parameter values. False when memory runs out. */
 bool rk_experience_advise(const struct rk_search_setup *setup, bool with_prior, double *cost, struct rk_advice *advice);
-
-#endif

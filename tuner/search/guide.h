@@ -1,6 +1,5 @@
 /* The guided strategy: expected improvement under the surrogate, over a bounded pool of candidates. */
-#ifndef RK_GUIDE_H
-#define RK_GUIDE_H
+#pragma once
 
 #include "tuner/search/candidates.h"
 
@@ -20,5 +19,3 @@ void rk_guide_observe(struct rk_guide *guide, size_t index, double speed);
 
 /* The largest expected gain of a candidate that is not yet told, as a fraction of the best speed. */
 double rk_guide_expected_gain(struct rk_guide *guide);
-
-#endif

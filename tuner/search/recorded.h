@@ -1,6 +1,5 @@
 /* Recorded spaces: CSV files with a column for each parameter, and then one whose name starts with "time". */
-#ifndef RK_RECORDED_H
-#define RK_RECORDED_H
+#pragma once
 
 #include "core/family.h"
 
@@ -17,5 +16,3 @@ struct rk_recorded {
 /* Free the space after a failure too. */
 bool rk_recorded_read(const char *path, struct rk_recorded *space, rocke_error *error);
 void rk_recorded_free(struct rk_recorded *space);
-
-#endif

@@ -1,6 +1,5 @@
 /* Chooses which candidates to measure, by ask and tell. It measures nothing itself; one thread uses it at a time. */
-#ifndef RK_SEARCH_H
-#define RK_SEARCH_H
+#pragma once
 
 #include "core/family.h"
 
@@ -48,5 +47,3 @@ double rk_search_expected_gain(struct rk_search *search);
 
 /* True once the search has stopped making progress; docs/search.md has the rule. */
 bool rk_search_is_done(struct rk_search *search);
-
-#endif

@@ -1,8 +1,7 @@
 /* A Gaussian process over speed, as a fraction of the best speed seen, with failures at 0. Speed rather than time keeps
  * slow candidates from dominating the fit. The mean is a line in the prior. The covariance is half additive and
  * half Matern 3/2 with a length scale for each feature, and is scaled down where the prior is low. */
-#ifndef RK_SURROGATE_H
-#define RK_SURROGATE_H
+#pragma once
 
 #include "tuner/search/encoding.h"
 
@@ -63,5 +62,3 @@ struct rk_covariance rk_surrogate_compare(const struct rk_surrogate *surrogate, 
 /* Moves the length scales and the noise towards those that best explain the rows, and leaves the surrogate solved. It
  * takes time cubic in the rows. Without the memory for that, it changes nothing. */
 void rk_surrogate_fit_scales(struct rk_surrogate *surrogate);
-
-#endif

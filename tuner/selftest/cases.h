@@ -1,7 +1,6 @@
 /* Draws the self-test's cases: for each kernel and dtype, configurations that together take every value of every
  * parameter, each on a few awkward problems. It knows a family only by its fields. Equal seeds give equal cases. */
-#ifndef RK_CASES_H
-#define RK_CASES_H
+#pragma once
 
 #include "tuner/selftest/problems.h"
 #include "tuner/space/space.h"
@@ -67,5 +66,3 @@ bool rk_cases_draw(struct rk_cases *cases, bool endless, struct rk_case *drawn);
 
 /* Notes that a configuration ran, whether or not it passed. */
 void rk_group_tried(struct rk_case_group *group, const struct rk_config *config);
-
-#endif

@@ -1,6 +1,5 @@
 /* Seeded, awkward problems of any family, made from its fields alone. */
-#ifndef RK_PROBLEMS_H
-#define RK_PROBLEMS_H
+#pragma once
 
 #include "core/family.h"
 
@@ -28,5 +27,3 @@ bool rk_problem_vary(const struct rk_problem *variant, bool keep_shape, double m
 
 /* Turns a plain mxfp4 GEMM into one with bf16 as A, which has code of its own; false for any other problem. */
 bool rk_problem_widen_a(struct rk_problem *problem);
-
-#endif

@@ -1,6 +1,5 @@
 /* A space as it was read: for each kernel, its parameters' values and its compiled rules. */
-#ifndef RK_RULES_H
-#define RK_RULES_H
+#pragma once
 
 #include "core/expression/expression.h"
 #include "tuner/space/space.h"
@@ -41,5 +40,3 @@ struct rk_space {
 /* The rule or mark by which the kernel cannot run the problem on the bound arch whatever its parameters, or NULL. */
 const char *rk_kernel_space_excluded(const struct rk_kernel_space *space, const struct rk_problem *problem,
                                      const struct rk_values *values, bool shapeless);
-
-#endif

@@ -1,7 +1,6 @@
 /* Tuning spaces: which configurations of a family's kernels are worth trying for a problem on a target.
  * docs/spaces.md has the file format. An open space is read-only, so threads may share it. */
-#ifndef RK_SPACE_H
-#define RK_SPACE_H
+#pragma once
 
 #include "core/base/array.h"
 #include "core/family.h"
@@ -66,5 +65,3 @@ bool rk_space_nearest(const struct rk_space *space, const struct rk_problem *pro
  * listed values. ROCKE_REJECTED names the rule. */
 bool rk_space_admits(const struct rk_space *space, const struct rk_problem *problem, const struct rk_target *target,
                      const struct rk_config *config, rocke_error *error);
-
-#endif

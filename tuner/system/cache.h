@@ -1,10 +1,7 @@
 /* Where rocke-tune keeps what it can make again. */
-#ifndef RK_CACHE_H
-#define RK_CACHE_H
+#pragma once
 
 #include "core/base/files.h"
 
 /* ROCKE_CACHE if that is set, else rocke-tune/objects in the user's cache folder. The folder is made if missing. */
 bool rk_cache_folder(char path[PATH_MAX], rocke_error *error);
-
-#endif

@@ -1,6 +1,5 @@
 /* Reads a GPU's clocks, throttling and number of processes from its management library: NVML, or AMD's SMI. */
-#ifndef RK_MONITOR_H
-#define RK_MONITOR_H
+#pragma once
 
 #include "core/device/device.h"
 
@@ -31,5 +30,3 @@ bool rk_conditions_disturbed(const struct rk_conditions *before, const struct rk
 
 /* A new object with the values that are known, "throttle" as a list of names; NULL when memory runs out. */
 struct json_t *rk_conditions_to_json(const struct rk_conditions *conditions);
-
-#endif

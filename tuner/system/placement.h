@@ -1,7 +1,6 @@
 /* Divides the CPUs between timing and compiling, by hwloc's topology. Every set is within the CPUs that the calling
  * process may use, and none is empty. Where hwloc fails, each of those CPUs counts as a core. */
-#ifndef RK_PLACEMENT_H
-#define RK_PLACEMENT_H
+#pragma once
 
 #include "core/device/device.h"
 
@@ -13,5 +12,3 @@ void rk_place_cpu_device(int threads, cpu_set_t *cpus);
  * above. `compiling` is what the GPUs leave, or every CPU where they leave none. It takes some milliseconds: call it
  * once, before any process is pinned, and pin with sched_setaffinity. */
 void rk_place_devices(const struct rk_device_info *devices, int count, cpu_set_t *timing, cpu_set_t *compiling);
-
-#endif

@@ -1,7 +1,6 @@
 /* Worker processes: a hidden subcommand of rocke-tune, in a process group of its own, behind a socket. The worker and
  * all that it starts die with the parent, even if that is killed. */
-#ifndef RK_PROCESS_H
-#define RK_PROCESS_H
+#pragma once
 
 #include "core/base/text.h"
 
@@ -44,5 +43,3 @@ bool rk_message_send(int socket, const void *head, size_t head_bytes, const void
 /* Replaces `message` with the next one. It gives up at `deadline`, by rk_seconds, which may be INFINITY, and as soon
  * as the descriptor `cancel` is readable, unless that is -1. */
 enum rk_receipt rk_message_receive(int socket, double deadline, int cancel, struct rk_text *message);
-
-#endif

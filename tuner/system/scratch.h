@@ -1,6 +1,5 @@
 /* Temporary folders under TMPDIR. Each is locked while in use, so that one left by a killed run can be told apart. */
-#ifndef RK_SCRATCH_H
-#define RK_SCRATCH_H
+#pragma once
 
 #include "core/base/error.h"
 
@@ -19,5 +18,3 @@ void rk_scratch_remove_path(const char *path);
 
 /* Removes this user's scratch folders that no process holds. */
 void rk_scratch_sweep(void);
-
-#endif

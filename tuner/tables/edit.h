@@ -1,6 +1,5 @@
 /* Changes a table in a results folder that other runs may be writing to. */
-#ifndef RK_TABLE_EDIT_H
-#define RK_TABLE_EDIT_H
+#pragma once
 
 #include "library/tables/folder.h"
 
@@ -32,5 +31,3 @@ bool rk_edit_add_extra(struct rk_table_edit *edit, const struct rk_row *extra);
 
 /* Writes the table if `keep`, and unlocks the folder either way. True if it was written. */
 bool rk_edit_end(struct rk_table_edit *edit, bool keep, rocke_error *error);
-
-#endif

@@ -1,6 +1,5 @@
 /* Makes a bundle from tables, compiling the code objects that are not beside them. */
-#ifndef RK_PACK_H
-#define RK_PACK_H
+#pragma once
 
 #include "tuner/tables/rebuild.h"
 #include "tuner/text/arch_list.h"
@@ -17,5 +16,3 @@ typedef RK_ARRAY(struct rk_packed_table) rk_packed_tables;
  * is an error. `bundle` and `packed` start empty, and the caller frees both either way. */
 bool rk_pack(struct rk_rebuilder *rebuilder, struct rk_store *store, const struct rk_archs *archs,
              struct rk_text *bundle, rk_packed_tables *packed, rocke_error *error);
-
-#endif

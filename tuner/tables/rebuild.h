@@ -1,6 +1,5 @@
 /* Compiles the code objects that a table's rows lack, from the rows' stored problems and parameters. */
-#ifndef RK_REBUILD_H
-#define RK_REBUILD_H
+#pragma once
 
 #include "library/tables/store.h"
 #include "tuner/compile/compile.h"
@@ -57,5 +56,3 @@ bool rk_table_each_object(struct rk_store *store, const struct rk_table *table,
 /* Writes each of them into a folder. */
 bool rk_table_copy_objects(struct rk_store *store, const struct rk_table *table, const char *folder,
                            rocke_error *error);
-
-#endif

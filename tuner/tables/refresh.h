@@ -1,6 +1,5 @@
 /* Brings a target's tables up to this release on its device: rebuilds the rows that lack code, and checks them. */
-#ifndef RK_REFRESH_H
-#define RK_REFRESH_H
+#pragma once
 
 #include "tuner/journal/faults.h"
 #include "tuner/measure/worker.h"
@@ -23,5 +22,3 @@ bool rk_refresh(const struct rk_refresh_options *refresh, const char *folder, ro
 
 /* Copies the target's tables, code objects and model into a folder. */
 bool rk_store_copy(struct rk_store *store, const struct rk_target *target, const char *folder, rocke_error *error);
-
-#endif

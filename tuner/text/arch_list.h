@@ -1,6 +1,5 @@
 /* The list that --gpu-targets gives. */
-#ifndef RK_ARCH_LIST_H
-#define RK_ARCH_LIST_H
+#pragma once
 
 #include "core/arch/catalog.h"
 #include "core/base/error.h"
@@ -17,5 +16,3 @@ bool rk_archs_parse(const char *list, struct rk_archs *archs, rocke_error *error
 
 /* Sets the error for a name that the catalog lacks, with the nearest that it has, and returns false. */
 bool rk_archs_refuse(const char *name, rocke_error *error);
-
-#endif

@@ -1,7 +1,6 @@
 /* Pieces of the JSON that commands print. Each function takes over its JSON arguments, which may be NULL, and returns
  * NULL when memory has run out. */
-#ifndef RK_TEXT_JSON_H
-#define RK_TEXT_JSON_H
+#pragma once
 
 #include "core/record.h"
 
@@ -25,5 +24,3 @@ static inline json_t *rk_problem_json(const struct rk_problem *problem, json_t *
 static inline bool rk_json_append(json_t *object, const char *key, json_t *item) {
     return json_array_append_new(json_object_get(object, key), item) == 0;
 }
-
-#endif

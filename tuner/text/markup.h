@@ -1,6 +1,5 @@
 /* Keeps users' text as text: on a terminal, in HTML and XML, and in Markdown. */
-#ifndef RK_MARKUP_H
-#define RK_MARKUP_H
+#pragma once
 
 #include "core/base/text.h"
 
@@ -10,5 +9,3 @@ void rk_make_printable(char *text);
 /* Both append printable text. The first serves for content and for attributes in double quotes. */
 void rk_append_xml(struct rk_text *text, const char *plain);
 void rk_append_markdown(struct rk_text *text, const char *plain);
-
-#endif

@@ -1,7 +1,6 @@
 /* Problems and configurations as text, to pass to printf: `rk_problem_name(problem).text` lasts until the end of the
  * statement. A name that does not fit, or for which there is no memory, ends in "...". */
-#ifndef RK_NAMES_H
-#define RK_NAMES_H
+#pragma once
 
 #include "tuner/space/space.h"
 
@@ -20,5 +19,3 @@ struct rk_name rk_problem_full_name(const struct rk_problem *problem);
  * tile_*, its split factor, and each other parameter that differs from the kernel's default for the problem. */
 struct rk_name rk_config_summary(const struct rk_config *config, const struct rk_space *space,
                                  const struct rk_problem *problem, const struct rk_target *target);
-
-#endif

@@ -1,6 +1,5 @@
 /* One logged BLAS call, D(m x n) = op(A)(m x k) op(B)(k x n), in the terms that all such logs share. */
-#ifndef RK_WORKLOAD_BLAS_H
-#define RK_WORKLOAD_BLAS_H
+#pragma once
 
 #include "tuner/workload/reader.h"
 
@@ -32,5 +31,3 @@ void rk_blas_set(struct blas_call *call, const char *key, const char *text);
 
 /* Submits the row-major GEMM that computes the same bytes, or skips the call with the reason. */
 void rk_blas_submit(struct rk_reader *reader, const char *format, const struct blas_call *call);
-
-#endif

@@ -1,6 +1,5 @@
 /* What the reader of a config.json is made of: the known types of model, and the ways of quantising one. */
-#ifndef RK_WORKLOAD_MODEL_H
-#define RK_WORKLOAD_MODEL_H
+#pragma once
 
 #include "core/record.h"
 #include "tuner/workload/reader.h"
@@ -68,5 +67,3 @@ bool rk_quantisation_types(const struct rk_quantisation *quantisation, const jso
 
 /* Appends words such as "int4 weights in groups of 128, with zero points". */
 void rk_quantisation_describe(const json_t *scheme, struct rk_text *text);
-
-#endif

@@ -1,7 +1,6 @@
 /* What the readers of all formats share. Each turns its entries into raw entries, which become problems by field name.
  */
-#ifndef RK_WORKLOAD_READER_H
-#define RK_WORKLOAD_READER_H
+#pragma once
 
 #include "tuner/workload/workload.h"
 
@@ -121,5 +120,3 @@ void rk_workload_count(int64_t *total, int64_t calls);
 
 /* A printable copy that lasts as long as the workload. It is empty for NULL, and when memory runs out: see `failed`. */
 const char *rk_workload_copy_text(struct rk_workload *workload, const char *text);
-
-#endif

@@ -1,6 +1,5 @@
 /* Workloads: the problems that a user wants tuned, read from the files that users already have. */
-#ifndef RK_WORKLOAD_H
-#define RK_WORKLOAD_H
+#pragma once
 
 #include "core/base/array.h"
 #include "core/base/map.h"
@@ -106,5 +105,3 @@ const char *rk_spelling_dtype(const char *text);
 void rk_workload_print_notes(const struct rk_workload *workload, FILE *file);
 
 void rk_workload_free(struct rk_workload *workload);
-
-#endif

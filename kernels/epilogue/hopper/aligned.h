@@ -3,8 +3,7 @@
  * from C.
  *
  * Compile-time inputs: product, SWAP, BETA. */
-#ifndef RK_EPILOGUE_HOPPER_ALIGNED_H
-#define RK_EPILOGUE_HOPPER_ALIGNED_H
+#pragma once
 
 #include "kernels/epilogue/hopper/packed.h"
 
@@ -102,5 +101,3 @@ DEVICE void load_piece(const struct writer *writer, const struct tile *, int pie
                       &pairs[piece / STRIP_PIECES][first_pair(piece) + 2 * fragment]);
     }
 }
-
-#endif

@@ -3,8 +3,7 @@
  * beta, the registers then take what C holds of the next tile.
  *
  * Compile-time inputs: product, BETA, BIAS. */
-#ifndef RK_EPILOGUE_HOPPER_DEFERRED_H
-#define RK_EPILOGUE_HOPPER_DEFERRED_H
+#pragma once
 
 #include "kernels/epilogue/hopper/staged.h"
 
@@ -69,5 +68,3 @@ DEVICE void flush_stores(const struct writer *writer, struct pending_stores *pen
     UNROLL for (int piece = 0; piece < PIECES; piece++)
         store_whole_piece(writer, &pending->tile, piece, pending->pairs, &pending->turn);
 }
-
-#endif

@@ -1,8 +1,7 @@
 /* Device code for Hopper: from a warp's accumulators to C or to the partial sums, directly unless they are staged.
  *
  * Compile-time inputs: product, SWAP, PANELS, OUT_DTYPE, BETA, BIAS. */
-#ifndef RK_EPILOGUE_HOPPER_DIRECT_H
-#define RK_EPILOGUE_HOPPER_DIRECT_H
+#pragma once
 
 #include "kernels/epilogue/hopper/staged.h"
 
@@ -136,5 +135,3 @@ DEVICE void prefetch_epilogue(const struct writer *writer, const struct tile *ti
             prefetch_to_l1((const u8 *)out->c + index * BYTES);
     }
 }
-
-#endif

@@ -3,8 +3,7 @@
  * memory.
  *
  * Compile-time inputs: product, ALIGNED_C, SWAP, BETA, OUT_DTYPE, BIAS, DEFER, PANELS, PANEL_BYTES, TEAM_WARPS. */
-#ifndef RK_EPILOGUE_HOPPER_PACKED_H
-#define RK_EPILOGUE_HOPPER_PACKED_H
+#pragma once
 
 #include "kernels/epilogue/hopper/writer.h"
 
@@ -86,5 +85,3 @@ DEVICE void pass_panel(const struct writer *writer, int *turn) {
     commit_stores();
     *turn = has_two_panels(writer) && !*turn;
 }
-
-#endif

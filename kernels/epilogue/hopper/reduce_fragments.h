@@ -2,8 +2,7 @@
  * slice f % slices, which adds the copies in the slices' order and stores the result.
  *
  * Compile-time inputs: product. */
-#ifndef RK_EPILOGUE_HOPPER_REDUCE_FRAGMENTS_H
-#define RK_EPILOGUE_HOPPER_REDUCE_FRAGMENTS_H
+#pragma once
 
 #include "kernels/epilogue/hopper/direct.h"
 
@@ -79,5 +78,3 @@ DEVICE void reduce_fragments(const struct writer *writer, const struct tile *til
     mbarrier_acquire(reduction_barrier(writer));
     add_fragments(writer, tile);
 }
-
-#endif

@@ -2,8 +2,7 @@
  * turn. An owner keeps its sums in registers, adds the other slices', and stores them as if K had not been split.
  *
  * Compile-time inputs: product, TEAM_WARPS. */
-#ifndef RK_EPILOGUE_HOPPER_REDUCE_STRIPS_H
-#define RK_EPILOGUE_HOPPER_REDUCE_STRIPS_H
+#pragma once
 
 #include "kernels/epilogue/hopper/direct.h"
 
@@ -64,5 +63,3 @@ DEVICE void reduce_strips(const struct writer *writer, const struct tile *tile, 
         store_tile(writer, tile, sums, turn);
     }
 }
-
-#endif

@@ -3,8 +3,7 @@
  * load_piece.
  *
  * Compile-time inputs: ALIGNED_C, BETA. */
-#ifndef RK_EPILOGUE_HOPPER_STAGED_H
-#define RK_EPILOGUE_HOPPER_STAGED_H
+#pragma once
 
 #include "kernels/epilogue/hopper/packed.h"
 
@@ -32,5 +31,3 @@ DEVICE void stage_tile(const struct writer *writer, const struct tile *tile, flo
         store_whole_piece(&own, tile, piece, pairs, turn);
     }
 }
-
-#endif

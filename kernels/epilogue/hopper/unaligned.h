@@ -2,8 +2,7 @@
  * misalignment that it has in C, so that TMA can take all but its two ends.
  *
  * Compile-time inputs: product, PANEL_BYTES, BETA. */
-#ifndef RK_EPILOGUE_HOPPER_UNALIGNED_H
-#define RK_EPILOGUE_HOPPER_UNALIGNED_H
+#pragma once
 
 #include "kernels/epilogue/hopper/packed.h"
 
@@ -66,5 +65,3 @@ DEVICE void load_piece(const struct writer *writer, const struct tile *tile, int
         pairs[strip][first_pair(piece) + 2 * fragment] = low | high << 16;
     }
 }
-
-#endif

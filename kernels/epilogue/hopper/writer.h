@@ -1,8 +1,7 @@
 /* Device code for Hopper: what a consumer warp needs to store its sums.
  *
  * Compile-time inputs: REDUCE. */
-#ifndef RK_EPILOGUE_HOPPER_WRITER_H
-#define RK_EPILOGUE_HOPPER_WRITER_H
+#pragma once
 
 #include "kernels/arch/nvidia_tma.h"
 #include "kernels/epilogue/store.h"
@@ -39,5 +38,3 @@ DEVICE void wait_for_receive_buffers(const struct writer *writer) {
         cluster_wait();
     }
 }
-
-#endif

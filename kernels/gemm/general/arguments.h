@@ -1,8 +1,7 @@
 /* What the general GEMM kernel's two halves share. A change to the arguments raises GEMM_ABI.
  *
  * Compile-time inputs: none. */
-#ifndef RK_GEMM_GENERAL_ARGUMENTS_H
-#define RK_GEMM_GENERAL_ARGUMENTS_H
+#pragma once
 
 #include "kernels/tile/arguments.h"
 
@@ -15,5 +14,3 @@ struct gemm_general_arguments {
     long long tiles_m, tiles_n, works;
     int dtype, dtype_b, layout, out_dtype, beta, bias, activation;
 };
-
-#endif

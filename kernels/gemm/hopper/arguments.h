@@ -1,8 +1,7 @@
 /* The arguments of GEMM on Hopper, shared by its host half and its device code.
  *
  * Compile-time inputs: none. */
-#ifndef RK_GEMM_HOPPER_ARGUMENTS_H
-#define RK_GEMM_HOPPER_ARGUMENTS_H
+#pragma once
 
 #include "kernels/tile/arguments.h"
 #include "kernels/tile/hopper/arguments.h"
@@ -17,5 +16,3 @@ struct hopper_arguments {
     int prefetch_blocks, lookahead; /* Before the first load, and ahead of each later one. */
     int receives_in_stages, receive_offset;
 };
-
-#endif

@@ -1,6 +1,5 @@
 /* The Hopper main loop's parameters, and the sizes that follow from them. For its host half alone. */
-#ifndef RK_HOPPER_GEOMETRY_H
-#define RK_HOPPER_GEOMETRY_H
+#pragma once
 
 #include "kernels/gemm/call.h"
 #include "kernels/gemm/hopper/arguments.h"
@@ -51,5 +50,3 @@ struct geometry hopper_geometry(const struct rk_problem *problem, const int32_t 
  * few stages fit. `arguments` already has its clusters. */
 int hopper_lay_out(const struct gemm_call *call, const int32_t *value, const struct geometry *geometry,
                    struct hopper_arguments *arguments);
-
-#endif

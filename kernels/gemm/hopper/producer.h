@@ -1,8 +1,7 @@
 /* Device code: the one thread that keeps the pipeline of GEMM on Hopper full.
  *
  * Compile-time inputs: product, DEFER, SWAP. */
-#ifndef RK_GEMM_HOPPER_PRODUCER_H
-#define RK_GEMM_HOPPER_PRODUCER_H
+#pragma once
 
 #include "kernels/gemm/hopper/arguments.h"
 #include "kernels/tile/hopper/copy.h"
@@ -71,5 +70,3 @@ DEVICE void load_tile(const struct hopper_arguments *args, pipeline<product> *st
             prefetch_until(args, &shares, tile, blocks, &turns, (step + 1) * blocks + args->lookahead);
     }
 }
-
-#endif

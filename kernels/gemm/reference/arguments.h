@@ -1,8 +1,7 @@
 /* The arguments of GEMM's reference kernel, shared by its host half and its device code.
  *
  * Compile-time inputs: none. */
-#ifndef RK_GEMM_REFERENCE_ARGUMENTS_H
-#define RK_GEMM_REFERENCE_ARGUMENTS_H
+#pragma once
 
 enum { REFERENCE_THREADS = 128, REFERENCE_TILE = 64, REFERENCE_DEPTH = 32 /* of K at a time */ };
 
@@ -29,5 +28,3 @@ struct reference_arguments {
     double sum_slack, epilogue_slack; /* Absolute, and as a share of the epilogue's terms. */
     int out_dtype, activation;
 };
-
-#endif

@@ -1,8 +1,7 @@
 /* The arguments of the tiled GEMM kernel, shared by its host half and its device code.
  *
  * Compile-time inputs: none. */
-#ifndef RK_GEMM_TILED_ARGUMENTS_H
-#define RK_GEMM_TILED_ARGUMENTS_H
+#pragma once
 
 #include "kernels/tile/arguments.h"
 
@@ -11,5 +10,3 @@ struct tiled_arguments {
     struct die_order order;
     int prefetched_tiles;
 };
-
-#endif

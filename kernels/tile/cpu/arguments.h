@@ -1,8 +1,7 @@
 /* The arguments of the CPU main loop, shared by its host half and its device code.
  *
  * Compile-time inputs: none. */
-#ifndef RK_TILE_CPU_ARGUMENTS_H
-#define RK_TILE_CPU_ARGUMENTS_H
+#pragma once
 
 #include "kernels/tile/arguments.h"
 
@@ -14,5 +13,3 @@ struct cpu_arguments {
     int tile_m, tile_n, tile_k;
     int strip_offset, sums_offset; /* In the scratch memory, which starts with the panels. */
 };
-
-#endif

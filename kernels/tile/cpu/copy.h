@@ -1,8 +1,7 @@
 /* Device code: packs fp32 and fp64, which need no conversion, in whole vectors.
  *
  * Compile-time inputs: VECTORS, ROWS. */
-#ifndef RK_TILE_CPU_COPY_H
-#define RK_TILE_CPU_COPY_H
+#pragma once
 
 #include "kernels/tile/cpu/pack.h"
 
@@ -103,5 +102,3 @@ DEVICE void copy_strip(int rows, const real *from, i64 stride, int depth, real *
     _Pragma("unroll 4") for (i64 k = 0; k < depth; k++)
         __builtin_memcpy(to + k * ROWS, from + k * stride, rows * sizeof *to);
 }
-
-#endif

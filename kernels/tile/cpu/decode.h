@@ -1,8 +1,7 @@
 /* Device code: turns runs of narrow elements into floats, in loops that vectorise.
  *
  * Compile-time inputs: none. */
-#ifndef RK_TILE_CPU_DECODE_H
-#define RK_TILE_CPU_DECODE_H
+#pragma once
 
 #include "kernels/elements.h"
 
@@ -25,5 +24,3 @@ DEVICE void decode_run(int dtype, const void *base, i64 index, float scale, real
     _Pragma("clang loop vectorize(enable) unroll(disable)") for (int i = 0; i < MX_BLOCK; i++) to[i] =
         decode_narrow(dtype, codes[i]) * scale;
 }
-
-#endif

@@ -2,8 +2,7 @@
  * so such a pair stands wherever the CPU's loop has one fp32 element.
  *
  * Compile-time inputs: VECTORS, DTYPE, DTYPE_B. */
-#ifndef RK_TILE_CPU_DOT_H
-#define RK_TILE_CPU_DOT_H
+#pragma once
 
 #include "kernels/elements.h"
 
@@ -32,5 +31,3 @@ DEVICE vector multiply_add(vector sums, real element, vector line) {
 DEVICE real load_pair(const u16 *first, i64 stride, int has_second) {
     return float_from_bits(first[0] | (has_second ? (u32)first[stride] << 16 : 0));
 }
-
-#endif

@@ -5,8 +5,7 @@
  * packed, and the weights stream past once. Types that need no converting have a loop of their own, in stream.h.
  *
  * Compile-time inputs: ROWS, VECTORS, SWAP, DTYPE. */
-#ifndef RK_TILE_CPU_MAINLOOP_H
-#define RK_TILE_CPU_MAINLOOP_H
+#pragma once
 
 #include "kernels/tile/cpu/stream.h"
 
@@ -68,5 +67,3 @@ DEVICE void multiply_work(const struct cpu_arguments *args, struct work work, u8
     else
         convert_work(args, work, scratch, sums);
 }
-
-#endif

@@ -1,8 +1,7 @@
 /* Device code: converts blocks of an operand, into the order in which the CPU's inner loop reads them.
  *
  * Compile-time inputs: none. */
-#ifndef RK_TILE_CPU_PACK_H
-#define RK_TILE_CPU_PACK_H
+#pragma once
 
 #include "kernels/tile/cpu/decode.h"
 #include "kernels/tile/cpu/dot.h"
@@ -129,5 +128,3 @@ DEVICE void pack_row(const struct block *block, int row, real *restrict to) {
     for (; k < block->depth; k++)
         to[k] = block_element(block, row, k);
 }
-
-#endif

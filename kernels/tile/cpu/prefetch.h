@@ -2,8 +2,7 @@
  * prefetches would stall the core as the loads themselves do; an even trickle hides behind the arithmetic.
  *
  * Compile-time inputs: none. */
-#ifndef RK_TILE_CPU_PREFETCH_H
-#define RK_TILE_CPU_PREFETCH_H
+#pragma once
 
 #include "kernels/tile/cpu/copy.h"
 
@@ -46,5 +45,3 @@ DEVICE void prefetch_some(struct prefetch *prefetch) {
         }
     }
 }
-
-#endif

@@ -3,8 +3,7 @@
  * have products of their own size.
  *
  * Compile-time inputs: SWAP, B_IS_K_MAJOR, A_IS_K_MAJOR, VECTORS, ROWS. */
-#ifndef RK_TILE_CPU_STREAM_H
-#define RK_TILE_CPU_STREAM_H
+#pragma once
 
 #include "kernels/tile/cpu/prefetch.h"
 #include "kernels/tile/cpu/tile.h"
@@ -122,5 +121,3 @@ DEVICE void stream_work(const struct cpu_arguments *args, struct work work, u8 *
         q = next_q;
     }
 }
-
-#endif

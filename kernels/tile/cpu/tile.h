@@ -1,8 +1,7 @@
 /* Device code: the parts of A, B and the sums that one of the CPU's tasks works on.
  *
  * Compile-time inputs: B_IS_K_MAJOR, A_IS_K_MAJOR, DTYPE_B, DTYPE, SCALE_B, SCALE_A, SWAP. */
-#ifndef RK_TILE_CPU_TILE_H
-#define RK_TILE_CPU_TILE_H
+#pragma once
 
 #include "kernels/tile/cpu/arguments.h"
 #include "kernels/tile/cpu/pack.h"
@@ -43,5 +42,3 @@ DEVICE real4 run_of_sums(const real *sums, int pitch, int row, int column, int c
     }
     return run;
 }
-
-#endif

@@ -1,8 +1,7 @@
 /* What the host halves and the device code of Hopper's tiles share.
  *
  * Compile-time inputs: none. */
-#ifndef RK_TILE_HOPPER_ARGUMENTS_H
-#define RK_TILE_HOPPER_ARGUMENTS_H
+#pragma once
 
 /* Shared memory starts with the barriers. The stages follow them. */
 enum {
@@ -18,5 +17,3 @@ enum { BY_LATER_LAUNCH, BY_FRAGMENTS, BY_STRIPS };
 struct __attribute__((aligned(64))) tensor_map {
     unsigned long long opaque[16];
 };
-
-#endif

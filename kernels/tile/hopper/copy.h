@@ -1,8 +1,7 @@
 /* Device code for Hopper: how producers fill a stage, by TMA from a strided operand or by gathering rows.
  *
  * Compile-time inputs: none. */
-#ifndef RK_TILE_HOPPER_COPY_H
-#define RK_TILE_HOPPER_COPY_H
+#pragma once
 
 #include "kernels/arch/nvidia_tma.h"
 #include "kernels/tile/hopper/pipeline.h"
@@ -113,5 +112,3 @@ template <int Rows, int Threads> DEVICE void gather_block(const row_gather<Rows,
                          column + (u64)(u32)gather->source[pass] * gather->row_bytes, exists);
     }
 }
-
-#endif

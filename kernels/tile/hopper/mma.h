@@ -4,8 +4,7 @@
  * holds rows l / 4 and l / 4 + 8, at columns 2 (l % 4) and the next.
  *
  * Compile-time inputs: none. */
-#ifndef RK_TILE_HOPPER_MMA_H
-#define RK_TILE_HOPPER_MMA_H
+#pragma once
 
 #include "kernels/arch/nvidia_wgmma.h"
 #include "kernels/tile/hopper/pipeline.h"
@@ -76,5 +75,3 @@ DEVICE void multiply_tile(pipeline<Product> *stages, struct warp_coordinates war
     finish_products(sums, Product::strips);
     release_stage(release, stages->previous);
 }
-
-#endif

@@ -3,8 +3,7 @@
  * Q.
  *
  * Compile-time inputs: product. */
-#ifndef RK_TILE_HOPPER_MXFP4_H
-#define RK_TILE_HOPPER_MXFP4_H
+#pragma once
 
 #include "kernels/tile/hopper/scales.h"
 
@@ -165,5 +164,3 @@ DEVICE void multiply_mxfp4_tile(pipeline<Product> *stages, const struct scale_re
     finish_products(sums, STRIPS);
     release_stage(release, stages->previous);
 }
-
-#endif

@@ -4,8 +4,7 @@
  * several, each with a pipeline of its own. Every warp keeps its own copy of the pipeline.
  *
  * Compile-time inputs: none. */
-#ifndef RK_TILE_HOPPER_PIPELINE_H
-#define RK_TILE_HOPPER_PIPELINE_H
+#pragma once
 
 #include "kernels/arch/nvidia_cluster.h"
 #include "kernels/tile/hopper/arguments.h"
@@ -105,5 +104,3 @@ DEVICE void release_stage(struct release release, int stage) {
     if (release.is_due)
         mbarrier_arrive(release.barriers + 8 * stage);
 }
-
-#endif

@@ -4,8 +4,7 @@
  * where block scales come in. While one warpgroup adds, another has the tensor cores.
  *
  * Compile-time inputs: none. */
-#ifndef RK_TILE_HOPPER_PROMOTE_H
-#define RK_TILE_HOPPER_PROMOTE_H
+#pragma once
 
 #include "kernels/tile/hopper/mma.h"
 
@@ -73,5 +72,3 @@ DEVICE void multiply_and_promote(pipeline<Product> *stages, struct warp_coordina
         }
     }
 }
-
-#endif

@@ -2,8 +2,7 @@
  * their use.
  *
  * Compile-time inputs: product, SWAP, SCALE_B, SCALE_A. */
-#ifndef RK_TILE_HOPPER_SCALES_H
-#define RK_TILE_HOPPER_SCALES_H
+#pragma once
 
 #include "kernels/tile/hopper/promote.h"
 #include "kernels/tile/hopper/scheduler.h"
@@ -174,5 +173,3 @@ DEVICE void multiply_scaled_tile(pipeline<Product> *stages, const struct scale_r
         }
     }
 }
-
-#endif

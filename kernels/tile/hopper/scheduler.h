@@ -2,8 +2,7 @@
  * P is B, so that a small M wastes nothing.
  *
  * Compile-time inputs: product, REDUCE, SWAP. */
-#ifndef RK_TILE_HOPPER_SCHEDULER_H
-#define RK_TILE_HOPPER_SCHEDULER_H
+#pragma once
 
 #include "kernels/tile/hopper/mma.h"
 #include "kernels/tile/scheduler.h"
@@ -61,5 +60,3 @@ DEVICE bool next_tile(struct scheduler *scheduler, struct warp_coordinates warp,
     *tile = find_tile(scheduler, warp);
     return true;
 }
-
-#endif

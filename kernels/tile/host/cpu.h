@@ -1,6 +1,5 @@
 /* The host half of the CPU's product of two tiles (tile/cpu/). */
-#ifndef RK_TILE_HOST_CPU_H
-#define RK_TILE_HOST_CPU_H
+#pragma once
 
 #include "core/family.h"
 #include "kernels/tile/cpu/arguments.h"
@@ -25,5 +24,3 @@ void rk_cpu_note_tiling(const int32_t *value, rocke_dtype dtype, const struct rk
 /* Adds a launch of `tasks`. ROCKE_REJECTED if a thread has less scratch memory than each needs. */
 bool rk_cpu_launch(int function, int64_t tasks, int64_t scratch_bytes, const void *arguments, size_t argument_bytes,
                    const struct rk_arch *arch, struct rk_schedule *schedule, rocke_error *error);
-
-#endif

@@ -1,6 +1,5 @@
 /* The host half of tile/scheduler.h and epilogue/split_k.h: work items, and the launch that adds up slices of K. */
-#ifndef RK_TILE_HOST_GRID_H
-#define RK_TILE_HOST_GRID_H
+#pragma once
 
 #include "core/family.h"
 #include "kernels/tile/arguments.h"
@@ -26,5 +25,3 @@ bool rk_split_k_reserve(struct product_arguments *product, int sum_bytes, const 
 /* Adds the launch of `function` that sums them. Where the output is small, threads share a sum, `terms` slices each. */
 void rk_split_k_add(const struct product_arguments *product, int function, unsigned terms,
                     const struct rk_target *target, struct rk_schedule *schedule);
-
-#endif

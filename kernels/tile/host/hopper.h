@@ -2,8 +2,7 @@
  *
  * P is the operand on wgmma's 64-row side, and Q the other. A block is 128 bytes along K of each row of P and then of
  * Q, and a stage is one block or more. */
-#ifndef RK_TILE_HOST_HOPPER_H
-#define RK_TILE_HOST_HOPPER_H
+#pragma once
 
 #include "kernels/arch/wgmma.h"
 #include "kernels/tile/arguments.h"
@@ -45,5 +44,3 @@ int rk_hopper_lds_budget(const struct rk_arch *arch, int resident);
 /* Has the launch encode a map of `shape`'s matrices, which lie as `matrix` says, for boxes of 128-byte rows. */
 void rk_hopper_add_map(struct rk_step *step, size_t argument_offset, const struct rk_buffer *shape,
                        struct strided_matrix matrix, int box_rows);
-
-#endif

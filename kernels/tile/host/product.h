@@ -1,7 +1,6 @@
 /* The host half of a GPU workgroup's product of two tiles (tile/mma.h). All of its sizes are worked out here, for the
  * device code, the launch and the space's rules alike. */
-#ifndef RK_TILE_HOST_PRODUCT_H
-#define RK_TILE_HOST_PRODUCT_H
+#pragma once
 
 #include "kernels/arch/atom.h"
 
@@ -75,5 +74,3 @@ struct rk_step *rk_product_launch(const struct rk_product *product, int function
         const struct rk_product product = product_of(problem, config, arch);                                           \
         return rk_size_in(&product, size);                                                                             \
     }
-
-#endif

@@ -1,6 +1,5 @@
 /* The runner's parts, as they see one another: lanes, waves, and memory accesses made on a lane's behalf. */
-#ifndef RK_EMULATOR_MACHINE_H
-#define RK_EMULATOR_MACHINE_H
+#pragma once
 
 #include "tests/emulator/job.h"
 #include "tests/emulator/runner/services.h"
@@ -40,5 +39,3 @@ void land_all_but_groups(unsigned groups);
 void trace_access(const void *address, int bytes, bool writes);
 void trace_wave_starts(void);
 void trace_lane_starts(void);
-
-#endif

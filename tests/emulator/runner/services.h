@@ -1,6 +1,5 @@
 /* What the runner does for an emulated kernel. Each call is made by one lane; those that say so wait for its wave. */
-#ifndef RK_EMULATOR_SERVICES_H
-#define RK_EMULATOR_SERVICES_H
+#pragma once
 
 /* Kernels have no headers, so neither has this. */
 struct lane_position {
@@ -40,5 +39,3 @@ void emulate_transposing_read(const void *address, void *result);
 
 /* Interprets inline assembly. */
 void emulate_assembly(const char *text, const struct assembly_operand *operands, int count);
-
-#endif

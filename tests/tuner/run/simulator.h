@@ -1,7 +1,6 @@
 /* Made-up devices and compilers on a clock that can be moved on, so that the run's scheduling and decisions can be
  * tested quickly against known answers. Nothing here is a measurement. */
-#ifndef RK_SIMULATOR_H
-#define RK_SIMULATOR_H
+#pragma once
 
 #include "tuner/measure/outcome.h"
 
@@ -44,5 +43,3 @@ struct timespec;
 int __real_clock_gettime(int clock, struct timespec *now);
 int __wrap_clock_gettime(int clock, struct timespec *now);
 int __wrap_usleep(unsigned microseconds);
-
-#endif

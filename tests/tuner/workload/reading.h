@@ -1,6 +1,5 @@
 /* Compares what a workload holds, and what the user is told of it, with what is expected. */
-#ifndef RK_TEST_READING_H
-#define RK_TEST_READING_H
+#pragma once
 
 #include "core/record.h"
 #include "tests/support/testing.h"
@@ -52,5 +51,3 @@ static inline void check_command(const char *line, int code, const char *out, co
     assert_contains(run.err.data, err);
     test_run_free(&run);
 }
-
-#endif

@@ -1,7 +1,6 @@
 /* One problem's candidates on one target: their code objects, what is known of their times, and the search over them.
  * It measures nothing itself. */
-#ifndef RK_RUN_CANDIDATES_H
-#define RK_RUN_CANDIDATES_H
+#pragma once
 
 #include "models/predict.h"
 #include "tuner/journal/history.h"
@@ -107,5 +106,3 @@ static inline bool candidate_is_compiled(const struct candidate_set *set, struct
 /* The model's time for a configuration; 0 where it has none. */
 double rk_prior_us(const struct rk_model *model, const struct rk_problem *problem, const struct rk_config *config,
                    const struct rk_target *target);
-
-#endif

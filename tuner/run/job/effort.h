@@ -1,6 +1,5 @@
 /* How far a job is searched when neither --evals nor --budget says, and how its fastest candidates race. */
-#ifndef RK_EFFORT_H
-#define RK_EFFORT_H
+#pragma once
 
 /* A pick is a candidate that the search chooses to time. */
 struct effort_limits {
@@ -48,5 +47,3 @@ static const struct effort_limits gpu_effort = {.least_picks = 24,
                                                 .racers = 6,
                                                 .race_margin = 0.04,
                                                 .race_seconds = 0.08};
-
-#endif

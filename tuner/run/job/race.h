@@ -1,6 +1,5 @@
 /* The rule that turns a race's samples into a winner. It measures nothing. */
-#ifndef RK_RACE_H
-#define RK_RACE_H
+#pragma once
 
 #include "tuner/measure/outcome.h"
 
@@ -24,5 +23,3 @@ int rk_race_winner(const struct rk_racer *racers, int count);
 /* The incumbent or the default, if it should race the fastest again: it was kept although its median is clearly
  * slower, or it is the incumbent and lost narrowly. -1 if the race has left no such doubt. */
 int rk_race_doubt(const struct rk_racer *racers, int count);
-
-#endif

@@ -1,7 +1,6 @@
 /* Shares --budget among the jobs. Each gets the time that it takes to verify one kernel, and the rest is divided by
  * weight, which grows with calls x time. */
-#ifndef RK_BUDGET_H
-#define RK_BUDGET_H
+#pragma once
 
 #include "tuner/plan/jobs.h"
 
@@ -25,5 +24,3 @@ struct rk_share rk_budget_take(struct rk_budget *budget, const struct rk_job *jo
 
 /* `least_seconds` is a finished job's time without its optional search. It improves the estimate for later jobs. */
 void rk_budget_learn(struct rk_budget *budget, const struct rk_job *job, double least_seconds);
-
-#endif

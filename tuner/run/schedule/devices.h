@@ -1,6 +1,5 @@
 /* The devices of a tune, each behind its measuring worker. */
-#ifndef RK_RUN_DEVICES_H
-#define RK_RUN_DEVICES_H
+#pragma once
 
 #include "tuner/measure/worker.h"
 
@@ -35,5 +34,3 @@ bool rk_device_set_restart(const struct rk_device_set *devices, struct rk_tuning
 
 /* Accepts a zeroed set. */
 void rk_device_set_stop(struct rk_device_set *devices);
-
-#endif

@@ -1,6 +1,8 @@
 /* The arguments of both kernels, shared by their host halves and their device code.
  *
  * Compile-time inputs: none. */
+#pragma once
+
 #include "kernels/tile/arguments.h"
 
 enum { MAX_RANK = 64 };
