@@ -100,7 +100,7 @@ static bool update_text(const char *path, const struct rk_fit *fit, const struct
     bool exists = rk_file_read(path, RK_MODEL_BYTES, text, NULL) && text->data;
     json_t *json = exists ? rk_model_json(path, text->data, text->length, arch, &cause) : NULL;
     if (cause.status == ROCKE_UNAVAILABLE)
-        return rk_fail(error, cause.status, "%s", cause.message);
+        return rk_fail_as(error, &cause);
     json = json ? json : json_pack("{si ss s{}}", "format", RK_MODEL_FORMAT, "arch", arch->name, "families");
     json_t *families = json_object_get(json, "families"), *entry = rk_fit_to_json(fit, &recording->run);
     bool is_set = json_object_set_new(families, recording->data.family->name, entry) == 0;

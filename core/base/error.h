@@ -25,6 +25,7 @@ RK_PRINTF(2) void rk_error_prefix(rocke_error *error, const char *format, ...);
 /* These evaluate to false, for `return rk_fail(...)`; as macros, they let the static analyser see that. */
 #define rk_fail(...) (rk_error_set(__VA_ARGS__), rk_failed())
 #define rk_fail_in(...) (rk_error_prefix(__VA_ARGS__), rk_failed()) /* Puts "PLACE: " before the message. */
+#define rk_fail_as(error, cause) rk_fail(error, (cause)->status, "%s", (cause)->message) /* Passes `cause` on. */
 #define rk_out_of_memory(error) rk_fail(error, ROCKE_UNAVAILABLE, "out of memory")
 
 static inline bool rk_failed(void) {

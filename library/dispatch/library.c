@@ -1,6 +1,7 @@
 /* Opens and closes libraries. */
 #include "library/dispatch/library.h"
 
+#include "core/base/files.h"
 #include "library/tables/lock.h"
 
 #include <errno.h>
@@ -76,8 +77,7 @@ static bool apply_options(rocke_library *library, const rocke_options *options, 
     if (!options->miss_log)
         return true;
     library->miss_log = open(options->miss_log, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0666);
-    return library->miss_log >= 0 ||
-           rk_fail(error, ROCKE_BAD_INPUT, "%s: cannot write: %s", options->miss_log, strerror(errno));
+    return library->miss_log >= 0 || rk_file_fail(options->miss_log, "write", errno, error);
 }
 
 rocke_library *rk_library_create(struct rk_store *store, struct rk_device *device, const struct rk_target *target,

@@ -1,6 +1,7 @@
 /* Reads named files from a folder or a bundle. */
 #include "library/tables/store.h"
 
+#include "core/base/files.h"
 #include "core/base/hash.h"
 #include "core/base/map.h"
 
@@ -59,7 +60,7 @@ static bool scan(struct rk_store *store, const char *inner, rocke_error *error) 
         return false;
     int count = scandir(path, &entries, NULL, alphasort);
     if (count < 0)
-        return inner || rk_fail(error, ROCKE_BAD_INPUT, "%s: cannot read: %s", path, strerror(errno));
+        return inner || rk_file_fail(path, "read", errno, error);
     bool listed = true;
     for (int index = 0; index < count; index++) {
         const char *name = entries[index]->d_name;

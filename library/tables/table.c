@@ -77,7 +77,7 @@ static bool read_config(const struct rk_family *family, const json_t *object, st
     if (rk_config_from_json(family, object, &row->config, &cause))
         return true;
     if (cause.status != ROCKE_REJECTED)
-        return rk_fail(error, cause.status, "%s", cause.message);
+        return rk_fail_as(error, &cause);
     row->config = (struct rk_config){0};
     row->unknown = json_pack("{sOsO*}", "params", json_object_get(object, "params"), "split_k",
                              json_object_get(object, "split_k"));

@@ -92,7 +92,7 @@ static bool refresh(const struct settings *settings, struct rk_store *store, str
     bool refreshed = !needed || rk_refresh(&how, tables->path, error);
     fputs(tables->rebuilder.notes.data ? tables->rebuilder.notes.data : "", stderr);
     const rocke_error *failure = &tables->rebuilder.failure;
-    return refreshed && (failure->status <= ROCKE_REJECTED || rk_fail(error, failure->status, "%s", failure->message));
+    return refreshed && (failure->status <= ROCKE_REJECTED || rk_fail_as(error, failure));
 }
 
 static rocke_library *open_tables(const struct settings *settings, struct rk_worker *worker,

@@ -64,7 +64,7 @@ static bool check(const struct settings *settings, const struct rk_rebuilder *re
         inexact += table->rebuilt.stale + table->rebuilt.failed + table->rebuilt.unchecked;
     }
     if (rebuilder->failure.status > ROCKE_REJECTED)
-        return rk_fail(error, rebuilder->failure.status, "%s", rebuilder->failure.message);
+        return rk_fail_as(error, &rebuilder->failure);
     return !settings->exact || !inexact ||
            rk_fail(error, ROCKE_REJECTED, "%zu rows lack the code that was checked, so --exact wrote nothing", inexact);
 }

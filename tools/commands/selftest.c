@@ -113,7 +113,7 @@ static bool run_case(struct selftest *test, const struct rk_case *drawn, int tic
     group->objects++;
     if (!rk_compile_wait(test->pool, ticket, &object, &cause))
         return cause.status == ROCKE_REJECTED ? add_failure(test, drawn, 0, "compile", cause.message, error)
-                                              : rk_fail(error, cause.status, "%s", cause.message);
+                                              : rk_fail_as(error, &cause);
     struct rk_candidate candidate = {.kind = RK_CANDIDATE_KERNEL};
     memcpy(candidate.path, object.path, sizeof candidate.path);
     for (int index = 0; index < drawn->count; index++) {

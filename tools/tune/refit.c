@@ -19,7 +19,7 @@ bool refit_and_tell(const char *folder, const struct rk_family *family, const st
     if (rk_refit(folder, family, target, device, &fit, &failure))
         fprintf(stderr, "Fitted the cost model to %d times of %d shapes: %s\n", fit.samples, fit.shapes, path);
     else if (failure.status != ROCKE_REJECTED)
-        return rk_fail(error, failure.status, "%s", failure.message);
+        return rk_fail_as(error, &failure);
     else if (fit.samples > 0) /* A family that does not describe its work has none. */
         fprintf(stderr, "No cost model is fitted: %s\n", failure.message);
     return true;

@@ -86,7 +86,7 @@ static bool find_default(struct run *run, struct entry *entry, rocke_error *erro
     if (!found)
         return true;
     if (!rk_compile(entry->problem, &entry->default_config, run->device.target.arch, &object, &cause))
-        return cause.status == ROCKE_REJECTED || rk_fail(error, cause.status, "%s", cause.message);
+        return cause.status == ROCKE_REJECTED || rk_fail_as(error, &cause);
     struct rk_candidate candidate;
     struct rk_outcome outcome;
     candidate_at(&candidate, RK_CANDIDATE_KERNEL, object.path);

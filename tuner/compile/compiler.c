@@ -169,7 +169,7 @@ bool rk_compiler_refused(const struct rk_text *log, const char *otherwise, rocke
         rk_error_set(&found, ROCKE_REJECTED, "%s", otherwise);
     if (!rk_compiler_blames_source(found.message) && !quote(otherwise, faults, ROCKE_UNAVAILABLE, &found))
         quote(log->data, faults, ROCKE_UNAVAILABLE, &found);
-    return rk_fail(error, found.status, "%s", found.message);
+    return rk_fail_as(error, &found);
 }
 
 static void raise_to(int *most, const json_t *kernel, const char *key) {

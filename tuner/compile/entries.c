@@ -31,7 +31,7 @@ bool rk_cache_entry_result(const struct rk_cache_entry *entry, const char *cache
     object->lasting = entry->lasting;
     memcpy(object->compiler, entry->compiler, sizeof object->compiler);
     if (entry->failure.status != ROCKE_OK)
-        return rk_fail(error, entry->failure.status, "%s", entry->failure.message);
+        return rk_fail_as(error, &entry->failure);
     return object_path(cache, arch, entry->hash, object->path, error);
 }
 

@@ -128,7 +128,7 @@ static bool read_file(const char *path, void *context, rocke_error *error) {
     struct reader *reader = context;
     FILE *file = fopen(path, "re");
     if (!file)
-        return rk_fail(error, ROCKE_BAD_INPUT, "%s: cannot read: %s", path, strerror(errno));
+        return rk_file_fail(path, "read", errno, error);
     reader->run.target.arch = NULL;
     bool fine = true;
     char *text = NULL;
@@ -140,7 +140,7 @@ static bool read_file(const char *path, void *context, rocke_error *error) {
     }
     free(text);
     if (fine && ferror(file))
-        fine = rk_fail(error, ROCKE_BAD_INPUT, "%s: cannot read: %s", path, strerror(errno));
+        fine = rk_file_fail(path, "read", errno, error);
     fclose(file);
     return fine;
 }
@@ -157,7 +157,7 @@ bool rk_journal_each_file(const char *folder, bool (*visit)(const char *path, vo
     struct dirent **entries;
     int count = scandir(journals, &entries, is_journal, alphasort);
     if (count < 0)
-        return errno == ENOENT || rk_fail(error, ROCKE_BAD_INPUT, "%s: cannot read: %s", journals, strerror(errno));
+        return errno == ENOENT || rk_file_fail(journals, "read", errno, error);
     bool fine = true;
     for (int index = 0; index < count; index++) {
         fine = fine && rk_path(path, error, "%s/%s", journals, entries[index]->d_name) && visit(path, context, error);

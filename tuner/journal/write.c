@@ -133,7 +133,7 @@ bool rk_journal_append(struct rk_journal *journal, const struct rk_journal_recor
         if (write_lines(journal, &journal->failure))
             return true;
     }
-    return rk_fail(error, journal->failure.status, "%s", journal->failure.message);
+    return rk_fail_as(error, &journal->failure);
 }
 
 void rk_journal_close(struct rk_journal *journal) {

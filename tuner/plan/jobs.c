@@ -81,7 +81,7 @@ static bool select_entry(struct rk_jobs *jobs, const struct rk_workload_entry *e
             continue;
         }
         if (reason.status != ROCKE_UNAVAILABLE)
-            return rk_fail(error, reason.status, "%s", reason.message);
+            return rk_fail_as(error, &reason);
         struct rk_exclusion *exclusion = rk_array_add(&jobs->exclusions);
         if (exclusion)
             *exclusion = (struct rk_exclusion){entry, arch, false, strdup(reason.message)};

@@ -138,8 +138,7 @@ static bool collect(struct build *build, int ticket, struct rk_build_report *rep
         rk_error_prefix(&failure, "%s for %s", compile->kernel->name, compile->arch->name);
         if (report->failed++ == 0)
             report->first_failure = failure;
-        return (failure.status == ROCKE_REJECTED && !compile->is_vital) ||
-               rk_fail(error, failure.status, "%s", failure.message);
+        return (failure.status == ROCKE_REJECTED && !compile->is_vital) || rk_fail_as(error, &failure);
     }
     report->compiled += !object.cached;
     compile->is_usable = !object.resources.spills || compile->is_vital;

@@ -283,7 +283,7 @@ bool rk_run(const struct rk_jobs *jobs, struct rk_device_set *devices, const str
     if (fine) {
         run_jobs(run);
         finish_targets(run);
-        fine = !run->session.aborted || rk_fail(error, run->session.error.status, "%s", run->session.error.message);
+        fine = !run->session.aborted || rk_fail_as(error, &run->session.error);
     }
     close_run(run);
     free(run);

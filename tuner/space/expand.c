@@ -210,7 +210,7 @@ static bool check_setting(const struct rk_space *space, const char *setting, roc
             rk_spelling_offer(&spelling, kernel_name ? (*kernel)->name : (*kernel)->parameters[index].name);
     }
     if (refusal.status != ROCKE_OK)
-        return rk_fail(error, refusal.status, "%s", refusal.message);
+        return rk_fail_as(error, &refusal);
     return rk_spelling_refuse(&spelling, kernel_name ? "kernel" : "parameter", error);
 }
 

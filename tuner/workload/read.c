@@ -1,4 +1,5 @@
 /* Streams a file's lines, and hands each to the format that recognises it. */
+#include "core/base/files.h"
 #include "core/base/hash.h"
 #include "core/base/numbers.h"
 #include "tuner/workload/reader.h"
@@ -263,7 +264,7 @@ static void finish(struct stream *stream) {
 static bool read_file(struct rk_workload *workload, const char *name, FILE *file,
                       const struct rk_workload_options *options, rocke_error *error) {
     if (!file)
-        return rk_fail(error, ROCKE_BAD_INPUT, "%s: cannot read: %s", name, strerror(errno));
+        return rk_file_fail(name, "read", errno, error);
     struct rk_workload_source *source = rk_array_add(&workload->sources);
     struct stream stream = {.reader = {.workload = workload, .source = source}};
     if (options)
@@ -277,7 +278,7 @@ static bool read_file(struct rk_workload *workload, const char *name, FILE *file
         fclose(file);
     if (!source)
         return rk_out_of_memory(error);
-    return !stream.reader.failed || rk_fail(error, stream.reader.error.status, "%s", stream.reader.error.message);
+    return !stream.reader.failed || rk_fail_as(error, &stream.reader.error);
 }
 
 bool rk_workload_read(struct rk_workload *workload, const char *path, const struct rk_workload_options *options,

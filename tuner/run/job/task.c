@@ -126,7 +126,7 @@ bool task_begin(struct task *task, enum compile_priority priority, rocke_error *
     if (!task->open_done)
         open_candidates(task);
     if (!task->opened)
-        return rk_fail(error, task->open_error.status, "%s", task->open_error.message);
+        return rk_fail_as(error, &task->open_error);
     if (task->begun && task->turns == 1)
         set->compiles /= 2; /* Those before its first turn ran on idle compilers, so they count half. */
     bool fine =

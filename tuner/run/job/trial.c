@@ -135,8 +135,7 @@ static bool handle_compile_failure(struct task *task, size_t index, const rocke_
     }
     candidates_tell(&task->candidates, index, 0);
     /* Under --use-cache, a cache miss says nothing about the candidate and is not journalled. */
-    return (task->session->queue.cache_only && failure->status == ROCKE_UNAVAILABLE) ||
-           rk_fail(error, failure->status, "%s", failure->message);
+    return (task->session->queue.cache_only && failure->status == ROCKE_UNAVAILABLE) || rk_fail_as(error, failure);
 }
 
 bool trial_load(struct task *task, size_t index, struct rk_candidate *candidate, bool *usable, rocke_error *error) {
