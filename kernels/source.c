@@ -153,7 +153,7 @@ static uint64_t recall(uint64_t key) {
 
 /* Frees the text. Without a seed, which means that an earlier part failed, the result is 0. */
 static uint64_t hash_and_remember(uint64_t key, struct rk_text *text, uint64_t seed) {
-    uint64_t hash = seed && !text->failed ? rk_hash_tokens(text->data ? text->data : "", seed) : 0;
+    uint64_t hash = seed && !text->failed ? rk_hash_tokens(rk_text_string(text), seed) : 0;
     rk_text_free(text);
     place_of(key)->hash = hash;
     place_of(key)->check = hash ^ key;

@@ -13,6 +13,10 @@ uint64_t rk_hash(const void *bytes, size_t length, uint64_t seed) {
     return XXH3_64bits_withSeed(bytes, length, seed);
 }
 
+uint64_t rk_hash_string(const char *string, uint64_t seed) {
+    return string ? rk_hash(string, strlen(string), seed) : seed;
+}
+
 char *rk_hash_format(uint64_t hash, char text[RK_HASH_TEXT]) {
     snprintf(text, RK_HASH_TEXT, "%016" PRIx64, hash);
     return text;

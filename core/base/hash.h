@@ -9,6 +9,7 @@ enum { RK_HASH_TEXT = 17 };
 
 /* Pass an earlier hash as `seed` to chain, or 0. */
 uint64_t rk_hash(const void *bytes, size_t length, uint64_t seed);
+uint64_t rk_hash_string(const char *string, uint64_t seed); /* NULL gives `seed`. */
 
 /* As 16 hexadecimal digits; returns `text`. */
 char *rk_hash_format(uint64_t hash, char text[RK_HASH_TEXT]);

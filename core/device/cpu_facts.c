@@ -3,6 +3,7 @@
 
 #include "core/base/files.h"
 #include "core/base/numbers.h"
+#include "core/base/text.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -155,5 +156,5 @@ void rk_cpu_describe(const cpu_set_t *cpus, struct rk_device_info *info) {
         rk_error_set(&info->unusable, ROCKE_BAD_INPUT, "the set of CPUs is empty");
     else
         info->target.arch = choose_arch(&info->unusable);
-    snprintf(info->target_id, sizeof info->target_id, "%s", info->target.arch ? info->target.arch->name : best_level());
+    rk_copy_string(info->target_id, info->target.arch ? info->target.arch->name : best_level());
 }

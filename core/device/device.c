@@ -1,4 +1,5 @@
 /* Finds devices, and opens them by name. */
+#include "core/base/text.h"
 #include "core/device/cpu.h"
 #include "core/device/gpu.h"
 
@@ -108,9 +109,9 @@ rocke_status rocke_device_query(const char *id, rocke_device_info *info, rocke_e
     if (!rk_device_describe(id, NULL, &found, &cause) && error)
         *error = cause;
     *info = (rocke_device_info){.units = found.target.units, .asic_revision = found.asic_revision};
-    snprintf(info->id, sizeof info->id, "%s", found.id);
-    snprintf(info->name, sizeof info->name, "%s", found.name);
-    snprintf(info->target_id, sizeof info->target_id, "%s", found.target_id);
-    snprintf(info->table_arch, sizeof info->table_arch, "%s", found.target.arch ? found.target.arch->name : "");
+    rk_copy_string(info->id, found.id);
+    rk_copy_string(info->name, found.name);
+    rk_copy_string(info->target_id, found.target_id);
+    rk_copy_string(info->table_arch, found.target.arch ? found.target.arch->name : "");
     return cause.status;
 }

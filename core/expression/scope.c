@@ -1,5 +1,6 @@
 /* The variables of a kernel's expressions: parameters, problem fields, the device, arch facts and derived values. */
 #include "core/base/spelling.h"
+#include "core/base/text.h"
 #include "core/expression/expression.h"
 #include "core/expression/instruction.h"
 
@@ -31,7 +32,7 @@ static struct rk_variable *add(struct rk_scope *scope, const char *name, rocke_e
     else {
         struct rk_variable *variable = &scope->variables[scope->count++];
         *variable = (struct rk_variable){0};
-        snprintf(variable->name, sizeof variable->name, "%s", name);
+        rk_copy_string(variable->name, name);
         return variable;
     }
     return NULL;

@@ -189,13 +189,13 @@ static bool set_abi(struct custom_family *custom, rocke_error *error) {
         char *text = json_dumps(json ? json : json_null(), JSON_COMPACT | JSON_ENCODE_ANY | JSON_SORT_KEYS);
         if (!text)
             return rk_out_of_memory(error);
-        hash = rk_hash(text, strlen(text), hash);
+        hash = rk_hash_string(text, hash);
         free(text);
     }
     custom->tuned.kernel.contract = hash;
     for (int vendor = 0; vendor < CUSTOM_VENDORS; vendor++) {
         const struct rk_text *text = &custom->reference.text[vendor];
-        custom->tuned.kernel.contract = rk_hash_tokens(text->data ? text->data : "", custom->tuned.kernel.contract);
+        custom->tuned.kernel.contract = rk_hash_tokens(rk_text_string(text), custom->tuned.kernel.contract);
         hash = rk_hash(text->data, text->length, hash);
     }
     custom->tuned.kernel.abi = custom->reference.kernel.abi = (int)(hash % (INT32_MAX - 1)) + 1;

@@ -3,6 +3,7 @@
 
 #include "core/base/hash.h"
 #include "core/base/map.h"
+#include "core/base/text.h"
 #include "kernels/registry.h"
 #include "kernels/source.h"
 
@@ -26,12 +27,12 @@ char *rk_table_name(const struct rk_family *family, const struct rk_target *targ
 static uint64_t hash_compiled(const struct rk_field *field, int64_t value, uint64_t seed) {
     if (!(field->flags & RK_COMPILED) || !value)
         return 0;
-    return rk_hash(&value, sizeof value, rk_hash(field->name, strlen(field->name), seed));
+    return rk_hash(&value, sizeof value, rk_hash_string(field->name, seed));
 }
 
 uint64_t rk_build_hash(const struct rk_problem *problem, const struct rk_config *config) {
     const struct rk_kernel *kernel = config->kernel;
-    uint64_t seed = rk_hash(kernel->name, strlen(kernel->name), 0), hash = seed;
+    uint64_t seed = rk_hash_string(kernel->name, 0), hash = seed;
     for (int index = 0; kernel != problem->family->general && index < problem->family->field_count; index++)
         hash += hash_compiled(&problem->family->fields[index], problem->value[index], seed);
     for (int index = 0; index < kernel->parameter_count; index++)
@@ -107,7 +108,7 @@ bool rk_folder_write(const char *folder, const char *name, const void *bytes, si
 void rk_row_set_code(struct rk_row *row, const struct rk_arch *arch, uint64_t object, const char *compiler) {
     row->code =
         (struct rk_code){row->config.kernel->abi, rk_source_hash(&row->problem, &row->config, arch), object, ""};
-    snprintf(row->code.compiler, sizeof row->code.compiler, "%s", compiler);
+    rk_copy_string(row->code.compiler, compiler);
 }
 
 bool rk_folder_add_object(const char *folder, const struct rk_target *target, struct rk_row *row, const char *from,

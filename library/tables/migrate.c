@@ -13,7 +13,7 @@ static void table_from_format_1(struct rk_table *table) {
         return;
     const struct rk_kernel *kernel = table->family->kernels[0];
     const char *text = kernel->text[table->target.arch->vendor];
-    uint64_t hash = text ? rk_hash(text, strlen(text), (uint64_t)kernel->abi) : 0;
+    uint64_t hash = text ? rk_hash_string(text, (uint64_t)kernel->abi) : 0;
     for (size_t index = 0; index < rk_table_size(table); index++) {
         struct rk_row *row = rk_table_at(table, index);
         if (row->code.source != hash)

@@ -46,7 +46,7 @@ static bool note_file(struct rk_store *store, const char *name, rocke_error *err
     struct name *table = rk_array_add(&store->tables);
     if (!table)
         return rk_out_of_memory(error);
-    snprintf(table->text, sizeof table->text, "%.*s", RK_NAME_BYTES - 1, name);
+    rk_copy_string(table->text, name);
     const struct rk_target *last = store->targets.count ? &store->targets.items[store->targets.count - 1] : NULL;
     return (last && last->arch == target.arch && last->units == target.units) ||
            rk_array_append(&store->targets, error, target);
@@ -215,7 +215,7 @@ bool rk_store_table_at(struct rk_store *store, size_t index, struct rk_table *ta
 
 static uint64_t object_key(const struct rk_target *target, const struct rk_row *row, char name[RK_NAME_BYTES]) {
     rk_object_name(target, row, name);
-    return rk_hash(name, strlen(name), 0);
+    return rk_hash_string(name, 0);
 }
 
 static bool note_object(struct rk_store *store, uint64_t key, struct rk_bytes bytes, rocke_error *error) {

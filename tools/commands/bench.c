@@ -90,7 +90,7 @@ static bool refresh(const struct settings *settings, struct rk_store *store, str
             return false;
     }
     bool refreshed = !needed || rk_refresh(&how, tables->path, error);
-    fputs(tables->rebuilder.notes.data ? tables->rebuilder.notes.data : "", stderr);
+    fputs(rk_text_string(&tables->rebuilder.notes), stderr);
     const rocke_error *failure = &tables->rebuilder.failure;
     return refreshed && (failure->status <= ROCKE_REJECTED || rk_fail_as(error, failure));
 }

@@ -53,7 +53,7 @@ static int report(const struct invocation *invocation, const rk_packed_tables *p
 static bool check(const struct settings *settings, const struct rk_rebuilder *rebuilder, const rk_packed_tables *packed,
                   rocke_error *error) {
     size_t inexact = 0;
-    fputs(rebuilder->notes.data ? rebuilder->notes.data : "", stderr);
+    fputs(rk_text_string(&rebuilder->notes), stderr);
     for (const struct rk_packed_table *table = packed->items; table < packed->items + packed->count; table++) {
         if (table->rebuilt.unchecked)
             fprintf(stderr,

@@ -51,7 +51,7 @@ static int run(const struct invocation *invocation, rocke_error *error) {
     const struct settings *settings = invocation->settings;
     struct rk_merge_report report;
     bool fine = rk_merge(invocation->operands.items, invocation->operands.count, settings->out, &report, error);
-    fputs(report.rebuilder.notes.data ? report.rebuilder.notes.data : "", stderr);
+    fputs(rk_text_string(&report.rebuilder.notes), stderr);
     for (size_t index = 0; fine && index < report.tables.count; index++) {
         const struct rk_merged_table *table = &report.tables.items[index];
         char name[RK_NAME_BYTES];

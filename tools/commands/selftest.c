@@ -115,7 +115,7 @@ static bool run_case(struct selftest *test, const struct rk_case *drawn, int tic
         return cause.status == ROCKE_REJECTED ? add_failure(test, drawn, 0, "compile", cause.message, error)
                                               : rk_fail_as(error, &cause);
     struct rk_candidate candidate = {.kind = RK_CANDIDATE_KERNEL};
-    memcpy(candidate.path, object.path, sizeof candidate.path);
+    rk_copy_string(candidate.path, object.path);
     for (int index = 0; index < drawn->count; index++) {
         struct rk_outcome outcome;
         candidate.config = drawn->configs[index];

@@ -120,7 +120,7 @@ static int tune(struct request *request, bool json, rocke_error *error) {
     request->options.context = &progress;
     bool ran = rk_run(&request->jobs, &request->devices, &request->options, &report, error);
     progress_end(&progress);
-    fputs(report.notes.data ? report.notes.data : "", stderr);
+    fputs(rk_text_string(&report.notes), stderr);
     if ((double)report.disturbed > RK_HARMLESS_SHARE * (double)report.samples)
         fprintf(stderr,
                 "Warning: the host was busy. Other processes or throttling disturbed %" PRId64 " of the races' %" PRId64

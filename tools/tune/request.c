@@ -62,7 +62,7 @@ static bool start_devices(struct request *request, const struct tune_settings *s
         .worker = {.peer = times && !settings->no_peer, .no_overlap = settings->no_overlap}};
     if (!rk_device_set_start(&request->devices, &options, error))
         return false;
-    fputs(request->devices.notes.data ? request->devices.notes.data : "", stderr);
+    fputs(rk_text_string(&request->devices.notes), stderr);
     for (int index = 0; index < request->devices.count; index++) {
         const struct rk_device_info *info = &request->devices.items[index].info;
         if ((!archs->count || is_listed(archs, info->target.arch)) && !add_target(&request->jobs, info->target, error))

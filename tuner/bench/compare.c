@@ -3,6 +3,7 @@
 #include "core/base/hash.h"
 #include "core/base/map.h"
 #include "core/base/numbers.h"
+#include "core/base/text.h"
 #include "tuner/text/markup.h"
 
 #include <math.h>
@@ -74,7 +75,7 @@ static bool describe_changes(struct rk_compared_row *row) {
                   json_object_get(row->latest->record, "split_k"));
     if (!text.length && row->base->object_hash != row->latest->object_hash)
         rk_text_printf(&text, "other code, same parameters");
-    snprintf(row->changes, sizeof row->changes, "%s", text.data ? text.data : "");
+    rk_copy_string(row->changes, rk_text_string(&text));
     rk_make_printable(row->changes);
     bool described = !text.failed;
     rk_text_free(&text);
@@ -86,7 +87,7 @@ static bool pair_rows(struct rk_comparison *comparison, bool latest, struct rk_m
     const struct rk_bench *bench = latest ? comparison->latest : comparison->base;
     for (size_t at = 0; at < bench->rows.count; at++) {
         const struct rk_bench_row *row = &bench->rows.items[at];
-        uint64_t key = rk_hash(row->name, strlen(row->name), 0);
+        uint64_t key = rk_hash_string(row->name, 0);
         int64_t found = rk_map_get(index, key);
         struct rk_compared_row *pair = found < 0 ? rk_array_add(&comparison->rows) : &comparison->rows.items[found];
         if (!pair || (found < 0 && !rk_map_set(index, key, (int64_t)comparison->rows.count - 1)))

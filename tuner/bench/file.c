@@ -59,7 +59,7 @@ struct rk_bench_row *rk_bench_add(struct rk_bench *bench, const struct rk_proble
     struct rk_bench_row *row = rk_array_add(&bench->rows);
     if (row) {
         row->record = rk_problem_json(problem, json_object(), config);
-        snprintf(row->name, sizeof row->name, "%.*s", (int)sizeof row->name - 1, rk_problem_full_name(problem).text);
+        rk_copy_string(row->name, rk_problem_full_name(problem).text);
         row->calls = 1;
         row->flops = problem->family->flops(problem);
         row->bytes = rk_problem_bytes(problem);

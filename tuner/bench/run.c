@@ -3,6 +3,7 @@
 
 #include "core/base/hash.h"
 #include "core/base/numbers.h"
+#include "core/base/text.h"
 #include "library/dispatch/dispatch.h"
 #include "tuner/compile/compile.h"
 #include "tuner/space/space.h"
@@ -46,20 +47,20 @@ static struct rk_bench_row *row_of(const struct run *run, const struct entry *en
 static void describe_run(struct run *run) {
     struct rk_bench *bench = &run->result->bench;
     const struct rk_device_info *device = &run->device;
-    snprintf(bench->device_name, sizeof bench->device_name, "%s", device->name);
-    snprintf(bench->arch, sizeof bench->arch, "%s", device->target.arch->name);
+    rk_copy_string(bench->device_name, device->name);
+    rk_copy_string(bench->arch, device->target.arch->name);
     bench->units = device->target.units;
     snprintf(bench->cache_mode, sizeof bench->cache_mode, run->options->worker.no_overlap ? "cold, serial" : "cold");
-    snprintf(bench->target_id, sizeof bench->target_id, "%s", device->target_id);
+    rk_copy_string(bench->target_id, device->target_id);
     snprintf(bench->version, sizeof bench->version, RK_VERSION);
-    snprintf(bench->runtime, sizeof bench->runtime, "%s", device->runtime_version);
+    rk_copy_string(bench->runtime, device->runtime_version);
     struct tm now;
     strftime(bench->date, sizeof bench->date, "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&(time_t){time(NULL)}, &now));
 }
 
 static void candidate_at(struct rk_candidate *candidate, enum rk_candidate_kind kind, const char *path) {
     *candidate = (struct rk_candidate){.kind = kind};
-    snprintf(candidate->path, sizeof candidate->path, "%s", path);
+    rk_copy_string(candidate->path, path);
 }
 
 static void mark_wrong(struct rk_bench_row *row, const struct rk_outcome *outcome) {
@@ -111,8 +112,8 @@ static bool check_row(struct run *run, const struct rk_workload_entry *listed, s
         rk_bench_add(&run->result->bench, entry->problem, outcome.config.kernel ? &outcome.config : NULL, error);
     if (!row)
         return false;
-    snprintf(row->label, sizeof row->label, "%s", strlen(listed->label) < sizeof row->label ? listed->label : "");
-    snprintf(row->source, sizeof row->source, "%s", outcome.source ? rk_source_name(outcome.source) : "");
+    rk_copy_string(row->label, strlen(listed->label) < sizeof row->label ? listed->label : "");
+    rk_copy_string(row->source, outcome.source ? rk_source_name(outcome.source) : "");
     row->calls = listed->calls;
     row->object_hash = outcome.object_hash;
     row->correct = true;
@@ -266,7 +267,7 @@ static void note_disturbances(struct run *run) {
         rk_text_printf(&text, "%s%d times are shorter than the memory's peak rate allows", text.length ? "; " : "",
                        run->too_fast);
     if (text.data) {
-        snprintf(bench->disturbed, sizeof bench->disturbed, "%s", text.data);
+        rk_copy_string(bench->disturbed, text.data);
         fprintf(run->options->notes, "Warning: %s.\n", text.data);
     }
     rk_text_free(&text);

@@ -1,6 +1,7 @@
 /* LLVM's clang, run as a program: for the CPU, and for AMD where COMGR does not serve. */
 #include "core/base/hash.h"
 #include "core/base/numbers.h"
+#include "core/base/text.h"
 #include "tuner/compile/compiler.h"
 #include "tuner/system/process.h"
 #include "tuner/system/scratch.h"
@@ -99,7 +100,7 @@ static void consider(const char *program, struct rk_compiler *compiler, int *new
         return;
     *newest = major;
     *compiler = probed;
-    snprintf(compiler->program, sizeof compiler->program, "%s", program);
+    rk_copy_string(compiler->program, program);
 }
 
 static bool find_newest(struct rk_compiler *compiler, rocke_error *error) {

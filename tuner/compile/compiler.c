@@ -3,6 +3,7 @@
 
 #include "core/base/hash.h"
 #include "core/base/numbers.h"
+#include "core/base/text.h"
 #include "core/device/loader.h"
 #include "tuner/compile/headers.h"
 #include "tuner/compile/metadata.h"
@@ -44,7 +45,7 @@ void rk_compiler_name_library(struct rk_compiler *compiler, const char *name, in
 static bool try_backend(enum rk_compiler_kind kind, const struct rk_arch *arch, struct rk_compiler *compiler,
                         rocke_error *error) {
     *compiler = (struct rk_compiler){.kind = kind, .vendor = arch->vendor};
-    snprintf(compiler->target, sizeof compiler->target, "%s", arch->compiler_target);
+    rk_copy_string(compiler->target, arch->compiler_target);
     /* Every ROCm 6 loads version 5; only generic targets need 6. A CUID would hash temporary paths into the code. */
     if (arch->vendor == RK_AMD)
         rk_compiler_add_options(compiler,

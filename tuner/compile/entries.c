@@ -2,6 +2,7 @@
 #include "tuner/compile/entries.h"
 
 #include "core/base/hash.h"
+#include "core/base/text.h"
 #include "kernels/source.h"
 #include "tuner/compile/headers.h"
 #include "tuner/system/cache.h"
@@ -49,7 +50,7 @@ static bool parse_entry(json_t *json, struct rk_cache_entry *entry) {
                     "resources", &resources->registers, &resources->lds_bytes, &resources->scratch_bytes,
                     &resources->spills) != 0)
         return false;
-    snprintf(entry->compiler, sizeof entry->compiler, "%s", compiler);
+    rk_copy_string(entry->compiler, compiler);
     entry->lasting = *failure;
     rk_error_set(&entry->failure, *failure ? ROCKE_REJECTED : ROCKE_OK, "%s", failure);
     return rk_hash_parse(object, &entry->hash);
@@ -149,8 +150,8 @@ static void find_or_build(const struct rk_builder *builder, const struct slot *s
         return;
     char identity[RK_COMPILER_TEXT];
     rk_compiler_identify(compiler, family, kernel, identity);
-    uint64_t key = rk_hash(compiler->options, (size_t)compiler->option_count * RK_OPTION_TEXT,
-                           rk_hash(identity, strlen(identity), 0));
+    uint64_t key =
+        rk_hash(compiler->options, (size_t)compiler->option_count * RK_OPTION_TEXT, rk_hash_string(identity, 0));
     if (read_entry(slot, key, entry)) {
         if (strcmp(identity, compiler->identity) != 0) /* A header may have changed, and changed back. */
             write_latest(slot, entry, NULL);
@@ -177,7 +178,7 @@ void rk_cache_entry_get(const struct rk_builder *builder, const struct rk_proble
     const struct rk_family *family = problem ? problem->family : NULL;
     struct rk_text source = {0};
     if (rk_source_write(problem, config, arch, &source, &entry->failure)) {
-        uint64_t target = rk_hash(arch->compiler_target, strlen(arch->compiler_target), FORMAT);
+        uint64_t target = rk_hash_string(arch->compiler_target, FORMAT);
         const struct slot slot = {builder->cache, arch, rk_hash(source.data, source.length, target),
                                   rk_headers_hash(family, config->kernel, arch->vendor, NULL)};
         if (builder->build)

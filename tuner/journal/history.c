@@ -2,6 +2,7 @@
 #include "tuner/journal/history.h"
 
 #include "core/base/hash.h"
+#include "core/base/text.h"
 #include "tuner/measure/outcome.h"
 
 #include <stdio.h>
@@ -16,7 +17,7 @@ struct reading {
 
 struct rk_decision rk_decision_of(const struct rk_journal_record *verdict) {
     struct rk_decision decision = {.record = *verdict, .winner = *verdict->candidate};
-    snprintf(decision.peer, sizeof decision.peer, "%s", verdict->peer ? verdict->peer : "");
+    rk_copy_string(decision.peer, verdict->peer ? verdict->peer : "");
     struct rk_journal_record *record = &decision.record;
     record->run = NULL;
     record->problem = NULL;

@@ -2,6 +2,7 @@
 #include "tuner/journal/lines.h"
 
 #include "core/base/hash.h"
+#include "core/base/text.h"
 #include "core/record.h"
 #include "tuner/text/markup.h"
 
@@ -79,7 +80,7 @@ static json_t *lenient_string(const char *text) {
     if (string)
         return string;
     char plain[sizeof(rocke_error)];
-    snprintf(plain, sizeof plain, "%s", text);
+    rk_copy_string(plain, text);
     rk_make_printable(plain);
     return json_string(plain);
 }

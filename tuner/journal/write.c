@@ -101,7 +101,7 @@ static void add_record(struct rk_journal *journal, const struct rk_journal_recor
     if (problem && candidate) {
         uint64_t key =
             rk_hash(&candidate->config, sizeof candidate->config, candidate->object_hash ^ candidate->source_hash);
-        key = rk_hash(candidate->compiler, strlen(candidate->compiler), key);
+        key = rk_hash_string(candidate->compiler, key);
         json_t *definition = cite(journal, line, "candidate", &journal->candidates, key, problem->family);
         if (definition)
             add_line(journal, definition, journal_candidate_to_json(candidate, definition));

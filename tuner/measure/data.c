@@ -194,7 +194,7 @@ static bool make_operand(struct rk_data *data, enum rk_data_kind kind, int index
         return rk_harness_poison(data->harness, begin, RK_INPUT_POISON, bytes, error) &&
                make_on_host(data, kind, index, error);
     struct check_fill_arguments fill = {.matrix = check_matrix(buffer, set->original + set->offset[index]),
-                                        .seed = rk_hash(buffer->name, strlen(buffer->name), set->seed),
+                                        .seed = rk_hash_string(buffer->name, set->seed),
                                         .scale_layout = buffer->scale_layout,
                                         .small_integers = kind == RK_INTEGER_DATA,
                                         .scale = buffer->fill_scale > 0 ? buffer->fill_scale : 1,

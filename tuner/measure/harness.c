@@ -101,7 +101,7 @@ static bool add_program(struct rk_harness *harness, uint64_t key, const struct r
 
 bool rk_harness_load(struct rk_harness *harness, const struct rk_kernel *kernel, const char *path,
                      struct rk_program *program, rocke_error *error) {
-    uint64_t key = rk_hash(path, strlen(path), (uintptr_t)kernel);
+    uint64_t key = rk_hash_string(path, (uintptr_t)kernel);
     return find_program(harness, key, program) || add_program(harness, key, kernel, path, program, error);
 }
 

@@ -43,7 +43,7 @@ static uint64_t stamp_of(const char *path, const struct rk_family *family, const
     if (!rk_path(table, NULL, "%s/%s", path, rk_table_name(family, target, name)) || stat(table, &file) != 0)
         stat(path, &file);
     const int64_t facts[] = {(int64_t)file.st_ino, file.st_size, file.st_ctim.tv_sec, file.st_ctim.tv_nsec};
-    return rk_hash(facts, sizeof facts, rk_hash(path, strlen(path), 0));
+    return rk_hash(facts, sizeof facts, rk_hash_string(path, 0));
 }
 
 static bool load_plan(struct rk_runner *runner, struct rk_libraries *libraries, rocke_error *error) {

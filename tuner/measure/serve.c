@@ -1,5 +1,6 @@
 /* The worker's side: opens the device and answers requests. */
 #include "core/base/numbers.h"
+#include "core/base/text.h"
 #include "kernels/custom/custom.h"
 #include "kernels/registry.h"
 #include "tuner/measure/protocol.h"
@@ -63,7 +64,7 @@ static bool open_device(struct server *server, const struct rk_request *request,
     const struct rk_measure_options options = {request->open.no_overlap, announce, server};
     server->measurer = rk_measurer_open(server->device, &options, error);
     struct rk_opened opened = {.info = {*info, rk_measure_pool_bytes(info)}};
-    snprintf(opened.arch, sizeof opened.arch, "%s", info->target.arch->name);
+    rk_copy_string(opened.arch, info->target.arch->name);
     rk_text_append(&server->answer, &opened, sizeof opened);
     server->start_seconds = rk_seconds() - began;
     return server->measurer != NULL;
@@ -113,7 +114,7 @@ static bool answer(struct server *server, struct rk_text *message) {
     if (server->measurer) {
         reply->effort = rk_measure_effort(server->measurer);
         reply->effort.seconds[RK_PHASE_START] = server->start_seconds;
-        snprintf(reply->peer_name, sizeof reply->peer_name, "%s", rk_measure_peer_name(server->measurer));
+        rk_copy_string(reply->peer_name, rk_measure_peer_name(server->measurer));
     }
     return rk_message_send(server->socket, reply, sizeof *reply, server->answer.data, server->answer.length);
 }

@@ -2,6 +2,7 @@
 #include "tuner/measure/worker.h"
 
 #include "core/base/numbers.h"
+#include "core/base/text.h"
 #include "tuner/measure/protocol.h"
 #include "tuner/measure/runner.h"
 #include "tuner/system/process.h"
@@ -78,7 +79,7 @@ struct rk_worker *rk_worker_start(const struct rk_worker_options *options, rocke
     worker->hang_seconds = options->hang_seconds;
     worker->open.open.peer = options->peer;
     worker->open.open.no_overlap = options->no_overlap;
-    snprintf(worker->open.open.device, sizeof worker->open.open.device, "%s", options->device ? options->device : "");
+    rk_copy_string(worker->open.open.device, options->device ? options->device : "");
     sched_getaffinity(0, sizeof worker->open.open.cpus, &worker->open.open.cpus);
     if (read_hang_seconds(&worker->hang_seconds, error) && spawn(worker, error))
         return worker;
@@ -193,7 +194,7 @@ static bool ensure_open(struct rk_worker *worker, rocke_error *error) {
         worker->info = opened->info;
         worker->info.device.target.arch = rk_arch_find(opened->arch);
         /* A replacement process must open the same device, even if the default has changed. */
-        snprintf(worker->open.open.device, sizeof worker->open.open.device, "%s", opened->info.device.id);
+        rk_copy_string(worker->open.open.device, opened->info.device.id);
     }
     worker->opened = true;
     apply_pin(worker);

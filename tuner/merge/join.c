@@ -138,7 +138,7 @@ static uint64_t hash_definition(const struct rk_family *family) {
         hash = rk_hash_tokens(json_is_string(source) ? json_string_value(source) : "", hash);
     json_object_del(definition, "files");
     char *rest = json_dumps(definition, JSON_COMPACT);
-    hash = rest ? rk_hash(rest, strlen(rest), hash) : (uintptr_t)family;
+    hash = rest ? rk_hash_string(rest, hash) : (uintptr_t)family;
     free(rest);
     json_decref(definition);
     return hash;

@@ -1,6 +1,7 @@
 /* Joins all tables in memory, and only then writes them, together. */
 #include "tuner/merge/merge.h"
 
+#include "core/base/text.h"
 #include "library/tables/lock.h"
 #include "tuner/merge/join.h"
 
@@ -97,7 +98,7 @@ static bool complete(struct merging *merging, struct joined *joined, rocke_error
     if (!noted)
         return rk_out_of_memory(error);
     *noted = (struct rk_merged_table){.family = table->family, .target = table->target, .rows = table->rows.count};
-    snprintf(noted->device, sizeof noted->device, "%s", join_device_of(table));
+    rk_copy_string(noted->device, join_device_of(table));
     return rk_table_copy_objects(merging->store, table, merging->out, error);
 }
 

@@ -105,7 +105,7 @@ static bool select_entry(struct rk_jobs *jobs, const struct rk_workload_entry *e
 bool rk_jobs_select(struct rk_jobs *jobs, const struct rk_workload *workload, const struct rk_space *space,
                     rocke_error *error) {
     jobs->shard_count = 1;
-    jobs->hash = rk_hash(jobs->family->name, strlen(jobs->family->name), 0);
+    jobs->hash = rk_hash_string(jobs->family->name, 0);
     for (size_t index = 0; index < workload->entries.count; index++) {
         const struct rk_workload_entry *entry = &workload->entries.items[index];
         if (entry->problem.family != jobs->family)

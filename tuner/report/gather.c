@@ -15,20 +15,14 @@
 
 enum { MOST_SPLITS = 1024 };
 
-#define COPY(array, text) snprintf(array, sizeof(array), "%.*s", (int)sizeof(array) - 1, text)
-
-static uint64_t key_of(const char *name) {
-    return rk_hash(name, strlen(name), 0);
-}
-
 static struct rk_report_row *row_for(struct rk_report_device *device, const char *name) {
-    int64_t index = rk_map_get(&device->index, key_of(name));
+    int64_t index = rk_map_get(&device->index, rk_hash_string(name, 0));
     if (index >= 0)
         return &device->rows.items[index];
     struct rk_report_row *row = rk_array_add(&device->rows);
-    if (!row || !rk_map_set(&device->index, key_of(name), row - device->rows.items))
+    if (!row || !rk_map_set(&device->index, rk_hash_string(name, 0), row - device->rows.items))
         return NULL;
-    COPY(row->name, name);
+    rk_copy_string(row->name, name);
     row->calls = 1;
     return row;
 }
@@ -43,8 +37,8 @@ static struct rk_report_device *device_for(struct rk_report *report, const char 
     }
     struct rk_report_device *device = rk_array_add(&report->devices);
     if (device) {
-        COPY(device->name, name);
-        COPY(device->arch, arch);
+        rk_copy_string(device->name, name);
+        rk_copy_string(device->arch, arch);
         device->units = units;
     }
     return device;
@@ -65,13 +59,13 @@ struct reading {
 static bool add_table_row(struct reading *reading, size_t index) {
     const struct rk_row *stored = &reading->table->rows.items[index];
     char name[sizeof reading->device->rows.items->name];
-    COPY(name, rk_problem_full_name(&stored->problem).text);
+    rk_copy_string(name, rk_problem_full_name(&stored->problem).text);
     struct rk_report_row *row = row_for(reading->device, name);
     if (!row)
         return false;
     reading->rows[index] = (size_t)(row - reading->device->rows.items);
-    COPY(row->choice,
-         stored->config.kernel ? rk_config_name(&stored->config).text : "a kernel that this release lacks");
+    rk_copy_string(row->choice,
+                   stored->config.kernel ? rk_config_name(&stored->config).text : "a kernel that this release lacks");
     row->problem = stored->problem;
     row->config = stored->config;
     row->time_us = stored->evidence.time_us;
@@ -90,14 +84,14 @@ static bool count_reason(struct rk_report_device *device, const char *name, bool
             reason = &device->reasons.items[index];
     if (!reason && !(reason = rk_array_add(&device->reasons)))
         return false;
-    COPY(reason->name, name);
+    rk_copy_string(reason->name, name);
     reason->failed = failed;
     reason->count += count;
     return true;
 }
 
 static bool add_rejection(struct reading *reading, const struct rk_journal_record *record) {
-    uint64_t key = rk_hash(record->problem, sizeof *record->problem, key_of(record->reason));
+    uint64_t key = rk_hash(record->problem, sizeof *record->problem, rk_hash_string(record->reason, 0));
     int64_t before = rk_max(rk_map_get(&reading->counts, key), 0),
             count = rk_min(rk_max(record->count, 0), INT64_C(1) << 44);
     return rk_map_set(&reading->counts, key, count) &&
@@ -149,7 +143,7 @@ static bool visit(const struct rk_journal_record *record, void *context, rocke_e
     bool added = true;
     if (record->kind == RK_JOURNAL_VERDICT) {
         row->calls = fmax(record->calls, 1);
-        COPY(row->label, record->label ? record->label : "");
+        rk_copy_string(row->label, record->label ? record->label : "");
     } else if (record->kind == RK_JOURNAL_REJECTED) {
         added = add_rejection(reading, record);
     } else if (record->kind == RK_JOURNAL_FAILURE) {
@@ -220,7 +214,7 @@ static bool add_table(struct rk_report *report, const char *folder, const struct
         if (!device->model || table->family == &rk_gemm) /* The page shows it beside the split-K curves. */
             device->model = rk_model_origins[model.origin];
         if (!*device->peer)
-            COPY(device->peer, provenance_of(table, "peer"));
+            rk_copy_string(device->peer, provenance_of(table, "peer"));
         describe_versions(device,
                           (const char *const[]){provenance_of(table, "tuner"), provenance_of(table, "runtime"),
                                                 table->rows.count ? table->rows.items[0].code.compiler : "", ""});
@@ -270,9 +264,9 @@ static bool add_bench_row(struct rk_report_device *device, const struct rk_bench
     format_choice(benched, &choice);
     struct rk_report_row *row = choice.failed ? NULL : row_for(device, benched->name);
     if (row) {
-        COPY(row->choice, benched->correct ? choice.data : benched->failure);
+        rk_copy_string(row->choice, benched->correct ? choice.data : benched->failure);
         if (*benched->label)
-            COPY(row->label, benched->label);
+            rk_copy_string(row->label, benched->label);
         row->benched = true;
         row->wrong = !benched->correct;
         row->calls = benched->calls > 1 ? (double)benched->calls : row->calls;
@@ -296,8 +290,8 @@ bool rk_report_add_bench(struct rk_report *report, const struct rk_bench *bench,
         return rk_out_of_memory(error);
     device->benched = true;
     if (*bench->peer)
-        COPY(device->peer, bench->peer);
-    COPY(device->disturbed, bench->disturbed);
+        rk_copy_string(device->peer, bench->peer);
+    rk_copy_string(device->disturbed, bench->disturbed);
     char tuner[64] = "";
     if (*bench->version)
         snprintf(tuner, sizeof tuner, "rocke-tune %s", bench->version);

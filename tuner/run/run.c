@@ -18,10 +18,6 @@ struct run {
     double start;
 };
 
-static uint64_t hash_text(const char *text, uint64_t seed) {
-    return text ? rk_hash(text, strlen(text), seed) : seed;
-}
-
 /* Covers the space and the way it is searched. A later run reuses a winner only if it has the same hash. */
 static uint64_t hash_search(const struct rk_family *family, const struct rk_run_options *options) {
     const uint64_t method[] = {options->strategy,        options->seed,
@@ -29,15 +25,15 @@ static uint64_t hash_search(const struct rk_family *family, const struct rk_run_
                                options->use_cache,       options->budget ? (uint64_t)options->evaluations : 0};
     uint64_t hash = rk_hash(method, sizeof method, 0);
     for (const struct rk_kernel *const *kernel = family->kernels; *kernel; kernel++)
-        hash = hash_text((*kernel)->space ? rk_embedded((*kernel)->space) : NULL, hash);
+        hash = rk_hash_string((*kernel)->space ? rk_embedded((*kernel)->space) : NULL, hash);
     json_t *space = json_copy((json_t *)family->definition);
     json_object_del(space, "files"); /* Each journal record has the hash of its own source. */
     char *text = json_dumps(space, JSON_COMPACT | JSON_SORT_KEYS);
-    hash = hash_text(text, hash);
+    hash = rk_hash_string(text, hash);
     free(text);
     json_decref(space);
     for (size_t index = 0; index < options->setting_count; index++)
-        hash += hash_text(options->settings[index], 0);
+        hash += rk_hash_string(options->settings[index], 0);
     return hash;
 }
 

@@ -9,7 +9,7 @@
 static struct rk_name to_name(struct rk_text *text) {
     struct rk_name name;
     const int room = sizeof name.text - sizeof "...";
-    snprintf(name.text, sizeof name.text, "%.*s%s", room, text->data ? text->data : "",
+    snprintf(name.text, sizeof name.text, "%.*s%s", room, rk_text_string(text),
              text->failed || text->length > (size_t)room ? "..." : "");
     rk_text_free(text);
     return name;

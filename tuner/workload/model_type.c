@@ -1,5 +1,6 @@
 /* Evaluates a type of model, from spaces/model_types, on a config.json. docs/model-types.md has the format. */
 #include "core/base/embedded.h"
+#include "core/base/text.h"
 #include "core/expression/expression.h"
 #include "kernels/registry.h"
 #include "tuner/workload/model.h"
@@ -95,7 +96,7 @@ static bool convert(const char *key, const json_t *given, const json_t *values, 
                                 RK_MAX_MODEL_SIZE);
     char text[2 * RK_NAME_TEXT] = "";
     if (json_is_string(given))
-        snprintf(text, sizeof text, "%s", json_string_value(given));
+        rk_copy_string(text, json_string_value(given));
     else
         json_dumpb(given, text, sizeof text - 1, JSON_ENCODE_ANY);
     const char *pattern;

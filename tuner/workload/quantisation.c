@@ -1,6 +1,7 @@
 /* A model's quantization_config: which modules it covers, and with which types. spaces/quantisation.json has those. */
 #include "core/base/embedded.h"
 #include "core/base/numbers.h"
+#include "core/base/text.h"
 #include "tuner/workload/model.h"
 
 #include <ctype.h>
@@ -50,7 +51,7 @@ static bool add_module(struct rk_modules *modules, const json_t *roots, const ch
         return rk_fail(error, ROCKE_BAD_INPUT, "modules are named by strings below %d bytes, with %d patterns at most",
                        MAX_NAME, MAX_PATTERNS);
     char path[MAX_NAME];
-    snprintf(path, sizeof path, "%s", without_root(roots, text));
+    rk_copy_string(path, without_root(roots, text));
     bool is_regex = strncmp(text, "re:", 3) == 0;
     if (!is_regex && !strpbrk(text, "*?["))
         return json_object_set(modules->named, as_path(path), (json_t *)value) == 0 || rk_out_of_memory(error);
@@ -150,7 +151,7 @@ static bool regex_matches(const regex_t *regex, const json_t *roots, const char 
 /* A name or a shell pattern may stand for any run of a module's parts, as "self_attn" does. */
 static const json_t *find_module(const struct rk_modules *modules, const json_t *roots, const char *name) {
     char path[MAX_NAME];
-    snprintf(path, sizeof path, "%s", name);
+    rk_copy_string(path, name);
     const json_t *found = NULL;
     for (const char *part = as_path(path), *slash; !found && part;
          part = (slash = strchr(part, '/')) ? slash + 1 : NULL) {

@@ -158,7 +158,7 @@ static bool check_dispatch(struct task *task, const struct rk_result *result, st
     struct rk_scratch scratch;
     if (!rk_scratch_make(&scratch, error))
         return false;
-    memcpy(library.path, scratch.path, sizeof library.path);
+    rk_copy_string(library.path, scratch.path);
     bool fine = publish_row_to(task->target, library.path, result, error);
     task->thread->seconds[RK_WRITING] += rk_seconds() - start;
     fine = fine &&

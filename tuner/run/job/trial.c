@@ -1,6 +1,7 @@
 /* One candidate's trial: gets its code object, has the worker screen it, and journals the time or the failure. */
 #include "core/base/hash.h"
 #include "core/base/numbers.h"
+#include "core/base/text.h"
 #include "kernels/source.h"
 #include "library/tables/folder.h"
 #include "tuner/run/session.h"
@@ -29,7 +30,7 @@ struct rk_journal_candidate trial_describe(struct task *task, size_t index) {
     struct rk_journal_candidate candidate = {.config = *candidate_config(set, index)};
     struct rk_object object;
     bool compiled = rk_compile_wait(task->session->queue.pool, candidate_object(set, index)->ticket, &object, NULL);
-    snprintf(candidate.compiler, sizeof candidate.compiler, "%s", compiled ? object.compiler : task->target->compiler);
+    rk_copy_string(candidate.compiler, compiled ? object.compiler : task->target->compiler);
     if (compiled) {
         candidate.object_hash = object.hash;
         candidate.registers = object.resources.registers;
@@ -58,7 +59,7 @@ static bool append(struct task *task, size_t index, struct rk_journal_record rec
 /* One mistake in a source fails every candidate with the same message, so only the first few are shown to the user. */
 static void report_failure(struct task *task, size_t index, const char *reason, const char *detail) {
     struct device_thread *thread = task->thread;
-    uint64_t hash = rk_hash(detail, strlen(detail), 0);
+    uint64_t hash = rk_hash_string(detail, 0);
     thread->failures_alike = hash == thread->last_failure ? thread->failures_alike + 1 : 1;
     thread->last_failure = hash;
     task->session->report->failed++;
@@ -158,7 +159,7 @@ bool trial_load(struct task *task, size_t index, struct rk_candidate *candidate,
     if (object.resources.spills)
         return record_failure(task, index, "spill", "it spills registers", true, error);
     code->state = RK_READY;
-    snprintf(candidate->path, sizeof candidate->path, "%s", object.path);
+    rk_copy_string(candidate->path, object.path);
     return *usable = true;
 }
 

@@ -2,6 +2,7 @@
  * for, and then, if a budget has time left, those whose search it had cut short. */
 #include "core/base/hash.h"
 #include "core/base/numbers.h"
+#include "core/base/text.h"
 #include "library/tables/folder.h"
 #include "tuner/run/session.h"
 
@@ -19,9 +20,9 @@ static void identify(struct tune_target *target, const struct rk_device_info *de
                                    .shard = jobs->shard,
                                    .shard_count = jobs->shard_count,
                                    .plan_hash = jobs->hash};
-    snprintf(run->device, sizeof run->device, "%s", device->name);
-    snprintf(run->target_id, sizeof run->target_id, "%s", device->target_id);
-    snprintf(run->runtime, sizeof run->runtime, "%s", device->runtime_version);
+    rk_copy_string(run->device, device->name);
+    rk_copy_string(run->target_id, device->target_id);
+    rk_copy_string(run->runtime, device->runtime_version);
 }
 
 /* True if an earlier run searched the same space in the same way, and with at least this run's effort. */
