@@ -110,14 +110,18 @@ int64_t rk_buffer_span(const struct rk_buffer *buffer) {
                                              (buffer->rows - 1) * buffer->row_stride + buffer->columns);
 }
 
+int rk_split_parameter(const struct rk_kernel *kernel) {
+    return rk_field_find(kernel->parameters, kernel->parameter_count, "split_k");
+}
+
 int rk_config_split(const struct rk_config *config) {
-    int index = rk_field_find(config->kernel->parameters, config->kernel->parameter_count, "split_k");
+    int index = rk_split_parameter(config->kernel);
     return index < 0 ? 1 : config->value[index];
 }
 
 uint64_t rk_config_curve(const struct rk_config *config) {
     struct rk_config unsplit = *config;
-    int index = rk_field_find(config->kernel->parameters, config->kernel->parameter_count, "split_k");
+    int index = rk_split_parameter(config->kernel);
     if (index >= 0)
         unsplit.value[index] = 1;
     return rk_hash(&unsplit, sizeof unsplit, 0);

@@ -149,6 +149,9 @@ double rk_problem_bytes(const struct rk_problem *problem);
 /* From a buffer's first byte to its last. */
 int64_t rk_buffer_span(const struct rk_buffer *buffer);
 
+/* The index of the kernel's split factor among its parameters, or -1. */
+int rk_split_parameter(const struct rk_kernel *kernel);
+
 /* The split factor; 1 for a kernel without one. */
 int rk_config_split(const struct rk_config *config);
 

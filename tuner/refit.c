@@ -135,8 +135,8 @@ bool rk_refit(const char *folder, const struct rk_family *family, const struct r
     const struct rk_recording none = {.data.family = family}, *chosen = &none;
     for (size_t index = 0; index < recordings.count; index++) {
         const struct rk_journal_run *run = &recordings.items[index].run;
-        if (run->target.arch == target->arch && run->target.units == target->units &&
-            strcmp(run->device, device_name) == 0 && run->started_ms >= chosen->run.started_ms)
+        if (rk_same_target(run->target, *target) && strcmp(run->device, device_name) == 0 &&
+            run->started_ms >= chosen->run.started_ms)
             chosen = &recordings.items[index];
     }
     fit->samples = (int)chosen->data.samples.count;

@@ -61,6 +61,10 @@ struct rk_target {
     int units; /* Visible compute units; threads on a CPU. */
 };
 
+static inline bool rk_same_target(struct rk_target one, struct rk_target other) {
+    return one.arch == other.arch && one.units == other.units;
+}
+
 int rk_arch_count(void);
 const struct rk_arch *rk_arch_at(int index);
 

@@ -38,8 +38,7 @@ static bool open_selectors(rocke_library *library, rocke_error *error) {
     library->selectors = rk_allocate(count * sizeof *library->selectors, error);
     for (size_t index = 0; library->selectors && index < count; index++)
         if (rk_is_table_name(rk_store_table_name(library->store, index), &target) &&
-            target.arch == library->target.arch && target.units == library->target.units &&
-            !open_selector(library, index, error))
+            rk_same_target(target, library->target) && !open_selector(library, index, error))
             return false;
     return library->selectors != NULL;
 }

@@ -59,7 +59,7 @@ static bool examine(struct opening *opening, struct rk_entry *entry, rocke_error
     entry->tiling = schedule.tiling;
     entry->tiling.split_k = rk_config_split(&row->config);
     entry->constants = rk_model_constants(&selector->model, kernel);
-    int split = rk_field_find(kernel->parameters, kernel->parameter_count, "split_k");
+    int split = rk_split_parameter(kernel);
     entry->split = split < 0 || kernel->parameters[split].flags & RK_COMPILED ? NULL : &kernel->parameters[split];
     entry->shipped = ship(opening, row, error);
     if (entry->shipped && !entry->shipped->bytes.data && !opening->buildable)

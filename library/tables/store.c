@@ -48,8 +48,7 @@ static bool note_file(struct rk_store *store, const char *name, rocke_error *err
         return rk_out_of_memory(error);
     rk_copy_string(table->text, name);
     const struct rk_target *last = store->targets.count ? &store->targets.items[store->targets.count - 1] : NULL;
-    return (last && last->arch == target.arch && last->units == target.units) ||
-           rk_array_append(&store->targets, error, target);
+    return (last && rk_same_target(*last, target)) || rk_array_append(&store->targets, error, target);
 }
 
 /* Lists the files one level down. `inner` is the level's folder, or NULL at the top. */

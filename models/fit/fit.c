@@ -32,8 +32,7 @@ static struct tally tally_of(const struct rk_dataset *data, const struct rk_kern
         }
         tally.shapes += tally.samples > before;
     }
-    tally.lacks_splits =
-        split < LEAST_SPLIT && rk_field_find(kernel->parameters, kernel->parameter_count, "split_k") >= 0;
+    tally.lacks_splits = split < LEAST_SPLIT && rk_split_parameter(kernel) >= 0;
     tally.is_enough = tally.shapes >= LEAST_SHAPES && tally.samples >= LEAST_SAMPLES && !tally.lacks_splits;
     return tally;
 }

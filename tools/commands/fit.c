@@ -103,7 +103,7 @@ static bool is_wanted(const struct settings *settings, const struct rk_recording
 static bool is_superseded(const struct settings *settings, const rk_recordings *all, const struct rk_recording *own) {
     for (const struct rk_recording *rival = all->items; rival < all->items + all->count; rival++)
         if (is_wanted(settings, rival) && rival->data.family == own->data.family &&
-            rival->run.target.arch == own->run.target.arch && rival->run.target.units == own->run.target.units &&
+            rk_same_target(rival->run.target, own->run.target) &&
             (rival->run.started_ms != own->run.started_ms ? rival->run.started_ms > own->run.started_ms : rival > own))
             return true;
     return false;

@@ -104,7 +104,7 @@ static bool fit_models(const struct request *request, struct rk_run_report *repo
     double start = rk_seconds();
     for (const struct rk_target *target = jobs->targets; target < jobs->targets + jobs->target_count; target++) {
         const struct rk_tuning_device *device = request->devices.items;
-        while (device->info.target.arch != target->arch || device->info.target.units != target->units)
+        while (!rk_same_target(device->info.target, *target))
             device++;
         if (!refit_and_tell(request->options.folder, jobs->family, target, device->info.name, report->measured > 0,
                             error))

@@ -38,7 +38,7 @@ static bool read_options(struct request *request, const struct tune_settings *se
 
 static bool add_target(struct rk_jobs *jobs, struct rk_target target, rocke_error *error) {
     for (int index = 0; index < jobs->target_count; index++)
-        if (jobs->targets[index].arch == target.arch && jobs->targets[index].units == target.units)
+        if (rk_same_target(jobs->targets[index], target))
             return true;
     if (jobs->target_count == RK_MAX_TARGETS)
         return rk_fail(error, ROCKE_BAD_INPUT, "a tune takes %d targets at most", RK_MAX_TARGETS);

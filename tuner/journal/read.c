@@ -31,8 +31,8 @@ struct reader {
 };
 
 bool rk_journal_same_device(const struct rk_journal_run *a, const struct rk_journal_run *b) {
-    return a->target.arch == b->target.arch && a->target.units == b->target.units &&
-           strcmp(a->device, b->device) == 0 && strcmp(a->target_id, b->target_id) == 0;
+    return rk_same_target(a->target, b->target) && strcmp(a->device, b->device) == 0 &&
+           strcmp(a->target_id, b->target_id) == 0;
 }
 
 bool rk_journal_is_current(const struct rk_journal_record *record) {

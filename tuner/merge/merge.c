@@ -43,8 +43,7 @@ static bool note_faults(struct merging *merging, const struct rk_table *table, r
 static struct joined *joined_for(struct merging *merging, const struct rk_table *table, rocke_error *error) {
     for (size_t index = 0; index < merging->tables.count; index++) {
         const struct rk_table *held = &merging->tables.items[index].edit.table;
-        if (strcmp(held->family->name, table->family->name) == 0 && held->target.arch == table->target.arch &&
-            held->target.units == table->target.units)
+        if (strcmp(held->family->name, table->family->name) == 0 && rk_same_target(held->target, table->target))
             return &merging->tables.items[index];
     }
     struct joined *joined = rk_array_add(&merging->tables);

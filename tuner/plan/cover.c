@@ -88,7 +88,7 @@ static bool make_probes(struct covering *covering) {
 static void price(const struct covering *covering, const struct rk_kernel *kernel, const struct rk_tiling *own,
                   float cost[PROBES]) {
     const struct rk_target *target = &covering->table->target;
-    int split = rk_field_find(kernel->parameters, kernel->parameter_count, "split_k");
+    int split = rk_split_parameter(kernel);
     for (int index = 0; index < PROBES; index++) {
         struct rk_tiling tiling = *own;
         rk_tiling_resize(&tiling, &covering->probes[index]);

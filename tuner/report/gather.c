@@ -134,8 +134,8 @@ static bool visit(const struct rk_journal_record *record, void *context, rocke_e
     struct rk_report_device *device = reading->device;
     const struct rk_table *table = reading->table;
     const struct rk_journal_run *run = record->run;
-    bool here = run->target.arch == table->target.arch && run->target.units == table->target.units &&
-                (!*device->name || strcmp(device->name, run->device) == 0);
+    bool here =
+        rk_same_target(run->target, table->target) && (!*device->name || strcmp(device->name, run->device) == 0);
     const struct rk_row *stored = here && record->problem ? rk_table_find(table, record->problem) : NULL;
     if (!stored)
         return true;
@@ -164,7 +164,7 @@ static bool predict_splits(struct rk_report_row *row, const struct rk_model *mod
         return true;
     struct rk_config config = row->config;
     const struct rk_kernel *kernel = config.kernel;
-    int field = rk_field_find(kernel->parameters, kernel->parameter_count, "split_k");
+    int field = rk_split_parameter(kernel);
     int64_t last =
         rk_min(2 * (int64_t)row->splits.items[row->splits.count - 1].split, kernel->parameters[field].maximum);
     for (int64_t split = rk_max(row->splits.items[0].split / 2, 1); split <= rk_min(last, MOST_SPLITS); split++) {

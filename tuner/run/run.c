@@ -71,7 +71,7 @@ static bool open_target(struct run *run, int target_index, rocke_error *error) {
         target->results_end++;
     for (int index = 0; index < session->devices->count; index++) {
         struct rk_tuning_device *device = &session->devices->items[index];
-        if (device->info.target.arch == wanted->arch && device->info.target.units == wanted->units)
+        if (rk_same_target(device->info.target, *wanted))
             threads[target->threads++] = (struct device_thread){.target = target, .device = device};
     }
     run->thread_count += target->threads;

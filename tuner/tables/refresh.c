@@ -6,8 +6,7 @@
 
 static bool is_for(const struct rk_store *store, size_t index, const struct rk_target *target) {
     struct rk_target own;
-    return rk_is_table_name(rk_store_table_name(store, index), &own) && own.arch == target->arch &&
-           own.units == target->units;
+    return rk_is_table_name(rk_store_table_name(store, index), &own) && rk_same_target(own, *target);
 }
 
 /* Gives the family of the table at `index` if that needs refreshing, and else NULL. */

@@ -210,7 +210,7 @@ void candidates_add_splits(struct candidate_set *set, size_t leader) {
     const struct rk_target *target = &setup->query.target;
     struct rk_config config = *candidate_config(set, leader);
     struct rk_schedule schedule;
-    int parameter = rk_field_find(config.kernel->parameters, config.kernel->parameter_count, "split_k");
+    int parameter = rk_split_parameter(config.kernel);
     if (set->expansion.configs.count > set->listed_count || parameter < 0 ||
         (config.kernel->parameters[parameter].flags & RK_COMPILED) ||
         !rk_describe(setup->query.problem, &config, target, NULL, &schedule, NULL) || !schedule.tiling.tile_k)

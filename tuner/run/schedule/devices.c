@@ -78,7 +78,7 @@ static bool is_compatible(const struct rk_device_set *devices, const struct rk_d
         const struct rk_device_info *other = &devices->items[index].info;
         if ((other->target.arch->vendor == RK_CPU) != (info->target.arch->vendor == RK_CPU))
             return rk_fail(error, ROCKE_BAD_INPUT, "the CPU cannot be timed while it compiles for a GPU");
-        if (other->target.arch == info->target.arch && other->target.units == info->target.units &&
+        if (rk_same_target(other->target, info->target) &&
             (strcmp(other->name, info->name) != 0 || strcmp(other->target_id, info->target_id) != 0))
             return rk_fail(error, ROCKE_UNAVAILABLE,
                            "it is unlike %s but shares its table, so tune it into a folder of its own", other->id);
