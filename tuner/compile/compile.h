@@ -95,11 +95,6 @@ int rk_compile_pending(struct rk_compile_pool *pool);
  * paused, and is waited for. */
 bool rk_compile_wait(struct rk_compile_pool *pool, int ticket, struct rk_object *object, rocke_error *error);
 
-/* Returns each ticket once after it is done, and -1 while there is none. The descriptor polls readable while there is
- * one; do not read it. */
-int rk_compile_next_done(struct rk_compile_pool *pool);
-int rk_compile_descriptor(const struct rk_compile_pool *pool);
-
 /* Pausing starts nothing more and returns when nothing runs. */
 void rk_compile_pause(struct rk_compile_pool *pool);
 void rk_compile_resume(struct rk_compile_pool *pool);

@@ -26,7 +26,7 @@ struct request {
     enum rk_compile_state state;
     double priority; /* Infinite while someone waits for it. */
     int ticket;
-    TAILQ_ENTRY(request) link; /* In the queue, or among the finished requests. */
+    TAILQ_ENTRY(request) link; /* In the queue. */
     struct rk_cache_entry entry;
 };
 
@@ -42,11 +42,10 @@ struct rk_compile_pool {
     pthread_mutex_t lock;
     pthread_cond_t work, progress;
     RK_ARRAY(struct request *) requests;
-    struct request_list queue;    /* In the order that they will start in. */
-    struct request_list finished; /* Those that rk_compile_next_done has yet to return. */
-    struct rk_map tickets;        /* By request_key. */
+    struct request_list queue; /* In the order that they will start in. */
+    struct rk_map tickets;     /* By rk_compile_key. */
     int queued, running;
-    int done_signal, close_signal;
+    int close_signal;
     bool paused, closing, cache_only;
     char cache[PATH_MAX], executable[PATH_MAX];
     int thread_count;
@@ -82,15 +81,6 @@ static void enqueue(struct rk_compile_pool *pool, struct request *request, doubl
     pthread_cond_signal(&pool->work);
 }
 
-static void finish(struct rk_compile_pool *pool, struct request *request) {
-    request->state = RK_COMPILE_DONE;
-    pool->running--;
-    if (TAILQ_EMPTY(&pool->finished))
-        eventfd_write(pool->done_signal, 1);
-    TAILQ_INSERT_TAIL(&pool->finished, request, link);
-    pthread_cond_broadcast(&pool->progress);
-}
-
 static void *run_thread(void *context) {
     struct compile_thread *thread = context;
     struct rk_compile_pool *pool = thread->pool;
@@ -108,7 +98,9 @@ static void *run_thread(void *context) {
         const struct rk_problem *problem = request->problem.family ? &request->problem : NULL;
         rk_cache_entry_get(&builder, problem, &request->config, request->arch, &request->entry);
         pthread_mutex_lock(&pool->lock);
-        finish(pool, request);
+        request->state = RK_COMPILE_DONE;
+        pool->running--;
+        pthread_cond_broadcast(&pool->progress);
     }
     pthread_mutex_unlock(&pool->lock);
     rk_compile_worker_stop(&thread->worker);
@@ -151,11 +143,9 @@ struct rk_compile_pool *rk_compile_pool_open(const struct rk_compile_options *op
     pthread_cond_init(&pool->work, NULL);
     pthread_cond_init(&pool->progress, NULL);
     TAILQ_INIT(&pool->queue);
-    TAILQ_INIT(&pool->finished);
     pool->cache_only = options->cache_only;
-    pool->done_signal = eventfd(0, EFD_CLOEXEC);
     pool->close_signal = eventfd(0, EFD_CLOEXEC);
-    if (pool->done_signal < 0 || pool->close_signal < 0)
+    if (pool->close_signal < 0)
         rk_error_set(error, ROCKE_UNAVAILABLE, "cannot make an event descriptor: %s", strerror(errno));
     else if (rk_path(pool->executable, error, "%s", options->executable ? options->executable : "") &&
              rk_cache_folder(pool->cache, error) && start_threads(pool, options, &cpus, count, error))
@@ -176,7 +166,6 @@ void rk_compile_pool_close(struct rk_compile_pool *pool) {
         pthread_join(pool->threads[index].id, NULL);
     for (size_t index = 0; index < pool->requests.count; index++)
         free(pool->requests.items[index]);
-    close(pool->done_signal);
     close(pool->close_signal);
     free(pool->requests.items);
     rk_map_free(&pool->tickets);
@@ -258,21 +247,6 @@ bool rk_compile_wait(struct rk_compile_pool *pool, int ticket, struct rk_object 
         pthread_cond_wait(&pool->progress, &pool->lock);
     pthread_mutex_unlock(&pool->lock);
     return rk_cache_entry_result(&request->entry, pool->cache, request->arch, object, error);
-}
-
-int rk_compile_next_done(struct rk_compile_pool *pool) {
-    pthread_mutex_lock(&pool->lock);
-    struct request *request = TAILQ_FIRST(&pool->finished);
-    if (request)
-        TAILQ_REMOVE(&pool->finished, request, link);
-    if (request && TAILQ_EMPTY(&pool->finished))
-        eventfd_read(pool->done_signal, &(eventfd_t){0});
-    pthread_mutex_unlock(&pool->lock);
-    return request ? request->ticket : -1;
-}
-
-int rk_compile_descriptor(const struct rk_compile_pool *pool) {
-    return pool->done_signal;
 }
 
 void rk_compile_pause(struct rk_compile_pool *pool) {

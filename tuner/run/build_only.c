@@ -5,9 +5,9 @@
 #include "tuner/run/run.h"
 #include "tuner/text/names.h"
 
-#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { USUAL_OBJECTS = 6 }; /* For each job, besides its default. */
 
@@ -118,9 +118,8 @@ static void watch(struct build *build) {
     const struct rk_run_options *options = build->options;
     struct rk_progress progress = {.total = build->compiles.count};
     while (progress.done < progress.total && !is_stopping(options)) {
-        poll(&(struct pollfd){.fd = rk_compile_descriptor(build->queue.pool), .events = POLLIN}, 1, 250);
-        while (rk_compile_next_done(build->queue.pool) >= 0)
-            progress.done++;
+        usleep(5000);
+        progress.done = progress.total - (size_t)rk_compile_pending(build->queue.pool);
         progress.fraction = (double)progress.done / (double)progress.total;
         progress.seconds_left = progress.done ? (rk_seconds() - options->started) * (1 / progress.fraction - 1) : -1;
         if (options->observe)

@@ -188,15 +188,16 @@ static void the_pool_orders_shares_and_drops(void **state) {
     assert_int_equal(rk_compile_submit(pool, NULL, &(struct rk_config){&plain, {4, 16}}, cpu_arch(), 7, NULL), raised);
     rk_compile_drop(pool, dropped);
     assert_int_equal(rk_compile_pending(pool), 4);
-    struct pollfd done = {rk_compile_descriptor(pool), POLLIN, 0};
-    assert_int_equal(poll(&done, 1, 50), 0);
+    usleep(50000);
+    assert_int_equal(rk_compile_state(pool, high), RK_COMPILE_QUEUED);
     rk_compile_resume(pool);
+    /* Once a request has started, the one before it is done. */
     const int order[] = {high, raised, low, lowest};
-    for (int index = 0; index < RK_COUNT(order); index++) {
-        assert_int_equal(poll(&done, 1, 60000), 1);
-        assert_int_equal(rk_compile_next_done(pool), order[index]);
-    }
-    assert_int_equal(poll(&done, 1, 0), 0);
+    for (; rk_compile_pending(pool) > 0; usleep(200))
+        for (int index = 1; index < RK_COUNT(order); index++)
+            if (rk_compile_state(pool, order[index]) != RK_COMPILE_QUEUED)
+                assert_int_equal(rk_compile_state(pool, order[index - 1]), RK_COMPILE_DONE);
+    assert_int_equal(rk_compile_state(pool, lowest), RK_COMPILE_DONE);
     assert_int_equal(rk_compile_state(pool, dropped), RK_COMPILE_DROPPED);
     rk_compile_pause(pool);
     struct rk_object object;

@@ -109,7 +109,7 @@ static void wait_for_compilers(struct task *task) {
         return;
     }
     double start = rk_seconds();
-    usleep(1000); /* The pool has one descriptor for all threads, so each polls its own tickets instead. */
+    usleep(1000);
     thread->seconds[RK_WAITING_FOR_COMPILERS] += rk_seconds() - start;
 }
 
