@@ -37,8 +37,8 @@ static bool open_selectors(rocke_library *library, rocke_error *error) {
     size_t count = rk_store_table_count(library->store);
     library->selectors = rk_allocate(count * sizeof *library->selectors, error);
     for (size_t index = 0; library->selectors && index < count; index++)
-        if (rk_is_table_name(rk_store_table_name(library->store, index), &target) &&
-            rk_same_target(target, library->target) && !open_selector(library, index, error))
+        if (rk_same_target(rk_store_table_target(library->store, index), library->target) &&
+            !open_selector(library, index, error))
             return false;
     return library->selectors != NULL;
 }

@@ -12,8 +12,9 @@
 #include <string.h>
 #include <sys/stat.h>
 
-struct name {
-    char text[RK_NAME_BYTES];
+struct table_file {
+    char name[RK_NAME_BYTES];
+    struct rk_target target;
 };
 
 struct rk_store {
@@ -23,7 +24,7 @@ struct rk_store {
     RK_ARRAY(struct rk_text) owned;    /* What was read from disk. */
     RK_ARRAY(struct rk_bytes) objects; /* A cache of look-ups; a missing object has no data. */
     struct rk_map object_places;       /* From the hash of a name. */
-    RK_ARRAY(struct name) tables;
+    RK_ARRAY(struct table_file) tables;
     RK_ARRAY(struct rk_target) targets;
 };
 
@@ -40,15 +41,13 @@ static bool read_owned(struct rk_store *store, const char *path, size_t limit, s
 
 /* Lists the file if it is a table. The names of one folder must be adjacent. */
 static bool note_file(struct rk_store *store, const char *name, rocke_error *error) {
-    struct rk_target target;
-    if (!rk_is_table_name(name, &target))
+    struct table_file table;
+    if (!rk_is_table_name(name, &table.target))
         return true;
-    struct name *table = rk_array_add(&store->tables);
-    if (!table)
-        return rk_out_of_memory(error);
-    rk_copy_string(table->text, name);
+    rk_copy_string(table.name, name);
     const struct rk_target *last = store->targets.count ? &store->targets.items[store->targets.count - 1] : NULL;
-    return (last && rk_same_target(*last, target)) || rk_array_append(&store->targets, error, target);
+    return rk_array_append(&store->tables, error, table) &&
+           ((last && rk_same_target(*last, table.target)) || rk_array_append(&store->targets, error, table.target));
 }
 
 /* Lists the files one level down. `inner` is the level's folder, or NULL at the top. */
@@ -179,7 +178,11 @@ size_t rk_store_table_count(const struct rk_store *store) {
 }
 
 const char *rk_store_table_name(const struct rk_store *store, size_t index) {
-    return store->tables.items[index].text;
+    return store->tables.items[index].name;
+}
+
+struct rk_target rk_store_table_target(const struct rk_store *store, size_t index) {
+    return store->tables.items[index].target;
 }
 
 bool rk_store_read(struct rk_store *store, const char *name, size_t limit, struct rk_bytes *bytes, rocke_error *error) {

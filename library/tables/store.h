@@ -29,9 +29,10 @@ const char *rk_store_name(const struct rk_store *store);
 size_t rk_store_find_target(const struct rk_store *store, const struct rk_arch *arch, int units,
                             struct rk_target *target, rocke_error *error);
 
-/* The names of its tables, sorted. */
+/* Its tables, sorted by name. */
 size_t rk_store_table_count(const struct rk_store *store);
 const char *rk_store_table_name(const struct rk_store *store, size_t index);
+struct rk_target rk_store_table_target(const struct rk_store *store, size_t index);
 bool rk_store_table_at(struct rk_store *store, size_t index, struct rk_table *table, rocke_error *error);
 
 /* The bytes last as long as the store. Not thread-safe. */

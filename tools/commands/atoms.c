@@ -49,7 +49,7 @@ static void print_table(const struct rk_atom_probes *probes, bool all) {
 static bool choose_archs(const char *list, struct rk_archs *archs, rocke_error *error) {
     if (list && !rk_archs_parse(list, archs, error))
         return false;
-    for (int index = 0; !list && index < rk_arch_count() && archs->count < RK_MAX_ARCHS; index++)
+    for (int index = 0; !list && index < rk_arch_count(); index++)
         if (rk_arch_at(index)->vendor == RK_AMD)
             archs->items[archs->count++] = rk_arch_at(index);
     char identity[RK_COMPILER_TEXT];

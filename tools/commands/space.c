@@ -146,7 +146,7 @@ static int run(const struct invocation *invocation, rocke_error *error) {
         family && rk_archs_parse(settings->targets, &archs, error) ? rk_space_open(family, error) : NULL;
     if (!space)
         return command_failed(error);
-    struct result results[RK_MAX_ARCHS] = {0};
+    struct result results[RK_CATALOG_CAPACITY] = {0};
     bool expanded = true;
     int code = EXIT_FOUND;
     for (int index = 0; expanded && index < archs.count; index++) {

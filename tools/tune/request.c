@@ -46,13 +46,6 @@ static bool add_target(struct rk_jobs *jobs, struct rk_target target, rocke_erro
     return true;
 }
 
-static bool is_listed(const struct rk_archs *archs, const struct rk_arch *arch) {
-    for (int index = 0; index < archs->count; index++)
-        if (archs->items[index] == arch)
-            return true;
-    return false;
-}
-
 static bool start_devices(struct request *request, const struct tune_settings *settings, const struct rk_archs *archs,
                           rocke_error *error) {
     bool times = !settings->build_only && !settings->collect_only;
@@ -65,7 +58,7 @@ static bool start_devices(struct request *request, const struct tune_settings *s
     fputs(rk_text_string(&request->devices.notes), stderr);
     for (int index = 0; index < request->devices.count; index++) {
         const struct rk_device_info *info = &request->devices.items[index].info;
-        if ((!archs->count || is_listed(archs, info->target.arch)) && !add_target(&request->jobs, info->target, error))
+        if (rk_archs_admit(archs, info->target.arch) && !add_target(&request->jobs, info->target, error))
             return false;
     }
     const struct rk_device_info *first = &request->devices.items[0].info;

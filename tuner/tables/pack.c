@@ -57,14 +57,6 @@ static bool add_table(struct packing *packing, size_t index, rk_packed_tables *l
     return added;
 }
 
-static bool is_wanted(const char *table, const struct rk_archs *archs) {
-    struct rk_target target;
-    bool wanted = !archs->count;
-    for (int index = 0; index < archs->count && !wanted; index++)
-        wanted = rk_is_table_name(table, &target) && target.arch == archs->items[index];
-    return wanted;
-}
-
 bool rk_pack(struct rk_rebuilder *rebuilder, struct rk_store *store, const struct rk_archs *archs,
              struct rk_text *bundle, rk_packed_tables *packed, rocke_error *error) {
     struct packing packing = {.rebuilder = rebuilder, .store = store};
@@ -73,7 +65,8 @@ bool rk_pack(struct rk_rebuilder *rebuilder, struct rk_store *store, const struc
     for (int index = 0; done && index < archs->count; index++)
         done = rk_store_find_target(store, archs->items[index], 0, &found, error) > 0;
     for (size_t index = 0; done && index < rk_store_table_count(store); index++)
-        done = !is_wanted(rk_store_table_name(store, index), archs) || add_table(&packing, index, packed, error);
+        done = !rk_archs_admit(archs, rk_store_table_target(store, index).arch) ||
+               add_table(&packing, index, packed, error);
     done = done && rk_bundle_pack(&packing.files, bundle, error);
     for (size_t index = 0; index < packing.owned.count; index++)
         free(packing.owned.items[index]);

@@ -4,17 +4,12 @@
 #include "core/base/numbers.h"
 #include "tuner/tables/edit.h"
 
-static bool is_for(const struct rk_store *store, size_t index, const struct rk_target *target) {
-    struct rk_target own;
-    return rk_is_table_name(rk_store_table_name(store, index), &own) && rk_same_target(own, *target);
-}
-
 /* Gives the family of the table at `index` if that needs refreshing, and else NULL. */
 static bool examine(const struct rk_refresh_options *refresh, struct rk_store *store, size_t index,
                     const struct rk_family **family, rocke_error *error) {
     struct rk_table table;
     *family = NULL;
-    if (!is_for(store, index, &refresh->target))
+    if (!rk_same_target(rk_store_table_target(store, index), refresh->target))
         return true;
     if (!rk_store_table_at(store, index, &table, error))
         return false;
@@ -133,7 +128,7 @@ bool rk_store_copy(struct rk_store *store, const struct rk_target *target, const
                 (!model.data || rk_folder_write(folder, name, model.data, model.length, error));
     for (size_t index = 0; fine && index < rk_store_table_count(store); index++) {
         struct rk_table table = {0};
-        fine = !is_for(store, index, target) ||
+        fine = !rk_same_target(rk_store_table_target(store, index), *target) ||
                (rk_store_table_at(store, index, &table, error) && rk_table_copy_objects(store, &table, folder, error) &&
                 rk_folder_write_table(folder, &table, error));
         rk_table_free(&table);

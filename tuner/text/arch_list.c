@@ -7,6 +7,13 @@
 #include <stdio.h>
 #include <string.h>
 
+bool rk_archs_admit(const struct rk_archs *archs, const struct rk_arch *arch) {
+    for (int index = 0; index < archs->count; index++)
+        if (archs->items[index] == arch)
+            return true;
+    return !archs->count;
+}
+
 bool rk_archs_parse(const char *list, struct rk_archs *archs, rocke_error *error) {
     static const char separators[] = ";, \t\n";
     archs->count = 0;
@@ -17,10 +24,7 @@ bool rk_archs_parse(const char *list, struct rk_archs *archs, rocke_error *error
         const struct rk_arch *arch = rk_arch_resolve(name, error);
         if (!arch)
             return rk_fail_in(error, "--gpu-targets");
-        int place = 0;
-        while (place < archs->count && archs->items[place] != arch)
-            place++;
-        if (place == archs->count && place < RK_MAX_ARCHS)
+        if (!archs->count || !rk_archs_admit(archs, arch))
             archs->items[archs->count++] = arch;
     }
     return archs->count || rk_fail(error, ROCKE_BAD_INPUT, "--gpu-targets is empty; try \"gfx942;gfx950\"");
