@@ -3,6 +3,16 @@
 
 #include <string.h>
 
+static int append(const char *bytes, size_t length, void *text) {
+    rk_text_append(text, bytes, length);
+    return 0;
+}
+
+void rk_json_write(const json_t *value, size_t flags, struct rk_text *text) {
+    if (json_dump_callback(value, append, text, flags | JSON_ENCODE_ANY) != 0)
+        text->failed = true;
+}
+
 json_t *rk_field_to_json(const struct rk_field *field, int64_t value) {
     char buffer[RK_FIELD_TEXT];
     return field->kind == RK_INTEGER ? json_integer(value) : json_string(rk_field_format(field, value, buffer));

@@ -22,6 +22,9 @@ bool rk_config_from_json(const struct rk_family *family, const json_t *object, s
 /* A parameter's value in such a record; NULL if it has none. */
 const json_t *rk_stored_parameter(const json_t *object, const struct rk_field *parameter);
 
+/* Appends the value as json_dumps would write it with these flags. A NULL value marks the text as failed. */
+void rk_json_write(const json_t *value, size_t flags, struct rk_text *text);
+
 /* The string under `key`, or `otherwise` if there is none. */
 static inline const char *rk_json_text(const json_t *object, const char *key, const char *otherwise) {
     const char *text = json_string_value(json_object_get(object, key));

@@ -4,6 +4,7 @@
 #include "core/base/embedded.h"
 #include "core/base/files.h"
 #include "core/base/numbers.h"
+#include "core/record.h"
 #include "models/cost.h"
 
 #include <string.h>
@@ -82,12 +83,12 @@ static bool read_kernels(const json_t *kernels, struct rk_model *model, rocke_er
 }
 
 static bool read_family(const json_t *json, struct rk_model *model, rocke_error *error) {
-    const char *origin = json_string_value(json_object_get(json, "origin"));
-    if (origin && strcmp(origin, rk_model_origins[RK_PUBLISHED]) == 0)
+    const char *origin = rk_json_text(json, "origin", "");
+    if (strcmp(origin, rk_model_origins[RK_PUBLISHED]) == 0)
         return read_published(json_object_get(json, "published"), model, error);
-    if (origin && strcmp(origin, rk_model_origins[RK_FITTED]) == 0)
+    if (strcmp(origin, rk_model_origins[RK_FITTED]) == 0)
         return read_kernels(json_object_get(json, "kernels"), model, error);
-    return rk_fail(error, ROCKE_BAD_INPUT, "origin is '%.64s', but must be fitted or published", origin ? origin : "");
+    return rk_fail(error, ROCKE_BAD_INPUT, "origin is '%.64s', but must be fitted or published", origin);
 }
 
 /* Format 1 was GEMM's entry alone, and its earliest files lack one constant. Takes over `json`. */

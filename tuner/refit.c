@@ -4,6 +4,7 @@
 #include "core/base/hash.h"
 #include "library/tables/folder.h"
 #include "library/tables/lock.h"
+#include "tuner/text/json.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -79,9 +80,7 @@ static json_t *kernels_to_json(const struct rk_model *model) {
             failed |= json_object_set_new(constants, rk_constant_name(index), json_real(value[index]));
         failed |= json_object_set_new(kernels, model->kernels[at].name, constants);
     }
-    if (failed)
-        json_decref(kernels);
-    return failed ? NULL : kernels;
+    return rk_json_if(!failed, kernels);
 }
 
 json_t *rk_fit_to_json(const struct rk_fit *fit, const struct rk_journal_run *run) {
@@ -104,13 +103,11 @@ static bool update_text(const char *path, const struct rk_fit *fit, const struct
     json = json ? json : json_pack("{si ss s{}}", "format", RK_MODEL_FORMAT, "arch", arch->name, "families");
     json_t *families = json_object_get(json, "families"), *entry = rk_fit_to_json(fit, &recording->run);
     bool is_set = json_object_set_new(families, recording->data.family->name, entry) == 0;
-    char *dump = is_set ? json_dumps(json, JSON_INDENT(1) | JSON_REAL_PRECISION(5)) : NULL;
     text->length = 0;
-    rk_text_printf(text, "%s\n", dump ? dump : "");
-    bool ok = dump && !text->failed;
-    free(dump);
+    rk_json_write(json, JSON_INDENT(1) | JSON_REAL_PRECISION(5), text);
+    rk_text_printf(text, "\n");
     json_decref(json);
-    return ok || rk_out_of_memory(error);
+    return (is_set && !text->failed) || rk_out_of_memory(error);
 }
 
 bool rk_fit_store(const char *folder, const struct rk_fit *fit, const struct rk_recording *recording,

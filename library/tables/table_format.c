@@ -8,16 +8,10 @@
 
 enum { EVIDENCE_DIGITS = 5, ALL_DIGITS = 17 };
 
-static int append(const char *bytes, size_t length, void *text) {
-    rk_text_append(text, bytes, length);
-    return 0;
-}
-
 /* Appends `before` and the value, which it releases. A NULL value marks the text as failed. */
 static void append_json(struct rk_text *text, const char *before, json_t *value, int digits) {
     rk_text_printf(text, "%s", before);
-    if (!value || json_dump_callback(value, append, text, JSON_ENCODE_ANY | JSON_REAL_PRECISION(digits)) != 0)
-        text->failed = true;
+    rk_json_write(value, JSON_REAL_PRECISION(digits), text);
     json_decref(value);
 }
 

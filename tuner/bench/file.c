@@ -12,7 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { FORMAT = 1, MAX_FILE_BYTES = 64 << 20, DUMP_FLAGS = JSON_REAL_PRECISION(8) | JSON_ENCODE_ANY };
+enum { FORMAT = 1, MAX_FILE_BYTES = 64 << 20, DUMP_FLAGS = JSON_REAL_PRECISION(8) };
 
 /* A text member of a struct. One that is empty is left out of the file. */
 struct member {
@@ -120,22 +120,17 @@ json_t *rk_bench_to_json(const struct rk_bench *bench) {
     return rk_json_if(made, file);
 }
 
-static void append_json(struct rk_text *text, const char *before, const json_t *json) {
-    char *dump = json_dumps(json, DUMP_FLAGS);
-    text->failed |= !dump;
-    rk_text_printf(text, "%s%s", before, dump ? dump : "");
-    free(dump);
-}
-
 bool rk_bench_write(const struct rk_bench *bench, const char *path, rocke_error *error) {
     json_t *file = rk_bench_to_json(bench), *rows = json_incref(json_object_get(file, "rows"));
     struct rk_text text = {0};
     json_object_del(file, "rows");
-    append_json(&text, "", file);
+    rk_json_write(file, DUMP_FLAGS, &text);
     text.length -= !text.failed; /* Its closing brace. */
     rk_text_printf(&text, ", \"rows\": [");
-    for (size_t index = 0; index < json_array_size(rows); index++)
-        append_json(&text, index ? ",\n" : "\n", json_array_get(rows, index));
+    for (size_t index = 0; index < json_array_size(rows); index++) {
+        rk_text_printf(&text, index ? ",\n" : "\n");
+        rk_json_write(json_array_get(rows, index), DUMP_FLAGS, &text);
+    }
     rk_text_printf(&text, "\n]}\n");
     bool written = text.failed ? rk_out_of_memory(error) : rk_file_replace(path, text.data, text.length, true, error);
     rk_text_free(&text);

@@ -154,8 +154,7 @@ bool journal_run_to_json(const struct rk_journal_run *run, json_t *line) {
 }
 
 bool journal_run_from_json(const json_t *line, struct rk_journal_run *run) {
-    const char *arch = json_string_value(json_object_get(line, "arch"));
-    *run = (struct rk_journal_run){.target.arch = arch ? rk_arch_find(arch) : NULL};
+    *run = (struct rk_journal_run){.target.arch = rk_arch_find(rk_json_text(line, "arch", ""))};
     run->target.units = (int)json_integer_value(json_object_get(line, "units"));
     return run->target.arch && run->target.units > 0 && members_from_json(run_members, line, run);
 }

@@ -109,10 +109,10 @@ static bool read_run(struct reader *reader, const char *path, const json_t *line
 }
 
 static bool read_line(struct reader *reader, const char *path, const json_t *line, rocke_error *error) {
-    const char *kind = json_string_value(json_object_get(line, "kind"));
-    if (kind && strcmp(kind, "run") == 0)
+    const char *kind = rk_json_text(line, "kind", "");
+    if (strcmp(kind, "run") == 0)
         return read_run(reader, path, line, error);
-    if (!kind || !reader->run.target.arch)
+    if (!reader->run.target.arch)
         return true;
     for (enum rk_journal_kind index = 0; (int)index < JOURNAL_KINDS; index++)
         if (strcmp(kind, journal_kind_names[index]) == 0)

@@ -23,19 +23,11 @@ struct rk_journal {
     rocke_error failure;
 };
 
-static int append_text(const char *bytes, size_t length, void *text) {
-    rk_text_append(text, bytes, length);
-    return 0;
-}
-
 /* Takes over `line`. `whole` is false if memory ran out while it was made. A verdict's numbers are kept exactly: a
  * table made again from them would otherwise be rounded twice, and differ from the first. */
 static void add_line(struct rk_journal *journal, json_t *line, bool whole) {
-    const char *kind = json_string_value(json_object_get(line, "kind"));
-    bool exact = kind && strcmp(kind, journal_kind_names[RK_JOURNAL_VERDICT]) == 0;
-    if (!whole ||
-        json_dump_callback(line, append_text, &journal->lines, JSON_COMPACT | JSON_REAL_PRECISION(exact ? 17 : 7)) != 0)
-        journal->lines.failed = true;
+    bool exact = strcmp(rk_json_text(line, "kind", ""), journal_kind_names[RK_JOURNAL_VERDICT]) == 0;
+    rk_json_write(whole ? line : NULL, JSON_COMPACT | JSON_REAL_PRECISION(exact ? 17 : 7), &journal->lines);
     rk_text_append(&journal->lines, "\n", 1);
     json_decref(line);
 }

@@ -2,6 +2,7 @@
 #include "tuner/merge/join.h"
 
 #include "core/base/hash.h"
+#include "core/record.h"
 #include "kernels/tokens.h"
 
 #include <stdlib.h>
@@ -112,13 +113,9 @@ static bool join_general(const struct joining *joining, const struct rk_table *t
     return take_object(joining, &row, error);
 }
 
-const char *join_device_of(const struct rk_table *table) {
-    const char *name = json_string_value(json_object_get(table->provenance, "device"));
-    return name ? name : "";
-}
-
 static bool join_provenance(const struct rk_table *table, struct rk_table *joined, rocke_error *error) {
-    const char *device = join_device_of(table), *others = join_device_of(joined);
+    const char *device = rk_json_text(table->provenance, "device", ""),
+               *others = rk_json_text(joined->provenance, "device", "");
     if (*device && *others && strcmp(device, others) != 0)
         return rk_fail(error, ROCKE_UNAVAILABLE,
                        "its %s table was tuned on %s, but the others' on %s; merge them apart",

@@ -16,6 +16,3 @@ struct joined {
 /* `table` is from `store`, and has the joined table's name. A user's family may differ in its sources' comments. */
 bool join_table(struct joined *joined, const struct journal_summary *summary, struct rk_store *store,
                 struct rk_table *table, rocke_error *error);
-
-/* The device that a table was tuned on; empty where it does not say. */
-const char *join_device_of(const struct rk_table *table);

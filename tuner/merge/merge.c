@@ -2,6 +2,7 @@
 #include "tuner/merge/merge.h"
 
 #include "core/base/text.h"
+#include "core/record.h"
 #include "library/tables/lock.h"
 #include "tuner/merge/join.h"
 
@@ -97,7 +98,7 @@ static bool complete(struct merging *merging, struct joined *joined, rocke_error
     if (!noted)
         return rk_out_of_memory(error);
     *noted = (struct rk_merged_table){.family = table->family, .target = table->target, .rows = table->rows.count};
-    rk_copy_string(noted->device, join_device_of(table));
+    rk_copy_string(noted->device, rk_json_text(table->provenance, "device", ""));
     return rk_table_copy_objects(merging->store, table, merging->out, error);
 }
 

@@ -1,6 +1,7 @@
 /* Gathers a report's figures. */
 #include "core/base/hash.h"
 #include "core/base/numbers.h"
+#include "core/record.h"
 #include "kernels/gemm/gemm.h"
 #include "library/tables/store.h"
 #include "models/predict.h"
@@ -183,11 +184,6 @@ static bool predict_splits(struct rk_report_row *row, const struct rk_model *mod
     return true;
 }
 
-static const char *provenance_of(const struct rk_table *table, const char *key) {
-    const char *text = json_string_value(json_object_get(table->provenance, key));
-    return text ? text : "";
-}
-
 static void describe_versions(struct rk_report_device *device, const char *const parts[4]) {
     static const char *const names[] = {"", "runtime ", "", ""};
     *device->versions = '\0';
@@ -202,7 +198,8 @@ static void describe_versions(struct rk_report_device *device, const char *const
 /* `folder` is NULL for a bundle, which has no journals. */
 static bool add_table(struct rk_report *report, const char *folder, const struct rk_table *table, rocke_error *error) {
     struct reading reading = {.table = table, .rows = calloc(table->rows.count + 1, sizeof *reading.rows)};
-    reading.device = device_for(report, provenance_of(table, "device"), table->target.arch->name, table->target.units);
+    reading.device = device_for(report, rk_json_text(table->provenance, "device", ""), table->target.arch->name,
+                                table->target.units);
     bool added = reading.rows && reading.device;
     for (size_t index = 0; added && index < table->rows.count; index++)
         added = add_table_row(&reading, index);
@@ -214,9 +211,10 @@ static bool add_table(struct rk_report *report, const char *folder, const struct
         if (!device->model || table->family == &rk_gemm) /* The page shows it beside the split-K curves. */
             device->model = rk_model_origins[model.origin];
         if (!*device->peer)
-            rk_copy_string(device->peer, provenance_of(table, "peer"));
+            rk_copy_string(device->peer, rk_json_text(table->provenance, "peer", ""));
         describe_versions(device,
-                          (const char *const[]){provenance_of(table, "tuner"), provenance_of(table, "runtime"),
+                          (const char *const[]){rk_json_text(table->provenance, "tuner", ""),
+                                                rk_json_text(table->provenance, "runtime", ""),
                                                 table->rows.count ? table->rows.items[0].code.compiler : "", ""});
         for (size_t index = 0; added && index < table->rows.count; index++)
             added = predict_splits(&device->rows.items[reading.rows[index]], &model, &table->target) ||
@@ -243,9 +241,9 @@ bool rk_report_add_tables(struct rk_report *report, const char *path, rocke_erro
 /* As rk_config_format gives it, but from JSON, since the kernel may be another release's. */
 static void format_choice(const struct rk_bench_row *benched, struct rk_text *text) {
     json_t *params = json_object_get(benched->record, "params");
-    const char *name, *kernel = json_string_value(json_object_get(params, "kernel"));
+    const char *name;
     const json_t *value;
-    rk_text_printf(text, "%s", kernel ? kernel : "");
+    rk_text_printf(text, "%s", rk_json_text(params, "kernel", ""));
     json_object_foreach(params, name, value) {
         if (json_is_integer(value))
             rk_text_printf(text, " %s=%" PRId64, name, (int64_t)json_integer_value(value));

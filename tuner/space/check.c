@@ -174,8 +174,8 @@ static bool find_nearest(const struct rk_space *space, const struct rk_kernel *o
 bool rk_space_nearest(const struct rk_space *space, const struct rk_problem *problem, const struct rk_target *target,
                       const json_t *stored, struct rk_config *config, rocke_error *error) {
     const struct rk_space_query query = {.problem = problem, .target = *target};
-    const char *name = json_string_value(json_object_get(json_object_get(stored, "params"), "kernel"));
-    const struct rk_kernel *kernel = name ? rk_family_kernel(space->family, name) : NULL;
+    const char *name = rk_json_text(json_object_get(stored, "params"), "kernel", "");
+    const struct rk_kernel *kernel = rk_family_kernel(space->family, name);
     return (kernel && find_nearest(space, kernel, &query, stored, config, NULL)) ||
            find_nearest(space, NULL, &query, stored, config, error);
 }
