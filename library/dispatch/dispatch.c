@@ -162,8 +162,7 @@ bool rk_plan_make(rocke_library *library, const struct rk_problem *problem, size
     return found != NULL;
 }
 
-struct rk_bytes rk_library_object(const rocke_library *library, const struct rk_plan *plan) {
-    (void)library;
+struct rk_bytes rk_plan_object(const struct rk_plan *plan) {
     return plan->shipped->bytes;
 }
 

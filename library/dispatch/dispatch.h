@@ -42,7 +42,7 @@ const struct rk_table *rk_library_table_at(const rocke_library *library, size_t 
 const struct rk_family *rk_library_family(const rocke_library *library, const char *name);
 
 /* The code object that a plan launches; its data is NULL if that is missing. */
-struct rk_bytes rk_library_object(const rocke_library *library, const struct rk_plan *plan);
+struct rk_bytes rk_plan_object(const struct rk_plan *plan);
 
 /* Thread-safe. The problem need not be completed. Pass ROCKE_ANY_WORKSPACE for no limit. */
 bool rk_plan_make(rocke_library *library, const struct rk_problem *problem, size_t workspace_limit,

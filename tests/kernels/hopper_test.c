@@ -62,7 +62,7 @@ static void released_rows_get_the_launches_they_were_built_for(void **state) {
                                                  rows[index].n, rows[index].k);
         struct rk_plan plan;
         assert_ok(rk_plan_make(library, &problem, ROCKE_ANY_WORKSPACE, &plan, &error), error);
-        assert_true(plan.source == ROCKE_TUNED && rk_library_object(library, &plan).data);
+        assert_true(plan.source == ROCKE_TUNED && rk_plan_object(&plan).data);
         const struct launch launch = launch_of(&problem, &plan.config);
         assert_int_equal(launch.step.block[0], rows[index].threads);
         assert_int_equal(launch.step.cluster[0], rows[index].cluster);

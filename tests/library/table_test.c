@@ -52,7 +52,7 @@ static void test_format_1_dispatches_from_a_folder_and_a_bundle(void **state) {
         struct rk_plan plan = plan_for(library, test_problem("gemm", FROZEN_ROW));
         assert_true(plan.source == ROCKE_TUNED && plan.split_k == 2 && plan.workspace_bytes == 8192);
         assert_true(plan.row->evidence.time_us == 12.345 && plan.vendor_us == 15.5F && !plan.vendor_is_faster);
-        assert_string_equal(rk_library_object(library, &plan).data, "tuned code\n");
+        assert_string_equal(rk_plan_object(&plan).data, "tuned code\n");
         plan = plan_for(library, test_problem("gemm", "{'m': 33, 'n': 7, 'k': 9, 'dtype': 'bf16', 'layout': 'crr', "
                                                       "'batch': 3, 'out_dtype': 'fp32', 'beta': 1, 'bias': 1, "
                                                       "'activation': 'gelu', 'lda': 40, 'stride_b': -1, 'align': 2}"));
@@ -63,7 +63,7 @@ static void test_format_1_dispatches_from_a_folder_and_a_bundle(void **state) {
         plan = plan_for(library, test_problem("gemm", "{'m': 64, 'n': 64, 'k': 64, 'dtype': 'fp64'}"));
         assert_int_equal(plan.source, ROCKE_MODEL); /* A spare. */
         plan = plan_for(library, test_problem("gemm", "{'m': 64, 'n': 64, 'k': 64, 'dtype': 'fp16'}"));
-        assert_string_equal(rk_library_object(library, &plan).data, "general code\n");
+        assert_string_equal(rk_plan_object(&plan).data, "general code\n");
         rocke_counters counters = {.size = sizeof counters};
         rocke_read_counters(library, &counters, NULL);
         assert_true(counters.rows == 3 && counters.stale_rows == 1);
@@ -295,7 +295,7 @@ static void test_the_key_is_arch_and_units(void **state) {
             }
             rocke_library *library = open_for(folder, target);
             struct rk_plan plan = plan_for(library, problem);
-            assert_string_equal(rk_library_object(library, &plan).data, code);
+            assert_string_equal(rk_plan_object(&plan).data, code);
             rocke_close(library);
             target.units++;
             assert_null(rk_dispatch_open_target(folder, &target, NULL, &error));

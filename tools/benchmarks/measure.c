@@ -81,7 +81,6 @@ int main(int count, char **words) {
     if (!fine)
         fprintf(stderr, "measure-benchmark: %s\n", error.message);
     rk_measurer_close(measurer);
-    if (device)
-        rk_device_close(device);
+    rk_device_close(device);
     return !fine;
 }

@@ -97,11 +97,10 @@ static json_t *plan_to_json(const struct explanation *explanation, const struct 
                                      plan ? &plan->config : NULL);
     if (!plan)
         return object;
-    json_t *more =
-        json_pack("{sIsfsfsbsbso*}", "workspace_bytes", (json_int_t)plan->workspace_bytes, "time_us",
-                  (double)plan->time_us, "vendor_us", (double)plan->vendor_us, "vendor_is_faster",
-                  plan->vendor_is_faster, "built", rk_library_object(explanation->library, plan).data != NULL, "row",
-                  plan->row ? rk_row_to_json(plan->row) : NULL);
+    json_t *more = json_pack("{sIsfsfsbsbso*}", "workspace_bytes", (json_int_t)plan->workspace_bytes, "time_us",
+                             (double)plan->time_us, "vendor_us", (double)plan->vendor_us, "vendor_is_faster",
+                             plan->vendor_is_faster, "built", rk_plan_object(plan).data != NULL, "row",
+                             plan->row ? rk_row_to_json(plan->row) : NULL);
     return rk_json_if(json_object_update_new(object, more) == 0, object);
 }
 
@@ -120,7 +119,7 @@ static void print_plan(const struct explanation *explanation, const struct rk_pl
         rk_text_printf(&cells, "\nvendor\t%.2f us%s", plan->vendor_us,
                        plan->vendor_is_faster ? ", which is faster" : "");
     rk_text_printf(&cells, "\nworkspace\t%zu bytes\n", plan->workspace_bytes);
-    if (!rk_library_object(explanation->library, plan).data)
+    if (!rk_plan_object(plan).data)
         rk_text_printf(&cells, "code\tnot beside the table; rocke-tune bundle builds it\n");
     if (plan->row && plan->row->check == RK_CHECK_PENDING)
         rk_text_printf(&cells, "check\tpending, since the code was rebuilt; bench or a tune makes it\n");
@@ -205,7 +204,7 @@ static int explain_all(struct explanation *explanation, bool json, rocke_error *
             rk_table_find(rk_library_table(explanation->library, entry->problem.family), &entry->problem);
         coverage.stale +=
             row && source != ROCKE_TUNED && (size_t)row->evidence.workspace_bytes <= explanation->workspace_limit;
-        coverage.unbuilt += runs && !rk_library_object(explanation->library, &plan).data;
+        coverage.unbuilt += runs && !rk_plan_object(&plan).data;
         coverage.unchecked += runs && plan.row && plan.row->check == RK_CHECK_PENDING;
         coverage.problems[source]++;
         coverage.calls[source] += (double)entry->calls;

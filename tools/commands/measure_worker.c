@@ -11,7 +11,6 @@ const struct command measure_worker_command = {
     .name = RK_MEASURE_COMMAND,
     .summary = "Checks and times candidates for the rocke-tune that started it.",
     .example = "rocke-tune " RK_MEASURE_COMMAND,
-    .options = (const struct command_option[]){{0}},
     .hidden = true,
     .run = run,
 };

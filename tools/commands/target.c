@@ -100,6 +100,5 @@ const struct command target_command = {
     .most_operands = 1,
     .summary = "Show the identity and the catalog entry of a target ID or an ISA name.",
     .example = "rocke-tune target gfx942:sramecc+:xnack-",
-    .options = (const struct command_option[]){{0}},
     .run = run,
 };

@@ -145,7 +145,6 @@ void request_close(struct request *request) {
     rk_device_set_stop(&request->devices);
     rk_jobs_free(&request->jobs);
     rk_workload_free(&request->workload);
-    if (request->space)
-        rk_space_close(request->space);
+    rk_space_close(request->space);
     free(request->settings.items);
 }

@@ -22,9 +22,8 @@ struct entry {
     const struct rk_problem *problem;
     uint64_t turn; /* Its place in the current round. */
     size_t row;
-    int peer_choice; /* Negative if no peer runs it. */
-    struct rk_config default_config;
-    char *default_path;
+    int peer_choice;              /* Negative if no peer runs it. */
+    struct rk_candidate *untuned; /* The default configuration; NULL if it is left out. */
 };
 
 struct run {
@@ -33,6 +32,7 @@ struct run {
     struct rk_device_info device;
     cpu_set_t timing_cpus;
     struct rk_worker *workers[RK_BENCH_MAX_ROUNDS];
+    struct rk_candidate ours; /* What librocke dispatches. */
     struct entry *entries;
     size_t count;
     int samples, disturbed, too_fast;
@@ -58,11 +58,6 @@ static void describe_run(struct run *run) {
     strftime(bench->date, sizeof bench->date, "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&(time_t){time(NULL)}, &now));
 }
 
-static void candidate_at(struct rk_candidate *candidate, enum rk_candidate_kind kind, const char *path) {
-    *candidate = (struct rk_candidate){.kind = kind};
-    rk_copy_string(candidate->path, path);
-}
-
 static void mark_wrong(struct rk_bench_row *row, const struct rk_outcome *outcome) {
     row->correct = false;
     row->times.rounds = 0;
@@ -80,31 +75,30 @@ static bool find_default(struct run *run, struct entry *entry, rocke_error *erro
     struct rk_space *space = rk_space_open(entry->problem->family, error);
     if (!space)
         return false;
-    bool found = rk_space_default(space, entry->problem, &run->device.target, &entry->default_config, NULL);
+    struct rk_candidate candidate = {.kind = RK_CANDIDATE_KERNEL};
+    bool found = rk_space_default(space, entry->problem, &run->device.target, &candidate.config, NULL);
     rk_space_close(space);
     struct rk_object object;
     rocke_error cause;
     if (!found)
         return true;
-    if (!rk_compile(entry->problem, &entry->default_config, run->device.target.arch, &object, &cause))
+    if (!rk_compile(entry->problem, &candidate.config, run->device.target.arch, &object, &cause))
         return cause.status == ROCKE_REJECTED || rk_fail_as(error, &cause);
-    struct rk_candidate candidate;
     struct rk_outcome outcome;
-    candidate_at(&candidate, RK_CANDIDATE_KERNEL, object.path);
-    candidate.config = entry->default_config;
+    rk_copy_string(candidate.path, object.path);
     if (!rk_worker_verify(run->workers[0], &candidate, &outcome, error))
         return false;
-    return outcome.verdict != RK_PASSED || (entry->default_path = strdup(object.path)) || rk_out_of_memory(error);
+    if (outcome.verdict == RK_PASSED && (entry->untuned = rk_allocate(sizeof candidate, error)))
+        *entry->untuned = candidate;
+    return outcome.verdict != RK_PASSED || entry->untuned;
 }
 
 static bool check_row(struct run *run, const struct rk_workload_entry *listed, struct entry *entry,
                       rocke_error *error) {
-    struct rk_candidate candidate;
     struct rk_outcome outcome;
-    candidate_at(&candidate, RK_CANDIDATE_LIBRARY, run->options->tables);
     *entry = (struct entry){.problem = &listed->problem, .row = run->result->bench.rows.count, .peer_choice = -1};
     if (!rk_worker_prepare(run->workers[0], entry->problem, error) ||
-        !rk_worker_verify(run->workers[0], &candidate, &outcome, error))
+        !rk_worker_verify(run->workers[0], &run->ours, &outcome, error))
         return false;
     if (outcome.verdict == RK_UNTRIED)
         return refuse_untried(&outcome, error);
@@ -156,13 +150,13 @@ static bool choose_peer(struct run *run, struct rk_worker *worker, struct entry 
 /* False if the racer has no part in this row. */
 static bool enter(const struct run *run, const struct entry *entry, enum racer racer, struct rk_candidate *candidate) {
     if (racer == OURS) {
-        candidate_at(candidate, RK_CANDIDATE_LIBRARY, run->options->tables);
+        *candidate = run->ours;
         return row_of(run, entry)->correct;
     }
     if (racer == DEFAULT) {
-        candidate_at(candidate, RK_CANDIDATE_KERNEL, entry->default_path ? entry->default_path : "");
-        candidate->config = entry->default_config;
-        return entry->default_path != NULL;
+        if (entry->untuned)
+            *candidate = *entry->untuned;
+        return entry->untuned;
     }
     *candidate = (struct rk_candidate){
         .kind = RK_CANDIDATE_PEER, .peer_choice = racer == PEER ? entry->peer_choice : 0, .checked = true};
@@ -298,6 +292,8 @@ static bool measure_all(struct run *run, const struct rk_workload *workload, roc
 bool rk_bench_run(const struct rk_bench_options *options, struct rk_worker *worker, const struct rk_workload *workload,
                   struct rk_bench_result *result, rocke_error *error) {
     struct run run = {.options = options, .result = result, .workers = {worker}, .count = workload->entries.count};
+    run.ours.kind = RK_CANDIDATE_LIBRARY;
+    rk_copy_string(run.ours.path, options->tables);
     *result = (struct rk_bench_result){0};
     run.entries = calloc(run.count + 1, sizeof *run.entries);
     if (options->peer_choices > 1)
@@ -307,7 +303,7 @@ bool rk_bench_run(const struct rk_bench_options *options, struct rk_worker *work
     for (int round = 0; round < RK_BENCH_MAX_ROUNDS; round++)
         dismiss(&run, round);
     for (size_t index = 0; run.entries && index < run.count; index++)
-        free(run.entries[index].default_path);
+        free(run.entries[index].untuned);
     free(run.entries);
     return done;
 }

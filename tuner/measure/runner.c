@@ -61,7 +61,7 @@ static bool load_plan(struct rk_runner *runner, struct rk_libraries *libraries, 
         return false;
     }
     struct rk_outcome *outcome = runner->outcome;
-    struct rk_bytes object = rk_library_object(libraries->library, &runner->plan);
+    struct rk_bytes object = rk_plan_object(&runner->plan);
     outcome->workspace_bytes = (int64_t)runner->plan.workspace_bytes;
     outcome->config = runner->plan.config;
     outcome->source = runner->plan.source;

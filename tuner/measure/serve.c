@@ -134,7 +134,6 @@ bool rk_worker_serve(rocke_error *error) {
     rk_text_free(&message);
     rk_text_free(&server.answer);
     rk_measurer_close(server.measurer);
-    if (server.device)
-        rk_device_close(server.device);
+    rk_device_close(server.device);
     return true;
 }

@@ -94,12 +94,10 @@ static bool complete(struct merging *merging, struct joined *joined, rocke_error
         rk_rebuilder_note(rebuilder, table, NULL,
                           "%zu rows were rebuilt to other code than was checked; bench or a tune checks them.",
                           rebuilt.changed);
-    struct rk_merged_table *noted = rk_array_add(&merging->report->tables);
-    if (!noted)
-        return rk_out_of_memory(error);
-    *noted = (struct rk_merged_table){.family = table->family, .target = table->target, .rows = table->rows.count};
-    rk_copy_string(noted->device, rk_json_text(table->provenance, "device", ""));
-    return rk_table_copy_objects(merging->store, table, merging->out, error);
+    struct rk_merged_table noted = {.family = table->family, .target = table->target, .rows = table->rows.count};
+    rk_copy_string(noted.device, rk_json_text(table->provenance, "device", ""));
+    return rk_array_append(&merging->report->tables, error, noted) &&
+           rk_table_copy_objects(merging->store, table, merging->out, error);
 }
 
 static bool merge_locked(struct merging *merging, const char *const *folders, size_t count, int lock,

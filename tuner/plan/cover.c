@@ -3,6 +3,7 @@
  * model overrates some tiles that never do well when measured. */
 #include "tuner/plan/cover.h"
 
+#include "core/base/array.h"
 #include "core/base/hash.h"
 #include "core/base/map.h"
 #include "core/base/numbers.h"
@@ -62,12 +63,10 @@ static int64_t vary(int64_t size, uint64_t draw) {
 static bool make_probes(struct covering *covering) {
     const rk_rows *rows = &covering->table->rows;
     for (const struct rk_row *row = rows->items; row < rows->items + rows->count; row++) {
-        struct rk_tiling tiling, *shape;
-        if (!find_tiling(covering, &row->problem, &row->config, &tiling))
-            continue;
-        if (!(shape = rk_array_add(&covering->shapes)))
+        struct rk_tiling tiling;
+        if (find_tiling(covering, &row->problem, &row->config, &tiling) &&
+            !rk_array_append(&covering->shapes, NULL, tiling))
             return false;
-        *shape = tiling;
     }
     for (int index = 0; covering->shapes.count && index < PROBES; index++) {
         uint64_t draws[5];
@@ -210,9 +209,9 @@ static bool choose(struct covering *covering, int most, rk_extras *extras) {
 
 bool rk_cover_plan(const struct rk_table *table, const struct rk_model *model, uint64_t class,
                    const rk_runners_up *runners_up, int most, rk_extras *extras, rocke_error *error) {
-    struct covering *covering = calloc(1, sizeof *covering);
+    struct covering *covering = rk_allocate(sizeof *covering, error);
     if (!covering)
-        return rk_out_of_memory(error);
+        return false;
     covering->table = table;
     covering->model = model;
     covering->class = class;

@@ -117,10 +117,8 @@ static struct rk_split_point *point_at(struct rk_report_row *row, int split) {
 static bool add_time(struct rk_report_row *row, const struct rk_journal_record *record) {
     if (record->stage == RK_STAGE_SEARCH) {
         float before = row->best_us.count ? row->best_us.items[row->best_us.count - 1] : INFINITY;
-        float *best = rk_array_add(&row->best_us);
-        if (!best)
+        if (!rk_array_append(&row->best_us, NULL, fminf(before, (float)record->time_us)))
             return false;
-        *best = fminf(before, (float)record->time_us);
     }
     if (!row->config.kernel || rk_config_curve(&row->config) != rk_config_curve(&record->candidate->config))
         return true;

@@ -1,4 +1,5 @@
 /* One tune from start to end: opens the targets, runs a thread for each device, and finishes the tables. */
+#include "core/base/array.h"
 #include "core/base/embedded.h"
 #include "core/base/hash.h"
 #include "core/base/numbers.h"
@@ -247,8 +248,7 @@ static void close_run(struct run *run) {
         for (int activity = 0; activity < RK_ACTIVITY_COUNT; activity++)
             report->seconds[activity] += thread->seconds[activity];
         rk_journal_close(thread->journal);
-        if (thread->experience)
-            rk_experience_free(thread->experience);
+        rk_experience_free(thread->experience);
         rk_map_free(&thread->class_counts);
         rk_map_free(&thread->counted);
         rk_map_free(&thread->losing_streaks);
@@ -265,9 +265,9 @@ static void close_run(struct run *run) {
 bool rk_run(const struct rk_jobs *jobs, struct rk_device_set *devices, const struct rk_run_options *options,
             struct rk_run_report *report, rocke_error *error) {
     *report = (struct rk_run_report){0};
-    struct run *run = calloc(1, sizeof *run);
+    struct run *run = rk_allocate(sizeof *run, error);
     if (!run)
-        return rk_out_of_memory(error);
+        return false;
     run->session = (struct session){.jobs = jobs,
                                     .options = options,
                                     .devices = devices,

@@ -90,8 +90,7 @@ bool candidates_open(struct candidate_set *set, const struct candidate_setup *se
 }
 
 void candidates_close(struct candidate_set *set) {
-    if (set->search)
-        rk_search_free(set->search);
+    rk_search_free(set->search);
     rk_expansion_free(&set->expansion);
     free(set->items);
     free(set->prior_us);

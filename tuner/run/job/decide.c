@@ -1,5 +1,6 @@
 /* Decides a job. Its fastest candidates race against the default, the incumbent (the table's present row) and the peer
  * (the vendor's library). The winner then takes the thorough check, first directly and then through librocke. */
+#include "core/base/array.h"
 #include "core/base/numbers.h"
 #include "tuner/run/job/race.h"
 #include "tuner/run/session.h"
@@ -188,9 +189,9 @@ static bool check_winner(struct entrants *entrants, int winner, struct rk_result
 }
 
 bool task_decide(struct task *task, struct rk_result *result, bool *decided, rocke_error *error) {
-    struct entrants *entrants = calloc(1, sizeof *entrants);
+    struct entrants *entrants = rk_allocate(sizeof *entrants, error);
     if (!entrants)
-        return rk_out_of_memory(error);
+        return false;
     entrants->task = task;
     int winner = -1;
     *decided = false;
