@@ -39,6 +39,14 @@ double rk_predict(const struct rk_model *model, const struct rk_kernel *kernel, 
     return tiling->tile_k ? rk_cost(rk_model_constants(model, kernel), tiling, target) : 0;
 }
 
+double rk_predict_config(const struct rk_model *model, const struct rk_problem *problem, const struct rk_config *config,
+                         const struct rk_target *target) {
+    struct rk_schedule schedule;
+    if (!rk_describe(problem, config, target, NULL, &schedule, NULL))
+        return 0;
+    return rk_predict(model, config->kernel, &schedule.tiling, target);
+}
+
 static bool read_number(const json_t *object, const char *name, double least, double most, double *value,
                         rocke_error *error) {
     const json_t *json = json_object_get(object, name);

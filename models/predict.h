@@ -60,6 +60,10 @@ const struct rk_constants *rk_model_constants(const struct rk_model *model, cons
 double rk_predict(const struct rk_model *model, const struct rk_kernel *kernel, const struct rk_tiling *tiling,
                   const struct rk_target *target);
 
+/* The same for a configuration; 0 also if it cannot run the problem. */
+double rk_predict_config(const struct rk_model *model, const struct rk_problem *problem, const struct rk_config *config,
+                         const struct rk_target *target);
+
 /* The split factor for a tiling, whose own factor is ignored: at most `limit`, the tiles of K, and what the grid
  * allows. Partial sums go through the workspace, unless the tiling already reduces them in a cluster. */
 int rk_choose_split(const struct rk_model *model, const struct rk_kernel *kernel, const struct rk_tiling *tiling,

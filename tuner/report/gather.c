@@ -166,12 +166,10 @@ static bool predict_splits(struct rk_report_row *row, const struct rk_model *mod
     int field = rk_split_parameter(kernel);
     int64_t last =
         rk_min(2 * (int64_t)row->splits.items[row->splits.count - 1].split, kernel->parameters[field].maximum);
-    for (int64_t split = rk_max(row->splits.items[0].split / 2, 1); split <= rk_min(last, MOST_SPLITS); split++) {
+    for (int64_t split = rk_max(row->splits.items[0].split / 2, rk_max(kernel->parameters[field].minimum, 1));
+         split <= rk_min(last, MOST_SPLITS); split++) {
         config.value[field] = (int32_t)split;
-        struct rk_schedule schedule;
-        bool runs = rk_field_check(&kernel->parameters[field], split, NULL) &&
-                    rk_describe(&row->problem, &config, target, NULL, &schedule, NULL);
-        double predicted_us = runs ? rk_predict(model, kernel, &schedule.tiling, target) : 0;
+        double predicted_us = rk_predict_config(model, &row->problem, &config, target);
         if (predicted_us <= 0)
             continue;
         struct rk_split_point *point = point_at(row, (int)split);

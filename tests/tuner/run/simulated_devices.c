@@ -35,7 +35,7 @@ double simulated_time_us(const struct rk_problem *problem, const struct rk_confi
     double bias = 0.02 * signed_share(rk_hash(config->value, sizeof config->value, 0));
     for (int index = 0; index < config->kernel->parameter_count; index++)
         bias += 0.04 * signed_share(rk_hash(&config->value[index], sizeof *config->value, (uint64_t)index));
-    return rk_prior_us(&model, problem, config, target) * exp(bias);
+    return rk_predict_config(&model, problem, config, target) * exp(bias);
 }
 
 void rk_place_cpu_device(int threads, cpu_set_t *cpus) {

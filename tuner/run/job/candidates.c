@@ -6,14 +6,6 @@
 #include <limits.h>
 #include <stdlib.h>
 
-double rk_prior_us(const struct rk_model *model, const struct rk_problem *problem, const struct rk_config *config,
-                   const struct rk_target *target) {
-    struct rk_schedule schedule;
-    if (!rk_describe(problem, config, target, NULL, &schedule, NULL))
-        return 0;
-    return rk_predict(model, config->kernel, &schedule.tiling, target);
-}
-
 static size_t find(const struct candidate_set *set, const struct rk_config *config) {
     int64_t index = rk_map_get(&set->config_index, rk_hash(config, sizeof *config, 0));
     return index < 0 ? RK_NO_CANDIDATE : (size_t)index;
@@ -82,7 +74,7 @@ bool candidates_open(struct candidate_set *set, const struct candidate_setup *se
     struct rk_map known = {0};
     for (size_t index = 0; fine && index < count; index++) {
         set->prior_us[index] =
-            rk_prior_us(setup->model, setup->query.problem, candidate_config(set, index), &setup->query.target);
+            rk_predict_config(setup->model, setup->query.problem, candidate_config(set, index), &setup->query.target);
         fine = assign_object(set, &known, index);
     }
     rk_map_free(&known);
@@ -229,8 +221,8 @@ void candidates_add_splits(struct candidate_set *set, size_t leader) {
         config.value[parameter] = splits[at];
         if (rk_field_check(&config.kernel->parameters[parameter], splits[at], NULL) &&
             rk_space_admits(setup->space, setup->query.problem, target, &config, NULL) &&
-            (at < rules ||
-             rk_prior_us(setup->model, setup->query.problem, &config, target) < hopeless * set->prior_us[leader]) &&
+            (at < rules || rk_predict_config(setup->model, setup->query.problem, &config, target) <
+                               hopeless * set->prior_us[leader]) &&
             include(set, &config, &index))
             set->items[index].object = set->items[leader].object;
     }

@@ -102,7 +102,3 @@ static inline struct code_object *candidate_object(const struct candidate_set *s
 static inline bool candidate_is_compiled(const struct candidate_set *set, struct compile_queue *queue, size_t index) {
     return rk_compile_state(queue->pool, candidate_object(set, index)->ticket) >= RK_COMPILE_DONE;
 }
-
-/* The model's time for a configuration; 0 where it has none. */
-double rk_prior_us(const struct rk_model *model, const struct rk_problem *problem, const struct rk_config *config,
-                   const struct rk_target *target);

@@ -17,7 +17,7 @@ static void learn_from_history(struct device_thread *thread) {
         const struct rk_problem_history *past = &history->problems.items[index];
         for (size_t at = 0; past->decision && at < past->times.count; at++, remembered++) {
             const struct rk_config *config = &history->configs.items[past->times.items[at].config];
-            double prior_us = rk_prior_us(&target->model, &past->problem, config, &target->identity.target);
+            double prior_us = rk_predict_config(&target->model, &past->problem, config, &target->identity.target);
             if (past->times.items[at].time_us > 0)
                 rk_experience_add(thread->experience, &past->problem, config, prior_us, past->times.items[at].time_us);
         }
