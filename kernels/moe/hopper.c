@@ -54,20 +54,7 @@ static struct geometry geometry_of(const struct rk_problem *problem, const int32
     return geometry;
 }
 
-static void define(const struct rk_problem *problem, const struct rk_config *config, const struct rk_arch *arch,
-                   struct rk_text *source) {
-    (void)arch;
-    const struct geometry geometry = geometry_of(problem, config->value);
-    rk_source_define_macros(source, &geometry, macros);
-    rk_hopper_define(&geometry.product, "product", source);
-}
-
-static int find_size(const struct rk_problem *problem, const struct rk_config *config, const struct rk_arch *arch,
-                     const struct rk_size *size) {
-    (void)arch;
-    const struct geometry geometry = geometry_of(problem, config->value);
-    return rk_size_in(&geometry, size);
-}
+RK_HOPPER_HOOKS(geometry_of, macros)
 
 /* A gated projection has each expert's gate and up as batches of their own. */
 static void add_weights_map(const struct rk_problem *problem, const struct moe_projection *projection, int box_rows,

@@ -49,20 +49,7 @@ static const struct rk_size macros[] = {
     RK_SIZE(struct geometry, team_warps, NULL),     {0},
 };
 
-static void define(const struct rk_problem *problem, const struct rk_config *config, const struct rk_arch *arch,
-                   struct rk_text *source) {
-    (void)arch;
-    const struct geometry geometry = hopper_geometry(problem, config->value);
-    rk_source_define_macros(source, &geometry, macros);
-    rk_hopper_define(&geometry.product, "product", source);
-}
-
-static int find_size(const struct rk_problem *problem, const struct rk_config *config, const struct rk_arch *arch,
-                     const struct rk_size *size) {
-    (void)arch;
-    const struct geometry geometry = hopper_geometry(problem, config->value);
-    return rk_size_in(&geometry, size);
-}
+RK_HOPPER_HOOKS(hopper_geometry, macros)
 
 static bool check_types(const struct rk_problem *problem, const int32_t *value, rocke_error *error) {
     if (!rk_wgmma_check(problem->value[GEMM_DTYPE], value[TILE_Q], error))

@@ -44,3 +44,21 @@ int rk_hopper_lds_budget(const struct rk_arch *arch, int resident);
 /* Has the launch encode a map of `shape`'s matrices, which lie as `matrix` says, for boxes of 128-byte rows. */
 void rk_hopper_add_map(struct rk_step *step, size_t argument_offset, const struct rk_buffer *shape,
                        struct strided_matrix matrix, int box_rows);
+
+/* For a kernel that is one product: defines its hooks `define` and `find_size`. `geometry_of` takes a problem and the
+ * parameters' values, and returns a `struct geometry` that starts with the `product`. `macros` lists those of its other
+ * sizes that the device code needs. */
+#define RK_HOPPER_HOOKS(geometry_of, macros)                                                                           \
+    static void define(const struct rk_problem *problem, const struct rk_config *config, const struct rk_arch *arch,   \
+                       struct rk_text *source) {                                                                       \
+        (void)arch;                                                                                                    \
+        const struct geometry geometry = geometry_of(problem, config->value);                                          \
+        rk_source_define_macros(source, &geometry, macros);                                                            \
+        rk_hopper_define(&geometry.product, "product", source);                                                        \
+    }                                                                                                                  \
+    static int find_size(const struct rk_problem *problem, const struct rk_config *config, const struct rk_arch *arch, \
+                         const struct rk_size *size) {                                                                 \
+        (void)arch;                                                                                                    \
+        const struct geometry geometry = geometry_of(problem, config->value);                                          \
+        return rk_size_in(&geometry, size);                                                                            \
+    }
