@@ -1,4 +1,4 @@
-/* Small integer helpers and the monotonic clock. */
+/* Small integer helpers and clocks. */
 #pragma once
 
 #include <stdint.h>
@@ -22,8 +22,12 @@ static inline int64_t rk_round_up(int64_t value, int64_t multiple) {
     return rk_ceil_div(value, multiple) * multiple;
 }
 
-static inline double rk_seconds(void) {
+static inline double rk_clock_seconds(clockid_t clock) {
     struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
+    clock_gettime(clock, &now);
     return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+static inline double rk_seconds(void) {
+    return rk_clock_seconds(CLOCK_MONOTONIC);
 }

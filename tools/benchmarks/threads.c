@@ -1,10 +1,9 @@
 /* What the CPU device costs: opening it, and a launch that gives every thread an empty task. */
-#include "core/base/numbers.h"
 #include "core/device/cpu.h"
 #include "core/device/pool.h"
+#include "tools/benchmarks/benchmark.h"
 
 #include <gsl/gsl_statistics_double.h>
-#include <stdio.h>
 #include <unistd.h>
 
 enum { SAMPLES = 2001 };
@@ -26,7 +25,6 @@ static double median_launch_us(struct rk_thread_pool *pool, uint32_t tasks, usec
 }
 
 int main(void) {
-    rocke_error error;
     const cpu_set_t cpus = rk_cpu_set(NULL);
     double start = rk_seconds();
     rk_arch_count();
@@ -35,10 +33,7 @@ int main(void) {
     double opened = rk_seconds();
     struct rk_thread_pool *pool = device ? rk_thread_pool_open(&cpus, 0, &error) : NULL;
     rk_device_close(device);
-    if (!pool) {
-        fprintf(stderr, "%s\n", error.message);
-        return 1;
-    }
+    require(pool);
     uint32_t threads = (uint32_t)CPU_COUNT(&cpus);
     printf("reading the catalog       %8.1f us\n", 1e6 * (read - start));
     printf("opening %4u threads      %8.1f us\n", threads, 1e6 * (opened - read));

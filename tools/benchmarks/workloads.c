@@ -1,11 +1,11 @@
 /* Times the reading of logs, in CPU time, from files that it writes first. Usage: workloads-benchmark FOLDER
  * [MEGABYTES] */
 #include "core/base/files.h"
-#include "core/base/numbers.h"
+#include "tools/benchmarks/benchmark.h"
 #include "tuner/workload/workload.h"
 
+#include <errno.h>
 #include <stdlib.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 enum { SHAPES = 4096 };
@@ -35,10 +35,6 @@ static const struct log {
     {"application output", "INFO step ", ": generation throughput 1234.5 tokens/s, requests running: ", "", true},
 };
 
-static double cpu_seconds(void) {
-    return (double)clock() / CLOCKS_PER_SEC;
-}
-
 static bool write_log(const struct log *log, const char *path, long bytes) {
     FILE *file = fopen(path, "we");
     if (!file)
@@ -53,29 +49,20 @@ static bool write_log(const struct log *log, const char *path, long bytes) {
 int main(int count, char **words) {
     long megabytes = count > 2 ? strtol(words[2], NULL, 10) : 1000;
     char path[PATH_MAX];
-    if (count < 2 || megabytes < 1 || megabytes > 100000 ||
-        !rk_path(path, NULL, "%s/workload-%d.log", words[1], getpid())) {
-        fputs("Usage: workloads-benchmark FOLDER [MEGABYTES]\n", stderr);
-        return 2;
-    }
+    if (count < 2 || megabytes < 1 || megabytes > 100000)
+        errx(2, "usage: workloads-benchmark FOLDER [MEGABYTES]");
+    require(rk_path(path, &error, "%s/workload-%d.log", words[1], getpid()));
     for (const struct log *log = logs; log < logs + RK_COUNT(logs); log++) {
         struct rk_workload workload = {0};
-        rocke_error error = {.message = "cannot write the log"};
-        bool done = write_log(log, path, megabytes * 1000000);
+        bool done = write_log(log, path, megabytes * 1000000) || rk_file_fail(path, "write", errno, &error);
         double start = cpu_seconds();
         done = done && rk_workload_read(&workload, path, NULL, &error);
         double seconds = cpu_seconds() - start;
         unlink(path);
-        struct rusage usage;
-        getrusage(RUSAGE_SELF, &usage);
-        if (done)
-            printf("%-24s %6.0f MB/s  %5zu problems  peak memory %ld MB\n", log->name, (double)megabytes / seconds,
-                   workload.entries.count, usage.ru_maxrss / 1000);
-        else
-            fprintf(stderr, "workloads-benchmark: %s\n", error.message);
+        require(done);
+        printf("%-24s %6.0f MB/s  %5zu problems  peak memory %ld MB\n", log->name, (double)megabytes / seconds,
+               workload.entries.count, peak_megabytes());
         rk_workload_free(&workload);
-        if (!done)
-            return 1;
     }
     return 0;
 }

@@ -1,6 +1,8 @@
 /* Stopping a run, and its clocks. */
 #include "tuner/run/session.h"
 
+#include "core/base/numbers.h"
+
 #include <math.h>
 #include <time.h>
 
@@ -29,7 +31,5 @@ double session_deadline(const struct session *session) {
 }
 
 int64_t session_now_ms(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+    return (int64_t)(1e3 * rk_clock_seconds(CLOCK_REALTIME));
 }
