@@ -19,6 +19,7 @@ struct words {
 enum option_kind {
     OPTION_FLAG,    /* bool */
     OPTION_TEXT,    /* const char * */
+    OPTION_NEEDED,  /* const char *; it must be given. */
     OPTION_TEXTS,   /* struct words; it may be repeated. */
     OPTION_NATURAL, /* int64_t, 0 or more */
     OPTION_COUNT,   /* int64_t, 1 or more */
@@ -35,7 +36,6 @@ struct command_option {
     size_t offset;           /* Of its member in the settings. */
     const char *placeholder; /* Its value in the help, as in "DIR"; NULL for a flag. */
     const char *help;
-    bool required;
 };
 
 struct invocation {

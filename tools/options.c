@@ -10,10 +10,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-static bool add_word(struct words *words, const char *word, rocke_error *error) {
-    return rk_array_append(words, error, word);
-}
-
 static bool store_dtype(const struct command_option *option, const char *text, rocke_dtype *member,
                         rocke_error *error) {
     const struct rk_field field = {option->name, RK_CHOICE, 0, 0, 0, rk_dtype_names + 1}; /* Without the default. */
@@ -26,8 +22,8 @@ static bool store_dtype(const struct command_option *option, const char *text, r
 
 static bool store(const struct command_option *option, const char *text, void *member, rocke_error *error) {
     if (option->kind == OPTION_TEXTS)
-        return add_word(member, text, error);
-    if (option->kind == OPTION_TEXT) {
+        return rk_array_append((struct words *)member, error, text);
+    if (option->kind == OPTION_TEXT || option->kind == OPTION_NEEDED) {
         *(const char **)member = text;
         return true;
     }
@@ -58,16 +54,14 @@ static bool refuse_option(const struct command *command, const char *word, rocke
     return rk_fail(error, ROCKE_BAD_INPUT, "unknown option %.64s; see rocke-tune %s --help", word, command->name);
 }
 
-/* Reads the option at **cursor, as "--name", "--name VALUE" or "--name=VALUE", and marks it in `given`. */
-static bool parse_option(const struct command *command, char ***cursor, void *settings, uint64_t *given,
-                         rocke_error *error) {
+/* Reads the option at **cursor, as "--name", "--name VALUE" or "--name=VALUE". */
+static bool parse_option(const struct command *command, char ***cursor, void *settings, rocke_error *error) {
     const char *word = **cursor, *name = word + 2;
     size_t length = strcspn(name, "=");
     for (const struct command_option *option = command->options; option && option->name; option++) {
         if (word[1] != '-' || strlen(option->name) != length || strncmp(option->name, name, length) != 0)
             continue;
         void *member = (char *)settings + option->offset;
-        *given |= UINT64_C(1) << (option - command->options);
         if (option->kind == OPTION_FLAG) {
             *(bool *)member = true;
             return !name[length] || rk_fail(error, ROCKE_BAD_INPUT, "--%s takes no value", option->name);
@@ -83,18 +77,17 @@ static bool parse_option(const struct command *command, char ***cursor, void *se
 bool options_parse(const struct command *command, char **words, void *settings, struct invocation *invocation,
                    rocke_error *error) {
     *invocation = (struct invocation){.settings = settings};
-    uint64_t given = 0;
     bool options_ended = false;
     for (char **cursor = words; *cursor; cursor++) {
         const char *word = *cursor;
         if (options_ended || word[0] != '-' || !word[1]) {
-            if (!add_word(&invocation->operands, word, error))
+            if (!rk_array_append(&invocation->operands, error, word))
                 return false;
         } else if (strcmp(word, "--") == 0) {
             options_ended = true;
         } else if (strcmp(word, "--json") == 0) {
             invocation->json = true;
-        } else if (!parse_option(command, &cursor, settings, &given, error)) {
+        } else if (!parse_option(command, &cursor, settings, error)) {
             return false;
         }
     }
@@ -105,7 +98,7 @@ bool options_parse(const struct command *command, char **words, void *settings, 
         return rk_fail(error, ROCKE_BAD_INPUT, "%s needs %s, as in: %s", command->name, command->operands,
                        command->example);
     for (const struct command_option *option = command->options; option && option->name; option++)
-        if (option->required && !(given >> (option - command->options) & 1))
+        if (option->kind == OPTION_NEEDED && !*(const char **)((char *)settings + option->offset))
             return rk_fail(error, ROCKE_BAD_INPUT, "%s needs --%s %s, as in: %s", command->name, option->name,
                            option->placeholder, command->example);
     return true;

@@ -6,7 +6,7 @@
 
 /* Rows of an option table, for a struct rk_workload_options at `offset` in the settings. */
 #define PROBLEM_OPTION(offset, name, kind, member, placeholder, help) \
-    {name, kind, (offset) + offsetof(struct rk_workload_options, member), placeholder, help, false}
+    {name, kind, (offset) + offsetof(struct rk_workload_options, member), placeholder, help}
 #define FIELD_OPTIONS(offset)                                                                                     \
     PROBLEM_OPTION(offset, "dtype", OPTION_DTYPE, dtype, "T",                                                     \
                    "For problems without one (default: bf16; fp32 on a CPU)."),                                   \

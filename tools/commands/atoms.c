@@ -12,8 +12,8 @@ struct settings {
 };
 
 static const struct command_option options[] = {
-    {"gpu-targets", OPTION_TEXT, AT(targets), "LIST", "Archs; all of AMD's by default.", false},
-    {"all", OPTION_FLAG, AT(all), NULL, "Also list what an arch lacks, as the catalog says.", false},
+    {"gpu-targets", OPTION_TEXT, AT(targets), "LIST", "Archs; all of AMD's by default."},
+    {"all", OPTION_FLAG, AT(all), NULL, "Also list what an arch lacks, as the catalog says."},
     {0},
 };
 

@@ -12,12 +12,12 @@ struct settings {
 };
 
 static const struct command_option options[] = {
-    {"tables", OPTION_TEXT, AT(tables), "DIR", "A results folder, with or without code objects.", true},
+    {"tables", OPTION_NEEDED, AT(tables), "DIR", "A results folder, with or without code objects."},
     {"gpu-targets", OPTION_TEXT, AT(gpu_targets), "LIST",
-     "The archs to pack, as in \"gfx942;gfx950\" (default: all that DIR has).", false},
-    {"out", OPTION_TEXT, AT(out), "PATH", "The bundle to write.", true},
+     "The archs to pack, as in \"gfx942;gfx950\" (default: all that DIR has)."},
+    {"out", OPTION_NEEDED, AT(out), "PATH", "The bundle to write."},
     {"exact", OPTION_FLAG, AT(exact), NULL,
-     "Write nothing, and exit 1, unless every row has the very code that was checked.", false},
+     "Write nothing, and exit 1, unless every row has the very code that was checked."},
     {0},
 };
 

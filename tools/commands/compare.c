@@ -62,9 +62,9 @@ static int run(const struct invocation *invocation, rocke_error *error) {
 }
 
 static const struct command_option options[] = {
-    {"threshold", OPTION_NUMBER, AT(threshold), "PERCENT", "The least change that counts (3).", false},
-    {"markdown", OPTION_TEXT, AT(markdown), "FILE", "Also write Markdown for a pull request.", false},
-    {"junit", OPTION_TEXT, AT(junit), "FILE", "Also write JUnit XML.", false},
+    {"threshold", OPTION_NUMBER, AT(threshold), "PERCENT", "The least change that counts (3)."},
+    {"markdown", OPTION_TEXT, AT(markdown), "FILE", "Also write Markdown for a pull request."},
+    {"junit", OPTION_TEXT, AT(junit), "FILE", "Also write JUnit XML."},
     {0},
 };
 

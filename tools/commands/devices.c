@@ -16,7 +16,7 @@ struct settings {
 
 static const struct command_option options[] = {
     {"check", OPTION_FLAG, AT(check), NULL,
-     "list nothing; exit with 3 and the reason if the default device is a GPU that cannot be tuned on", false},
+     "list nothing; exit with 3 and the reason if the default device is a GPU that cannot be tuned on"},
     {0},
 };
 

@@ -19,15 +19,15 @@ struct settings {
 };
 
 static const struct command_option options[] = {
-    {"tables", OPTION_TEXT, AT(tables), "DIR", "A results folder or a bundle.", true},
-    {"family", OPTION_TEXT, AT(family), "F", "The family of shapes that name none (default: gemm).", false},
-    {"shape", OPTION_TEXTS, AT(shapes), "S", "A problem, as in 16x4096x4096; may be repeated.", false},
-    {"workload", OPTION_TEXTS, AT(workloads), "FILE", "Problems, and the share of them that is tuned.", false},
+    {"tables", OPTION_NEEDED, AT(tables), "DIR", "A results folder or a bundle."},
+    {"family", OPTION_TEXT, AT(family), "F", "The family of shapes that name none (default: gemm)."},
+    {"shape", OPTION_TEXTS, AT(shapes), "S", "A problem, as in 16x4096x4096; may be repeated."},
+    {"workload", OPTION_TEXTS, AT(workloads), "FILE", "Problems, and the share of them that is tuned."},
     FIELD_OPTIONS(AT(defaults)),
     MODEL_OPTIONS(AT(defaults)),
-    {"arch", OPTION_TEXT, AT(arch), "A", "The arch, where DIR has tables for several.", false},
-    {"units", OPTION_COUNT, AT(units), "N", "The compute units, likewise.", false},
-    {"workspace", OPTION_TEXT, AT(workspace), "BYTES", "The caller's workspace limit (default: none).", false},
+    {"arch", OPTION_TEXT, AT(arch), "A", "The arch, where DIR has tables for several."},
+    {"units", OPTION_COUNT, AT(units), "N", "The compute units, likewise."},
+    {"workspace", OPTION_TEXT, AT(workspace), "BYTES", "The caller's workspace limit (default: none)."},
     {0},
 };
 

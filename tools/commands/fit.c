@@ -15,13 +15,12 @@ struct settings {
 };
 
 static const struct command_option options[] = {
-    {"tables", OPTION_TEXT, AT(tables), "DIR", "The results folder: its journals are read, and its model written.",
-     true},
-    {"device", OPTION_TEXT, AT(device), "NAME", "Use only the times of devices whose name contains this.", false},
-    {"judge", OPTION_TEXT, AT(judge), "MODEL", "Fit nothing; judge this model file, or 'shipped' or 'none'.", false},
-    {"samples", OPTION_COUNT, AT(samples), "N", "The most times to fit, for each kernel (default: 1200).", false},
-    {"fresh", OPTION_FLAG, AT(fresh), NULL, "Start from the catalog's estimates, not from the shipped model.", false},
-    {"stale", OPTION_FLAG, AT(stale), NULL, "Also use the times of kernels whose source has changed since.", false},
+    {"tables", OPTION_NEEDED, AT(tables), "DIR", "The results folder: its journals are read, and its model written."},
+    {"device", OPTION_TEXT, AT(device), "NAME", "Use only the times of devices whose name contains this."},
+    {"judge", OPTION_TEXT, AT(judge), "MODEL", "Fit nothing; judge this model file, or 'shipped' or 'none'."},
+    {"samples", OPTION_COUNT, AT(samples), "N", "The most times to fit, for each kernel (default: 1200)."},
+    {"fresh", OPTION_FLAG, AT(fresh), NULL, "Start from the catalog's estimates, not from the shipped model."},
+    {"stale", OPTION_FLAG, AT(stale), NULL, "Also use the times of kernels whose source has changed since."},
     {0},
 };
 

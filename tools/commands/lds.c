@@ -12,11 +12,11 @@ struct settings {
 };
 
 static const struct command_option options[] = {
-    {"arch", OPTION_TEXT, AT(arch), "A", "An arch or a target ID.", true},
+    {"arch", OPTION_NEEDED, AT(arch), "A", "An arch or a target ID."},
     {"access", OPTION_TEXT, AT(access), "KIND",
-     "read_b32, read_b64, read_b128 (the default), write_b32, write_b64 or write_b128.", false},
+     "read_b32, read_b64, read_b128 (the default), write_b32, write_b64 or write_b128."},
     {"address", OPTION_TEXT, AT(address), "EXPRESSION",
-     "Each lane's byte address, in terms of `lane`; -1 for an inactive lane.", false},
+     "Each lane's byte address, in terms of `lane`; -1 for an inactive lane."},
     {0}};
 
 static bool evaluate_addresses(const char *text, const struct rk_arch *arch, int64_t *addresses, rocke_error *error) {

@@ -10,7 +10,7 @@ struct settings {
 };
 
 static const struct command_option options[] = {
-    {"out", OPTION_TEXT, AT(out), "DIR", "Gets the rows, and keeps those that it has.", true},
+    {"out", OPTION_NEEDED, AT(out), "DIR", "Gets the rows, and keeps those that it has."},
     {0},
 };
 

@@ -10,14 +10,13 @@ struct settings {
 };
 
 static const struct command_option options[] = {
-    {"arch", OPTION_TEXT, AT(arch), "A", "An arch or a target ID.", true},
-    {"load", OPTION_TEXT, AT(load), "X", "Auto (the default), BufferLoad, GlobalLoad or TDM.", false},
-    {"format", OPTION_TEXT, AT(format), "X", "Auto (the default), NoSwizzle, HostPreSwizzle or InMemorySwizzle.",
-     false},
-    {"tdm", OPTION_TEXT, AT(tdm), "N", "What the tensor data mover loads: 0 nothing, 1 A, 2 B, 3 both.", false},
-    {"block", OPTION_TEXT, AT(block), "N", "Elements to a scale: 32 (the default), 16, or 0 for no MX.", false},
-    {"dtype-a", OPTION_TEXT, AT(dtypes[0]), "T", "mxfp4 by default; fp4, fp6 and bf6 stand for the MX types.", false},
-    {"dtype-b", OPTION_TEXT, AT(dtypes[1]), "T", "mxfp4 by default.", false},
+    {"arch", OPTION_NEEDED, AT(arch), "A", "An arch or a target ID."},
+    {"load", OPTION_TEXT, AT(load), "X", "Auto (the default), BufferLoad, GlobalLoad or TDM."},
+    {"format", OPTION_TEXT, AT(format), "X", "Auto (the default), NoSwizzle, HostPreSwizzle or InMemorySwizzle."},
+    {"tdm", OPTION_TEXT, AT(tdm), "N", "What the tensor data mover loads: 0 nothing, 1 A, 2 B, 3 both."},
+    {"block", OPTION_TEXT, AT(block), "N", "Elements to a scale: 32 (the default), 16, or 0 for no MX."},
+    {"dtype-a", OPTION_TEXT, AT(dtypes[0]), "T", "mxfp4 by default; fp4, fp6 and bf6 stand for the MX types."},
+    {"dtype-b", OPTION_TEXT, AT(dtypes[1]), "T", "mxfp4 by default."},
     {0},
 };
 

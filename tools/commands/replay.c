@@ -14,9 +14,9 @@ struct settings {
 };
 
 static const struct command_option options[] = {
-    {"evals", OPTION_COUNT, AT(evaluations), "N", "The rows to visit (default: 100).", false},
-    {"seed", OPTION_NATURAL, AT(seed), "S", "The same seed gives the same order (default: 0).", false},
-    {"strategy", OPTION_TEXT, AT(strategy), "NAME", "guided (the default), exhaustive or random.", false},
+    {"evals", OPTION_COUNT, AT(evaluations), "N", "The rows to visit (default: 100)."},
+    {"seed", OPTION_NATURAL, AT(seed), "S", "The same seed gives the same order (default: 0)."},
+    {"strategy", OPTION_TEXT, AT(strategy), "NAME", "guided (the default), exhaustive or random."},
     {0},
 };
 

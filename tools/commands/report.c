@@ -62,8 +62,8 @@ static int run(const struct invocation *invocation, rocke_error *error) {
 }
 
 static const struct command_option options[] = {
-    {"tables", OPTION_TEXTS, AT(tables), "DIR", "A results folder or a bundle; may be repeated (results).", false},
-    {"out", OPTION_TEXT, AT(out), "FILE", "The page (report.html).", false},
+    {"tables", OPTION_TEXTS, AT(tables), "DIR", "A results folder or a bundle; may be repeated (results)."},
+    {"out", OPTION_TEXT, AT(out), "FILE", "The page (report.html)."},
     {0},
 };
 

@@ -26,16 +26,16 @@ struct settings {
 };
 
 static const struct command_option options[] = {
-    {"device", OPTION_TEXT, AT(device), "D", "cpu, hip:N or cuda:N (default: the first GPU, or the CPU).", false},
-    {"family", OPTION_TEXT, AT(family), "F", "Only this family, which may be a space file.", false},
-    {"kernel", OPTION_TEXT, AT(kernel), "K", "Only this kernel, as in tiled or general.", false},
-    {"dtype", OPTION_DTYPE, AT(dtype), "T", "Only this dtype.", false},
-    {"shape", OPTION_TEXT, AT(shape), "S", "Only these sizes, as in 33x129x1001.", false},
-    {"set", OPTION_TEXTS, AT(settings), "NAME=VALUE", "Fix a parameter of --kernel; may be repeated.", false},
-    {"budget", OPTION_NUMBER, AT(budget), "SECONDS", "Stop after this long (default: 120).", false},
-    {"endless", OPTION_FLAG, AT(endless), NULL, "Use the whole budget, even once every value has run.", false},
-    {"seed", OPTION_NATURAL, AT(seed), "N", "Other numbers draw other cases (default: 0).", false},
-    {"out", OPTION_TEXT, AT(out), "FILE", "The report (default: selftest.json).", false},
+    {"device", OPTION_TEXT, AT(device), "D", "cpu, hip:N or cuda:N (default: the first GPU, or the CPU)."},
+    {"family", OPTION_TEXT, AT(family), "F", "Only this family, which may be a space file."},
+    {"kernel", OPTION_TEXT, AT(kernel), "K", "Only this kernel, as in tiled or general."},
+    {"dtype", OPTION_DTYPE, AT(dtype), "T", "Only this dtype."},
+    {"shape", OPTION_TEXT, AT(shape), "S", "Only these sizes, as in 33x129x1001."},
+    {"set", OPTION_TEXTS, AT(settings), "NAME=VALUE", "Fix a parameter of --kernel; may be repeated."},
+    {"budget", OPTION_NUMBER, AT(budget), "SECONDS", "Stop after this long (default: 120)."},
+    {"endless", OPTION_FLAG, AT(endless), NULL, "Use the whole budget, even once every value has run."},
+    {"seed", OPTION_NATURAL, AT(seed), "N", "Other numbers draw other cases (default: 0)."},
+    {"out", OPTION_TEXT, AT(out), "FILE", "The report (default: selftest.json)."},
     {0},
 };
 

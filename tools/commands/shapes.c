@@ -85,9 +85,9 @@ static int run(const struct invocation *invocation, rocke_error *error) {
 static const struct command_option options[] = {
     MODEL_OPTIONS(AT(defaults)),
     FIELD_OPTIONS(AT(defaults)),
-    {"family", OPTION_TEXT, AT(family), "F", "A family or space file whose sizes to look for first.", false},
+    {"family", OPTION_TEXT, AT(family), "F", "A family or space file whose sizes to look for first."},
     {"gpu-targets", OPTION_TEXT, AT(targets), "LIST",
-     "Read as a tune for these archs would: FP8 of unstated kind follows them.", false},
+     "Read as a tune for these archs would: FP8 of unstated kind follows them."},
     {0},
 };
 

@@ -21,14 +21,14 @@ struct settings {
 };
 
 static const struct command_option options[] = {
-    {"family", OPTION_TEXT, AT(family), "F", "A family's name, or a space file.", true},
-    {"gpu-targets", OPTION_TEXT, AT(targets), "LIST", "Archs, as in \"gfx942;gfx950\"; CPU levels too.", true},
+    {"family", OPTION_NEEDED, AT(family), "F", "A family's name, or a space file."},
+    {"gpu-targets", OPTION_NEEDED, AT(targets), "LIST", "Archs, as in \"gfx942;gfx950\"; CPU levels too."},
     FIELD_OPTIONS(AT(defaults)),
-    {"shape", OPTION_TEXT, AT(shape), "S", "Also apply the rules that depend on the problem's sizes.", false},
-    {"units", OPTION_COUNT, AT(units), "N", "Compute units; the catalog's number by default.", false},
-    {"set", OPTION_TEXTS, AT(set), "NAME=VALUE", "Fix a parameter, or the kernel; may be repeated.", false},
-    {"list", OPTION_FLAG, AT(list), NULL, "List the valid configurations.", false},
-    {"source", OPTION_FLAG, AT(source), NULL, "Print what the compiler gets for one of them, and nothing else.", false},
+    {"shape", OPTION_TEXT, AT(shape), "S", "Also apply the rules that depend on the problem's sizes."},
+    {"units", OPTION_COUNT, AT(units), "N", "Compute units; the catalog's number by default."},
+    {"set", OPTION_TEXTS, AT(set), "NAME=VALUE", "Fix a parameter, or the kernel; may be repeated."},
+    {"list", OPTION_FLAG, AT(list), NULL, "List the valid configurations."},
+    {"source", OPTION_FLAG, AT(source), NULL, "Print what the compiler gets for one of them, and nothing else."},
     {0},
 };
 
