@@ -31,7 +31,7 @@ static bool refuse_shape(const struct rk_family *family, const char *shape, rock
         if (family->fields[index].flags & RK_IN_SHAPE)
             rk_text_printf(&form, "%s%s", form.length ? " x " : "", family->fields[index].name);
     rk_error_set(error, ROCKE_BAD_INPUT, "shape '%.64s': a %s shape is %s, without the spaces", shape, family->name,
-                 form.data ? form.data : "numbers joined by x");
+                 rk_text_string(&form));
     rk_text_free(&form);
     return false;
 }

@@ -51,7 +51,7 @@ static bool refuse(const struct rk_field *field, const char *text, rocke_error *
     for (int index = 0; field->choices[index]; index++)
         rk_text_printf(&list, "%s%s", index ? ", " : "", field->choices[index]);
     rk_error_set(error, ROCKE_BAD_INPUT, "%s is '%.64s', but must be one of %s", field->name, text,
-                 list.data ? list.data : "its choices");
+                 rk_text_string(&list));
     rk_text_free(&list);
     return false;
 }

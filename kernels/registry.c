@@ -19,8 +19,7 @@ const struct rk_family *rk_family_find(const char *name, rocke_error *error) {
     struct rk_text list = {0};
     for (int index = 0; rk_families[index]; index++)
         rk_text_printf(&list, "%s%s", index ? ", " : "", rk_families[index]->name);
-    rk_error_set(error, ROCKE_BAD_INPUT, "unknown family '%.64s'; the families are %s", name,
-                 list.data ? list.data : "in the manual");
+    rk_error_set(error, ROCKE_BAD_INPUT, "unknown family '%.64s'; the families are %s", name, rk_text_string(&list));
     rk_text_free(&list);
     return NULL;
 }

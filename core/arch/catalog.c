@@ -57,6 +57,9 @@ static void add_atoms(struct rk_arch *arch, const json_t *set, const json_t *row
     }
 }
 
+/* A member has the name of its fact. */
+#define COPY_FACT(arch, name) ((arch)->name = (__typeof__((arch)->name))rk_arch_fact(arch, #name))
+
 static void add_arch(const char *name, const json_t *entry) {
     struct rk_arch *arch = &catalog.archs[catalog.arch_count];
     rk_arch_names[catalog.arch_count] = name;
@@ -68,25 +71,24 @@ static void add_arch(const char *name, const json_t *entry) {
     for (enum rk_vendor vendor = RK_CPU; vendor <= RK_NVIDIA; vendor++)
         if (strcmp(rk_json_text(entry, "vendor", ""), rk_vendor_names[vendor]) == 0)
             arch->vendor = vendor;
-    arch->wave = (int)rk_arch_fact(arch, "wave");
-    arch->lds_bytes = (int)rk_arch_fact(arch, "lds_bytes");
-    arch->unit_lds_bytes = (int)rk_arch_fact(arch, "unit_lds_bytes");
-    arch->unit_waves = (int)rk_arch_fact(arch, "unit_waves");
-    arch->vgprs = (int)rk_arch_fact(arch, "vgprs");
-    arch->unit_vgprs = (int)rk_arch_fact(arch, "unit_vgprs");
-    arch->direct_to_lds_bytes = (int)rk_arch_fact(arch, "direct_to_lds_bytes");
-    arch->dies = (int)rk_arch_fact(arch, "dies");
-    arch->default_units = (int)rk_arch_fact(arch, "default_units");
-    arch->reserved_lds_bytes = (int)rk_arch_fact(arch, "reserved_lds_bytes");
-    arch->max_cluster = (int)rk_arch_fact(arch, "max_cluster");
-    arch->large_cluster_units = (int)rk_arch_fact(arch, "large_cluster_units");
-    arch->large_gpcs = (int)rk_arch_fact(arch, "large_gpcs");
-    arch->large_gpc_units = (int)rk_arch_fact(arch, "large_gpc_units");
-    arch->gpc_units = (int)rk_arch_fact(arch, "gpc_units");
-    arch->small_gpc_units = (int)rk_arch_fact(arch, "small_gpc_units");
-    arch->tma_merging_units = (int)rk_arch_fact(arch, "tma_merging_units");
-    arch->store_line_bytes = (int)rk_arch_fact(arch, "store_line_bytes");
-    arch->last_level_cache_bytes = rk_arch_fact(arch, "last_level_cache_bytes");
+    COPY_FACT(arch, wave);
+    COPY_FACT(arch, lds_bytes);
+    COPY_FACT(arch, unit_lds_bytes);
+    COPY_FACT(arch, unit_waves);
+    COPY_FACT(arch, unit_vgprs);
+    COPY_FACT(arch, direct_to_lds_bytes);
+    COPY_FACT(arch, dies);
+    COPY_FACT(arch, default_units);
+    COPY_FACT(arch, reserved_lds_bytes);
+    COPY_FACT(arch, max_cluster);
+    COPY_FACT(arch, large_cluster_units);
+    COPY_FACT(arch, large_gpcs);
+    COPY_FACT(arch, large_gpc_units);
+    COPY_FACT(arch, gpc_units);
+    COPY_FACT(arch, small_gpc_units);
+    COPY_FACT(arch, tma_merging_units);
+    COPY_FACT(arch, store_line_bytes);
+    COPY_FACT(arch, last_level_cache_bytes);
 
     size_t set_index, row_index;
     json_t *set_name, *row;

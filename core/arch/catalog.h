@@ -38,7 +38,6 @@ struct rk_arch {
     int unit_lds_bytes;      /* What the workgroups resident on one unit share. */
     int reserved_lds_bytes;  /* What the driver takes of that for each of them. */
     int unit_waves;          /* The most that are resident on one unit. */
-    int vgprs;               /* The most that one lane may use, accumulators included; vector registers on a CPU. */
     int unit_vgprs;          /* 32-bit registers in one unit, over all lanes. */
     int direct_to_lds_bytes; /* What an AMD lane can load straight into LDS; 0 for nothing. */
     int dies;

@@ -91,7 +91,7 @@ const struct rk_arch *rk_arch_resolve(const char *name, rocke_error *error) {
     for (int index = 0; index < rk_arch_count(); index++)
         rk_text_printf(&known, "%s%s", index ? ", " : "", rk_arch_at(index)->name);
     rk_error_set(error, ROCKE_BAD_INPUT, "unknown arch '%.64s'; the catalog has %s", name ? name : "",
-                 known.data ? known.data : "none");
+                 rk_text_string(&known));
     rk_text_free(&known);
     return NULL;
 }

@@ -198,7 +198,7 @@ static void the_whole_catalog_is_read_and_consistent(void **state) {
         assert_int_equal(arch->atom_count, atoms);
         assert_int_equal(arch->vendor == RK_CPU, atoms == 0);
         assert_in_range(arch->lds_bytes, 65536, arch->unit_lds_bytes);
-        assert_true(arch->vgprs > 0 && arch->unit_waves > 0 && arch->default_units % arch->dies == 0);
+        assert_true(rk_arch_fact(arch, "vgprs") > 0 && arch->unit_waves > 0 && arch->default_units % arch->dies == 0);
         for (int index = 0; index < arch->atom_count; index++)
             check_atom(arch, &arch->atoms[index]);
     }
