@@ -46,3 +46,9 @@ rocke_dtype rk_dtype_find(const char *name) {
             return dtype;
     return ROCKE_DTYPE_DEFAULT;
 }
+
+unsigned rk_fp8_kind_of_dtype(rocke_dtype dtype) {
+    if (dtype == ROCKE_FP8_FNUZ || dtype == ROCKE_BF8_FNUZ)
+        return RK_FP8_FNUZ;
+    return dtype == ROCKE_FP8 || dtype == ROCKE_BF8 ? RK_FP8_OCP : 0;
+}

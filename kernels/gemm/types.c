@@ -8,20 +8,12 @@
 
 enum { WHOLE = 31, BY_128 = 7, BY_32 = 5 }; /* Shifts from an element's index to its scale's. */
 
-static bool is_fnuz(rocke_dtype dtype) {
-    return dtype == ROCKE_FP8_FNUZ || dtype == ROCKE_BF8_FNUZ;
-}
-
-static bool is_ocp(rocke_dtype dtype) {
-    return dtype == ROCKE_FP8 || dtype == ROCKE_BF8;
-}
-
 static bool check_pair(rocke_dtype a, rocke_dtype b, rocke_error *error) {
     if (!IS_NARROW(a) && (a < ROCKE_BF16 || a > ROCKE_FP64))
         return rk_fail(error, ROCKE_BAD_INPUT,
                        "dtype is %s, but GEMM takes bf16, fp16, fp32, tf32, fp64, int8, an FP8 type or an MX type",
                        rk_dtype_names[a]);
-    if (a == b || (is_ocp(a) && is_ocp(b)) || (is_fnuz(a) && is_fnuz(b)) || ((IS_MX(a) || a == ROCKE_BF16) && IS_MX(b)))
+    if (a == b || (rk_fp8_kind_of_dtype(a) & rk_fp8_kind_of_dtype(b)) || ((IS_MX(a) || a == ROCKE_BF16) && IS_MX(b)))
         return true;
     return rk_fail(error, ROCKE_BAD_INPUT,
                    "dtype_b is %s, which does not go with %s: two types must be both OCP FP8, both FNUZ, both MX, or "

@@ -2,11 +2,12 @@
 #include "kernels/moe/call.h"
 
 #include "core/base/numbers.h"
+#include "kernels/tile/host/grid.h"
 
 #include <math.h>
 
 /* Each of grouping's workgroups counts every slot, so more would not be faster. */
-enum { MOST_GROUPERS = 32, MAX_WORKGROUPS = 1 << 22 };
+enum { MOST_GROUPERS = 32 };
 
 static void add_grouping(const struct rk_problem *problem, const struct rk_target *target, struct moe_groups groups,
                          const int *ids, struct rk_schedule *schedule) {
@@ -69,7 +70,7 @@ bool moe_begin(struct moe_call *call, const struct rk_problem *problem, const st
         call->most_works[index] = blocks * projection->tiles_n;
     }
     int64_t row_chunks = out_row_bytes / 16, chunks = value[MOE_TOKENS] * row_chunks;
-    if (rk_max(call->most_works[0], call->most_works[1]) >= MAX_WORKGROUPS || chunks > INT32_MAX)
+    if (rk_max(call->most_works[0], call->most_works[1]) >= MAX_HIP_WORKGROUPS || chunks > INT32_MAX)
         return rk_fail(error, ROCKE_REJECTED, "the problem has too many tiles for one launch");
     call->combine = (struct moe_combine_arguments){groups.row_of_slot,   buffer[MOE_WEIGHTS], rows,
                                                    buffer[MOE_OUT],      (unsigned)chunks,    (unsigned)row_chunks,

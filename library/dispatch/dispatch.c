@@ -7,7 +7,6 @@
 #include "library/dispatch/library.h"
 #include "library/dispatch/overlap.h"
 
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -57,21 +56,16 @@ static void refuse(const struct rk_plan *plan, bool strict, rocke_error *error) 
     rk_text_free(&problem);
 }
 
-static void note_vendor(const struct rk_evidence *evidence, struct rk_plan *plan) {
-    const double least_margin = 0.01;
-    plan->vendor_us = (float)evidence->peer_us;
-    plan->vendor_is_faster =
-        evidence->peer_us > 0 && evidence->peer_us * (1 + fmax(evidence->spread, least_margin)) < evidence->time_us;
-}
-
 /* Fills in the kernel for a plan that has its problem. Its `shipped` stays NULL if nothing can run it. */
 static void select_kernel(const struct rk_selector *selector, size_t workspace_limit, struct rk_plan *plan) {
     const struct rk_row *row = rk_table_find(&selector->table, &plan->problem);
     const struct rk_entry *entry = row ? &selector->entries[row - selector->table.rows.items] : NULL;
     struct rk_choice choice;
     struct rk_schedule schedule;
-    if (entry && !entry->unusable)
-        note_vendor(&row->evidence, plan);
+    if (entry && !entry->unusable) {
+        plan->vendor_us = (float)row->evidence.peer_us;
+        plan->vendor_is_faster = rk_peer_wins(row->evidence.peer_us, row->evidence.time_us, row->evidence.spread);
+    }
     if (entry && !entry->unusable && entry->workspace_bytes <= workspace_limit) {
         plan->source = ROCKE_TUNED;
         choice = (struct rk_choice){entry, row->config, entry->workspace_bytes, row->evidence.time_us};

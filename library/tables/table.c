@@ -13,6 +13,7 @@
 #include "library/tables/outline.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -218,6 +219,11 @@ bool rk_table_parse(const char *name, const char *text, size_t length, struct rk
         return true;
     rk_table_free(table);
     return rk_fail_in(error, "%s", name);
+}
+
+bool rk_peer_wins(double peer_us, double time_us, double spread) {
+    const double least_margin = 0.01;
+    return peer_us > 0 && peer_us * (1 + fmax(spread, least_margin)) < time_us;
 }
 
 bool rk_row_is_current(const struct rk_row *row, const struct rk_arch *arch) {

@@ -102,3 +102,6 @@ const struct rk_row *rk_table_find(const struct rk_table *table, const struct rk
 
 /* Accepts a zeroed table, and leaves one. */
 void rk_table_free(struct rk_table *table);
+
+/* True if the vendor's library was timed, and was faster than ours by more than the race's noise. */
+bool rk_peer_wins(double peer_us, double time_us, double spread);

@@ -11,9 +11,8 @@
 static const char *const activity_names[RK_ACTIVITY_COUNT] = {"start", "compile_wait", "search", "check",
                                                               "time",  "write",        "fit"};
 
-/* Only by more than the race's noise. */
 static bool peer_wins(const struct rk_journal_record *verdict) {
-    return verdict->peer_us > 0 && verdict->peer_us * (1 + fmax(verdict->spread, 0.01)) < verdict->time_us;
+    return rk_peer_wins(verdict->peer_us, verdict->time_us, verdict->spread);
 }
 
 /* A memory-bound problem gets GB/s, and a compute-bound one TFLOP/s. */

@@ -3,12 +3,6 @@
 
 #include <stdlib.h>
 
-unsigned rk_fp8_kind_of_dtype(rocke_dtype dtype) {
-    if (dtype == ROCKE_FP8_FNUZ || dtype == ROCKE_BF8_FNUZ)
-        return RK_FP8_FNUZ;
-    return dtype == ROCKE_FP8 || dtype == ROCKE_BF8 ? RK_FP8_OCP : 0;
-}
-
 unsigned rk_fp8_kind_of_arch(const struct rk_arch *arch) {
     for (int index = 0; index < arch->atom_count; index++)
         if (rk_fp8_kind_of_dtype(arch->atoms[index].a) == RK_FP8_FNUZ)

@@ -65,9 +65,6 @@ RK_PRINTF(2) void rk_reader_note(struct rk_reader *reader, const char *format, .
 RK_PRINTF(2) void rk_reader_fail(struct rk_reader *reader, const char *format, ...);
 void rk_reader_out_of_memory(struct rk_reader *reader);
 
-/* RK_FP8_OCP or RK_FP8_FNUZ; 0 for a type that is no FP8. */
-unsigned rk_fp8_kind_of_dtype(rocke_dtype dtype);
-
 /* Gives the problem's OCP types that `kind`; false if it has none. */
 bool rk_fp8_convert(struct rk_problem *problem, unsigned kind);
 

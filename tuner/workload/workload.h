@@ -9,9 +9,6 @@
 
 enum { RK_WORKLOAD_MAX_PROBLEMS = 200000 };
 
-/* The two kinds of FP8, as bits of a set. */
-enum { RK_FP8_OCP = 1, RK_FP8_FNUZ = 2 };
-
 /* Values for what a file leaves out. Zero in any member asks for its default. */
 struct rk_workload_options {
     /* The family of entries that name none, which may be a user's own. Entries of other families are read too. */

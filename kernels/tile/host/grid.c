@@ -3,9 +3,8 @@
 
 #include "core/base/numbers.h"
 
-/* HIP counts a grid's threads in 32 bits, and a workgroup has at most 1024 of them. Elsewhere a grid may have 2^31
- * workgroups, and a work item takes at most 16. */
-enum { MAX_HIP_WORKGROUPS = 1 << 22, MAX_WORKS = 1 << 26 };
+/* Except on HIP, a grid may have 2^31 workgroups, and a work item takes at most 16. */
+enum { MAX_WORKS = 1 << 26 };
 
 struct divider rk_divider(int64_t value) {
     unsigned shift = value > 1 ? 64 - (unsigned)__builtin_clzll((uint64_t)value - 1) : 0;

@@ -4,6 +4,9 @@
 #include "core/family.h"
 #include "kernels/tile/arguments.h"
 
+/* HIP counts a grid's threads in 32 bits, and a workgroup has at most 1024 of them. */
+enum { MAX_HIP_WORKGROUPS = 1 << 22 };
+
 struct rk_tiles {
     int m, n, k; /* The extent of a work item's tile, and of one step along K. */
     int split_k;
