@@ -41,7 +41,7 @@ static bool visit(const struct rk_journal_record *record, void *context, rocke_e
     double time_us = record->kind == RK_JOURNAL_TIME ? record->time_us : 0;
     int64_t known = rk_map_get(&recording->sample_index, key);
     if (known >= 0) {
-        /* Only leaders race, and on a device that has rested, so a race's times would bias the fit towards them. */
+        /* Only the fastest race, and on a rested device, so a race's times would bias the fit towards them. */
         double *stored_us = &recording->data.samples.items[known].time_us;
         if (time_us == 0 || *stored_us == 0 || record->stage != RK_STAGE_RACE)
             *stored_us = time_us;

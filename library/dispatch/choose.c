@@ -252,7 +252,8 @@ static void choose_split(const struct search *search, struct candidate *candidat
     }
     candidate->tiling.split_k = rk_choose_split(search->model, entry->row->config.kernel, &candidate->tiling,
                                                 search->target, (int)entry->split->maximum);
-    /* Choosing a factor by published constants is slow. It is done for the leader only, which then keeps its score. */
+    /* Choosing a factor by published constants is slow. It is done for the cheapest only, which then keeps its score.
+     */
     if (search->model->origin == RK_NO_MODEL)
         set_score(search, candidate);
 }

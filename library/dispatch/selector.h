@@ -50,7 +50,7 @@ struct rk_series {
 
 /* The entries that can run one class of problems; see rk_problem_class. */
 struct rk_class {
-    rk_entries entries; /* The table's winners, and then its `spares`. */
+    rk_entries entries; /* The table's winners, and then its extra kernels. */
     size_t winner_count;
     RK_ARRAY(struct rk_series) series; /* Sorted by the second size, then the third, and so on. */
     rk_entries configs; /* One entry for each configuration, split factors aside; sorted by the first size. */

@@ -113,7 +113,7 @@ static bool read_rows(const struct rk_family *family, const char *text, const st
     return read;
 }
 
-/* Reads the rows and the spares, which are empty objects in `root`. */
+/* Reads the rows and the extra kernels, which are empty objects in `root`. */
 static bool read_lists(json_t *root, const char *text, const struct rk_span *spans, struct rk_table *table,
                        rocke_error *error) {
     const char *key;
@@ -122,7 +122,7 @@ static bool read_lists(json_t *root, const char *text, const struct rk_span *spa
         size_t objects = 0;
         for (size_t index = 0; index < json_array_size(list); index++)
             objects += json_is_object(json_array_get(list, index));
-        rk_rows *rows = strcmp(key, "rows") == 0 ? &table->rows : strcmp(key, "spares") == 0 ? &table->spares : NULL;
+        rk_rows *rows = strcmp(key, "rows") == 0 ? &table->rows : strcmp(key, "spares") == 0 ? &table->extras : NULL;
         if (rows && (!json_is_array(list) || objects != json_array_size(list)))
             return rk_fail(error, ROCKE_BAD_INPUT, "%s must be an array of objects", key);
         if (rows && objects && !read_rows(table->family, text, spans, objects, rows, error))
@@ -182,7 +182,7 @@ static bool sort_rows(rk_rows *list, rocke_error *error) {
 }
 
 bool rk_table_sort(struct rk_table *table, rocke_error *error) {
-    return sort_rows(&table->rows, error) && sort_rows(&table->spares, error);
+    return sort_rows(&table->rows, error) && sort_rows(&table->extras, error);
 }
 
 /* If an edited space file has replaced the table's definition of a user's family, rows that were compiled from another
@@ -244,7 +244,7 @@ void rk_table_free(struct rk_table *table) {
     for (size_t index = 0; index < rk_table_size(table); index++)
         json_decref(rk_table_at(table, index)->unknown);
     free(table->rows.items);
-    free(table->spares.items);
+    free(table->extras.items);
     json_decref(table->provenance);
     *table = (struct rk_table){0};
 }

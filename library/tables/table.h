@@ -66,16 +66,16 @@ struct rk_table {
     struct rk_code general; /* The family's general kernel, which every tune ships. */
     bool is_redefined;      /* Rows have lost their code, since their source or its headers have changed. */
     rk_rows rows;
-    rk_rows spares; /* Extra kernels that won no row, such as a class's default, for the model to choose from. */
+    rk_rows extras; /* Kernels that won no row, for the model to choose from. Files call them "spares". */
 };
 
-/* The rows and then the spares, as one list. */
+/* The rows and then the extra kernels, as one list. */
 static inline size_t rk_table_size(const struct rk_table *table) {
-    return table->rows.count + table->spares.count;
+    return table->rows.count + table->extras.count;
 }
 
 static inline struct rk_row *rk_table_at(const struct rk_table *table, size_t index) {
-    return index < table->rows.count ? &table->rows.items[index] : &table->spares.items[index - table->rows.count];
+    return index < table->rows.count ? &table->rows.items[index] : &table->extras.items[index - table->rows.count];
 }
 
 /* Reading is whole or not at all: after a failure the table is empty. Rows come out sorted by problem. `name` is for

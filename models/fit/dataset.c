@@ -6,7 +6,7 @@
 
 #include <stdlib.h>
 
-enum { LEAST_POINTS = 3, LEADERS = 64 };
+enum { LEAST_POINTS = 3, MOST_CURVES = 64 };
 
 #define NEAR_BEST 1.25
 
@@ -31,7 +31,7 @@ static int compare_samples(const void *left, const void *right) {
 static void mark_curve(struct rk_sample *samples, size_t count) {
     const struct rk_sample *chosen = NULL;
     int most = LEAST_POINTS - 1;
-    for (size_t at = 0; at < count && at < LEADERS && samples[at].time_us <= NEAR_BEST * samples->time_us; at++) {
+    for (size_t at = 0; at < count && at < MOST_CURVES && samples[at].time_us <= NEAR_BEST * samples->time_us; at++) {
         int points = 0;
         for (size_t other = at; other < count; other++)
             points += samples[other].curve == samples[at].curve;

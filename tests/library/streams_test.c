@@ -151,7 +151,7 @@ static void test_split_k_replayed_from_a_graph(void **state) {
     void *graph;
     must(capture_begin, job.stream);
     job_launch(&job);
-    job_launch(&job); /* The second may start while the first still folds from the same workspace. */
+    job_launch(&job); /* The second may start while the first still reduces from the same workspace. */
     must(capture_end, job.stream, &graph);
     for (int round = 0; round < REPLAYS; round++) {
         job_spoil(&job, round);

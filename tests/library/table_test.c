@@ -61,7 +61,7 @@ static void test_format_1_dispatches_from_a_folder_and_a_bundle(void **state) {
         assert_int_equal(plan.source, ROCKE_MODEL);
         assert_contains(plan.why, "stale");
         plan = plan_for(library, test_problem("gemm", "{'m': 64, 'n': 64, 'k': 64, 'dtype': 'fp64'}"));
-        assert_int_equal(plan.source, ROCKE_MODEL); /* A spare. */
+        assert_int_equal(plan.source, ROCKE_MODEL); /* An extra kernel. */
         plan = plan_for(library, test_problem("gemm", "{'m': 64, 'n': 64, 'k': 64, 'dtype': 'fp16'}"));
         assert_string_equal(rk_plan_object(&plan).data, "general code\n");
         rocke_counters counters = {.size = sizeof counters};
@@ -90,7 +90,7 @@ static void test_format_1_is_written_back_whole_and_sorted(void **state) {
     json_t *json = json_loads(stored.data, 0, NULL);
     char *indented = json_dumps(json, JSON_INDENT(2) | JSON_SORT_KEYS);
     assert_ok(rk_table_parse("indented", indented, strlen(indented), &table, &error), error);
-    assert_true(table.rows.count == 3 && table.spares.count == 1 && table.target.units == 2);
+    assert_true(table.rows.count == 3 && table.extras.count == 1 && table.target.units == 2);
     rk_table_free(&table);
     free(indented);
     json_decref(json);
@@ -312,7 +312,7 @@ static void test_a_write_removes_only_its_own_old_objects(void **state) {
     rocke_error error;
     assert_ok(rk_folder_read_table(folder, &rk_gemm, &target, &table, &error), error);
     json_decref(table.rows.items[1].unknown);
-    table.rows.count = table.spares.count = 0;
+    table.rows.count = table.extras.count = 0;
     add_row(folder, &table, test_problem("gemm", FROZEN_ROW), "newer code\n");
     assert_ok(rk_folder_write_table(folder, &table, &error), error);
     rk_table_free(&table);

@@ -41,7 +41,7 @@ static void the_contender_that_fills_a_gap_goes_first_and_nothing_is_shipped_twi
     assert_int_equal(extras.items[0].problem.value[GEMM_M], 8192);
 
     extras.count = 0;
-    *(struct rk_row *)rk_array_add(&table.spares) = (struct rk_row){problems[2], .config = narrow};
+    *(struct rk_row *)rk_array_add(&table.extras) = (struct rk_row){problems[2], .config = narrow};
     assert_true(rk_cover_plan(&table, &model, class, &runners_up, 5, &extras, NULL) && extras.count == 1);
     assert_int_equal(extras.items[0].problem.value[GEMM_M], 4096);
     free(extras.items);

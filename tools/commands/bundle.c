@@ -17,7 +17,7 @@ static const struct command_option options[] = {
      "The archs to pack, as in \"gfx942;gfx950\" (default: all that DIR has)."},
     {"out", OPTION_NEEDED, AT(out), "PATH", "The bundle to write."},
     {"exact", OPTION_FLAG, AT(exact), NULL,
-     "Write nothing, and exit 1, unless every row has the very code that was checked."},
+     "Write nothing, and exit 1, unless every row has exactly the code that was checked."},
     {0},
 };
 

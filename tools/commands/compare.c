@@ -62,7 +62,7 @@ static int run(const struct invocation *invocation, rocke_error *error) {
 }
 
 static const struct command_option options[] = {
-    {"threshold", OPTION_NUMBER, AT(threshold), "PERCENT", "The least change that counts (3)."},
+    {"threshold", OPTION_NUMBER, AT(threshold), "PERCENT", "The least change that counts (default: 3)."},
     {"markdown", OPTION_TEXT, AT(markdown), "FILE", "Also write Markdown for a pull request."},
     {"junit", OPTION_TEXT, AT(junit), "FILE", "Also write JUnit XML."},
     {0},
@@ -73,7 +73,7 @@ const struct command compare_command = {
     .operands = "BASE.json NEW.json",
     .least_operands = 2,
     .most_operands = 2,
-    .summary = "Judge two bench files; exit 1 on a regression, and 3 if they cannot tell.",
+    .summary = "Judges two bench files; exit 1 on a regression, and 3 if they cannot tell.",
     .example = "rocke-tune compare base.json new.json --markdown summary.md",
     .options = options,
     .settings_bytes = sizeof(struct settings),

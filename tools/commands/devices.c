@@ -16,7 +16,7 @@ struct settings {
 
 static const struct command_option options[] = {
     {"check", OPTION_FLAG, AT(check), NULL,
-     "list nothing; exit with 3 and the reason if the default device is a GPU that cannot be tuned on"},
+     "List nothing; exit 3, saying why, if the default device is an unusable GPU."},
     {0},
 };
 
@@ -136,7 +136,7 @@ static int run(const struct invocation *invocation, rocke_error *error) {
 
 const struct command devices_command = {
     .name = "devices",
-    .summary = "List devices and compilers, and say why any cannot be used.",
+    .summary = "Lists devices and compilers, and says why any cannot be used.",
     .example = "rocke-tune devices --json",
     .options = options,
     .settings_bytes = sizeof(struct settings),

@@ -26,7 +26,7 @@ static const struct command_option options[] = {
     FIELD_OPTIONS(AT(defaults)),
     MODEL_OPTIONS(AT(defaults)),
     {"arch", OPTION_TEXT, AT(arch), "A", "The arch, where DIR has tables for several."},
-    {"units", OPTION_COUNT, AT(units), "N", "The compute units, likewise."},
+    {"units", OPTION_COUNT, AT(units), "N", "The compute units, where DIR has tables for several."},
     {"workspace", OPTION_TEXT, AT(workspace), "BYTES", "The caller's workspace limit (default: none)."},
     {0},
 };

@@ -10,7 +10,7 @@ struct settings {
 };
 
 static const struct command_option options[] = {
-    {"out", OPTION_NEEDED, AT(out), "DIR", "Gets the rows, and keeps those that it has."},
+    {"out", OPTION_NEEDED, AT(out), "DIR", "The folder to merge into; the rows that it has are kept."},
     {0},
 };
 

@@ -62,8 +62,8 @@ static int run(const struct invocation *invocation, rocke_error *error) {
 }
 
 static const struct command_option options[] = {
-    {"tables", OPTION_TEXTS, AT(tables), "DIR", "A results folder or a bundle; may be repeated (results)."},
-    {"out", OPTION_TEXT, AT(out), "FILE", "The page (report.html)."},
+    {"tables", OPTION_TEXTS, AT(tables), "DIR", "A results folder or a bundle; may be repeated (default: results)."},
+    {"out", OPTION_TEXT, AT(out), "FILE", "The page (default: report.html)."},
     {0},
 };
 
@@ -71,7 +71,7 @@ const struct command report_command = {
     .name = "report",
     .operands = "[BENCH.json]...",
     .most_operands = SIZE_MAX,
-    .summary = "Write one self-contained HTML page from tables and bench files.",
+    .summary = "Writes one self-contained HTML page from tables and bench files.",
     .example = "rocke-tune report --tables results bench.json --out report.html",
     .options = options,
     .settings_bytes = sizeof(struct settings),

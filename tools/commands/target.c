@@ -98,7 +98,7 @@ const struct command target_command = {
     .operands = "ID",
     .least_operands = 1,
     .most_operands = 1,
-    .summary = "Show the identity and the catalog entry of a target ID or an ISA name.",
+    .summary = "Shows the identity and the catalog entry of a target ID or an ISA name.",
     .example = "rocke-tune target gfx942:sramecc+:xnack-",
     .run = run,
 };

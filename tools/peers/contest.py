@@ -30,7 +30,7 @@ MOST_CALLS = 64
 
 
 @dataclass
-class Seat:
+class Worker:
     """A worker's link to the main process. Workers compile side by side, but use the GPU in turn."""
 
     link: Connection
@@ -115,9 +115,9 @@ def check(found: torch.Tensor, wanted: torch.Tensor) -> None:
         raise ValueError(f"its result is off by {error:.3g}")
 
 
-def work(compete: Callable[[Row, Seat], None], row: Row, link: Connection) -> None:
+def work(compete: Callable[[Row, Worker], None], row: Row, link: Connection) -> None:
     with torch.no_grad():
-        compete(row, Seat(link))
+        compete(row, Worker(link))
     link.close()
     os._exit(0)  # PyTorch takes long to wind down.
 
@@ -135,7 +135,7 @@ def listen(link: Connection, result: Row, deadline: float) -> bool:
     return False
 
 
-def run_workers(compete: Callable[[Row, Seat], None], results: Sequence[Row], limit: float) -> None:
+def run_workers(compete: Callable[[Row, Worker], None], results: Sequence[Row], limit: float) -> None:
     context = multiprocessing.get_context("spawn")
     workers = []
     for result in results:
@@ -174,7 +174,7 @@ def report(results: Sequence[Row], peers: Sequence[str]) -> dict[str, float]:
     return means
 
 
-def main(family: str, peers: Sequence[str], compete: Callable[[Row, Seat], None]) -> int:
+def main(family: str, peers: Sequence[str], compete: Callable[[Row, Worker], None]) -> int:
     parser = argparse.ArgumentParser(description=f"Times PyTorch's peers on the {family} rows of a bench file.")
     parser.add_argument("bench", type=Path, help="a file from `rocke-tune bench --out`, made on this GPU")
     parser.add_argument("--out", type=Path, help="where to write the results as JSON")
@@ -195,9 +195,9 @@ def main(family: str, peers: Sequence[str], compete: Callable[[Row, Seat], None]
         memory_us = options.launch_us + row["bytes"] / options.tb_per_s / 1e6
         row.update(peer_us={}, failures={}, floor_us=max(memory_us, row["flops"] / options.tflops / 1e6))
     os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"
-    crew = min(len(os.sched_getaffinity(0)), 16)
-    for first in range(0, len(results), crew):
-        run_workers(compete, results[first : first + crew], options.limit)
+    worker_count = min(len(os.sched_getaffinity(0)), 16)
+    for first in range(0, len(results), worker_count):
+        run_workers(compete, results[first : first + worker_count], options.limit)
     for row in results:
         for peer in (peer for peer in peers if peer not in row["peer_us"]):
             why = row["failures"].setdefault(peer, "its process died or ran out of time")

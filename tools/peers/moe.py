@@ -5,7 +5,7 @@ import traceback
 from functools import cache, partial
 
 import torch
-from contest import DTYPES, Layer, Operands, Row, Seat, check, main, rotation, time_us
+from contest import DTYPES, Layer, Operands, Row, Worker, check, main, rotation, time_us
 from fused_moe import Tiles, compile_product, fused_moe
 from torch.nn import functional
 
@@ -81,7 +81,7 @@ def compile_tiles(row: Row) -> list[Tiles]:
     return suited
 
 
-def compete(row: Row, seat: Seat) -> None:
+def compete(row: Row, worker: Worker) -> None:
     operands = make_operands(row, "cuda")
     suited = compile_tiles(row)
     calls = cache(lambda: rotation(row, operands))
@@ -89,7 +89,7 @@ def compete(row: Row, seat: Seat) -> None:
 
     def measure(peer: Layer, samples: int = 9) -> float:
         check(peer(*operands)[0], wanted)
-        seat.wait_for_turn()
+        worker.wait_for_turn()
         return time_us(peer, calls(), samples)
 
     def tune_triton() -> float:
@@ -103,8 +103,8 @@ def compete(row: Row, seat: Seat) -> None:
         print(f"{row['name']}: the best of {len(times)} for Triton is {best}", file=sys.stderr)
         return measure(partial(fused_moe, best))
 
-    seat.enter("triton", tune_triton)
-    seat.enter("grouped_mm", partial(measure, grouped_mm))
+    worker.enter("triton", tune_triton)
+    worker.enter("grouped_mm", partial(measure, grouped_mm))
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ import sys
 from functools import cache, partial
 
 import torch
-from contest import DTYPES, Layer, Operands, Row, Seat, check, main, rotation, time_us
+from contest import DTYPES, Layer, Operands, Row, Worker, check, main, rotation, time_us
 from torch.nn import functional
 
 EPSILON = 1e-5
@@ -31,7 +31,7 @@ def make_layer(row: Row) -> Layer:
     return with_residual if row.get("residual") else plain
 
 
-def compete(row: Row, seat: Seat) -> None:
+def compete(row: Row, worker: Worker) -> None:
     shapes: list[tuple[int, ...]] = [(row["rows"], row["cols"])] * (1 + row.get("residual", 0))
     shapes += [(row["cols"],)] * (1 + (row["kind"] == "layernorm"))
     operands = tuple(torch.randn(shape, device="cuda", dtype=DTYPES[row["dtype"]]) for shape in shapes)
@@ -41,17 +41,17 @@ def compete(row: Row, seat: Seat) -> None:
     def inductor(graph: torch.fx.GraphModule, inputs: list[torch.Tensor]) -> Layer:
         """Inductor chooses among its kernels in their first call, for which it should have the GPU to itself."""
         compiled: Layer = torch._dynamo.lookup_backend("inductor")(graph, inputs)
-        seat.wait_for_turn()
+        worker.wait_for_turn()
         return compiled
 
     def measure(peer: Layer) -> float:
         found = peer(*operands)[0]
-        seat.wait_for_turn()
+        worker.wait_for_turn()
         check(found, layer(*(operand.float() for operand in operands))[0])
         return time_us(peer, calls())
 
-    seat.enter("torch.compile", partial(measure, torch.compile(layer, backend=inductor, dynamic=False)))
-    seat.enter("eager", partial(measure, layer))
+    worker.enter("torch.compile", partial(measure, torch.compile(layer, backend=inductor, dynamic=False)))
+    worker.enter("eager", partial(measure, layer))
 
 
 if __name__ == "__main__":

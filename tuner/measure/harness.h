@@ -45,7 +45,7 @@ enum rk_phase rk_harness_enter(struct rk_harness *harness, enum rk_phase phase);
 
 void rk_harness_announce(struct rk_harness *harness, int candidate);
 
-/* Gives a copy of the loaded code object, which holds until rk_rig_trim. */
+/* Gives a copy of the loaded code object, which holds until rk_harness_trim. */
 bool rk_harness_load(struct rk_harness *harness, const struct rk_kernel *kernel, const char *path,
                      struct rk_program *program, rocke_error *error);
 

@@ -89,8 +89,8 @@ static bool join_extra(const struct joining *joining, const struct rk_row *extra
     enum worth worth = worth_of(joining, joining->store, extra);
     if (worth < PARAMETERS_ALONE)
         return true;
-    for (size_t index = 0; index < edit->table.spares.count; index++) {
-        const struct rk_row *held = &edit->table.spares.items[index];
+    for (size_t index = 0; index < edit->table.extras.count; index++) {
+        const struct rk_row *held = &edit->table.extras.items[index];
         if (rk_extras_clash(held, extra) && worth_of(joining, joining->joined->store, held) > worth)
             return true;
     }

@@ -172,8 +172,8 @@ static struct offer *best_offer(const struct covering *covering) {
 
 static bool has_extra(const struct covering *covering, const rk_extras *extras, const struct rk_problem *problem) {
     bool found = false;
-    for (size_t index = 0; index < covering->table->spares.count; index++)
-        found |= rk_problem_compare(&covering->table->spares.items[index].problem, problem) == 0;
+    for (size_t index = 0; index < covering->table->extras.count; index++)
+        found |= rk_problem_compare(&covering->table->extras.items[index].problem, problem) == 0;
     for (size_t index = 0; index < extras->count; index++)
         found |= rk_problem_compare(&extras->items[index].problem, problem) == 0;
     return found;

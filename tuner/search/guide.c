@@ -1,5 +1,5 @@
 /* Scoring every candidate after every measurement would cost more than the measurement. So only a pool is scored, and
- * after each measurement its least promising members make way for others: neighbours of the leaders, the next in the
+ * after each measurement its least promising members make way for others: neighbours of the fastest, the next in the
  * prior's order, and some at random. */
 #include "tuner/search/guide.h"
 
@@ -13,11 +13,12 @@
 
 enum {
     POOL = 320,
-    NEAR_ENTRANTS = 48, /* Neighbours that join the pool at a pick: of a leader, and of the best-scored member. */
-    FAR_ENTRANTS = 32,  /* Others that join: in the prior's order, and at random. */
+    NEAR_ENTRANTS =
+        48, /* Neighbours that join the pool at a pick: of one of the fastest, and of the best-scored member. */
+    FAR_ENTRANTS = 32, /* Others that join: in the prior's order, and at random. */
     ENTRANTS = 2 * (NEAR_ENTRANTS + FAR_ENTRANTS),
     SCAN = 32768, /* The most candidates that one look for neighbours passes over. */
-    LEADERS = 4,
+    FASTEST = 4,
     MAX_PENDING = 128,
     FIRST_ALTERNATING = 16, /* Measurements before picks alternate between goals. */
     FIRST_FIT = 8,
@@ -39,10 +40,10 @@ struct rk_guide {
     int observed, next_fit;
     bool stale; /* The gains are older than the last observation. */
 
-    struct leader {
+    struct timed {
         size_t index;
         double speed;
-    } leaders[LEADERS]; /* The fastest first. */
+    } fastest[FASTEST]; /* In order. */
 
     int pending_count;
     struct pending {
@@ -201,7 +202,7 @@ static const struct member *most_promising(struct rk_guide *guide, struct rk_wei
     for (int slot = 0; slot < guide->size; slot++) {
         struct member *member = guide->pool[slot];
         double weight = rk_candidate_weight(guide->candidates, weights, member->index);
-        if (goal == LOCAL && rk_encoding_distance(&guide->encoding, guide->leaders[0].index, member->index) > 1)
+        if (goal == LOCAL && rk_encoding_distance(&guide->encoding, guide->fastest[0].index, member->index) > 1)
             continue;
         double score =
             weight * (goal == EXPLORE ? rk_surrogate_gain(&guide->surrogate, &member->projection, 1) : member->gain);
@@ -233,10 +234,10 @@ bool rk_guide_pick(struct rk_guide *guide, struct rk_weights weights, size_t *in
         admit_in_order(guide, weights, candidates->ranked, &guide->next_ranked, room);
     admit_in_order(guide, weights, candidates->shuffled, &guide->next_shuffled, candidates->prior ? room : 2 * room);
     if (candidates->open > POOL) {
-        /* The fastest on every other pick, and the other leaders in between. */
-        const struct leader *leader = &guide->leaders[guide->observed % 2 ? guide->observed / 2 % LEADERS : 0];
-        if (leader->speed > 0)
-            admit_near(guide, weights, leader->index);
+        /* The very fastest on every other pick, and the next few in between. */
+        const struct timed *centre = &guide->fastest[guide->observed % 2 ? guide->observed / 2 % FASTEST : 0];
+        if (centre->speed > 0)
+            admit_near(guide, weights, centre->index);
         const struct member *favourite = most_promising(guide, weights, USUAL);
         if (favourite)
             admit_near(guide, weights, favourite->index);
@@ -263,10 +264,10 @@ void rk_guide_observe(struct rk_guide *guide, size_t index, double speed) {
     rk_surrogate_add(&guide->surrogate, &point, speed);
     guide->observed++;
     guide->stale = true;
-    for (int rank = LEADERS - 1; rank >= 0 && speed > guide->leaders[rank].speed; rank--) {
-        if (rank + 1 < LEADERS)
-            guide->leaders[rank + 1] = guide->leaders[rank];
-        guide->leaders[rank] = (struct leader){index, speed};
+    for (int rank = FASTEST - 1; rank >= 0 && speed > guide->fastest[rank].speed; rank--) {
+        if (rank + 1 < FASTEST)
+            guide->fastest[rank + 1] = guide->fastest[rank];
+        guide->fastest[rank] = (struct timed){index, speed};
     }
 }
 

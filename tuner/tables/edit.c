@@ -39,7 +39,7 @@ bool rk_extras_clash(const struct rk_row *one, const struct rk_row *other) {
 }
 
 bool rk_edit_add_extra(struct rk_table_edit *edit, const struct rk_row *extra) {
-    rk_rows *extras = &edit->table.spares;
+    rk_rows *extras = &edit->table.extras;
     struct rk_row kept = *extra;
     for (size_t index = extras->count; index-- > 0;) {
         struct rk_row *other = &extras->items[index];

@@ -1,6 +1,6 @@
 /* Device code for Hopper: the stages through which producer warps pass tiles to consumer warps.
  *
- * A `Product` is a struct that rk_wgmma_product_define writes; tile/host/hopper.h explains it. A kernel may have
+ * A `Product` is a struct that rk_hopper_define writes; tile/host/hopper.h explains it. A kernel may have
  * several, each with a pipeline of its own. Every warp keeps its own copy of the pipeline.
  *
  * Compile-time inputs: none. */

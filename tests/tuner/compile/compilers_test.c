@@ -275,7 +275,8 @@ static void a_tune_starts_anew_when_a_header_changes(void **state) {
                      "rocke-tune bench --tables tuned --device cpu --rounds 1 --out bench.json >&2 && "
                      "[ $(grep -ho 'with headers [0-9a-f]*' tuned/*/*.json | sort -u | wc -l) = 1 ]",
                      test_path("headers"), scales[step], test_path("."), family, step ? "" : "--shape 2");
-        /* bench held both shapes' code to a reference with the header as it is now, and no spare has the old one. */
+        /* bench held both shapes' code to a reference with the header as it is now, and no extra kernel has the old
+         * one. */
         assert_exit(run, 0);
         if (step < 3)
             assert_int_equal(json_integer_value(json_object_get(run.json, "reused")) > 0, step == 1);

@@ -270,11 +270,11 @@ static size_t count_runners_up(const struct scene *scene, uint64_t source) {
     struct rk_space *space = rk_space_open(&rk_gemm, NULL);
     assert_true(rk_folder_read_table(scene->options.folder, &rk_gemm, scene->jobs.targets, &table, NULL));
     size_t count = 0;
-    for (size_t index = 0; index < table.spares.count; index++) {
+    for (size_t index = 0; index < table.extras.count; index++) {
         struct rk_config untuned;
-        assert_true(rk_space_default(space, &table.spares.items[index].problem, &table.target, &untuned, NULL));
-        count += !is_same(&untuned, &table.spares.items[index].config) &&
-                 (source == ANY_SOURCE || table.spares.items[index].code.source == source);
+        assert_true(rk_space_default(space, &table.extras.items[index].problem, &table.target, &untuned, NULL));
+        count += !is_same(&untuned, &table.extras.items[index].config) &&
+                 (source == ANY_SOURCE || table.extras.items[index].code.source == source);
     }
     rk_table_free(&table);
     rk_space_close(space);
@@ -307,8 +307,8 @@ static void extra_kernels_of_an_older_source_stay_when_new_ones_ship(void **stat
     play(&scene);
     struct rk_table table;
     assert_true(rk_folder_read_table(scene.options.folder, &rk_gemm, scene.jobs.targets, &table, NULL));
-    for (size_t index = 0; index < table.spares.count; index++)
-        table.spares.items[index].code.source = older_source;
+    for (size_t index = 0; index < table.extras.count; index++)
+        table.extras.items[index].code.source = older_source;
     assert_true(rk_folder_write_table(scene.options.folder, &table, NULL));
     rk_table_free(&table);
     size_t before = count_runners_up(&scene, older_source);

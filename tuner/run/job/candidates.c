@@ -195,11 +195,11 @@ void candidates_tell(struct candidate_set *set, size_t index, double time_us) {
         set->best_us = candidate->time_us;
 }
 
-void candidates_add_splits(struct candidate_set *set, size_t leader) {
+void candidates_add_splits(struct candidate_set *set, size_t best) {
     const double hopeless = 1.6; /* A factor that the model predicts to be this much slower is left out. */
     const struct candidate_setup *setup = &set->setup;
     const struct rk_target *target = &setup->query.target;
-    struct rk_config config = *candidate_config(set, leader);
+    struct rk_config config = *candidate_config(set, best);
     struct rk_schedule schedule;
     int parameter = rk_split_parameter(config.kernel);
     if (set->expansion.configs.count > set->listed_count || parameter < 0 ||
@@ -221,25 +221,25 @@ void candidates_add_splits(struct candidate_set *set, size_t leader) {
         config.value[parameter] = splits[at];
         if (rk_field_check(&config.kernel->parameters[parameter], splits[at], NULL) &&
             rk_space_admits(setup->space, setup->query.problem, target, &config, NULL) &&
-            (at < rules || rk_predict_config(setup->model, setup->query.problem, &config, target) <
-                               hopeless * set->prior_us[leader]) &&
+            (at < rules ||
+             rk_predict_config(setup->model, setup->query.problem, &config, target) < hopeless * set->prior_us[best]) &&
             include(set, &config, &index))
-            set->items[index].object = set->items[leader].object;
+            set->items[index].object = set->items[best].object;
     }
 }
 
-int candidates_fastest(const struct candidate_set *set, size_t *leaders, int capacity) {
+int candidates_fastest(const struct candidate_set *set, size_t *fastest, int capacity) {
     int count = 0;
     for (size_t index = 0; index < set->expansion.configs.count; index++) {
         float time_us = set->items[index].time_us;
         if (time_us <= 0 || !candidate_may_win(set, index))
             continue;
         int place = count < capacity ? count++ : capacity;
-        for (; place > 0 && set->items[leaders[place - 1]].time_us > time_us; place--)
+        for (; place > 0 && set->items[fastest[place - 1]].time_us > time_us; place--)
             if (place < capacity)
-                leaders[place] = leaders[place - 1];
+                fastest[place] = fastest[place - 1];
         if (place < capacity)
-            leaders[place] = index;
+            fastest[place] = index;
     }
     return count;
 }

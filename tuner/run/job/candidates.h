@@ -80,15 +80,15 @@ bool candidates_ask(struct candidate_set *set, double uncompiled_weight, double 
 /* Records a time, or 0 for a failure. A failure overrides an earlier time. */
 void candidates_tell(struct candidate_set *set, size_t index, double time_us);
 
-/* Adds, once, the leader with split factors that the space may not list: the cost model's, the rules of thumb's, and
- * some near its own. The model is fitted and judged on them. */
-void candidates_add_splits(struct candidate_set *set, size_t leader);
+/* Adds, once, candidate `best` with split factors that the space may not list: the cost model's, the rules of thumb's,
+ * and some near its own. The model is fitted and judged on them. */
+void candidates_add_splits(struct candidate_set *set, size_t best);
 
 /* False for a default that only serves as the baseline, because --set rules it out. */
 bool candidate_may_win(const struct candidate_set *set, size_t index);
 
-/* Fills `leaders` with the fastest candidates that may win, best first; returns how many. */
-int candidates_fastest(const struct candidate_set *set, size_t *leaders, int capacity);
+/* Fills `fastest` with the fastest candidates that may win, best first; returns how many. */
+int candidates_fastest(const struct candidate_set *set, size_t *fastest, int capacity);
 
 static inline const struct rk_config *candidate_config(const struct candidate_set *set, size_t index) {
     return &set->expansion.configs.items[index];

@@ -51,12 +51,12 @@ static bool enter(struct entrants *entrants, size_t index, rocke_error *error) {
 static bool line_up(struct entrants *entrants, rocke_error *error) {
     const struct candidate_set *set = &entrants->task->candidates;
     const struct effort_limits *limits = entrants->task->session->limits;
-    size_t leaders[MOST_RACERS];
-    int count = candidates_fastest(set, leaders, limits->racers);
+    size_t fastest[MOST_RACERS];
+    int count = candidates_fastest(set, fastest, limits->racers);
     for (int place = 0; place < count; place++) {
         /* The second fastest always races, or one lucky screening would decide the job. */
-        bool is_close = place < 2 || set->items[leaders[place]].time_us < set->best_us * (1 + limits->race_margin);
-        if (is_close && !enter(entrants, leaders[place], error))
+        bool is_close = place < 2 || set->items[fastest[place]].time_us < set->best_us * (1 + limits->race_margin);
+        if (is_close && !enter(entrants, fastest[place], error))
             return false;
     }
     bool fine = enter(entrants, set->default_index, error) && enter(entrants, set->incumbent_index, error);

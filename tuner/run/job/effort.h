@@ -16,7 +16,7 @@ struct effort_limits {
      * of their compiles while the device's total wait is above that plus `wait_seconds_per_job` for each job so far. */
     double wait_seconds, wait_seconds_per_job;
 
-    int swept_leaders;   /* How many of the fastest candidates are also timed at other split factors. */
+    int swept;           /* How many of the fastest candidates are also timed at other split factors. */
     int racers;          /* How many race at most, besides the default, the incumbent and the peer. */
     double race_margin;  /* Only those race whose screening time is within this share of the best. */
     double race_seconds; /* A race adds rounds until it has lasted this long. */
@@ -29,7 +29,7 @@ static const struct effort_limits cpu_effort = {.least_picks = 24,
                                                 .first_compiles = 12,
                                                 .least_compiles = 4,
                                                 .wait_seconds = 10,
-                                                .swept_leaders = 1,
+                                                .swept = 1,
                                                 .racers = 4,
                                                 .race_margin = 0.25,
                                                 .race_seconds = 0.6};
@@ -43,7 +43,7 @@ static const struct effort_limits gpu_effort = {.least_picks = 24,
                                                 .least_compiles = 16,
                                                 .wait_seconds = 2,
                                                 .wait_seconds_per_job = 0.15,
-                                                .swept_leaders = 2,
+                                                .swept = 2,
                                                 .racers = 6,
                                                 .race_margin = 0.04,
                                                 .race_seconds = 0.08};

@@ -180,16 +180,16 @@ static bool search(struct task *task, rocke_error *error) {
  * fitted to. */
 static bool sweep_splits(struct task *task, rocke_error *error) {
     struct candidate_set *set = &task->candidates;
-    size_t leaders[RK_MAX_RACERS];
-    int count = candidates_fastest(set, leaders, task->session->limits->swept_leaders);
+    size_t fastest[RK_MAX_RACERS];
+    int count = candidates_fastest(set, fastest, task->session->limits->swept);
     if (count > 0) {
-        candidates_add_splits(set, leaders[0]);
+        candidates_add_splits(set, fastest[0]);
         task_recall(task);
     }
     for (int place = 0; place < count; place++) {
-        uint64_t curve = rk_config_curve(candidate_config(set, leaders[place]));
+        uint64_t curve = rk_config_curve(candidate_config(set, fastest[place]));
         for (size_t index = 0; index < set->expansion.configs.count && !must_end(task); index++)
-            if (set->items[index].object == set->items[leaders[place]].object &&
+            if (set->items[index].object == set->items[fastest[place]].object &&
                 rk_config_curve(candidate_config(set, index)) == curve &&
                 !trial_screen(task, index, RK_STAGE_SWEEP, error))
                 return false;

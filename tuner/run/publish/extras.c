@@ -40,8 +40,8 @@ static bool check_and_publish(struct tune_target *target, struct rk_worker *work
 
 static bool is_shipped(const struct tune_target *target, const struct rk_extra *extra) {
     uint64_t build = rk_build_hash(&extra->problem, &extra->config);
-    for (size_t index = 0; index < target->table.spares.count; index++) {
-        const struct rk_row *row = &target->table.spares.items[index];
+    for (size_t index = 0; index < target->table.extras.count; index++) {
+        const struct rk_row *row = &target->table.extras.items[index];
         if (rk_row_is_current(row, target->identity.target.arch) &&
             rk_build_hash(&row->problem, &row->config) == build && target_has_object(target, row))
             return true;
@@ -123,13 +123,13 @@ static bool is_new(const struct tune_target *target, const struct rk_problem *pr
 bool extras_note_runners_up(struct task *task, rocke_error *error) {
     rk_runners_up *runners_up = &task->target->runners_up;
     const struct candidate_set *set = &task->candidates;
-    size_t leaders[RUNNERS_UP_PER_JOB];
+    size_t fastest[RUNNERS_UP_PER_JOB];
     bool is_wanted = !task->session->options->setting_count && is_new(task->target, task->problem), fine = true;
-    int count = is_wanted ? candidates_fastest(set, leaders, RUNNERS_UP_PER_JOB) : 0;
+    int count = is_wanted ? candidates_fastest(set, fastest, RUNNERS_UP_PER_JOB) : 0;
     pthread_mutex_lock(&task->session->lock);
     for (int place = 0; fine && place < count && runners_up->count < MOST_RUNNERS_UP; place++) {
-        struct rk_runner_up runner_up = {task->problem, *candidate_config(set, leaders[place]),
-                                         (float)(set->items[leaders[place]].time_us / set->best_us)};
+        struct rk_runner_up runner_up = {task->problem, *candidate_config(set, fastest[place]),
+                                         (float)(set->items[fastest[place]].time_us / set->best_us)};
         fine = runner_up.lag >= greatest_lag || rk_array_append(runners_up, error, runner_up);
     }
     pthread_mutex_unlock(&task->session->lock);
@@ -146,8 +146,8 @@ static bool choose_runners_up(struct tune_target *target, uint64_t class, rk_ext
     struct rk_table table;
     bool fine = rk_folder_read_table(target->session->options->folder, target->table.family, &target->table.target,
                                      &table, error);
-    for (size_t index = 0; index < table.spares.count; index++)
-        room -= rk_problem_class(&table.spares.items[index].problem) == class;
+    for (size_t index = 0; index < table.extras.count; index++)
+        room -= rk_problem_class(&table.extras.items[index].problem) == class;
     fine = fine && rk_cover_plan(&table, &target->model, class, &target->runners_up,
                                  (int)rk_min(new_rows / ROWS_PER_EXTRA, room), extras, error);
     rk_table_free(&table);
