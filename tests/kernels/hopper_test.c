@@ -1,6 +1,7 @@
 /* The host half of the Hopper main loop, which only sm_90 runs. What its device code computes is for selftest to check.
  */
 #include "core/base/numbers.h"
+#include "core/record.h"
 #include "kernels/gemm/gemm.h"
 #include "kernels/gemm/hopper/arguments.h"
 #include "library/dispatch/dispatch.h"
@@ -74,6 +75,29 @@ static void released_rows_get_the_launches_they_were_built_for(void **state) {
         assert_int_equal(launch.arguments.staging_offset, rows[index].staging_offset);
     }
     rocke_close(library);
+}
+
+/* Those code objects never wait to send a tile of up to 32 fragments, and dispatch may give them any split factor. Here
+ * three stages leave 4 KB, which holds the fragments of up to eight slices. */
+static void few_fragments_never_land_in_the_stages(void **state) {
+    (void)state;
+    const struct rk_target target = h100();
+    const struct rk_problem problem =
+        test_problem("gemm", "{'m': 8, 'n': 64, 'k': 65536, 'dtype': 'bf16', 'layout': 'rrr'}");
+    json_t *row = json_pack("{s{ss si si si si si si ss si si si si si}}", "params", "kernel", "hopper", "swap", 1,
+                            "tile_p", 32, "tile_q", 8, "warpgroups", 1, "cluster_p", 1, "cluster_q", 1, "reduce",
+                            "cluster", "repack", 0, "resident", 2, "k_blocks", 4, "prefetch_kb", 0, "band", 8);
+    for (int split = 2; split <= 16; split++) {
+        struct rk_config config;
+        struct rk_schedule schedule;
+        json_object_set_new(row, "split_k", json_integer(split));
+        assert_true(rk_config_from_json(&rk_gemm, row, &config, NULL));
+        if (split <= 8)
+            assert_false(launch_of(&problem, &config).arguments.receives_in_stages);
+        else
+            assert_false(rk_describe(&problem, &config, &target, NULL, &schedule, NULL));
+    }
+    json_decref(row);
 }
 
 static void released_rows_still_run(void **state) {
@@ -161,6 +185,7 @@ static void only_rows_that_start_unaligned_are_repacked(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(released_rows_get_the_launches_they_were_built_for),
+        cmocka_unit_test(few_fragments_never_land_in_the_stages),
         cmocka_unit_test(released_rows_still_run),
         cmocka_unit_test(shared_memory_has_room_for_all),
         cmocka_unit_test(only_rows_that_start_unaligned_are_repacked),

@@ -3,7 +3,7 @@
 
 #include "core/base/numbers.h"
 
-enum { LEAST_STAGES = 3, DECODING_STAGES = 6, SMALL_RECEIVE_BYTES = 32768 };
+enum { LEAST_STAGES = 3, DECODING_STAGES = 6, SMALL_RECEIVE_BYTES = 32768, FEW_FRAGMENTS = 32 };
 
 static struct rk_hopper_product product_of(const struct rk_problem *problem, const int32_t *value) {
     /* wgmma transposes 16-bit elements only; others are transposed by the repack. */
@@ -65,9 +65,11 @@ int hopper_lay_out(const struct gemm_call *call, const int32_t *value, const str
     int panels = call->schedule->tiling.reduces_in_workspace || !geometry->panels ? 0 : one_tile ? 2 : geometry->panels;
     int panel_bytes = product->warps * panels * geometry->panel_bytes;
     int budget = rk_hopper_lds_budget(call->target->arch, value[RESIDENT]);
-    /* A small receive buffer has room of its own if it can, so that no sender need wait for the stages to be free. */
-    int spare_bytes = budget - HOPPER_STAGES_OFFSET - LEAST_STAGES * stage_bytes;
-    arguments->receives_in_stages = received > rk_min(spare_bytes, SMALL_RECEIVE_BYTES);
+    /* A small receive buffer has room of its own if it can, so that no sender need wait for the stages to be free.
+     * That of a few fragments must have it: stored code objects may send those without waiting. */
+    int free_bytes = budget - HOPPER_STAGES_OFFSET - LEAST_STAGES * stage_bytes;
+    arguments->receives_in_stages = received > rk_min(free_bytes, SMALL_RECEIVE_BYTES) &&
+                                    (value[REDUCE] != BY_FRAGMENTS || geometry->fragments > FEW_FRAGMENTS);
     int after_stages = (one_tile ? 0 : panel_bytes) + (arguments->receives_in_stages ? 0 : received);
     int tail = (int)rk_max(rk_hopper_overread_bytes(product), after_stages);
     int fitting = (budget - HOPPER_STAGES_OFFSET - tail) / stage_bytes;
