@@ -3,7 +3,6 @@
 
 #include "core/base/embedded.h"
 #include "core/base/files.h"
-#include "core/base/numbers.h"
 #include "core/record.h"
 #include "models/cost.h"
 

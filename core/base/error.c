@@ -1,7 +1,6 @@
 /* Formats error messages. */
 #include "core/base/error.h"
 
-#include <stdio.h>
 #include <string.h>
 
 void rk_error_set(rocke_error *error, rocke_status status, const char *format, ...) {

@@ -1,8 +1,6 @@
 /* Norm problems: their fields and operands. */
 #include "kernels/norm/norm.h"
 
-#include "core/base/numbers.h"
-
 #define MAX_SIZE INT64_C(2000000000)
 #define MAX_ELEMENTS (INT64_C(1) << 44)
 

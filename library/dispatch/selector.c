@@ -2,7 +2,6 @@
 #include "library/dispatch/selector.h"
 
 #include "core/base/hash.h"
-#include "core/base/numbers.h"
 
 #include <stdlib.h>
 

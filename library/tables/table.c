@@ -1,7 +1,6 @@
 /* Reads tables, and finds their rows. table_format.c writes them. */
 #include "library/tables/table.h"
 
-#include "core/base/files.h"
 #include "core/base/hash.h"
 #include "core/base/numbers.h"
 #include "core/record.h"

@@ -1,6 +1,5 @@
 /* rocke-tune compare: the CI gate over two bench files. */
 #include "tuner/bench/compare.h"
-#include "core/base/files.h"
 #include "tools/columns.h"
 #include "tools/command.h"
 #include "tools/output.h"

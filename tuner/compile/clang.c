@@ -7,7 +7,6 @@
 #include "tuner/system/scratch.h"
 
 #include <errno.h>
-#include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -14,7 +14,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 static const struct backend {
     bool (*find)(struct rk_compiler *compiler, rocke_error *error);

@@ -7,7 +7,6 @@
 #include "core/base/hash.h"
 #include "core/base/map.h"
 #include "core/base/numbers.h"
-#include "core/record.h"
 #include "library/tables/folder.h"
 #include "models/cost.h"
 

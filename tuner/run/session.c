@@ -4,7 +4,6 @@
 #include "core/base/numbers.h"
 
 #include <math.h>
-#include <time.h>
 
 bool session_is_stopping(const struct session *session) {
     return session->aborted || (session->options->stop && *session->options->stop);

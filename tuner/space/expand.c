@@ -1,6 +1,5 @@
 /* Walks a space depth first, one parameter a level, and tests each rule at the first level that binds all it needs. */
 #include "core/base/hash.h"
-#include "core/base/numbers.h"
 #include "core/base/spelling.h"
 #include "tuner/space/rules.h"
 

@@ -1,6 +1,5 @@
 /* Reads spaces from JSON. */
 #include "core/base/embedded.h"
-#include "core/base/numbers.h"
 #include "core/base/spelling.h"
 #include "core/record.h"
 #include "tuner/space/rules.h"
