@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(rocke VERSION 0.1.1 LANGUAGES C)
+project(rocke VERSION 0.1.2 LANGUAGES C)
 
 option(ROCKE_TUNER "Build rocke-tune as well as librocke" ${PROJECT_IS_TOP_LEVEL})
 option(ROCKE_TESTS "Build the tests" OFF)
