@@ -93,7 +93,8 @@ static bool read_row(const struct rk_family *family, struct rk_value_cache *cach
                        syntax.text);
     bool read = rk_problem_from_json(family, object, &row->problem, error) && read_config(family, object, row, error) &&
                 read_code(object, &row->code, error) && read_evidence(object, &row->evidence, error) &&
-                read_check(object, row, error);
+                read_check(object, row, error) &&
+                rk_vendor_row_from_json(json_object_get(object, "vendor"), &row->vendor, error);
     json_decref(object);
     return read || rk_fail_in(error, "line %zu", span.line);
 }

@@ -4,6 +4,7 @@
 
 #include "core/base/array.h"
 #include "core/family.h"
+#include "library/tables/vendor_row.h"
 
 #include <jansson.h>
 
@@ -54,6 +55,7 @@ struct rk_row {
     struct rk_evidence evidence;
     enum rk_check check;
     bool wrong_elsewhere; /* Its kernel failed the check on another problem, so serves no problem but its own. */
+    struct rk_vendor_row vendor;
 };
 
 typedef RK_ARRAY(struct rk_row) rk_rows;

@@ -97,6 +97,45 @@ static void test_format_1_is_written_back_whole_and_sorted(void **state) {
     rk_text_free(&stored);
 }
 
+/* The frozen table, with a vendor's part in its first row. */
+static bool parse_with_vendor(const char *vendor, struct rk_table *table, rocke_error *error) {
+    struct rk_text stored = read_file(FROZEN "/" FROZEN_TABLE), text = {0};
+    const char *end = strstr(strstr(stored.data, "\"rows\""), "},\n");
+    rk_text_printf(&text, "%.*s, \"vendor\": %s%s", (int)(end - stored.data), stored.data, vendor, end);
+    bool parsed = rk_table_parse("edited", text.data, text.length, table, error);
+    rk_text_free(&stored);
+    rk_text_free(&text);
+    return parsed;
+}
+
+static void test_the_vendors_part_is_read_and_written(void **state) {
+    (void)state;
+    const char *vendor =
+        "{\"library\": \"hipBLASLt\", \"build\": \"1.2.1-abc\", \"wins\": true, \"index\": 7, \"split_k\": 4, "
+        "\"wgm\": -8, \"name\": \"Cijk\", \"time_us\": 2.5, \"workspace_bytes\": 4096, \"plain_index\": 9, "
+        "\"plain_us\": 3.5, \"first_us\": 4.5}";
+    struct rk_table table;
+    struct rk_text written = {0};
+    rocke_error error;
+    assert_ok(parse_with_vendor(vendor, &table, &error), error);
+    const struct rk_vendor_row *row = &table.rows.items[0].vendor;
+    assert_true(row->wins && row->solution.index == 7 && row->solution.wgm == -8 && row->plain_us == 3.5);
+    assert_ok(rk_table_format(&table, &written, &error), error);
+    assert_contains(written.data, vendor);
+    rk_table_free(&table);
+    rk_text_free(&written);
+
+    const char *const bad[][2] = {{"3", "vendor must be an object"},
+                                  {"{\"library\": 1}", "vendor: library must be text"},
+                                  {"{\"index\": 4294967296}", "vendor: index"},
+                                  {"{\"time_us\": -1}", "vendor: time_us must be"},
+                                  {"{\"library\": \"a\", \"build\": \"b\", \"wins\": true}", "wins needs a time_us"}};
+    for (int index = 0; index < RK_COUNT(bad); index++) {
+        assert_false(parse_with_vendor(bad[index][0], &table, &error));
+        assert_contains(error.message, bad[index][1]);
+    }
+}
+
 #define PIN(type, member, offset) assert_int_equal(offsetof(struct type, member), offset)
 
 /* Stored code objects read these offsets. To change one, raise the ABI too, so that every stored row is rebuilt. */
@@ -392,6 +431,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_format_1_dispatches_from_a_folder_and_a_bundle),
         cmocka_unit_test(test_format_1_is_written_back_whole_and_sorted),
+        cmocka_unit_test(test_the_vendors_part_is_read_and_written),
         cmocka_unit_test(test_argument_layouts_belong_to_the_abi),
         cmocka_unit_test(test_refusals_give_the_reason),
         cmocka_unit_test(test_a_table_as_an_editor_saves_it),
