@@ -1,7 +1,7 @@
 /* Turns the vendor's part of a row into JSON and back. */
 #include "library/tables/vendor_row.h"
 
-#include "core/base/array.h"
+#include "core/base/numbers.h"
 #include "core/record.h"
 
 #include <string.h>
