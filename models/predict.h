@@ -12,8 +12,8 @@ enum { RK_MODEL_BYTES = 1 << 20 }; /* A larger file is refused. */
 enum { RK_MODEL_FORMAT = 2, RK_MAX_MODEL_KERNELS = 8, RK_MODEL_NAME = 32 };
 
 enum rk_model_origin {
-    RK_NO_MODEL,  /* Estimates from the catalog rank tiles, and rules choose split factors. */
-    RK_PUBLISHED, /* Likewise for tiles; another project's unitless constants choose split factors. */
+    RK_NO_MODEL,  /* Estimates from the catalog rank tiles and choose split factors. */
+    RK_PUBLISHED, /* Estimates rank tiles; another project's unitless constants choose split factors. */
     RK_FITTED
 };
 
@@ -69,11 +69,6 @@ double rk_predict_config(const struct rk_model *model, const struct rk_problem *
 int rk_choose_split(const struct rk_model *model, const struct rk_kernel *kernel, const struct rk_tiling *tiling,
                     const struct rk_target *target, int limit);
 
-/* True if predicted times choose split factors: with a fitted model, and on a CPU, where the rules do not apply. */
-static inline bool rk_prices_splits(const struct rk_model *model, const struct rk_target *target) {
-    return model->origin == RK_FITTED || target->arch->vendor == RK_CPU;
-}
-
 /* rk_choose_split by predicted times, in two steps, so that dispatch can run the second on a few tilings only. Each
  * sets the tiling's factor and returns its cost. The first takes the factor that fills the units once; the second
  * searches from there. */
@@ -82,9 +77,7 @@ double rk_split_roughly(const struct rk_constants *constants, struct rk_tiling *
 double rk_split_finely(const struct rk_constants *constants, struct rk_tiling *tiling, const struct rk_target *target,
                        int limit, double rough_cost);
 
-/* The two rules of thumb: a slice for each 512 of K while there are few tiles, and enough slices to fill the device. */
+/* The two rules of thumb that a model is judged against; nothing dispatches by them. One takes a slice for each 512 of
+ * K while there are few tiles, and the other enough slices to fill the device. */
 int rk_split_by_depth(const struct rk_tiling *tiling);
 int rk_split_to_fill(const struct rk_tiling *tiling, const struct rk_target *target);
-
-/* The rule that applies where there is no model: the first for one matrix, and the second for a batch. */
-int rk_split_by_rule(const struct rk_tiling *tiling, const struct rk_target *target);

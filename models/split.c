@@ -1,4 +1,4 @@
-/* Chooses split factors: by a model's costs, or by rule where there is no model. */
+/* Chooses split factors: by predicted times, or by published constants. Also the two rules that `fit` compares with. */
 #include "core/base/numbers.h"
 #include "models/cost.h"
 #include "models/predict.h"
@@ -42,10 +42,6 @@ int rk_split_to_fill(const struct rk_tiling *tiling, const struct rk_target *tar
     int64_t largest = largest_split(tiling), step = die_step(tiling, target->arch);
     int64_t split = rk_min(rk_max(target->units * resident / (rk_tiles(tiling) * tiling->batch), 1), largest);
     return (int)(split >= step ? split - split % step : step <= largest ? step : split);
-}
-
-int rk_split_by_rule(const struct rk_tiling *tiling, const struct rk_target *target) {
-    return tiling->batch > 1 ? rk_split_to_fill(tiling, target) : rk_split_by_depth(tiling);
 }
 
 /* Cost falls only where a slice gets shorter, and rises in a jump where one more round starts. */
@@ -151,8 +147,6 @@ int rk_choose_split(const struct rk_model *model, const struct rk_kernel *kernel
     limit = split_limit(tiling, target, limit);
     if (model->origin == RK_PUBLISHED)
         return published_split(&model->published, *tiling, target, limit);
-    if (!rk_prices_splits(model, target))
-        return (int)rk_max(rk_min(rk_split_by_rule(tiling, target), limit), rk_reduces_in_cluster(tiling) ? 2 : 1);
     const struct rk_constants *constants = rk_model_constants(model, kernel);
     struct rk_tiling split = *tiling;
     rk_split_finely(constants, &split, target, limit, rk_split_roughly(constants, &split, target, limit));

@@ -244,17 +244,18 @@ static void choose_split(const struct search *search, struct candidate *candidat
     candidate->stage = SPLIT;
     if (!entry->split || !candidate->tiling.tile_k)
         return;
-    if (rk_prices_splits(search->model, search->target)) {
+    if (search->model->origin != RK_PUBLISHED) {
         candidate->score =
             candidate->penalty * rk_split_finely(entry->constants, &candidate->tiling, search->target,
                                                  (int)entry->split->maximum, candidate->score / candidate->penalty);
         return;
     }
+    const int filling = candidate->tiling.split_k;
     candidate->tiling.split_k = rk_choose_split(search->model, entry->row->config.kernel, &candidate->tiling,
                                                 search->target, (int)entry->split->maximum);
-    /* Choosing a factor by published constants is slow. It is done for the cheapest only, which then keeps its score.
-     */
-    if (search->model->origin == RK_NO_MODEL)
+    /* Choosing a factor by published constants is slow. It is done for the cheapest only, which then keeps its score,
+     * unless that factor leaves half of the device idle. */
+    if (2 * candidate->tiling.split_k <= filling)
         set_score(search, candidate);
 }
 
@@ -272,7 +273,7 @@ static struct candidate *cheapest(struct search *search, bool rough_only) {
 
 static const struct candidate *narrow(struct search *search) {
     struct candidate *best;
-    int finalists = rk_prices_splits(search->model, search->target) ? FINALISTS : 0;
+    int finalists = search->model->origin == RK_PUBLISHED ? 0 : FINALISTS;
     for (int finalist = 0; finalist < finalists && (best = cheapest(search, true)); finalist++)
         choose_split(search, best);
     while ((best = cheapest(search, false)) && best->stage != DESCRIBED) {

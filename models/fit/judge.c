@@ -12,13 +12,10 @@
 static double split_key(const struct rk_model *model, const struct rk_sample *sample, const struct rk_target *target,
                         enum rk_pick pick) {
     const struct rk_tiling *tiling = &sample->tiling;
-    if (pick == RK_PICK_SPLIT && rk_prices_splits(model, target))
-        return rk_predict(model, sample->kernel, tiling, target);
-    if (pick == RK_PICK_SPLIT && model->origin == RK_PUBLISHED)
-        return rk_cost(&model->published, tiling, target);
-    int wanted = pick == RK_PICK_BY_DEPTH  ? rk_split_by_depth(tiling)
-                 : pick == RK_PICK_TO_FILL ? rk_split_to_fill(tiling, target)
-                                           : rk_split_by_rule(tiling, target);
+    if (pick == RK_PICK_SPLIT)
+        return model->origin == RK_PUBLISHED ? rk_cost(&model->published, tiling, target)
+                                             : rk_predict(model, sample->kernel, tiling, target);
+    int wanted = pick == RK_PICK_BY_DEPTH ? rk_split_by_depth(tiling) : rk_split_to_fill(tiling, target);
     return fabs(log((double)tiling->split_k / wanted));
 }
 

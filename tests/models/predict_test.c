@@ -62,25 +62,23 @@ static void published_constants_do_not_predict_times(void **state) {
     assert_true(rk_predict(&model, &kernel, &tiling, &target) == rk_predict(&none, &kernel, &tiling, &target));
 }
 
-/* gfx942 is the arch that has no model. */
-static void rules_apply_without_a_model(void **state) {
+/* The expected factors are rocKE's. */
+static void the_rules_of_thumb_are_as_published(void **state) {
     (void)state;
     struct rk_target target = target_of("gfx942"), newer = target_of("gfx950");
-    struct rk_model model = shipped(&target);
-    assert_int_equal(model.origin, RK_NO_MODEL);
     const struct {
         struct rk_tiling tiling;
         int split;
     } cases[] = {
-        {tiling_of(16, 4096, 4096, 1, 16, 64, 64, 4), 8},
-        {tiling_of(16, 8192, 4096, 1, 16, 64, 64, 4), 1},
+        {tiling_of(16, 4096, 4096, 1, 16, 64, 64, 4), 8},  {tiling_of(16, 8192, 4096, 1, 16, 64, 64, 4), 1},
         {tiling_of(16, 64, 1280, 1, 16, 64, 64, 4), 2},    /* 2.5 rounds to even. */
         {tiling_of(16, 64, 64 * 35, 1, 16, 64, 64, 4), 1}, /* Neither 4, 3 nor 2 divides 35. */
         {tiling_of(16, 64, 4097, 1, 16, 64, 64, 4), 1},
-        {tiling_of(1, 9, 201600, 192, 16, 16, 32, 1), 24}, /* 304 x 16 / 192 is 25; eight dies. */
     };
     for (int index = 0; index < RK_COUNT(cases); index++)
-        assert_int_equal(rk_choose_split(&model, &kernel, &cases[index].tiling, &target, 1024), cases[index].split);
+        assert_int_equal(rk_split_by_depth(&cases[index].tiling), cases[index].split);
+    struct rk_tiling batch = tiling_of(1, 9, 201600, 192, 16, 16, 32, 1);
+    assert_int_equal(rk_split_to_fill(&batch, &target), 24); /* 304 x 16 / 192 is 25; eight dies. */
     struct rk_tiling small = tiling_of(256, 2304, 50176, 1, 64, 64, 64, 4);
     struct rk_tiling large = tiling_of(256, 2304, 50176, 1, 128, 128, 64, 4);
     assert_int_equal(rk_split_to_fill(&small, &target), 4);
@@ -249,7 +247,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(published_constants_give_rockes_vectors),
         cmocka_unit_test(published_constants_do_not_predict_times),
-        cmocka_unit_test(rules_apply_without_a_model),
+        cmocka_unit_test(the_rules_of_thumb_are_as_published),
         cmocka_unit_test(every_limit_holds_for_any_problem),
         cmocka_unit_test(estimates_are_near_times_measured_on_an_h100),
         cmocka_unit_test(one_cluster_too_many_costs_a_round),

@@ -67,7 +67,7 @@ static bool judge(const struct settings *settings, const struct rk_recording *re
     }
     print_device(recording);
     if (model.origin == RK_NO_MODEL)
-        printf("With no model of %s, estimates rank tilings and the rules split K.\n", target->arch->name);
+        printf("With no model of %s, estimates rank tilings and split factors.\n", target->arch->name);
     print_judgement(&judgement, "regret");
     return true;
 }
