@@ -22,7 +22,9 @@
 #define MODEL_OPTIONS(offset)                                                                            \
     PROBLEM_OPTION(offset, "tp", OPTION_COUNT, tp, "N", "A model's tensor-parallel size (default: 1)."), \
         PROBLEM_OPTION(offset, "tokens", OPTION_TEXT, tokens, "LIST",                                    \
-                       "A model's token counts (default: 1,16,256,4096).")
+                       "A model's token counts (default: 1,16,256,4096)."),                              \
+        PROBLEM_OPTION(offset, "unfused", OPTION_FLAG, unfused, NULL,                                    \
+                       "A model's q, k, v, gate and up run apart, as in transformers.")
 
 /* The options for `family` on `arch`, with its usual dtype and its kind of FP8. Of several targets in turn, the last
  * gives the dtype, and each adds its kind. */

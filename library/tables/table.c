@@ -95,6 +95,7 @@ static bool read_row(const struct rk_family *family, struct rk_value_cache *cach
                 read_code(object, &row->code, error) && read_evidence(object, &row->evidence, error) &&
                 read_check(object, row, error) &&
                 rk_vendor_row_from_json(json_object_get(object, "vendor"), &row->vendor, error);
+    row->workload = json_incref(json_object_get(object, "workload"));
     json_decref(object);
     return read || rk_fail_in(error, "line %zu", span.line);
 }
@@ -241,8 +242,10 @@ const struct rk_row *rk_table_find(const struct rk_table *table, const struct rk
 }
 
 void rk_table_free(struct rk_table *table) {
-    for (size_t index = 0; index < rk_table_size(table); index++)
+    for (size_t index = 0; index < rk_table_size(table); index++) {
         json_decref(rk_table_at(table, index)->unknown);
+        json_decref(rk_table_at(table, index)->workload);
+    }
     free(table->rows.items);
     free(table->extras.items);
     json_decref(table->provenance);

@@ -51,6 +51,7 @@ struct rk_row {
     struct rk_problem problem;
     struct rk_config config; /* Its kernel is NULL if this release lacks that kernel or those parameters. */
     json_t *unknown;         /* In that case their JSON, which is owned and written back; else NULL. */
+    json_t *workload;        /* Owned, or NULL: its calls and class where it was tuned. Dispatch does not read it. */
     struct rk_code code;
     struct rk_evidence evidence;
     enum rk_check check;

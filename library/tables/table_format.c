@@ -43,6 +43,7 @@ json_t *rk_row_to_json(const struct rk_row *row) {
         (row->config.kernel ? rk_config_to_json(&row->config, object)
                             : json_object_update(object, row->unknown) == 0) &&
         add_evidence(&row->evidence, object) && add_check(row, object) &&
+        (!row->workload || json_object_set(object, "workload", row->workload) == 0) &&
         json_object_update_new(object, code_to_json(&row->code)) == 0 &&
         (!*row->vendor.from.library || json_object_set_new(object, "vendor", rk_vendor_row_to_json(&row->vendor)) == 0))
         return object;

@@ -6,12 +6,15 @@
 #include "tools/command.h"
 #include "tools/output.h"
 #include "tools/problems.h"
+#include "tools/totals.h"
 #include "tuner/bench/run.h"
 #include "tuner/system/placement.h"
 #include "tuner/system/scratch.h"
 #include "tuner/tables/refresh.h"
+#include "tuner/text/json.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum { DEFAULT_ROUNDS = 8 };
@@ -114,10 +117,9 @@ static rocke_library *open_tables(const struct settings *settings, struct rk_wor
 static bool add_rows(const struct rk_table *table, struct rk_workload *workload, rocke_error *error) {
     for (size_t index = 0; index < table->rows.count; index++) {
         const struct rk_row *row = &table->rows.items[index];
-        const struct rk_workload_entry entry = {.problem = row->problem, .calls = 1};
         bool has_winner = row->code.object || row->check != RK_CHECK_FAILED;
-        if (has_winner && !rk_workload_add(workload, &entry, error))
-            return false;
+        if (has_winner && !rk_workload_add_used(workload, &row->problem, row->workload, error))
+            return rk_fail_in(error, "the %s table: row %zu: workload", table->family->name, index + 1);
     }
     return true;
 }
@@ -125,10 +127,12 @@ static bool add_rows(const struct rk_table *table, struct rk_workload *workload,
 static bool read_listed(const struct settings *settings, const struct rk_family *family, const struct rk_arch *arch,
                         struct rk_workload *workload, rocke_error *error) {
     const struct rk_workload_options defaults = problems_options(settings->problems, family, arch);
+    if (!family)
+        return problems_read(&settings->shapes, &settings->workloads, &defaults, workload, error);
     struct rk_workload all = {0};
     bool read = problems_read(&settings->shapes, &settings->workloads, &defaults, &all, error);
     for (size_t index = 0; read && index < all.entries.count; index++)
-        if (!family || all.entries.items[index].problem.family == family)
+        if (all.entries.items[index].problem.family == family)
             read = rk_workload_add(workload, &all.entries.items[index], error);
     rk_workload_free(&all);
     return read;
@@ -292,11 +296,28 @@ static void print_result(const struct rk_bench_result *result) {
         print_classes(result, &all);
 }
 
-static int report(const struct invocation *invocation, const struct rk_bench_result *result, rocke_error *error) {
+/* Prints the workload's totals, or adds them to `json` if that is given. */
+static bool add_totals(const struct rk_workload *workload, const struct rk_bench_result *result, json_t *json) {
+    const struct rk_arch *arch = rk_arch_find(result->bench.arch);
+    struct call_times *times = calloc(workload->entries.count, sizeof *times);
+    for (size_t index = 0; times && index < workload->entries.count; index++)
+        times[index] =
+            (struct call_times){rk_bench_median(&result->bench.rows.items[index].times), rival_us(result, index, PEER)};
+    if (times && !json)
+        totals_print(workload, times, arch);
+    bool added = times && (!json || json_object_set_new(json, "totals", totals_to_json(workload, times, arch)) == 0);
+    free(times);
+    return added;
+}
+
+static int report(const struct invocation *invocation, const struct rk_workload *workload,
+                  const struct rk_bench_result *result, rocke_error *error) {
     const struct settings *settings = invocation->settings;
     int code = EXIT_FINE;
-    if (!invocation->json)
+    if (!invocation->json) {
         print_result(result);
+        add_totals(workload, result, NULL);
+    }
     fflush(stdout);
     for (size_t index = 0; index < result->bench.rows.count; index++) {
         const struct rk_bench_row *row = &result->bench.rows.items[index];
@@ -316,7 +337,7 @@ static int report(const struct invocation *invocation, const struct rk_bench_res
                                 json_real(rival_us(result, index, FIRST_PEER)));
     json_object_set_new(json, "classes", classes_to_json(result));
     json_object_set_new(json, "effort", rk_effort_to_json(&result->effort));
-    return command_print_json(json, code, error);
+    return command_print_json(rk_json_if(json && add_totals(workload, result, json), json), code, error);
 }
 
 static int run(const struct invocation *invocation, rocke_error *error) {
@@ -343,7 +364,7 @@ static int run(const struct invocation *invocation, rocke_error *error) {
         name_compiler(library, &result.bench);
     if (done)
         note_held_rows(library, &workload, &result.bench);
-    int code = done ? report(invocation, &result, error) : command_failed(error);
+    int code = done ? report(invocation, &workload, &result, error) : command_failed(error);
     code = command_or_failed(code, &tables.rebuilder.failure, error);
     rk_bench_result_free(&result);
     rk_workload_free(&workload);

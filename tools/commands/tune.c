@@ -13,7 +13,7 @@
 #undef AT
 #define AT(member) offsetof(struct tune_settings, member)
 static const struct command_option options[] = {
-    {"family", OPTION_NEEDED, AT(family), "F", "A family's name, or a space file."},
+    {"family", OPTION_TEXT, AT(family), "F", "A family's name, or a space file (default: all in the workload)."},
     {"shape", OPTION_TEXTS, AT(shapes), "S", "A shape such as 16x4096x4096; may be repeated."},
     {"workload", OPTION_TEXTS, AT(workloads), "FILE", "A CSV, a log or a model's config.json; may be repeated."},
     FIELD_OPTIONS(AT(defaults)),
@@ -62,17 +62,21 @@ static int conclude(int code, rocke_error *error) {
 
 static int build(struct request *request, bool json, rocke_error *error) {
     struct progress progress = progress_begin("code objects");
-    struct rk_build_report report;
+    struct rk_build_report report = {0};
     request->options.context = &progress;
-    bool fine = rk_build(&request->jobs, &request->options, &report, error);
+    bool fine = true;
+    for (size_t index = 0; fine && !stop_signal && index < request->plans.count; index++) {
+        const struct rk_run_options how = request_options(request, &request->plans.items[index]);
+        fine = rk_build(&request->plans.items[index].jobs, &how, &report, error);
+    }
     progress_end(&progress);
     if (fine && report.failed)
         fprintf(stderr, "The first that did not compile: %s\n", report.first_failure.message);
     int code = fine ? command_or_failed(EXIT_FINE, &report.unserved, error) : command_failed(error);
     if (fine && json)
-        code = command_print_json(output_build_json(&request->jobs, &report), code, error);
+        code = command_print_json(output_build_json(request, &report), code, error);
     else if (fine)
-        output_print_build(&request->jobs, &report);
+        output_print_build(request, &report);
     rk_build_report_free(&report);
     return code;
 }
@@ -93,10 +97,17 @@ static bool report_failures(const struct rk_run_report *report, rocke_error *err
     return fine;
 }
 
+static bool has_survivors(const struct rk_run_report *report) {
+    for (size_t index = 0; index < report->results.count; index++)
+        if (report->results.items[index].state != RK_FAILED)
+            return true;
+    return false;
+}
+
 /* A shard leaves fitting to `merge`, which sees the times of all shards. */
-static bool fit_models(const struct request *request, struct rk_run_report *report, rocke_error *error) {
-    const struct rk_jobs *jobs = &request->jobs;
-    if (jobs->shard_count > 1 || stop_signal)
+static bool fit_models(const struct request *request, const struct rk_jobs *jobs, struct rk_run_report *report,
+                       rocke_error *error) {
+    if (jobs->shard_count > 1 || stop_signal || !has_survivors(report))
         return true;
     double start = rk_seconds();
     for (const struct rk_target *target = jobs->targets; target < jobs->targets + jobs->target_count; target++) {
@@ -111,29 +122,42 @@ static bool fit_models(const struct request *request, struct rk_run_report *repo
     return true;
 }
 
-static int tune(struct request *request, bool json, rocke_error *error) {
-    struct progress progress = progress_begin("shapes");
+/* Adds one family's run to the report. `ran` is false if the run itself could not go on. */
+static bool tune_family(struct request *request, const struct family_plan *plan, struct rk_run_report *total, bool *ran,
+                        rocke_error *error) {
+    char noun[64];
+    snprintf(noun, sizeof noun, request->plans.count > 1 ? "%s shapes" : "shapes", plan->jobs.family->name);
+    struct progress progress = progress_begin(noun);
+    struct rk_run_options how = request_options(request, plan);
     struct rk_run_report report;
-    request->options.context = &progress;
-    bool ran = rk_run(&request->jobs, &request->devices, &request->options, &report, error);
+    how.context = &progress;
+    *ran = rk_run(&plan->jobs, &request->devices, &how, &report, error);
     progress_end(&progress);
     fputs(rk_text_string(&report.notes), stderr);
+    bool fine = *ran && fit_models(request, &plan->jobs, &report, error);
+    fine = rk_run_report_add(total, &report, error) && fine;
+    rk_run_report_free(&report);
+    return fine;
+}
+
+static int tune(struct request *request, bool json, rocke_error *error) {
+    struct rk_run_report report = {.seconds[RK_STARTING] = rk_seconds() - request->options.started};
+    bool ran = true, fine = true;
+    for (size_t index = 0; fine && index < request->plans.count; index++)
+        fine = tune_family(request, &request->plans.items[index], &report, &ran, error);
     if ((double)report.disturbed > RK_HARMLESS_SHARE * (double)report.samples)
         fprintf(stderr,
                 "Warning: the host was busy. Other processes or throttling disturbed %" PRId64 " of the races' %" PRId64
                 " samples, so times and winners may be off; run again with --retune when it is quiet.\n",
                 report.disturbed, report.samples);
-    bool any = false;
-    for (size_t index = 0; index < report.results.count; index++)
-        any |= report.results.items[index].state != RK_FAILED;
-    bool fine = ran && (!any || fit_models(request, &report, error)) && report_failures(&report, error);
+    fine = fine && report_failures(&report, error);
     int code = fine ? EXIT_FINE : command_failed(error);
     code = stop_signal ? code : command_or_failed(code, &report.failure, error);
     double seconds = rk_seconds() - request->options.started;
     if (ran && json)
-        code = command_print_json(output_run_json(&request->jobs, &report, seconds), code, error);
-    else if (ran && (any || fine))
-        output_print_run(&request->options, &report, seconds);
+        code = command_print_json(output_run_json(request, &report, seconds), code, error);
+    else if (ran && (fine || has_survivors(&report)))
+        output_print_run(request, &report, seconds);
     rk_run_report_free(&report);
     return code;
 }
@@ -141,12 +165,12 @@ static int tune(struct request *request, bool json, rocke_error *error) {
 static int serve(struct request *request, const struct invocation *invocation, rocke_error *error) {
     const struct tune_settings *settings = invocation->settings;
     if (settings->collect_only && invocation->json)
-        return command_print_json(output_plan_json(&request->jobs, true), EXIT_FINE, error);
+        return command_print_json(output_plan_json(request, true), EXIT_FINE, error);
     if (settings->collect_only) {
-        output_print_jobs(&request->jobs);
+        output_print_jobs(request);
         return EXIT_FINE;
     }
-    output_print_exclusions(&request->jobs, stderr, MOST_LISTED);
+    output_print_exclusions(request, stderr, MOST_LISTED);
     catch_signals();
     request->options.stop = &stop_signal;
     request->options.observe = progress_show;
@@ -164,7 +188,7 @@ static int run(const struct invocation *invocation, rocke_error *error) {
 const struct command tune_command = {
     .name = "tune",
     .summary = "Finds the fastest correct kernel for each shape, and writes the tables that librocke reads.",
-    .example = "rocke-tune --family gemm --shape 16x4096x4096 --workload hipblaslt.log --out results",
+    .example = "rocke-tune --workload config.json --tokens 1,16,4096 --out results",
     .options = options,
     .settings_bytes = sizeof(struct tune_settings),
     .run = run,

@@ -6,36 +6,65 @@
 
 #include <inttypes.h>
 
-void output_print_exclusions(const struct rk_jobs *jobs, FILE *file, size_t most) {
-    for (size_t index = 0; index < jobs->exclusions.count && index < most; index++) {
-        const struct rk_exclusion *exclusion = &jobs->exclusions.items[index];
-        fprintf(file, "%s for %s: %s: %s\n", exclusion->deselected ? "Deselected" : "Skipped", exclusion->arch->name,
-                rk_problem_name(&exclusion->entry->problem).text, exclusion->reason);
+struct counts {
+    size_t jobs, deselected, exclusions;
+};
+
+static struct counts count(const struct request *request) {
+    struct counts counts = {0};
+    for (size_t index = 0; index < request->plans.count; index++) {
+        const struct rk_jobs *jobs = &request->plans.items[index].jobs;
+        counts.jobs += jobs->list.count;
+        counts.deselected += jobs->deselected;
+        counts.exclusions += jobs->exclusions.count;
     }
-    if (jobs->exclusions.count > most)
-        fprintf(file, "%zu more are deselected or skipped; --collect-only lists them.\n",
-                jobs->exclusions.count - most);
-    if (jobs->foreign)
-        fprintf(file, "%zu problems are of other families than %s; tune each family in turn.\n", jobs->foreign,
-                jobs->family->name);
+    return counts;
 }
 
-void output_print_jobs(const struct rk_jobs *jobs) {
-    struct rk_text cells = {0};
+static struct rk_name name_of(const struct request *request, const struct rk_workload_entry *entry) {
+    return (request->plans.count > 1 ? rk_problem_full_name : rk_problem_name)(&entry->problem);
+}
+
+void output_print_exclusions(const struct request *request, FILE *file, size_t most) {
+    size_t listed = 0;
+    for (size_t family = 0; family < request->plans.count; family++) {
+        const struct rk_jobs *jobs = &request->plans.items[family].jobs;
+        for (size_t index = 0; index < jobs->exclusions.count && listed < most; index++, listed++) {
+            const struct rk_exclusion *exclusion = &jobs->exclusions.items[index];
+            fprintf(file, "%s for %s: %s: %s\n", exclusion->deselected ? "Deselected" : "Skipped",
+                    exclusion->arch->name, name_of(request, exclusion->entry).text, exclusion->reason);
+        }
+    }
+    if (count(request).exclusions > listed)
+        fprintf(file, "%zu more are deselected or skipped; --collect-only lists them.\n",
+                count(request).exclusions - listed);
+    if (request->foreign)
+        fprintf(file, "%zu problems are of other families than %s; without --family, all are tuned.\n",
+                request->foreign, request->family->name);
+}
+
+static void append_jobs(struct rk_text *cells, const struct request *request, const struct rk_jobs *jobs) {
     for (size_t index = 0; index < jobs->list.count; index++) {
         const struct rk_job *job = &jobs->list.items[index];
-        rk_text_printf(&cells, "%s%s\t%" PRId64, index ? "" : "shape\tcalls\ttargets\n",
-                       rk_problem_name(&job->entry->problem).text, job->entry->calls);
+        rk_text_printf(cells, "%s%s\t%" PRId64, cells->length ? "" : "shape\tcalls\ttargets\n",
+                       name_of(request, job->entry).text, job->entry->calls);
         for (int target = 0, listed = 0; target < jobs->target_count; target++)
             if (job->targets >> target & 1)
-                rk_text_printf(&cells, "%c%s", listed++ ? ' ' : '\t', jobs->targets[target].arch->name);
-        rk_text_printf(&cells, "\n");
+                rk_text_printf(cells, "%c%s", listed++ ? ' ' : '\t', jobs->targets[target].arch->name);
+        rk_text_printf(cells, "\n");
     }
+}
+
+void output_print_jobs(const struct request *request) {
+    const struct rk_jobs *first = &request->plans.items->jobs;
+    struct rk_text cells = {0};
+    for (size_t index = 0; index < request->plans.count; index++)
+        append_jobs(&cells, request, &request->plans.items[index].jobs);
     columns_print(stdout, &cells, "lrl");
-    output_print_exclusions(jobs, stdout, SIZE_MAX);
-    printf("%zu jobs, %zu deselected", jobs->list.count, jobs->deselected);
-    if (jobs->shard_count > 1)
-        printf(", in shard %d/%d", jobs->shard, jobs->shard_count);
+    output_print_exclusions(request, stdout, SIZE_MAX);
+    printf("%zu jobs, %zu deselected", count(request).jobs, count(request).deselected);
+    if (first->shard_count > 1)
+        printf(", in shard %d/%d", first->shard, first->shard_count);
     puts(".");
 }
 
@@ -49,13 +78,8 @@ static json_t *job_to_json(const struct rk_jobs *jobs, const struct rk_job *job)
     return rk_problem_json(&job->entry->problem, rk_json_if(whole, more), NULL);
 }
 
-json_t *output_plan_json(const struct rk_jobs *jobs, bool with_jobs) {
-    json_t *root = json_pack("{ss s[] si si sI s[]}", "family", jobs->family->name, "targets", "shard", jobs->shard,
-                             "shard_count", jobs->shard_count, "deselected", (json_int_t)jobs->deselected, "excluded");
-    bool whole = root && (!with_jobs || json_object_set_new(root, "jobs", json_array()) == 0);
-    for (const struct rk_target *target = jobs->targets; whole && target < jobs->targets + jobs->target_count; target++)
-        whole =
-            rk_json_append(root, "targets", json_pack("{ss si}", "arch", target->arch->name, "units", target->units));
+static bool add_family(json_t *root, const struct rk_jobs *jobs, bool with_jobs) {
+    bool whole = rk_json_append(root, "families", json_string(jobs->family->name));
     for (size_t index = 0; whole && index < jobs->exclusions.count; index++) {
         const struct rk_exclusion *exclusion = &jobs->exclusions.items[index];
         json_t *more = json_pack("{ss sb ss}", "arch", exclusion->arch->name, "deselected", exclusion->deselected,
@@ -64,10 +88,26 @@ json_t *output_plan_json(const struct rk_jobs *jobs, bool with_jobs) {
     }
     for (size_t index = 0; whole && with_jobs && index < jobs->list.count; index++)
         whole = rk_json_append(root, "jobs", job_to_json(jobs, &jobs->list.items[index]));
+    return whole;
+}
+
+json_t *output_plan_json(const struct request *request, bool with_jobs) {
+    const struct rk_jobs *first = &request->plans.items->jobs;
+    json_t *root =
+        json_pack("{ss? s[] s[] si si sI s[]}", "family", request->plans.count == 1 ? first->family->name : NULL,
+                  "families", "targets", "shard", first->shard, "shard_count", first->shard_count, "deselected",
+                  (json_int_t)count(request).deselected, "excluded");
+    bool whole = root && (!with_jobs || json_object_set_new(root, "jobs", json_array()) == 0);
+    for (const struct rk_target *target = request->targets; whole && target < request->targets + request->target_count;
+         target++)
+        whole =
+            rk_json_append(root, "targets", json_pack("{ss si}", "arch", target->arch->name, "units", target->units));
+    for (size_t index = 0; whole && index < request->plans.count; index++)
+        whole = add_family(root, &request->plans.items[index].jobs, with_jobs);
     return rk_json_if(whole, root);
 }
 
-void output_print_build(const struct rk_jobs *jobs, const struct rk_build_report *report) {
+void output_print_build(const struct request *request, const struct rk_build_report *report) {
     struct rk_text cells = {0};
     for (size_t index = 0; index < report->objects.count; index++) {
         const struct rk_built *built = &report->objects.items[index];
@@ -76,11 +116,11 @@ void output_print_build(const struct rk_jobs *jobs, const struct rk_build_report
     columns_print(stdout, &cells, "lll");
     printf("%zu code objects for %zu jobs: %" PRId64 " were compiled now; %" PRId64 " more spill and %" PRId64
            " did not compile.\n",
-           report->objects.count, jobs->list.count, report->compiled, report->spilled, report->failed);
+           report->objects.count, count(request).jobs, report->compiled, report->spilled, report->failed);
 }
 
-json_t *output_build_json(const struct rk_jobs *jobs, const struct rk_build_report *report) {
-    json_t *root = output_plan_json(jobs, false);
+json_t *output_build_json(const struct request *request, const struct rk_build_report *report) {
+    json_t *root = output_plan_json(request, false);
     bool whole = json_object_update_new(root, json_pack("{sI sI sI s[]}", "compiled", (json_int_t)report->compiled,
                                                         "spilled", (json_int_t)report->spilled, "failed",
                                                         (json_int_t)report->failed, "objects")) == 0;

@@ -1,12 +1,14 @@
 /* Prints a run's winners, and where its time went. */
 #include "library/tables/folder.h"
 #include "tools/columns.h"
+#include "tools/totals.h"
 #include "tools/tune/output.h"
 #include "tuner/text/json.h"
 #include "tuner/text/names.h"
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdlib.h>
 
 static const char *const activity_names[RK_ACTIVITY_COUNT] = {"start", "compile_wait", "search", "check",
                                                               "time",  "write",        "fit"};
@@ -61,7 +63,8 @@ static void append_row(struct rk_text *cells, const struct rk_space *space, cons
     tally->peer_wins += peer_wins(verdict);
 }
 
-static void print_target(const struct rk_run_options *options, const struct rk_result *results, size_t count) {
+static void print_table(const struct request *request, const struct rk_result *results, size_t count) {
+    const struct rk_family *family = results->job->entry->problem.family;
     struct tally tally = {0};
     for (size_t index = 0; index < count; index++)
         if (rk_result_is_decided(&results[index]) && *results[index].decision.peer)
@@ -70,7 +73,7 @@ static void print_target(const struct rk_run_options *options, const struct rk_r
     rk_text_printf(&cells, "shape\ttime (us)\trate\t\tvs default%s\twinner\n", tally.peer ? "\tvs peer" : "");
     for (size_t index = 0; index < count; index++)
         if (rk_result_is_decided(&results[index]))
-            append_row(&cells, options->space, &results[index], &tally);
+            append_row(&cells, request_plan_of(request, family)->space, &results[index], &tally);
     if (tally.rows == 0) {
         rk_text_free(&cells);
         return;
@@ -85,16 +88,43 @@ static void print_target(const struct rk_run_options *options, const struct rk_r
                defaults->count ? " and" : "Speed:", exp(peers->log_sum / (double)peers->count), tally.peer,
                tally.peer_wins, peers->count, tally.peer_wins ? " (*)" : "");
     char name[RK_NAME_BYTES];
-    printf("%sTable: %s/%s\n", defaults->count || peers->count ? ".\n" : "", options->folder,
-           rk_table_name(results->job->entry->problem.family, results->target, name));
+    printf("%sTable: %s/%s\n", defaults->count || peers->count ? ".\n" : "", request->options.folder,
+           rk_table_name(family, results->target, name));
 }
 
-void output_print_run(const struct rk_run_options *options, const struct rk_run_report *report, double seconds) {
+/* For each of the workload's entries; NULL when memory runs out. */
+static struct call_times *times_on(const struct request *request, const struct rk_run_report *report,
+                                   struct rk_target target) {
+    struct call_times *times = calloc(request->workload.entries.count, sizeof *times);
+    for (size_t index = 0; times && index < report->results.count; index++) {
+        const struct rk_result *result = &report->results.items[index];
+        if (rk_result_is_decided(result) && rk_same_target(*result->target, target))
+            times[result->job->entry - request->workload.entries.items] =
+                (struct call_times){result->decision.record.time_us, result->decision.record.peer_us};
+    }
+    return times;
+}
+
+static void print_totals(const struct request *request, const struct rk_run_report *report) {
+    for (const struct rk_target *target = request->targets; target < request->targets + request->target_count;
+         target++) {
+        struct call_times *times = times_on(request, report, *target);
+        if (request->target_count > 1)
+            printf("\nOn %s with %d units:", target->arch->name, target->units);
+        if (times)
+            totals_print(&request->workload, times, target->arch);
+        free(times);
+    }
+}
+
+void output_print_run(const struct request *request, const struct rk_run_report *report, double seconds) {
     const struct rk_result *results = report->results.items;
     for (size_t first = 0, end = 0; first < report->results.count; first = end) {
         while (end < report->results.count && results[end].target == results[first].target)
             end++;
-        print_target(options, &results[first], end - first);
+        if (first)
+            putchar('\n');
+        print_table(request, &results[first], end - first);
     }
     printf("%" PRId64 " measured, %" PRId64 " reused, %" PRId64 " failed, %" PRId64 " compiled, in %.1f s:",
            report->measured, report->reused, report->failed, report->compiled, seconds);
@@ -105,6 +135,7 @@ void output_print_run(const struct rk_run_options *options, const struct rk_run_
         printf(" %.1f", report->seconds[activity]);
     }
     puts(".");
+    print_totals(request, report);
 }
 
 static json_t *time_or_null(double time_us) {
@@ -130,18 +161,26 @@ static bool add_result(json_t *root, const struct rk_result *result) {
     return rk_json_append(root, "rows", rk_problem_json(&entry->problem, more, &result->decision.winner.config));
 }
 
-json_t *output_run_json(const struct rk_jobs *jobs, const struct rk_run_report *report, double seconds) {
-    json_t *root = output_plan_json(jobs, false);
-    json_t *counts = json_pack("{sI sI sI sI sI sI s{sf} so s[] s[]}", "measured", (json_int_t)report->measured,
+json_t *output_run_json(const struct request *request, const struct rk_run_report *report, double seconds) {
+    json_t *root = output_plan_json(request, false);
+    json_t *counts = json_pack("{sI sI sI sI sI sI s{sf} so s[] s[] s[]}", "measured", (json_int_t)report->measured,
                                "reused", (json_int_t)report->reused, "failed", (json_int_t)report->failed, "compiled",
                                (json_int_t)report->compiled, "samples", (json_int_t)report->samples, "disturbed",
                                (json_int_t)report->disturbed, "seconds", "total", seconds, "worker",
-                               rk_effort_to_json(&report->effort), "untuned", "rows");
+                               rk_effort_to_json(&report->effort), "untuned", "rows", "totals");
     bool whole = json_object_update_new(root, counts) == 0;
     for (int activity = 0; whole && activity < RK_ACTIVITY_COUNT; activity++)
         whole = json_object_set_new(json_object_get(root, "seconds"), activity_names[activity],
                                     json_real(round(report->seconds[activity] * 1000) / 1000)) == 0;
     for (size_t index = 0; whole && index < report->results.count; index++)
         whole = add_result(root, &report->results.items[index]);
+    for (const struct rk_target *target = request->targets; whole && target < request->targets + request->target_count;
+         target++) {
+        struct call_times *times = times_on(request, report, *target);
+        json_t *totals = times ? totals_to_json(&request->workload, times, target->arch) : NULL;
+        whole = json_array_extend(json_object_get(root, "totals"), totals) == 0;
+        json_decref(totals);
+        free(times);
+    }
     return rk_json_if(whole, root);
 }

@@ -78,7 +78,9 @@ static bool join_row(const struct joining *joining, const struct rk_row *row, ro
         return false;
     if (supersedes(joining, row, held)) {
         json_decref(held->unknown);
+        json_decref(held->workload);
         *held = *row;
+        json_incref(held->workload);
         json_incref(held->unknown);
     }
     return true;

@@ -108,9 +108,7 @@ bool rk_jobs_select(struct rk_jobs *jobs, const struct rk_workload *workload, co
     jobs->hash = rk_hash_string(jobs->family->name, 0);
     for (size_t index = 0; index < workload->entries.count; index++) {
         const struct rk_workload_entry *entry = &workload->entries.items[index];
-        if (entry->problem.family != jobs->family)
-            jobs->foreign++;
-        else if (!select_entry(jobs, entry, space, error))
+        if (entry->problem.family == jobs->family && !select_entry(jobs, entry, space, error))
             return false;
     }
     return true;

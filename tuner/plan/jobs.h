@@ -28,7 +28,6 @@ struct rk_jobs {
     RK_ARRAY(struct rk_job) list; /* In the workload's order. */
     RK_ARRAY(struct rk_exclusion) exclusions;
     size_t deselected; /* Problems that no target runs. */
-    size_t foreign;    /* Problems of other families. */
     size_t idle_marks; /* "skip-" marks that name no arch. */
     rocke_error first_idle_mark;
     int shard, shard_count; /* The share that `list` holds. */

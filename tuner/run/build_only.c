@@ -170,7 +170,6 @@ static void find_unserved(const struct build *build, struct rk_build_report *rep
 
 bool rk_build(const struct rk_jobs *jobs, const struct rk_run_options *options, struct rk_build_report *report,
               rocke_error *error) {
-    *report = (struct rk_build_report){0};
     struct build build = {.options = options};
     cpu_set_t cpus;
     sched_getaffinity(0, sizeof cpus, &cpus);

@@ -16,7 +16,7 @@ struct run {
     struct tune_target targets[RK_MAX_TARGETS];
     struct device_thread threads[RK_MAX_DEVICES];
     int thread_count;
-    double start;
+    double opened, start;
 };
 
 /* Covers the space and the way it is searched. A later run reuses a winner only if it has the same hash. */
@@ -72,7 +72,7 @@ static bool open_target(struct run *run, int target_index, rocke_error *error) {
         target->results_end++;
     for (int index = 0; index < session->devices->count; index++) {
         struct rk_tuning_device *device = &session->devices->items[index];
-        if (rk_same_target(device->info.target, *wanted))
+        if (device->worker && rk_same_target(device->info.target, *wanted))
             threads[target->threads++] = (struct device_thread){.target = target, .device = device};
     }
     run->thread_count += target->threads;
@@ -128,7 +128,7 @@ static struct rk_progress measure_progress(const struct run *run) {
     progress.seconds_left = is_known ? (now - run->start) * (1 / progress.fraction - 1) : -1;
     if (options->budget) {
         progress.fraction = fmin((now - options->started) / options->budget, 0.99);
-        progress.seconds_left = fmax(session_deadline(&run->session) - now, 0);
+        progress.seconds_left = fmax(options->started + options->budget - now, 0);
     }
     return progress;
 }
@@ -184,13 +184,12 @@ static bool plan_extension(struct run *run) {
 static void run_jobs(struct run *run) {
     struct rk_run_report *report = run->session.report;
     run->start = rk_seconds();
-    report->seconds[RK_STARTING] = run->start - run->session.options->started;
+    report->seconds[RK_STARTING] = run->start - run->opened;
     do
         run_threads(run);
     while (run->session.options->budget && plan_extension(run));
     for (const struct device_thread *thread = run->threads; thread < run->threads + run->thread_count; thread++)
-        if (thread->device->worker)
-            rk_effort_add(&report->effort, rk_worker_effort(thread->device->worker));
+        rk_effort_add(&report->effort, rk_device_take_effort(thread->device));
 }
 
 /* Writes the "end" record if every job got its full search. `merge` takes it as proof that a shard is complete. */
@@ -275,6 +274,7 @@ bool rk_run(const struct rk_jobs *jobs, struct rk_device_set *devices, const str
                                     .lock = PTHREAD_MUTEX_INITIALIZER,
                                     .changed = PTHREAD_COND_INITIALIZER,
                                     .report = report};
+    run->opened = rk_seconds();
     bool fine = open_run(run, error);
     if (fine) {
         run_jobs(run);
@@ -284,6 +284,25 @@ bool rk_run(const struct rk_jobs *jobs, struct rk_device_set *devices, const str
     close_run(run);
     free(run);
     return fine;
+}
+
+bool rk_run_report_add(struct rk_run_report *total, struct rk_run_report *later, rocke_error *error) {
+    total->measured += later->measured;
+    total->reused += later->reused;
+    total->failed += later->failed;
+    total->compiled += later->compiled;
+    total->samples += later->samples;
+    total->disturbed += later->disturbed;
+    total->failure = total->failure.status ? total->failure : later->failure;
+    for (int activity = 0; activity < RK_ACTIVITY_COUNT; activity++)
+        total->seconds[activity] += later->seconds[activity];
+    rk_effort_add(&total->effort, later->effort);
+    for (size_t index = 0; index < later->results.count; index++) {
+        if (!rk_array_append(&total->results, error, later->results.items[index]))
+            return false;
+        later->results.items[index].failure = NULL;
+    }
+    return true;
 }
 
 void rk_run_report_free(struct rk_run_report *report) {

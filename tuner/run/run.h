@@ -26,6 +26,7 @@ struct rk_run_options {
     int64_t evaluations; /* For each job; 0 lets the search decide. */
     double started;      /* By rk_seconds: when the command began. */
     double budget;       /* Seconds from then; 0 for none. */
+    double held_back;    /* The last seconds of the budget, which are for the command's later runs. */
     bool retune, use_cache;
     const char *program;    /* The rocke-tune that compiles; NULL for the running one. */
     const atomic_int *stop; /* Optional. Once it is set, jobs end with their best candidate so far. */
@@ -78,6 +79,9 @@ struct rk_run_report {
 bool rk_run(const struct rk_jobs *jobs, struct rk_device_set *devices, const struct rk_run_options *options,
             struct rk_run_report *report, rocke_error *error);
 
+/* Adds a later run's results and counts to `total`. Its notes are left out. */
+bool rk_run_report_add(struct rk_run_report *total, struct rk_run_report *later, rocke_error *error);
+
 void rk_run_report_free(struct rk_run_report *report);
 
 struct rk_built {
@@ -93,7 +97,8 @@ struct rk_build_report {
     rocke_error unserved; /* Set if some job has no candidate whose code object a tune could use. */
 };
 
-/* Compiles what a run of the jobs would try first, and needs no device. Release the report either way. */
+/* Compiles what a run of the jobs would try first, and needs no device. It adds to the report, which starts
+ * zeroed; release that either way. */
 bool rk_build(const struct rk_jobs *jobs, const struct rk_run_options *options, struct rk_build_report *report,
               rocke_error *error);
 

@@ -26,7 +26,8 @@ void session_fail_at_end(struct session *session, const rocke_error *error) {
 }
 
 double session_deadline(const struct session *session) {
-    return session->options->budget ? session->options->started + session->options->budget : INFINITY;
+    const struct rk_run_options *options = session->options;
+    return options->budget ? options->started + options->budget - options->held_back : INFINITY;
 }
 
 int64_t session_now_ms(void) {

@@ -132,7 +132,7 @@ static void adapt(struct rebuilding *rebuilding, const struct build *build) {
                           rk_config_name(&build->config).text);
     rebuilding->rebuilt->adapted += build->is_row;
     json_decref(row->unknown);
-    *row = (struct rk_row){row->problem, build->config, .check = RK_CHECK_PENDING};
+    *row = (struct rk_row){row->problem, build->config, .workload = row->workload, .check = RK_CHECK_PENDING};
     if (rk_describe(&row->problem, &row->config, &rebuilding->table->target, NULL, &schedule, NULL))
         row->evidence.workspace_bytes = (int64_t)schedule.workspace_bytes;
 }

@@ -55,8 +55,10 @@ bool rk_workload_settle_fp8(struct rk_workload *workload, unsigned kinds, rocke_
     size_t count = workload->entries.count;
     memset(&workload->entries, 0, sizeof workload->entries);
     rk_map_free(&workload->index);
-    for (size_t index = 0; done && index < count; index++)
-        done = add_for_kinds(workload, &entries[index], kinds, error);
+    for (size_t index = 0; index < count; index++) {
+        done = done && add_for_kinds(workload, &entries[index], kinds, error);
+        free(entries[index].passes.items);
+    }
     free(entries);
     return done;
 }

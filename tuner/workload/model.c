@@ -82,7 +82,7 @@ static void submit_step(const struct model *model, const struct step *step, int6
     const struct rk_operation *operation = &step->operation;
     const struct rk_family *family = operation->problem.family;
     struct rk_reader *reader = model->reader;
-    struct rk_raw_entry raw = {0};
+    struct rk_raw_entry raw = {.tokens = tokens};
     struct rk_text sizes = {0}, lacking = {0};
     char texts[RK_MAX_FIELDS][RK_FIELD_TEXT], calls[RK_FIELD_TEXT];
     snprintf(calls, sizeof calls, "%" PRId64, operation->calls);
@@ -220,6 +220,7 @@ void rk_read_model(struct rk_reader *reader, const json_t *config) {
     rocke_error error;
     json_t *types = rk_model_types_load(&error);
     if (types && find_type(&model, config, types, &error) && open_quantisation(&model, &error) &&
+        (!reader->options.unfused || rk_model_type_unfuse(model.type, &error)) &&
         rk_model_type_walk(model.type, model.config, rk_max(reader->options.tp, 1), add_step, &model, &error)) {
         choose_dtype(&model);
         submit_steps(&model);

@@ -10,8 +10,6 @@
     "record its GEMMs instead, by running it with HIPBLASLT_LOG_MASK=64, CUBLASLT_LOG_LEVEL=2 or PyTorch's " \
     "TunableOp, or list its shapes in a CSV"
 
-enum { RK_MAX_MODEL_SIZE = 1 << 24 };
-
 /* One operation of one layer of a model. The texts belong to the type's definition. */
 struct rk_operation {
     const char *name;          /* As in "qkv". */
@@ -30,6 +28,9 @@ json_t *rk_model_types_load(rocke_error *error);
 /* The definition of a type, merged with those that its "like" lists; the caller releases it. The error says what to do
  * instead. */
 json_t *rk_model_type_find(const json_t *types, const char *name, rocke_error *error);
+
+/* Replaces each of the type's operations that has "unfused" parts by those. */
+bool rk_model_type_unfuse(json_t *type, rocke_error *error);
 
 /* Visits the operations of every layer, as they are on one of `tp` ranks. */
 bool rk_model_type_walk(const json_t *type, const json_t *config, int64_t tp, rk_operation_visitor *visit,

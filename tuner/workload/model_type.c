@@ -56,6 +56,20 @@ json_t *rk_model_type_find(const json_t *types, const char *name, rocke_error *e
     return NULL;
 }
 
+bool rk_model_type_unfuse(json_t *type, rocke_error *error) {
+    json_t *layers = json_object(), *fused, *part;
+    const char *name, *part_name;
+    bool whole = true;
+    json_object_foreach(json_object_get(type, "layers"), name, fused) {
+        json_t *parts = json_object_get(fused, "unfused");
+        whole &= json_is_object(parts) || json_object_set(layers, name, fused) == 0;
+        json_object_foreach(parts, part_name, part)
+            whole &= json_object_update_missing(part, fused) == 0 && json_object_del(part, "unfused") == 0 &&
+                     json_object_set(layers, part_name, part) == 0;
+    }
+    return (json_object_set_new(type, "layers", layers) == 0 && whole) || rk_out_of_memory(error);
+}
+
 struct walk {
     const json_t *config;
     struct rk_scope scope;

@@ -249,6 +249,8 @@ static void finish(struct stream *stream) {
     free(stream->cache);
     if (!reader->is_model && (reader->options.tp || reader->options.tokens))
         rk_reader_note(reader, "--tp and --tokens were not applied, since this is no model's config.json.");
+    if (!reader->is_model && reader->options.unfused)
+        rk_reader_note(reader, "--unfused was not applied, since this is no model's config.json.");
     if (reader->source->entries)
         return;
     if (had_table)

@@ -9,6 +9,9 @@
 
 enum outcome { BUILT, UNTUNABLE, MALFORMED };
 
+const struct rk_field rk_calls_field = {"calls", RK_INTEGER, RK_IN_SHAPE, 1, RK_MAX_CALLS, NULL};
+const struct rk_field rk_tokens_field = {"tokens", RK_INTEGER, 0, 1, RK_MAX_MODEL_SIZE, NULL};
+
 static int find_pair(const struct rk_raw_entry *raw, const char *name) {
     int index = 0;
     while (index < raw->count && !rk_same_word(raw->pairs[index].name, name))
@@ -85,9 +88,8 @@ static bool parse_value(const struct rk_field *field, const char *text, int64_t 
 }
 
 static bool parse_calls(const char *text, int64_t *calls, rocke_error *why) {
-    static const struct rk_field field = {"calls", RK_INTEGER, RK_IN_SHAPE, 1, RK_MAX_CALLS, NULL};
     *calls = 1;
-    return !text || parse_value(&field, text, calls, why);
+    return !text || parse_value(&rk_calls_field, text, calls, why);
 }
 
 /* The options that set a field, each with its text or NULL. */
@@ -292,6 +294,8 @@ void rk_reader_submit(struct rk_reader *reader, const char *format, const struct
     entry.origin = known ? NULL : rk_workload_origin(reader->source->name, reader->line, origin);
     entry.marks = get_column(raw, "marks");
     entry.label = get_column(raw, "class");
+    entry.passes.items = &(struct rk_pass){raw->tokens, entry.calls};
+    entry.passes.count = raw->tokens > 0;
     if (!rk_workload_add(workload, &entry, &why)) {
         rk_reader_fail(reader, "%s", why.message);
         reader->error.status = why.status;

@@ -7,7 +7,9 @@
 #include <jansson.h>
 
 #define RK_MAX_CALLS INT64_C(1000000000000000)
-enum { RK_MAX_PAIRS = 128, RK_ORIGIN_TEXT = 1024 };
+enum { RK_MAX_PAIRS = 128, RK_ORIGIN_TEXT = 1024, RK_MAX_MODEL_SIZE = 1 << 24 };
+
+extern const struct rk_field rk_calls_field, rk_tokens_field;
 
 /* One file being read. After a failure, which fills `error`, the functions below do nothing. */
 struct rk_reader {
@@ -32,6 +34,7 @@ struct rk_reader {
 struct rk_raw_entry {
     bool is_handwritten; /* Then a wrong value is an error and an unknown name a note. In a log, both skip it. */
     bool column_major;   /* It was converted from a column-major call. */
+    int64_t tokens;      /* Of the forward pass that it is part of, if it is a model's. */
     int count;
     struct rk_pair {
         const char *name, *text;
@@ -113,7 +116,6 @@ struct rk_workload_skip *rk_workload_skip_for(struct rk_workload *workload, cons
                                               int64_t line);
 bool rk_workload_note(struct rk_workload *workload, const char *note);
 char *rk_workload_origin(const char *name, int64_t line, char origin[RK_ORIGIN_TEXT]);
-void rk_workload_count(int64_t *total, int64_t calls);
 
 /* A printable copy that lasts as long as the workload. It is empty for NULL, and when memory runs out: see `failed`. */
 const char *rk_workload_copy_text(struct rk_workload *workload, const char *text);

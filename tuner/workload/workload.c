@@ -72,9 +72,19 @@ static struct rk_workload_entry *insert(struct rk_workload *workload, const stru
         return NULL;
     *added = *entry;
     added->calls = 0;
+    memset(&added->passes, 0, sizeof added->passes);
     added->marks = added->label = "";
     added->origin = rk_workload_copy_text(workload, entry->origin);
     return rk_map_set(&workload->index, key_of(entry), added - workload->entries.items) ? added : NULL;
+}
+
+static bool add_pass(struct rk_workload_entry *entry, struct rk_pass pass) {
+    for (size_t index = 0; index < entry->passes.count; index++)
+        if (entry->passes.items[index].tokens == pass.tokens) {
+            rk_workload_count(&entry->passes.items[index].calls, pass.calls);
+            return true;
+        }
+    return rk_array_append(&entry->passes, NULL, pass);
 }
 
 bool rk_workload_add(struct rk_workload *workload, const struct rk_workload_entry *entry, rocke_error *error) {
@@ -85,6 +95,8 @@ bool rk_workload_add(struct rk_workload *workload, const struct rk_workload_entr
         return rk_out_of_memory(error);
     rk_workload_count(&kept->calls, rk_max(entry->calls, 1));
     kept->not_for_kinds &= entry->not_for_kinds;
+    for (size_t index = 0; index < entry->passes.count; index++)
+        workload->failed |= !add_pass(kept, entry->passes.items[index]);
     if (!*kept->label)
         kept->label = rk_workload_copy_text(workload, entry->label);
     return merge_marks(workload, kept, entry->marks, error) && (!workload->failed || rk_out_of_memory(error));
@@ -147,6 +159,8 @@ void rk_workload_print_notes(const struct rk_workload *workload, FILE *file) {
 void rk_workload_free(struct rk_workload *workload) {
     for (size_t index = 0; index < workload->texts.count; index++)
         free(workload->texts.items[index]);
+    for (size_t index = 0; index < workload->entries.count; index++)
+        free(workload->entries.items[index].passes.items);
     free(workload->texts.items);
     free(workload->entries.items);
     free(workload->skips.items);

@@ -18,10 +18,16 @@ struct rk_workload_options {
     const char *dtype_b, *out_dtype, *scale_a, *scale_b; /* Likewise, for entries that take `dtype` too. */
     int64_t tp;                                          /* A model's tensor-parallel size; 1 by default. */
     const char *tokens;                                  /* A model's token counts, as in "1,16,4096". */
+    bool unfused;                                        /* A model's projections run apart, as in transformers. */
 
     /* These follow from the targets, and not from options of their own. */
     rocke_dtype usual_dtype; /* Stands in for `dtype`; bf16 by default. */
     unsigned fp8_kinds;      /* For rk_workload_settle_fp8. */
+};
+
+/* An entry's calls in a model's forward pass on so many tokens. */
+struct rk_pass {
+    int64_t tokens, calls;
 };
 
 /* One distinct problem. The texts belong to the workload, are valid UTF-8 without control characters, and are never
@@ -35,6 +41,8 @@ struct rk_workload_entry {
     bool column_major;         /* It was a column-major call there. */
     bool fp8_unstated;         /* Its FP8 is OCP only until rk_workload_settle_fp8 gives it a target's kind. */
     unsigned not_for_kinds;    /* Kinds of FP8 whose targets skip it, since they have a converted copy. */
+
+    RK_ARRAY(struct rk_pass) passes; /* Those of its calls that are a model's. */
 };
 
 /* The entries that cannot be tuned for one reason. */
@@ -85,8 +93,18 @@ bool rk_workload_apply_options(const struct rk_workload_options *options, struct
 bool rk_workload_add_shape(struct rk_workload *workload, const char *shape, const struct rk_workload_options *options,
                            rocke_error *error);
 
-/* Adds an entry, or merges it into the one with the same problem. Its texts are copied, and may be NULL. */
+/* Adds an entry, or merges it into the one with the same problem. Its texts, which may be NULL, and its passes are
+ * copied. */
 bool rk_workload_add(struct rk_workload *workload, const struct rk_workload_entry *entry, rocke_error *error);
+
+/* An entry's calls, class and passes as a table's row keeps them: a new object, or NULL for one call of no class. False
+ * when memory runs out. The second function adds an entry from such an object. */
+bool rk_entry_usage(const struct rk_workload_entry *entry, struct json_t **usage);
+bool rk_workload_add_used(struct rk_workload *workload, const struct rk_problem *problem, const struct json_t *usage,
+                          rocke_error *error);
+
+/* Adds to a count of calls, which stops at a limit far below overflow. */
+void rk_workload_count(int64_t *total, int64_t calls);
 
 /* FNUZ if the arch has matrix instructions for it; else OCP. */
 unsigned rk_fp8_kind_of_arch(const struct rk_arch *arch);

@@ -96,7 +96,7 @@ def fused_name(name: str, modules: dict[str, torch.nn.Module]) -> str:
     return name
 
 
-def linear_layers(model: torch.nn.Module) -> dict[str, list[Any]]:
+def linear_layers(model: torch.nn.Module, fused: bool = True) -> dict[str, list[Any]]:
     """N, K, bias and batch, by the name of the first of the modules that are fused."""
     modules = dict(model.named_modules())
     found: dict[str, list[Any]] = {}
@@ -107,16 +107,17 @@ def linear_layers(model: torch.nn.Module) -> dict[str, list[Any]]:
             continue
         n, k = reversed(weight.shape) if kind == "Conv1D" else weight.shape
         batch = module.n_groups if "Grouped" in kind else 1
-        layer = found.setdefault(fused_name(name, modules), [0, k, getattr(module, "bias", None) is not None, batch])
+        key = fused_name(name, modules) if fused else name
+        layer = found.setdefault(key, [0, k, getattr(module, "bias", None) is not None, batch])
         layer[0] += n // batch
     return found
 
 
-def built_layers(model: torch.nn.Module, quantised: set[str]) -> Layers:
+def built_layers(model: torch.nn.Module, quantised: set[str], fused: bool) -> Layers:
     layers: Layers = Counter()
-    for name, (n, k, bias, batch) in linear_layers(model).items():
-        layers["gemm", n, k, bias, batch, name in quantised] += n > 0 and k > 0
     modules = dict(model.named_modules())
+    for name, (n, k, bias, batch) in linear_layers(model, fused).items():
+        layers["gemm", n, k, bias, batch, fused_name(name, modules) in quantised] += n > 0 and k > 0
     for name, module in modules.items():
         kind = type(module).__name__
         if kind.endswith("Experts"):
@@ -149,15 +150,16 @@ def read_layers(run: subprocess.CompletedProcess[str]) -> Layers:
     return layers
 
 
-def compare(command: str, config: Config, model: torch.nn.Module, quantised: set[str]) -> tuple[str, str]:
+def compare(command: str, config: Config, model: torch.nn.Module, quantised: set[str], fused: bool) -> tuple[str, str]:
     """Gives "right", "refused" or "wrong", and why."""
     with tempfile.NamedTemporaryFile("w", suffix=".json") as file:
         file.write(json.dumps(config, indent=1))
         file.flush()
-        run = subprocess.run([command, "shapes", "--json", "--tokens", "1", file.name], capture_output=True, text=True)
+        options = ["--json", "--tokens", "1", *([] if fused else ["--unfused"])]
+        run = subprocess.run([command, "shapes", *options, file.name], capture_output=True, text=True)
     if run.returncode or "must be a multiple" in run.stderr:
         return "refused" if run.returncode in (0, 2) else "wrong", run.stderr.strip()
-    built, read = built_layers(model, quantised), read_layers(run)
+    built, read = built_layers(model, quantised, fused), read_layers(run)
     return "right" if built == read else "wrong", f"lacks {dict(built - read)}, adds {dict(read - built)}"
 
 
@@ -224,10 +226,10 @@ def check_type(command: str, name: str, wrappers: dict[str, str]) -> bool:
                 raise
             verdicts["not built"] += 1
             continue
-        results = [compare(command, config, model, set())]
+        results = [compare(command, config, model, set(), fused) for fused in (True, False)]
         if config is small:
             half, quantised = with_fp8(config, model, seed)
-            results.append(compare(command, half, model, quantised))
+            results += [compare(command, half, model, quantised, fused) for fused in (True, False)]
         for verdict, why in results:
             if verdict == "refused" and not (REFUSABLE.search(why) or REFUSABLE_IN.get(name, "\0") in why):
                 verdict = "wrong"
@@ -235,7 +237,7 @@ def check_type(command: str, name: str, wrappers: dict[str, str]) -> bool:
             if verdict == "wrong":
                 print(f"{json.dumps(config)}\n    {why}")
     print(name, dict(verdicts), flush=True)
-    return not verdicts["wrong"] and verdicts["right"] >= 20
+    return not verdicts["wrong"] and verdicts["right"] >= 40
 
 
 def check_file(command: str, path: str) -> bool:
@@ -248,7 +250,7 @@ def check_file(command: str, path: str) -> bool:
     except Exception as error:  # Then only a refusal is right.
         print(f"transformers cannot build {path}: {error!r:.100}")
         model = torch.nn.Module()
-    verdict, why = compare(command, config, model, set())
+    verdict, why = compare(command, config, model, set(), fused=True)
     print(verdict, path, "" if verdict == "right" else why)
     return verdict != "wrong"
 

@@ -58,8 +58,13 @@ static bool put_row(struct tune_target *target, struct rk_table_edit *edit, cons
         fabs(row->evidence.time_us / verdict->time_us - 1) < drift && (row->evidence.peer_us || !verdict->peer_us))
         fresh.evidence = row->evidence;
     json_decref(row->unknown);
+    bool fine = rk_entry_usage(result->job->entry, &fresh.workload) || rk_out_of_memory(error);
+    if (fresh.workload)
+        json_decref(row->workload);
+    else /* A bare --shape leaves the calls and class of an earlier workload. */
+        fresh.workload = row->workload;
     *row = fresh;
-    return true;
+    return fine;
 }
 
 static bool set_provenance(const struct tune_target *target, struct rk_table *table, const char *peer,

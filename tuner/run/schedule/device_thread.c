@@ -69,7 +69,7 @@ static bool restart_worker(struct device_thread *thread) {
     struct session *session = thread->target->session;
     rocke_error error;
     pthread_mutex_lock(&session->lock);
-    rk_effort_add(&session->report->effort, rk_worker_effort(thread->device->worker));
+    rk_effort_add(&session->report->effort, rk_device_take_effort(thread->device));
     pthread_mutex_unlock(&session->lock);
     if (rk_device_set_restart(session->devices, thread->device, &error))
         return true;

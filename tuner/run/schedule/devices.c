@@ -33,6 +33,7 @@ static bool list_named(const char *text, struct rk_device_info *infos, int *coun
 static bool start_worker(const struct rk_device_set *devices, struct rk_tuning_device *device, rocke_error *error) {
     struct rk_worker_options options = devices->worker_options;
     options.device = *device->info.id ? device->info.id : NULL;
+    device->taken = (struct rk_effort){0};
     device->worker = rk_worker_start(&options, error);
     return device->worker;
 }
@@ -146,6 +147,17 @@ bool rk_device_set_start(struct rk_device_set *devices, const struct rk_device_s
     bool started = devices->items && infos ? start_all(devices, options, infos, error) : rk_out_of_memory(error);
     free(infos);
     return started;
+}
+
+struct rk_effort rk_device_take_effort(struct rk_tuning_device *device) {
+    const struct rk_effort before = device->taken;
+    struct rk_effort effort = device->taken = device->worker ? rk_worker_effort(device->worker) : before;
+    for (int phase = 0; phase < RK_PHASE_COUNT; phase++)
+        effort.seconds[phase] -= before.seconds[phase];
+    effort.samples -= before.samples;
+    effort.retaken -= before.retaken;
+    effort.respawns -= before.respawns;
+    return effort;
 }
 
 void rk_device_set_stop(struct rk_device_set *devices) {

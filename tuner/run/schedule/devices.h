@@ -14,7 +14,8 @@ struct rk_device_set_options {
 struct rk_tuning_device {
     struct rk_worker *worker; /* NULL once the device is lost. */
     struct rk_device_info info;
-    cpu_set_t cpus; /* Where its worker and its thread run. */
+    cpu_set_t cpus;         /* Where its worker and its thread run. */
+    struct rk_effort taken; /* What rk_device_take_effort has given of this worker's. */
 };
 
 struct rk_device_set {
@@ -31,6 +32,9 @@ bool rk_device_set_start(struct rk_device_set *devices, const struct rk_device_s
 
 /* Replaces a device's worker; false if the device no longer opens. */
 bool rk_device_set_restart(const struct rk_device_set *devices, struct rk_tuning_device *device, rocke_error *error);
+
+/* The worker's effort since this was last called. */
+struct rk_effort rk_device_take_effort(struct rk_tuning_device *device);
 
 /* Accepts a zeroed set. */
 void rk_device_set_stop(struct rk_device_set *devices);

@@ -49,6 +49,13 @@ static int compile_winner(struct tune_target *target, const struct rk_result *re
                              result->target->arch, RK_NEEDED_NOW, error);
 }
 
+static bool has_other_usage(const struct rk_row *row, const struct rk_workload_entry *entry) {
+    json_t *usage;
+    bool differs = !rk_entry_usage(entry, &usage) || (usage && !json_equal(usage, row->workload));
+    json_decref(usage);
+    return differs;
+}
+
 /* Takes the journals' winner, unless the table has since got another one, as from a merge. If the folder lacks the
  * winner's row or code object, that is compiled again. */
 static bool reuse(struct tune_target *target, struct rk_result *result, rocke_error *error) {
@@ -63,7 +70,8 @@ static bool reuse(struct tune_target *target, struct rk_result *result, rocke_er
     result->state = RK_REUSED;
     result->decision = *decision;
     result->is_unpublished = !row || row->code.object != winner->object_hash ||
-                             row->code.abi != winner->config.kernel->abi || !target_has_object(target, row);
+                             row->code.abi != winner->config.kernel->abi || !target_has_object(target, row) ||
+                             has_other_usage(row, result->job->entry);
     return !result->is_unpublished || compile_winner(target, result, error) >= 0;
 }
 
