@@ -11,6 +11,7 @@ struct total {
     int64_t tokens; /* 0 for calls that are no model's. */
     double time_us;
     double compared_us, peer_us; /* Ours and the peer's, of the calls that have both. */
+    double served_us;            /* Of the same calls, where some run the vendor's library in place of our kernel. */
     int64_t calls, calls_without_peer, calls_without_time;
 };
 
@@ -18,7 +19,7 @@ struct totals {
     RK_ARRAY(struct total) list; /* By tokens. */
     struct rk_map places;
     json_t *without_peer, *without_time; /* The number of such problems, by family. */
-    bool any_peer, failed;
+    bool any_peer, any_vendor, failed;
 };
 
 static void add_calls(struct totals *totals, struct rk_pass pass, struct call_times times) {
@@ -34,7 +35,9 @@ static void add_calls(struct totals *totals, struct rk_pass pass, struct call_ti
     if (times.ours_us && times.peer_us) {
         total->compared_us += (double)pass.calls * times.ours_us;
         total->peer_us += (double)pass.calls * times.peer_us;
+        total->served_us += (double)pass.calls * (times.vendor_us ? times.vendor_us : times.ours_us);
         totals->any_peer = true;
+        totals->any_vendor |= times.vendor_us > 0;
     } else {
         rk_workload_count(times.ours_us ? &total->calls_without_peer : &total->calls_without_time, pass.calls);
     }
@@ -95,8 +98,9 @@ static void print_table(const struct totals *totals) {
     bool is_model = totals->list.items[totals->list.count - 1].tokens > 0;
     bool is_partly_compared = totals->any_peer && json_object_size(totals->without_peer);
     struct rk_text cells = {0};
-    rk_text_printf(&cells, "%scalls\ttime (us)%s%s\n", is_model ? "tokens\t" : "",
-                   is_partly_compared ? "\tcompared (us)" : "", totals->any_peer ? "\tpeer (us)\tspeed-up" : "");
+    rk_text_printf(&cells, "%scalls\ttime (us)%s%s%s\n", is_model ? "tokens\t" : "",
+                   is_partly_compared ? "\tcompared (us)" : "", totals->any_peer ? "\tpeer (us)\tspeed-up" : "",
+                   totals->any_vendor ? "\tas served (us)\tspeed-up" : "");
     for (const struct total *total = totals->list.items; total < totals->list.items + totals->list.count; total++) {
         if (is_model)
             rk_text_printf(&cells, total->tokens ? "%" PRId64 "\t" : "other\t", total->tokens);
@@ -105,10 +109,12 @@ static void print_table(const struct totals *totals) {
             rk_text_printf(&cells, "\t%.1f", total->compared_us);
         if (total->peer_us)
             rk_text_printf(&cells, "\t%.1f\t%.3fx", total->peer_us, total->peer_us / total->compared_us);
+        if (total->peer_us && totals->any_vendor)
+            rk_text_printf(&cells, "\t%.1f\t%.3fx", total->served_us, total->peer_us / total->served_us);
         rk_text_printf(&cells, "\n");
     }
     printf("\nThe whole workload, as calls x time%s:\n", is_model ? ", for one forward pass" : "");
-    columns_print(stdout, &cells, "rrrrrr");
+    columns_print(stdout, &cells, "rrrrrrrr");
 }
 
 void totals_print(const struct rk_workload *workload, const struct call_times *times, const struct rk_arch *arch) {
@@ -132,11 +138,12 @@ json_t *totals_to_json(const struct rk_workload *workload, const struct call_tim
     for (size_t index = 0; index < totals.list.count; index++) {
         const struct total *total = &totals.list.items[index];
         json_t *object = json_pack(
-            "{ss so sI sf sf sf so sI sI}", "arch", arch->name, "tokens",
+            "{ss so sI sf sf sf sf so sI sI}", "arch", arch->name, "tokens",
             total->tokens ? json_integer(total->tokens) : json_null(), "calls", (json_int_t)total->calls, "time_us",
-            total->time_us, "compared_us", total->compared_us, "peer_us", total->peer_us, "peer_ratio",
-            total->peer_us ? json_real(total->peer_us / total->compared_us) : json_null(), "calls_without_peer",
-            (json_int_t)total->calls_without_peer, "calls_without_time", (json_int_t)total->calls_without_time);
+            total->time_us, "compared_us", total->compared_us, "served_us", total->served_us, "peer_us", total->peer_us,
+            "peer_ratio", total->peer_us ? json_real(total->peer_us / total->compared_us) : json_null(),
+            "calls_without_peer", (json_int_t)total->calls_without_peer, "calls_without_time",
+            (json_int_t)total->calls_without_time);
         totals.failed |= json_array_append_new(list, object) != 0;
     }
     release(&totals);

@@ -8,6 +8,7 @@
 /* One call of an entry; 0 where there is no time. */
 struct call_times {
     double ours_us, peer_us;
+    double vendor_us; /* If librocke serves it with the vendor's library. */
 };
 
 /* `times` has an item for each of the workload's entries, and `arch` is where they were taken. A workload of one call

@@ -36,6 +36,10 @@ struct rk_device_operations {
     /* Other operations leave the thread's current device as they found it. This one changes it, as a vendor's own
      * libraries need. */
     bool (*make_current)(struct rk_device *device, rocke_error *error);
+    /* Runs `work`, which calls a vendor's library, with the device current, and so that what it loads or allocates
+     * spoils no capture of a graph. NULL on the CPU. */
+    bool (*lend)(struct rk_device *device, bool (*work)(void *context, rocke_error *error), void *context,
+                 rocke_error *error);
 
     /* Memory is aligned to RK_WORKSPACE_ALIGNMENT. Too little of it is ROCKE_UNAVAILABLE. */
     bool (*allocate)(struct rk_device *device, size_t bytes, void **memory, rocke_error *error);

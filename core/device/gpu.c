@@ -72,6 +72,18 @@ static bool gpu_make_current(struct rk_device *device, rocke_error *error) {
     return leave(&guard, "make the device current", error);
 }
 
+static bool gpu_lend(struct rk_device *device, bool (*work)(void *context, rocke_error *error), void *context,
+                     rocke_error *error) {
+    int mode = CAPTURE_RELAXED;
+    bool done = false;
+    struct guard guard = enter(device);
+    if (TRY(guard, swap_capture_mode, &mode) == 0) {
+        done = work(context, error);
+        guard.api->swap_capture_mode(&mode);
+    }
+    return leave(&guard, "make the device current", error) && done;
+}
+
 static bool gpu_allocate(struct rk_device *device, size_t bytes, void **memory, rocke_error *error) {
     char action[48];
     snprintf(action, sizeof action, "allocate %zu bytes", bytes);
@@ -289,6 +301,7 @@ static void gpu_graph_destroy(struct rk_device *device, void *graph) {
 static const struct rk_device_operations operations = {
     .close = gpu_close,
     .make_current = gpu_make_current,
+    .lend = gpu_lend,
     .allocate = gpu_allocate,
     .release = gpu_release,
     .free_memory = gpu_free_memory,

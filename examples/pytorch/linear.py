@@ -27,7 +27,7 @@ class Options(ctypes.Structure):
         ("device", c_char_p),
         ("miss_log", c_char_p),
         ("cpus", c_void_p),
-        *((name, c_int32) for name in ("cpu_count", "strict", "no_overlap", "table_units")),
+        *((name, c_int32) for name in ("cpu_count", "strict", "no_overlap", "table_units", "no_vendor", "reserved")),
     )
 
 
@@ -50,7 +50,8 @@ class Plan(ctypes.Structure):
         ("vendor_us", c_float),
         ("vendor_is_faster", c_int32),
         ("scale_layout", c_int32),
-        ("reserved", c_int32 * 8),
+        ("is_vendor", c_int32),
+        ("reserved", c_int32 * 7),
         ("opaque", c_char * 448),
     )
 

@@ -38,7 +38,7 @@ static inline bool rk_public_plan(rocke_library *library, const struct rk_plan_k
                                   rocke_plan *plan, rocke_error *error) {
     const struct rk_plan *cached = key->request && library && plan ? rk_plan_cache_find(&library->cache, key) : NULL;
     if (cached && !rk_library_refuses(library, cached)) {
-        rk_count(&library->counters, (int)cached->source);
+        rk_library_count(library, cached);
         rk_public_fill(plan, cached);
         return true;
     }

@@ -89,7 +89,8 @@ rocke_status rocke_read_counters(const rocke_library *library, rocke_counters *c
                           .fallback = rk_counters_total(&library->counters, ROCKE_FALLBACK),
                           .refused = rk_counters_total(&library->counters, RK_REFUSED),
                           .kernels_loaded = rk_counters_total(&library->counters, RK_LOADED),
-                          .unlogged = rk_counters_total(&library->counters, RK_UNLOGGED)};
+                          .unlogged = rk_counters_total(&library->counters, RK_UNLOGGED),
+                          .vendor = rk_counters_total(&library->counters, RK_VENDOR)};
     for (size_t index = 0; index < library->selector_count; index++) {
         const struct rk_selector *selector = &library->selectors[index];
         all.rows += selector->table.rows.count;
@@ -109,6 +110,7 @@ void rk_public_fill(rocke_plan *plan, const struct rk_plan *inner) {
     plan->time_us = inner->time_us;
     plan->vendor_us = inner->vendor_us;
     plan->vendor_is_faster = inner->vendor_is_faster;
+    plan->is_vendor = inner->vendor != NULL;
 }
 
 bool rk_public_plan_problem(rocke_library *library, const struct rk_plan_key *key, const struct rk_problem *problem,

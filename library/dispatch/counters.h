@@ -7,7 +7,7 @@
 #include <stdatomic.h>
 
 /* A plan is counted under its rocke_source. */
-enum rk_counter { RK_REFUSED = ROCKE_FALLBACK + 1, RK_LOADED, RK_UNLOGGED, RK_COUNTERS };
+enum rk_counter { RK_REFUSED = ROCKE_FALLBACK + 1, RK_LOADED, RK_UNLOGGED, RK_VENDOR, RK_COUNTERS };
 
 enum { RK_STRIPE_BITS = 8, RK_STRIPES = 1 << RK_STRIPE_BITS };
 

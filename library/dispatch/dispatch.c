@@ -1,4 +1,5 @@
-/* Makes and launches plans: the tuned row, else the model's choice, else the general kernel. */
+/* Makes and launches plans: the tuned row, else the model's choice, else the general kernel; or, in place of any
+ * of them, the vendor's library. */
 #include "library/dispatch/dispatch.h"
 
 #include "core/base/numbers.h"
@@ -57,8 +58,8 @@ static void refuse(const struct rk_plan *plan, bool strict, rocke_error *error) 
 }
 
 /* Fills in the kernel for a plan that has its problem. Its `shipped` stays NULL if nothing can run it. */
-static void select_kernel(const struct rk_selector *selector, size_t workspace_limit, struct rk_plan *plan) {
-    const struct rk_row *row = rk_table_find(&selector->table, &plan->problem);
+static void select_kernel(const struct rk_selector *selector, const struct rk_row *row, size_t workspace_limit,
+                          struct rk_plan *plan) {
     const struct rk_entry *entry = row ? &selector->entries[row - selector->table.rows.items] : NULL;
     struct rk_choice choice;
     struct rk_schedule schedule;
@@ -106,15 +107,17 @@ static bool decide(rocke_library *library, size_t workspace_limit, struct rk_pla
         (family->runs_on && !family->runs_on(&plan->problem, library->target.arch, error)))
         return false;
     const struct rk_selector *selector = rk_library_selector(library, family);
+    const struct rk_row *row = selector ? rk_table_find(&selector->table, &plan->problem) : NULL;
     if (selector)
-        select_kernel(selector, workspace_limit, plan);
+        select_kernel(selector, row, workspace_limit, plan);
     else
         plan->why = "there is no table for its family";
+    plan->split_k = plan->shipped ? rk_config_split(&plan->config) : 0;
+    rk_vendor_plans_consider(&library->vendor, row, workspace_limit, plan);
     if (rk_library_refuses(library, plan))
         return true;
-    plan->split_k = rk_config_split(&plan->config);
     plan->program = library->device ? &plan->shipped->program : NULL;
-    return !library->device || load(library, plan->shipped, plan->config.kernel, error);
+    return !library->device || !rk_plan_may_run_ours(plan) || load(library, plan->shipped, plan->config.kernel, error);
 }
 
 /* Makes a plan that the cache lacks, and adds it. Refusals are cached too, so that each is logged once. */
@@ -139,11 +142,13 @@ const struct rk_plan *rk_plan_find(rocke_library *library, const struct rk_plan_
         plan = plan_anew(library, key, problem, uncached, error);
     if (!plan)
         return NULL;
-    bool refused = rk_library_refuses(library, plan);
-    rk_count(&library->counters, refused ? RK_REFUSED : (int)plan->source);
-    if (refused)
-        refuse(plan, library->strict, error);
-    return refused ? NULL : plan;
+    if (!rk_library_refuses(library, plan)) {
+        rk_library_count(library, plan);
+        return plan;
+    }
+    rk_count(&library->counters, RK_REFUSED);
+    refuse(plan, library->strict, error);
+    return NULL;
 }
 
 bool rk_plan_make(rocke_library *library, const struct rk_problem *problem, size_t workspace_limit,
@@ -189,14 +194,26 @@ bool rk_plan_launch(const struct rk_plan *plan, const struct rk_operands *operan
                     void *stream, rocke_error *error) {
     if (!plan->program)
         return rk_fail(error, ROCKE_BAD_INPUT, "the plan was not made for a device");
-    return check_operands(plan, operands, workspace_bytes, error) &&
-           rk_program_launch(plan->program, &plan->problem, &plan->config, operands, stream, error);
+    if (!check_operands(plan, operands, workspace_bytes, error))
+        return false;
+    if (plan->vendor && rk_vendor_call_takes(plan, operands))
+        return rk_vendor_call_launch(plan->vendor, operands, stream, error);
+    return rk_program_launch(plan->program, &plan->problem, &plan->config, operands, stream, error);
+}
+
+void rk_plan_format_kernel(const struct rk_plan *plan, struct rk_text *text) {
+    if (plan->vendor)
+        rk_vendor_call_format(plan->vendor, text);
+    else
+        rk_config_format(&plan->config, text);
 }
 
 void rk_plan_format(const struct rk_plan *plan, struct rk_text *text) {
     rk_problem_format(&plan->problem, text);
     rk_text_printf(text, ": %s: ", rk_source_name(plan->source));
-    rk_config_format(&plan->config, text);
+    rk_plan_format_kernel(plan, text);
     if (plan->why)
         rk_text_printf(text, " (%s)", plan->why);
+    if (plan->why_not_vendor)
+        rk_text_printf(text, " (%s)", plan->why_not_vendor);
 }

@@ -21,6 +21,10 @@ struct rk_plan {
     float vendor_us; /* From the problem's own row, else 0. */
     bool vendor_is_faster;
     const char *why; /* Static text: why it is no tuned row; NULL if it is one. */
+
+    /* If set, the vendor's library runs it. The configuration, row and code object above are still our kernel's. */
+    const struct rk_vendor_call *vendor;
+    const char *why_not_vendor; /* Static text, if the library should have served it and cannot. */
 };
 
 /* Opens a results folder or a bundle for a device that the caller keeps open meanwhile. `options` may be NULL; their
@@ -70,6 +74,9 @@ const struct rk_plan *rk_plan_find(rocke_library *library, const struct rk_plan_
  */
 bool rk_plan_launch(const struct rk_plan *plan, const struct rk_operands *operands, size_t workspace_bytes,
                     void *stream, rocke_error *error);
+
+/* Appends what runs: our kernel and its parameters, or the vendor's library and its solution. */
+void rk_plan_format_kernel(const struct rk_plan *plan, struct rk_text *text);
 
 /* Appends one line for people. */
 void rk_plan_format(const struct rk_plan *plan, struct rk_text *text);

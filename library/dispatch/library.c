@@ -69,14 +69,25 @@ static bool apply_options(rocke_library *library, const rocke_options *options, 
     if (options->table_units < 0 || options->table_units > RK_MAX_UNITS)
         return rk_fail(error, ROCKE_BAD_INPUT, "table_units is %d, but must be from 0 to %d", options->table_units,
                        RK_MAX_UNITS);
+    if (options->reserved)
+        return rk_fail(error, ROCKE_UNAVAILABLE, "the rocke_options set `reserved`, which must be 0");
     if (options->table_units)
         library->target.units = options->table_units;
-    library->strict = options->strict;
+    library->strict = library->vendor.strict = options->strict;
+    library->vendor.is_declined = options->no_vendor;
     library->serial = options->no_overlap;
     if (!options->miss_log)
         return true;
     library->miss_log = open(options->miss_log, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0666);
     return library->miss_log >= 0 || rk_file_fail(options->miss_log, "write", errno, error);
+}
+
+static bool open_vendor_plans(rocke_library *library, rocke_error *error) {
+    library->vendor.device = library->device;
+    for (size_t index = 0; index < library->selector_count; index++)
+        if (!rk_vendor_plans_add(&library->vendor, &library->selectors[index].table, error))
+            return false;
+    return true;
 }
 
 rocke_library *rk_library_create(struct rk_store *store, struct rk_device *device, const struct rk_target *target,
@@ -91,7 +102,7 @@ rocke_library *rk_library_create(struct rk_store *store, struct rk_device *devic
     }
     *library = (rocke_library){.store = store, .device = device, .miss_log = -1, .target = *target};
     if ((!options || apply_options(library, options, error)) && read_consistently(library, error) &&
-        rk_plan_cache_open(&library->cache, error))
+        open_vendor_plans(library, error) && rk_plan_cache_open(&library->cache, error))
         return library;
     rocke_close(library);
     return NULL;
@@ -110,6 +121,7 @@ rocke_library *rk_dispatch_open_target(const char *path, const struct rk_target 
 void rocke_close(rocke_library *library) {
     if (!library)
         return;
+    rk_vendor_plans_close(&library->vendor);
     close_selectors(library);
     rk_plan_cache_close(&library->cache);
     rk_store_close(library->store);

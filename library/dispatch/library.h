@@ -5,6 +5,7 @@
 #include "library/dispatch/counters.h"
 #include "library/dispatch/plan_cache.h"
 #include "library/dispatch/selector.h"
+#include "library/dispatch/vendor_plans.h"
 
 struct rocke_library {
     struct rk_store *store;
@@ -14,6 +15,7 @@ struct rocke_library {
     struct rk_target target;       /* Of its tables. */
     struct rk_selector *selectors; /* One for each of the target's tables. */
     size_t selector_count;
+    struct rk_vendor_plans vendor;
     struct rk_plan_cache cache;
     struct rk_mutex loading;
     struct rk_counters counters;
@@ -21,6 +23,13 @@ struct rocke_library {
 
 static inline bool rk_library_refuses(const rocke_library *library, const struct rk_plan *plan) {
     return !plan->shipped || (library->strict && plan->source != ROCKE_TUNED);
+}
+
+/* For a plan that is not refused. */
+static inline void rk_library_count(rocke_library *library, const struct rk_plan *plan) {
+    rk_count(&library->counters, (int)plan->source);
+    if (plan->vendor)
+        rk_count(&library->counters, RK_VENDOR);
 }
 
 /* Takes over the store, even if it fails. A NULL store, as from a failed opening, gives NULL. */

@@ -231,6 +231,15 @@ bool rk_row_is_current(const struct rk_row *row, const struct rk_arch *arch) {
     return row->config.kernel && row->code.source == rk_source_hash(&row->problem, &row->config, arch);
 }
 
+void rk_row_inherit_vendor(struct rk_row *row, const struct rk_row *former) {
+    if (*row->vendor.from.library)
+        return;
+    struct rk_vendor_row *vendor = &row->vendor;
+    *vendor = former->vendor;
+    if (row->evidence.time_us != former->evidence.time_us) /* A kernel that has lost its time counts as slower. */
+        vendor->wins = vendor->time_us && (!row->evidence.time_us || vendor->time_us < row->evidence.time_us);
+}
+
 struct rk_row rk_general_row(const struct rk_table *table) {
     return (struct rk_row){{.family = table->family}, {.kernel = table->family->general}, .code = table->general};
 }

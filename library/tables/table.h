@@ -97,6 +97,9 @@ bool rk_table_format(struct rk_table *table, struct rk_text *text, rocke_error *
 /* True if the row's code was compiled from the source that this release generates for it. */
 bool rk_row_is_current(const struct rk_row *row, const struct rk_arch *arch);
 
+/* For a row that replaces `former`: if the vendor's library was not searched for it, it takes the former's part. */
+void rk_row_inherit_vendor(struct rk_row *row, const struct rk_row *former);
+
 /* The general kernel's code, as a row without sizes. Its kernel is NULL if the family has none. */
 struct rk_row rk_general_row(const struct rk_table *table);
 

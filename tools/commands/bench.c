@@ -188,20 +188,25 @@ static double rival_us(const struct rk_bench_result *result, size_t index, enum 
 }
 
 struct summary {
-    int rows, compared[RIVALS];
+    int rows, vendor_rows, compared[RIVALS];
     double ratio[RIVALS], worst[RIVALS]; /* The rival's time over ours: the geometric mean, and the least. */
 };
 
+/* Whose times count as ours. */
+enum view { OWN_KERNELS, AS_SERVED };
+
 /* Of one class, or of all rows if `label` is NULL. */
-static struct summary summarise(const struct rk_bench_result *result, const char *label) {
+static struct summary summarise(const struct rk_bench_result *result, const char *label, enum view view) {
     struct summary summary = {0};
     for (size_t index = 0; index < result->bench.rows.count; index++) {
         const struct rk_bench_row *row = &result->bench.rows.items[index];
         if (label && strcmp(row->label, label) != 0)
             continue;
         summary.rows++;
+        summary.vendor_rows += row->vendor_times.rounds > 0;
         for (enum rival rival = 0; rival < RIVALS && row->times.rounds; rival++) {
-            double ratio = rival_us(result, index, rival) / rk_bench_median(&row->times);
+            double ratio = rival_us(result, index, rival) /
+                           (view == AS_SERVED ? rk_bench_served_us(row) : rk_bench_median(&row->times));
             if (ratio <= 0)
                 continue;
             summary.worst[rival] = summary.compared[rival]++ ? fmin(summary.worst[rival], ratio) : ratio;
@@ -214,7 +219,7 @@ static struct summary summarise(const struct rk_bench_result *result, const char
 }
 
 /* The summaries by class, in the order of first appearance, and then "all". */
-static json_t *classes_to_json(const struct rk_bench_result *result) {
+static json_t *classes_to_json(const struct rk_bench_result *result, enum view view) {
     static const char *const keys[RIVALS][2] = {
         {"peer_ratio", "worst_peer_ratio"},
         {"first_peer_ratio", "worst_first_peer_ratio"},
@@ -225,7 +230,7 @@ static json_t *classes_to_json(const struct rk_bench_result *result) {
         const char *label = index < result->bench.rows.count ? result->bench.rows.items[index].label : NULL;
         if (label && (!*label || json_object_get(seen, label) || json_object_set(seen, label, json_true()) != 0))
             continue;
-        struct summary summary = summarise(result, label);
+        struct summary summary = summarise(result, label, view);
         json_t *object = json_pack("{sssi}", "class", label ? label : "all", "rows", summary.rows);
         for (enum rival rival = 0; rival < RIVALS; rival++)
             if (summary.compared[rival])
@@ -250,6 +255,8 @@ static void add_row(struct rk_text *cells, const struct rk_bench_result *result,
         rk_text_printf(cells, "\t%.2f\t%.3g\t%.0f", time_us, 1e-6 * row->flops / time_us, 1e-3 * row->bytes / time_us);
     else
         rk_text_printf(cells, "\tFAILED");
+    if (row->correct && all->vendor_rows)
+        rk_text_printf(cells, row->vendor_times.rounds ? "\t%.2f" : "\t-", rk_bench_served_us(row));
     for (enum rival rival = 0; rival < RIVALS && row->correct; rival++) {
         double theirs = rival_us(result, index, rival);
         if (all->compared[rival])
@@ -258,17 +265,18 @@ static void add_row(struct rk_text *cells, const struct rk_bench_result *result,
     rk_text_printf(cells, "\n");
 }
 
-static void print_classes(const struct rk_bench_result *result, const struct summary *all) {
+static void print_classes(const struct rk_bench_result *result, enum view view) {
+    const struct summary whole = summarise(result, NULL, view), *all = &whole;
     struct rk_text cells = {0};
     rk_text_printf(&cells, "class\trows");
     for (enum rival rival = 0; rival < RIVALS; rival++)
         if (all->compared[rival])
             rk_text_printf(&cells, "\tover %s\tworst", rival_name(result, rival));
-    json_t *classes = classes_to_json(result), *class;
+    json_t *classes = classes_to_json(result, view), *class;
     size_t index;
     json_array_foreach(classes, index, class) {
         const char *label = json_string_value(json_object_get(class, "class"));
-        struct summary summary = index + 1 < json_array_size(classes) ? summarise(result, label) : *all;
+        struct summary summary = index + 1 < json_array_size(classes) ? summarise(result, label, view) : *all;
         rk_text_printf(&cells, "\n%s\t%d", label, summary.rows);
         for (enum rival rival = 0; rival < RIVALS; rival++)
             if (all->compared[rival])
@@ -277,23 +285,30 @@ static void print_classes(const struct rk_bench_result *result, const struct sum
     }
     json_decref(classes);
     rk_text_printf(&cells, "\n");
-    printf("\nSpeed-ups, as geometric means%s%s:\n", *result->bench.peer ? "; the peer is " : "", result->bench.peer);
+    if (view == AS_SERVED)
+        printf("\nAs librocke serves them, %d by the vendor's library (\"vendor us\"):\n", all->vendor_rows);
+    else
+        printf("\nSpeed-ups%s, as geometric means%s%s:\n", all->vendor_rows ? " of our own kernels" : "",
+               *result->bench.peer ? "; the peer is " : "", result->bench.peer);
     columns_print(stdout, &cells, "lrrrrrrr");
 }
 
 static void print_result(const struct rk_bench_result *result) {
-    const struct summary all = summarise(result, NULL);
+    const struct summary all = summarise(result, NULL, OWN_KERNELS);
     struct rk_text cells = {0};
-    rk_text_printf(&cells, "problem\tclass\tsource\tus\tTFLOP/s\tGB/s");
+    rk_text_printf(&cells, "problem\tclass\tsource\tus\tTFLOP/s\tGB/s%s", all.vendor_rows ? "\tvendor us" : "");
     for (enum rival rival = 0; rival < RIVALS; rival++)
         if (all.compared[rival])
             rk_text_printf(&cells, "\t%s us\tspeed-up", rival_name(result, rival));
     rk_text_printf(&cells, "\n");
     for (size_t index = 0; index < result->bench.rows.count; index++)
         add_row(&cells, result, index, &all);
-    columns_print(stdout, &cells, "lllrrrrrrrrr");
-    if (all.compared[PEER] || all.compared[DEFAULT])
-        print_classes(result, &all);
+    columns_print(stdout, &cells, "lllrrrrrrrrrr");
+    if (!all.compared[PEER] && !all.compared[DEFAULT])
+        return;
+    print_classes(result, OWN_KERNELS);
+    if (all.vendor_rows)
+        print_classes(result, AS_SERVED);
 }
 
 /* Prints the workload's totals, or adds them to `json` if that is given. */
@@ -302,7 +317,8 @@ static bool add_totals(const struct rk_workload *workload, const struct rk_bench
     struct call_times *times = calloc(workload->entries.count, sizeof *times);
     for (size_t index = 0; times && index < workload->entries.count; index++)
         times[index] =
-            (struct call_times){rk_bench_median(&result->bench.rows.items[index].times), rival_us(result, index, PEER)};
+            (struct call_times){rk_bench_median(&result->bench.rows.items[index].times), rival_us(result, index, PEER),
+                                rk_bench_median(&result->bench.rows.items[index].vendor_times)};
     if (times && !json)
         totals_print(workload, times, arch);
     bool added = times && (!json || json_object_set_new(json, "totals", totals_to_json(workload, times, arch)) == 0);
@@ -335,7 +351,8 @@ static int report(const struct invocation *invocation, const struct rk_workload 
         if (rival_us(result, index, FIRST_PEER) > 0)
             json_object_set_new(json_array_get(json_object_get(json, "rows"), index), "first_peer_us",
                                 json_real(rival_us(result, index, FIRST_PEER)));
-    json_object_set_new(json, "classes", classes_to_json(result));
+    json_object_set_new(json, "classes", classes_to_json(result, OWN_KERNELS));
+    json_object_set_new(json, "served_classes", classes_to_json(result, AS_SERVED));
     json_object_set_new(json, "effort", rk_effort_to_json(&result->effort));
     return command_print_json(rk_json_if(json && add_totals(workload, result, json), json), code, error);
 }
@@ -355,6 +372,7 @@ static int run(const struct invocation *invocation, rocke_error *error) {
     struct tables tables = {.path = settings->tables};
     rocke_library *library = info ? open_tables(settings, worker, &info->device, &tables, error) : NULL;
     bench.tables = tables.path;
+    bench.planner = library;
     struct rk_workload workload = {0};
     struct rk_bench_result result = {0};
     bool done = library && find_problems(settings, library, info->device.target.arch, &workload, error);

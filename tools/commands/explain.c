@@ -16,6 +16,7 @@ struct settings {
     struct rk_workload_options defaults;
     struct words shapes, workloads;
     int64_t units;
+    bool no_vendor;
 };
 
 static const struct command_option options[] = {
@@ -28,6 +29,7 @@ static const struct command_option options[] = {
     {"arch", OPTION_TEXT, AT(arch), "A", "The arch, where DIR has tables for several."},
     {"units", OPTION_COUNT, AT(units), "N", "The compute units, where DIR has tables for several."},
     {"workspace", OPTION_TEXT, AT(workspace), "BYTES", "The caller's workspace limit (default: none)."},
+    {"no-vendor", OPTION_FLAG, AT(no_vendor), NULL, "As for a caller that opts out of the vendor's library."},
     {0},
 };
 
@@ -36,6 +38,7 @@ struct coverage {
     double problems[ROCKE_FALLBACK + 1], calls[ROCKE_FALLBACK + 1], flops[ROCKE_FALLBACK + 1];
     size_t unbuilt, unchecked; /* Their kernel has no code object yet, or its check is pending. */
     size_t stale;              /* They have a row that cannot run. */
+    size_t vendor;             /* The vendor's library runs them. */
 };
 
 struct explanation {
@@ -75,7 +78,8 @@ static bool open_tables(struct explanation *explanation, rocke_error *error) {
         !find_target(settings, &explanation->target, error))
         return false;
     explanation->workspace_limit = (size_t)limit;
-    explanation->library = rk_dispatch_open_target(settings->tables, &explanation->target, NULL, error);
+    const rocke_options caller = {.size = sizeof caller, .no_vendor = settings->no_vendor};
+    explanation->library = rk_dispatch_open_target(settings->tables, &explanation->target, &caller, error);
     return explanation->library != NULL;
 }
 
@@ -84,6 +88,15 @@ static bool read_workload(struct explanation *explanation, rocke_error *error) {
     const struct rk_family *family = rk_family_open(settings->family ? settings->family : "gemm", error);
     const struct rk_workload_options defaults = problems_options(settings->defaults, family, explanation->target.arch);
     return family && problems_read(&settings->shapes, &settings->workloads, &defaults, &explanation->workload, error);
+}
+
+static struct rk_name kernel_name(const struct rk_plan *plan) {
+    struct rk_name name;
+    struct rk_text text = {0};
+    rk_plan_format_kernel(plan, &text);
+    rk_copy_string(name.text, rk_text_string(&text));
+    rk_text_free(&text);
+    return name;
 }
 
 /* A NULL plan is a problem that cannot run, for the reason given. */
@@ -97,10 +110,10 @@ static json_t *plan_to_json(const struct explanation *explanation, const struct 
                                      plan ? &plan->config : NULL);
     if (!plan)
         return object;
-    json_t *more = json_pack("{sIsfsfsbsbso*}", "workspace_bytes", (json_int_t)plan->workspace_bytes, "time_us",
+    json_t *more = json_pack("{sIsfsfsbsbso*sb}", "workspace_bytes", (json_int_t)plan->workspace_bytes, "time_us",
                              (double)plan->time_us, "vendor_us", (double)plan->vendor_us, "vendor_is_faster",
                              plan->vendor_is_faster, "built", rk_plan_object(plan).data != NULL, "row",
-                             plan->row ? rk_row_to_json(plan->row) : NULL);
+                             plan->row ? rk_row_to_json(plan->row) : NULL, "is_vendor", plan->vendor != NULL);
     return rk_json_if(json_object_update_new(object, more) == 0, object);
 }
 
@@ -109,8 +122,10 @@ static void print_plan(const struct explanation *explanation, const struct rk_pl
     rk_text_printf(&cells, "problem\t%s", rk_problem_full_name(&plan->problem).text);
     rk_text_printf(&cells, "\ntarget\t%s with %d units\nsource\t%s%s%s\nkernel\t%s", explanation->target.arch->name,
                    explanation->target.units, rk_source_name(plan->source), plan->why ? ": " : "",
-                   plan->why ? plan->why : "", rk_config_name(&plan->config).text);
-    if (plan->source == ROCKE_MODEL)
+                   plan->why ? plan->why : "", kernel_name(plan).text);
+    if (plan->vendor)
+        rk_text_printf(&cells, "\nwithout it\t%s", rk_config_name(&plan->config).text);
+    else if (plan->source == ROCKE_MODEL)
         rk_text_printf(&cells, "\nshipped for\t%s", rk_problem_name(&plan->row->problem).text);
     if (plan->time_us > 0)
         rk_text_printf(&cells, "\ntime\t%.2f us, %s", plan->time_us,
@@ -162,6 +177,9 @@ static void print_coverage(const struct coverage *coverage) {
     }
     putchar('\n');
     columns_print(stdout, &cells, "lrrr");
+    if (coverage->vendor)
+        printf("The vendor's library runs %zu of the problems, where it is installed; --no-vendor shows ours.\n",
+               coverage->vendor);
     if (coverage->unbuilt)
         printf("That holds only once the tables are built: %zu of the problems have no code object beside them. "
                "rocke-tune bundle builds it.\n",
@@ -174,6 +192,8 @@ static void print_coverage(const struct coverage *coverage) {
 
 /* Where the family's space cannot be opened, the kernel is shown with all of its parameters. */
 static struct rk_name summarise(struct explanation *explanation, const struct rk_plan *plan) {
+    if (plan->vendor)
+        return kernel_name(plan);
     if (plan->problem.family != explanation->space_family) {
         rk_space_close(explanation->space);
         explanation->space_family = plan->problem.family;
@@ -204,6 +224,7 @@ static int explain_all(struct explanation *explanation, bool json, rocke_error *
             rk_table_find(rk_library_table(explanation->library, entry->problem.family), &entry->problem);
         coverage.stale +=
             row && source != ROCKE_TUNED && (size_t)row->evidence.workspace_bytes <= explanation->workspace_limit;
+        coverage.vendor += runs && plan.vendor;
         coverage.unbuilt += runs && !rk_plan_object(&plan).data;
         coverage.unchecked += runs && plan.row && plan.row->check == RK_CHECK_PENDING;
         coverage.problems[source]++;
@@ -219,9 +240,10 @@ static int explain_all(struct explanation *explanation, bool json, rocke_error *
     }
     if (json) {
         rk_text_free(&cells);
-        return command_print_json(json_pack("{so so sI sI sI}", "rows", rows, "coverage", coverage_to_json(&coverage),
-                                            "unbuilt", (json_int_t)coverage.unbuilt, "stale",
-                                            (json_int_t)coverage.stale, "unchecked", (json_int_t)coverage.unchecked),
+        return command_print_json(json_pack("{so so sI sI sI sI}", "rows", rows, "coverage",
+                                            coverage_to_json(&coverage), "unbuilt", (json_int_t)coverage.unbuilt,
+                                            "stale", (json_int_t)coverage.stale, "unchecked",
+                                            (json_int_t)coverage.unchecked, "vendor", (json_int_t)coverage.vendor),
                                   EXIT_FINE, error);
     }
     columns_print(stdout, &cells, "lrlw");

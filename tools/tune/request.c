@@ -35,6 +35,12 @@ static bool read_options(struct request *request, const struct tune_settings *se
                                                .use_cache = settings->use_cache};
     if (!*request->options.folder)
         return rk_fail(error, ROCKE_BAD_INPUT, "--out is empty");
+    const struct rk_field vendor_search = {"--vendor-search", RK_CHOICE,
+                                           .choices = (const char *const[]){"guided", "exhaustive", "off", NULL}};
+    int64_t how = RK_VENDOR_GUIDED;
+    if (settings->vendor_search && !rk_field_parse(&vendor_search, settings->vendor_search, &how, error))
+        return false;
+    request->options.vendor_search = how;
     return !settings->search || rk_strategy_parse(settings->search, &request->options.strategy, error) ||
            rk_fail_in(error, "--search");
 }

@@ -5,7 +5,7 @@
 #include "tuner/run/run.h"
 
 struct tune_settings {
-    const char *family, *device, *targets, *out, *shard, *search, *kernel;
+    const char *family, *device, *targets, *out, *shard, *search, *vendor_search, *kernel;
     struct rk_workload_options defaults;
     struct words shapes, workloads, set;
     int64_t units, evaluations, seed;

@@ -17,6 +17,11 @@ static bool peer_wins(const struct rk_journal_record *verdict) {
     return rk_peer_wins(verdict->peer_us, verdict->time_us, verdict->spread);
 }
 
+/* The time of the vendor's solution if librocke serves it, else 0. */
+static double vendor_us(const struct rk_journal_record *verdict) {
+    return verdict->vendor.wins ? verdict->vendor.time_us : 0;
+}
+
 /* A memory-bound problem gets GB/s, and a compute-bound one TFLOP/s. */
 static void append_rate(struct rk_text *cells, const struct rk_result *result) {
     const struct rk_problem *problem = &result->job->entry->problem;
@@ -42,8 +47,8 @@ static void append_speed_up(struct rk_text *cells, double other_us, double time_
 
 struct tally {
     const char *peer; /* NULL if no row has a peer's time. */
-    size_t rows, peer_wins;
-    struct speed_ups over_default, over_peer;
+    size_t rows, peer_wins, vendor_rows;
+    struct speed_ups over_default, over_peer, as_served;
 };
 
 static void append_row(struct rk_text *cells, const struct rk_space *space, const struct rk_result *result,
@@ -57,6 +62,11 @@ static void append_row(struct rk_text *cells, const struct rk_space *space, cons
         append_speed_up(cells, verdict->peer_us, verdict->time_us, &tally->over_peer);
         rk_text_printf(cells, peer_wins(verdict) ? "*" : " ");
     }
+    if (tally->peer && tally->vendor_rows) {
+        append_speed_up(cells, verdict->peer_us, verdict->vendor.wins ? vendor_us(verdict) : verdict->time_us,
+                        &tally->as_served);
+        rk_text_printf(cells, verdict->vendor.wins ? " vendor" : " ours  ");
+    }
     rk_text_printf(cells, "\t%s\n",
                    rk_config_summary(&result->decision.winner.config, space, problem, result->target).text);
     tally->rows++;
@@ -66,11 +76,14 @@ static void append_row(struct rk_text *cells, const struct rk_space *space, cons
 static void print_table(const struct request *request, const struct rk_result *results, size_t count) {
     const struct rk_family *family = results->job->entry->problem.family;
     struct tally tally = {0};
-    for (size_t index = 0; index < count; index++)
-        if (rk_result_is_decided(&results[index]) && *results[index].decision.peer)
-            tally.peer = results[index].decision.peer;
+    for (const struct rk_result *result = results; result < results + count; result++)
+        if (rk_result_is_decided(result) && *result->decision.peer) {
+            tally.peer = result->decision.peer;
+            tally.vendor_rows += result->decision.record.vendor.wins;
+        }
     struct rk_text cells = {0};
-    rk_text_printf(&cells, "shape\ttime (us)\trate\t\tvs default%s\twinner\n", tally.peer ? "\tvs peer" : "");
+    rk_text_printf(&cells, "shape\ttime (us)\trate\t\tvs default%s%s\twinner\n", tally.peer ? "\tvs peer" : "",
+                   tally.vendor_rows ? "\tas served" : "");
     for (size_t index = 0; index < count; index++)
         if (rk_result_is_decided(&results[index]))
             append_row(&cells, request_plan_of(request, family)->space, &results[index], &tally);
@@ -78,7 +91,7 @@ static void print_table(const struct request *request, const struct rk_result *r
         rk_text_free(&cells);
         return;
     }
-    columns_print(stdout, &cells, tally.peer ? "lrrlrrw" : "lrrlrw");
+    columns_print(stdout, &cells, tally.vendor_rows ? "lrrlrrrw" : tally.peer ? "lrrlrrw" : "lrrlrw");
     puts("\nA winner shows its kernel, tile and split-K factor, and what else differs from that kernel's default.");
     const struct speed_ups *defaults = &tally.over_default, *peers = &tally.over_peer;
     if (defaults->count)
@@ -87,6 +100,9 @@ static void print_table(const struct request *request, const struct rk_result *r
         printf("%s %.2fx that of %s, which wins %zu of %zu%s",
                defaults->count ? " and" : "Speed:", exp(peers->log_sum / (double)peers->count), tally.peer,
                tally.peer_wins, peers->count, tally.peer_wins ? " (*)" : "");
+    if (tally.as_served.count)
+        printf(".\nThose are our own kernels. As librocke serves them, %zu by the library's best solution: %.2fx",
+               tally.vendor_rows, exp(tally.as_served.log_sum / (double)tally.as_served.count));
     char name[RK_NAME_BYTES];
     printf("%sTable: %s/%s\n", defaults->count || peers->count ? ".\n" : "", request->options.folder,
            rk_table_name(family, results->target, name));
@@ -99,8 +115,8 @@ static struct call_times *times_on(const struct request *request, const struct r
     for (size_t index = 0; times && index < report->results.count; index++) {
         const struct rk_result *result = &report->results.items[index];
         if (rk_result_is_decided(result) && rk_same_target(*result->target, target))
-            times[result->job->entry - request->workload.entries.items] =
-                (struct call_times){result->decision.record.time_us, result->decision.record.peer_us};
+            times[result->job->entry - request->workload.entries.items] = (struct call_times){
+                result->decision.record.time_us, result->decision.record.peer_us, vendor_us(&result->decision.record)};
     }
     return times;
 }
@@ -135,6 +151,9 @@ void output_print_run(const struct request *request, const struct rk_run_report 
         printf(" %.1f", report->seconds[activity]);
     }
     puts(".");
+    if (report->solutions)
+        printf("Of that, %.1f s went to %" PRId64 " of the vendor's solutions; %" PRId64 " failed our check.\n",
+               1e-6 * (double)report->vendor_microseconds, report->solutions, report->solutions_failed);
     print_totals(request, report);
 }
 
@@ -152,12 +171,13 @@ static bool add_result(json_t *root, const struct rk_result *result) {
             root, "untuned",
             rk_problem_json(&entry->problem, json_pack("{ss so*}", "arch", arch, "reason", reason), NULL));
     }
-    json_t *more = json_pack("{ss si ss sI sf sf so so ss* sb sI sb}", "arch", arch, "units", result->target->units,
+    json_t *more = json_pack("{ss si ss sI sf sf so so ss* sb sI sb so*}", "arch", arch, "units", result->target->units,
                              "class", entry->label, "calls", (json_int_t)entry->calls, "time_us", verdict->time_us,
                              "spread", verdict->spread, "default_us", time_or_null(verdict->default_us), "peer_us",
                              time_or_null(verdict->peer_us), "peer",
                              *result->decision.peer ? result->decision.peer : NULL, "peer_wins", peer_wins(verdict),
-                             "tried", (json_int_t)verdict->count, "reused", result->state == RK_REUSED);
+                             "tried", (json_int_t)verdict->count, "reused", result->state == RK_REUSED, "vendor",
+                             *verdict->vendor.from.library ? rk_vendor_row_to_json(&verdict->vendor) : NULL);
     return rk_json_append(root, "rows", rk_problem_json(&entry->problem, more, &result->decision.winner.config));
 }
 
@@ -168,7 +188,11 @@ json_t *output_run_json(const struct request *request, const struct rk_run_repor
                                (json_int_t)report->compiled, "samples", (json_int_t)report->samples, "disturbed",
                                (json_int_t)report->disturbed, "seconds", "total", seconds, "worker",
                                rk_effort_to_json(&report->effort), "untuned", "rows", "totals");
+    json_t *vendor =
+        json_pack("{sI sI sf}", "measured", (json_int_t)report->solutions, "failed",
+                  (json_int_t)report->solutions_failed, "seconds", 1e-6 * (double)report->vendor_microseconds);
     bool whole = json_object_update_new(root, counts) == 0;
+    whole = json_object_set_new(root, "vendor_search", vendor) == 0 && whole;
     for (int activity = 0; whole && activity < RK_ACTIVITY_COUNT; activity++)
         whole = json_object_set_new(json_object_get(root, "seconds"), activity_names[activity],
                                     json_real(round(report->seconds[activity] * 1000) / 1000)) == 0;

@@ -52,6 +52,7 @@ static const struct series {
     {"time_us", "rounds_us", offsetof(struct rk_bench_row, times)},
     {"peer_us", "peer_rounds_us", offsetof(struct rk_bench_row, peer_times)},
     {"default_us", "default_rounds_us", offsetof(struct rk_bench_row, default_times)},
+    {"vendor_us", "vendor_rounds_us", offsetof(struct rk_bench_row, vendor_times)},
 };
 
 struct rk_bench_row *rk_bench_add(struct rk_bench *bench, const struct rk_problem *problem,
@@ -69,6 +70,10 @@ struct rk_bench_row *rk_bench_add(struct rk_bench *bench, const struct rk_proble
 
 double rk_bench_median(const struct rk_bench_times *times) {
     return times->rounds ? rk_median(times->us, times->rounds) : 0;
+}
+
+double rk_bench_served_us(const struct rk_bench_row *row) {
+    return rk_bench_median(row->vendor_times.rounds ? &row->vendor_times : &row->times);
 }
 
 static bool set(json_t *object, const char *key, json_t *value) {

@@ -32,6 +32,8 @@ struct rk_bench_row {
     bool correct;
     char failure[512]; /* Why it is not correct: wrong elements, a fault, a time-out. */
     struct rk_bench_times times, peer_times, default_times; /* The last is of the space's default configuration. */
+    struct rk_bench_times
+        vendor_times; /* Of librocke's plan, if the vendor's library runs that. `times` are always ours. */
 };
 
 /* Empty when zeroed. Release it with rk_bench_free, even after a failure. */
@@ -60,6 +62,9 @@ struct rk_bench_row *rk_bench_add(struct rk_bench *bench, const struct rk_proble
 
 /* The median over rounds; 0 if there are none. */
 double rk_bench_median(const struct rk_bench_times *times);
+
+/* The time of what librocke runs for a row, be that our kernel or the vendor's. */
+double rk_bench_served_us(const struct rk_bench_row *row);
 
 /* The file's content, which is also the output of `bench --json`; NULL when memory runs out. Each row has its record's
  * members, "time_us" and "peer_us" among others. */

@@ -12,7 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum racer { OURS, PEER, FIRST_PEER, DEFAULT, RACERS };
+enum racer { OURS, VENDOR, PEER, FIRST_PEER, DEFAULT, RACERS };
 
 /* A GPU takes most of a second to open, so on a large one this many workers do so together, before any timing. */
 enum { MOST_WAITING = 8 };
@@ -23,6 +23,7 @@ struct entry {
     uint64_t turn; /* Its place in the current round. */
     size_t row;
     int peer_choice;              /* Negative if no peer runs it. */
+    bool is_vendor;               /* librocke hands it to the vendor's library. */
     struct rk_candidate *untuned; /* The default configuration; NULL if it is left out. */
 };
 
@@ -32,11 +33,12 @@ struct run {
     struct rk_device_info device;
     cpu_set_t timing_cpus;
     struct rk_worker *workers[RK_BENCH_MAX_ROUNDS];
-    struct rk_candidate ours; /* What librocke dispatches. */
+    struct rk_candidate ours; /* What librocke dispatches with no_vendor. */
     struct entry *entries;
     size_t count;
     int samples, disturbed, too_fast;
-    size_t declined; /* Rows for which librocke had nothing to launch. */
+    size_t declined;      /* Rows for which librocke had nothing to launch. */
+    size_t vendor_misses; /* Rows that the vendor's library should have served. */
     bool told_of_peer;
 };
 
@@ -58,10 +60,11 @@ static void describe_run(struct run *run) {
     strftime(bench->date, sizeof bench->date, "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&(time_t){time(NULL)}, &now));
 }
 
-static void mark_wrong(struct rk_bench_row *row, const struct rk_outcome *outcome) {
+static void mark_wrong(struct rk_bench_row *row, const struct rk_outcome *outcome, enum racer racer) {
     row->correct = false;
-    row->times.rounds = 0;
-    snprintf(row->failure, sizeof row->failure, "%s: %s", rk_verdict_names[outcome->verdict], outcome->detail);
+    row->times.rounds = row->vendor_times.rounds = 0;
+    snprintf(row->failure, sizeof row->failure, "%s%s: %s", racer == VENDOR ? "in the vendor's library: " : "",
+             rk_verdict_names[outcome->verdict], outcome->detail);
 }
 
 /* A fault of the machine is an error, and must not be reported as a wrong row. */
@@ -93,6 +96,29 @@ static bool find_default(struct run *run, struct entry *entry, rocke_error *erro
     return outcome.verdict != RK_PASSED || entry->untuned;
 }
 
+/* Checks what librocke runs by default, if that may be the vendor's library. */
+static bool check_vendor(struct run *run, struct entry *entry, rocke_error *error) {
+    struct rk_plan plan;
+    if (!row_of(run, entry)->correct ||
+        !rk_plan_make(run->options->planner, entry->problem, ROCKE_ANY_WORKSPACE, &plan, NULL) || !plan.vendor)
+        return true;
+    struct rk_candidate served = run->ours;
+    struct rk_outcome outcome;
+    served.with_vendor = true;
+    if (!rk_worker_verify(run->workers[0], &served, &outcome, error))
+        return false;
+    if (outcome.verdict == RK_UNTRIED)
+        return refuse_untried(&outcome, error);
+    if (outcome.verdict != RK_PASSED)
+        mark_wrong(row_of(run, entry), &outcome, VENDOR);
+    else if (!outcome.is_vendor && !run->vendor_misses++)
+        fprintf(run->options->notes,
+                "Our kernel serves some problems in place of the vendor's library, first %s: %s.\n",
+                row_of(run, entry)->name, *outcome.detail ? outcome.detail : "the library lacks it");
+    entry->is_vendor = outcome.is_vendor;
+    return true;
+}
+
 static bool check_row(struct run *run, const struct rk_workload_entry *listed, struct entry *entry,
                       rocke_error *error) {
     struct rk_outcome outcome;
@@ -112,11 +138,11 @@ static bool check_row(struct run *run, const struct rk_workload_entry *listed, s
     row->object_hash = outcome.object_hash;
     row->correct = true;
     if (outcome.verdict != RK_PASSED)
-        mark_wrong(row, &outcome);
+        mark_wrong(row, &outcome, OURS);
     /* If no row can be launched, the tables lack their code objects. That is an error, not a run of wrong results. */
     if (outcome.verdict == RK_DECLINED && ++run->declined == run->count)
         return rk_fail(error, ROCKE_UNAVAILABLE, "no problem can be launched: %s", outcome.detail);
-    return !run->options->defaults || find_default(run, entry, error);
+    return check_vendor(run, entry, error) && (!run->options->defaults || find_default(run, entry, error));
 }
 
 /* Checks the peer's choices, and keeps the fastest. */
@@ -149,9 +175,10 @@ static bool choose_peer(struct run *run, struct rk_worker *worker, struct entry 
 
 /* False if the racer has no part in this row. */
 static bool enter(const struct run *run, const struct entry *entry, enum racer racer, struct rk_candidate *candidate) {
-    if (racer == OURS) {
+    if (racer <= VENDOR) {
         *candidate = run->ours;
-        return row_of(run, entry)->correct;
+        candidate->with_vendor = racer == VENDOR;
+        return row_of(run, entry)->correct && (racer == OURS || entry->is_vendor);
     }
     if (racer == DEFAULT) {
         if (entry->untuned)
@@ -166,13 +193,14 @@ static bool enter(const struct run *run, const struct entry *entry, enum racer r
 static void record(struct run *run, const struct entry *entry, enum racer racer, const struct rk_outcome *outcome) {
     struct rk_bench_row *row = row_of(run, entry);
     struct rk_bench_times *times = racer == OURS      ? &row->times
+                                   : racer == VENDOR  ? &row->vendor_times
                                    : racer == PEER    ? &row->peer_times
                                    : racer == DEFAULT ? &row->default_times
                                                       : &run->result->first_peers[entry->row];
     if (outcome->verdict == RK_PASSED)
         times->us[times->rounds++] = outcome->time_us;
-    else if (racer == OURS)
-        mark_wrong(row, outcome);
+    else if (racer <= VENDOR)
+        mark_wrong(row, outcome, racer);
     run->samples += outcome->sample_count;
     run->disturbed += outcome->disturbed;
     run->too_fast += outcome->too_fast;
@@ -197,7 +225,7 @@ static bool time_row(struct run *run, int round, struct entry *entry, rocke_erro
     if (!rk_worker_race(worker, candidates, count, race, outcomes, error))
         return false;
     for (int index = 0; index < count; index++) {
-        if (racers[index] == OURS && outcomes[index].verdict == RK_UNTRIED)
+        if (racers[index] <= VENDOR && outcomes[index].verdict == RK_UNTRIED)
             return refuse_untried(&outcomes[index], error);
         record(run, entry, racers[index], &outcomes[index]);
     }

@@ -7,6 +7,7 @@
 
 struct rk_bench_options {
     const char *tables;
+    rocke_library *planner; /* The same, opened for planning alone. */
     struct rk_worker_options worker;
     int rounds;
     int peer_choices; /* The peer's time is that of the best of its first so many choices; 0 for no peer. */

@@ -85,9 +85,25 @@ static bool add_record(const struct reading *reading, struct rk_problem_history 
     return add_time(reading->history, past, &candidate->config, failed ? 0 : record->time_us);
 }
 
+static uint64_t solution_key(const struct rk_problem *problem, const struct rk_vendor_build *from,
+                             const struct rk_solution *solution) {
+    return rk_hash(solution, sizeof *solution, rk_hash(problem, sizeof *problem, rk_hash_string(from->build, 0)));
+}
+
+bool rk_history_has_failed(const struct rk_history *history, const struct rk_problem *problem,
+                           const struct rk_vendor_build *from, const struct rk_solution *solution) {
+    return rk_map_get(&history->failed_solutions, solution_key(problem, from, solution)) >= 0;
+}
+
 static bool visit(const struct rk_journal_record *record, void *context, rocke_error *error) {
     const struct reading *reading = context;
-    if (!record->candidate || !rk_journal_same_device(record->run, reading->device))
+    if (!rk_journal_same_device(record->run, reading->device))
+        return true;
+    if (record->kind == RK_JOURNAL_VENDOR_FAILURE)
+        return rk_map_set(&reading->history->failed_solutions,
+                          solution_key(record->problem, &record->vendor.from, &record->vendor.solution), 0) ||
+               rk_out_of_memory(error);
+    if (!record->candidate)
         return true;
     struct rk_problem_history *past = past_of(reading->history, record->problem);
     return (past && add_record(reading, past, record) && rk_faults_add(&reading->history->faults, record)) ||
@@ -113,6 +129,7 @@ void rk_history_free(struct rk_history *history) {
     free(history->configs.items);
     rk_map_free(&history->problem_index);
     rk_map_free(&history->config_index);
+    rk_map_free(&history->failed_solutions);
     rk_faults_free(&history->faults);
     *history = (struct rk_history){0};
 }

@@ -30,6 +30,7 @@ struct rk_history {
     RK_ARRAY(struct rk_problem_history) problems;
     RK_ARRAY(struct rk_config) configs;
     struct rk_map problem_index, config_index;
+    struct rk_map failed_solutions;
     struct rk_faults faults; /* A run adds its own, under its lock. */
 };
 
@@ -39,6 +40,10 @@ bool rk_history_read(struct rk_history *history, const char *folder, const struc
 
 /* NULL if the journals have nothing on the problem. */
 const struct rk_problem_history *rk_history_find(const struct rk_history *history, const struct rk_problem *problem);
+
+/* True if that solution of the vendor's library was wrong on the problem, crashed or hung. */
+bool rk_history_has_failed(const struct rk_history *history, const struct rk_problem *problem,
+                           const struct rk_vendor_build *from, const struct rk_solution *solution);
 
 void rk_history_free(struct rk_history *history);
 

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "core/family.h"
+#include "library/tables/vendor_row.h"
 #include "tuner/system/monitor.h"
 
 enum { RK_JOURNAL_TEXT = 256 };
@@ -31,11 +32,12 @@ struct rk_journal_candidate {
 };
 
 enum rk_journal_kind {
-    RK_JOURNAL_TIME,     /* A candidate passed the check and was timed. */
-    RK_JOURNAL_FAILURE,  /* A candidate failed. This also voids its earlier times for the problem. */
-    RK_JOURNAL_REJECTED, /* A rule of the space rejected `count` candidates of the problem. */
-    RK_JOURNAL_VERDICT,  /* The problem's winner. A later verdict replaces an earlier one. */
-    RK_JOURNAL_END       /* The run did all that it was asked to. It has no problem. */
+    RK_JOURNAL_TIME,          /* A candidate passed the check and was timed. */
+    RK_JOURNAL_FAILURE,       /* A candidate failed. This also voids its earlier times for the problem. */
+    RK_JOURNAL_REJECTED,      /* A rule of the space rejected `count` candidates of the problem. */
+    RK_JOURNAL_VERDICT,       /* The problem's winner. A later verdict replaces an earlier one. */
+    RK_JOURNAL_END,           /* The run did all that it was asked to. It has no problem. */
+    RK_JOURNAL_VENDOR_FAILURE /* The solution in `vendor` failed. It has no candidate. */
 };
 
 /* The reason of a failure to compile. */
@@ -77,6 +79,8 @@ struct rk_journal_record {
     int64_t effort;     /* How hard it was searched, by --evals or --budget; 0 if the search was incomplete. */
     struct rk_conditions conditions; /* At the end of the race. What is unknown reads back as 0. */
     int disturbed;                   /* Samples that throttling or another process spoilt, even when retaken. */
+    struct rk_vendor_row vendor;
+    int vendor_effort; /* How hard the vendor's library was searched: 0 not at all, 1 guided, 2 exhaustively. */
 };
 
 bool rk_journal_same_device(const struct rk_journal_run *a, const struct rk_journal_run *b);

@@ -10,7 +10,8 @@
 #include <stdio.h>
 #include <string.h>
 
-const char *const journal_kind_names[JOURNAL_KINDS] = {"time", "failure", "rejected", "verdict", "end"};
+const char *const journal_kind_names[JOURNAL_KINDS] = {"time",    "failure", "rejected",
+                                                       "verdict", "end",     "vendor_failure"};
 static const char *const stage_names[] = {"search", "sweep", "race", NULL};
 static const struct rk_field stage_field = {"stage", RK_CHOICE, 0, 0, 0, stage_names};
 
@@ -65,6 +66,7 @@ static const struct member record_members[] = {
     MEMBER(rk_journal_record, is_default, INT),
     MEMBER(rk_journal_record, label, TEXT),
     MEMBER(rk_journal_record, disturbed, INT),
+    MEMBER(rk_journal_record, vendor_effort, INT),
     CONDITION(clock_mhz),
     CONDITION(memory_clock_mhz),
     CONDITION(temperature_c),
@@ -174,14 +176,17 @@ bool journal_record_to_json(const struct rk_journal_record *record, json_t *line
     if (record->kind == RK_JOURNAL_TIME && record->stage != RK_STAGE_SEARCH &&
         json_object_set_new(line, stage_field.name, rk_field_to_json(&stage_field, record->stage)) != 0)
         return false;
-    return members_to_json(record_members, record, line);
+    return members_to_json(record_members, record, line) &&
+           (!*record->vendor.from.library ||
+            json_object_set_new(line, "vendor", rk_vendor_row_to_json(&record->vendor)) == 0);
 }
 
 bool journal_record_from_json(const json_t *line, struct rk_journal_record *record) {
     const json_t *name = json_object_get(line, stage_field.name);
     int64_t stage = record->kind == RK_JOURNAL_VERDICT ? RK_STAGE_RACE : RK_STAGE_SEARCH;
     if ((name && !rk_field_from_json(&stage_field, name, &stage, NULL)) ||
-        !members_from_json(record_members, line, record))
+        !members_from_json(record_members, line, record) ||
+        !rk_vendor_row_from_json(json_object_get(line, "vendor"), &record->vendor, NULL))
         return false;
     record->stage = stage;
     if (record->kind == RK_JOURNAL_TIME || record->kind == RK_JOURNAL_VERDICT)

@@ -8,7 +8,7 @@
 
 #include <jansson.h>
 
-enum { JOURNAL_FORMAT = 1, JOURNAL_KINDS = RK_JOURNAL_END + 1 };
+enum { JOURNAL_FORMAT = 1, JOURNAL_KINDS = RK_JOURNAL_VENDOR_FAILURE + 1 };
 
 extern const char *const journal_kind_names[JOURNAL_KINDS];
 

@@ -85,7 +85,7 @@ static bool read_record(struct reader *reader, enum rk_journal_kind kind, const 
             return true;
         record.problem = &reader->problems.items[problem];
     }
-    if (kind != RK_JOURNAL_END && kind != RK_JOURNAL_REJECTED) {
+    if (kind != RK_JOURNAL_END && kind != RK_JOURNAL_REJECTED && kind != RK_JOURNAL_VENDOR_FAILURE) {
         int64_t candidate = cited(&reader->candidate_ids, line, "candidate");
         if (candidate < 0 || reader->candidates.items[candidate].family != record.problem->family)
             return true;

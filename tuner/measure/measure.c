@@ -33,6 +33,7 @@ void rk_measurer_close(struct rk_measurer *measurer) {
         return;
     rk_data_free(&measurer->data);
     rk_monitor_close(measurer->timer.monitor);
+    rk_arena_release(&measurer->harness, &measurer->libraries.scales);
     rk_libraries_close(&measurer->libraries);
     rk_harness_close(&measurer->harness);
     free(measurer);
@@ -58,6 +59,7 @@ bool rk_measure_prepare(struct rk_measurer *measurer, const struct rk_problem *p
     rk_harness_enter(harness, RK_PHASE_PREPARE);
     harness->call_seconds = problem->family->flops(problem) / slowest_flops + rk_problem_bytes(problem) / slowest_bytes;
     measurer->peers_checked = 0;
+    rk_libraries_forget_problem(&measurer->libraries);
     return leave(measurer, rk_data_prepare(&measurer->data, problem, error));
 }
 
@@ -79,7 +81,7 @@ static bool load(struct rk_measurer *measurer, struct rk_runner *runner, rocke_e
 /* For a candidate that could not be loaded or launched. ROCKE_UNAVAILABLE means that the machine is at fault, except
  * from a peer that lacks the problem or from tables that have no kernel for it. */
 static enum rk_verdict refusal_of(const struct rk_runner *runner, const rocke_error *cause) {
-    bool is_refused = runner->candidate->kind == RK_CANDIDATE_PEER || runner->has_no_plan;
+    bool is_refused = rk_is_vendors(runner->candidate) || runner->has_no_plan;
     return !is_refused && cause->status >= ROCKE_UNAVAILABLE ? RK_UNTRIED : RK_DECLINED;
 }
 
@@ -136,6 +138,19 @@ bool rk_measure_screen(struct rk_measurer *measurer, const struct rk_candidate *
 bool rk_measure_verify(struct rk_measurer *measurer, const struct rk_candidate *candidate, struct rk_outcome *outcome,
                        rocke_error *error) {
     return measure_one(measurer, (struct rk_runner){candidate, .outcome = outcome}, RK_PHASE_VERIFY, 0, error);
+}
+
+bool rk_measure_list(struct rk_measurer *measurer, enum rk_listing listing, const struct rk_solution *leader,
+                     rk_offers *offers, struct rk_outcome *outcome, rocke_error *error) {
+    rocke_error cause = {0};
+    if (!begin(measurer, RK_PHASE_PEER, error))
+        return false;
+    *outcome = (struct rk_outcome){0};
+    rk_harness_announce(&measurer->harness, 0);
+    if (rk_libraries_describe(&measurer->libraries, &measurer->data, outcome, &cause))
+        return leave(measurer, rk_vendor_list(measurer->libraries.gemm, listing, leader, offers, error));
+    rk_outcome_fail(outcome, RK_DECLINED, "%s", cause.message);
+    return leave(measurer, true);
 }
 
 /* Loads a racer, and checks it if it is a peer. Its verdict then says whether it can race. */

@@ -34,6 +34,8 @@ bool rk_measure_verify(struct rk_measurer *measurer, const struct rk_candidate *
                        rocke_error *error);
 bool rk_measure_race(struct rk_measurer *measurer, const struct rk_candidate *candidates, int count,
                      struct rk_race race, struct rk_outcome *outcomes, rocke_error *error);
+bool rk_measure_list(struct rk_measurer *measurer, enum rk_listing listing, const struct rk_solution *leader,
+                     rk_offers *offers, struct rk_outcome *outcome, rocke_error *error);
 
 const char *rk_measure_peer_name(const struct rk_measurer *measurer);
 struct rk_effort rk_measure_effort(const struct rk_measurer *measurer);

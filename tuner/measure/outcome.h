@@ -1,7 +1,7 @@
 /* What is measured, and what comes of it. These are plain values, so that they can cross to a worker process. */
 #pragma once
 
-#include "core/family.h"
+#include "library/vendor/vendor.h"
 #include "tuner/system/monitor.h"
 
 #include <limits.h>
@@ -12,7 +12,8 @@ enum { RK_MAX_SAMPLES = 64, RK_MAX_RACERS = 40, RK_MAX_PEER_CHOICES = 32 };
 enum rk_candidate_kind {
     RK_CANDIDATE_KERNEL,  /* `config`, from the code object at `path`. */
     RK_CANDIDATE_LIBRARY, /* What librocke's public interface dispatches from the tables or bundle at `path`. */
-    RK_CANDIDATE_PEER     /* The vendor's library. */
+    RK_CANDIDATE_PEER,    /* The vendor's library, as a framework calls it. */
+    RK_CANDIDATE_SOLUTION /* One `solution` of the vendor's library, as librocke launches it. */
 };
 
 struct rk_candidate {
@@ -20,8 +21,14 @@ struct rk_candidate {
     struct rk_config config;
     int peer_choice; /* Which of the peer's heuristic choices; 0 is its first. */
     bool checked;    /* A peer that has passed on this problem before, which a race then need not check. */
+    struct rk_solution solution;
+    bool with_vendor; /* For a RK_CANDIDATE_LIBRARY, which otherwise runs only our own kernels. */
     char path[PATH_MAX];
 };
+
+static inline bool rk_is_vendors(const struct rk_candidate *candidate) {
+    return candidate->kind == RK_CANDIDATE_PEER || candidate->kind == RK_CANDIDATE_SOLUTION;
+}
 
 enum rk_verdict {
     RK_PASSED,
@@ -46,6 +53,11 @@ struct rk_outcome {
     struct rk_config config;
     rocke_source source;
     uint64_t object_hash;
+    bool is_vendor; /* The vendor's library ran, in place of that kernel. If it could not, `detail` may say why. */
+
+    /* Of a RK_CANDIDATE_SOLUTION, and the first also of a listing. */
+    struct rk_vendor_build vendor_build;
+    char solution_name[RK_SOLUTION_NAME];
 
     /* Microseconds for one call on operands that are in no cache. All zero where nothing was timed. */
     double time_us; /* The samples' median. */

@@ -7,7 +7,15 @@
 
 #define RK_MEASURE_COMMAND "measure-worker"
 
-enum rk_request_kind { RK_ASK_OPEN, RK_ASK_PREPARE, RK_ASK_SCREEN, RK_ASK_VERIFY, RK_ASK_RACE, RK_ASK_EXIT };
+enum rk_request_kind {
+    RK_ASK_OPEN,
+    RK_ASK_PREPARE,
+    RK_ASK_SCREEN,
+    RK_ASK_VERIFY,
+    RK_ASK_RACE,
+    RK_ASK_LIST,
+    RK_ASK_EXIT
+};
 
 /* Its body is the family's name or definition for RK_ASK_PREPARE, and `count` candidates for the later kinds. */
 struct rk_request {
@@ -26,6 +34,7 @@ struct rk_request {
             int count, kernels[RK_MAX_RACERS];
             double cutoff_us;
             struct rk_race race;
+            enum rk_listing listing;
         } measure;
     };
 };
@@ -36,7 +45,7 @@ struct rk_notice {
     double seconds;
 };
 
-/* Its body is a struct rk_opened for RK_ASK_OPEN, and an outcome for each candidate. */
+/* Its body is a struct rk_opened for RK_ASK_OPEN, and an outcome for each candidate. A listing's offers follow. */
 struct rk_reply {
     rocke_error error;
     struct rk_effort effort; /* Of this process. */

@@ -11,6 +11,7 @@
 #include <math.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
 
@@ -45,7 +46,7 @@ static void announce(void *context, int candidate, double seconds) {
 /* A GPU vendor's library takes long to load, and is not needed before the first race. */
 static void *load_peer(void *context) {
     const struct rk_device *device = context;
-    rk_peer_preload(device->info.target.arch->vendor);
+    rk_vendor_preload(device->info.target.arch->vendor);
     return NULL;
 }
 
@@ -96,6 +97,20 @@ static bool measure(struct server *server, const struct rk_request *request, str
     return done;
 }
 
+static bool list(struct server *server, const struct rk_request *request, const struct rk_candidate *leader,
+                 rocke_error *error) {
+    struct rk_outcome outcome = {0};
+    rk_offers offers = {0};
+    bool done =
+        rk_measure_list(server->measurer, request->measure.listing, &leader->solution, &offers, &outcome, error);
+    server->reply.kernels[0] = NO_KERNEL;
+    rk_text_append(&server->answer, &outcome, sizeof outcome);
+    if (offers.count)
+        rk_text_append(&server->answer, offers.items, offers.count * sizeof *offers.items);
+    free(offers.items);
+    return done;
+}
+
 static bool answer(struct server *server, struct rk_text *message) {
     const struct rk_request *request = (const void *)message->data;
     void *body = message->data + sizeof *request;
@@ -107,6 +122,7 @@ static bool answer(struct server *server, struct rk_text *message) {
     server->answer.length = 0;
     bool done = request->kind == RK_ASK_OPEN      ? open_device(server, request, &error)
                 : request->kind == RK_ASK_PREPARE ? prepare(server, request, body, &error)
+                : request->kind == RK_ASK_LIST    ? list(server, request, body, &error)
                                                   : measure(server, request, body, &error);
     if (!done || (server->answer.failed && !rk_out_of_memory(&error)))
         reply->error = error;

@@ -16,6 +16,7 @@
 
 /* Seconds. The vendor's library reads its kernels from disk on first use, and our own work may include a compile. */
 enum { GPU_HANG = 5, CPU_HANG = 10, PEER_HANG = 120, OWN_HANG = 600 };
+enum { SOLUTION_PATIENCE = 4 };
 
 struct rk_worker {
     struct rk_request open;
@@ -107,8 +108,11 @@ static double time_limit(const struct rk_worker *worker, const struct rk_candida
     if (notice.candidate == RK_OWN_WORK)
         return OWN_HANG + worker->hang_seconds + 10 * notice.seconds;
     double usual = worker->info.device.target.arch->vendor == RK_CPU ? CPU_HANG : GPU_HANG;
-    return (worker->hang_seconds > 0 ? worker->hang_seconds : usual) + notice.seconds +
-           (candidates[notice.candidate].kind == RK_CANDIDATE_PEER ? PEER_HANG : 0);
+    const struct rk_candidate *candidate = &candidates[notice.candidate];
+    double limit = worker->hang_seconds > 0 ? worker->hang_seconds : usual;
+    if (candidate->kind == RK_CANDIDATE_SOLUTION) /* Its first launch may load a large file of kernels. */
+        limit *= SOLUTION_PATIENCE;
+    return limit + notice.seconds + (candidate->kind == RK_CANDIDATE_PEER || candidate->with_vendor ? PEER_HANG : 0);
 }
 
 /* Waits a little at a time, so that a job that was suspended as a whole does not wake up to a missed deadline. */
@@ -320,6 +324,22 @@ bool rk_worker_race(struct rk_worker *worker, const struct rk_candidate *candida
             field[lost] = field[count];
             place[lost] = place[count];
         }
+    }
+    return true;
+}
+
+bool rk_worker_list(struct rk_worker *worker, enum rk_listing listing, const struct rk_solution *leader,
+                    rk_offers *offers, struct rk_outcome *outcome, rocke_error *error) {
+    const struct rk_request request = {.kind = RK_ASK_LIST, .measure = {.count = 1, .listing = listing}};
+    const struct rk_candidate candidate = {.kind = RK_CANDIDATE_PEER, .solution = *leader};
+    if (!ask(worker, request, &candidate, outcome, &(int){0}, error))
+        return false;
+    struct rk_offer offer;
+    for (size_t at = sizeof worker->reply + sizeof *outcome;
+         outcome->verdict == RK_PASSED && at + sizeof offer <= worker->message.length; at += sizeof offer) {
+        memcpy(&offer, worker->message.data + at, sizeof offer);
+        if (!rk_array_append(offers, error, offer))
+            return false;
     }
     return true;
 }

@@ -65,6 +65,11 @@ bool rk_worker_verify(struct rk_worker *worker, const struct rk_candidate *candi
 bool rk_worker_race(struct rk_worker *worker, const struct rk_candidate *candidates, int count, struct rk_race race,
                     struct rk_outcome *outcomes, rocke_error *error);
 
+/* Appends the vendor's solutions for the problem, as rk_vendor_list does. Unless the outcome has passed there are none:
+ * the library is absent, lacks the problem, or brought the process down. */
+bool rk_worker_list(struct rk_worker *worker, enum rk_listing listing, const struct rk_solution *leader,
+                    rk_offers *offers, struct rk_outcome *outcome, rocke_error *error);
+
 /* The vendor's library and its version, as in "cuBLASLt 13.1.0"; empty until it has raced. */
 const char *rk_worker_peer_name(const struct rk_worker *worker);
 

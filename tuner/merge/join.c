@@ -77,11 +77,15 @@ static bool join_row(const struct joining *joining, const struct rk_row *row, ro
     if (!take_object(joining, row, error))
         return false;
     if (supersedes(joining, row, held)) {
+        const struct rk_row former = *held;
         json_decref(held->unknown);
         json_decref(held->workload);
         *held = *row;
         json_incref(held->workload);
         json_incref(held->unknown);
+        rk_row_inherit_vendor(held, &former);
+    } else {
+        rk_row_inherit_vendor(held, row);
     }
     return true;
 }

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "core/device/device.h"
-#include "core/family.h"
+#include "library/vendor/vendor.h"
 
 struct rk_peer {
     char name[128]; /* With its version. */
@@ -22,6 +22,8 @@ struct rk_peer {
     /* The time that `calls` requests for the first choice take, and nothing else; NULL where there is no heuristic. */
     bool (*time_heuristic)(struct rk_peer *peer, const struct rk_problem *problem, int calls, double *seconds,
                            rocke_error *error);
+
+    struct rk_vendor_library *library; /* Owned; NULL unless librocke can launch its solutions. */
 };
 
 /* The one for the device's vendor; ROCKE_UNAVAILABLE if that is not installed. */
@@ -29,9 +31,6 @@ struct rk_peer *rk_peer_open(const struct rk_device *device, rocke_error *error)
 
 /* Accepts NULL. */
 void rk_peer_close(struct rk_peer *peer);
-
-/* Loads a GPU vendor's library ahead of rk_peer_open, on any thread. */
-void rk_peer_preload(enum rk_vendor vendor);
 
 /* The absolute error that a peer is allowed on top of our tolerance. It may keep partial sums in 16 bits and
  * approximate its activations, so its check only shows that it computes the same problem. */

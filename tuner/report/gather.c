@@ -74,6 +74,7 @@ static bool add_table_row(struct reading *reading, size_t index) {
     row->bytes = rk_problem_bytes(&stored->problem);
     row->over_default = ratio_of(stored->evidence.default_us, row->time_us);
     row->over_peer = ratio_of(stored->evidence.peer_us, row->time_us);
+    row->vendor_gain = stored->vendor.wins ? ratio_of(row->time_us, stored->vendor.time_us) : 0;
     return true;
 }
 
@@ -265,6 +266,7 @@ static bool add_bench_row(struct rk_report_device *device, const struct rk_bench
         row->wrong = !benched->correct;
         row->calls = benched->calls > 1 ? (double)benched->calls : row->calls;
         row->time_us = row->wrong ? 0 : rk_bench_median(&benched->times);
+        row->vendor_gain = ratio_of(row->time_us, rk_bench_median(&benched->vendor_times));
         row->flops = benched->flops;
         row->bytes = benched->bytes;
         /* The tune's speed-ups are kept only if the bench ran the tuned kernel and has none of its own. */

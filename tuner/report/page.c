@@ -94,6 +94,24 @@ static void write_speed_up_tile(struct rk_text *page, const struct rk_report_dev
             peer ? "peer" : "default", exp(sum / count), peer ? "the vendor" : "the default", ahead, count);
 }
 
+/* All other figures are of our own kernels. */
+static void write_served_tile(struct rk_text *page, const struct rk_report_device *device) {
+    double sum = 0;
+    int count = 0, vendor_rows = 0;
+    for (const struct rk_report_row *row = device->rows.items; row < device->rows.items + device->rows.count; row++) {
+        if (row->over_peer <= 0)
+            continue;
+        sum += log(row->over_peer * (row->vendor_gain > 0 ? row->vendor_gain : 1));
+        count++;
+        vendor_rows += row->vendor_gain > 0;
+    }
+    if (vendor_rows)
+        rk_text_printf(page,
+                       "<div class=\"tile\"><b class=\"peer\">%.2f&times;</b>over the vendor as served, with its own "
+                       "solutions on %d of %d</div>",
+                       exp(sum / count), vendor_rows, count);
+}
+
 static void write_tiles(struct rk_text *page, const struct rk_report_device *device) {
     size_t wrong = 0;
     for (size_t index = 0; index < device->rows.count; index++)
@@ -102,6 +120,7 @@ static void write_tiles(struct rk_text *page, const struct rk_report_device *dev
     if (wrong)
         rk_text_printf(page, "<div class=\"tile\"><b class=\"bad\">%zu wrong</b>see the table of shapes</div>", wrong);
     write_speed_up_tile(page, device, true);
+    write_served_tile(page, device);
     write_speed_up_tile(page, device, false);
     double total = rk_device_total_us(device);
     rk_text_printf(page, "<div class=\"tile\"><b class=\"ink\">");
@@ -133,6 +152,8 @@ static void write_table_row(struct rk_text *page, const struct rk_report_row *ro
     }
     rk_text_printf(page, "<td>%s<td class=\"name\">", row->benched ? "bench" : "tune");
     rk_append_xml(page, row->choice);
+    if (row->vendor_gain > 0)
+        rk_text_printf(page, " (the vendor's library serves it, at %.2f&times; this speed)", row->vendor_gain);
     rk_text_printf(page, "\n");
 }
 

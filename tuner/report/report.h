@@ -15,6 +15,7 @@ struct rk_report_row {
     bool wrong, benched;
     double calls, time_us, flops, bytes;
     double over_default, over_peer; /* Speed-ups, each a ratio within one run; 0 where unknown. */
+    double vendor_gain;             /* Our time over that of the vendor's solution, if librocke serves that; else 0. */
 
     /* Of a table's row only. */
     struct rk_problem problem;

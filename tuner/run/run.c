@@ -291,6 +291,9 @@ bool rk_run_report_add(struct rk_run_report *total, struct rk_run_report *later,
     total->reused += later->reused;
     total->failed += later->failed;
     total->compiled += later->compiled;
+    total->solutions += later->solutions;
+    total->solutions_failed += later->solutions_failed;
+    total->vendor_microseconds += later->vendor_microseconds;
     total->samples += later->samples;
     total->disturbed += later->disturbed;
     total->failure = total->failure.status ? total->failure : later->failure;

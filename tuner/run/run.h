@@ -16,12 +16,16 @@ struct rk_progress {
     const struct rk_problem *problem; /* One that is being tuned, or NULL. */
 };
 
+/* How the vendor's library is searched, where the devices time it at all. */
+enum rk_vendor_search { RK_VENDOR_GUIDED, RK_VENDOR_EXHAUSTIVE, RK_VENDOR_OFF };
+
 struct rk_run_options {
     const char *folder;
     const struct rk_space *space;
     const char *const *settings; /* As in a space's query. */
     size_t setting_count;
     enum rk_strategy strategy;
+    enum rk_vendor_search vendor_search;
     uint64_t seed;
     int64_t evaluations; /* For each job; 0 lets the search decide. */
     double started;      /* By rk_seconds: when the command began. */
@@ -68,7 +72,8 @@ struct rk_run_report {
     _Atomic int64_t measured, reused, failed; /* Candidates. */
     _Atomic int64_t compiled;                 /* Code objects that the cache lacked. */
     _Atomic int64_t samples, disturbed; /* The races' samples, and those that throttling or other processes spoilt. */
-    rocke_error failure;                /* An error that failed no job, but must still fail the command. */
+    _Atomic int64_t solutions, solutions_failed, vendor_microseconds; /* Of the search of the vendor's library. */
+    rocke_error failure; /* An error that failed no job, but must still fail the command. */
     double seconds[RK_ACTIVITY_COUNT];
     struct rk_effort effort; /* The measuring workers' own totals. */
     struct rk_text notes;    /* For the user: failed candidates and lost devices, a line each. */

@@ -14,6 +14,7 @@
 #include "tuner/plan/cover.h"
 #include "tuner/run/job/candidates.h"
 #include "tuner/run/job/effort.h"
+#include "tuner/run/job/vendor_search.h"
 #include "tuner/run/run.h"
 #include "tuner/run/schedule/budget.h"
 
@@ -76,6 +77,7 @@ struct task {
     atomic_bool open_done;
     rocke_error open_error;
     int support[RK_SUPPORT_COUNT]; /* Compile tickets. */
+    struct vendor_search vendor;
 
     bool searched;           /* An earlier run finished its search, so only the race is left. */
     int64_t recalled;        /* Candidates whose times came from the journals. */
@@ -116,6 +118,8 @@ struct device_thread {
     double idle_seconds;          /* Summed over its tasks. */
     double compile_seconds;       /* How long it recently waited for one candidate's compile. */
     double screen_seconds;        /* How long it took to screen the last candidate that was a new best. */
+    struct rk_solution vendor_leaders[8]; /* Of its last jobs, in a ring... */
+    size_t vendor_leader_count;           /* ...to which this many were added. */
 
     bool has_measured;
     struct rk_map counted; /* The tickets that the report has counted as compiled. */
@@ -138,6 +142,7 @@ bool target_open(struct tune_target *target, const struct rk_device_info *device
 void target_close(struct tune_target *target);
 double target_seconds_left(const struct tune_target *target); /* Of the budget, less what finishing will take. */
 bool target_has_searched(const struct tune_target *target, const struct rk_problem *problem);
+int target_vendor_effort(const struct tune_target *target); /* As a verdict records it. */
 bool target_has_object(const struct tune_target *target, const struct rk_row *row);
 
 /* Makes jobs pending again if they can use what is left of the budget. No thread may be running. */

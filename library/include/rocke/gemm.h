@@ -68,8 +68,9 @@ typedef struct rocke_gemm_operands {
 ROCKE_API rocke_status rocke_gemm_plan(rocke_library *library, const rocke_gemm *gemm, size_t workspace_limit,
                                        rocke_plan *plan, rocke_error *error);
 
-/* Queues the work on `stream`, a hipStream_t or cudaStream_t, or NULL for the default one. It allocates nothing, does
- * not wait, and can be captured in a graph. On the CPU the work is done when it returns. */
+/* Queues the work on `stream`, a hipStream_t or cudaStream_t, or NULL for the default one. It does not wait, and can be
+ * captured in a graph. It allocates nothing, though a vendor's library may. On the CPU the work is done when it
+ * returns. */
 ROCKE_API rocke_status rocke_gemm_launch(const rocke_plan *plan, const rocke_gemm_operands *operands, double alpha,
                                          double beta, void *stream, rocke_error *error);
 

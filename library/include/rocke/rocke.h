@@ -27,12 +27,14 @@ typedef struct rocke_options {
     int32_t strict;      /* 1: planning a problem without a usable tuned row fails with ROCKE_REJECTED. */
     int32_t no_overlap;  /* 1: no kernel starts before the one ahead of it in the stream has ended. */
     int32_t table_units; /* Use the tables tuned for this many compute units, whatever the device has. */
+    int32_t no_vendor;   /* 1: run only our own kernels, and never load cuBLASLt or hipBLASLt. */
+    int32_t reserved;
 } rocke_options;
 
 /* Where a plan's kernel comes from. */
 typedef enum rocke_source {
     ROCKE_TUNED = 1,   /* The table's row for this very problem. */
-    ROCKE_MODEL = 2,   /* The cost model's choice among the shipped kernels. */
+    ROCKE_MODEL = 2,   /* The cost model's choice among the shipped kernels, or the vendor's first choice. */
     ROCKE_FALLBACK = 3 /* The general kernel, which is right but slow. */
 } rocke_source;
 
@@ -41,11 +43,12 @@ typedef struct rocke_plan {
     size_t workspace_bytes; /* Device memory that each launch needs, aligned to 256 bytes. It need not be cleared. */
     int32_t source;         /* A rocke_source. */
     int32_t split_k;
-    float time_us;            /* Measured if tuned, predicted if the model chose, else 0. */
+    float time_us;            /* Measured if tuned, predicted if the model chose a kernel of ours, else 0. */
     float vendor_us;          /* The vendor's library on this problem when it was tuned; 0 if not measured. */
-    int32_t vendor_is_faster; /* 1 if that was faster by more than the noise, so that you may prefer it. */
+    int32_t vendor_is_faster; /* 1 if that beat this plan by more than the noise, so that you may prefer it. */
     int32_t scale_layout;     /* The rocke_scale_layout that MX scales must have; 0 if there are none. */
-    int32_t reserved[8];
+    int32_t is_vendor;        /* 1 if cuBLASLt or hipBLASLt runs it. */
+    int32_t reserved[7];
     unsigned char opaque[448];
 } rocke_plan;
 
@@ -59,6 +62,7 @@ typedef struct rocke_counters {
     uint64_t stale_rows;             /* Those of them that dispatch as misses, for want of a code object that fits. */
     uint64_t kernels_loaded;
     uint64_t unlogged; /* Misses that could not be written to the miss log. */
+    uint64_t vendor;   /* Those of the `tuned` and `model` plans that the vendor's library runs. */
 } rocke_counters;
 
 /* Opens a results folder or a bundle file. `options` may be NULL. Tables for another arch or number of compute units,

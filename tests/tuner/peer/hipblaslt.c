@@ -1,8 +1,11 @@
 /* A stand-in for libhipblaslt, with the constants and layouts of hipblaslt.h. It multiplies on the host, column-major,
- * in fp32 and fp64, and refuses whatever that header does not allow. Its heuristic has three answers. */
+ * in fp32 and fp64, and refuses whatever that header does not allow. hipblaslt.h beside it lists its solutions. */
+#include "tests/tuner/peer/hipblaslt.h"
+
 #include <math.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -17,13 +20,13 @@ struct layout {
 
 struct operation {
     int compute_type, scale_type;
-    int32_t transpose_a, transpose_b, epilogue;
+    int32_t transpose_a, transpose_b, epilogue, bias_type;
     const void *bias;
 };
 
 struct result {
     struct algorithm {
-        uint8_t data[16];
+        int32_t index, unused[3];
         size_t most_workspace;
     } algorithm;
     size_t workspace;
@@ -31,6 +34,32 @@ struct result {
     float waves;
     int reserved[4];
 };
+
+struct vector {
+    void *begin, *end, *end_of_storage;
+};
+
+struct string {
+    char *data;
+    size_t length, unused[2];
+};
+
+struct tuning {
+    int split_k, wgm;
+};
+
+/* A hipblaslt_ext::Gemm. */
+struct gemm {
+    void (*const *virtual_table)(struct gemm *gemm);
+    const void *handle, *alpha, *beta, *a, *b, *c;
+    void *d, *workspace;
+    const struct operation *operation;
+    const struct layout *layouts[4];
+    struct algorithm algorithm;
+    struct tuning tuning;
+};
+
+__attribute__((visibility("default"))) struct stand_in hipblaslt_stand_in;
 
 static int create(void *address, const void *initial, size_t bytes) {
     void *object = memcpy(malloc(bytes), initial, bytes);
@@ -70,15 +99,54 @@ static bool fits(const struct layout *layout, int op, int64_t rows, int64_t colu
            layout->columns == (op == OP_N ? columns : rows) && layout->ld >= layout->rows && layout->batches == batches;
 }
 
+static size_t workspace_of(int index, int split_k) {
+    return (index == NEEDS_WORKSPACE ? STAND_IN_WORKSPACE : 0) + (size_t)split_k * STAND_IN_WORKSPACE;
+}
+
+static struct result result_of(int index, size_t most_workspace) {
+    return (struct result){{index, {0}, most_workspace}, workspace_of(index, 0), 0, 1, {0}};
+}
+
+static void fill(struct vector *results, int first, int count) {
+    struct result *items = results->begin = calloc((size_t)count, sizeof *items);
+    for (int at = 0; at < count; at++)
+        items[at] = result_of(first + at, SIZE_MAX);
+    results->end = results->end_of_storage = items + count;
+}
+
+static int supports(const struct layout *d, const struct algorithm *algorithm, int split_k, size_t *workspace) {
+    *workspace = workspace_of(algorithm->index, split_k);
+    bool declines = d->type > R_64F || (algorithm->index == FEW_ROWS_ONLY && d->columns > STAND_IN_FEW_ROWS);
+    return declines || *workspace > algorithm->most_workspace ? INVALID_VALUE : 0;
+}
+
+/* The faults of some solutions. */
+static double spoil(int index, double sum) {
+    if (index == NOT_REPEATABLE && sum != round(4 * sum) / 4)
+        return nextafterf((float)sum, hipblaslt_stand_in.launches % 2 ? INFINITY : -INFINITY);
+    return index == INEXACT ? sum * (1 + 0x1p-9) : sum;
+}
+
+static void destroy_gemm(struct gemm *gemm) {
+    (void)gemm;
+    hipblaslt_stand_in.objects--;
+}
+
 #pragma GCC diagnostic ignored "-Wmissing-prototypes"
 #pragma GCC visibility push(default)
 
 int hipblasLtCreate(void **handle) {
+    hipblaslt_stand_in.handles++;
     return create(handle, "", 1);
 }
 
 int hipblasLtGetVersion(const void *handle, int *version) {
     *version = 100201;
+    return handle ? 0 : INVALID_VALUE;
+}
+
+int hipblasLtGetGitRevision(const void *handle, char *revision) {
+    memcpy(revision, "abc123", sizeof "abc123");
     return handle ? 0 : INVALID_VALUE;
 }
 
@@ -93,12 +161,14 @@ int hipblasLtMatrixLayoutSetAttribute(struct layout *layout, int attribute, cons
 }
 
 int hipblasLtMatmulDescCreate(struct operation **operation, int compute_type, int scale_type) {
-    return create(operation, &(struct operation){compute_type, scale_type, OP_N, OP_N, DEFAULT, NULL},
+    return create(operation, &(struct operation){compute_type, scale_type, OP_N, OP_N, DEFAULT, -1, NULL},
                   sizeof **operation);
 }
 
 int hipblasLtMatmulDescSetAttribute(struct operation *operation, int attribute, const void *value, size_t bytes) {
     int32_t *const words[] = {&operation->transpose_a, &operation->transpose_b, &operation->epilogue};
+    if (attribute == 4)
+        return set(&operation->bias_type, sizeof operation->bias_type, value, bytes);
     if (attribute == 3)
         return set(&operation->bias, sizeof operation->bias, value, bytes);
     return attribute >= 0 && attribute < 3 ? set(words[attribute], sizeof(int32_t), value, bytes) : INVALID_VALUE;
@@ -125,13 +195,14 @@ int hipblasLtMatmulAlgoGetHeuristic(const void *handle, const struct operation *
     if (!handle || !fits(a, operation->transpose_a, d->rows, depth, d->batches) ||
         !fits(b, operation->transpose_b, depth, d->columns, d->batches) ||
         !fits(c, OP_N, d->rows, d->columns, d->batches) || operation->epilogue == (DEFAULT | BIAS) ||
-        !operation->epilogue || (activation & (activation - 1)))
+        (operation->epilogue & BIAS && operation->bias_type != d->type) || !operation->epilogue ||
+        (activation & (activation - 1)))
         return INVALID_VALUE;
     if (a->type > R_64F || b->type != a->type || d->type != a->type || operation->scale_type != a->type ||
         operation->compute_type != (a->type == R_64F ? COMPUTE_64F : COMPUTE_32F))
         return NOT_SUPPORTED;
     for (*count = 0; *count < wanted && *count < ANSWERS; ++*count)
-        results[*count] = (struct result){{"stand-in", *workspace}, *workspace, 0, 1, {0}};
+        results[*count] = result_of(ATOMIC + *count, *workspace);
     return 0;
 }
 
@@ -140,9 +211,14 @@ int hipblasLtMatmul(const void *handle, const struct operation *operation, const
                     const void *c, const struct layout *c_layout, void *d, const struct layout *layout,
                     const struct algorithm *algorithm, const void *workspace, size_t workspace_bytes,
                     const void *stream) {
-    if (!handle || stream || strcmp((const char *)algorithm->data, "stand-in") != 0 || !workspace ||
-        workspace_bytes < algorithm->most_workspace)
+    size_t needed;
+    if (!handle || supports(layout, algorithm, 0, &needed) || workspace_bytes < needed || (needed && !workspace))
         return INVALID_VALUE;
+    hipblaslt_stand_in.launches++;
+    hipblaslt_stand_in.last_index = algorithm->index;
+    hipblaslt_stand_in.last_split_k = 0;
+    hipblaslt_stand_in.last_handle = handle;
+    hipblaslt_stand_in.last_stream = stream;
     int64_t depth = operation->transpose_a == OP_N ? a_layout->columns : a_layout->rows;
     for (int64_t index = 0; index < layout->batches * layout->columns * layout->rows; index++) {
         int64_t row = index % layout->rows, column = index / layout->rows % layout->columns;
@@ -151,7 +227,9 @@ int hipblasLtMatmul(const void *handle, const struct operation *operation, const
         for (int64_t k = 0; k < depth; k++)
             sum += element(a_layout, a, operation->transpose_a, batch, row, k) *
                    element(b_layout, b, operation->transpose_b, batch, k, column);
-        sum = get(layout, alpha, 0) * sum + get(layout, beta, 0) * element(c_layout, c, OP_N, batch, row, column);
+        sum = get(layout, alpha, 0) * spoil(algorithm->index, sum);
+        if (get(layout, beta, 0) != 0)
+            sum += get(layout, beta, 0) * element(c_layout, c, OP_N, batch, row, column);
         sum = activate(operation->epilogue, sum + (operation->epilogue & BIAS ? get(layout, operation->bias, row) : 0));
         int64_t at = batch * layout->stride + column * layout->ld + row;
         if (layout->type == R_64F)
@@ -162,4 +240,122 @@ int hipblasLtMatmul(const void *handle, const struct operation *operation, const
     return 0;
 }
 
+/* The C++ interface, under the names that hipBLASLt 1.2 exports. */
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+// NOLINTBEGIN(misc-unused-parameters)
+#define EXPORT(name, result, function, ...)     \
+    result function(__VA_ARGS__) __asm__(name); \
+    result function(__VA_ARGS__)
+
+EXPORT("_ZdlPv", void, operator_delete, void *memory) {
+    free(memory);
+}
+
+EXPORT("_ZN13hipblaslt_ext11getAllAlgosEPvNS_8GemmTypeE18hipblasOperation_tS2_11hipDataTypeS3_S3_S3_"
+       "20hipblasComputeType_tRSt6vectorI33_hipblasLtMatmulHeuristicResult_tSaIS6_EE",
+       int, get_all, void *handle, int kind, int op_a, int op_b, int a, int b, int c, int d, int compute,
+       struct vector *results) {
+    fill(results, ATOMIC, SOLUTIONS_END - ATOMIC);
+    return 0;
+}
+
+EXPORT("_ZN13hipblaslt_ext16getIndexFromAlgoER22_hipblasLtMatmulAlgo_t", int, get_index,
+       const struct algorithm *algorithm) {
+    return algorithm->index;
+}
+
+EXPORT("_ZN13hipblaslt_ext17getAlgosFromIndexEPvRSt6vectorIiSaIiEERS1_I33_hipblasLtMatmulHeuristicResult_tSaIS5_EE",
+       int, get_by_index, void *handle, const struct vector *indices, struct vector *results) {
+    int index = *(const int *)indices->begin;
+    if (index < ATOMIC || index >= SOLUTIONS_END)
+        return INVALID_VALUE;
+    fill(results, index, 1);
+    return 0;
+}
+
+EXPORT("_ZN13hipblaslt_ext21matmulIsAlgoSupportedEPvP27hipblasLtMatmulDescOpaque_tPKvP29hipblasLtMatrixLayoutOpaque_"
+       "tS6_S4_S6_S6_R22_hipblasLtMatmulAlgo_tRm",
+       int, is_supported, void *handle, void *operation, const void *alpha, void *a, void *b, const void *beta, void *c,
+       const struct layout *d, const struct algorithm *algorithm, size_t *workspace) {
+    return supports(d, algorithm, 0, workspace);
+}
+
+EXPORT("_ZN13hipblaslt_ext23getSolutionNameFromAlgoB5cxx11EPvR22_hipblasLtMatmulAlgo_t", struct string, get_name,
+       void *handle, const struct algorithm *algorithm) {
+    struct string name = {0};
+    name.length = (size_t)asprintf(&name.data, "Cijk_MT%dx16x32_GSU2_GSUA%s_%0100d", algorithm->index,
+                                   algorithm->index == ATOMIC ? "SB" : "MB", 0);
+    return name;
+}
+
+EXPORT("_ZN13hipblaslt_ext10GemmTuningC1Ev", void, create_tuning, struct tuning *tuning) {
+    hipblaslt_stand_in.objects++;
+}
+
+EXPORT("_ZN13hipblaslt_ext10GemmTuningD1Ev", void, destroy_tuning, struct tuning *tuning) {
+    hipblaslt_stand_in.objects--;
+}
+
+EXPORT("_ZN13hipblaslt_ext10GemmTuning9setSplitKEt", void, set_split_k, struct tuning *tuning, uint16_t split_k) {
+    tuning->split_k = split_k;
+}
+
+EXPORT("_ZN13hipblaslt_ext10GemmTuning6setWgmEs", void, set_wgm, struct tuning *tuning, int16_t wgm) {
+    tuning->wgm = wgm;
+}
+
+EXPORT("_ZN13hipblaslt_ext4GemmC1EPv18hipblasOperation_tS2_11hipDataTypeS3_S3_S3_20hipblasComputeType_t", void,
+       create_gemm, struct gemm *gemm, void *handle, int op_a, int op_b, int a, int b, int c, int d, int compute) {
+    static void (*const virtual_table[])(struct gemm *) = {destroy_gemm};
+    *gemm = (struct gemm){virtual_table, .handle = handle};
+    hipblaslt_stand_in.objects++;
+}
+
+EXPORT("_ZN13hipblaslt_ext4Gemm10setProblemEP27hipblasLtMatmulDescOpaque_tPKvS4_P29hipblasLtMatrixLayoutOpaque_tS4_S6_"
+       "S4_S4_S6_PvS6_",
+       int, set_problem, struct gemm *gemm, const struct operation *operation, const void *alpha, const void *a,
+       const struct layout *a_layout, const void *b, const struct layout *b_layout, const void *beta, const void *c,
+       const struct layout *c_layout, void *d, const struct layout *layout) {
+    *gemm = (struct gemm){gemm->virtual_table,
+                          gemm->handle,
+                          alpha,
+                          beta,
+                          a,
+                          b,
+                          c,
+                          d,
+                          .operation = operation,
+                          .layouts = {a_layout, b_layout, c_layout, layout}};
+    return a && b && d ? 0 : INVALID_VALUE;
+}
+
+EXPORT("_ZN13hipblaslt_ext12GemmInstance15isAlgoSupportedER22_hipblasLtMatmulAlgo_tRNS_10GemmTuningERm", int,
+       gemm_supports, struct gemm *gemm, const struct algorithm *algorithm, const struct tuning *tuning,
+       size_t *workspace) {
+    return supports(gemm->layouts[3], algorithm, tuning->split_k, workspace);
+}
+
+EXPORT("_ZN13hipblaslt_ext12GemmInstance10initializeERK22_hipblasLtMatmulAlgo_tRNS_10GemmTuningEPvbP12ihipStream_t",
+       int, initialize, struct gemm *gemm, const struct algorithm *algorithm, const struct tuning *tuning,
+       void *workspace, bool uses_user_arguments, void *stream) {
+    gemm->algorithm = *algorithm;
+    gemm->tuning = *tuning;
+    gemm->workspace = workspace;
+    return uses_user_arguments ? NOT_SUPPORTED : 0;
+}
+
+EXPORT("_ZN13hipblaslt_ext12GemmInstance3runEP12ihipStream_tP11ihipEvent_tS4_", int, run, struct gemm *gemm,
+       void *stream, void *start, void *stop) {
+    size_t bytes = workspace_of(gemm->algorithm.index, gemm->tuning.split_k);
+    const struct layout *const *layouts = gemm->layouts;
+    if (bytes)
+        memset(gemm->workspace, 0, bytes);
+    int status = hipblasLtMatmul(gemm->handle, gemm->operation, gemm->alpha, gemm->a, layouts[0], gemm->b, layouts[1],
+                                 gemm->beta, gemm->c, layouts[2], gemm->d, layouts[3], &gemm->algorithm,
+                                 gemm->workspace, bytes, stream);
+    hipblaslt_stand_in.last_split_k = gemm->tuning.split_k;
+    return status;
+}
+
+// NOLINTEND(misc-unused-parameters)
 #pragma GCC visibility pop

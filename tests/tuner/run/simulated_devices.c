@@ -160,6 +160,13 @@ bool rk_worker_race(struct rk_worker *worker, const struct rk_candidate *candida
     return is_there(worker, error);
 }
 
+bool rk_worker_list(struct rk_worker *worker, enum rk_listing listing, const struct rk_solution *leader,
+                    rk_offers *offers, struct rk_outcome *outcome, rocke_error *error) {
+    (void)listing, (void)leader, (void)offers;
+    *outcome = (struct rk_outcome){.verdict = RK_DECLINED};
+    return is_there(worker, error);
+}
+
 const char *rk_worker_peer_name(const struct rk_worker *worker) {
     (void)worker;
     return "";

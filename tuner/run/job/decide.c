@@ -1,5 +1,6 @@
-/* Decides a job. Its fastest candidates race against the default, the incumbent (the table's present row) and the peer
- * (the vendor's library). The winner then takes the thorough check, first directly and then through librocke. */
+/* Decides a job. Its fastest candidates race against the default, the incumbent (the table's present row), the peer
+ * (the vendor's first choice) and the vendor's best solutions. The winner then takes the thorough check, first directly
+ * and then through librocke. */
 #include "core/base/array.h"
 #include "core/base/numbers.h"
 #include "tuner/run/job/race.h"
@@ -11,14 +12,15 @@
 #include <string.h>
 
 enum { MOST_RACERS = 12, HURRIED_ROUNDS = 3, LEAST_ROUNDS = 7, MOST_ROUNDS = 21 };
+enum { MOST_ENTRANTS = MOST_RACERS + 1 + MOST_VENDOR_RACERS };
 
 struct entrants {
     struct task *task;
-    int count;                   /* Without the peer, which comes after them in the last two arrays. */
+    int count;                   /* Of our own. In the last two arrays the peer follows, and then the solutions. */
     size_t indices[MOST_RACERS]; /* Among the task's candidates. */
     struct rk_racer racers[MOST_RACERS];
-    struct rk_candidate candidates[MOST_RACERS + 1];
-    struct rk_outcome outcomes[MOST_RACERS + 1];
+    struct rk_candidate candidates[MOST_ENTRANTS];
+    struct rk_outcome outcomes[MOST_ENTRANTS];
 };
 
 double task_decide_seconds(const struct task *task) {
@@ -62,6 +64,10 @@ static bool line_up(struct entrants *entrants, rocke_error *error) {
     bool fine = enter(entrants, set->default_index, error) && enter(entrants, set->incumbent_index, error);
     entrants->candidates[entrants->count] = (struct rk_candidate){.kind = RK_CANDIDATE_PEER};
     entrants->outcomes[entrants->count].verdict = RK_DECLINED; /* Unless it races. */
+    const struct vendor_search *vendor = &entrants->task->vendor;
+    for (int at = 0; at < vendor->racer_count; at++)
+        entrants->candidates[entrants->count + 1 + at] = (struct rk_candidate){
+            .kind = RK_CANDIDATE_SOLUTION, .solution = vendor->trials.items[vendor->racers[at]].solution};
     return fine;
 }
 
@@ -75,13 +81,18 @@ static struct rk_race plan_race(const struct task *task) {
 static bool race_all(struct entrants *entrants, rocke_error *error) {
     struct task *task = entrants->task;
     bool with_peer = task->session->devices->worker_options.peer;
-    if (!rk_worker_race(task->thread->device->worker, entrants->candidates, entrants->count + with_peer,
-                        plan_race(task), entrants->outcomes, error))
+    int count = entrants->count + with_peer + task->vendor.racer_count;
+    if (!rk_worker_race(task->thread->device->worker, entrants->candidates, count, plan_race(task), entrants->outcomes,
+                        error))
         return task_blame(task, THE_WORKER);
     task->thread->has_measured = true;
     task->session->report->measured += entrants->count;
     for (int at = 0; at < entrants->count; at++)
         if (!trial_record(task, entrants->indices[at], &entrants->outcomes[at], RK_STAGE_RACE, error))
+            return false;
+    for (int at = entrants->count + 1; at < count; at++)
+        if (entrants->outcomes[at].verdict != RK_PASSED &&
+            !vendor_record_failure(task, &entrants->candidates[at].solution, &entrants->outcomes[at], error))
             return false;
     return true;
 }
@@ -119,22 +130,24 @@ static struct rk_decision make_decision(const struct entrants *entrants, int win
     struct task *task = entrants->task;
     const struct rk_outcome *outcome = &entrants->outcomes[winner], *peer = &entrants->outcomes[entrants->count];
     const struct rk_journal_candidate candidate = trial_describe(task, entrants->indices[winner]);
-    struct rk_journal_record verdict = {.kind = RK_JOURNAL_VERDICT,
-                                        .candidate = &candidate,
-                                        .time_us = outcome->time_us,
-                                        .spread = outcome->spread,
-                                        .samples = outcome->sample_count,
-                                        .is_default = entrants->indices[winner] == task->candidates.default_index,
-                                        .count = task->candidates.tried,
-                                        .error = checked->error,
-                                        .workspace_bytes = checked->workspace_bytes,
-                                        .calls = (double)task->result->job->entry->calls,
-                                        .decided_ms = session_now_ms(),
-                                        .search = task->session->search_hash,
-                                        .effort =
-                                            task->cut_short || task->skip_reason.status ? 0 : task->session->effort,
-                                        .conditions = outcome->conditions,
-                                        .disturbed = outcome->disturbed};
+    struct rk_journal_record verdict = {
+        .kind = RK_JOURNAL_VERDICT,
+        .candidate = &candidate,
+        .time_us = outcome->time_us,
+        .spread = outcome->spread,
+        .samples = outcome->sample_count,
+        .is_default = entrants->indices[winner] == task->candidates.default_index,
+        .count = task->candidates.tried,
+        .error = checked->error,
+        .workspace_bytes = checked->workspace_bytes,
+        .calls = (double)task->result->job->entry->calls,
+        .decided_ms = session_now_ms(),
+        .search = task->session->search_hash,
+        .effort = task->cut_short || task->skip_reason.status ? 0 : task->session->effort,
+        .conditions = outcome->conditions,
+        .disturbed = outcome->disturbed,
+        .vendor = vendor_conclude(&task->vendor, peer + 1, outcome),
+        .vendor_effort = session_is_stopping(task->session) ? 0 : target_vendor_effort(task->target)};
     for (int at = 0; at < entrants->count; at++) {
         const struct rk_outcome *other = &entrants->outcomes[at];
         if (other->verdict == RK_PASSED && entrants->indices[at] == task->candidates.default_index)
@@ -150,8 +163,25 @@ static struct rk_decision make_decision(const struct entrants *entrants, int win
     return rk_decision_of(&verdict);
 }
 
+/* Checks what librocke runs from the tables at `library` when it may use the vendor's. If that is not the row's
+ * solution or fails, the row keeps nothing of the vendor's but the build. */
+static bool check_vendor_dispatch(struct task *task, struct rk_candidate *library, struct rk_vendor_row *vendor,
+                                  rocke_error *error) {
+    struct rk_outcome outcome;
+    library->with_vendor = true;
+    if (!rk_worker_verify(task->thread->device->worker, library, &outcome, error))
+        return task_blame(task, THE_WORKER);
+    if (outcome.verdict == RK_PASSED && outcome.is_vendor)
+        return true;
+    if (outcome.verdict == RK_PASSED)
+        outcome = (struct rk_outcome){.verdict = RK_WRONG, .detail = "librocke does not dispatch it"};
+    const struct rk_solution solution = vendor->solution;
+    *vendor = (struct rk_vendor_row){.from = vendor->from};
+    return vendor_record_failure(task, &solution, &outcome, error);
+}
+
 /* Writes the winner's row to a scratch folder, and checks what librocke runs from there. */
-static bool check_dispatch(struct task *task, const struct rk_result *result, struct rk_outcome *outcome,
+static bool check_dispatch(struct task *task, struct rk_result *result, struct rk_outcome *outcome,
                            rocke_error *error) {
     const struct rk_journal_candidate *winner = &result->decision.winner;
     struct rk_candidate library = {.kind = RK_CANDIDATE_LIBRARY};
@@ -164,6 +194,8 @@ static bool check_dispatch(struct task *task, const struct rk_result *result, st
     task->thread->seconds[RK_WRITING] += rk_seconds() - start;
     fine = fine &&
            (rk_worker_verify(task->thread->device->worker, &library, outcome, error) || task_blame(task, THE_WORKER));
+    if (fine && outcome->verdict == RK_PASSED && result->decision.record.vendor.wins)
+        fine = check_vendor_dispatch(task, &library, &result->decision.record.vendor, error);
     rk_scratch_remove(&scratch);
     if (fine && outcome->verdict == RK_PASSED &&
         (outcome->source != ROCKE_TUNED || outcome->object_hash != winner->object_hash ||
@@ -195,7 +227,7 @@ bool task_decide(struct task *task, struct rk_result *result, bool *decided, roc
     entrants->task = task;
     int winner = -1;
     *decided = false;
-    bool fine = line_up(entrants, error) &&
+    bool fine = vendor_search_run(task, error) && line_up(entrants, error) &&
                 (entrants->count == 0 || (race_all(entrants, error) && choose_winner(entrants, &winner, error))) &&
                 (winner < 0 || check_winner(entrants, winner, result, decided, error));
     free(entrants);

@@ -13,7 +13,10 @@ static const double uncompiled_weight = 0.6;
 enum { MOST_TURNS = 3 }; /* Each turn sets up the job's data again, so the last one asks for no new compiles. */
 
 static double seconds_left(const struct task *task) {
-    return task->deadline - task_decide_seconds(task) - rk_seconds();
+    const double vendor_share = 0.2; /* Of a budget's time for searching. */
+    double vendor_seconds =
+        target_vendor_effort(task->target) && !task->vendor.is_done ? vendor_share * task->search_seconds : 0;
+    return task->deadline - task_decide_seconds(task) - vendor_seconds - rk_seconds();
 }
 
 /* A budget never ends a search before some candidate has passed; a signal does. */

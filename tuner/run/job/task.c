@@ -41,6 +41,7 @@ static void join_opener(struct task *task) {
 void task_close(struct task *task) {
     join_opener(task);
     candidates_close(&task->candidates);
+    vendor_search_free(&task->vendor);
     *task = (struct task){0};
 }
 

@@ -36,6 +36,32 @@ static bool put_failed_rows(const struct rk_faults *faults, struct rk_table_edit
     return true;
 }
 
+/* Both may be 0. */
+static bool is_about(double old_us, double new_us) {
+    const double drift = 0.1;
+    return fabs(old_us - new_us) <= drift * new_us;
+}
+
+static bool is_same_vendor_part(const struct rk_vendor_row *old, const struct rk_vendor_row *fresh) {
+    return rk_same_build(&old->from, &fresh->from) &&
+           memcmp(&old->solution, &fresh->solution, sizeof old->solution) == 0 && old->wins == fresh->wins &&
+           old->plain_index == fresh->plain_index && is_about(old->time_us, fresh->time_us) &&
+           is_about(old->first_us, fresh->first_us);
+}
+
+/* The same code at about the same speed keeps its old times, so that retuning leaves an empty diff. */
+static void keep_old_times(const struct rk_row *row, struct rk_row *fresh) {
+    bool was_searched = *fresh->vendor.from.library;
+    if (row->code.object == fresh->code.object && memcmp(&row->config, &fresh->config, sizeof fresh->config) == 0 &&
+        is_about(row->evidence.time_us, fresh->evidence.time_us) &&
+        (row->evidence.peer_us || !fresh->evidence.peer_us) &&
+        (!was_searched || is_same_vendor_part(&row->vendor, &fresh->vendor))) {
+        fresh->evidence = row->evidence;
+        fresh->vendor = row->vendor;
+    }
+    rk_row_inherit_vendor(fresh, row);
+}
+
 static bool put_row(struct tune_target *target, struct rk_table_edit *edit, const struct rk_result *result,
                     rocke_error *error) {
     const struct rk_journal_record *verdict = &result->decision.record;
@@ -46,17 +72,14 @@ static bool put_row(struct tune_target *target, struct rk_table_edit *edit, cons
                                         .error = verdict->error,
                                         .default_us = verdict->default_us,
                                         .peer_us = verdict->peer_us,
-                                        .workspace_bytes = verdict->workspace_bytes}};
+                                        .workspace_bytes = verdict->workspace_bytes},
+                           .vendor = verdict->vendor};
     if (!add_object(target, edit->folder, &fresh, error))
         return false;
     struct rk_row *row = rk_edit_row(edit, &fresh.problem);
     if (!row)
         return rk_out_of_memory(error);
-    /* The same code at about the same speed keeps its old times, so that retuning leaves an empty diff. */
-    const double drift = 0.1;
-    if (row->code.object == fresh.code.object && memcmp(&row->config, &fresh.config, sizeof fresh.config) == 0 &&
-        fabs(row->evidence.time_us / verdict->time_us - 1) < drift && (row->evidence.peer_us || !verdict->peer_us))
-        fresh.evidence = row->evidence;
+    keep_old_times(row, &fresh);
     json_decref(row->unknown);
     bool fine = rk_entry_usage(result->job->entry, &fresh.workload) || rk_out_of_memory(error);
     if (fresh.workload)

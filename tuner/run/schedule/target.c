@@ -33,6 +33,14 @@ bool target_has_searched(const struct tune_target *target, const struct rk_probl
            past->decision->record.effort >= target->session->effort;
 }
 
+int target_vendor_effort(const struct tune_target *target) {
+    static const int efforts[] = {[RK_VENDOR_OFF] = 0, [RK_VENDOR_GUIDED] = 1, [RK_VENDOR_EXHAUSTIVE] = 2};
+    const struct session *session = target->session;
+    bool is_timed =
+        session->devices->worker_options.peer && rk_vendor_name(session->jobs->family, target->identity.target.arch);
+    return is_timed ? efforts[session->options->vendor_search] : 0;
+}
+
 bool target_has_object(const struct tune_target *target, const struct rk_row *row) {
     char name[RK_NAME_BYTES], path[PATH_MAX];
     rk_object_name(&target->identity.target, row, name);
@@ -67,11 +75,14 @@ static bool reuse(struct tune_target *target, struct rk_result *result, rocke_er
     const struct rk_row *row = rk_table_find(&target->table, problem);
     if (row && (row->check == RK_CHECK_FAILED || memcmp(&row->config, &winner->config, sizeof row->config) != 0))
         return true;
+    if (decision->record.peer_us && decision->record.vendor_effort < target_vendor_effort(target))
+        return true;
     result->state = RK_REUSED;
     result->decision = *decision;
     result->is_unpublished = !row || row->code.object != winner->object_hash ||
                              row->code.abi != winner->config.kernel->abi || !target_has_object(target, row) ||
-                             has_other_usage(row, result->job->entry);
+                             has_other_usage(row, result->job->entry) ||
+                             (*decision->record.vendor.from.library && !*row->vendor.from.library);
     return !result->is_unpublished || compile_winner(target, result, error) >= 0;
 }
 

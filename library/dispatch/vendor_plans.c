@@ -1,0 +1,201 @@
+/* Decides when the vendor's library serves a plan, and readies its call. docs/vendor.md has the rules. */
+#include "library/dispatch/vendor_plans.h"
+
+#include "core/base/hash.h"
+#include "core/base/numbers.h"
+#include "core/shared/scale_layout.h"
+#include "kernels/gemm/types.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+bool rk_vendor_plans_add(struct rk_vendor_plans *plans, const struct rk_table *table, rocke_error *error) {
+    if (!rk_vendor_name(table->family, table->target.arch))
+        return true;
+    plans->table = table;
+    return rk_routes_open(&plans->routes, table, error);
+}
+
+static bool close_library(void *context, rocke_error *error) {
+    (void)error;
+    struct rk_vendor_plans *plans = context;
+    rk_vendor_close(plans->library);
+    return true;
+}
+
+void rk_vendor_plans_close(struct rk_vendor_plans *plans) {
+    for (size_t index = 0; index < plans->calls.count; index++) {
+        rk_vendor_gemm_close(plans->calls.items[index]->gemm);
+        free(plans->calls.items[index]);
+    }
+    if (plans->library)
+        rk_device_call(plans->device, lend, close_library, plans, NULL);
+    free((void *)plans->calls.items);
+    rk_map_free(&plans->call_index);
+    rk_routes_close(&plans->routes);
+}
+
+struct request {
+    struct rk_vendor_plans *plans;
+    const struct rk_problem *problem;
+    size_t workspace_limit;
+    const struct rk_vendor_row *stored; /* NULL asks for the first choice. */
+    struct rk_vendor_call call;
+    const char *refusal; /* Why there is no call, unless it is that the solution does not suit the problem. */
+};
+
+static bool choose(struct request *request) {
+    const struct rk_vendor_row *stored = request->stored;
+    struct rk_vendor_call *call = &request->call;
+    if (!stored)
+        return rk_vendor_suggest(call->gemm, 1, &call->choice, NULL) > 0;
+    if (!rk_vendor_choose(call->gemm, &stored->solution, &call->choice, NULL))
+        return false;
+    /* Builds of one revision for other sets of archs number their solutions differently. */
+    char name[RK_SOLUTION_NAME];
+    rk_vendor_choice_name(call->gemm, &call->choice, name);
+    if (*stored->name && strcmp(name, stored->name) != 0)
+        request->refusal = "the vendor's library has another kernel under the row's index";
+    return !request->refusal;
+}
+
+/* Runs with the device current. */
+static bool ready_call(void *context, rocke_error *error) {
+    struct request *request = context;
+    struct rk_vendor_plans *plans = request->plans;
+    struct rk_vendor_call *call = &request->call;
+    if (!plans->was_sought)
+        plans->library = rk_vendor_open(plans->table->target.arch->vendor, error);
+    plans->was_sought = true;
+    if (!plans->library)
+        request->refusal = "the vendor's library would serve it, but did not load";
+    else if (request->stored && !rk_same_build(&request->stored->from, rk_vendor_build_of(plans->library)))
+        request->refusal = "the vendor's library is another build than the row's";
+    if (request->refusal)
+        return false;
+    call->from = *rk_vendor_build_of(plans->library);
+    call->gemm = rk_vendor_gemm_open(plans->library, request->problem, RK_OUR_TERMS, request->workspace_limit, error);
+    return call->gemm && choose(request);
+}
+
+/* Without a device, the library is taken to be there and to have the problem. */
+static bool assume_call(struct request *request) {
+    const struct rk_table *table = request->plans->table;
+    struct rk_vendor_call *call = &request->call;
+    rk_copy_string(call->from.library, rk_vendor_name(table->family, table->target.arch));
+    if (request->stored) {
+        call->from = request->stored->from;
+        call->choice.solution = request->stored->solution;
+        call->choice.workspace_bytes = (size_t)request->stored->workspace_bytes;
+    }
+    return call->choice.workspace_bytes <= request->workspace_limit;
+}
+
+static const struct rk_vendor_call *add_call(struct request *request, uint64_t key) {
+    struct rk_vendor_plans *plans = request->plans;
+    request->call = (struct rk_vendor_call){plans->device, .is_first_choice = !request->stored};
+    bool ready = plans->device ? rk_device_call(plans->device, lend, ready_call, request, NULL) : assume_call(request);
+    struct rk_vendor_call *call = ready ? malloc(sizeof *call) : NULL;
+    if (!call || !rk_array_append(&plans->calls, NULL, call)) {
+        rk_vendor_gemm_close(request->call.gemm);
+        free(call);
+        return NULL;
+    }
+    *call = request->call;
+    (void)rk_map_set(&plans->call_index, key, (int64_t)plans->calls.count - 1);
+    return call;
+}
+
+/* Gives the plan that call, or else the reason that there is none. */
+static bool hand_over(struct request *request, struct rk_plan *plan) {
+    struct rk_vendor_plans *plans = request->plans;
+    if (plans->is_declined) {
+        plan->why_not_vendor = "the vendor's library would serve it, but no_vendor is set";
+        return false;
+    }
+    uint64_t key = rk_hash(request->problem, sizeof *request->problem, request->workspace_limit);
+    key = rk_hash((const void *)&request->stored, sizeof(void *), key);
+    rk_mutex_lock(&plans->lock);
+    int64_t index = rk_map_get(&plans->call_index, key);
+    plan->vendor = index < 0 ? add_call(request, key) : plans->calls.items[index];
+    rk_mutex_unlock(&plans->lock);
+    plan->why_not_vendor = request->refusal;
+    if (!plan->vendor)
+        return false;
+    const struct rk_vendor_choice *choice = &plan->vendor->choice;
+    if (!rk_plan_may_run_ours(plan) || choice->workspace_bytes > plan->workspace_bytes)
+        plan->workspace_bytes = choice->workspace_bytes;
+    plan->split_k = (int)rk_max(choice->solution.split_k, 1);
+    plan->time_us = 0;
+    plan->vendor_is_faster = false;
+    return true;
+}
+
+/* True if the row's solution serves the plan. */
+static bool try_stored(struct request *request, const struct rk_row *row, double own_us, struct rk_plan *plan) {
+    const struct rk_vendor_row *stored = request->stored = &row->vendor;
+    bool is_better = stored->wins || (plan->source != ROCKE_TUNED && stored->time_us && stored->time_us < own_us);
+    if (!is_better || !hand_over(request, plan))
+        return false;
+    plan->source = ROCKE_TUNED;
+    plan->why = NULL;
+    if (rk_problem_compare(&row->problem, &plan->problem) == 0) {
+        plan->time_us = (float)stored->time_us;
+        plan->vendor_is_faster = rk_peer_wins(row->evidence.peer_us, stored->time_us, row->evidence.spread);
+    }
+    return true;
+}
+
+void rk_vendor_plans_consider(struct rk_vendor_plans *plans, const struct rk_row *row, size_t workspace_limit,
+                              struct rk_plan *plan) {
+    if (!plans->table || plans->table->family != plan->problem.family || !plan->shipped ||
+        !rk_vendor_may_have(&plan->problem))
+        return;
+    struct request request = {plans, &plan->problem, workspace_limit, .stored = NULL};
+    double own_us = plan->source == ROCKE_FALLBACK ? INFINITY : plan->time_us;
+    if ((row && try_stored(&request, row, own_us, plan)) || plan->why_not_vendor || plans->strict)
+        return;
+    bool is_tuned = row && plan->source == ROCKE_TUNED;
+    request.stored = NULL;
+    if ((is_tuned ? row->vendor.wins && row->vendor.first_us && row->vendor.first_us < row->evidence.time_us
+                  : rk_routes_to_vendor(&plans->routes, &plan->problem, own_us)) &&
+        hand_over(&request, plan))
+        plan->source = is_tuned ? ROCKE_TUNED : ROCKE_MODEL;
+}
+
+bool rk_plan_may_run_ours(const struct rk_plan *plan) {
+    return !plan->vendor || plan->problem.value[GEMM_SCALE_A] || plan->problem.value[GEMM_SCALE_B];
+}
+
+bool rk_vendor_call_takes(const struct rk_plan *plan, const struct rk_operands *operands) {
+    uintptr_t addresses = 0;
+    for (enum gemm_buffer side = GEMM_A; side <= GEMM_B; side++)
+        if (plan->problem.value[GEMM_SCALE_A + side])
+            addresses |= (uintptr_t)operands->buffer[gemm_scale_index(side, NO_SWIZZLE)];
+    return addresses % RK_VENDOR_SCALE_ALIGNMENT == 0;
+}
+
+struct launch {
+    const struct rk_vendor_call *call;
+    const struct rk_operands *operands;
+    void *stream;
+};
+
+static bool launch_call(void *context, rocke_error *error) {
+    const struct launch *launch = context;
+    return rk_vendor_launch(launch->call->gemm, &launch->call->choice, launch->operands, launch->stream, error);
+}
+
+bool rk_vendor_call_launch(const struct rk_vendor_call *call, const struct rk_operands *operands, void *stream,
+                           rocke_error *error) {
+    return rk_device_call(call->device, lend, launch_call, &(struct launch){call, operands, stream}, error);
+}
+
+void rk_vendor_call_format(const struct rk_vendor_call *call, struct rk_text *text) {
+    rk_text_printf(text, "%s%s%s%s", call->from.library, *call->from.build ? " " : "", call->from.build,
+                   call->is_first_choice ? ", its first choice" : "");
+    if (call->is_first_choice && !call->gemm)
+        return;
+    rk_text_printf(text, call->is_first_choice ? ": " : " ");
+    rk_solution_format(&call->choice.solution, text);
+}
