@@ -28,8 +28,7 @@ bool rk_field_from_json(const struct rk_field *field, const json_t *json, int64_
     return rk_field_check(field, *value, error);
 }
 
-/* The problem with zero in each field that completion would fill with the same value. */
-static struct rk_problem without_defaults(const struct rk_problem *problem) {
+struct rk_problem rk_problem_without_defaults(const struct rk_problem *problem) {
     struct rk_problem brief = *problem;
     for (int index = problem->family->field_count - 1; index >= 0; index--) {
         if (!brief.value[index] || (problem->family->fields[index].flags & (RK_IN_SHAPE | RK_SHOWN)))
@@ -48,7 +47,7 @@ static bool is_written(const struct rk_problem *brief, int index) {
 }
 
 bool rk_problem_to_json(const struct rk_problem *problem, json_t *object) {
-    struct rk_problem brief = without_defaults(problem);
+    struct rk_problem brief = rk_problem_without_defaults(problem);
     for (int index = 0; index < problem->family->field_count; index++) {
         const struct rk_field *field = &problem->family->fields[index];
         if (is_written(&brief, index) &&
@@ -127,7 +126,7 @@ bool rk_config_from_json(const struct rk_family *family, const json_t *object, s
 }
 
 void rk_problem_format(const struct rk_problem *problem, struct rk_text *text) {
-    struct rk_problem brief = without_defaults(problem);
+    struct rk_problem brief = rk_problem_without_defaults(problem);
     for (int index = 0; index < problem->family->field_count; index++) {
         const struct rk_field *field = &problem->family->fields[index];
         char buffer[RK_FIELD_TEXT];

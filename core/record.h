@@ -5,6 +5,9 @@
 
 #include <jansson.h>
 
+/* The problem with zero in each field that completion would fill with the same value. */
+struct rk_problem rk_problem_without_defaults(const struct rk_problem *problem);
+
 /* Adds the problem's fields to `object`, leaving out those that have their default. False when memory runs out. */
 bool rk_problem_to_json(const struct rk_problem *problem, json_t *object);
 

@@ -1,10 +1,11 @@
-/* Makes and launches plans: the tuned row, else the model's choice, else the general kernel; or, in place of any
- * of them, the vendor's library. */
+/* Makes and launches plans: the tuned row or interval, else the model's choice, else the general kernel; or,
+ * in place of any of them, the vendor's library. */
 #include "library/dispatch/dispatch.h"
 
 #include "core/base/numbers.h"
 #include "core/record.h"
 #include "library/dispatch/choose.h"
+#include "library/dispatch/interval.h"
 #include "library/dispatch/library.h"
 #include "library/dispatch/overlap.h"
 
@@ -70,6 +71,8 @@ static void select_kernel(const struct rk_selector *selector, const struct rk_ro
     if (entry && !entry->unusable && entry->workspace_bytes <= workspace_limit) {
         plan->source = ROCKE_TUNED;
         choice = (struct rk_choice){entry, row->config, entry->workspace_bytes, row->evidence.time_us};
+    } else if (!row && rk_choose_interval(selector, &plan->problem, workspace_limit, &choice)) {
+        plan->source = ROCKE_TUNED;
     } else {
         plan->why = !entry            ? "the table has no row for it"
                     : entry->unusable ? entry->unusable

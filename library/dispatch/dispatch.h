@@ -39,6 +39,9 @@ rocke_library *rk_dispatch_open_target(const char *path, const struct rk_target 
 /* The family's table, which is empty if the folder has none; it lasts as long as the library. */
 const struct rk_table *rk_library_table(const rocke_library *library, const struct rk_family *family);
 
+/* The problem's own row, or else that of an interval that holds it; NULL if there is neither. */
+const struct rk_row *rk_library_row(const rocke_library *library, const struct rk_problem *problem);
+
 /* Each of its tables in turn; NULL past the last. */
 const struct rk_table *rk_library_table_at(const rocke_library *library, size_t index);
 

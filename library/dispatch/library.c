@@ -145,6 +145,12 @@ const struct rk_table *rk_library_table(const rocke_library *library, const stru
     return selector ? &selector->table : &none;
 }
 
+const struct rk_row *rk_library_row(const rocke_library *library, const struct rk_problem *problem) {
+    const struct rk_selector *selector = rk_library_selector(library, problem->family);
+    const struct rk_row *row = selector ? rk_table_find(&selector->table, problem) : NULL;
+    return row || !selector ? row : rk_intervals_find(&selector->intervals, problem);
+}
+
 const struct rk_table *rk_library_table_at(const rocke_library *library, size_t index) {
     return index < library->selector_count ? &library->selectors[index].table : NULL;
 }

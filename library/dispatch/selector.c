@@ -162,7 +162,8 @@ bool rk_selector_open(struct rk_selector *selector, struct rk_store *store, bool
     if (!selector->shipped || !selector->entries)
         return rk_out_of_memory(error);
     struct opening opening = {selector, store, .buildable = !launches && !rk_store_has_code(store, &selector->table)};
-    bool opened = add_general(&opening, launches, error) && add_entries(&opening, error);
+    bool opened = add_general(&opening, launches, error) && add_entries(&opening, error) &&
+                  rk_intervals_open(&selector->intervals, &selector->table, error);
     for (size_t index = 0; opened && index < selector->classes.count; index++) {
         struct rk_class *class = &selector->classes.items[index];
         struct rk_map indices = {0};
@@ -189,5 +190,6 @@ void rk_selector_close(struct rk_selector *selector) {
     }
     free(selector->classes.items);
     rk_map_free(&selector->class_index);
+    rk_intervals_close(&selector->intervals);
     rk_table_free(&selector->table);
 }

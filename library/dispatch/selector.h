@@ -4,6 +4,7 @@
 
 #include "core/base/map.h"
 #include "library/dispatch/program.h"
+#include "library/tables/intervals.h"
 #include "library/tables/store.h"
 #include "models/predict.h"
 #include "models/quick.h"
@@ -62,6 +63,7 @@ struct rk_selector {
     struct rk_table table;
     struct rk_model model;
     struct rk_entry *entries; /* In the order of rk_table_at. */
+    struct rk_intervals intervals;
     size_t unusable_rows;
     bool has_wrong_kernels; /* Some row is wrong_elsewhere. */
     RK_ARRAY(struct rk_class) classes;

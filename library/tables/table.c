@@ -4,6 +4,7 @@
 #include "core/base/hash.h"
 #include "core/base/numbers.h"
 #include "core/record.h"
+#include "core/series.h"
 #include "kernels/custom/custom.h"
 #include "kernels/registry.h"
 #include "kernels/source.h"
@@ -17,9 +18,13 @@
 #include <string.h>
 
 const struct rk_evidence_key rk_evidence_keys[] = {
-    {"time_us", offsetof(struct rk_evidence, time_us)}, {"spread", offsetof(struct rk_evidence, spread)},
-    {"error", offsetof(struct rk_evidence, error)},     {"default_us", offsetof(struct rk_evidence, default_us)},
-    {"peer_us", offsetof(struct rk_evidence, peer_us)}, {NULL, 0},
+    {"time_us", offsetof(struct rk_evidence, time_us)},
+    {"spread", offsetof(struct rk_evidence, spread)},
+    {"error", offsetof(struct rk_evidence, error)},
+    {"default_us", offsetof(struct rk_evidence, default_us)},
+    {"peer_us", offsetof(struct rk_evidence, peer_us)},
+    {"range_peer_ratio", offsetof(struct rk_evidence, range_peer_ratio)},
+    {NULL, 0},
 };
 
 const struct rk_field rk_check_field = {"check", RK_CHOICE,
@@ -72,6 +77,12 @@ static bool read_check(const json_t *object, struct rk_row *row, rocke_error *er
            rk_fail(error, ROCKE_BAD_INPUT, "wrong_elsewhere must be true or false");
 }
 
+static bool read_range(const json_t *object, struct rk_row *row, rocke_error *error) {
+    const struct rk_field field = rk_range_field(&row->problem);
+    const json_t *least = json_object_get(object, field.name);
+    return !least || rk_field_from_json(&field, least, &row->range_from, error);
+}
+
 static bool read_config(const struct rk_family *family, const json_t *object, struct rk_row *row, rocke_error *error) {
     rocke_error cause;
     if (rk_config_from_json(family, object, &row->config, &cause))
@@ -93,7 +104,7 @@ static bool read_row(const struct rk_family *family, struct rk_value_cache *cach
                        syntax.text);
     bool read = rk_problem_from_json(family, object, &row->problem, error) && read_config(family, object, row, error) &&
                 read_code(object, &row->code, error) && read_evidence(object, &row->evidence, error) &&
-                read_check(object, row, error) &&
+                read_check(object, row, error) && read_range(object, row, error) &&
                 rk_vendor_row_from_json(json_object_get(object, "vendor"), &row->vendor, error);
     row->workload = json_incref(json_object_get(object, "workload"));
     json_decref(object);

@@ -24,10 +24,11 @@ struct rk_code {
 /* Why a row won. Zero means unknown and is not written; numbers keep five digits. */
 struct rk_evidence {
     double time_us;
-    double spread;     /* Of the timing samples, relative to the time. */
-    double error;      /* The largest that the check saw, as a share of its tolerance. */
-    double default_us; /* The space's default configuration. */
-    double peer_us;    /* The vendor's library. */
+    double spread;           /* Of the timing samples, relative to the time. */
+    double error;            /* The largest that the check saw, as a share of its tolerance. */
+    double default_us;       /* The space's default configuration. */
+    double peer_us;          /* The vendor's library. */
+    double range_peer_ratio; /* The peer's time over ours, where in the row's interval that was least. */
     int64_t workspace_bytes;
 };
 
@@ -56,6 +57,7 @@ struct rk_row {
     struct rk_evidence evidence;
     enum rk_check check;
     bool wrong_elsewhere; /* Its kernel failed the check on another problem, so serves no problem but its own. */
+    int64_t range_from;   /* It also serves its series from this first size up to its own; 0 if it does not. */
     struct rk_vendor_row vendor;
 };
 

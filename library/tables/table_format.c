@@ -40,6 +40,7 @@ static bool add_check(const struct rk_row *row, json_t *object) {
 json_t *rk_row_to_json(const struct rk_row *row) {
     json_t *object = json_object();
     if (object && rk_problem_to_json(&row->problem, object) &&
+        (!row->range_from || json_object_set_new(object, "range_from", json_integer(row->range_from)) == 0) &&
         (row->config.kernel ? rk_config_to_json(&row->config, object)
                             : json_object_update(object, row->unknown) == 0) &&
         add_evidence(&row->evidence, object) && add_check(row, object) &&

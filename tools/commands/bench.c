@@ -173,8 +173,7 @@ static void name_compiler(const rocke_library *library, struct rk_bench *bench) 
 static void note_held_rows(const rocke_library *library, const struct rk_workload *workload, struct rk_bench *bench) {
     for (size_t index = 0; index < bench->rows.count; index++) {
         const struct rk_problem *problem = &workload->entries.items[index].problem;
-        bench->rows.items[index].in_table =
-            rk_table_find(rk_library_table(library, problem->family), problem) ? RK_IN_TABLE : RK_NOT_IN_TABLE;
+        bench->rows.items[index].in_table = rk_library_row(library, problem) ? RK_IN_TABLE : RK_NOT_IN_TABLE;
     }
 }
 

@@ -1,5 +1,6 @@
 /* rocke-tune explain: what librocke would run for some problems, and why. It needs no GPU. */
 #include "core/arch/target.h"
+#include "core/series.h"
 #include "kernels/custom/custom.h"
 #include "library/dispatch/dispatch.h"
 #include "tools/columns.h"
@@ -127,9 +128,15 @@ static void print_plan(const struct explanation *explanation, const struct rk_pl
         rk_text_printf(&cells, "\nwithout it\t%s", rk_config_name(&plan->config).text);
     else if (plan->source == ROCKE_MODEL)
         rk_text_printf(&cells, "\nshipped for\t%s", rk_problem_name(&plan->row->problem).text);
+    if (plan->source == ROCKE_TUNED && plan->row->range_from)
+        rk_text_printf(&cells, "\ninterval\t%" PRId64 " to %" PRId64, plan->row->range_from,
+                       rk_first_size(&plan->row->problem));
     if (plan->time_us > 0)
         rk_text_printf(&cells, "\ntime\t%.2f us, %s", plan->time_us,
-                       plan->source == ROCKE_TUNED ? "measured" : "predicted");
+                       plan->row && rk_problem_compare(&plan->row->problem, &plan->problem) == 0 &&
+                               plan->source == ROCKE_TUNED
+                           ? "measured"
+                           : "predicted");
     if (plan->vendor_us > 0)
         rk_text_printf(&cells, "\nvendor\t%.2f us%s", plan->vendor_us,
                        plan->vendor_is_faster ? ", which is faster" : "");
@@ -220,8 +227,7 @@ static int explain_all(struct explanation *explanation, bool json, rocke_error *
         rocke_error cause;
         bool runs = rk_plan_make(explanation->library, &entry->problem, explanation->workspace_limit, &plan, &cause);
         int source = runs ? (int)plan.source : 0;
-        const struct rk_row *row =
-            rk_table_find(rk_library_table(explanation->library, entry->problem.family), &entry->problem);
+        const struct rk_row *row = rk_library_row(explanation->library, &entry->problem);
         coverage.stale +=
             row && source != ROCKE_TUNED && (size_t)row->evidence.workspace_bytes <= explanation->workspace_limit;
         coverage.vendor += runs && plan.vendor;

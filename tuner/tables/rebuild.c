@@ -133,7 +133,8 @@ static void adapt(struct rebuilding *rebuilding, const struct build *build) {
     rebuilding->rebuilt->adapted += build->is_row;
     json_decref(row->unknown);
     const struct rk_row former = *row;
-    *row = (struct rk_row){row->problem, build->config, .workload = row->workload, .check = RK_CHECK_PENDING};
+    *row = (struct rk_row){row->problem, build->config, .workload = row->workload, .check = RK_CHECK_PENDING,
+                           .range_from = row->range_from};
     rk_row_inherit_vendor(row, &former);
     if (rk_describe(&row->problem, &row->config, &rebuilding->table->target, NULL, &schedule, NULL))
         row->evidence.workspace_bytes = (int64_t)schedule.workspace_bytes;

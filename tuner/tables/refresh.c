@@ -2,6 +2,7 @@
 #include "tuner/tables/refresh.h"
 
 #include "core/base/numbers.h"
+#include "core/series.h"
 #include "tuner/tables/edit.h"
 
 /* Gives the family of the table at `index` if that needs refreshing, and else NULL. */
@@ -36,6 +37,22 @@ static bool may_check(const struct rk_refresh_options *refresh) {
     return refresh->worker && !(stop && *stop) && rk_seconds() < refresh->deadline;
 }
 
+/* Checks both ends of an interval. One whose kernel no longer takes its lower end is given up. */
+static bool verify_row(struct rk_worker *worker, const struct rk_candidate *candidate, struct rk_row *row,
+                       struct rk_outcome *outcome, rocke_error *error) {
+    struct rk_problem least;
+    if (row->range_from && row->range_from < rk_first_size(&row->problem)) {
+        if (!rk_problem_resize(&row->problem, row->range_from, &least, error) ||
+            !rk_worker_prepare(worker, &least, error) || !rk_worker_verify(worker, candidate, outcome, error))
+            return false;
+        if (outcome->verdict == RK_DECLINED)
+            row->range_from = rk_first_size(&row->problem);
+        else if (outcome->verdict != RK_PASSED)
+            return true;
+    }
+    return rk_worker_prepare(worker, &row->problem, error) && rk_worker_verify(worker, candidate, outcome, error);
+}
+
 /* A failure that is not the code's fault, such as too little memory, leaves the check pending. */
 static void check_row(const struct rk_refresh_options *refresh, const struct rk_table_edit *edit, struct rk_row *row) {
     struct rk_candidate candidate = {.kind = RK_CANDIDATE_KERNEL, .config = row->config};
@@ -43,8 +60,7 @@ static void check_row(const struct rk_refresh_options *refresh, const struct rk_
     char name[RK_NAME_BYTES];
     rocke_error cause;
     if (!rk_path(candidate.path, &cause, "%s/%s", edit->folder, rk_object_name(&refresh->target, row, name)) ||
-        !rk_worker_prepare(refresh->worker, &row->problem, &cause) ||
-        !rk_worker_verify(refresh->worker, &candidate, &outcome, &cause)) {
+        !verify_row(refresh->worker, &candidate, row, &outcome, &cause)) {
         rk_rebuilder_note(refresh->rebuilder, &edit->table, row, "cannot be checked here: %s", cause.message);
     } else if (outcome.verdict == RK_UNTRIED) {
         rk_rebuilder_note(refresh->rebuilder, &edit->table, row, "cannot be checked here: %s", outcome.detail);

@@ -1,0 +1,9 @@
+/* Dispatch for a problem that has no row of its own, but lies in a tuned interval. */
+#pragma once
+
+#include "library/dispatch/choose.h"
+
+/* False if no interval holds the problem, or its kernel cannot run that within the limit. The time is the row's, scaled
+ * as the cost model predicts. */
+bool rk_choose_interval(const struct rk_selector *selector, const struct rk_problem *problem, size_t workspace_limit,
+                        struct rk_choice *choice);

@@ -1,0 +1,26 @@
+/* An index of a table's intervals: rows that also serve smaller problems of their series, down to `range_from`. */
+#pragma once
+
+#include "library/tables/table.h"
+
+struct rk_interval {
+    uint64_t series;
+    int64_t least, most;
+    const struct rk_row *row;
+};
+
+struct rk_intervals {
+    RK_ARRAY(struct rk_interval) list; /* By series, and then by `most`. */
+};
+
+/* Fills a zeroed index, which points into the table. It leaves out rows whose kernel has failed any check. */
+bool rk_intervals_open(struct rk_intervals *intervals, const struct rk_table *table, rocke_error *error);
+void rk_intervals_close(struct rk_intervals *intervals);
+
+/* Of the intervals that hold the problem, the row of the one that ends first; NULL if there is none. */
+const struct rk_row *rk_intervals_find(const struct rk_intervals *intervals, const struct rk_problem *problem);
+
+/* True for a row that was tuned only to serve an interval, and for no problem of a workload. */
+static inline bool rk_row_is_follower(const struct rk_row *row) {
+    return row->range_from && !row->workload;
+}
