@@ -24,7 +24,8 @@ bool problems_collect(const struct words *shapes, const struct words *files, con
             return rk_fail(error, ROCKE_BAD_INPUT, "%s:%" PRId64 ": %s; no entry of the file could be read",
                            source->name, source->unreadable_line, source->unreadable);
     }
-    return rk_workload_settle_fp8(workload, options->fp8_kinds, error);
+    return rk_workload_add_ranges(workload, options->tokens, error) &&
+           rk_workload_settle_fp8(workload, options->fp8_kinds, error);
 }
 
 bool problems_read(const struct words *shapes, const struct words *files, const struct rk_workload_options *options,

@@ -19,11 +19,11 @@
         PROBLEM_OPTION(offset, "kind", OPTION_TEXT, kind, "K", "For norms: rmsnorm (the default) or layernorm."), \
         PROBLEM_OPTION(offset, "routing", OPTION_TEXT, routing, "R",                                              \
                        "For MoE: uniform (the default), skewed, empty_experts or all_to_one.")
-#define MODEL_OPTIONS(offset)                                                                            \
-    PROBLEM_OPTION(offset, "tp", OPTION_COUNT, tp, "N", "A model's tensor-parallel size (default: 1)."), \
-        PROBLEM_OPTION(offset, "tokens", OPTION_TEXT, tokens, "LIST",                                    \
-                       "A model's token counts (default: 1,16,256,4096)."),                              \
-        PROBLEM_OPTION(offset, "unfused", OPTION_FLAG, unfused, NULL,                                    \
+#define MODEL_OPTIONS(offset)                                                                                          \
+    PROBLEM_OPTION(offset, "tp", OPTION_COUNT, tp, "N", "A model's tensor-parallel size (default: 1)."),               \
+        PROBLEM_OPTION(offset, "tokens", OPTION_TEXT, tokens, "LIST",                                                  \
+                       "A model's token counts (default: 1,16,256,4096), or a range for any workload, as in 1-8192."), \
+        PROBLEM_OPTION(offset, "unfused", OPTION_FLAG, unfused, NULL,                                                  \
                        "A model's q, k, v, gate and up run apart, as in transformers.")
 
 /* The options for `family` on `arch`, with its usual dtype and its kind of FP8. Of several targets in turn, the last

@@ -68,7 +68,8 @@ static struct totals sum_up(const struct rk_workload *workload, const struct cal
                             const struct rk_arch *arch) {
     struct totals totals = {.without_peer = json_object(), .without_time = json_object()};
     for (size_t index = 0; index < workload->entries.count; index++)
-        if (!(workload->entries.items[index].not_for_kinds & rk_fp8_kind_of_arch(arch)))
+        if (!workload->entries.items[index].is_uncalled &&
+            !(workload->entries.items[index].not_for_kinds & rk_fp8_kind_of_arch(arch)))
             add_entry(&totals, &workload->entries.items[index], times[index]);
     if (totals.list.count > 1)
         qsort(totals.list.items, totals.list.count, sizeof *totals.list.items, by_tokens);

@@ -5,6 +5,7 @@
 #include "core/base/numbers.h"
 #include "core/shared/scale_layout.h"
 #include "kernels/gemm/types.h"
+#include "library/tables/intervals.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -146,12 +147,31 @@ static bool try_stored(struct request *request, const struct rk_row *row, double
     return true;
 }
 
+/* Inside an interval, the race at its weakest size decides between the row's solution, the first choice and ours. */
+static void consider_interval(struct request *request, const struct rk_row *row, struct rk_plan *plan) {
+    const struct rk_evidence *evidence = &row->evidence;
+    double solution = evidence->range_solution_ratio, first = row->vendor.first_us ? evidence->range_peer_ratio : 0;
+    if (first &&
+        rk_leads_in_range(evidence->peer_us / row->vendor.first_us)) /* The peer may do what we do not allow. */
+        first *= row->vendor.first_us / evidence->peer_us;
+    request->stored = &row->vendor;
+    if (rk_leads_in_range(solution) && (!first || solution < first) && hand_over(request, plan))
+        return;
+    *request = (struct request){request->plans, request->problem, request->workspace_limit, .stored = NULL};
+    if (rk_leads_in_range(first) && !request->plans->strict)
+        hand_over(request, plan);
+}
+
 void rk_vendor_plans_consider(struct rk_vendor_plans *plans, const struct rk_row *row, size_t workspace_limit,
                               struct rk_plan *plan) {
     if (!plans->table || plans->table->family != plan->problem.family || !plan->shipped ||
         !rk_vendor_may_have(&plan->problem))
         return;
     struct request request = {plans, &plan->problem, workspace_limit, .stored = NULL};
+    if (!row && plan->source == ROCKE_TUNED) {
+        consider_interval(&request, plan->row, plan);
+        return;
+    }
     double own_us = plan->source == ROCKE_FALLBACK ? INFINITY : plan->time_us;
     if ((row && try_stored(&request, row, own_us, plan)) || plan->why_not_vendor || plans->strict)
         return;

@@ -20,6 +20,11 @@ void rk_intervals_close(struct rk_intervals *intervals);
 /* Of the intervals that hold the problem, the row of the one that ends first; NULL if there is none. */
 const struct rk_row *rk_intervals_find(const struct rk_intervals *intervals, const struct rk_problem *problem);
 
+/* For a rival's time over another's: true if it is ahead by more than the noise of the short races in a range. */
+static inline bool rk_leads_in_range(double ratio) {
+    return ratio > 0 && ratio < 0.985;
+}
+
 /* True for a row that was tuned only to serve an interval, and for no problem of a workload. */
 static inline bool rk_row_is_follower(const struct rk_row *row) {
     return row->range_from && !row->workload;

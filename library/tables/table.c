@@ -24,6 +24,7 @@ const struct rk_evidence_key rk_evidence_keys[] = {
     {"default_us", offsetof(struct rk_evidence, default_us)},
     {"peer_us", offsetof(struct rk_evidence, peer_us)},
     {"range_peer_ratio", offsetof(struct rk_evidence, range_peer_ratio)},
+    {"range_solution_ratio", offsetof(struct rk_evidence, range_solution_ratio)},
     {NULL, 0},
 };
 

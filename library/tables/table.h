@@ -24,11 +24,12 @@ struct rk_code {
 /* Why a row won. Zero means unknown and is not written; numbers keep five digits. */
 struct rk_evidence {
     double time_us;
-    double spread;           /* Of the timing samples, relative to the time. */
-    double error;            /* The largest that the check saw, as a share of its tolerance. */
-    double default_us;       /* The space's default configuration. */
-    double peer_us;          /* The vendor's library. */
-    double range_peer_ratio; /* The peer's time over ours, where in the row's interval that was least. */
+    double spread;               /* Of the timing samples, relative to the time. */
+    double error;                /* The largest that the check saw, as a share of its tolerance. */
+    double default_us;           /* The space's default configuration. */
+    double peer_us;              /* The vendor's library. */
+    double range_peer_ratio;     /* The peer's time over ours, where in the row's interval that was least. */
+    double range_solution_ratio; /* Likewise for the vendor's solution, if it wins and beats the first choice. */
     int64_t workspace_bytes;
 };
 

@@ -2,6 +2,7 @@
 #include "core/base/numbers.h"
 #include "kernels/custom/custom.h"
 #include "library/dispatch/dispatch.h"
+#include "library/tables/intervals.h"
 #include "tools/columns.h"
 #include "tools/command.h"
 #include "tools/output.h"
@@ -118,7 +119,8 @@ static bool add_rows(const struct rk_table *table, struct rk_workload *workload,
     for (size_t index = 0; index < table->rows.count; index++) {
         const struct rk_row *row = &table->rows.items[index];
         bool has_winner = row->code.object || row->check != RK_CHECK_FAILED;
-        if (has_winner && !rk_workload_add_used(workload, &row->problem, row->workload, error))
+        if (has_winner && !rk_row_is_follower(row) &&
+            !rk_workload_add_used(workload, &row->problem, row->workload, error))
             return rk_fail_in(error, "the %s table: row %zu: workload", table->family->name, index + 1);
     }
     return true;
@@ -152,8 +154,9 @@ static bool find_problems(const struct settings *settings, const rocke_library *
     for (size_t index = 0; !listed && (table = rk_library_table_at(library, index)); index++)
         if ((!family || table->family == family) && !add_rows(table, workload, error))
             return false;
-    return workload->entries.count ||
-           rk_fail(error, ROCKE_BAD_INPUT, "%s has no %s%sproblem to time", listed ? "the workload" : settings->tables,
+    if (workload->entries.count)
+        return rk_workload_sample_ranges(workload, error);
+    return rk_fail(error, ROCKE_BAD_INPUT, "%s has no %s%sproblem to time", listed ? "the workload" : settings->tables,
                    family ? family->name : "", family ? " " : "");
 }
 

@@ -88,7 +88,8 @@ static bool read_workload(struct explanation *explanation, rocke_error *error) {
     const struct settings *settings = explanation->settings;
     const struct rk_family *family = rk_family_open(settings->family ? settings->family : "gemm", error);
     const struct rk_workload_options defaults = problems_options(settings->defaults, family, explanation->target.arch);
-    return family && problems_read(&settings->shapes, &settings->workloads, &defaults, &explanation->workload, error);
+    return family && problems_read(&settings->shapes, &settings->workloads, &defaults, &explanation->workload, error) &&
+           rk_workload_sample_ranges(&explanation->workload, error);
 }
 
 static struct rk_name kernel_name(const struct rk_plan *plan) {

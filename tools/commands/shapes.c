@@ -15,10 +15,11 @@ struct settings {
 };
 
 static json_t *entry_to_json(const struct rk_workload_entry *entry) {
-    json_t *rest = json_pack("{ss* sI ss* ss* ss ss*}", "fp8_kind", entry->fp8_unstated ? "target" : NULL, "calls",
-                             (json_int_t)entry->calls, "class", *entry->label ? entry->label : NULL, "marks",
-                             *entry->marks ? entry->marks : NULL, "origin", entry->origin, "converted_from",
-                             entry->column_major ? "column-major" : NULL);
+    json_t *rest = json_pack("{so* ss* sI ss* ss* ss ss*}", "range_from",
+                             entry->range_from ? json_integer(entry->range_from) : NULL, "fp8_kind",
+                             entry->fp8_unstated ? "target" : NULL, "calls", (json_int_t)entry->calls, "class",
+                             *entry->label ? entry->label : NULL, "marks", *entry->marks ? entry->marks : NULL,
+                             "origin", entry->origin, "converted_from", entry->column_major ? "column-major" : NULL);
     return rk_problem_json(&entry->problem, rest, NULL);
 }
 
@@ -42,8 +43,10 @@ static bool print_table(const struct rk_workload *workload, rocke_error *error) 
     rk_text_printf(&cells, "calls\tfamily\tproblem\tclass\tfirst at\n");
     for (size_t index = 0; index < workload->entries.count; index++) {
         const struct rk_workload_entry *entry = &workload->entries.items[index];
-        rk_text_printf(&cells, "%" PRId64 "\t%s\t%s", entry->calls, entry->problem.family->name,
-                       rk_problem_name(&entry->problem).text);
+        rk_text_printf(&cells, "%" PRId64 "\t%s\t", entry->calls, entry->problem.family->name);
+        if (entry->range_from)
+            rk_text_printf(&cells, "%" PRId64 "-", entry->range_from);
+        rk_text_printf(&cells, "%s", rk_problem_name(&entry->problem).text);
         rk_text_printf(&cells, *entry->marks ? "\t%s\t%s [%s]\n" : "\t%s\t%s%s\n", entry->label, entry->origin,
                        entry->marks);
     }

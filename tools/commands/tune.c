@@ -86,8 +86,8 @@ static int build(struct request *request, bool json, rocke_error *error) {
 /* Names each job that failed. The last is left in `error`, for the caller to print. */
 static bool report_failures(const struct rk_run_report *report, rocke_error *error) {
     bool fine = true;
-    for (size_t index = 0; index < report->results.count; index++) {
-        const struct rk_result *result = &report->results.items[index];
+    for (size_t index = 0; index < rk_run_report_size(report); index++) {
+        const struct rk_result *result = rk_run_report_at(report, index);
         if (result->state != RK_FAILED)
             continue;
         if (!fine)

@@ -11,5 +11,6 @@ json_t *output_plan_json(const struct request *request, bool with_jobs);
 void output_print_build(const struct request *request, const struct rk_build_report *report);
 json_t *output_build_json(const struct request *request, const struct rk_build_report *report);
 
+void output_print_ranges(const struct rk_run_report *report);
 void output_print_run(const struct request *request, const struct rk_run_report *report, double seconds);
 json_t *output_run_json(const struct request *request, const struct rk_run_report *report, double seconds);

@@ -46,8 +46,11 @@ void output_print_exclusions(const struct request *request, FILE *file, size_t m
 static void append_jobs(struct rk_text *cells, const struct request *request, const struct rk_jobs *jobs) {
     for (size_t index = 0; index < jobs->list.count; index++) {
         const struct rk_job *job = &jobs->list.items[index];
-        rk_text_printf(cells, "%s%s\t%" PRId64, cells->length ? "" : "shape\tcalls\ttargets\n",
-                       name_of(request, job->entry).text, job->entry->calls);
+        rk_text_printf(cells, "%s%s", cells->length ? "" : "shape\tcalls\ttargets\n",
+                       name_of(request, job->entry).text);
+        if (job->span_from)
+            rk_text_printf(cells, ", from %" PRId64, job->span_from);
+        rk_text_printf(cells, "\t%" PRId64, job->entry->calls);
         for (int target = 0, listed = 0; target < jobs->target_count; target++)
             if (job->targets >> target & 1)
                 rk_text_printf(cells, "%c%s", listed++ ? ' ' : '\t', jobs->targets[target].arch->name);
@@ -70,7 +73,8 @@ void output_print_jobs(const struct request *request) {
 
 static json_t *job_to_json(const struct rk_jobs *jobs, const struct rk_job *job) {
     json_t *more =
-        json_pack("{sI sf s[] s[]}", "calls", (json_int_t)job->entry->calls, "cost", job->cost, "targets", "skipped");
+        json_pack("{so* sI sf s[] s[]}", "range_from", job->span_from ? json_integer(job->span_from) : NULL, "calls",
+                  (json_int_t)job->entry->calls, "cost", job->cost + job->span_cost, "targets", "skipped");
     bool whole = true;
     for (int target = 0; target < jobs->target_count; target++)
         whole &= rk_json_append(more, job->targets >> target & 1 ? "targets" : "skipped",

@@ -142,6 +142,7 @@ void output_print_run(const struct request *request, const struct rk_run_report 
             putchar('\n');
         print_table(request, &results[first], end - first);
     }
+    output_print_ranges(report);
     printf("%" PRId64 " measured, %" PRId64 " reused, %" PRId64 " failed, %" PRId64 " compiled, in %.1f s:",
            report->measured, report->reused, report->failed, report->compiled, seconds);
     for (int activity = 0; activity < RK_ACTIVITY_COUNT; activity++) {
@@ -172,12 +173,17 @@ static bool add_result(json_t *root, const struct rk_result *result) {
             rk_problem_json(&entry->problem, json_pack("{ss so*}", "arch", arch, "reason", reason), NULL));
     }
     json_t *more = json_pack("{ss si ss sI sf sf so so ss* sb sI sb so*}", "arch", arch, "units", result->target->units,
-                             "class", entry->label, "calls", (json_int_t)entry->calls, "time_us", verdict->time_us,
-                             "spread", verdict->spread, "default_us", time_or_null(verdict->default_us), "peer_us",
-                             time_or_null(verdict->peer_us), "peer",
+                             "class", entry->label, "calls", entry->is_uncalled ? 0 : (json_int_t)entry->calls,
+                             "time_us", verdict->time_us, "spread", verdict->spread, "default_us",
+                             time_or_null(verdict->default_us), "peer_us", time_or_null(verdict->peer_us), "peer",
                              *result->decision.peer ? result->decision.peer : NULL, "peer_wins", peer_wins(verdict),
                              "tried", (json_int_t)verdict->count, "reused", result->state == RK_REUSED, "vendor",
                              *verdict->vendor.from.library ? rk_vendor_row_to_json(&verdict->vendor) : NULL);
+    if (verdict->range_from)
+        more = rk_json_if(
+            json_object_update_new(more, json_pack("{sI so}", "range_from", (json_int_t)verdict->range_from,
+                                                   "range_peer_ratio", time_or_null(verdict->range_peer_ratio))) == 0,
+            more);
     return rk_json_append(root, "rows", rk_problem_json(&entry->problem, more, &result->decision.winner.config));
 }
 
@@ -196,8 +202,8 @@ json_t *output_run_json(const struct request *request, const struct rk_run_repor
     for (int activity = 0; whole && activity < RK_ACTIVITY_COUNT; activity++)
         whole = json_object_set_new(json_object_get(root, "seconds"), activity_names[activity],
                                     json_real(round(report->seconds[activity] * 1000) / 1000)) == 0;
-    for (size_t index = 0; whole && index < report->results.count; index++)
-        whole = add_result(root, &report->results.items[index]);
+    for (size_t index = 0; whole && index < rk_run_report_size(report); index++)
+        whole = add_result(root, rk_run_report_at(report, index));
     for (const struct rk_target *target = request->targets; whole && target < request->targets + request->target_count;
          target++) {
         struct call_times *times = times_on(request, report, *target);

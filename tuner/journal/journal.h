@@ -72,6 +72,8 @@ struct rk_journal_record {
     const char *peer; /* The vendor library's name, or NULL. */
     double error;     /* The check's worst error, as a fraction of the tolerance. */
     int64_t workspace_bytes;
+    int64_t range_from; /* These three are as in a table's row. */
+    double range_peer_ratio, range_solution_ratio;
     double calls;
     const char *label;  /* The workload's class, or NULL. */
     int64_t decided_ms; /* Since 1970. */

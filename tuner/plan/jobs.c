@@ -98,7 +98,8 @@ static bool select_entry(struct rk_jobs *jobs, const struct rk_workload_entry *e
     if (!rk_array_append(&jobs->list, error, job))
         return false;
     /* A sum, so that the workload's order does not matter. */
-    jobs->hash += rk_hash(entry->problem.value, (size_t)jobs->family->field_count * sizeof *entry->problem.value, 0);
+    jobs->hash += rk_hash(entry->problem.value, (size_t)jobs->family->field_count * sizeof *entry->problem.value,
+                          (uint64_t)entry->range_from);
     return true;
 }
 
@@ -111,7 +112,7 @@ bool rk_jobs_select(struct rk_jobs *jobs, const struct rk_workload *workload, co
         if (entry->problem.family == jobs->family && !select_entry(jobs, entry, space, error))
             return false;
     }
-    return true;
+    return rk_jobs_divide_ranges(jobs, error);
 }
 
 void rk_jobs_free(struct rk_jobs *jobs) {

@@ -11,6 +11,11 @@ struct rk_job {
     uint32_t targets; /* A bit for each target that runs it. */
     double time_us;   /* A rough time for one call. */
     double cost;      /* Rough seconds to tune it. Both are the same on every host, so that shards agree. */
+
+    /* In a range, the job is to cover its series from this first size up; else 0. See tuner/run/range/span.h. */
+    int64_t span_from;
+    double span_cost;            /* Rough seconds for its followers. */
+    const struct rk_job *anchor; /* For a follower, the plan's job at the top of its span; else NULL. */
 };
 
 /* A problem that one target does not run. */
@@ -42,5 +47,8 @@ bool rk_workload_add_default(struct rk_workload *workload, const struct rk_workl
  * either way. */
 bool rk_jobs_select(struct rk_jobs *jobs, const struct rk_workload *workload, const struct rk_space *space,
                     rocke_error *error);
+
+/* The last step of rk_jobs_select: gives the jobs their spans. */
+bool rk_jobs_divide_ranges(struct rk_jobs *jobs, rocke_error *error);
 
 void rk_jobs_free(struct rk_jobs *jobs);

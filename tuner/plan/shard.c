@@ -75,10 +75,14 @@ bool rk_shard_parse(const char *text, struct rk_shard *shard, rocke_error *error
     return true;
 }
 
+static double cost_of(const struct rk_job *job) {
+    return job->cost + job->span_cost;
+}
+
 static int by_cost(const void *left, const void *right) {
     const struct rk_job *a = left, *b = right;
-    if (a->cost != b->cost)
-        return a->cost > b->cost ? -1 : 1;
+    if (cost_of(a) != cost_of(b))
+        return cost_of(a) > cost_of(b) ? -1 : 1;
     return rk_problem_compare(&a->entry->problem, &b->entry->problem);
 }
 
@@ -103,7 +107,7 @@ bool rk_jobs_keep_shard(struct rk_jobs *jobs, struct rk_shard shard, rocke_error
         for (int other = 1; other < shard.count && loads[lightest] > 0; other++)
             if (loads[other] < loads[lightest])
                 lightest = other;
-        loads[lightest] += list[index].cost;
+        loads[lightest] += cost_of(&list[index]);
         if (lightest == shard.index)
             list[kept++] = list[index];
     }

@@ -16,7 +16,7 @@ struct run {
     struct tune_target targets[RK_MAX_TARGETS];
     struct device_thread threads[RK_MAX_DEVICES];
     int thread_count;
-    double opened, start;
+    double start;
 };
 
 /* Covers the space and the way it is searched. A later run reuses a winner only if it has the same hash. */
@@ -41,6 +41,7 @@ static uint64_t hash_search(const struct rk_family *family, const struct rk_run_
 static void set_effort(struct session *session, bool on_cpu) {
     const struct rk_run_options *options = session->options;
     session->limits = on_cpu ? &cpu_effort : &gpu_effort;
+    session->follower_limits = on_cpu ? &cpu_follower_effort : &gpu_follower_effort;
     session->uses_default_effort = options->strategy == RK_GUIDED && !options->evaluations && !options->budget;
     bool is_unlimited = options->strategy == RK_EXHAUSTIVE || options->budget;
     session->most_picks = options->evaluations ? options->evaluations
@@ -115,6 +116,12 @@ static struct rk_progress measure_progress(const struct run *run) {
         done += has_ended ? result->job->cost : 0;
         any_ended |= has_ended;
     }
+    for (int target = 0; target < run->session.jobs->target_count; target++)
+        for (size_t index = 0; index < run->targets[target].spans.list.count; index++) {
+            const struct span *span = &run->targets[target].spans.list.items[index];
+            work += span->anchor->span_cost;
+            done += span->anchor->span_cost * span_share_served(span);
+        }
     for (const struct device_thread *thread = run->threads; thread < run->threads + run->thread_count; thread++) {
         const struct rk_job *job = thread->shown;
         if (job) {
@@ -184,7 +191,9 @@ static bool plan_extension(struct run *run) {
 static void run_jobs(struct run *run) {
     struct rk_run_report *report = run->session.report;
     run->start = rk_seconds();
-    report->seconds[RK_STARTING] = run->start - run->opened;
+    report->seconds[RK_STARTING] = run->start - run->session.started;
+    for (int index = 0; index < run->session.jobs->target_count; index++)
+        survey_start(&run->targets[index]);
     do
         run_threads(run);
     while (run->session.options->budget && plan_extension(run));
@@ -195,7 +204,8 @@ static void run_jobs(struct run *run) {
 /* Writes the "end" record if every job got its full search. `merge` takes it as proof that a shard is complete. */
 static bool record_end(const struct tune_target *target, struct rk_journal *journal, rocke_error *error) {
     bool has_news = target->session->jobs->shard_count > 1;
-    for (const struct rk_result *result = target->results; result < target->results_end; result++) {
+    for (size_t index = 0; index < target_result_count(target); index++) {
+        const struct rk_result *result = target_result_at(target, index);
         if (!rk_result_is_decided(result) || result->decision.record.effort == 0)
             return true;
         has_news |= result->state == RK_TUNED;
@@ -234,8 +244,11 @@ static void finish_targets(struct run *run) {
         for (; thread < end && thread->target == target; thread++)
             worker = worker ? worker : thread->device->worker;
         rocke_error error;
+        survey_stop(&target->spans);
         if (!publish_rows(target, &error) || (worker && !extras_ship(target, worker, &error)) ||
             !refresh_tables(target, worker, &error) || (!session->aborted && !record_end(target, journal, &error)))
+            session_abort(session, &error);
+        if (!spans_report(target, &error))
             session_abort(session, &error);
     }
     session->report->seconds[RK_WRITING] += rk_seconds() - start;
@@ -271,10 +284,10 @@ bool rk_run(const struct rk_jobs *jobs, struct rk_device_set *devices, const str
                                     .options = options,
                                     .devices = devices,
                                     .search_hash = hash_search(jobs->family, options),
+                                    .started = rk_seconds(),
                                     .lock = PTHREAD_MUTEX_INITIALIZER,
                                     .changed = PTHREAD_COND_INITIALIZER,
                                     .report = report};
-    run->opened = rk_seconds();
     bool fine = open_run(run, error);
     if (fine) {
         run_jobs(run);
@@ -305,6 +318,9 @@ bool rk_run_report_add(struct rk_run_report *total, struct rk_run_report *later,
             return false;
         later->results.items[index].failure = NULL;
     }
+    for (; later->followers.count; later->followers.count--)
+        if (!rk_array_append(&total->followers, error, later->followers.items[later->followers.count - 1]))
+            return false;
     return true;
 }
 
@@ -312,6 +328,9 @@ void rk_run_report_free(struct rk_run_report *report) {
     for (size_t index = 0; index < report->results.count; index++)
         free(report->results.items[index].failure);
     free(report->results.items);
+    for (size_t index = 0; index < report->followers.count; index++)
+        rk_follower_free(report->followers.items[index]);
+    free((void *)report->followers.items);
     rk_text_free(&report->notes);
     *report = (struct rk_run_report){0};
 }

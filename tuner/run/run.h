@@ -55,6 +55,16 @@ static inline bool rk_result_is_decided(const struct rk_result *result) {
     return result->state == RK_TUNED || result->state == RK_REUSED;
 }
 
+/* A job that the run has added, to serve a part of a range. */
+struct rk_follower {
+    struct rk_result result;
+    struct rk_job job;
+    struct rk_workload_entry entry;
+    struct rk_config above; /* The winner of the interval above. */
+};
+
+void rk_follower_free(struct rk_follower *follower);
+
 /* Where the devices' time went, summed over them. */
 enum rk_activity {
     RK_STARTING,
@@ -68,7 +78,8 @@ enum rk_activity {
 };
 
 struct rk_run_report {
-    RK_ARRAY(struct rk_result) results;       /* By target, then in the plan's order. */
+    RK_ARRAY(struct rk_result) results; /* By target, then in the plan's order. */
+    RK_ARRAY(struct rk_follower *) followers;
     _Atomic int64_t measured, reused, failed; /* Candidates. */
     _Atomic int64_t compiled;                 /* Code objects that the cache lacked. */
     _Atomic int64_t samples, disturbed; /* The races' samples, and those that throttling or other processes spoilt. */
@@ -78,6 +89,16 @@ struct rk_run_report {
     struct rk_effort effort; /* The measuring workers' own totals. */
     struct rk_text notes;    /* For the user: failed candidates and lost devices, a line each. */
 };
+
+/* The plan's results and then the followers', as one list. */
+static inline size_t rk_run_report_size(const struct rk_run_report *report) {
+    return report->results.count + report->followers.count;
+}
+
+static inline const struct rk_result *rk_run_report_at(const struct rk_run_report *report, size_t index) {
+    size_t planned = report->results.count;
+    return index < planned ? &report->results.items[index] : &report->followers.items[index - planned]->result;
+}
 
 /* Each of the jobs' targets needs a device. A job that fails does not stop the others. False means that the run could
  * not go on; the winners until then are still written. Release the report either way. */

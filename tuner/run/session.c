@@ -1,4 +1,4 @@
-/* Stopping a run, and its clocks. */
+/* Stopping a run, its clocks, and its helper threads. */
 #include "tuner/run/session.h"
 
 #include "core/base/numbers.h"
@@ -32,4 +32,19 @@ double session_deadline(const struct session *session) {
 
 int64_t session_now_ms(void) {
     return (int64_t)(1e3 * rk_clock_seconds(CLOCK_REALTIME));
+}
+
+/* A follower's short search must not pass for a full one. */
+uint64_t session_search_hash(const struct session *session, const struct rk_job *job) {
+    return session->search_hash + (job->anchor != NULL);
+}
+
+bool session_start_helper(const struct session *session, pthread_t *id, void *(*work)(void *), void *context) {
+    pthread_attr_t attributes;
+    if (pthread_attr_init(&attributes) != 0)
+        return false;
+    pthread_attr_setaffinity_np(&attributes, sizeof(cpu_set_t), &session->devices->compile_cpus);
+    bool started = pthread_create(id, &attributes, work, context) == 0;
+    pthread_attr_destroy(&attributes);
+    return started;
 }

@@ -5,6 +5,7 @@
  *
  *   schedule/   which device works on which job, and for how long
  *   job/        one job: search its candidates, race the fastest, check the winner
+ *   range/      the jobs that a range of sizes needs, and the interval that each winner serves
  *   publish/    write the winners, and some extra kernels, to the table
  *
  * A job that would wait for the compilers is parked while the thread works on another, which keeps a GPU busy however
@@ -15,6 +16,7 @@
 #include "tuner/run/job/candidates.h"
 #include "tuner/run/job/effort.h"
 #include "tuner/run/job/vendor_search.h"
+#include "tuner/run/range/span.h"
 #include "tuner/run/run.h"
 #include "tuner/run/schedule/budget.h"
 
@@ -25,11 +27,12 @@ struct session {
     const struct rk_run_options *options;
     struct rk_device_set *devices;
     struct compile_queue queue;
-    const struct effort_limits *limits;
+    const struct effort_limits *limits, *follower_limits;
     bool uses_default_effort; /* A guided search without --evals or --budget: `limits` say when it ends. */
     int64_t most_picks;       /* Candidates that one job's search may choose. */
     uint64_t search_hash;     /* Of the space and the search's options. */
     int64_t effort;           /* --evals, or --budget in milliseconds, or else 1. */
+    double started;           /* By rk_seconds. */
     atomic_bool aborted;
 
     pthread_mutex_t lock; /* Guards the members below, the results, and what `struct tune_target` marks. */
@@ -47,10 +50,11 @@ struct tune_target {
     struct rk_table table; /* As it was when the run began. */
     struct rk_model model;
     struct rk_result *results, *results_end; /* Its part of the report's. */
-    rk_extras extra_defaults;                /* Default kernels that the table lacks. */
-    double reading_seconds;                  /* How long reading the journals took. */
-    bool is_extending;                       /* All jobs are decided, and some search on with the leftover budget. */
-    atomic_int threads;                      /* Those whose device still works. */
+    struct spans spans;
+    rk_extras extra_defaults; /* Default kernels that the table lacks. */
+    double reading_seconds;   /* How long reading the journals took. */
+    bool is_extending;        /* All jobs are decided, and some search on with the leftover budget. */
+    atomic_int threads;       /* Those whose device still works. */
 
     /* The session's lock guards these, and the history's faults. */
     RK_ARRAY(struct rk_result *) pending; /* A stack: the last job goes first. */
@@ -62,6 +66,16 @@ struct tune_target {
     struct rk_map excluded;   /* The build hashes of kernels that failed on any problem. */
 };
 
+/* Its results and then its followers', as one list. */
+static inline size_t target_result_count(const struct tune_target *target) {
+    return (size_t)(target->results_end - target->results) + target->spans.followers.count;
+}
+
+static inline struct rk_result *target_result_at(const struct tune_target *target, size_t index) {
+    size_t planned = (size_t)(target->results_end - target->results);
+    return index < planned ? &target->results[index] : &target->spans.followers.items[index - planned]->result;
+}
+
 /* A job that a thread has claimed. */
 struct task {
     struct rk_result *result; /* NULL if the slot is free. */
@@ -69,6 +83,9 @@ struct task {
     struct tune_target *target;
     struct session *session;
     const struct rk_problem *problem;
+    const struct rk_follower *follower; /* NULL for one of the plan's jobs. */
+    const struct effort_limits *limits;
+    int64_t most_picks;
 
     struct candidate_setup setup;
     struct candidate_set candidates;
@@ -79,6 +96,7 @@ struct task {
     int support[RK_SUPPORT_COUNT]; /* Compile tickets. */
     struct vendor_search vendor;
 
+    bool has_row;            /* The incumbent is the table's row, and not the winner of the interval above. */
     bool searched;           /* An earlier run finished its search, so only the race is left. */
     int64_t recalled;        /* Candidates whose times came from the journals. */
     int64_t most_compiles;   /* New code objects that its search may ask for. */
@@ -136,14 +154,22 @@ void session_abort(struct session *session, const rocke_error *error);
 void session_fail_at_end(struct session *session, const rocke_error *error); /* The run goes on, but then fails. */
 double session_deadline(const struct session *session);                      /* INFINITY without a budget. */
 int64_t session_now_ms(void);
+uint64_t session_search_hash(const struct session *session, const struct rk_job *job); /* For the job's verdict. */
+
+/* Starts a thread on the compilers' CPUs; false if that fails. */
+bool session_start_helper(const struct session *session, pthread_t *id, void *(*work)(void *), void *context);
 
 /* schedule/target.c. Opening marks each job as reused or pending. Close the target even if that fails. */
 bool target_open(struct tune_target *target, const struct rk_device_info *device, rocke_error *error);
 void target_close(struct tune_target *target);
 double target_seconds_left(const struct tune_target *target); /* Of the budget, less what finishing will take. */
-bool target_has_searched(const struct tune_target *target, const struct rk_problem *problem);
+bool target_has_searched(const struct tune_target *target, const struct rk_job *job);
+struct candidate_setup target_candidate_setup(const struct tune_target *target, const struct rk_problem *problem);
 int target_vendor_effort(const struct tune_target *target); /* As a verdict records it. */
 bool target_has_object(const struct tune_target *target, const struct rk_row *row);
+
+/* Makes the job that follows a result in its range pending, if one is due. The caller holds the session's lock. */
+bool target_add_follower(struct tune_target *target, const struct rk_result *result, rocke_error *error);
 
 /* Makes jobs pending again if they can use what is left of the budget. No thread may be running. */
 bool target_plan_extension(struct tune_target *target, rocke_error *error);

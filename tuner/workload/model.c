@@ -78,22 +78,25 @@ static void quantise(const struct model *model, const struct step *step, struct 
         rk_text_printf(lacking, ", with %.32s inputs", model->dtype);
 }
 
-static void submit_step(const struct model *model, const struct step *step, int64_t tokens) {
+static void submit_step(const struct model *model, const struct step *step, struct rk_token_count count) {
     const struct rk_operation *operation = &step->operation;
     const struct rk_family *family = operation->problem.family;
     struct rk_reader *reader = model->reader;
-    struct rk_raw_entry raw = {.tokens = tokens};
+    struct rk_raw_entry raw = {.tokens = count.tokens};
     struct rk_text sizes = {0}, lacking = {0};
-    char texts[RK_MAX_FIELDS][RK_FIELD_TEXT], calls[RK_FIELD_TEXT];
+    char texts[RK_MAX_FIELDS][RK_FIELD_TEXT], calls[RK_FIELD_TEXT], range_from[RK_FIELD_TEXT];
+    snprintf(range_from, sizeof range_from, "%" PRId64, count.above * operation->problem.value[0] + 1);
     snprintf(calls, sizeof calls, "%" PRId64, operation->calls);
     rk_raw_set(&raw, "family", family->name);
     rk_raw_set(&raw, "class", operation->name);
     rk_raw_set(&raw, "calls", calls);
+    rk_raw_set(&raw, "range_from", count.above ? range_from : NULL);
     for (int index = 0; index < family->field_count; index++) {
         const struct rk_field *field = &family->fields[index];
         if (index && !json_object_get(operation->fields, field->name))
             continue;
-        const char *text = rk_field_format(field, operation->problem.value[index] * (index ? 1 : tokens), texts[index]);
+        const char *text =
+            rk_field_format(field, operation->problem.value[index] * (index ? 1 : count.tokens), texts[index]);
         rk_raw_set(&raw, field->name, text);
         if (index && (field->flags & RK_IN_SHAPE))
             rk_text_printf(&sizes, "%s%s", sizes.length ? "x" : "", text);
@@ -125,19 +128,14 @@ static void submit_steps(const struct model *model) {
     const char *list = reader->options.tokens ? reader->options.tokens : DEFAULT_TOKENS;
     rk_reader_note(reader, "calls are those of one forward pass on one rank, with --tp %" PRId64 " --tokens %.200s.",
                    rk_max(reader->options.tp, 1), list);
-    for (const char *at = list; !reader->failed; at++) {
-        char *end;
-        int64_t tokens = strtoll(at, &end, 10);
-        if (tokens < 1 || tokens > RK_MAX_MODEL_SIZE || (*end && *end != ',')) {
-            rk_reader_fail(reader, "--tokens is '%.64s', but must be numbers from 1 to %d, as in 1,16,4096", list,
-                           RK_MAX_MODEL_SIZE);
-            return;
-        }
+    rk_token_counts counts = {0};
+    rocke_error error;
+    if (!rk_tokens_parse(list, &counts, &error))
+        rk_reader_fail(reader, "%s", error.message);
+    for (size_t at = 0; at < counts.count && !reader->failed; at++)
         for (size_t index = 0; index < model->steps.count; index++)
-            submit_step(model, &model->steps.items[index], tokens);
-        if (!*(at = end))
-            return;
-    }
+            submit_step(model, &model->steps.items[index], counts.items[at]);
+    free(counts.items);
 }
 
 /* As in a server, a --dtype of 16 bits or more replaces the model's own. A narrower one is for its linear layers. */

@@ -247,8 +247,10 @@ static void finish(struct stream *stream) {
     rk_text_free(&stream->document);
     rk_text_free(&stream->item);
     free(stream->cache);
-    if (!reader->is_model && (reader->options.tp || reader->options.tokens))
-        rk_reader_note(reader, "--tp and --tokens were not applied, since this is no model's config.json.");
+    bool has_range = rk_tokens_have_range(reader->options.tokens);
+    if (!reader->is_model && (reader->options.tp || (reader->options.tokens && !has_range)))
+        rk_reader_note(reader, "--tp %s not applied, since this is no model's config.json.",
+                       has_range ? "was" : "and --tokens were");
     if (!reader->is_model && reader->options.unfused)
         rk_reader_note(reader, "--unfused was not applied, since this is no model's config.json.");
     if (reader->source->entries)

@@ -2,6 +2,7 @@
 #include "tuner/workload/reader.h"
 
 #include "core/base/numbers.h"
+#include "core/series.h"
 #include "kernels/registry.h"
 #include "tuner/text/markup.h"
 
@@ -174,8 +175,8 @@ static enum outcome set_fields(struct rk_reader *reader, const struct rk_raw_ent
             index = find_field(family, name = rk_spelling_column(name));
         if (index >= 0 && !parse_value(&family->fields[index], pair->text, &problem->value[index], why))
             return MALFORMED;
-        if (index >= 0 ||
-            rk_is_one_of(name, "family", "calls", "class", "marks", "shape", "origin", "converted_from", "fp8_kind"))
+        if (index >= 0 || rk_is_one_of(name, "family", "calls", "class", "marks", "shape", "origin", "converted_from",
+                                       "fp8_kind", "range_from"))
             continue;
         if (!raw->is_handwritten) {
             rk_error_set(why, ROCKE_BAD_INPUT, "%s with %s = %.64s is not supported", family->name, name, pair->text);
@@ -217,6 +218,12 @@ static enum outcome read_fp8_kind(const struct rk_reader *reader, const struct r
     if (kind || rk_spelling_omits_fp8_kind(get_column(raw, "dtype")))
         entry->fp8_unstated = rk_fp8_convert(&entry->problem, asked) && !asked;
     return BUILT;
+}
+
+static enum outcome read_range(const struct rk_raw_entry *raw, struct rk_workload_entry *entry, rocke_error *why) {
+    const struct rk_field field = rk_range_field(&entry->problem);
+    const char *least = rk_raw_get(raw, field.name);
+    return !least || parse_value(&field, least, &entry->range_from, why) ? BUILT : MALFORMED;
 }
 
 bool rk_raw_is_tunable(struct rk_reader *reader, const struct rk_raw_entry *raw) {
@@ -280,6 +287,7 @@ void rk_reader_submit(struct rk_reader *reader, const char *format, const struct
     enum outcome outcome =
         parse_calls(calls, &entry.calls, &why) ? build(reader, raw, &entry.problem, &why) : MALFORMED;
     outcome = outcome == BUILT ? read_fp8_kind(reader, raw, &entry, &why) : outcome;
+    outcome = outcome == BUILT ? read_range(raw, &entry, &why) : outcome;
     reader->source->column_major |= raw->column_major;
     if (outcome == MALFORMED && raw->is_handwritten)
         rk_reader_fail(reader, "%s", why.message);

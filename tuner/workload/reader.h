@@ -30,7 +30,7 @@ struct rk_reader {
 };
 
 /* An entry as names and texts, which it borrows. Beside a family's fields, the names may be "family", "shape", "calls",
- * "marks", "class" and "fp8_kind". Letter case is ignored. */
+ * "marks", "class", "range_from" and "fp8_kind". Letter case is ignored. */
 struct rk_raw_entry {
     bool is_handwritten; /* Then a wrong value is an error and an unknown name a note. In a log, both skip it. */
     bool column_major;   /* It was converted from a column-major call. */
@@ -67,6 +67,17 @@ void rk_reader_repeat(struct rk_reader *reader, struct rk_placement placement);
 RK_PRINTF(2) void rk_reader_note(struct rk_reader *reader, const char *format, ...);
 RK_PRINTF(2) void rk_reader_fail(struct rk_reader *reader, const char *format, ...);
 void rk_reader_out_of_memory(struct rk_reader *reader);
+
+struct rk_token_count {
+    int64_t tokens;
+    int64_t above; /* In a range, it stands for all counts above this one too; else 0. */
+};
+
+typedef RK_ARRAY(struct rk_token_count) rk_token_counts;
+
+/* Reads --tokens. Release the counts either way. The second accepts NULL. */
+bool rk_tokens_parse(const char *text, rk_token_counts *counts, rocke_error *error);
+bool rk_tokens_have_range(const char *text);
 
 /* Gives the problem's OCP types that `kind`; false if it has none. */
 bool rk_fp8_convert(struct rk_problem *problem, unsigned kind);

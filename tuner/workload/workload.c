@@ -93,7 +93,13 @@ bool rk_workload_add(struct rk_workload *workload, const struct rk_workload_entr
         return rk_fail(error, ROCKE_BAD_INPUT, "more than the limit of %d distinct problems", RK_WORKLOAD_MAX_PROBLEMS);
     if (!kept && !(kept = insert(workload, entry)))
         return rk_out_of_memory(error);
-    rk_workload_count(&kept->calls, rk_max(entry->calls, 1));
+    if (kept->is_uncalled && !entry->is_uncalled)
+        kept->calls = 0;
+    if (!kept->calls || !entry->is_uncalled)
+        rk_workload_count(&kept->calls, entry->is_uncalled ? 1 : rk_max(entry->calls, 1));
+    kept->is_uncalled &= entry->is_uncalled;
+    if (entry->range_from && (!kept->range_from || entry->range_from < kept->range_from))
+        kept->range_from = entry->range_from;
     kept->not_for_kinds &= entry->not_for_kinds;
     for (size_t index = 0; index < entry->passes.count; index++)
         workload->failed |= !add_pass(kept, entry->passes.items[index]);

@@ -17,7 +17,7 @@ struct rk_workload_options {
     const char *layout, *kind, *routing;                 /* Likewise, in the families that have a field of that name. */
     const char *dtype_b, *out_dtype, *scale_a, *scale_b; /* Likewise, for entries that take `dtype` too. */
     int64_t tp;                                          /* A model's tensor-parallel size; 1 by default. */
-    const char *tokens;                                  /* A model's token counts, as in "1,16,4096". */
+    const char *tokens;                                  /* A model's token counts, as in "1,16,4096" or "1-8192". */
     bool unfused;                                        /* A model's projections run apart, as in transformers. */
 
     /* These follow from the targets, and not from options of their own. */
@@ -42,6 +42,8 @@ struct rk_workload_entry {
     bool fp8_unstated;         /* Its FP8 is OCP only until rk_workload_settle_fp8 gives it a target's kind. */
     unsigned not_for_kinds;    /* Kinds of FP8 whose targets skip it, since they have a converted copy. */
 
+    int64_t range_from; /* It stands for its series from this first size up to its own; 0 if only for itself. */
+    bool is_uncalled;   /* It is there only as a point of a range, so its one call is no part of the workload's time. */
     RK_ARRAY(struct rk_pass) passes; /* Those of its calls that are a model's. */
 };
 
@@ -97,14 +99,20 @@ bool rk_workload_add_shape(struct rk_workload *workload, const char *shape, cons
  * copied. */
 bool rk_workload_add(struct rk_workload *workload, const struct rk_workload_entry *entry, rocke_error *error);
 
-/* An entry's calls, class and passes as a table's row keeps them: a new object, or NULL for one call of no class. False
- * when memory runs out. The second function adds an entry from such an object. */
+/* An entry's calls, class, passes and range as a table's row keeps them: a new object, or NULL for one call of no
+ * class. False when memory runs out. The second function adds an entry from such an object. */
 bool rk_entry_usage(const struct rk_workload_entry *entry, struct json_t **usage);
 bool rk_workload_add_used(struct rk_workload *workload, const struct rk_problem *problem, const struct json_t *usage,
                           rocke_error *error);
 
 /* Adds to a count of calls, which stops at a limit far below overflow. */
 void rk_workload_count(int64_t *total, int64_t calls);
+
+/* If `tokens` has a range, gives it to each entry that is no model's, as a range of its first size. */
+bool rk_workload_add_ranges(struct rk_workload *workload, const char *tokens, rocke_error *error);
+
+/* Adds a few uncalled entries inside each range, at sizes that depend on nothing else. */
+bool rk_workload_sample_ranges(struct rk_workload *workload, rocke_error *error);
 
 /* FNUZ if the arch has matrix instructions for it; else OCP. */
 unsigned rk_fp8_kind_of_arch(const struct rk_arch *arch);

@@ -1,10 +1,8 @@
 /* The run's scheduling and decisions, on simulated devices whose true times are known. */
 #include "kernels/gemm/gemm.h"
 #include "library/tables/folder.h"
-#include "tests/support/testing.h"
-#include "tests/tuner/run/simulator.h"
+#include "tests/tuner/run/scene.h"
 #include "tuner/refit.h"
-#include "tuner/run/run.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -13,56 +11,6 @@
 static const char few_shapes[] = "m,n,k\n16,2048,4096\n256,1024,2048\n64,64,32768\n";
 static const char many_shapes[] = "m,n,k\n1,3072,4096\n8,3072,4096\n32,3072,4096\n128,3072,4096\n512,3072,4096\n"
                                   "4,5120,1536\n48,5120,1536\n192,5120,1536\n1024,5120,1536\n96,160,20000\n";
-
-struct scene {
-    const char *folder, *shapes, *devices;
-    struct rk_run_options options;
-    bool may_fail;
-
-    struct rk_workload workload;
-    struct rk_jobs jobs;
-    struct rk_run_report report;
-    rocke_error error;
-    double seconds;
-};
-
-static void use_device(const char *arch) {
-    simulation = (struct simulation){
-        .devices = {{arch, "First", rk_arch_find(arch)->default_units}}, .compile_seconds = 0.35, .noise = 0.005};
-}
-
-static void end(struct scene *scene) {
-    rk_run_report_free(&scene->report);
-    rk_jobs_free(&scene->jobs);
-    rk_workload_free(&scene->workload);
-    scene->workload = (struct rk_workload){0};
-}
-
-/* A scene may be played again, which resumes it. */
-static bool play(struct scene *scene) {
-    rocke_error *error = &scene->error;
-    struct rk_device_set devices;
-    end(scene);
-    struct rk_space *space = rk_space_open(&rk_gemm, error);
-    assert_ok(space && rk_device_set_start(&devices, &(struct rk_device_set_options){.ids = scene->devices}, error),
-              *error);
-    scene->jobs = (struct rk_jobs){&rk_gemm, {devices.items[0].info.target}, .target_count = 1};
-    const struct rk_target *last = &devices.items[devices.count - 1].info.target;
-    if (last->arch != scene->jobs.targets[0].arch)
-        scene->jobs.targets[scene->jobs.target_count++] = *last;
-    assert_ok(rk_workload_read_text(&scene->workload, "shapes", scene->shapes, NULL, error) &&
-                  rk_jobs_select(&scene->jobs, &scene->workload, space, error),
-              *error);
-    scene->options.folder = test_path("%s", scene->folder);
-    scene->options.space = space;
-    scene->options.started = rk_seconds();
-    bool fine = rk_run(&scene->jobs, &devices, &scene->options, &scene->report, error);
-    scene->seconds = rk_seconds() - scene->options.started;
-    rk_device_set_stop(&devices);
-    rk_space_close(space);
-    assert_ok(fine || scene->may_fail, *error);
-    return fine;
-}
 
 static const struct rk_decision *decision(const struct scene *scene, size_t index) {
     const struct rk_result *result = &scene->report.results.items[index];
@@ -91,17 +39,8 @@ static void assert_published(const struct scene *scene) {
 /* The winner's true time over the best in the whole space. */
 static double regret(const struct rk_result *result) {
     const struct rk_problem *problem = &result->job->entry->problem;
-    rocke_error error;
-    struct rk_expansion expansion;
-    struct rk_space *space = rk_space_open(&rk_gemm, &error);
-    assert_ok(rk_space_expand(space, &(struct rk_space_query){problem, .target = *result->target}, &expansion, &error),
-              error);
-    double best = INFINITY;
-    for (size_t index = 0; index < expansion.configs.count; index++)
-        best = fmin(best, simulated_time_us(problem, &expansion.configs.items[index], result->target));
-    rk_expansion_free(&expansion);
-    rk_space_close(space);
-    return simulated_time_us(problem, &result->decision.winner.config, result->target) / best;
+    return simulated_time_us(problem, &result->decision.winner.config, result->target) /
+           best_true_us(problem, result->target);
 }
 
 static void a_gpu_is_timed_while_compilers_work_and_gets_good_winners(void **state) {

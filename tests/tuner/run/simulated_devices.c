@@ -103,12 +103,18 @@ bool rk_worker_prepare(struct rk_worker *worker, const struct rk_problem *proble
     return true;
 }
 
+/* A configuration without a kernel stands for the peer. */
+static double true_us(const struct rk_worker *worker, const struct rk_config *config) {
+    return config->kernel ? simulated_time_us(&worker->problem, config, &worker->info.device.target)
+                          : simulation.peer_us(&worker->problem);
+}
+
 /* Returns the true time. */
 static double sample(struct rk_worker *worker, const struct rk_config *config, enum simulated_step step, int count,
                      struct rk_outcome *outcome) {
-    double time_us = simulated_time_us(&worker->problem, config, &worker->info.device.target);
+    double time_us = true_us(worker, config);
     *outcome = (struct rk_outcome){.detail = "as planted"};
-    if (simulation.meddle)
+    if (simulation.meddle && config->kernel)
         simulation.meddle(&worker->problem, config, step, &time_us, &outcome->verdict);
     simulation.steps[step]++;
     simulation.timed_while_compiling += simulated_compilers_are_busy();
@@ -149,10 +155,9 @@ bool rk_worker_verify(struct rk_worker *worker, const struct rk_candidate *candi
 
 bool rk_worker_race(struct rk_worker *worker, const struct rk_candidate *candidates, int count, struct rk_race race,
                     struct rk_outcome *outcomes, rocke_error *error) {
-    const struct rk_target *target = &worker->info.device.target;
     double round_us = 0;
     for (int index = 0; index < count; index++)
-        round_us += 800 + 2 * simulated_time_us(&worker->problem, &candidates[index].config, target);
+        round_us += 800 + 2 * true_us(worker, &candidates[index].config);
     int rounds = (int)fmin(fmax(1e6 * race.seconds / round_us, race.least_rounds), race.most_rounds);
     for (int index = 0; index < count; index++)
         sample(worker, &candidates[index].config, SIMULATED_RACE, rounds, &outcomes[index]);

@@ -25,6 +25,8 @@ extern struct simulation {
     /* Optional: may change a candidate's true time or its verdict. */
     void (*meddle)(const struct rk_problem *problem, const struct rk_config *config, enum simulated_step step,
                    double *time_us, enum rk_verdict *verdict);
+    double (*peer_us)(
+        const struct rk_problem *problem); /* Optional: the vendor's library, which offers no solutions. */
     bool (*spills)(const struct rk_config *config);
 
     _Atomic int64_t steps[SIMULATED_STEPS];

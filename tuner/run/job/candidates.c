@@ -6,7 +6,7 @@
 #include <limits.h>
 #include <stdlib.h>
 
-static size_t find(const struct candidate_set *set, const struct rk_config *config) {
+size_t candidates_find(const struct candidate_set *set, const struct rk_config *config) {
     int64_t index = rk_map_get(&set->config_index, rk_hash(config, sizeof *config, 0));
     return index < 0 ? RK_NO_CANDIDATE : (size_t)index;
 }
@@ -17,7 +17,7 @@ static bool index_config(struct candidate_set *set, size_t index) {
 }
 
 static bool include(struct candidate_set *set, const struct rk_config *config, size_t *index) {
-    *index = find(set, config);
+    *index = candidates_find(set, config);
     if (*index != RK_NO_CANDIDATE)
         return true;
     *index = set->expansion.configs.count;
@@ -106,7 +106,7 @@ int64_t candidates_recall(struct candidate_set *set, const struct rk_history *hi
     int64_t before = set->tried;
     for (size_t at = 0; past && at < past->times.count; at++) {
         const struct rk_history_time *time = &past->times.items[at];
-        size_t index = find(set, &history->configs.items[time->config]);
+        size_t index = candidates_find(set, &history->configs.items[time->config]);
         if (index != RK_NO_CANDIDATE)
             candidates_tell(set, index, time->time_us);
     }

@@ -58,6 +58,9 @@ struct candidate_set {
 bool candidates_open(struct candidate_set *set, const struct candidate_setup *setup, rocke_error *error);
 void candidates_close(struct candidate_set *set);
 
+/* RK_NO_CANDIDATE if the configuration is none of them. */
+size_t candidates_find(const struct candidate_set *set, const struct rk_config *config);
+
 /* Creates the search; only the setup's experience, strategy and seed count. */
 bool candidates_start_search(struct candidate_set *set, struct rk_search_setup setup, rocke_error *error);
 

@@ -43,6 +43,8 @@ static bool enter(struct entrants *entrants, size_t index, rocke_error *error) {
     enum rk_racer_role role = index == set->incumbent_index ? RK_INCUMBENT
                               : index == set->default_index ? RK_DEFAULT
                                                             : RK_CHALLENGER;
+    if (entrants->task->follower && !(role == RK_INCUMBENT && entrants->task->has_row))
+        role = RK_CHALLENGER; /* Its short race could seldom unseat the others. */
     entrants->indices[at] = index;
     entrants->racers[at] =
         (struct rk_racer){candidate_config(set, index), &entrants->outcomes[at], role, candidate_may_win(set, index)};
@@ -52,7 +54,7 @@ static bool enter(struct entrants *entrants, size_t index, rocke_error *error) {
 
 static bool line_up(struct entrants *entrants, rocke_error *error) {
     const struct candidate_set *set = &entrants->task->candidates;
-    const struct effort_limits *limits = entrants->task->session->limits;
+    const struct effort_limits *limits = entrants->task->limits;
     size_t fastest[MOST_RACERS];
     int count = candidates_fastest(set, fastest, limits->racers);
     for (int place = 0; place < count; place++) {
@@ -61,7 +63,8 @@ static bool line_up(struct entrants *entrants, rocke_error *error) {
         if (is_close && !enter(entrants, fastest[place], error))
             return false;
     }
-    bool fine = enter(entrants, set->default_index, error) && enter(entrants, set->incumbent_index, error);
+    bool fine = (entrants->task->follower || enter(entrants, set->default_index, error)) &&
+                (!entrants->task->has_row || enter(entrants, set->incumbent_index, error));
     entrants->candidates[entrants->count] = (struct rk_candidate){.kind = RK_CANDIDATE_PEER};
     entrants->outcomes[entrants->count].verdict = RK_DECLINED; /* Unless it races. */
     const struct vendor_search *vendor = &entrants->task->vendor;
@@ -74,8 +77,8 @@ static bool line_up(struct entrants *entrants, rocke_error *error) {
 /* A race gets half of the time that the job has left, and fewer rounds if that is little. */
 static struct rk_race plan_race(const struct task *task) {
     double allowed = session_is_stopping(task->session) ? 0 : (task->deadline - rk_seconds()) / 2;
-    return (struct rk_race){allowed > 2 * task_decide_seconds(task) ? LEAST_ROUNDS : HURRIED_ROUNDS, MOST_ROUNDS,
-                            fmax(fmin(task->session->limits->race_seconds, allowed), 0)};
+    return (struct rk_race){allowed > 2 * task_decide_seconds(task) && !task->follower ? LEAST_ROUNDS : HURRIED_ROUNDS,
+                            MOST_ROUNDS, fmax(fmin(task->limits->race_seconds, allowed), 0)};
 }
 
 static bool race_all(struct entrants *entrants, rocke_error *error) {
@@ -142,7 +145,7 @@ static struct rk_decision make_decision(const struct entrants *entrants, int win
         .workspace_bytes = checked->workspace_bytes,
         .calls = (double)task->result->job->entry->calls,
         .decided_ms = session_now_ms(),
-        .search = task->session->search_hash,
+        .search = session_search_hash(task->session, task->result->job),
         .effort = task->cut_short || task->skip_reason.status ? 0 : task->session->effort,
         .conditions = outcome->conditions,
         .disturbed = outcome->disturbed,
@@ -213,7 +216,7 @@ static bool check_winner(struct entrants *entrants, int winner, struct rk_result
     if (outcome.verdict == RK_PASSED) {
         result->decision = make_decision(entrants, winner, &outcome);
         result->is_unpublished = true;
-        if (!check_dispatch(task, result, &outcome, error))
+        if (!task->follower && !check_dispatch(task, result, &outcome, error))
             return false;
     }
     *passed = outcome.verdict == RK_PASSED;
@@ -228,8 +231,9 @@ bool task_decide(struct task *task, struct rk_result *result, bool *decided, roc
     int winner = -1;
     *decided = false;
     bool fine = vendor_search_run(task, error) && line_up(entrants, error) &&
-                (entrants->count == 0 || (race_all(entrants, error) && choose_winner(entrants, &winner, error))) &&
-                (winner < 0 || check_winner(entrants, winner, result, decided, error));
+                (entrants->count == 0 || (race_all(entrants, error) && choose_winner(entrants, &winner, error)));
+    winner = fine ? interval_prefer(task, entrants->racers, entrants->count, winner) : -1;
+    fine = fine && (winner < 0 || check_winner(entrants, winner, result, decided, error));
     free(entrants);
     return fine;
 }

@@ -47,3 +47,15 @@ static const struct effort_limits gpu_effort = {.least_picks = 24,
                                                 .racers = 6,
                                                 .race_margin = 0.04,
                                                 .race_seconds = 0.08};
+
+/* A follower in a range asks for no compiles but those of the cost model's favourites, and has the shortest race. */
+static const struct effort_limits cpu_follower_effort = {
+    .least_picks = 4, .most_picks = 16, .trusted_picks = 16, .search_seconds = 0.2, .racers = 3, .race_margin = 0.15};
+
+static const struct effort_limits gpu_follower_effort = {.least_picks = 6,
+                                                         .most_picks = 24,
+                                                         .trusted_picks = 24,
+                                                         .search_seconds = 0.03,
+                                                         .most_idle_picks = 32,
+                                                         .racers = 3,
+                                                         .race_margin = 0.03};

@@ -30,11 +30,11 @@ static bool needs_first_pass(const struct candidate_set *set) {
 }
 
 static bool wants_more(struct task *task) {
-    const struct effort_limits *limits = task->session->limits;
+    const struct effort_limits *limits = task->limits;
     struct candidate_set *set = &task->candidates;
     if (needs_first_pass(set))
         return true;
-    if (task->searched || set->picks >= task->session->most_picks)
+    if (task->searched || set->picks >= task->most_picks)
         return false;
     if (!task->session->uses_default_effort || set->picks < limits->least_picks)
         return true;
@@ -45,7 +45,7 @@ static bool wants_more(struct task *task) {
 }
 
 static bool may_compile(const struct task *task) {
-    const struct effort_limits *limits = task->session->limits;
+    const struct effort_limits *limits = task->limits;
     const struct candidate_set *set = &task->candidates;
     if (needs_first_pass(set))
         return true;
@@ -92,7 +92,7 @@ static size_t pick_while_idle(struct task *task) {
     const struct session *session = task->session;
     size_t index;
     if (session->queue.takes_turns || session->options->strategy == RK_RANDOM || session->options->evaluations ||
-        (session->uses_default_effort && task->idle_picks >= session->limits->most_idle_picks) ||
+        (session->uses_default_effort && task->idle_picks >= task->limits->most_idle_picks) ||
         !candidates_ask(&task->candidates, 0, 1, &index))
         return RK_NO_CANDIDATE;
     task->idle_picks++;
@@ -139,7 +139,7 @@ static bool choose(struct task *task, size_t *index, rocke_error *error) {
         task->parked_since = rk_seconds();
     else if (*index == RK_NO_CANDIDATE && set->waiting.count > 0)
         *index = pick_while_idle(task);
-    bool has_queued_all = !may_compile(task) || set->picks >= task->session->most_picks || set->waiting.count == 0;
+    bool has_queued_all = !may_compile(task) || set->picks >= task->most_picks || set->waiting.count == 0;
     return !has_queued_all || task_compile_ahead(task->thread->ahead, error);
 }
 
@@ -148,7 +148,7 @@ static void note_first_pass(struct task *task) {
     if (task->first_pass || task->candidates.best_us == 0)
         return;
     task->first_pass = rk_seconds();
-    if (task->session->options->budget)
+    if (!isinf(task->deadline))
         task->deadline = fmin(task->deadline, task->first_pass + task->search_seconds + task_decide_seconds(task));
 }
 
@@ -173,7 +173,7 @@ static bool search(struct task *task, rocke_error *error) {
         bool was_idle = index == RK_NO_CANDIDATE || task->idle_picks > idle_picks;
         *(was_idle ? &task->idle_seconds : &task->busy_seconds) += seconds;
         thread->idle_seconds += was_idle ? seconds : 0;
-        double total = (double)rk_min(task->session->most_picks, (int64_t)set->expansion.configs.count);
+        double total = (double)rk_min(task->most_picks, (int64_t)set->expansion.configs.count);
         thread->fraction = 0.9 * fmin((double)(set->tried - task->idle_picks) / total, 1);
     }
     return true;
@@ -184,7 +184,7 @@ static bool search(struct task *task, rocke_error *error) {
 static bool sweep_splits(struct task *task, rocke_error *error) {
     struct candidate_set *set = &task->candidates;
     size_t fastest[RK_MAX_RACERS];
-    int count = candidates_fastest(set, fastest, task->session->limits->swept);
+    int count = candidates_fastest(set, fastest, task->limits->swept);
     if (count > 0) {
         candidates_add_splits(set, fastest[0]);
         task_recall(task);

@@ -14,22 +14,28 @@ static void *open_candidates(void *context) {
 
 void task_open(struct device_thread *thread, struct task *task, struct rk_result *result, bool in_background) {
     struct tune_target *target = thread->target;
-    const struct rk_run_options *options = target->session->options;
+    struct session *session = target->session;
     const struct rk_problem *problem = &result->job->entry->problem;
     const struct rk_row *row = rk_table_find(&target->table, problem);
-    *task = (struct task){result, thread, target, target->session, problem, .deadline = INFINITY};
-    task->searched = target_has_searched(target, problem);
-    task->setup = (struct candidate_setup){
-        .space = options->space,
-        .query = {problem, *result->target, .settings = options->settings, .setting_count = options->setting_count},
-        .model = &target->model,
-        .incumbent = row && row->config.kernel ? &row->config : NULL};
-    pthread_attr_t attributes;
-    if (in_background && pthread_attr_init(&attributes) == 0) {
-        pthread_attr_setaffinity_np(&attributes, sizeof(cpu_set_t), &task->session->devices->compile_cpus);
-        task->has_opener = pthread_create(&task->opener, &attributes, open_candidates, task) == 0;
-        pthread_attr_destroy(&attributes);
+    *task = (struct task){result,
+                          thread,
+                          target,
+                          session,
+                          problem,
+                          .limits = session->limits,
+                          .most_picks = session->most_picks,
+                          .deadline = INFINITY};
+    task->searched = target_has_searched(target, result->job);
+    task->setup = target_candidate_setup(target, problem);
+    task->has_row = row && row->config.kernel;
+    task->setup.incumbent = task->has_row ? &row->config : NULL;
+    if (result->job->anchor) {
+        task->follower = (const struct rk_follower *)result; /* It begins with its result. */
+        task->limits = session->follower_limits;
+        task->most_picks = rk_min(task->most_picks, task->limits->most_picks);
+        task->setup.incumbent = task->has_row ? &row->config : &task->follower->above;
     }
+    task->has_opener = in_background && session_start_helper(session, &task->opener, open_candidates, task);
 }
 
 static void join_opener(struct task *task) {
@@ -112,12 +118,14 @@ static bool start_search(struct task *task, rocke_error *error) {
     const struct rk_run_options *options = task->session->options;
     const struct rk_search_setup search = {
         .experience = task->thread->experience, .strategy = options->strategy, .seed = options->seed};
-    if (!candidates_start_search(&task->candidates, search, error) || !limit_compiles(task, error))
+    if (!candidates_start_search(&task->candidates, search, error) || (!task->follower && !limit_compiles(task, error)))
         return false;
     if (search.strategy == RK_GUIDED)
         weigh_kernels(task);
     task_recall(task);
-    return task->begun = true;
+    return task->begun =
+               !task->follower || task->searched ||
+               survey_compile_favourites(&task->candidates, &task->session->queue, RK_NEEDED_SOON, true, error);
 }
 
 bool task_begin(struct task *task, enum compile_priority priority, rocke_error *error) {

@@ -7,6 +7,8 @@
 static void set_deadline(struct task *task) {
     struct tune_target *target = task->target;
     double now = rk_seconds(), left = target_seconds_left(target);
+    if (target->spans.list.count && !target->is_extending) /* Half of the time is kept for followers. */
+        left -= (session_deadline(task->session) - task->session->started) / 2;
     pthread_mutex_lock(&task->session->lock);
     struct rk_share share = rk_budget_take(&target->budget, task->result->job, left, target->threads);
     pthread_mutex_unlock(&task->session->lock);
@@ -17,7 +19,7 @@ static void set_deadline(struct task *task) {
 /* Journals how many candidates each rule of the space rejected, once for a job. */
 static bool record_rejections(struct task *task, rocke_error *error) {
     const struct rk_expansion *expansion = &task->candidates.expansion;
-    bool are_new = !task->searched && task->turns == 1 && !task->target->is_extending;
+    bool are_new = !task->searched && task->turns == 1 && !task->target->is_extending && !task->follower;
     for (size_t index = 0; are_new && index < expansion->rejected.count; index++) {
         const struct rk_rejection *rejection = &expansion->rejected.items[index];
         struct rk_journal_record record = {.kind = RK_JOURNAL_REJECTED,
@@ -86,7 +88,7 @@ static bool fail_without_winner(struct task *task, rocke_error *error) {
 /* True if candidates are left to try, and the job is not in an extension that tried none. */
 static bool can_extend(const struct task *task) {
     const struct candidate_set *set = &task->candidates;
-    if (task->searched || set->tried >= task->session->most_picks ||
+    if (task->searched || set->tried >= task->most_picks ||
         (task->target->is_extending && set->tried == task->recalled))
         return false;
     for (size_t index = 0; index < set->listed_count; index++)
@@ -110,7 +112,7 @@ bool task_take_turn(struct task *task, struct rk_result *result, rocke_error *er
     double start = rk_seconds(), deciding_seconds = 0;
     double optional_seconds = 0; /* Spent on searching after a candidate had passed. */
     task->turns++;
-    if (session->options->budget)
+    if (session->options->budget && !task->follower)
         set_deadline(task);
     if (!may_fit(task, error) || !prepare(task, error))
         return false;
@@ -124,10 +126,12 @@ bool task_take_turn(struct task *task, struct rk_result *result, rocke_error *er
         task->cut_short = session_is_stopping(session) && !task->searched;
         double searched_at = rk_seconds();
         optional_seconds += task->first_pass ? searched_at - task->first_pass : 0;
-        if (!task_decide(task, result, &decided, error))
+        if (!task_decide(task, result, &decided, error) || (decided && !interval_settle(task, result, &decided, error)))
             return false;
         deciding_seconds = rk_seconds() - searched_at;
     }
+    if (task->follower)
+        return record_verdict(task, result, error);
     if (can_extend(task))
         result->extension_seconds = task->prepare_seconds + task->thread->screen_seconds +
                                     fmin(deciding_seconds, task_decide_seconds(task)) +

@@ -10,11 +10,12 @@
 
 /* What a guided search does with each library. */
 static const struct vendor_limits {
-    double seconds;  /* For one job. hipBLASLt has some ten times as many kernels that are worth a try. */
-    double hopeless; /* It ends with the heuristic if that is this many times slower than our kernel. */
-    int leaders;     /* How many of the fastest have their variants tried. */
-} vendor_limits[] = {[RK_NVIDIA] = {0.25, 1.04, 2},
-                     [RK_AMD] = {3, INFINITY /* `export` wants its best solution whoever wins. */, 4}};
+    double seconds;   /* For one job. hipBLASLt has some ten times as many kernels that are worth a try. */
+    double hopeless;  /* It ends with the heuristic if that is this many times slower than our kernel. */
+    int leaders;      /* How many of the fastest have their variants tried. */
+    double following; /* A follower tries the heuristic's solutions only if the first takes under this times ours. */
+} vendor_limits[] = {[RK_NVIDIA] = {0.25, 1.04, 2, 0.95},
+                     [RK_AMD] = {3, INFINITY /* `export` wants its best solution whoever wins. */, 4, 1.5}};
 
 enum { MOST_FINALISTS = 4, MOST_ROUNDS = 3 };
 static const double close_margin = 1.04; /* Screening cannot tell apart times within this factor. */
@@ -262,6 +263,8 @@ static bool search_widely(struct task *task, const struct vendor_limits *limits,
     const double kernels_share = 0.7; /* Of the time left. The rest is for the variants of what they bring. */
     struct vendor_search *search = &task->vendor;
     int64_t leader;
+    if (task->follower)
+        return search->best_us > limits->following * task->candidates.best_us || screen_suggestions(task, error);
     if (!screen_suggestions(task, error) || !next_verified(task, ANY_SOLUTION, INFINITY, &leader, 0, error))
         return false;
     if (!is_exhaustive(task) && search->best_us > limits->hopeless * task->candidates.best_us)

@@ -1,6 +1,8 @@
 /* Writes winners and extra kernels into the table, with their code objects beside it. */
 #include "core/base/numbers.h"
+#include "core/series.h"
 #include "kernels/source.h"
+#include "library/tables/intervals.h"
 #include "tuner/run/session.h"
 #include "tuner/tables/edit.h"
 
@@ -52,8 +54,11 @@ static bool is_same_vendor_part(const struct rk_vendor_row *old, const struct rk
 /* The same code at about the same speed keeps its old times, so that retuning leaves an empty diff. */
 static void keep_old_times(const struct rk_row *row, struct rk_row *fresh) {
     bool was_searched = *fresh->vendor.from.library;
-    if (row->code.object == fresh->code.object && memcmp(&row->config, &fresh->config, sizeof fresh->config) == 0 &&
-        is_about(row->evidence.time_us, fresh->evidence.time_us) &&
+    bool is_same =
+        row->code.object == fresh->code.object && memcmp(&row->config, &fresh->config, sizeof fresh->config) == 0;
+    if (is_same && !fresh->range_from)
+        fresh->range_from = row->range_from;
+    if (is_same && fresh->range_from == row->range_from && is_about(row->evidence.time_us, fresh->evidence.time_us) &&
         (row->evidence.peer_us || !fresh->evidence.peer_us) &&
         (!was_searched || is_same_vendor_part(&row->vendor, &fresh->vendor))) {
         fresh->evidence = row->evidence;
@@ -67,11 +72,14 @@ static bool put_row(struct tune_target *target, struct rk_table_edit *edit, cons
     const struct rk_journal_record *verdict = &result->decision.record;
     struct rk_row fresh = {.problem = result->job->entry->problem,
                            .config = result->decision.winner.config,
+                           .range_from = verdict->range_from,
                            .evidence = {.time_us = verdict->time_us,
                                         .spread = verdict->spread,
                                         .error = verdict->error,
                                         .default_us = verdict->default_us,
                                         .peer_us = verdict->peer_us,
+                                        .range_peer_ratio = verdict->range_peer_ratio,
+                                        .range_solution_ratio = verdict->range_solution_ratio,
                                         .workspace_bytes = verdict->workspace_bytes},
                            .vendor = verdict->vendor};
     if (!add_object(target, edit->folder, &fresh, error))
@@ -81,13 +89,30 @@ static bool put_row(struct tune_target *target, struct rk_table_edit *edit, cons
         return rk_out_of_memory(error);
     keep_old_times(row, &fresh);
     json_decref(row->unknown);
-    bool fine = rk_entry_usage(result->job->entry, &fresh.workload) || rk_out_of_memory(error);
+    bool fine = result->job->anchor || rk_entry_usage(result->job->entry, &fresh.workload) || rk_out_of_memory(error);
     if (fresh.workload)
         json_decref(row->workload);
     else /* A bare --shape leaves the calls and class of an earlier workload. */
         fresh.workload = row->workload;
     *row = fresh;
     return fine;
+}
+
+/* An earlier tune's followers inside a new interval would be chosen before it. */
+static void drop_followers_inside(struct rk_table *table, const struct rk_result *result) {
+    const struct rk_problem *problem = &result->job->entry->problem;
+    int64_t from = rk_max(result->decision.record.range_from, result->job->span_from);
+    uint64_t series = rk_series_key(problem);
+    size_t kept = 0;
+    for (struct rk_row *row = table->rows.items; row < table->rows.items + table->rows.count; row++) {
+        int64_t size = rk_first_size(&row->problem);
+        if (rk_row_is_follower(row) && row->check != RK_CHECK_FAILED && size >= from && size < rk_first_size(problem) &&
+            rk_series_key(&row->problem) == series)
+            json_decref(row->unknown);
+        else
+            table->rows.items[kept++] = *row;
+    }
+    table->rows.count = kept;
 }
 
 static bool set_provenance(const struct tune_target *target, struct rk_table *table, const char *peer,
@@ -132,6 +157,9 @@ static bool put_winners(struct tune_target *target, struct rk_table_edit *edit, 
         fine = put_row(target, edit, &results[index], error);
         peer = *results[index].decision.peer ? results[index].decision.peer : peer;
     }
+    for (size_t index = 0; fine && index < count; index++)
+        if (results[index].job->span_from && results[index].decision.record.range_from)
+            drop_followers_inside(&edit->table, &results[index]);
     return fine && set_provenance(target, &edit->table, peer, error);
 }
 
@@ -183,7 +211,8 @@ bool publish_rows(struct tune_target *target, rocke_error *error) {
     target->published_at = rk_seconds();
     bool has_new_faults = target->history.faults.failed_rows.count > target->published_faults;
     target->published_faults = target->history.faults.failed_rows.count;
-    for (struct rk_result *result = target->results; fine && result < target->results_end; result++) {
+    for (size_t index = 0; fine && index < target_result_count(target); index++) {
+        struct rk_result *result = target_result_at(target, index);
         fine = !result->is_unpublished || rk_array_append(&batch, error, *result);
         result->is_unpublished = false; /* If writing fails, the next run finds the winner in the journal. */
     }

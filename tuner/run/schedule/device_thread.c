@@ -32,7 +32,9 @@ static struct rk_result *claim(struct tune_target *target, bool ahead) {
     pthread_mutex_lock(&session->lock);
     while (!ahead && target->pending.count == 0 && target->claimed > 0 && !session_is_stopping(session))
         pthread_cond_wait(&session->changed, &session->lock);
-    if (target->is_extending && target_seconds_left(target) <= 0)
+    bool is_optional = target->is_extending ||
+                       (target->pending.count && target->pending.items[target->pending.count - 1]->job->anchor);
+    if (is_optional && target_seconds_left(target) <= 0)
         target->pending.count = 0;
     if (target->pending.count >= (size_t)(ahead ? target->threads : 1) && !session_is_stopping(session)) {
         result = target->pending.items[--target->pending.count];
@@ -49,10 +51,13 @@ static void release(struct task *task, const struct rk_result *ending) {
     struct tune_target *target = task->target;
     struct rk_result *result = task->result;
     bool took_its_share = !isinf(task->deadline);
+    bool fine = true;
+    rocke_error error;
     task_close(task);
     pthread_mutex_lock(&target->session->lock);
     if (ending) {
         *result = *ending;
+        fine = target_add_follower(target, result, &error);
     } else {
         result->state = target->is_extending ? result->state : RK_UNSTARTED;
         target->pending.items[target->pending.count++] = result; /* There is room, since it came from there. */
@@ -62,6 +67,8 @@ static void release(struct task *task, const struct rk_result *ending) {
     target->claimed--;
     pthread_cond_broadcast(&target->session->changed);
     pthread_mutex_unlock(&target->session->lock);
+    if (!fine)
+        session_abort(target->session, &error);
 }
 
 /* False if the device no longer opens. Its jobs then go to the target's other devices, or else the run is aborted. */

@@ -26,10 +26,11 @@ static void identify(struct tune_target *target, const struct rk_device_info *de
 }
 
 /* True if an earlier run searched the same space in the same way, and with at least this run's effort. */
-bool target_has_searched(const struct tune_target *target, const struct rk_problem *problem) {
-    const struct rk_problem_history *past = rk_history_find(&target->history, problem);
+bool target_has_searched(const struct tune_target *target, const struct rk_job *job) {
+    const struct rk_problem_history *past = rk_history_find(&target->history, &job->entry->problem);
     return !target->is_extending && past && past->decision &&
-           past->decision->record.search == target->session->search_hash &&
+           (past->decision->record.search == target->session->search_hash ||
+            past->decision->record.search == session_search_hash(target->session, job)) &&
            past->decision->record.effort >= target->session->effort;
 }
 
@@ -39,6 +40,14 @@ int target_vendor_effort(const struct tune_target *target) {
     bool is_timed =
         session->devices->worker_options.peer && rk_vendor_name(session->jobs->family, target->identity.target.arch);
     return is_timed ? efforts[session->options->vendor_search] : 0;
+}
+
+struct candidate_setup target_candidate_setup(const struct tune_target *target, const struct rk_problem *problem) {
+    const struct rk_run_options *options = target->session->options;
+    return (struct candidate_setup){.space = options->space,
+                                    .query = {problem, target->identity.target, .settings = options->settings,
+                                              .setting_count = options->setting_count},
+                                    .model = &target->model};
 }
 
 bool target_has_object(const struct tune_target *target, const struct rk_row *row) {
@@ -68,7 +77,7 @@ static bool has_other_usage(const struct rk_row *row, const struct rk_workload_e
  * winner's row or code object, that is compiled again. */
 static bool reuse(struct tune_target *target, struct rk_result *result, rocke_error *error) {
     const struct rk_problem *problem = &result->job->entry->problem;
-    if (target->session->options->retune || !target_has_searched(target, problem))
+    if (target->session->options->retune || !target_has_searched(target, result->job))
         return true;
     const struct rk_decision *decision = rk_history_find(&target->history, problem)->decision;
     const struct rk_journal_candidate *winner = &decision->winner;
@@ -77,11 +86,14 @@ static bool reuse(struct tune_target *target, struct rk_result *result, rocke_er
         return true;
     if (decision->record.peer_us && decision->record.vendor_effort < target_vendor_effort(target))
         return true;
+    if (result->job->span_from && !decision->record.range_from)
+        return true;
     result->state = RK_REUSED;
     result->decision = *decision;
     result->is_unpublished = !row || row->code.object != winner->object_hash ||
                              row->code.abi != winner->config.kernel->abi || !target_has_object(target, row) ||
-                             has_other_usage(row, result->job->entry) ||
+                             (decision->record.range_from && row->range_from != decision->record.range_from) ||
+                             (!result->job->anchor && has_other_usage(row, result->job->entry)) ||
                              (*decision->record.vendor.from.library && !*row->vendor.from.library);
     return !result->is_unpublished || compile_winner(target, result, error) >= 0;
 }
@@ -120,6 +132,27 @@ static void sort_pending(struct tune_target *target) {
         qsort_r((void *)target->pending.items, target->pending.count, sizeof(struct rk_result *), by_priority, target);
 }
 
+/* Followers that an earlier run decided are passed over. The others go last, since they use what the plan's jobs learn
+ * and compile. */
+bool target_add_follower(struct tune_target *target, const struct rk_result *result, rocke_error *error) {
+    struct rk_result *next;
+    for (;; result = next) {
+        if (!span_follow(target, result, &next, error) || (next && !reuse(target, next, error)))
+            return false;
+        if (!next)
+            return true;
+        confirm_reuse(target, next);
+        if (next->state != RK_REUSED)
+            break;
+    }
+    if (!rk_array_add(&target->pending))
+        return rk_out_of_memory(error);
+    struct rk_result **pending = target->pending.items;
+    memmove((void *)(pending + 1), (void *)pending, (target->pending.count - 1) * sizeof *pending);
+    pending[0] = next;
+    return true;
+}
+
 static bool list_pending(struct tune_target *target, rocke_error *error) {
     for (struct rk_result *result = target->results; result < target->results_end; result++)
         if (!reuse(target, result, error))
@@ -133,6 +166,9 @@ static bool list_pending(struct tune_target *target, rocke_error *error) {
         rk_budget_add(&target->budget, result->job);
     }
     sort_pending(target);
+    for (struct rk_result *result = target->results; result < target->results_end; result++)
+        if (!target_add_follower(target, result, error))
+            return false;
     return true;
 }
 
@@ -175,7 +211,7 @@ bool target_plan_extension(struct tune_target *target, rocke_error *error) {
     target->is_extending = true;
     target->pending.count = 0;
     for (struct rk_result *result = target->results; result < target->results_end; result++)
-        if (result->state == RK_TUNED && result->extension_seconds > 0 &&
+        if (result->state == RK_TUNED && result->extension_seconds > 0 && !result->job->span_from &&
             !rk_array_append(&target->pending, error, result))
             return false;
     sort_pending(target);
@@ -193,10 +229,11 @@ bool target_open(struct tune_target *target, const struct rk_device_info *device
     return (options->use_cache || rk_compiler_identity_for(family, device->target.arch, target->compiler, error)) &&
            rk_folder_read_table(options->folder, family, &device->target, &target->table, error) &&
            rk_model_open(options->folder, family, &device->target, &target->model, error) &&
-           read_history(target, error) && list_pending(target, error);
+           read_history(target, error) && spans_open(target, error) && list_pending(target, error);
 }
 
 void target_close(struct tune_target *target) {
+    spans_close(&target->spans);
     rk_history_free(&target->history);
     rk_table_free(&target->table);
     free(target->pending.items);

@@ -1,0 +1,221 @@
+/* Ranges, on simulated devices whose true times are known. */
+#include "kernels/gemm/gemm.h"
+#include "library/dispatch/dispatch.h"
+#include "tests/tuner/run/scene.h"
+
+#include <math.h>
+
+static const char one_layer[] = "m,n,k\n1,3072,2048\n";
+
+static struct rk_problem layer_at(int64_t m) {
+    return test_problem("gemm", "{'m': %d, 'n': 3072, 'k': 2048, 'dtype': 'bf16'}", (int)m);
+}
+
+static rocke_library *open_tables(const struct scene *scene) {
+    rocke_error error;
+    rocke_library *library = rk_dispatch_open_target(scene->options.folder, scene->jobs.targets, NULL, &error);
+    assert_ok(library, error);
+    return library;
+}
+
+static struct rk_plan plan_for(rocke_library *library, struct rk_problem problem) {
+    struct rk_plan plan;
+    rocke_error error;
+    assert_ok(rk_plan_make(library, &problem, ROCKE_ANY_WORKSPACE, &plan, &error), error);
+    return plan;
+}
+
+/* How many sizes from 1 to `most` are not served as tuned. Each row must serve the whole of its own interval. */
+static int count_unserved(const struct scene *scene, int64_t most) {
+    rocke_library *library = open_tables(scene);
+    int unserved = 0;
+    for (int64_t m = 1; m <= most; m++)
+        unserved += plan_for(library, layer_at(m)).source != ROCKE_TUNED;
+    const rk_rows *rows = &rk_library_table(library, &rk_gemm)->rows;
+    for (const struct rk_row *row = rows->items; row < rows->items + rows->count; row++)
+        if (row->range_from)
+            assert_ptr_equal(plan_for(library, layer_at(row->range_from)).row, row);
+    rocke_close(library);
+    return unserved;
+}
+
+static struct rk_map checked; /* By size and configuration. */
+
+static uint64_t check_key(const struct rk_problem *problem, const struct rk_config *config) {
+    return rk_config_curve(config) + 4096 * (uint64_t)problem->value[GEMM_M] + (uint64_t)rk_config_split(config);
+}
+
+static void note_checks(const struct rk_problem *problem, const struct rk_config *config, enum simulated_step step,
+                        double *time_us, enum rk_verdict *verdict) {
+    (void)time_us, (void)verdict;
+    if (step == SIMULATED_VERIFY)
+        rk_map_set(&checked, check_key(problem, config), 1);
+}
+
+static void every_size_gets_a_good_kernel_that_was_checked_at_both_ends(void **state) {
+    (void)state;
+    enum { MOST = 3000, SAMPLES = 40 };
+    for (const char *const *arch = test_archs; *arch; arch++) {
+        use_device(*arch);
+        simulation.meddle = note_checks;
+        struct scene scene = {.folder = "good", .shapes = one_layer, .tokens = "1-3000"};
+        play(&scene);
+        assert_int_equal(count_unserved(&scene, MOST + 5), 5);
+        rocke_library *library = open_tables(&scene);
+        uint64_t seed = 4;
+        double log_regrets = 0, worst = 0;
+        for (int sample = 0; sample < SAMPLES; sample++) {
+            const struct rk_plan plan = plan_for(library, layer_at(test_random_in(&seed, 1, MOST >> sample % 5)));
+            const struct rk_problem least = layer_at(plan.row->range_from ? plan.row->range_from : 1);
+            assert_true(rk_map_get(&checked, check_key(&plan.row->problem, &plan.config)) > 0 &&
+                        rk_map_get(&checked, check_key(&least, &plan.config)) > 0);
+            double regret = simulated_time_us(&plan.problem, &plan.config, scene.jobs.targets) /
+                            best_true_us(&plan.problem, scene.jobs.targets);
+            log_regrets += log(regret);
+            worst = fmax(worst, regret);
+        }
+        assert_true(exp(log_regrets / SAMPLES) < 1.06 && worst < 1.25);
+        assert_in_range(scene.report.followers.count, 10, 100);
+        rocke_close(library);
+        rk_map_free(&checked);
+        end(&scene);
+    }
+}
+
+/* What follows does not depend on the arch. */
+#define ANY_GPU "gfx942"
+
+static atomic_int stop;
+
+static void stop_below_100(const struct rk_problem *problem, const struct rk_config *config, enum simulated_step step,
+                           double *time_us, enum rk_verdict *verdict) {
+    (void)config, (void)time_us, (void)verdict;
+    stop |= step == SIMULATED_RACE && problem->value[GEMM_M] > 16 && problem->value[GEMM_M] < 100;
+}
+
+static void a_stopped_range_resumes_and_a_finished_one_stays_as_it_is(void **state) {
+    (void)state;
+    use_device(ANY_GPU);
+    simulation.meddle = stop_below_100;
+    struct scene scene = {.folder = "resumed", .shapes = one_layer, .tokens = "1-300", .options.stop = &stop};
+    play(&scene);
+    assert_in_range(count_unserved(&scene, 300), 1, 150);
+    expect(1, "", "grep '\"kind\":\"end\"' resumed/journals/*");
+    simulation.meddle = NULL;
+    stop = 0;
+    play(&scene);
+    assert_int_equal(count_unserved(&scene, 300), 0);
+    expect(0, "", "grep '\"kind\":\"end\"' resumed/journals/* && cp resumed/*/gemm.json before");
+    play(&scene);
+    assert_int_equal(scene.report.measured, 0);
+    expect(0, "", "cmp resumed/*/gemm.json before && rm resumed/*/gemm.json");
+    play(&scene);
+    assert_true(scene.report.measured == 0 && count_unserved(&scene, 300) == 0);
+    expect(0, "", "grep range_from resumed/*/gemm.json >before");
+    scene.options.retune = true;
+    play(&scene);
+    expect(0, "", "grep range_from resumed/*/gemm.json | cmp - before");
+    end(&scene);
+}
+
+static void favour_splits(const struct rk_problem *problem, const struct rk_config *config, enum simulated_step step,
+                          double *time_us, enum rk_verdict *verdict) {
+    (void)problem, (void)step, (void)verdict;
+    *time_us *= rk_config_split(config) == 2 ? 0.3 : 1;
+}
+
+static void other_winners_leave_no_holes_and_no_former_followers(void **state) {
+    (void)state;
+    use_device(ANY_GPU);
+    struct scene scene = {.folder = "changed", .shapes = one_layer, .tokens = "1-256"};
+    play(&scene);
+    simulation.meddle = favour_splits;
+    simulation.compiler = "another";
+    struct scene single = {.folder = "changed", .shapes = "m,n,k\n256,3072,2048\n"};
+    play(&single);
+    assert_int_equal(rk_config_split(&single.report.results.items->decision.winner.config), 2);
+    assert_true(single.report.followers.count == 0 && count_unserved(&single, 256) == 0);
+    end(&single);
+    scene.tokens = "1-256,100";
+    play(&scene);
+    assert_int_equal(count_unserved(&scene, 256), 0);
+    rocke_library *library = open_tables(&scene);
+    assert_int_equal(rk_library_table(library, &rk_gemm)->rows.count, rk_run_report_size(&scene.report));
+    rocke_close(library);
+    end(&scene);
+}
+
+static void plant_wrong_edges(const struct rk_problem *problem, const struct rk_config *config,
+                              enum simulated_step step, double *time_us, enum rk_verdict *verdict) {
+    favour_splits(problem, config, step, time_us, verdict);
+    *verdict = rk_config_split(config) == 2 && problem->value[GEMM_M] % 8 ? RK_WRONG : RK_PASSED;
+}
+
+static void a_kernel_that_is_wrong_only_on_ragged_sizes_serves_no_interval(void **state) {
+    (void)state;
+    use_device(ANY_GPU);
+    simulation.meddle = plant_wrong_edges;
+    struct scene scene = {.folder = "edges", .shapes = "m,n,k\n64,3072,2048\n", .tokens = "1-64"};
+    play(&scene);
+    assert_contains(rk_text_string(&scene.report.notes), ": wrong: ");
+    expect(0, "", "grep -q '\"with m = [0-9]*, as planted' edges/journals/*");
+    assert_int_equal(count_unserved(&scene, 64), 0);
+    rocke_library *library = open_tables(&scene);
+    for (int64_t m = 1; m <= 64; m++)
+        assert_int_not_equal(plan_for(library, layer_at(m)).split_k, 2);
+    rocke_close(library);
+    end(&scene);
+}
+
+static double peer_fast_up_to_200(const struct rk_problem *problem) {
+    return problem->value[GEMM_M] <= 200 ? 1 : 1000;
+}
+
+static void an_interval_ends_where_the_peer_gets_ahead(void **state) {
+    (void)state;
+    use_device(ANY_GPU);
+    simulation.peer_us = peer_fast_up_to_200;
+    struct scene scene = {.folder = "peer", .shapes = one_layer, .tokens = "100-256"};
+    play(&scene);
+    rocke_library *library = open_tables(&scene);
+    for (int64_t m = 101; m <= 256; m++) {
+        double ratio = plan_for(library, layer_at(m)).row->evidence.range_peer_ratio;
+        assert_true(m <= 200 ? ratio > 0 && ratio < 0.5 : ratio > 2);
+    }
+    rocke_close(library);
+    end(&scene);
+}
+
+static void devices_share_a_range_and_a_budget_bounds_it(void **state) {
+    (void)state;
+    use_device(ANY_GPU);
+    simulation.devices[1] = simulation.devices[0];
+    struct scene scene = {.folder = "shared", .shapes = one_layer, .tokens = "1-2000", .devices = "sim:0,sim:1"};
+    play(&scene);
+    assert_true(count_unserved(&scene, 2000) == 0 && simulation.devices[0].problems && simulation.devices[1].problems);
+    end(&scene);
+    static const double budgets[] = {3, 30};
+    for (int index = 0; index < RK_COUNT(budgets); index++) {
+        use_device(ANY_GPU);
+        scene = (struct scene){.folder = index ? "ample" : "tight",
+                               .shapes = one_layer,
+                               .tokens = "1-2000",
+                               .options.budget = budgets[index]};
+        play(&scene);
+        assert_true(scene.seconds < budgets[index] + 2);
+        assert_int_equal(count_unserved(&scene, 2000) == 0, index);
+        end(&scene);
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_size_gets_a_good_kernel_that_was_checked_at_both_ends),
+        cmocka_unit_test(a_stopped_range_resumes_and_a_finished_one_stays_as_it_is),
+        cmocka_unit_test(other_winners_leave_no_holes_and_no_former_followers),
+        cmocka_unit_test(a_kernel_that_is_wrong_only_on_ragged_sizes_serves_no_interval),
+        cmocka_unit_test(an_interval_ends_where_the_peer_gets_ahead),
+        cmocka_unit_test(devices_share_a_range_and_a_budget_bounds_it),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
