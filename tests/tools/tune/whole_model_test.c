@@ -76,10 +76,12 @@ static void every_family_is_tuned_and_the_tables_remember_the_workload(void **st
 static void a_range_is_tuned_in_shards_merged_and_benched(void **state) {
     (void)state;
     for (int shard = 0; shard < 2; shard++)
-        expect(0, "sizes left", "rocke-tune " MODEL " --tokens 1-40 --evals 2 --no-peer --shard %d/2 --out part%d", shard, shard);
+        expect(0, "sizes left", "rocke-tune " MODEL " --tokens 1-40 --evals 2 --no-peer --shard %d/2 --out part%d",
+               shard, shard);
     expect(1, "1/2", "rocke-tune merge part0 --out half");
     expect(0, "", "rocke-tune merge part0 part1 --out range");
-    expect(0, " tuned 280 100.0% ", "rocke-tune explain --tables range --workload config.json --tokens $(seq -s, 40) | xargs");
+    expect(0, " tuned 280 100.0% ",
+           "rocke-tune explain --tables range --workload config.json --tokens $(seq -s, 40) | xargs");
     struct test_run run = test_run("rocke-tune bench --device cpu --rounds 1 --json --tables %s", test_path("range"));
     assert_exit(run, 0);
     assert_int_equal(test_count(&run, "totals"), 3); /* 1, 16 and 40 tokens. */
@@ -91,10 +93,12 @@ static void a_range_is_tuned_in_shards_merged_and_benched(void **state) {
 static void ranges_read_back_and_are_divided_among_a_series_jobs(void **state) {
     (void)state;
     test_write("log.csv", "m,n,k\n100,8,8\n500,8,8\n");
-    expect(0, "100x8x8 fp32 rcr, from 17 1 x86", "rocke-tune --workload log.csv --tokens 4-300 --device cpu --collect-only | tee plan | xargs");
+    expect(0, "100x8x8 fp32 rcr, from 17 1 x86",
+           "rocke-tune --workload log.csv --tokens 4-300 --device cpu --collect-only | tee plan | xargs");
     expect(0, "5 101 257 17\n", "for m in 16 256 300 100; do grep \"^${m}x\" plan | awk '{print $5}'; done | xargs");
     expect(0, " 257-300x8x8 ", "rocke-tune shapes log.csv --tokens 4-300 --json | rocke-tune shapes -");
-    expect(0, "norm 65-160x16 ", "sed 's/\"llama\"/\"qwen3\", \"head_dim\": 16/' config.json | rocke-tune shapes - --tokens 1-40 | xargs");
+    expect(0, "norm 65-160x16 ",
+           "sed 's/\"llama\"/\"qwen3\", \"head_dim\": 16/' config.json | rocke-tune shapes - --tokens 1-40 | xargs");
     static const char *const wrong[] = {"8-4", "0-4", "4-", "-4", "1-2-3"};
     for (int index = 0; index < RK_COUNT(wrong); index++)
         expect(2, "or rising ranges", "rocke-tune shapes log.csv --tokens=%s", wrong[index]);
