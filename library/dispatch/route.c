@@ -20,6 +20,7 @@ enum { LOG_N, LOG_K, LOG_M, LOG_BATCH, SIZES };
 struct rk_comparison {
     float log_size[SIZES];
     uint64_t variant;
+    bool is_aligned;
     float lead;     /* The vendor's time over ours; 0 where its first choice failed our check. */
     float slowness; /* The vendor's time over the least that the problem could take. */
 };
@@ -28,7 +29,8 @@ static struct rk_comparison place(const struct rk_problem *problem) {
     const int64_t *value = problem->value;
     return (struct rk_comparison){{log2f((float)value[GEMM_N]), log2f((float)value[GEMM_K]),
                                    log2f((float)value[GEMM_M]), log2f((float)value[GEMM_BATCH])},
-                                  .variant = rk_problem_class(problem)};
+                                  .variant = rk_problem_class(problem),
+                                  .is_aligned = value[GEMM_ALIGNED_AB] && value[GEMM_ALIGNED_C]};
 }
 
 static int by_sizes(const void *left, const void *right) {
@@ -88,8 +90,16 @@ static float distance_between(const struct rk_comparison *one, const struct rk_c
     return distance;
 }
 
-/* Among those of the problem's variant, or else among all on which the vendor's first choice passed. */
-static bool find_neighbours(const struct rk_routes *routes, const struct rk_comparison *own, bool in_variant,
+/* Which tuned problems may speak for an untuned one. The libraries are several times slower on rows that are not
+ * aligned to 16 bytes, so those say nothing of the others. */
+enum kinship { SAME_VARIANT, SAME_ALIGNMENT };
+
+static bool speaks_for(const struct rk_comparison *tuned, const struct rk_comparison *own, enum kinship kinship) {
+    return kinship == SAME_VARIANT ? tuned->variant == own->variant
+                                   : tuned->lead && tuned->is_aligned == own->is_aligned;
+}
+
+static bool find_neighbours(const struct rk_routes *routes, const struct rk_comparison *own, enum kinship kinship,
                             struct neighbours *near) {
     const struct rk_comparison *all = routes->comparisons.items;
     int64_t count = (int64_t)routes->comparisons.count, middle = 0;
@@ -98,7 +108,7 @@ static bool find_neighbours(const struct rk_routes *routes, const struct rk_comp
             middle += step;
     *near = (struct neighbours){.distance = {INFINITY, INFINITY}};
     for (int64_t at = rk_max(middle - SCANNED, 0); at < rk_min(middle + SCANNED, count); at++) {
-        if (in_variant ? all[at].variant != own->variant : !all[at].lead)
+        if (!speaks_for(&all[at], own, kinship))
             continue;
         int side = all[at].log_size[LOG_M] > own->log_size[LOG_M];
         float distance = distance_between(&all[at], own);
@@ -133,8 +143,8 @@ bool rk_routes_to_vendor(const struct rk_routes *routes, const struct rk_problem
         return false;
     const struct rk_comparison own = place(problem);
     struct neighbours near;
-    if (!find_neighbours(routes, &own, true, &near))
-        return isinf(own_us) || !find_neighbours(routes, &own, false, &near) ||
+    if (!find_neighbours(routes, &own, SAME_VARIANT, &near))
+        return isinf(own_us) || !find_neighbours(routes, &own, SAME_ALIGNMENT, &near) ||
                blend(&near, near.side[0]->lead, near.side[1]->lead) < lead_in_other_variant;
     const struct rk_comparison *below = near.side[0], *above = near.side[1];
     if (!below->lead || !above->lead)

@@ -49,7 +49,7 @@ static bool choose(struct request *request) {
     const struct rk_vendor_row *stored = request->stored;
     struct rk_vendor_call *call = &request->call;
     if (!stored)
-        return rk_vendor_suggest(call->gemm, 1, &call->choice, NULL) > 0;
+        return rk_vendor_first_choice(call->gemm, &call->choice);
     if (!rk_vendor_choose(call->gemm, &stored->solution, &call->choice, NULL))
         return false;
     /* Builds of one revision for other sets of archs number their solutions differently. */

@@ -333,7 +333,8 @@ static void test_overlap_can_be_turned_off(void **state) {
     watched.launch = watch_launch;
     device->operations = &watched;
     for (int off = 0; off <= 1; off++) {
-        rocke_library *library = rk_dispatch_open(folder, device, &(rocke_options){.no_overlap = off}, &error);
+        rocke_library *library =
+            rk_dispatch_open(folder, device, &(rocke_options){.no_overlap = off, .no_vendor = 1}, &error);
         assert_ok(library, error);
         launches = overlapping = 0;
         run(library, FP32(8, 16, 4096), ROCKE_ANY_WORKSPACE);
@@ -349,7 +350,8 @@ static void capture_on_hip(const char *tables, int ordinal) {
     rocke_error error;
     rocke_library *library;
     struct rk_device *device = rk_device_open(id, NULL, &error);
-    assert_ok(device && !rocke_open(tables, &(rocke_options){sizeof(rocke_options), .device = id}, &library, &error),
+    assert_ok(device && !rocke_open(tables, &(rocke_options){sizeof(rocke_options), .device = id, .no_vendor = 1},
+                                    &library, &error),
               error);
     rocke_plan plans[] = {
         plan_for(library, test_problem("gemm", "{'m': 16, 'n': 64, 'k': 4096, 'dtype': 'bf16'}"), 1 << 20),

@@ -13,8 +13,8 @@ static void *allocate(size_t bytes) {
 static rocke_library *open_folder(const char *folder, const char *device) {
     rocke_library *library;
     rocke_error error;
-    assert_ok(rocke_open(folder, &(rocke_options){.size = sizeof(rocke_options), .device = device}, &library, &error) ==
-                  ROCKE_OK,
+    assert_ok(rocke_open(folder, &(rocke_options){.size = sizeof(rocke_options), .device = device, .no_vendor = 1},
+                         &library, &error) == ROCKE_OK,
               error);
     return library;
 }

@@ -44,7 +44,8 @@ static int open_library(void **state) {
     struct rk_table table = test_table_begin(folder, device->info.target);
     test_table_add_config(folder, &table, split_problem, folding_config());
     test_table_end(folder, &table);
-    assert_ok(rocke_open(folder, NULL, &library, &error) == ROCKE_OK, error);
+    assert_ok(rocke_open(folder, &(rocke_options){sizeof(rocke_options), .no_vendor = 1}, &library, &error) == ROCKE_OK,
+              error);
     return 0;
 }
 

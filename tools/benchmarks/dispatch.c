@@ -64,7 +64,7 @@ static void fill_rows(rocke_library *library, struct rk_table *table) {
 static void write_large(const char *tables, const char *path) {
     const struct rk_target *target = &device->info.target;
     struct rk_store *store = rk_store_open(tables, &error);
-    rocke_library *library = store ? rk_dispatch_open(tables, device, NULL, &error) : NULL;
+    rocke_library *library = store ? rk_dispatch_open(tables, device, &(rocke_options){.no_vendor = 1}, &error) : NULL;
     require(library);
     const struct rk_table *tuned = rk_library_table(library, &rk_gemm);
     struct rk_table table = {&rk_gemm, *target, .general = tuned->general};
@@ -148,7 +148,7 @@ static void time_library(const char *path, int threads) {
     size_t rows = 0;
     for (int round = 0; round < ROUNDS; round++) {
         double start = rk_seconds(), cpu_start = cpu_seconds();
-        rocke_library *library = rk_dispatch_open(path, device, NULL, &error);
+        rocke_library *library = rk_dispatch_open(path, device, &(rocke_options){.no_vendor = 1}, &error);
         open_ms[round] = 1e3 * (rk_seconds() - start);
         open_cpu_ms[round] = 1e3 * (cpu_seconds() - cpu_start);
         require(library);

@@ -174,7 +174,8 @@ static void wrong_launches_are_refused(void **state) {
 
 /* Plans and launches through librocke, and returns where the kernel came from; 0 if the tables are refused. */
 static int dispatch(const char *folder, const struct rk_problem *problem, int table_units, rocke_error *error) {
-    const rocke_options options = {.size = sizeof options, .device = "hip:1", .table_units = table_units};
+    const rocke_options options = {
+        .size = sizeof options, .device = "hip:1", .table_units = table_units, .no_vendor = 1};
     rocke_library *library;
     if (rocke_open(folder, &options, &library, error) != ROCKE_OK)
         return 0;

@@ -211,14 +211,13 @@ int hipblasLtMatmul(const void *handle, const struct operation *operation, const
                     const void *c, const struct layout *c_layout, void *d, const struct layout *layout,
                     const struct algorithm *algorithm, const void *workspace, size_t workspace_bytes,
                     const void *stream) {
+    (void)stream;
     size_t needed;
     if (!handle || supports(layout, algorithm, 0, &needed) || workspace_bytes < needed || (needed && !workspace))
         return INVALID_VALUE;
     hipblaslt_stand_in.launches++;
     hipblaslt_stand_in.last_index = algorithm->index;
     hipblaslt_stand_in.last_split_k = 0;
-    hipblaslt_stand_in.last_handle = handle;
-    hipblaslt_stand_in.last_stream = stream;
     int64_t depth = operation->transpose_a == OP_N ? a_layout->columns : a_layout->rows;
     for (int64_t index = 0; index < layout->batches * layout->columns * layout->rows; index++) {
         int64_t row = index % layout->rows, column = index / layout->rows % layout->columns;

@@ -25,5 +25,4 @@ enum { STAND_IN_FEW_ROWS = 16, STAND_IN_WORKSPACE = 4096 };
 struct stand_in {
     atomic_int handles, launches, objects; /* The last counts the C++ objects that are alive. */
     atomic_int last_index, last_split_k;
-    _Atomic(const void *) last_handle, last_stream;
 };

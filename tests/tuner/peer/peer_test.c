@@ -1,6 +1,7 @@
 /* The vendors' libraries compute the problem that they are given. hipBLASLt is a stand-in. */
 #include "kernels/gemm/gemm.h"
 #include "tests/support/shipping.h"
+#include "tests/tuner/peer/hipblaslt.h"
 #include "tuner/peer/peer.h"
 
 #include <stdlib.h>
@@ -40,7 +41,7 @@ static void assert_multiplies(struct rk_peer *peer, int choices, bool epilogues)
 
 static void hipblaslt_takes_every_layout_and_epilogue(void **state) {
     (void)state;
-    setenv("ROCM_PATH", TEST_BUILD_DIR "/tests/hipblaslt-stand-in", 1);
+    setenv("ROCM_PATH", STAND_IN_ROCM, 1);
     rocke_error error;
     struct rk_peer *peer = rk_blas_lt_open(RK_AMD, &error);
     assert_ok(peer, error);

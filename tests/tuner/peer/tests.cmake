@@ -3,4 +3,7 @@ add_library(hipblaslt_stand_in SHARED ${CMAKE_CURRENT_LIST_DIR}/hipblaslt.c)
 target_link_libraries(hipblaslt_stand_in PRIVATE m)
 set_target_properties(hipblaslt_stand_in PROPERTIES OUTPUT_NAME hipblaslt SOVERSION 1
                       LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/hipblaslt-stand-in/lib)
-add_dependencies(peer_test hipblaslt_stand_in)
+foreach(test peer_test solution_test vendor_test)
+  add_dependencies(${test} hipblaslt_stand_in)
+endforeach()
+target_link_options(solution_test PRIVATE -Wl,--wrap=rk_peer_open)

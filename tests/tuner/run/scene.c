@@ -22,10 +22,11 @@ bool play(struct scene *scene) {
     struct rk_device_set devices;
     end(scene);
     struct rk_space *space = rk_space_open(&rk_gemm, error);
-    assert_ok(space && rk_device_set_start(&devices,
-                                           &(struct rk_device_set_options){.ids = scene->devices,
-                                                                           .worker.peer = simulation.peer_us != NULL},
-                                           error),
+    assert_ok(space &&
+                  rk_device_set_start(&devices,
+                                      &(struct rk_device_set_options){
+                                          .ids = scene->devices, .worker.peer = simulation.peer_us || simulation.solve},
+                                      error),
               *error);
     scene->jobs = (struct rk_jobs){&rk_gemm, {devices.items[0].info.target}, .target_count = 1};
     const struct rk_target *last = &devices.items[devices.count - 1].info.target;

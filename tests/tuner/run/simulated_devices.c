@@ -103,19 +103,23 @@ bool rk_worker_prepare(struct rk_worker *worker, const struct rk_problem *proble
     return true;
 }
 
-/* A configuration without a kernel stands for the peer. */
-static double true_us(const struct rk_worker *worker, const struct rk_config *config) {
-    return config->kernel ? simulated_time_us(&worker->problem, config, &worker->info.device.target)
-                          : simulation.peer_us(&worker->problem);
+static double true_time_us(const struct rk_worker *worker, const struct rk_candidate *candidate,
+                           enum simulated_step step, enum rk_verdict *verdict) {
+    if (!rk_is_vendors(candidate))
+        return simulated_time_us(&worker->problem, &candidate->config, &worker->info.device.target);
+    if (!simulation.solve)
+        return simulation.peer_us(&worker->problem);
+    const struct rk_solution first = {.index = 1};
+    return simulation.solve(candidate->kind == RK_CANDIDATE_PEER ? &first : &candidate->solution, step, verdict);
 }
 
 /* Returns the true time. */
-static double sample(struct rk_worker *worker, const struct rk_config *config, enum simulated_step step, int count,
-                     struct rk_outcome *outcome) {
-    double time_us = true_us(worker, config);
+static double sample(struct rk_worker *worker, const struct rk_candidate *candidate, enum simulated_step step,
+                     int count, struct rk_outcome *outcome) {
     *outcome = (struct rk_outcome){.detail = "as planted"};
-    if (simulation.meddle && config->kernel)
-        simulation.meddle(&worker->problem, config, step, &time_us, &outcome->verdict);
+    double time_us = true_time_us(worker, candidate, step, &outcome->verdict);
+    if (simulation.meddle && !rk_is_vendors(candidate))
+        simulation.meddle(&worker->problem, &candidate->config, step, &time_us, &outcome->verdict);
     simulation.steps[step]++;
     simulation.timed_while_compiling += simulated_compilers_are_busy();
     while (outcome->verdict == RK_PASSED && outcome->sample_count < count)
@@ -128,7 +132,7 @@ static double sample(struct rk_worker *worker, const struct rk_config *config, e
 bool rk_worker_screen(struct rk_worker *worker, const struct rk_candidate *candidate, double cutoff_us,
                       struct rk_outcome *outcome, rocke_error *error) {
     (void)cutoff_us;
-    spend(worker, RK_PHASE_SCREEN, 600 + 3 * sample(worker, &candidate->config, SIMULATED_SCREEN, 1, outcome));
+    spend(worker, RK_PHASE_SCREEN, 600 + 3 * sample(worker, candidate, SIMULATED_SCREEN, 1, outcome));
     return is_there(worker, error);
 }
 
@@ -141,11 +145,16 @@ bool rk_worker_verify(struct rk_worker *worker, const struct rk_candidate *candi
             return false;
         row = rk_table_find(&table, &worker->problem);
     }
-    double time_us =
-        sample(worker, row ? &row->config : &candidate->config, row ? SIMULATED_LIBRARY : SIMULATED_VERIFY, 0, outcome);
+    struct rk_candidate dispatched = *candidate;
+    bool is_vendor = row && candidate->with_vendor && row->vendor.wins;
+    if (row)
+        dispatched = (struct rk_candidate){is_vendor ? RK_CANDIDATE_SOLUTION : RK_CANDIDATE_KERNEL, row->config,
+                                           .solution = row->vendor.solution};
+    double time_us = sample(worker, &dispatched, row ? SIMULATED_LIBRARY : SIMULATED_VERIFY, 0, outcome);
     spend(worker, RK_PHASE_VERIFY, 8000 + 10 * time_us);
     if (row) {
         outcome->source = ROCKE_TUNED;
+        outcome->is_vendor = is_vendor;
         outcome->config = row->config;
         outcome->object_hash = row->code.object;
     }
@@ -157,18 +166,30 @@ bool rk_worker_race(struct rk_worker *worker, const struct rk_candidate *candida
                     struct rk_outcome *outcomes, rocke_error *error) {
     double round_us = 0;
     for (int index = 0; index < count; index++)
-        round_us += 800 + 2 * true_us(worker, &candidates[index].config);
+        round_us += 800 + 2 * true_time_us(worker, &candidates[index], SIMULATED_RACE, &(enum rk_verdict){0});
     int rounds = (int)fmin(fmax(1e6 * race.seconds / round_us, race.least_rounds), race.most_rounds);
     for (int index = 0; index < count; index++)
-        sample(worker, &candidates[index].config, SIMULATED_RACE, rounds, &outcomes[index]);
+        sample(worker, &candidates[index], SIMULATED_RACE, rounds, &outcomes[index]);
     spend(worker, RK_PHASE_RACE, rounds * round_us);
     return is_there(worker, error);
 }
 
 bool rk_worker_list(struct rk_worker *worker, enum rk_listing listing, const struct rk_solution *leader,
                     rk_offers *offers, struct rk_outcome *outcome, rocke_error *error) {
-    (void)listing, (void)leader, (void)offers;
+    static const int counts[] = {
+        [RK_FIRST_CHOICE] = 1, [RK_SUGGESTIONS] = 3, [RK_KERNELS] = SIMULATED_SOLUTIONS, [RK_VARIANTS] = 8};
     *outcome = (struct rk_outcome){.verdict = RK_DECLINED};
+    if (!simulation.solve)
+        return is_there(worker, error);
+    *outcome = (struct rk_outcome){.vendor_build.library = "hipBLASLt"};
+    rk_copy_string(outcome->vendor_build.build, simulation.vendor_build);
+    for (int number = 1; number <= counts[listing]; number++) {
+        struct rk_offer offer = {{.index = number}, (uint64_t)number / 10, 1};
+        if (listing == RK_VARIANTS)
+            offer.solution = (struct rk_solution){leader->index, .split_k = number};
+        if (!rk_array_append(offers, error, offer))
+            return false;
+    }
     return is_there(worker, error);
 }
 

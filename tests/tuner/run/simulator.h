@@ -4,7 +4,7 @@
 
 #include "tuner/measure/outcome.h"
 
-enum { SIMULATED_DEVICES = 4, SIMULATED_COMPILERS = 15 };
+enum { SIMULATED_DEVICES = 4, SIMULATED_COMPILERS = 15, SIMULATED_SOLUTIONS = 300 };
 
 enum simulated_step { SIMULATED_SCREEN, SIMULATED_RACE, SIMULATED_VERIFY, SIMULATED_LIBRARY, SIMULATED_STEPS };
 
@@ -28,6 +28,12 @@ extern struct simulation {
     double (*peer_us)(
         const struct rk_problem *problem); /* Optional: the vendor's library, which offers no solutions. */
     bool (*spills)(const struct rk_config *config);
+
+    /* Optional: a vendor's library, whose kernels have the indices from 1 to SIMULATED_SOLUTIONS. Its heuristic
+     * suggests the first three, and ten in a row have one tile. This gives a solution's true time, and may change its
+     * verdict. */
+    double (*solve)(const struct rk_solution *solution, enum simulated_step step, enum rk_verdict *verdict);
+    const char *vendor_build;
 
     _Atomic int64_t steps[SIMULATED_STEPS];
     _Atomic int64_t timed_while_compiling;

@@ -20,8 +20,9 @@ static int pick(const struct vendor_search *search, const struct rk_outcome *out
 }
 
 static bool wins(const struct rk_vendor_row *stored, const struct rk_outcome *theirs, const struct rk_outcome *ours) {
+    const double worth_loading = 1.004; /* A tie is ours: it spares the program the library. */
     if (!stored)
-        return theirs->time_us < ours->time_us;
+        return worth_loading * theirs->time_us < ours->time_us;
     return stored->wins ? !rk_outcome_beats(ours, theirs, margin) : rk_outcome_beats(theirs, ours, margin);
 }
 

@@ -10,12 +10,13 @@
 
 /* What a guided search does with each library. */
 static const struct vendor_limits {
-    double seconds;   /* For one job. hipBLASLt has some ten times as many kernels that are worth a try. */
-    double hopeless;  /* It ends with the heuristic if that is this many times slower than our kernel. */
+    double seconds; /* For one job. hipBLASLt has some ten times as many kernels that are worth a try. */
+    /* How many times slower than our kernel its first choice may be for the search to go on; and then, its best. */
+    double first_lag, best_lag;
     int leaders;      /* How many of the fastest have their variants tried. */
     double following; /* A follower tries the heuristic's solutions only if the first takes under this times ours. */
-} vendor_limits[] = {[RK_NVIDIA] = {0.25, 1.04, 2, 0.95},
-                     [RK_AMD] = {3, INFINITY /* `export` wants its best solution whoever wins. */, 4, 1.5}};
+} vendor_limits[] = {[RK_NVIDIA] = {0.2, 1.15, 1.01, 2, 0.95},
+                     [RK_AMD] = {3, INFINITY, INFINITY, 4, 1.5} /* `export` wants its best solution whoever wins. */};
 
 enum { MOST_FINALISTS = 4, MOST_ROUNDS = 3 };
 static const double close_margin = 1.04; /* Screening cannot tell apart times within this factor. */
@@ -259,15 +260,21 @@ static bool screen_kernels(struct task *task, int64_t leader, rocke_error *error
     return fine;
 }
 
+static bool is_hopeless(const struct task *task, double lag) {
+    return !is_exhaustive(task) && task->vendor.best_us > lag * task->candidates.best_us;
+}
+
 static bool search_widely(struct task *task, const struct vendor_limits *limits, rocke_error *error) {
     const double kernels_share = 0.7; /* Of the time left. The rest is for the variants of what they bring. */
     struct vendor_search *search = &task->vendor;
     int64_t leader;
     if (task->follower)
         return search->best_us > limits->following * task->candidates.best_us || screen_suggestions(task, error);
-    if (!screen_suggestions(task, error) || !next_verified(task, ANY_SOLUTION, INFINITY, &leader, 0, error))
+    if (is_hopeless(task, limits->first_lag))
+        return true;
+    if (!screen_suggestions(task, error))
         return false;
-    if (!is_exhaustive(task) && search->best_us > limits->hopeless * task->candidates.best_us)
+    if (is_hopeless(task, limits->best_lag))
         return true;
     double now = rk_seconds();
     double deadline = fmin(search->deadline,
@@ -303,7 +310,7 @@ static bool pick_racers(struct task *task, const struct vendor_limits *limits, r
             return false;
         if (search->racers[search->racer_count] < 0)
             break;
-        most_us = fmin(close_margin * search->best_us, limits->hopeless * task->candidates.best_us);
+        most_us = close_margin * fmin(search->best_us, limits->best_lag * task->candidates.best_us);
     }
     return (!vendor_has_plain(&search->from) || next_verified(task, PLAIN_SOLUTIONS, INFINITY, &plain, 0, error)) &&
            add_racer(task, plain, error) && add_racer(task, search->first, error) &&
