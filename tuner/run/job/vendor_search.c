@@ -190,11 +190,14 @@ static bool screen_suggestions(struct task *task, rocke_error *error) {
     return fine;
 }
 
-/* Changes one option at a time, for as long as that gains. */
+/* Changes one option at a time, for as long as that gains. A fast solution that is not repeatable is found out
+ * before time goes to its variants. */
 static bool screen_variants(struct task *task, int leader_count, rocke_error *error) {
     const struct vendor_search *search = &task->vendor;
     int64_t leaders[MOST_FINALISTS];
     for (int round = 0; round < MOST_ROUNDS; round++, leader_count = 1) {
+        if (has_time(task) && !next_verified(task, ANY_SOLUTION, INFINITY, leaders, 0, error))
+            return false;
         double before_us = search->best_us;
         int count = 0;
         while (count < leader_count && (leaders[count] = next_fastest(search, OTHER_KERNELS, leaders, count)) >= 0)
