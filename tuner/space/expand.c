@@ -103,7 +103,8 @@ static bool visit(struct walk *walk, int depth) {
     return true;
 }
 
-/* Policy gives way where the user has set all the parameters that a rule is about. */
+/* Policy gives way where the user has set all the parameters that a rule is about. A rule about none only prefers
+ * another kernel, and gives way to any setting. */
 static bool is_in_force(const struct walk *walk, const struct rk_rule *rule) {
     if (rule->kind != RK_POLICY || walk->query->shapeless)
         return rule->kind == RK_CONSTRAINT;
@@ -111,7 +112,7 @@ static bool is_in_force(const struct walk *walk, const struct rk_rule *rule) {
     for (const struct level *level = walk->levels + 1; level <= walk->levels + walk->depth; level++)
         if (level->axis.values == walk->set_values[level->axis.parameter])
             open &= ~(UINT32_C(1) << level->axis.parameter);
-    return open != 0 || used == 0;
+    return used ? open != 0 : walk->query->setting_count == 0;
 }
 
 static void schedule_steps(struct walk *walk, const struct rk_kernel_space *space) {
