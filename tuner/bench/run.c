@@ -145,6 +145,18 @@ static bool check_row(struct run *run, const struct rk_workload_entry *listed, s
     return check_vendor(run, entry, error) && (!run->options->defaults || find_default(run, entry, error));
 }
 
+/* The CPU has a library for each kind of dtype, so a bench may have two. They are named in alphabetical order. */
+static void name_peer(struct rk_bench *bench, const char *library, int choices) {
+    char name[sizeof bench->peer], other[sizeof bench->peer];
+    snprintf(name, sizeof name, choices > 1 ? "%.100s, best of %d" : "%.100s", library, choices);
+    rk_copy_string(other, bench->peer);
+    const bool is_first = strcmp(name, other) < 0;
+    if (!*other)
+        rk_copy_string(bench->peer, name);
+    else if (!strstr(other, name))
+        snprintf(bench->peer, sizeof bench->peer, "%.60s and %.60s", is_first ? name : other, is_first ? other : name);
+}
+
 /* Checks the peer's choices, and keeps the fastest. */
 static bool choose_peer(struct run *run, struct rk_worker *worker, struct entry *entry, rocke_error *error) {
     int count = run->options->peer_choices;
@@ -167,9 +179,7 @@ static bool choose_peer(struct run *run, struct rk_worker *worker, struct entry 
     for (int choice = 1; choice < count; choice++)
         if (outcomes[choice].verdict == RK_PASSED && outcomes[choice].time_us < outcomes[entry->peer_choice].time_us)
             entry->peer_choice = choice;
-    struct rk_bench *bench = &run->result->bench;
-    snprintf(bench->peer, sizeof bench->peer, count > 1 ? "%.100s, best of %d" : "%.100s", rk_worker_peer_name(worker),
-             count);
+    name_peer(&run->result->bench, rk_worker_peer_name(worker), count);
     return true;
 }
 

@@ -7,7 +7,7 @@
 
 struct rk_peer *rk_peer_open(const struct rk_device *device, rocke_error *error) {
     const struct rk_target *target = &device->info.target;
-    return target->arch->vendor == RK_CPU ? rk_openblas_open(target->units, error)
+    return target->arch->vendor == RK_CPU ? rk_cpu_peer_open(target->units, error)
                                           : rk_blas_lt_open(target->arch->vendor, error);
 }
 

@@ -1,5 +1,5 @@
-/* The vendor's GEMM library, loaded at run time: cuBLASLt, hipBLASLt or OpenBLAS. One thread uses a peer, and on a GPU
- * that is the one that opened the device. */
+/* The vendor's GEMM library, loaded at run time: cuBLASLt, hipBLASLt, OpenBLAS or oneDNN. One thread uses a peer, and
+ * on a GPU that is the one that opened the device. */
 #pragma once
 
 #include "core/device/device.h"
@@ -38,4 +38,6 @@ double rk_peer_allowance(const struct rk_problem *problem);
 
 /* For rk_peer_open. */
 struct rk_peer *rk_blas_lt_open(enum rk_vendor vendor, rocke_error *error);
+struct rk_peer *rk_cpu_peer_open(int threads, rocke_error *error);
 struct rk_peer *rk_openblas_open(int threads, rocke_error *error);
+struct rk_peer *rk_onednn_open(int threads, rocke_error *error);
