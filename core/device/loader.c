@@ -80,5 +80,5 @@ bool rk_library_bind(void *library, const struct rk_symbol *symbols, void *funct
 
 const char *rk_library_path(void *library) {
     struct link_map *map = NULL;
-    return dlinfo(library, RTLD_DI_LINKMAP, (void *)&map) == 0 && map ? map->l_name : "a library";
+    return library && dlinfo(library, RTLD_DI_LINKMAP, (void *)&map) == 0 && map ? map->l_name : "a library";
 }

@@ -6,6 +6,7 @@
 
 #include "core/base/forks.h"
 #include "core/base/numbers.h"
+#include "core/device/openmp.h"
 
 #include <errno.h>
 #include <linux/futex.h>
@@ -40,6 +41,7 @@ struct rk_thread_pool {
     int count, started;
     int fork_depth; /* Of the process that has the threads. */
     cpu_set_t cpus;
+    struct rk_openmp openmp;
     short worker_on_cpu[CPU_SETSIZE];
     void *mapping;
     size_t mapping_bytes;
@@ -80,6 +82,7 @@ static bool spin_until(atomic_uint *word, unsigned mask, unsigned value) {
 static void take_tasks(struct rk_thread_pool *pool, void *scratch) {
     const uint32_t *grid = pool->grid;
     struct cpu_task task = {.groups = {grid[0], grid[1], grid[2]}, .scratch = scratch};
+    *(void **)scratch = NULL;
     for (int64_t first; (first = atomic_fetch_add(&pool->next_task, pool->chunk)) < pool->tasks;) {
         for (int64_t index = first, end = rk_min(first + pool->chunk, pool->tasks); index < end; index++) {
             int64_t row = index / grid[0];
@@ -164,20 +167,11 @@ static bool start_workers(struct rk_thread_pool *pool, rocke_error *error) {
     return true;
 }
 
-void rk_thread_pool_run(struct rk_thread_pool *pool, rk_cpu_kernel *kernel, const void *arguments,
-                        const uint32_t grid[3]) {
-    rk_mutex_lock(&pool->launch_lock);
+static void run_on_own_threads(struct rk_thread_pool *pool) {
     if (pool->fork_depth != rk_fork_depth)
         (void)start_workers(pool, NULL); /* A launch does without those that fail to start. */
     int cpu = sched_getcpu(), own = cpu >= 0 && cpu < CPU_SETSIZE ? pool->worker_on_cpu[cpu] : 0;
-    pool->kernel = kernel;
-    pool->arguments = arguments;
-    memcpy(pool->grid, grid, sizeof pool->grid);
-    pool->tasks = (int64_t)grid[0] * grid[1] * grid[2];
-    pool->chunk = rk_max(1, pool->tasks / pool->count / CHUNKS_PER_THREAD);
     pool->replaced = &pool->workers[own];
-    atomic_store_explicit(&pool->next_task, 0, memory_order_relaxed);
-
     int helpers = (int)rk_min(pool->tasks, pool->count) - 1;
     if (helpers > 0)
         atomic_fetch_or(&pool->entry_state, OPEN);
@@ -186,6 +180,31 @@ void rk_thread_pool_run(struct rk_thread_pool *pool, rk_cpu_kernel *kernel, cons
     take_tasks(pool, pool->replaced->scratch);
     if (helpers > 0)
         finish_launch(pool);
+}
+
+static void work_for_openmp(void *argument) {
+    struct rk_thread_pool *pool = argument;
+    take_tasks(pool, pool->workers[pool->openmp.thread_number()].scratch);
+}
+
+void rk_thread_pool_borrow_openmp(struct rk_thread_pool *pool) {
+    pool->openmp = rk_openmp_find();
+}
+
+void rk_thread_pool_run(struct rk_thread_pool *pool, rk_cpu_kernel *kernel, const void *arguments,
+                        const uint32_t grid[3]) {
+    rk_mutex_lock(&pool->launch_lock);
+    pool->kernel = kernel;
+    pool->arguments = arguments;
+    memcpy(pool->grid, grid, sizeof pool->grid);
+    pool->tasks = (int64_t)grid[0] * grid[1] * grid[2];
+    pool->chunk = rk_max(1, pool->tasks / pool->count / CHUNKS_PER_THREAD);
+    atomic_store_explicit(&pool->next_task, 0, memory_order_relaxed);
+    int borrowed = pool->tasks > 1 ? rk_openmp_threads(&pool->openmp, pool->count) : 0;
+    if (borrowed)
+        pool->openmp.run(work_for_openmp, pool, (unsigned)borrowed, 0);
+    else
+        run_on_own_threads(pool);
     rk_mutex_unlock(&pool->launch_lock);
 }
 
@@ -214,7 +233,7 @@ struct rk_thread_pool *rk_thread_pool_open(const cpu_set_t *cpus, size_t scratch
         return NULL;
     }
     *pool = (struct rk_thread_pool){.count = count, .cpus = *cpus};
-    if (!map_scratch(pool, scratch_bytes))
+    if (!map_scratch(pool, scratch_bytes > CACHE_LINE ? scratch_bytes : CACHE_LINE))
         rk_error_set(error, ROCKE_UNAVAILABLE, "cpu: cannot map scratch memory: %s", strerror(errno));
     else if (start_workers(pool, error))
         return pool;

@@ -17,6 +17,9 @@ struct rk_thread_pool;
 struct rk_thread_pool *rk_thread_pool_open(const cpu_set_t *cpus, size_t scratch_bytes, rocke_error *error);
 void rk_thread_pool_close(struct rk_thread_pool *pool);
 
+/* From now on, the calling thread's launches run on the program's OpenMP threads where openmp.h allows it. */
+void rk_thread_pool_borrow_openmp(struct rk_thread_pool *pool);
+
 /* Runs a task for each point of the grid, and returns when all are done. The caller works too, in place of the thread
  * on its CPU, and keeps its affinity. It allocates nothing. Calls from several threads take turns. The first in a
  * forked child starts that process's threads. */

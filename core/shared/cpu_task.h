@@ -6,7 +6,9 @@
 
 struct cpu_task {
     unsigned group[3], groups[3];
-    void *scratch; /* The step's `shared_bytes`, uninitialised and aligned to 64. */
+    /* The step's `shared_bytes`, aligned to 64. They are as the thread's last task of this launch left them. For its
+     * first, they start with a null pointer, and the rest is uninitialised. */
+    void *scratch;
 };
 
 #endif

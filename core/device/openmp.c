@@ -1,0 +1,50 @@
+/* Decides when a launch can run on the program's OpenMP threads. */
+#include "core/device/openmp.h"
+
+#include "core/base/files.h"
+#include "core/base/forks.h"
+#include "core/device/loader.h"
+
+#include <dlfcn.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* LLVM's and Intel's runtimes have GNU's entry point too. */
+static const struct rk_symbol symbols[] = {
+    {"GOMP_parallel", offsetof(struct rk_openmp, run), false},
+    {"omp_get_thread_num", offsetof(struct rk_openmp, thread_number), false},
+    {"omp_get_max_threads", offsetof(struct rk_openmp, most_threads), false},
+    {"omp_get_level", offsetof(struct rk_openmp, level), false},
+    {0},
+};
+
+/* In a forked child, GNU's runtime waits for ever for the parent's threads. The fork may have come before librocke was
+ * loaded, so Linux is asked: the process's flags are the seventh field after its name. */
+static bool may_be_forked(void) {
+    enum { FORKED_WITHOUT_EXEC = 0x40, FLAGS_FIELD = 7, MOST_BYTES = 4096 };
+    struct rk_text status = {0};
+    const char *field = rk_file_read("/proc/self/stat", MOST_BYTES, &status, NULL) ? strrchr(status.data, ')') : NULL;
+    for (int skipped = 0; field && skipped < FLAGS_FIELD; skipped++)
+        field = strchr(field + 1, ' ');
+    /* Where addresses are randomised, a flag says so. None at all means a sandbox that does not keep them. */
+    const unsigned long flags = field ? strtoul(field, NULL, 10) : 0;
+    rk_text_free(&status);
+    return flags == 0 || flags & FORKED_WITHOUT_EXEC;
+}
+
+struct rk_openmp rk_openmp_find(void) {
+    struct rk_openmp openmp = {.owner = pthread_self(), .fork_depth = rk_fork_depth};
+    rk_hold_forks();
+    /* With RTLD_DEFAULT, the runtime then stays loaded for as long as librocke does. */
+    bool found = dlsym(RTLD_DEFAULT, symbols->name) && rk_library_bind(RTLD_DEFAULT, symbols, &openmp, NULL);
+    rk_allow_forks();
+    return found && !may_be_forked() ? openmp : (struct rk_openmp){0};
+}
+
+int rk_openmp_threads(const struct rk_openmp *openmp, int cpus) {
+    if (!openmp->run || openmp->fork_depth != rk_fork_depth || !pthread_equal(openmp->owner, pthread_self()) ||
+        openmp->level() > 0)
+        return 0;
+    const int threads = openmp->most_threads();
+    return threads > 1 && threads <= cpus && 2 * threads >= cpus ? threads : 0;
+}

@@ -1,0 +1,76 @@
+/* When launches borrow the program's OpenMP threads, against GNU's runtime. */
+#include "core/device/cpu.h"
+#include "core/device/pool.h"
+#include "tests/support/testing.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { TASKS = 500 };
+
+static int (*level)(void);
+static void (*set_threads)(int threads);
+static atomic_int done, in_region;
+
+static void count_task(const void *arguments, const struct cpu_task *task) {
+    (void)arguments, (void)task;
+    done++;
+    in_region += level() > 0;
+}
+
+static struct rk_thread_pool *open_pool(void) {
+    const cpu_set_t cpus = rk_cpu_set(NULL);
+    struct rk_thread_pool *pool = rk_thread_pool_open(&cpus, 0, NULL);
+    if (pool)
+        rk_thread_pool_borrow_openmp(pool);
+    return pool;
+}
+
+/* Returns the pool if all tasks ran, and none of them in a parallel region. */
+static void *run_alone(void *pool) {
+    done = in_region = 0;
+    rk_thread_pool_run(pool, count_task, NULL, (const uint32_t[]){TASKS, 1, 1});
+    return done == TASKS && in_region == 0 ? pool : NULL;
+}
+
+static void only_the_opening_thread_of_the_first_process_borrows(void **state) {
+    (void)state;
+    const cpu_set_t cpus = rk_cpu_set(NULL);
+    void *runtime = dlopen("libgomp.so.1", RTLD_NOW | RTLD_GLOBAL), *answer = NULL;
+    test_need(runtime && CPU_COUNT(&cpus) > 1, "libgomp and two CPUs");
+    *(void **)&level = dlsym(runtime, "omp_get_level");
+    *(void **)&set_threads = dlsym(runtime, "omp_set_num_threads");
+    struct rk_thread_pool *pool = open_pool();
+    assert_non_null(pool);
+    set_threads(CPU_COUNT(&cpus));
+    run_alone(pool);
+    assert_int_equal(in_region, TASKS);
+
+    pthread_t other;
+    assert_true(pthread_create(&other, NULL, run_alone, pool) == 0 && pthread_join(other, &answer) == 0);
+    assert_non_null(answer);
+
+    /* A child that used its parent's runtime would hang. */
+    int status;
+    pid_t child = fork();
+    if (child == 0) {
+        alarm(60);
+        _exit(run_alone(pool) && run_alone(open_pool()) ? 0 : 1);
+    }
+    assert_true(waitpid(child, &status, 0) == child && status == 0);
+
+    const int unsuitable[] = {1, CPU_COUNT(&cpus) + 1};
+    for (int index = 0; index < RK_COUNT(unsuitable); index++) {
+        set_threads(unsuitable[index]);
+        assert_non_null(run_alone(pool));
+    }
+    rk_thread_pool_close(pool);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {cmocka_unit_test(only_the_opening_thread_of_the_first_process_borrows)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
