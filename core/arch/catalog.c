@@ -71,6 +71,9 @@ static void add_arch(const char *name, const json_t *entry) {
     for (enum rk_vendor vendor = RK_CPU; vendor <= RK_NVIDIA; vendor++)
         if (strcmp(rk_json_text(entry, "vendor", ""), rk_vendor_names[vendor]) == 0)
             arch->vendor = vendor;
+    for (const struct rk_arch *earlier = catalog.archs; earlier < arch; earlier++)
+        if (strcmp(rk_json_text(entry, "extends", ""), earlier->name) == 0)
+            arch->extends = earlier;
     COPY_FACT(arch, wave);
     COPY_FACT(arch, lds_bytes);
     COPY_FACT(arch, unit_lds_bytes);

@@ -49,6 +49,7 @@ struct rk_arch {
     int tma_merging_units; /* About how many neighbouring units' reads of one tile the cache serves as one. */
     int store_line_bytes;  /* Tiles that share a line of this size, a power of two, are slower to store. */
     int64_t last_level_cache_bytes;
+    const struct rk_arch *extends; /* One that it only adds instructions to, and whose tables it can use; or NULL. */
     const struct rk_atom *atoms;
     int atom_count;
     const struct json_t *facts; /* The whole entry, for rk_arch_fact. */

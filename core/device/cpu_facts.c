@@ -14,6 +14,15 @@ enum { MAX_SYSTEM_FILE = 1 << 16, ASSUMED_CACHE_BYTES = 32 << 20 };
 
 #ifdef __x86_64__
 #include <cpuid.h>
+#include <sys/syscall.h>
+
+/* Linux gives a process AMX's registers only once it has asked for them, since they make signal frames larger. */
+static bool may_use_amx(void) {
+    enum { AMX_BF16 = 1 << 22, AMX_TILE = 1 << 24, REQUEST_PERMISSION = 0x1023, TILE_DATA = 18 };
+    unsigned unused, features = 0;
+    __get_cpuid_count(7, 0, &unused, &unused, &unused, &features);
+    return features & AMX_BF16 && features & AMX_TILE && syscall(SYS_arch_prctl, REQUEST_PERMISSION, TILE_DATA) == 0;
+}
 
 static const char *best_level(void) {
     __builtin_cpu_init();
@@ -24,7 +33,7 @@ static const char *best_level(void) {
     bool wide = __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
                 __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512cd");
     if (wide && __builtin_cpu_supports("avx512bf16") && __builtin_cpu_supports("avx512vnni"))
-        return "x86-64-v4-bf16";
+        return may_use_amx() ? "x86-64-v4-bf16-amx" : "x86-64-v4-bf16";
     return wide ? "x86-64-v4" : "x86-64-v3";
 }
 

@@ -14,6 +14,11 @@
     }                                                                                                 \
     DEVICE void name##_body(const type *args, struct place place)
 
+/* Given the usual pragma, clang 16 unrolls a loop in part before inlining has made its count a constant, and its arrays
+ * then stay in memory. */
+#undef UNROLL
+#define UNROLL _Pragma("clang loop unroll(full)")
+
 #include "kernels/arch/clang.h"
 
 /* A Taylor series about the nearest integer: plain arithmetic, so that loops over it vectorise. */

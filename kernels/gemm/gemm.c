@@ -137,7 +137,7 @@ static double flops(const struct rk_problem *problem) {
 }
 
 static const struct rk_kernel *const kernels[] = {
-    &rk_gemm_hopper, &rk_gemm_scaled, &rk_gemm_tiled, &rk_gemm_cpu, NULL,
+    &rk_gemm_hopper, &rk_gemm_scaled, &rk_gemm_tiled, &rk_gemm_cpu_dot, &rk_gemm_cpu_pairs, &rk_gemm_cpu, NULL,
 };
 
 const struct rk_family rk_gemm = {

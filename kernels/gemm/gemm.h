@@ -43,8 +43,8 @@ enum gemm_buffer { GEMM_A, GEMM_B, GEMM_C, GEMM_BIAS_VECTOR, GEMM_SCALES, GEMM_B
 enum gemm_scalar { GEMM_ALPHA_VALUE, GEMM_BETA_VALUE, GEMM_SCALAR_COUNT };
 
 extern const struct rk_family rk_gemm;
-extern const struct rk_kernel rk_gemm_hopper, rk_gemm_scaled, rk_gemm_tiled, rk_gemm_cpu, rk_gemm_general,
-    rk_gemm_reference;
+extern const struct rk_kernel rk_gemm_hopper, rk_gemm_scaled, rk_gemm_tiled, rk_gemm_cpu_dot, rk_gemm_cpu_pairs,
+    rk_gemm_cpu, rk_gemm_general, rk_gemm_reference;
 
 static inline bool gemm_is_k_major(const struct rk_problem *problem, enum gemm_buffer operand) {
     return !(problem->value[GEMM_LAYOUT] & (operand == GEMM_A ? 2 : 1));

@@ -31,8 +31,10 @@ static bool open_selector(rocke_library *library, size_t table, rocke_error *err
 
 static bool open_selectors(rocke_library *library, rocke_error *error) {
     struct rk_target target;
-    if (!rk_store_rescan(library->store, error) ||
-        !rk_store_find_target(library->store, library->target.arch, library->target.units, &target, error))
+    if (!rk_store_rescan(library->store, error))
+        return false;
+    library->target = rk_store_target_for(library->store, library->target);
+    if (!rk_store_find_target(library->store, library->target.arch, library->target.units, &target, error))
         return false;
     size_t count = rk_store_table_count(library->store);
     library->selectors = rk_allocate(count * sizeof *library->selectors, error);

@@ -173,6 +173,15 @@ size_t rk_store_find_target(const struct rk_store *store, const struct rk_arch *
     return matches;
 }
 
+struct rk_target rk_store_target_for(const struct rk_store *store, struct rk_target device) {
+    const struct rk_arch *plainer = device.arch->extends;
+    struct rk_target found;
+    if (plainer && !rk_store_find_target(store, device.arch, device.units, &found, NULL) &&
+        rk_store_find_target(store, plainer, device.units, &found, NULL))
+        device.arch = plainer;
+    return device;
+}
+
 size_t rk_store_table_count(const struct rk_store *store) {
     return store->tables.count;
 }

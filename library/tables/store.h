@@ -24,6 +24,9 @@ const char *rk_store_folder(const struct rk_store *store);
 /* Its path, for messages. */
 const char *rk_store_name(const struct rk_store *store);
 
+/* The target whose tables serve a device: its own, unless the store has only those of the arch that it extends. */
+struct rk_target rk_store_target_for(const struct rk_store *store, struct rk_target device);
+
 /* Counts the targets with this arch and these units, where NULL and 0 match any, and gives the first. Unless there is
  * exactly one, `error` says what there is. */
 size_t rk_store_find_target(const struct rk_store *store, const struct rk_arch *arch, int units,

@@ -5,6 +5,7 @@
 #include "library/tables/intervals.h"
 #include "tools/columns.h"
 #include "tools/command.h"
+#include "tools/cpu_level.h"
 #include "tools/output.h"
 #include "tools/problems.h"
 #include "tools/totals.h"
@@ -369,6 +370,7 @@ static int run(const struct invocation *invocation, rocke_error *error) {
         .defaults = settings->defaults,
         .notes = stderr};
     confine((int)settings->units);
+    cpu_level_follow(settings->tables, 0, NULL);
     struct rk_worker *worker = check_settings(settings, error) ? rk_worker_start(&bench.worker, error) : NULL;
     const struct rk_worker_info *info = worker ? rk_worker_info(worker, error) : NULL;
     struct tables tables = {.path = settings->tables};

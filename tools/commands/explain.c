@@ -60,7 +60,8 @@ static bool find_target(const struct settings *settings, struct rk_target *targe
     struct rk_device_info here;
     if (matches > 1 && !settings->units && rk_device_list(&here, 1) == 1 && here.target.arch &&
         (!arch || arch == here.target.arch))
-        matches = rk_store_find_target(store, here.target.arch, here.target.units, target, NULL);
+        matches =
+            rk_store_find_target(store, rk_store_target_for(store, here.target).arch, here.target.units, target, NULL);
     rk_store_close(store);
     return matches == 1;
 }

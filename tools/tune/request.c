@@ -3,6 +3,7 @@
 
 #include "core/base/numbers.h"
 #include "kernels/custom/custom.h"
+#include "tools/cpu_level.h"
 #include "tools/problems.h"
 #include "tuner/plan/shard.h"
 #include "tuner/run/schedule/budget.h"
@@ -62,6 +63,7 @@ static bool start_devices(struct request *request, const struct tune_settings *s
         .ids = settings->device,
         .units = (int)settings->units,
         .worker = {.peer = times && !settings->no_peer, .no_overlap = settings->no_overlap}};
+    cpu_level_follow(request->options.folder, options.units, archs);
     if (!rk_device_set_start(&request->devices, &options, error))
         return false;
     fputs(rk_text_string(&request->devices.notes), stderr);

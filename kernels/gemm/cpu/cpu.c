@@ -1,7 +1,7 @@
 /* The host half of the CPU main loop. */
 #include "kernels/tile/host/cpu.h"
 #include "core/base/numbers.h"
-#include "kernels/gemm/call.h"
+#include "kernels/gemm/cpu/call.h"
 
 enum { SPLIT_K = CPU_PARAMETER_COUNT };
 
@@ -10,23 +10,17 @@ static const struct rk_field parameters[] = {RK_CPU_PARAMETERS, {"split_k", RK_I
 static bool describe(const struct rk_problem *problem, const struct rk_config *config, const struct rk_target *target,
                      const struct rk_operands *operands, struct rk_schedule *schedule, rocke_error *error) {
     const int32_t *value = config->value;
-    const struct rk_tiles tiles = {value[CPU_TILE_M], value[CPU_TILE_N], value[CPU_TILE_K], value[SPLIT_K],
-                                   .group_height = 4};
+    const struct rk_tiles tiles = {value[CPU_TILE_M], value[CPU_TILE_N], value[CPU_TILE_K], .split_k = value[SPLIT_K]};
     const rocke_dtype dtype = gemm_dtype(problem, GEMM_B);
     struct cpu_arguments arguments = {0};
     int64_t scratch_bytes;
     struct gemm_call call;
     gemm_begin(&call, problem, target, operands, schedule);
     if (!rk_cpu_lay_out(value, dtype, target->arch, &arguments, &scratch_bytes, error) ||
-        !gemm_add_scales(&call, config, error) || !gemm_divide(&call, tiles, error) ||
-        !gemm_reserve_partials(&call, error))
-        return false;
-    arguments.product = call.arguments;
-    if (!rk_cpu_launch(GEMM_MAIN, call.arguments.grid.works, scratch_bytes, &arguments, sizeof arguments, target->arch,
-                       schedule, error))
+        !gemm_add_scales(&call, config, error) ||
+        !gemm_cpu_launch(&call, tiles, &arguments, sizeof arguments, scratch_bytes, error))
         return false;
     rk_cpu_note_tiling(value, dtype, target->arch, &schedule->tiling);
-    gemm_add_reduction(&call);
     return true;
 }
 

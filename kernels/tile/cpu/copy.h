@@ -5,47 +5,16 @@
 
 #include "kernels/tile/cpu/pack.h"
 
-/* Shuffles are cheap within 16 bytes, so a vector is transposed as squares of that width. */
-enum { SIDE = 16 / sizeof(real) };
-
 typedef real side __attribute__((ext_vector_type(SIDE), aligned(sizeof(real))));
-typedef vector unaligned_vector __attribute__((aligned(sizeof(real))));
-
-/* Where a row starts. */
-DEVICE const real *block_address(const struct block *block, int row) {
-    return (const real *)block->data + block_index(block, row, 0);
-}
-
-/* Hides where a vector came from. The compiler would otherwise merge a chain of cheap shuffles into many more. */
-DEVICE vector opaque(vector value) {
-#ifdef __aarch64__
-    __asm__("" : "+w"(value));
-#else
-    __asm__("" : "+v"(value));
-#endif
-    return value;
-}
-
-/* Alternates the elements of the lower halves of each 16 bytes, or of the upper ones. */
-DEVICE vector interleave(vector even, vector odd, int upper) {
-    vector mixed;
-    UNROLL for (int lane = 0; lane < LANES; lane++) {
-        mixed[lane] = (lane % 2 ? odd : even)[lane / SIDE * SIDE + upper * SIDE / 2 + lane % SIDE / 2];
-    }
-    return mixed;
-}
 
 /* SIDE steps of K of LANES rows, into as many lines of a panel. */
 DEVICE void transpose_squares(const real *const *rows, i64 k, vector *to) {
-    vector lines[SIDE], before[SIDE];
+    vector lines[SIDE];
     UNROLL for (int row = 0; row < LANES; row++) {
         const side run = *(const side *)(rows[row] + k);
         UNROLL for (int i = 0; i < SIDE; i++) lines[row % SIDE][row / SIDE * SIDE + i] = run[i];
     }
-    UNROLL for (int round = 1; round < SIDE; round *= 2) {
-        UNROLL for (int i = 0; i < SIDE; i++) before[i] = opaque(lines[i]);
-        UNROLL for (int i = 0; i < SIDE; i++) lines[i] = interleave(before[i / 2], before[i / 2 + SIDE / 2], i % 2);
-    }
+    transpose_vectors(lines, SIDE);
     UNROLL for (int i = 0; i < SIDE; i++) to[i * VECTORS] = lines[i];
 }
 
@@ -88,7 +57,7 @@ DEVICE void copy_panels(struct block block, real *panels) {
     const int run = block.k_major ? block.depth : LINE;
     for (int k = 0; k < block.depth; k += run)
         for (int row = 0; row < block.rows; row += WIDTH) {
-            const real *from = (const real *)block.data + block_index(&block, row, k);
+            const real *from = block_address(&block, row, k);
             vector *to = (vector *)(panels + row * block.depth + k * WIDTH);
             if (block.k_major)
                 transpose_panel(from, block.stride, block.rows - row, run, to);

@@ -5,29 +5,11 @@
 
 #include "kernels/tile/cpu/decode.h"
 #include "kernels/tile/cpu/dot.h"
-#include "kernels/tile/scales.h"
-
-typedef real quad __attribute__((ext_vector_type(4), aligned(sizeof(real))));
-
-/* A block of A or B: `rows` along M or N, by `depth` steps along K, which hold `elements`. */
-struct block {
-    const void *data;
-    i64 first, stride;
-    int k_major, rows, depth, elements;
-    int dtype;
-    const struct scales *scales;
-    int scaled; /* Its scales vary along K, so they are applied as it is packed. */
-    int batch, first_row, first_k;
-};
 
 DEVICE float block_scale(const struct block *block, int row, int k) {
     return block->scaled
                ? load_scale(block->dtype, block->scales, block->batch, block->first_row + row, block->first_k + k)
                : 1;
-}
-
-DEVICE i64 block_index(const struct block *block, int row, int k) {
-    return block->first + (block->k_major ? row * block->stride + k : k * block->stride + row);
 }
 
 DEVICE real block_element(const struct block *block, int row, int k) {

@@ -18,7 +18,7 @@ enum { MOST_SIDE_BY_SIDE = 16, CACHE_WAY = 4096 / sizeof(real) };
 
 /* Shares `rows` of a block among that many calls of prefetch_some. */
 DEVICE struct prefetch plan_prefetch(const struct block *block, int first_row, int rows, int turns) {
-    const real *first = block_address(block, first_row);
+    const real *first = block_address(block, first_row, 0);
     const i64 stride = block->stride;
     int runs = block->k_major ? rows : block->depth, length = block->k_major ? block->depth : rows;
     if (length == stride) {

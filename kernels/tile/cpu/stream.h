@@ -102,7 +102,7 @@ DEVICE void stream_block(const struct block *p, const struct block *q, const str
         if (P_IS_K_MAJOR)
             stream.p = end < p->rows ? plan_prefetch(p, end, strip_rows(p->rows - end), strip_turns)
                                      : plan_prefetch(next_p, 0, strip_rows(p->rows), strip_turns);
-        stream_strip(1U << (end - row), &stream, block_address(p, row), panels, q->rows, sums + row * pitch);
+        stream_strip(1U << (end - row), &stream, block_address(p, row, 0), panels, q->rows, sums + row * pitch);
     }
 }
 
