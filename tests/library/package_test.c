@@ -46,7 +46,7 @@ static void test_explain(void **state) {
         snprintf(explain, sizeof explain, "rocke-tune explain --tables results --arch %s", test_archs[index]);
         expect(0, "shipped for  16x64x256 bf16", "%s --shape 9x64x256", explain);
         expect(0, "more workspace", "%s --shape 16x64x256 --workspace 0", explain);
-        expect(0, "fallback", "%s --shape 9x64x256 --dtype fp64", explain);
+        expect(0, "fallback", "%s --shape 9x64x256 --dtype fp64 --no-vendor", explain);
         expect(3, "with 81 units; the tables", "%s --shape 1x1x1 --units 81", explain);
         expect(2, "16x64", "%s --shape 16x64", explain);
         expect(2, "needs --shape", "%s", explain);

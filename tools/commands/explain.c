@@ -128,7 +128,7 @@ static void print_plan(const struct explanation *explanation, const struct rk_pl
                    plan->why ? plan->why : "", kernel_name(plan).text);
     if (plan->vendor)
         rk_text_printf(&cells, "\nwithout it\t%s", rk_config_name(&plan->config).text);
-    else if (plan->source == ROCKE_MODEL)
+    if (plan->source == ROCKE_MODEL && plan->row)
         rk_text_printf(&cells, "\nshipped for\t%s", rk_problem_name(&plan->row->problem).text);
     if (plan->source == ROCKE_TUNED && plan->row->range_from)
         rk_text_printf(&cells, "\ninterval\t%" PRId64 " to %" PRId64, plan->row->range_from,

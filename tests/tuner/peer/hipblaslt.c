@@ -2,6 +2,7 @@
  * in fp32 and fp64, and refuses whatever that header does not allow. hipblaslt.h beside it lists its solutions. */
 #include "tests/tuner/peer/hipblaslt.h"
 
+#include <dlfcn.h>
 #include <math.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -107,8 +108,14 @@ static struct result result_of(int index, size_t most_workspace) {
     return (struct result){{index, {0}, most_workspace}, workspace_of(index, 0), 0, 1, {0}};
 }
 
+/* As C++ would allocate, since a sanitizer brings the two operators and checks that they match. */
+static void *operator_new(size_t bytes) {
+    void *(*allocate)(size_t) = (void *(*)(size_t))dlsym(RTLD_DEFAULT, "_Znwm");
+    return allocate ? allocate(bytes) : malloc(bytes);
+}
+
 static void fill(struct vector *results, int first, int count) {
-    struct result *items = results->begin = calloc((size_t)count, sizeof *items);
+    struct result *items = results->begin = operator_new((size_t)count * sizeof *items);
     for (int at = 0; at < count; at++)
         items[at] = result_of(first + at, SIZE_MAX);
     results->end = results->end_of_storage = items + count;
@@ -281,8 +288,9 @@ EXPORT("_ZN13hipblaslt_ext21matmulIsAlgoSupportedEPvP27hipblasLtMatmulDescOpaque
 
 EXPORT("_ZN13hipblaslt_ext23getSolutionNameFromAlgoB5cxx11EPvR22_hipblasLtMatmulAlgo_t", struct string, get_name,
        void *handle, const struct algorithm *algorithm) {
-    struct string name = {0};
-    name.length = (size_t)asprintf(&name.data, "Cijk_MT%dx16x32_GSU2_GSUA%s_%0100d", algorithm->index,
+    enum { CAPACITY = 200 };
+    struct string name = {.data = operator_new(CAPACITY)};
+    name.length = (size_t)snprintf(name.data, CAPACITY, "Cijk_MT%dx16x32_GSU2_GSUA%s_%0100d", algorithm->index,
                                    algorithm->index == ATOMIC ? "SB" : "MB", 0);
     return name;
 }

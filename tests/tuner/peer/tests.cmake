@@ -1,6 +1,6 @@
 # A ROCm installation, for ROCM_PATH, that has only a stand-in for hipBLASLt.
 add_library(hipblaslt_stand_in SHARED ${CMAKE_CURRENT_LIST_DIR}/hipblaslt.c)
-target_link_libraries(hipblaslt_stand_in PRIVATE m)
+target_link_libraries(hipblaslt_stand_in PRIVATE m ${CMAKE_DL_LIBS})
 set_target_properties(hipblaslt_stand_in PROPERTIES OUTPUT_NAME hipblaslt SOVERSION 1
                       LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/hipblaslt-stand-in/lib)
 foreach(test peer_test solution_test vendor_test)
