@@ -288,6 +288,8 @@ static void test_every_row_of_a_large_table_is_found(void **state) {
     const char *folder = test_path("large");
     struct rk_table table = {&rk_gemm, frozen_target(), .provenance = json_pack("[{ss}]", "text", "}]\\\"{\\")};
     add_row(folder, &table, test_problem("gemm", FROZEN_ROW), "code");
+    struct rk_config *config = &table.rows.items[0].config;
+    config->value[rk_split_parameter(config->kernel)] = 1; /* The other rows' K is too short to split. */
     struct rk_problem problems[ROWS] = {table.rows.items[0].problem};
     for (int index = 1; index < ROWS; index++) {
         struct rk_row *row = rk_array_add(&table.rows);
