@@ -1,14 +1,22 @@
 /* Sorts intervals, and searches them. */
 #include "library/tables/intervals.h"
 
+#include "core/base/hash.h"
 #include "core/series.h"
 
 #include <stdlib.h>
 
+static uint64_t group_of(const struct rk_problem *problem) {
+    size_t sizes = 1;
+    while ((int)sizes < problem->family->field_count && (problem->family->fields[sizes].flags & RK_IN_SHAPE))
+        sizes++;
+    return rk_hash(problem->value + 1, (sizes - 1) * sizeof *problem->value, rk_problem_class(problem));
+}
+
 static int compare(const void *left, const void *right) {
     const struct rk_interval *a = left, *b = right;
-    if (a->series != b->series)
-        return a->series < b->series ? -1 : 1;
+    if (a->group != b->group)
+        return a->group < b->group ? -1 : 1;
     return (a->most > b->most) - (a->most < b->most);
 }
 
@@ -16,9 +24,9 @@ bool rk_intervals_open(struct rk_intervals *intervals, const struct rk_table *ta
     for (size_t index = 0; index < table->rows.count; index++) {
         const struct rk_row *row = &table->rows.items[index];
         if (row->range_from && row->check != RK_CHECK_FAILED && !row->wrong_elsewhere &&
-            !rk_array_append(
-                &intervals->list, error,
-                (struct rk_interval){rk_series_key(&row->problem), row->range_from, rk_first_size(&row->problem), row}))
+            !rk_array_append(&intervals->list, error,
+                             (struct rk_interval){group_of(&row->problem), rk_series_key(&row->problem),
+                                                  row->range_from, rk_first_size(&row->problem), row}))
             return false;
     }
     if (intervals->list.count > 1)
@@ -33,12 +41,13 @@ void rk_intervals_close(struct rk_intervals *intervals) {
 const struct rk_row *rk_intervals_find(const struct rk_intervals *intervals, const struct rk_problem *problem) {
     if (!intervals->list.count)
         return NULL;
-    const struct rk_interval wanted = {rk_series_key(problem), .most = rk_first_size(problem)};
+    const struct rk_interval wanted = {group_of(problem), .most = rk_first_size(problem)};
     const struct rk_interval *at = intervals->list.items, *end = at + intervals->list.count;
     for (size_t left = intervals->list.count + 1; left > 1; left -= left / 2)
         at += compare(at + left / 2 - 1, &wanted) < 0 ? left / 2 : 0;
-    for (; at < end && at->series == wanted.series; at++)
-        if (at->least <= wanted.most && rk_problem_class(&at->row->problem) == rk_problem_class(problem))
+    uint64_t series = at < end && at->group == wanted.group ? rk_series_key(problem) : 0;
+    for (; at < end && at->group == wanted.group; at++)
+        if (at->least <= wanted.most && at->series == series)
             return at->row;
     return NULL;
 }

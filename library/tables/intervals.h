@@ -4,13 +4,14 @@
 #include "library/tables/table.h"
 
 struct rk_interval {
-    uint64_t series;
+    uint64_t group;  /* A hash of its class and its other sizes, which is quick to work out. */
+    uint64_t series; /* Tells apart those of a group whose strides differ. */
     int64_t least, most;
     const struct rk_row *row;
 };
 
 struct rk_intervals {
-    RK_ARRAY(struct rk_interval) list; /* By series, and then by `most`. */
+    RK_ARRAY(struct rk_interval) list; /* By group, and then by `most`. */
 };
 
 /* Fills a zeroed index, which points into the table. It leaves out rows whose kernel has failed any check. */

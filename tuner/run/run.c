@@ -41,7 +41,7 @@ static uint64_t hash_search(const struct rk_family *family, const struct rk_run_
 static void set_effort(struct session *session, bool on_cpu) {
     const struct rk_run_options *options = session->options;
     session->limits = on_cpu ? &cpu_effort : &gpu_effort;
-    session->follower_limits = on_cpu ? &cpu_follower_effort : &gpu_follower_effort;
+    session->brief_limits = on_cpu ? &cpu_brief_effort : &gpu_brief_effort;
     session->uses_default_effort = options->strategy == RK_GUIDED && !options->evaluations && !options->budget;
     bool is_unlimited = options->strategy == RK_EXHAUSTIVE || options->budget;
     session->most_picks = options->evaluations ? options->evaluations

@@ -60,7 +60,6 @@ struct rk_follower {
     struct rk_result result;
     struct rk_job job;
     struct rk_workload_entry entry;
-    struct rk_config above; /* The winner of the interval above. */
 };
 
 void rk_follower_free(struct rk_follower *follower);

@@ -34,9 +34,14 @@ int64_t session_now_ms(void) {
     return (int64_t)(1e3 * rk_clock_seconds(CLOCK_REALTIME));
 }
 
-/* A follower's short search must not pass for a full one. */
+bool session_is_brief(const struct session *session, const struct rk_job *job) {
+    return job->anchor ||
+           (job->span_from && session->uses_default_effort && job->time_us > session->limits->slowest_anchor_us);
+}
+
+/* A brief search must not pass for a full one. */
 uint64_t session_search_hash(const struct session *session, const struct rk_job *job) {
-    return session->search_hash + (job->anchor != NULL);
+    return session->search_hash + session_is_brief(session, job);
 }
 
 bool session_start_helper(const struct session *session, pthread_t *id, void *(*work)(void *), void *context) {

@@ -27,7 +27,7 @@ struct session {
     const struct rk_run_options *options;
     struct rk_device_set *devices;
     struct compile_queue queue;
-    const struct effort_limits *limits, *follower_limits;
+    const struct effort_limits *limits, *brief_limits;
     bool uses_default_effort; /* A guided search without --evals or --budget: `limits` say when it ends. */
     int64_t most_picks;       /* Candidates that one job's search may choose. */
     uint64_t search_hash;     /* Of the space and the search's options. */
@@ -83,7 +83,7 @@ struct task {
     struct tune_target *target;
     struct session *session;
     const struct rk_problem *problem;
-    const struct rk_follower *follower; /* NULL for one of the plan's jobs. */
+    bool is_brief;
     const struct effort_limits *limits;
     int64_t most_picks;
 
@@ -154,6 +154,7 @@ void session_abort(struct session *session, const rocke_error *error);
 void session_fail_at_end(struct session *session, const rocke_error *error); /* The run goes on, but then fails. */
 double session_deadline(const struct session *session);                      /* INFINITY without a budget. */
 int64_t session_now_ms(void);
+bool session_is_brief(const struct session *session, const struct rk_job *job);        /* See job/effort.h. */
 uint64_t session_search_hash(const struct session *session, const struct rk_job *job); /* For the job's verdict. */
 
 /* Starts a thread on the compilers' CPUs; false if that fails. */

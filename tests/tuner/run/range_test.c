@@ -1,6 +1,6 @@
 /* Ranges, on simulated devices whose true times are known. */
 #include "kernels/gemm/gemm.h"
-#include "library/dispatch/dispatch.h"
+#include "library/dispatch/vendor_plans.h"
 #include "tests/tuner/run/scene.h"
 
 #include <math.h>
@@ -39,7 +39,7 @@ static int count_unserved(const struct scene *scene, int64_t most) {
     return unserved;
 }
 
-static struct rk_map checked; /* By size and configuration. */
+static struct rk_map checked; /* The last check, by size and configuration. */
 
 static uint64_t check_key(const struct rk_problem *problem, const struct rk_config *config) {
     return rk_config_curve(config) + 4096 * (uint64_t)problem->value[GEMM_M] + (uint64_t)rk_config_split(config);
@@ -48,8 +48,8 @@ static uint64_t check_key(const struct rk_problem *problem, const struct rk_conf
 static void note_checks(const struct rk_problem *problem, const struct rk_config *config, enum simulated_step step,
                         double *time_us, enum rk_verdict *verdict) {
     (void)time_us, (void)verdict;
-    if (step == SIMULATED_VERIFY)
-        rk_map_set(&checked, check_key(problem, config), 1);
+    if (step != SIMULATED_RACE)
+        rk_map_set(&checked, check_key(problem, config), step);
 }
 
 static void every_size_gets_a_good_kernel_that_was_checked_at_both_ends(void **state) {
@@ -67,8 +67,8 @@ static void every_size_gets_a_good_kernel_that_was_checked_at_both_ends(void **s
         for (int sample = 0; sample < SAMPLES; sample++) {
             const struct rk_plan plan = plan_for(library, layer_at(test_random_in(&seed, 1, MOST >> sample % 5)));
             const struct rk_problem least = layer_at(plan.row->range_from ? plan.row->range_from : 1);
-            assert_true(rk_map_get(&checked, check_key(&plan.row->problem, &plan.config)) > 0 &&
-                        rk_map_get(&checked, check_key(&least, &plan.config)) > 0);
+            assert_true(rk_map_get(&checked, check_key(&plan.row->problem, &plan.config)) >= SIMULATED_VERIFY &&
+                        rk_map_get(&checked, check_key(&least, &plan.config)) >= 0);
             double regret = simulated_time_us(&plan.problem, &plan.config, scene.jobs.targets) /
                             best_true_us(&plan.problem, scene.jobs.targets);
             log_regrets += log(regret);
@@ -186,6 +186,42 @@ static void an_interval_ends_where_the_peer_gets_ahead(void **state) {
     end(&scene);
 }
 
+static double best_us; /* Of the vendor's solutions. Its first choice and the peer take 2 us, and ours 5 or more. */
+
+static double peer_at_2_us(const struct rk_problem *problem) {
+    (void)problem;
+    return 2;
+}
+
+static double solve(const struct rk_solution *solution, enum simulated_step step, enum rk_verdict *verdict) {
+    (void)step, (void)verdict;
+    return solution->index == 1 ? 2 : solution->index == 3 ? best_us : 1000;
+}
+
+static void the_vendor_serves_an_interval_by_its_best_solution_or_its_first_choice(void **state) {
+    (void)state;
+    for (int has_better = 0; has_better < 2; has_better++) {
+        use_device(ANY_GPU);
+        simulation.peer_us = peer_at_2_us;
+        simulation.solve = solve;
+        simulation.vendor_build = "1.0.0";
+        best_us = has_better ? 1 : 3;
+        struct scene scene = {.folder = has_better ? "solution" : "first", .shapes = one_layer, .tokens = "17-100"};
+        play(&scene);
+        assert_int_equal(count_unserved(&scene, 100), 15);
+        rocke_library *library = open_tables(&scene);
+        for (int64_t m = 19; m < 100; m += 8) {
+            const struct rk_plan plan = plan_for(library, layer_at(m));
+            assert_true(plan.vendor && plan.vendor->is_first_choice == !has_better);
+            assert_int_equal(plan.vendor->choice.solution.index, has_better ? 3 : 0);
+        }
+        rocke_close(library);
+        expect(0, "\"is_vendor\": false", "rocke-tune explain --tables %s --shape 19x3072x2048 --no-vendor --json",
+               scene.folder);
+        end(&scene);
+    }
+}
+
 static void devices_share_a_range_and_a_budget_bounds_it(void **state) {
     (void)state;
     use_device(ANY_GPU);
@@ -215,6 +251,7 @@ int main(void) {
         cmocka_unit_test(other_winners_leave_no_holes_and_no_former_followers),
         cmocka_unit_test(a_kernel_that_is_wrong_only_on_ragged_sizes_serves_no_interval),
         cmocka_unit_test(an_interval_ends_where_the_peer_gets_ahead),
+        cmocka_unit_test(the_vendor_serves_an_interval_by_its_best_solution_or_its_first_choice),
         cmocka_unit_test(devices_share_a_range_and_a_budget_bounds_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

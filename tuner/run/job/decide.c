@@ -43,7 +43,7 @@ static bool enter(struct entrants *entrants, size_t index, rocke_error *error) {
     enum rk_racer_role role = index == set->incumbent_index ? RK_INCUMBENT
                               : index == set->default_index ? RK_DEFAULT
                                                             : RK_CHALLENGER;
-    if (entrants->task->follower && !(role == RK_INCUMBENT && entrants->task->has_row))
+    if (entrants->task->is_brief && !(role == RK_INCUMBENT && entrants->task->has_row))
         role = RK_CHALLENGER; /* Its short race could seldom unseat the others. */
     entrants->indices[at] = index;
     entrants->racers[at] =
@@ -63,7 +63,7 @@ static bool line_up(struct entrants *entrants, rocke_error *error) {
         if (is_close && !enter(entrants, fastest[place], error))
             return false;
     }
-    bool fine = (entrants->task->follower || enter(entrants, set->default_index, error)) &&
+    bool fine = (entrants->task->result->job->anchor || enter(entrants, set->default_index, error)) &&
                 (!entrants->task->has_row || enter(entrants, set->incumbent_index, error));
     entrants->candidates[entrants->count] = (struct rk_candidate){.kind = RK_CANDIDATE_PEER};
     entrants->outcomes[entrants->count].verdict = RK_DECLINED; /* Unless it races. */
@@ -77,7 +77,7 @@ static bool line_up(struct entrants *entrants, rocke_error *error) {
 /* A race gets half of the time that the job has left, and fewer rounds if that is little. */
 static struct rk_race plan_race(const struct task *task) {
     double allowed = session_is_stopping(task->session) ? 0 : (task->deadline - rk_seconds()) / 2;
-    return (struct rk_race){allowed > 2 * task_decide_seconds(task) && !task->follower ? LEAST_ROUNDS : HURRIED_ROUNDS,
+    return (struct rk_race){allowed > 2 * task_decide_seconds(task) && !task->is_brief ? LEAST_ROUNDS : HURRIED_ROUNDS,
                             MOST_ROUNDS, fmax(fmin(task->limits->race_seconds, allowed), 0)};
 }
 
@@ -216,7 +216,7 @@ static bool check_winner(struct entrants *entrants, int winner, struct rk_result
     if (outcome.verdict == RK_PASSED) {
         result->decision = make_decision(entrants, winner, &outcome);
         result->is_unpublished = true;
-        if (!task->follower && !check_dispatch(task, result, &outcome, error))
+        if (!task->is_brief && !check_dispatch(task, result, &outcome, error))
             return false;
     }
     *passed = outcome.verdict == RK_PASSED;

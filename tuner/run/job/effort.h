@@ -20,6 +20,8 @@ struct effort_limits {
     int racers;          /* How many race at most, besides the default, the incumbent and the peer. */
     double race_margin;  /* Only those race whose screening time is within this share of the best. */
     double race_seconds; /* A race adds rounds until it has lasted this long. */
+
+    double slowest_anchor_us; /* A slower anchor of a range is a brief job, as all followers are. */
 };
 
 static const struct effort_limits cpu_effort = {.least_picks = 24,
@@ -32,7 +34,8 @@ static const struct effort_limits cpu_effort = {.least_picks = 24,
                                                 .swept = 1,
                                                 .racers = 4,
                                                 .race_margin = 0.25,
-                                                .race_seconds = 0.6};
+                                                .race_seconds = 0.6,
+                                                .slowest_anchor_us = 50000};
 
 static const struct effort_limits gpu_effort = {.least_picks = 24,
                                                 .most_picks = 128,
@@ -46,16 +49,12 @@ static const struct effort_limits gpu_effort = {.least_picks = 24,
                                                 .swept = 2,
                                                 .racers = 6,
                                                 .race_margin = 0.04,
-                                                .race_seconds = 0.08};
+                                                .race_seconds = 0.08,
+                                                .slowest_anchor_us = 400};
 
-/* A follower in a range asks for no compiles but those of the cost model's favourites, and has the shortest race. */
-static const struct effort_limits cpu_follower_effort = {
+/* A brief job asks for no compiles but those of the cost model's favourites, and has the shortest race. */
+static const struct effort_limits cpu_brief_effort = {
     .least_picks = 4, .most_picks = 16, .trusted_picks = 16, .search_seconds = 0.2, .racers = 3, .race_margin = 0.15};
 
-static const struct effort_limits gpu_follower_effort = {.least_picks = 6,
-                                                         .most_picks = 24,
-                                                         .trusted_picks = 24,
-                                                         .search_seconds = 0.03,
-                                                         .most_idle_picks = 32,
-                                                         .racers = 3,
-                                                         .race_margin = 0.03};
+static const struct effort_limits gpu_brief_effort = {
+    .least_picks = 8, .most_picks = 8, .most_idle_picks = 16, .racers = 3, .race_margin = 0.02};

@@ -28,12 +28,11 @@ void task_open(struct device_thread *thread, struct task *task, struct rk_result
     task->searched = target_has_searched(target, result->job);
     task->setup = target_candidate_setup(target, problem);
     task->has_row = row && row->config.kernel;
-    task->setup.incumbent = task->has_row ? &row->config : NULL;
-    if (result->job->anchor) {
-        task->follower = (const struct rk_follower *)result; /* It begins with its result. */
-        task->limits = session->follower_limits;
+    task->setup.incumbent = task->has_row ? &row->config : result->job->above;
+    task->is_brief = session_is_brief(session, result->job);
+    if (task->is_brief) {
+        task->limits = session->brief_limits;
         task->most_picks = rk_min(task->most_picks, task->limits->most_picks);
-        task->setup.incumbent = task->has_row ? &row->config : &task->follower->above;
     }
     task->has_opener = in_background && session_start_helper(session, &task->opener, open_candidates, task);
 }
@@ -118,14 +117,14 @@ static bool start_search(struct task *task, rocke_error *error) {
     const struct rk_run_options *options = task->session->options;
     const struct rk_search_setup search = {
         .experience = task->thread->experience, .strategy = options->strategy, .seed = options->seed};
-    if (!candidates_start_search(&task->candidates, search, error) || (!task->follower && !limit_compiles(task, error)))
+    if (!candidates_start_search(&task->candidates, search, error) || (!task->is_brief && !limit_compiles(task, error)))
         return false;
     if (search.strategy == RK_GUIDED)
         weigh_kernels(task);
     task_recall(task);
-    return task->begun =
-               !task->follower || task->searched ||
-               survey_compile_favourites(&task->candidates, &task->session->queue, RK_NEEDED_SOON, true, error);
+    task->begun = true;
+    return !task->is_brief || task->searched ||
+           survey_compile_favourites(&task->candidates, &task->session->queue, RK_NEEDED_SOON, true, error);
 }
 
 bool task_begin(struct task *task, enum compile_priority priority, rocke_error *error) {

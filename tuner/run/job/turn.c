@@ -19,7 +19,7 @@ static void set_deadline(struct task *task) {
 /* Journals how many candidates each rule of the space rejected, once for a job. */
 static bool record_rejections(struct task *task, rocke_error *error) {
     const struct rk_expansion *expansion = &task->candidates.expansion;
-    bool are_new = !task->searched && task->turns == 1 && !task->target->is_extending && !task->follower;
+    bool are_new = !task->searched && task->turns == 1 && !task->target->is_extending && !task->result->job->anchor;
     for (size_t index = 0; are_new && index < expansion->rejected.count; index++) {
         const struct rk_rejection *rejection = &expansion->rejected.items[index];
         struct rk_journal_record record = {.kind = RK_JOURNAL_REJECTED,
@@ -112,7 +112,7 @@ bool task_take_turn(struct task *task, struct rk_result *result, rocke_error *er
     double start = rk_seconds(), deciding_seconds = 0;
     double optional_seconds = 0; /* Spent on searching after a candidate had passed. */
     task->turns++;
-    if (session->options->budget && !task->follower)
+    if (session->options->budget && !task->result->job->anchor)
         set_deadline(task);
     if (!may_fit(task, error) || !prepare(task, error))
         return false;
@@ -130,7 +130,7 @@ bool task_take_turn(struct task *task, struct rk_result *result, rocke_error *er
             return false;
         deciding_seconds = rk_seconds() - searched_at;
     }
-    if (task->follower)
+    if (task->result->job->anchor)
         return record_verdict(task, result, error);
     if (can_extend(task))
         result->extension_seconds = task->prepare_seconds + task->thread->screen_seconds +

@@ -14,7 +14,7 @@ static const struct vendor_limits {
     /* How many times slower than our kernel its first choice may be for the search to go on; and then, its best. */
     double first_lag, best_lag;
     int leaders;      /* How many of the fastest have their variants tried. */
-    double following; /* A follower tries the heuristic's solutions only if the first takes under this times ours. */
+    double following; /* A brief job tries the heuristic's solutions only if the first takes under this times ours. */
 } vendor_limits[] = {[RK_NVIDIA] = {0.2, 1.15, 1.01, 2, 0.95},
                      [RK_AMD] = {3, INFINITY, INFINITY, 4, 1.5} /* `export` wants its best solution whoever wins. */};
 
@@ -271,7 +271,7 @@ static bool search_widely(struct task *task, const struct vendor_limits *limits,
     const double kernels_share = 0.7; /* Of the time left. The rest is for the variants of what they bring. */
     struct vendor_search *search = &task->vendor;
     int64_t leader;
-    if (task->follower)
+    if (task->result->job->anchor || (task->is_brief && isfinite(limits->best_lag)))
         return search->best_us > limits->following * task->candidates.best_us || screen_suggestions(task, error);
     if (is_hopeless(task, limits->first_lag))
         return true;

@@ -10,7 +10,7 @@
  * doubling; or 32, once they are 128 apart. The smallest sizes have one to a doubling. */
 static int64_t step_below(int64_t size) {
     int64_t power = INT64_C(1) << (63 - __builtin_clzll((uint64_t)(size - 1) | 1));
-    int64_t gap = rk_min(rk_max(rk_min(power / 16, 128), rk_max(power / 32, 8)), power);
+    int64_t gap = rk_min(rk_max(rk_min(power / 16, 128), rk_max(power / 32, NARROWEST_TILE)), power);
     return (size - 1) / gap * gap;
 }
 
@@ -19,6 +19,7 @@ static bool add_span(struct spans *spans, const struct rk_job *anchor, rocke_err
     if (!span || !rk_map_set(&spans->index, (uintptr_t)anchor, span - spans->list.items))
         return rk_out_of_memory(error);
     int64_t size = rk_first_size(&anchor->entry->problem);
+    spans->most_calls = rk_max(spans->most_calls, anchor->entry->calls);
     span->anchor = anchor;
     span->served_from = size + 1;
     while ((size = step_below(size)) >= anchor->span_from)
@@ -71,15 +72,16 @@ bool span_follow(struct tune_target *target, const struct rk_result *result, str
         free(follower);
         return false;
     }
-    *follower =
-        (struct rk_follower){.entry = {.calls = 1,
-                                       .marks = "",
-                                       .label = anchor->entry->label,
-                                       .origin = anchor->entry->origin,
-                                       .is_uncalled = true},
-                             .job = {.entry = &follower->entry, .span_from = anchor->span_from, .anchor = anchor},
-                             .result = {.job = &follower->job, .target = result->target},
-                             .above = result->decision.winner.config};
+    *follower = (struct rk_follower){.entry = {.calls = 1,
+                                               .marks = "",
+                                               .label = anchor->entry->label,
+                                               .origin = anchor->entry->origin,
+                                               .is_uncalled = true},
+                                     .job = {.entry = &follower->entry,
+                                             .span_from = anchor->span_from,
+                                             .anchor = anchor,
+                                             .above = &result->decision.winner.config},
+                                     .result = {.job = &follower->job, .target = result->target}};
     *next = &follower->result;
     return rk_problem_resize(&anchor->entry->problem, span->served_from - 1, &follower->entry.problem, error);
 }

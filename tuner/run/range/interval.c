@@ -10,7 +10,6 @@
 #include <math.h>
 #include <string.h>
 
-static const double most_lag = 1.03;   /* An interval ends where another configuration is expected to gain this much. */
 static const double tie = 1.01;        /* Racers within this of the winner may take its place. */
 static const double clear_lead = 1.03; /* Over the peer. It is worth another job to keep it. */
 
@@ -77,7 +76,18 @@ static int64_t valid_from(const struct reach *reach, const struct rk_config *con
     return bottom;
 }
 
-/* `lag` is the configuration's time over the winner's. The model is trusted for one doubling. */
+/* An interval ends where another configuration is expected to be this many times faster. A follower costs in proportion
+ * to its time, and saves in proportion to its calls, so slow and rare problems get longer intervals. */
+static double most_lag(const struct reach *reach) {
+    const struct task *task = reach->task;
+    const double least = 1.03, most = 1.1, per_slow_job = 0.004;
+    double rarity = (double)task->target->spans.most_calls / (double)reach->span->anchor->entry->calls;
+    return fmin(least + per_slow_job * rarity * task->candidates.best_us / task->session->limits->slowest_anchor_us,
+                most);
+}
+
+/* `lag` is the configuration's time over the winner's. The model is trusted for one doubling, or within
+ * the narrowest tile. */
 static int64_t expected_from(const struct reach *reach, const struct rk_config *config, double lag) {
     int64_t top = reach->size;
     for (size_t index = 0; index < reach->span->steps.count; index++) {
@@ -85,8 +95,9 @@ static int64_t expected_from(const struct reach *reach, const struct rk_config *
         if (step->size >= reach->size)
             continue;
         int64_t from = valid_from(reach, config, step->size + 1, top);
-        if (from > step->size + 1 || 2 * step->size <= reach->size ||
-            lag * scaling(reach, config, step->size) > most_lag * best_scaling(reach, step))
+        double own = lag * scaling(reach, config, step->size);
+        bool is_trusted = 2 * step->size > reach->size || (own > 0 && reach->size <= NARROWEST_TILE);
+        if (from > step->size + 1 || !is_trusted || own > most_lag(reach) * best_scaling(reach, step))
             return from;
         top = step->size;
     }
@@ -182,13 +193,15 @@ static bool compare_with_peer(const struct reach *reach, const struct rk_candida
     return false;
 }
 
+/* The quick check of every element. The thorough one was made at the upper end. */
 static bool check_lower_end(const struct reach *reach, size_t index, const struct rk_candidate *winner, int64_t from,
                             bool *passed, rocke_error *error) {
     struct task *task = reach->task;
+    double cutoff_us = task->candidates.best_us / 4; /* No time is wanted, and this allows one sample at most. */
     struct rk_outcome outcome;
     if (!prepare_size(reach, from, error))
         return false;
-    if (!rk_worker_verify(task->thread->device->worker, winner, &outcome, error))
+    if (!rk_worker_screen(task->thread->device->worker, winner, cutoff_us, &outcome, error))
         return task_blame(task, THE_WORKER);
     if ((*passed = outcome.verdict == RK_PASSED))
         return true;

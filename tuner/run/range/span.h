@@ -15,6 +15,8 @@
 struct task;
 struct tune_target;
 
+enum { NARROWEST_TILE = 8 };
+
 /* A size at which a kernel's count of tiles is likely to change. */
 struct step {
     int64_t size;
@@ -34,6 +36,7 @@ struct spans {
     RK_ARRAY(struct span) list;
     struct rk_map index;                      /* By the anchor's address. */
     RK_ARRAY(struct rk_follower *) followers; /* The session's lock guards it. */
+    int64_t most_calls;                       /* Of any anchor. */
     pthread_t surveyor;
     bool has_surveyor;
     atomic_bool is_ending;

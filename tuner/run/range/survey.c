@@ -5,7 +5,7 @@
 
 #include <math.h>
 
-enum { MOST_FAVOURITES = 4 };
+enum { COMPILED_FAVOURITES = 6, SCREENED_FAVOURITES = 3 };
 static const double favourite_margin = 1.08; /* A favourite's predicted time over the least. */
 
 double survey_least_prior(const struct candidate_set *set) {
@@ -34,8 +34,8 @@ static size_t next_favourite(const struct candidate_set *set, const uint32_t *ta
 bool survey_compile_favourites(struct candidate_set *set, struct compile_queue *queue, enum compile_priority priority,
                                bool to_screen, rocke_error *error) {
     double most_us = favourite_margin * survey_least_prior(set);
-    uint32_t taken[MOST_FAVOURITES];
-    for (int count = 0; count < MOST_FAVOURITES; count++) {
+    uint32_t taken[COMPILED_FAVOURITES];
+    for (int count = 0; count < (to_screen ? SCREENED_FAVOURITES : COMPILED_FAVOURITES); count++) {
         size_t index = next_favourite(set, taken, count, most_us);
         if (index == RK_NO_CANDIDATE)
             break;

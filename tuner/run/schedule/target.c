@@ -115,8 +115,11 @@ static void confirm_reuse(struct tune_target *target, struct rk_result *result) 
 
 /* Several devices finish together if the long jobs go first. One device starts with the jobs that matter least: the
  * search learns from them, they fill the compile cache, and the others get what they leave of a budget. In an extension
- * it is the other way round, so that what an important job cannot use passes on. */
+ * it is the other way round, so that what an important job cannot use passes on. Brief jobs, which only use what
+ * others have learnt, go last. */
 static double priority_of(const struct tune_target *target, const struct rk_job *job) {
+    if (session_is_brief(target->session, job))
+        return -1e12 - job->time_us;
     return target->is_extending ? rk_job_weight(job) : target->threads > 1 ? job->cost : -rk_job_weight(job);
 }
 
