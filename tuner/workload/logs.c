@@ -190,6 +190,8 @@ static void read_tunable_sizes(struct blas_call *call, char *text) {
             call->matrix[BLAS_D].ld = strsep(&text, "_");
         } else if (strcmp(key, "rw") == 0) {
             call->matrix[BLAS_A].scale = call->matrix[BLAS_B].scale = *value == '0' ? TORCH_SCALE : "2";
+        } else if (strcmp(key, "act") == 0) {
+            call->torch_activation = value;
         } else if (strcmp(key, "bias") == 0 && strcmp(value, "None") != 0) {
             call->bias = "1";
             call->bias_type = value;
