@@ -119,3 +119,9 @@ void rk_solution_format(const struct rk_solution *solution, struct rk_text *text
             rk_text_printf(text, " %s=%d", member->key, value);
     }
 }
+
+void rk_hipblaslt_build(int version, const char *revision, struct rk_vendor_build *build) {
+    rk_copy_string(build->library, "hipBLASLt");
+    snprintf(build->build, sizeof build->build, "%d.%d.%d%s%.32s", version / 100000, version / 100 % 1000,
+             version % 100, *revision ? "-" : "", revision);
+}

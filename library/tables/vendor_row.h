@@ -48,3 +48,6 @@ bool rk_vendor_row_from_json(const json_t *object, struct rk_vendor_row *row, ro
 
 /* Appends text for people, as in "index=66 split_k=2 tile=23". */
 void rk_solution_format(const struct rk_solution *solution, struct rk_text *text);
+
+/* hipBLASLt's build, from what hipblasLtGetVersion and hipblasLtGetGitRevision give. */
+void rk_hipblaslt_build(int version, const char *revision, struct rk_vendor_build *build);

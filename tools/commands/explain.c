@@ -6,6 +6,7 @@
 #include "tools/columns.h"
 #include "tools/command.h"
 #include "tools/problems.h"
+#include "tools/tables.h"
 #include "tuner/text/json.h"
 #include "tuner/text/names.h"
 
@@ -27,8 +28,7 @@ static const struct command_option options[] = {
     {"workload", OPTION_TEXTS, AT(workloads), "FILE", "Problems, and the share of them that is tuned."},
     FIELD_OPTIONS(AT(defaults)),
     MODEL_OPTIONS(AT(defaults)),
-    {"arch", OPTION_TEXT, AT(arch), "A", "The arch, where DIR has tables for several."},
-    {"units", OPTION_COUNT, AT(units), "N", "The compute units, where DIR has tables for several."},
+    TABLES_TARGET_OPTIONS,
     {"workspace", OPTION_TEXT, AT(workspace), "BYTES", "The caller's workspace limit (default: none)."},
     {"no-vendor", OPTION_FLAG, AT(no_vendor), NULL, "As for a caller that opts out of the vendor's library."},
     {0},
@@ -52,20 +52,6 @@ struct explanation {
     const struct rk_family *space_family;
 };
 
-/* The one target that the options leave, or else that of the device at hand. */
-static bool find_target(const struct settings *settings, struct rk_target *target, rocke_error *error) {
-    const struct rk_arch *arch = settings->arch ? rk_arch_resolve(settings->arch, error) : NULL;
-    struct rk_store *store = arch || !settings->arch ? rk_store_open(settings->tables, error) : NULL;
-    size_t matches = store ? rk_store_find_target(store, arch, (int)settings->units, target, error) : 0;
-    struct rk_device_info here;
-    if (matches > 1 && !settings->units && rk_device_list(&here, 1) == 1 && here.target.arch &&
-        (!arch || arch == here.target.arch))
-        matches =
-            rk_store_find_target(store, rk_store_target_for(store, here.target).arch, here.target.units, target, NULL);
-    rk_store_close(store);
-    return matches == 1;
-}
-
 static bool open_tables(struct explanation *explanation, rocke_error *error) {
     const struct settings *settings = explanation->settings;
     const struct rk_field bytes = {"--workspace", RK_INTEGER, 0, 0, INT64_MAX, NULL};
@@ -77,7 +63,7 @@ static bool open_tables(struct explanation *explanation, rocke_error *error) {
     if (settings->family)
         rk_family_open(settings->family, NULL);
     if ((settings->workspace && !rk_field_parse(&bytes, settings->workspace, &limit, error)) ||
-        !find_target(settings, &explanation->target, error))
+        !tables_find_target(settings->tables, settings->arch, (int)settings->units, &explanation->target, error))
         return false;
     explanation->workspace_limit = (size_t)limit;
     const rocke_options caller = {.size = sizeof caller, .no_vendor = settings->no_vendor};

@@ -9,6 +9,7 @@
     EACH(report)         \
     EACH(explain)        \
     EACH(bundle)         \
+    EACH(export)         \
     EACH(fit)            \
     EACH(replay)         \
     EACH(shapes)         \
