@@ -12,7 +12,8 @@ bool tables_find_target(const char *tables, const char *arch, int units, struct 
     struct rk_device_info here;
     if (matches > 1 && !units && rk_device_list(&here, 1) == 1 && here.target.arch &&
         (!wanted || wanted == here.target.arch))
-        matches = rk_store_find_target(store, rk_store_target_for(store, here.target).arch, here.target.units, target, NULL);
+        matches =
+            rk_store_find_target(store, rk_store_target_for(store, here.target).arch, here.target.units, target, NULL);
     rk_store_close(store);
     return matches == 1;
 }
