@@ -1,8 +1,7 @@
 /* Rows that serve an interval of sizes: which problems they get, and which they must not. */
 #include "kernels/gemm/gemm.h"
+#include "tests/support/plans.h"
 #include "tests/support/shipping.h"
-
-#include <string.h>
 
 static struct rk_problem gemm(int64_t m, const char *more) {
     return test_problem("gemm", "{'m': %d, 'n': 48, 'k': 512, 'dtype': 'fp32'%s}", (int)m, more);
@@ -14,14 +13,6 @@ static int64_t served_by(rocke_library *library, struct rk_problem problem, size
     rocke_error error;
     assert_ok(rk_plan_make(library, &problem, workspace_limit, &plan, &error), error);
     return plan.source == ROCKE_TUNED ? plan.row->problem.value[GEMM_M] : 0;
-}
-
-static rocke_library *open_tables(const char *folder, const rocke_options *options) {
-    const struct rk_target target = test_cpu_target();
-    rocke_error error;
-    rocke_library *library = rk_dispatch_open_target(folder, &target, options, &error);
-    assert_ok(library, error);
-    return library;
 }
 
 static void the_nearest_row_above_serves_and_an_exact_row_wins(void **state) {
@@ -41,7 +32,7 @@ static void the_nearest_row_above_serves_and_an_exact_row_wins(void **state) {
             test_table_add(folder, &table, gemm(m, series[kind]), 1)->range_from = row % 3 ? least[kind][m] : 0;
         }
     test_table_end(folder, &table);
-    rocke_library *library = open_tables(folder, NULL);
+    rocke_library *library = test_open_target(folder, test_cpu_target(), NULL);
     for (int kind = 0; kind < RK_COUNT(series); kind++)
         for (int64_t m = 1; m <= MOST; m++) {
             int64_t expected = m;
@@ -64,7 +55,8 @@ static void failed_checks_and_the_workspace_limit_void_an_interval(void **state)
         row->wrong_elsewhere = m == 20;
     }
     test_table_end(folder, &table);
-    rocke_library *library = open_tables(folder, &(rocke_options){sizeof(rocke_options), .miss_log = log});
+    rocke_library *library =
+        test_open_target(folder, test_cpu_target(), &(rocke_options){sizeof(rocke_options), .miss_log = log});
     assert_int_equal(served_by(library, gemm(5, ""), ROCKE_ANY_WORKSPACE), 0);
     assert_int_equal(served_by(library, gemm(15, ""), ROCKE_ANY_WORKSPACE), 0);
     assert_int_equal(served_by(library, gemm(25, ""), ROCKE_ANY_WORKSPACE), 30);

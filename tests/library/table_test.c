@@ -7,6 +7,7 @@
 #include "kernels/moe/arguments.h"
 #include "kernels/tile/cpu/arguments.h"
 #include "library/dispatch/library.h"
+#include "tests/support/plans.h"
 #include "tests/support/testing.h"
 #include "tuner/space/space.h"
 
@@ -30,39 +31,25 @@ static struct rk_text read_file(const char *path) {
     return text;
 }
 
-static rocke_library *open_for(const char *path, struct rk_target target) {
-    rocke_error error;
-    rocke_library *library = rk_dispatch_open_target(path, &target, NULL, &error);
-    assert_ok(library, error);
-    return library;
-}
-
-static struct rk_plan plan_for(rocke_library *library, struct rk_problem problem) {
-    struct rk_plan plan;
-    rocke_error error;
-    assert_ok(rk_plan_make(library, &problem, ROCKE_ANY_WORKSPACE, &plan, &error), error);
-    return plan;
-}
-
 static void test_format_1_dispatches_from_a_folder_and_a_bundle(void **state) {
     (void)state;
     const char *const paths[] = {FROZEN, FROZEN "/bundle.rocke"};
     for (int index = 0; index < RK_COUNT(paths); index++) {
-        rocke_library *library = open_for(paths[index], frozen_target());
-        struct rk_plan plan = plan_for(library, test_problem("gemm", FROZEN_ROW));
+        rocke_library *library = test_open_target(paths[index], frozen_target(), NULL);
+        struct rk_plan plan = test_plan(library, test_problem("gemm", FROZEN_ROW));
         assert_true(plan.source == ROCKE_TUNED && plan.split_k == 2 && plan.workspace_bytes == 8192);
         assert_true(plan.row->evidence.time_us == 12.345 && plan.vendor_us == 15.5F && !plan.vendor_is_faster);
         assert_string_equal(rk_plan_object(&plan).data, "tuned code\n");
-        plan = plan_for(library, test_problem("gemm", "{'m': 33, 'n': 7, 'k': 9, 'dtype': 'bf16', 'layout': 'crr', "
-                                                      "'batch': 3, 'out_dtype': 'fp32', 'beta': 1, 'bias': 1, "
-                                                      "'activation': 'gelu', 'lda': 40, 'stride_b': -1, 'align': 2}"));
+        plan = test_plan(library, test_problem("gemm", "{'m': 33, 'n': 7, 'k': 9, 'dtype': 'bf16', 'layout': 'crr', "
+                                                       "'batch': 3, 'out_dtype': 'fp32', 'beta': 1, 'bias': 1, "
+                                                       "'activation': 'gelu', 'lda': 40, 'stride_b': -1, 'align': 2}"));
         assert_int_equal(plan.source, ROCKE_TUNED);
-        plan = plan_for(library, test_problem("gemm", "{'m': 32, 'n': 64, 'k': 64, 'dtype': 'fp32'}"));
+        plan = test_plan(library, test_problem("gemm", "{'m': 32, 'n': 64, 'k': 64, 'dtype': 'fp32'}"));
         assert_int_equal(plan.source, ROCKE_MODEL);
         assert_contains(plan.why, "stale");
-        plan = plan_for(library, test_problem("gemm", "{'m': 64, 'n': 64, 'k': 64, 'dtype': 'fp64'}"));
+        plan = test_plan(library, test_problem("gemm", "{'m': 64, 'n': 64, 'k': 64, 'dtype': 'fp64'}"));
         assert_int_equal(plan.source, ROCKE_MODEL); /* An extra kernel. */
-        plan = plan_for(library, test_problem("gemm", "{'m': 64, 'n': 64, 'k': 64, 'dtype': 'fp16'}"));
+        plan = test_plan(library, test_problem("gemm", "{'m': 64, 'n': 64, 'k': 64, 'dtype': 'fp16'}"));
         assert_string_equal(rk_plan_object(&plan).data, "general code\n");
         rocke_counters counters = {.size = sizeof counters};
         rocke_read_counters(library, &counters, NULL);
@@ -248,8 +235,8 @@ static void test_refusals_give_the_reason(void **state) {
 
 static void test_a_table_as_an_editor_saves_it(void **state) {
     (void)state;
-    rocke_library *library = open_for(edited(SED("1s/^/\\xef\\xbb\\xbf/; s/$/\\r/")), frozen_target());
-    assert_int_equal(plan_for(library, test_problem("gemm", FROZEN_ROW)).source, ROCKE_TUNED);
+    rocke_library *library = test_open_target(edited(SED("1s/^/\\xef\\xbb\\xbf/; s/$/\\r/")), frozen_target(), NULL);
+    assert_int_equal(test_plan(library, test_problem("gemm", FROZEN_ROW)).source, ROCKE_TUNED);
     rocke_close(library);
 }
 
@@ -264,8 +251,8 @@ static void test_rows_without_fitting_code_are_misses(void **state) {
         {SED("s/\"split_k\": 2/\"split_k\": 1000/"), "cannot run it"},
     };
     for (int index = 0; index < RK_COUNT(cases); index++) {
-        rocke_library *library = open_for(edited(cases[index][0]), frozen_target());
-        struct rk_plan plan = plan_for(library, test_problem("gemm", FROZEN_ROW));
+        rocke_library *library = test_open_target(edited(cases[index][0]), frozen_target(), NULL);
+        struct rk_plan plan = test_plan(library, test_problem("gemm", FROZEN_ROW));
         assert_int_equal(plan.source, ROCKE_FALLBACK);
         assert_contains(plan.why, cases[index][1]);
         rocke_close(library);
@@ -302,9 +289,9 @@ static void test_every_row_of_a_large_table_is_found(void **state) {
     rocke_error error;
     assert_ok(rk_folder_write_table(folder, &table, &error), error);
     rk_table_free(&table);
-    rocke_library *library = open_for(folder, frozen_target());
+    rocke_library *library = test_open_target(folder, frozen_target(), NULL);
     for (int index = 0; index < ROWS; index++) {
-        struct rk_plan plan = plan_for(library, problems[index]);
+        struct rk_plan plan = test_plan(library, problems[index]);
         assert_true(plan.source == ROCKE_TUNED && plan.time_us == (float)index);
     }
     rocke_close(library);
@@ -334,8 +321,8 @@ static void test_the_key_is_arch_and_units(void **state) {
                 rk_table_free(&table);
                 continue;
             }
-            rocke_library *library = open_for(folder, target);
-            struct rk_plan plan = plan_for(library, problem);
+            rocke_library *library = test_open_target(folder, target, NULL);
+            struct rk_plan plan = test_plan(library, problem);
             assert_string_equal(rk_plan_object(&plan).data, code);
             rocke_close(library);
             target.units++;
@@ -392,7 +379,7 @@ static bool survives(const char *bundle, size_t length) {
     for (size_t index = 0; index < 2 * rk_table_size(table); index++) {
         struct rk_problem problem = rk_table_at(table, index / 2)->problem;
         problem.value[GEMM_M] -= index % 2 && problem.value[GEMM_M] > 1;
-        struct rk_plan plan = plan_for(library, problem);
+        struct rk_plan plan = test_plan(library, problem);
         struct rk_schedule schedule;
         assert_ok(rk_describe(&plan.problem, &plan.config, &target, NULL, &schedule, &error), error);
         assert_int_equal(schedule.workspace_bytes, plan.workspace_bytes);

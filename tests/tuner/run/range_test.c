@@ -1,6 +1,7 @@
 /* Ranges, on simulated devices whose true times are known. */
 #include "kernels/gemm/gemm.h"
 #include "library/dispatch/vendor_plans.h"
+#include "tests/support/plans.h"
 #include "tests/tuner/run/scene.h"
 
 #include <math.h>
@@ -12,17 +13,7 @@ static struct rk_problem layer_at(int64_t m) {
 }
 
 static rocke_library *open_tables(const struct scene *scene) {
-    rocke_error error;
-    rocke_library *library = rk_dispatch_open_target(scene->options.folder, scene->jobs.targets, NULL, &error);
-    assert_ok(library, error);
-    return library;
-}
-
-static struct rk_plan plan_for(rocke_library *library, struct rk_problem problem) {
-    struct rk_plan plan;
-    rocke_error error;
-    assert_ok(rk_plan_make(library, &problem, ROCKE_ANY_WORKSPACE, &plan, &error), error);
-    return plan;
+    return test_open_target(scene->options.folder, scene->jobs.targets[0], NULL);
 }
 
 /* How many sizes from 1 to `most` are not served as tuned. Each row must serve the whole of its own interval. */
@@ -30,11 +21,11 @@ static int count_unserved(const struct scene *scene, int64_t most) {
     rocke_library *library = open_tables(scene);
     int unserved = 0;
     for (int64_t m = 1; m <= most; m++)
-        unserved += plan_for(library, layer_at(m)).source != ROCKE_TUNED;
+        unserved += test_plan(library, layer_at(m)).source != ROCKE_TUNED;
     const rk_rows *rows = &rk_library_table(library, &rk_gemm)->rows;
     for (const struct rk_row *row = rows->items; row < rows->items + rows->count; row++)
         if (row->range_from)
-            assert_ptr_equal(plan_for(library, layer_at(row->range_from)).row, row);
+            assert_ptr_equal(test_plan(library, layer_at(row->range_from)).row, row);
     rocke_close(library);
     return unserved;
 }
@@ -65,7 +56,7 @@ static void every_size_gets_a_good_kernel_that_was_checked_at_both_ends(void **s
         uint64_t seed = 4;
         double log_regrets = 0, worst = 0;
         for (int sample = 0; sample < SAMPLES; sample++) {
-            const struct rk_plan plan = plan_for(library, layer_at(test_random_in(&seed, 1, MOST >> sample % 5)));
+            const struct rk_plan plan = test_plan(library, layer_at(test_random_in(&seed, 1, MOST >> sample % 5)));
             const struct rk_problem least = layer_at(plan.row->range_from ? plan.row->range_from : 1);
             assert_true(rk_map_get(&checked, check_key(&plan.row->problem, &plan.config)) >= SIMULATED_VERIFY &&
                         rk_map_get(&checked, check_key(&least, &plan.config)) >= 0);
@@ -162,7 +153,7 @@ static void a_kernel_that_is_wrong_only_on_ragged_sizes_serves_no_interval(void 
     assert_int_equal(count_unserved(&scene, 64), 0);
     rocke_library *library = open_tables(&scene);
     for (int64_t m = 1; m <= 64; m++)
-        assert_int_not_equal(plan_for(library, layer_at(m)).split_k, 2);
+        assert_int_not_equal(test_plan(library, layer_at(m)).split_k, 2);
     rocke_close(library);
     end(&scene);
 }
@@ -179,7 +170,7 @@ static void an_interval_ends_where_the_peer_gets_ahead(void **state) {
     play(&scene);
     rocke_library *library = open_tables(&scene);
     for (int64_t m = 101; m <= 256; m++) {
-        double ratio = plan_for(library, layer_at(m)).row->evidence.range_peer_ratio;
+        double ratio = test_plan(library, layer_at(m)).row->evidence.range_peer_ratio;
         assert_true(m <= 200 ? ratio > 0 && ratio < 0.5 : ratio > 2);
     }
     rocke_close(library);
@@ -211,7 +202,7 @@ static void the_vendor_serves_an_interval_by_its_best_solution_or_its_first_choi
         assert_int_equal(count_unserved(&scene, 100), 15);
         rocke_library *library = open_tables(&scene);
         for (int64_t m = 19; m < 100; m += 8) {
-            const struct rk_plan plan = plan_for(library, layer_at(m));
+            const struct rk_plan plan = test_plan(library, layer_at(m));
             assert_true(plan.vendor && plan.vendor->is_first_choice == !has_better);
             assert_int_equal(plan.vendor->choice.solution.index, has_better ? 3 : 0);
         }
