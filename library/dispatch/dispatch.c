@@ -199,7 +199,7 @@ bool rk_plan_launch(const struct rk_plan *plan, const struct rk_operands *operan
         return rk_fail(error, ROCKE_BAD_INPUT, "the plan was not made for a device");
     if (!check_operands(plan, operands, workspace_bytes, error))
         return false;
-    if (plan->vendor && rk_vendor_call_takes(plan, operands))
+    if (plan->vendor && rk_vendor_call_takes(plan, operands, stream))
         return rk_vendor_call_launch(plan->vendor, operands, stream, error);
     return rk_program_launch(plan->program, &plan->problem, &plan->config, operands, stream, error);
 }

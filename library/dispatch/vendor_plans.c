@@ -10,10 +10,22 @@
 #include <math.h>
 #include <stdlib.h>
 
+/* Runs with the device current. */
+static bool seek_library(void *context, rocke_error *error) {
+    struct rk_vendor_plans *plans = context;
+    if (!plans->was_sought)
+        plans->library = rk_vendor_open(plans->table->target.arch->vendor, error);
+    plans->was_sought = true;
+    return plans->library != NULL;
+}
+
 bool rk_vendor_plans_add(struct rk_vendor_plans *plans, const struct rk_table *table, rocke_error *error) {
     if (!rk_vendor_name(table->family, table->target.arch))
         return true;
     plans->table = table;
+    /* A plan may be made during a capture, and nothing can tell that one is going on without spoiling it. */
+    if (plans->device && !plans->is_declined && rk_vendor_dies_in_capture(table->target.arch->vendor))
+        (void)rk_device_call(plans->device, lend, seek_library, plans, NULL);
     return rk_routes_open(&plans->routes, table, error);
 }
 
@@ -65,10 +77,7 @@ static bool ready_call(void *context, rocke_error *error) {
     struct request *request = context;
     struct rk_vendor_plans *plans = request->plans;
     struct rk_vendor_call *call = &request->call;
-    if (!plans->was_sought)
-        plans->library = rk_vendor_open(plans->table->target.arch->vendor, error);
-    plans->was_sought = true;
-    if (!plans->library)
+    if (!seek_library(plans, error))
         request->refusal = "the vendor's library would serve it, but did not load";
     else if (request->stored && !rk_same_build(&request->stored->from, rk_vendor_build_of(plans->library)))
         request->refusal = "the vendor's library is another build than the row's";
@@ -94,7 +103,8 @@ static bool assume_call(struct request *request) {
 
 static const struct rk_vendor_call *add_call(struct request *request, uint64_t key) {
     struct rk_vendor_plans *plans = request->plans;
-    request->call = (struct rk_vendor_call){plans->device, .is_first_choice = !request->stored};
+    request->call = (struct rk_vendor_call){plans->device, .maker = plans->table->target.arch->vendor,
+                                            .is_first_choice = !request->stored};
     bool ready = plans->device ? rk_device_call(plans->device, lend, ready_call, request, NULL) : assume_call(request);
     struct rk_vendor_call *call = ready ? malloc(sizeof *call) : NULL;
     if (!call || !rk_array_append(&plans->calls, NULL, call)) {
@@ -184,15 +194,16 @@ void rk_vendor_plans_consider(struct rk_vendor_plans *plans, const struct rk_row
 }
 
 bool rk_plan_may_run_ours(const struct rk_plan *plan) {
-    return !plan->vendor || plan->problem.value[GEMM_SCALE_A] || plan->problem.value[GEMM_SCALE_B];
+    return !plan->vendor || plan->problem.value[GEMM_SCALE_A] || plan->problem.value[GEMM_SCALE_B] ||
+           rk_vendor_dies_in_capture(plan->vendor->maker);
 }
 
-bool rk_vendor_call_takes(const struct rk_plan *plan, const struct rk_operands *operands) {
+bool rk_vendor_call_takes(const struct rk_plan *plan, const struct rk_operands *operands, void *stream) {
     uintptr_t addresses = 0;
     for (enum gemm_buffer side = GEMM_A; side <= GEMM_B; side++)
         if (plan->problem.value[GEMM_SCALE_A + side])
             addresses |= (uintptr_t)operands->buffer[gemm_scale_index(side, NO_SWIZZLE)];
-    return addresses % RK_VENDOR_SCALE_ALIGNMENT == 0;
+    return addresses % RK_VENDOR_SCALE_ALIGNMENT == 0 && rk_vendor_takes_stream(plan->vendor->gemm, stream);
 }
 
 struct launch {

@@ -1,4 +1,5 @@
-/* The plans that run the vendor's library. It is loaded by the first plan that wants it. */
+/* The plans that run the vendor's library. cuBLASLt is loaded by the first plan that wants it, and hipBLASLt with the
+ * table. */
 #pragma once
 
 #include "core/base/forks.h"
@@ -12,6 +13,7 @@ struct rk_vendor_call {
     struct rk_device *device;    /* NULL for planning alone, which leaves `gemm` NULL too. */
     struct rk_vendor_gemm *gemm; /* Owned. */
     struct rk_vendor_choice choice;
+    enum rk_vendor maker;
     struct rk_vendor_build from;
     bool is_first_choice; /* Else it is a row's solution. */
 };
@@ -39,9 +41,10 @@ void rk_vendor_plans_close(struct rk_vendor_plans *plans);
 void rk_vendor_plans_consider(struct rk_vendor_plans *plans, const struct rk_row *row, size_t workspace_limit,
                               struct rk_plan *plan);
 
-/* A plan with scales keeps our kernel ready, for the launches whose scales the library cannot read. */
+/* Some plans keep our kernel ready for the launches that the library cannot take: those whose scales it cannot read,
+ * and captured ones on a stream for which it has no handle. */
 bool rk_plan_may_run_ours(const struct rk_plan *plan);
-bool rk_vendor_call_takes(const struct rk_plan *plan, const struct rk_operands *operands);
+bool rk_vendor_call_takes(const struct rk_plan *plan, const struct rk_operands *operands, void *stream);
 
 bool rk_vendor_call_launch(const struct rk_vendor_call *call, const struct rk_operands *operands, void *stream,
                            rocke_error *error);

@@ -54,7 +54,7 @@ static rocke_plan plan_for(rocke_library *library, struct rk_problem problem, si
 }
 
 static bool launch(const rocke_plan *plan, const struct test_gemm *gemm, void *stream, rocke_error *error) {
-    alignas(256) char workspace[4 * STAND_IN_WORKSPACE];
+    alignas(256) char workspace[16 * STAND_IN_WORKSPACE];
     void *const *buffer = gemm->operands.buffer;
     const double *scalar = gemm->operands.scalar;
     const rocke_gemm_operands operands = {sizeof operands,
@@ -103,16 +103,14 @@ static void without_the_library_ours_runs(void **state) {
     rocke_close(library);
 }
 
-static void a_winning_solution_runs_and_only_then_is_the_library_opened(void **state) {
+static void a_winning_solution_runs(void **state) {
     (void)state;
     load_stand_in();
     for (const char *const *each = test_archs; (arch = *each); each++) {
-        int handles = stand_in->handles;
         struct rk_vendor_row vendor = part(ALSO_SOUND, 5);
         vendor.solution.split_k = 3;
         rocke_library *library = open_with(vendor, (rocke_options){0});
         expect_run(library, shape(16, 1024, ""), SIZE_MAX, 0, "tuned: tiled");
-        assert_int_equal(stand_in->handles, handles);
         rocke_plan plan = expect_run(library, shape(16, 64, ""), SIZE_MAX, ALSO_SOUND,
                                      "tuned: hipBLASLt " STAND_IN_BUILD " index=102 split_k=3");
         assert_true(plan.source == ROCKE_TUNED && plan.time_us == 5 && plan.split_k == 3 && !plan.vendor_is_faster);
@@ -147,7 +145,7 @@ static void ours_runs_for_another_build_another_kernel_or_a_caller_that_opts_out
         assert_true(expect_run(library, shape(16, 64, ""), SIZE_MAX, 0, cases[index].described).time_us == 10);
         if (cases[index].no_vendor)
             expect_run(library, shape(16, 64, ", 'layout': 'crr'"), SIZE_MAX, 0, "no_vendor");
-        assert_true(index < 2 || stand_in->handles == handles);
+        assert_true(!cases[index].no_vendor || stand_in->handles == handles);
         rocke_close(library);
     }
 }
@@ -235,6 +233,29 @@ static void threads_keep_their_own_bias_and_streams_get_their_own_handle(void **
     rocke_close(library);
 }
 
+static void no_handle_is_made_during_a_capture(void **state) {
+    (void)state;
+    load_stand_in();
+    rocke_error error;
+    const struct rk_problem problem = shape(16, 64, "");
+    struct test_gemm gemm = test_gemm_make(&problem, 1);
+    rocke_library *library = open_with(part(SOUND, 5), (rocke_options){0});
+    int launches = stand_in->launches, spare_handles = 4;
+    char streams[4];
+    stand_in->captures = true;
+    rocke_plan plan = plan_for(library, problem, SIZE_MAX, "hipBLASLt");
+    for (int index = 0; index < spare_handles; index++)
+        assert_ok(launch(&plan, &gemm, &streams[index], &error), error);
+    assert_int_equal(stand_in->launches - launches, spare_handles);
+    assert_ok(launch(&plan, &gemm, NULL, &error), error); /* Ours. */
+    assert_int_equal(stand_in->launches - launches, spare_handles);
+    stand_in->captures = false;
+    assert_ok(launch(&plan, &gemm, NULL, &error), error);
+    assert_int_equal(stand_in->launches - launches, spare_handles + 1);
+    test_gemm_free(&gemm);
+    rocke_close(library);
+}
+
 static void explain_names_the_solution_and_our_kernel_beside_it(void **state) {
     (void)state;
     struct rk_table table = test_table_begin(test_path("explained"), (struct rk_target){rk_arch_find(arch), 304});
@@ -269,11 +290,12 @@ int main(void) {
     setenv("ROCM_PATH", TEST_BUILD_DIR "/tests/hip-stand-in", 1);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(without_the_library_ours_runs), /* Before any test loads it. */
-        cmocka_unit_test(a_winning_solution_runs_and_only_then_is_the_library_opened),
+        cmocka_unit_test(a_winning_solution_runs),
         cmocka_unit_test(ours_runs_for_another_build_another_kernel_or_a_caller_that_opts_out),
         cmocka_unit_test(a_solution_that_cannot_run_gives_way_to_the_first_choice_if_that_beat_ours),
         cmocka_unit_test(untuned_problems_go_to_the_first_choice_unless_we_led_nearby),
         cmocka_unit_test(threads_keep_their_own_bias_and_streams_get_their_own_handle),
+        cmocka_unit_test(no_handle_is_made_during_a_capture),
         cmocka_unit_test(explain_names_the_solution_and_our_kernel_beside_it),
         cmocka_unit_test(merging_keeps_the_vendors_part_and_the_report_shows_it_apart),
     };

@@ -142,7 +142,16 @@ static void destroy_gemm(struct gemm *gemm) {
 #pragma GCC diagnostic ignored "-Wmissing-prototypes"
 #pragma GCC visibility push(default)
 
+/* The real one comes with the HIP runtime that the library is linked to. */
+int hipStreamIsCapturing(const void *stream, int *status) {
+    (void)stream;
+    *status = hipblaslt_stand_in.captures;
+    return 0;
+}
+
 int hipblasLtCreate(void **handle) {
+    if (hipblaslt_stand_in.captures)
+        exit(EXIT_FAILURE); /* As the real one does, when it cannot clear its counters. */
     hipblaslt_stand_in.handles++;
     return create(handle, "", 1);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdatomic.h>
+#include <stdbool.h>
 
 #define STAND_IN_ROCM TEST_BUILD_DIR "/tests/hipblaslt-stand-in"
 #define STAND_IN_BUILD "1.2.1-abc123"
@@ -25,4 +26,5 @@ enum { STAND_IN_FEW_ROWS = 16, STAND_IN_WORKSPACE = 4096 };
 struct stand_in {
     atomic_int handles, launches, objects; /* The last counts the C++ objects that are alive. */
     atomic_int last_index, last_split_k;
+    bool captures; /* A test sets it to have every stream capture a graph. */
 };
