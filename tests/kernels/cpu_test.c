@@ -138,7 +138,7 @@ static void pairs_of_bf16_are_right_in_any_layout_and_tiling(void **state) {
 
 static void dot_products_of_rows_are_right_in_any_tiling(void **state) {
     (void)state;
-    static const int blocks[][2] = {{2, 4}, {3, 8}, {6, 4}};
+    static const int blocks[][2] = {{2, 4}, {3, 8}, {6, 4}, {1, 24}};
     uint64_t seed = 3;
     for (int class = 0; class < RK_COUNT(blocks); class++) {
         struct rk_config config = {.kernel = &rk_gemm_cpu_dot};

@@ -6,7 +6,7 @@ enum { ROWS, COLUMNS, PREFETCH, TILE_N, SPLIT_K };
 
 static const struct rk_field parameters[] = {
     {"rows", RK_INTEGER, RK_COMPILED, 1, 6, NULL},
-    {"columns", RK_INTEGER, RK_COMPILED, 4, 8, NULL},
+    {"columns", RK_INTEGER, RK_COMPILED, 4, 24, NULL},
     {"prefetch", RK_CHOICE, 0, 0, 0, gemm_cpu_prefetches},
     {"tile_n", RK_INTEGER, 0, 8, 16384, NULL},
     {"split_k", RK_INTEGER, 0, 1, 1024, NULL},

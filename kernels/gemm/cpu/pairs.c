@@ -20,11 +20,23 @@ static int64_t lay_out(struct rk_tiles tiles, bool swap, int64_t k, struct cpu_a
     return arguments->sums_offset + (k > tiles.k ? p : PAIR_STRIP_ROWS) * q * 4;
 }
 
+/* A tile with few rows of P pays only if a thread packs Q once for all its tasks. Otherwise, as when a configuration
+ * serves a larger problem than it was tuned for, the tile is given more. */
+static struct rk_tiles largest_tiles(const int64_t *problem, const int32_t *value) {
+    enum { AMORTISING_ROWS = 256 };
+    struct rk_tiles tiles = {value[TILE_M], value[TILE_N], value[TILE_K], .split_k = value[SPLIT_K]};
+    const bool has_one_q = value[SWAP] ? problem[GEMM_M] <= tiles.m : problem[GEMM_N] <= tiles.n;
+    int *p = value[SWAP] ? &tiles.n : &tiles.m;
+    if (!has_one_q || problem[GEMM_K] > tiles.k)
+        *p = (int)rk_max(*p, AMORTISING_ROWS);
+    return tiles;
+}
+
 static bool describe(const struct rk_problem *problem, const struct rk_config *config, const struct rk_target *target,
                      const struct rk_operands *operands, struct rk_schedule *schedule, rocke_error *error) {
     const int32_t *value = config->value;
     const bool swap = value[SWAP];
-    const struct rk_tiles most = {value[TILE_M], value[TILE_N], value[TILE_K], .split_k = value[SPLIT_K]};
+    const struct rk_tiles most = largest_tiles(problem->value, value);
     const struct rk_tiles least = {swap ? SQUARE_ROWS : PAIR_STRIP_ROWS, swap ? PAIR_STRIP_ROWS : SQUARE_ROWS,
                                    .k = SQUARE_K};
     const struct rk_tiles tiles = gemm_cpu_share_evenly(problem, target->units, most, least);
