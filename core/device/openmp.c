@@ -1,8 +1,9 @@
-/* Decides when a launch can run on the program's OpenMP threads. */
+/* Runs launches on the program's OpenMP threads, while that is safe and pays. */
 #include "core/device/openmp.h"
 
 #include "core/base/files.h"
 #include "core/base/forks.h"
+#include "core/base/numbers.h"
 #include "core/device/loader.h"
 
 #include <dlfcn.h>
@@ -43,8 +44,36 @@ struct rk_openmp rk_openmp_find(void) {
 
 int rk_openmp_threads(const struct rk_openmp *openmp, int cpus) {
     if (!openmp->run || openmp->fork_depth != rk_fork_depth || !pthread_equal(openmp->owner, pthread_self()) ||
-        openmp->level() > 0)
+        openmp->level() > 0 || rk_seconds() < openmp->avoided_until)
         return 0;
     const int threads = openmp->most_threads();
     return threads > 1 && threads <= cpus && 2 * threads >= cpus ? threads : 0;
+}
+
+struct region {
+    const struct rk_openmp *openmp;
+    void (*function)(void *argument, int thread);
+    void *argument;
+    double callers_seconds;
+};
+
+static void run_thread(void *context) {
+    struct region *region = context;
+    const int thread = region->openmp->thread_number();
+    const double start = rk_seconds();
+    region->function(region->argument, thread);
+    if (thread == 0)
+        region->callers_seconds = rk_seconds() - start;
+}
+
+/* A region waits for all its threads, even one that other processes keep off its CPU for a whole time slice. Our own
+ * threads do not, so after such a stall they take over, for long enough that stalls cost a small share of the time. */
+void rk_openmp_run(struct rk_openmp *openmp, int threads, void (*function)(void *argument, int thread),
+                   void *argument) {
+    const double least_stall = 1e-3, avoidance = 20, start = rk_seconds();
+    struct region region = {openmp, function, argument, 0};
+    openmp->run(run_thread, &region, (unsigned)threads, 0);
+    const double end = rk_seconds(), waited = end - start - region.callers_seconds;
+    if (waited > least_stall && waited > region.callers_seconds)
+        openmp->avoided_until = end + avoidance * waited;
 }

@@ -11,12 +11,16 @@ struct rk_openmp {
     int (*thread_number)(void), (*most_threads)(void), (*level)(void);
     pthread_t owner;
     int fork_depth;
+    double avoided_until; /* On the clock of rk_seconds. */
 };
 
 /* Finds a runtime among the process's global symbols, and loads none. */
 struct rk_openmp rk_openmp_find(void);
 
-/* How many threads the caller can `run` on now, or 0. Only the thread that found the runtime can, since each other
+/* How many threads the caller can run on now, or 0. Only the thread that found the runtime can, since each other
  * would start threads of its own; and only if that uses at least half of the `cpus`, as one thread for each core does.
  */
 int rk_openmp_threads(const struct rk_openmp *openmp, int cpus);
+
+/* Calls `function` on that many threads, the caller's among them, with each one's number. */
+void rk_openmp_run(struct rk_openmp *openmp, int threads, void (*function)(void *argument, int thread), void *argument);

@@ -182,9 +182,9 @@ static void run_on_own_threads(struct rk_thread_pool *pool) {
         finish_launch(pool);
 }
 
-static void work_for_openmp(void *argument) {
+static void work_for_openmp(void *argument, int thread) {
     struct rk_thread_pool *pool = argument;
-    take_tasks(pool, pool->workers[pool->openmp.thread_number()].scratch);
+    take_tasks(pool, pool->workers[thread].scratch);
 }
 
 void rk_thread_pool_borrow_openmp(struct rk_thread_pool *pool) {
@@ -202,7 +202,7 @@ void rk_thread_pool_run(struct rk_thread_pool *pool, rk_cpu_kernel *kernel, cons
     atomic_store_explicit(&pool->next_task, 0, memory_order_relaxed);
     int borrowed = pool->tasks > 1 ? rk_openmp_threads(&pool->openmp, pool->count) : 0;
     if (borrowed)
-        pool->openmp.run(work_for_openmp, pool, (unsigned)borrowed, 0);
+        rk_openmp_run(&pool->openmp, borrowed, work_for_openmp, pool);
     else
         run_on_own_threads(pool);
     rk_mutex_unlock(&pool->launch_lock);

@@ -1,5 +1,6 @@
 /* When launches borrow the program's OpenMP threads, against GNU's runtime. */
 #include "core/device/cpu.h"
+#include "core/device/openmp.h"
 #include "core/device/pool.h"
 #include "tests/support/testing.h"
 
@@ -36,41 +37,73 @@ static void *run_alone(void *pool) {
     return done == TASKS && in_region == 0 ? pool : NULL;
 }
 
-static void only_the_opening_thread_of_the_first_process_borrows(void **state) {
-    (void)state;
+/* Returns the number of CPUs, for which the runtime is set up. */
+static int load_runtime(void) {
     const cpu_set_t cpus = rk_cpu_set(NULL);
-    void *runtime = dlopen("libgomp.so.1", RTLD_NOW | RTLD_GLOBAL), *answer = NULL;
+    void *runtime = dlopen("libgomp.so.1", RTLD_NOW | RTLD_GLOBAL);
     test_need(runtime && CPU_COUNT(&cpus) > 1, "libgomp and two CPUs");
     *(void **)&level = dlsym(runtime, "omp_get_level");
     *(void **)&set_threads = dlsym(runtime, "omp_set_num_threads");
+    set_threads(CPU_COUNT(&cpus));
+    return CPU_COUNT(&cpus);
+}
+
+static void only_the_opening_thread_borrows_and_only_a_suitable_team(void **state) {
+    (void)state;
+    const int cpus = load_runtime(), unsuitable[] = {1, cpus + 1};
     struct rk_thread_pool *pool = open_pool();
     assert_non_null(pool);
-    set_threads(CPU_COUNT(&cpus));
-    run_alone(pool);
-    assert_int_equal(in_region, TASKS);
-
     pthread_t other;
+    void *answer = NULL;
     assert_true(pthread_create(&other, NULL, run_alone, pool) == 0 && pthread_join(other, &answer) == 0);
     assert_non_null(answer);
-
-    /* A child that used its parent's runtime would hang. */
-    int status;
-    pid_t child = fork();
-    if (child == 0) {
-        alarm(60);
-        _exit(run_alone(pool) && run_alone(open_pool()) ? 0 : 1);
-    }
-    assert_true(waitpid(child, &status, 0) == child && status == 0);
-
-    const int unsuitable[] = {1, CPU_COUNT(&cpus) + 1};
     for (int index = 0; index < RK_COUNT(unsuitable); index++) {
         set_threads(unsuitable[index]);
         assert_non_null(run_alone(pool));
     }
+    set_threads(cpus);
+    run_alone(pool);
+    assert_int_equal(in_region, TASKS);
     rk_thread_pool_close(pool);
 }
 
+/* It would hang, whether it opened its pool or inherited it. */
+static void a_forked_child_does_not_borrow(void **state) {
+    (void)state;
+    load_runtime();
+    struct rk_thread_pool *used = open_pool(), *inherited = open_pool();
+    run_alone(used);
+    int status = -1;
+    pid_t child = fork();
+    if (child == 0) {
+        alarm(60);
+        _exit(run_alone(inherited) && run_alone(open_pool()) ? 0 : 1);
+    }
+    assert_true(waitpid(child, &status, 0) == child && status == 0);
+    rk_thread_pool_close(used);
+    rk_thread_pool_close(inherited);
+}
+
+static void stall_helpers(void *argument, int thread) {
+    (void)argument;
+    if (thread > 0)
+        usleep(500000);
+}
+
+static void a_team_that_stalls_is_avoided(void **state) {
+    (void)state;
+    const int cpus = load_runtime();
+    struct rk_openmp openmp = rk_openmp_find();
+    assert_int_equal(rk_openmp_threads(&openmp, cpus), cpus);
+    rk_openmp_run(&openmp, cpus, stall_helpers, NULL);
+    assert_int_equal(rk_openmp_threads(&openmp, cpus), 0);
+}
+
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(only_the_opening_thread_of_the_first_process_borrows)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(only_the_opening_thread_borrows_and_only_a_suitable_team),
+        cmocka_unit_test(a_forked_child_does_not_borrow),
+        cmocka_unit_test(a_team_that_stalls_is_avoided),
+    };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
