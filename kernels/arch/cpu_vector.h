@@ -31,6 +31,11 @@ DEVICE vector opaque(vector value) {
     return value;
 }
 
+/* No later load is moved before this. With most registers taken by sums, an early one would be spilt. */
+DEVICE void keep_loads_in_order(void) {
+    __asm__ volatile("" : : : "memory");
+}
+
 /* Shuffles are cheapest within 16 bytes. */
 enum { SIDE = 16 / sizeof(real) };
 

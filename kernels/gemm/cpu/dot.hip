@@ -20,6 +20,7 @@ DEVICE void multiply_step(int height, const struct rows *rows, i64 k, int count,
     vector a[ROWS];
     UNROLL for (int row = 0; row < height; row++) a[row] = load_halves(rows->a[row] + k, count);
     UNROLL for (int column = 0; column < COLUMNS; column++) {
+        keep_loads_in_order();
         const vector b = load_halves(rows->b[column] + k, count);
         UNROLL for (int row = 0; row < height; row++) sums[row][column] = dot_pairs(sums[row][column], a[row], b);
     }

@@ -58,7 +58,7 @@ DEVICE void multiply_vectors(int groups, struct pair_strip strip, const vector *
         }
         NO_UNROLL for (i64 done = 0; done < LANES; done += 4, panel += 4) {
             UNROLL for (int step = 0; step < 4; step++) {
-                __asm__ volatile("" : : : "memory"); /* Loads of later steps would otherwise go first, and be spilt. */
+                keep_loads_in_order();
                 UNROLL for (int index = 0; index < PASS_ROWS * groups; index++) {
                     const int row = index / groups, group = index % groups;
                     vector *sum = &held[row][groups == 1 ? step % 2 : group];
