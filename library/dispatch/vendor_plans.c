@@ -157,6 +157,13 @@ static bool try_stored(struct request *request, const struct rk_row *row, double
     return true;
 }
 
+/* A follower in a range may have a time for the first choice, but no solution. */
+static bool first_choice_won(const struct rk_row *row) {
+    const struct rk_vendor_row *vendor = &row->vendor;
+    return vendor->time_us ? vendor->wins && vendor->first_us && vendor->first_us < row->evidence.time_us
+                           : rk_leads_in_range(vendor->first_us / row->evidence.time_us);
+}
+
 /* Inside an interval, the race at its weakest size decides between the row's solution, the first choice and ours. */
 static void consider_interval(struct request *request, const struct rk_row *row, struct rk_plan *plan) {
     const struct rk_evidence *evidence = &row->evidence;
@@ -187,8 +194,7 @@ void rk_vendor_plans_consider(struct rk_vendor_plans *plans, const struct rk_row
         return;
     bool is_tuned = row && plan->source == ROCKE_TUNED;
     request.stored = NULL;
-    if ((is_tuned ? row->vendor.wins && row->vendor.first_us && row->vendor.first_us < row->evidence.time_us
-                  : rk_routes_to_vendor(&plans->routes, &plan->problem, own_us)) &&
+    if ((is_tuned ? first_choice_won(row) : rk_routes_to_vendor(&plans->routes, &plan->problem, own_us)) &&
         hand_over(&request, plan))
         plan->source = is_tuned ? ROCKE_TUNED : ROCKE_MODEL;
 }

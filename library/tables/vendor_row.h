@@ -37,7 +37,8 @@ struct rk_vendor_row {
     int32_t plain_index;
     double plain_us;
 
-    double first_us; /* The library's first choice, as librocke asks for it on an untuned problem. */
+    double first_us; /* The library's first choice, as librocke asks for it on an untuned problem. A range's follower
+                        may have only this: the peer's time. */
 };
 
 /* A new object; NULL when memory runs out. */

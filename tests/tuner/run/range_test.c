@@ -177,6 +177,26 @@ static void an_interval_ends_where_the_peer_gets_ahead(void **state) {
     end(&scene);
 }
 
+static void slow_down_past_edges(const struct rk_problem *problem, const struct rk_config *config,
+                                 enum simulated_step step, double *time_us, enum rk_verdict *verdict) {
+    favour_splits(problem, config, step, time_us, verdict);
+    *time_us *= rk_config_split(config) == 2 && problem->value[GEMM_M] <= 232 ? 10 : 1;
+}
+
+static void an_interval_ends_where_its_kernel_slows_down_against_the_model(void **state) {
+    (void)state;
+    use_device(ANY_GPU);
+    simulation.meddle = slow_down_past_edges;
+    struct scene scene = {.folder = "slows", .shapes = "m,n,k\n256,3072,2048\n", .tokens = "100-256"};
+    play(&scene);
+    rocke_library *library = open_tables(&scene);
+    assert_int_equal(test_plan(library, layer_at(255)).split_k, 2);
+    for (int64_t m = 100; m <= 232; m++)
+        assert_int_not_equal(test_plan(library, layer_at(m)).split_k, 2);
+    rocke_close(library);
+    end(&scene);
+}
+
 static double best_us; /* Of the vendor's solutions. Its first choice and the peer take 2 us, and ours 5 or more. */
 
 static double peer_at_2_us(const struct rk_problem *problem) {
@@ -201,12 +221,13 @@ static void the_vendor_serves_an_interval_by_its_best_solution_or_its_first_choi
         play(&scene);
         assert_int_equal(count_unserved(&scene, 100), 15);
         rocke_library *library = open_tables(&scene);
-        for (int64_t m = 19; m < 100; m += 8) {
+        for (int64_t m = 18; m < 100; m++) {
             const struct rk_plan plan = test_plan(library, layer_at(m));
             assert_true(plan.vendor && plan.vendor->is_first_choice == !has_better);
             assert_int_equal(plan.vendor->choice.solution.index, has_better ? 3 : 0);
         }
         rocke_close(library);
+        assert_true(has_better || scene.report.followers.items[0]->result.decision.record.vendor.time_us == 0);
         expect(0, "\"is_vendor\": false", "rocke-tune explain --tables %s --shape 19x3072x2048 --no-vendor --json",
                scene.folder);
         end(&scene);
@@ -221,7 +242,7 @@ static void devices_share_a_range_and_a_budget_bounds_it(void **state) {
     play(&scene);
     assert_true(count_unserved(&scene, 2000) == 0 && simulation.devices[0].problems && simulation.devices[1].problems);
     end(&scene);
-    static const double budgets[] = {3, 30};
+    static const double budgets[] = {0.5, 30};
     for (int index = 0; index < RK_COUNT(budgets); index++) {
         use_device(ANY_GPU);
         scene = (struct scene){.folder = index ? "ample" : "tight",
@@ -229,7 +250,7 @@ static void devices_share_a_range_and_a_budget_bounds_it(void **state) {
                                .tokens = "1-2000",
                                .options.budget = budgets[index]};
         play(&scene);
-        assert_true(scene.seconds < budgets[index] + 2);
+        assert_true(scene.seconds < budgets[index] + 4);
         assert_int_equal(count_unserved(&scene, 2000) == 0, index);
         end(&scene);
     }
@@ -242,6 +263,7 @@ int main(void) {
         cmocka_unit_test(other_winners_leave_no_holes_and_no_former_followers),
         cmocka_unit_test(a_kernel_that_is_wrong_only_on_ragged_sizes_serves_no_interval),
         cmocka_unit_test(an_interval_ends_where_the_peer_gets_ahead),
+        cmocka_unit_test(an_interval_ends_where_its_kernel_slows_down_against_the_model),
         cmocka_unit_test(the_vendor_serves_an_interval_by_its_best_solution_or_its_first_choice),
         cmocka_unit_test(devices_share_a_range_and_a_budget_bounds_it),
     };

@@ -56,5 +56,10 @@ static const struct effort_limits gpu_effort = {.least_picks = 24,
 static const struct effort_limits cpu_brief_effort = {
     .least_picks = 4, .most_picks = 16, .trusted_picks = 16, .search_seconds = 0.2, .racers = 3, .race_margin = 0.15};
 
-static const struct effort_limits gpu_brief_effort = {
-    .least_picks = 8, .most_picks = 8, .most_idle_picks = 16, .racers = 3, .race_margin = 0.02};
+static const struct effort_limits gpu_brief_effort = {.least_picks = 2,
+                                                      .most_picks = 8,
+                                                      .trusted_picks = 8,
+                                                      .search_seconds = 0.016,
+                                                      .most_idle_picks = 16,
+                                                      .racers = 3,
+                                                      .race_margin = 0.02};

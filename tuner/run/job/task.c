@@ -122,6 +122,8 @@ static bool start_search(struct task *task, rocke_error *error) {
     if (search.strategy == RK_GUIDED)
         weigh_kernels(task);
     task_recall(task);
+    if (task->result->job->anchor) /* A follower has the winner above for its baseline. */
+        task->candidates.default_index = RK_NO_CANDIDATE;
     task->begun = true;
     return !task->is_brief || task->searched ||
            survey_compile_favourites(&task->candidates, &task->session->queue, RK_NEEDED_SOON, true, error);

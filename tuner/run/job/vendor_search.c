@@ -330,7 +330,7 @@ static void remember_leader(struct device_thread *thread, const struct rk_soluti
 bool vendor_search_run(struct task *task, rocke_error *error) {
     struct vendor_search *search = &task->vendor;
     int effort = target_vendor_effort(task->target);
-    if (search->is_done || !effort)
+    if (search->is_done || !effort || span_settled_vendor(task))
         return true;
     const struct vendor_limits *limits = &vendor_limits[task->result->target->arch->vendor];
     double start = rk_seconds();

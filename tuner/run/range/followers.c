@@ -57,6 +57,17 @@ double span_share_served(const struct span *span) {
            log(above / (double)span->anchor->span_from);
 }
 
+static bool settles_vendor(const struct rk_journal_record *verdict) {
+    const double alike = 1.03, within_reach = 1.1;
+    const struct rk_vendor_row *vendor = &verdict->vendor;
+    return vendor->first_us && vendor->first_us < alike * verdict->peer_us &&
+           (vendor->first_us < alike * vendor->time_us || vendor->time_us > within_reach * verdict->time_us);
+}
+
+const struct rk_vendor_build *span_settled_vendor(const struct task *task) {
+    return task->result->job->anchor ? span_of(task->target, task->result->job)->settled_vendor : NULL;
+}
+
 bool span_follow(struct tune_target *target, const struct rk_result *result, struct rk_result **next,
                  rocke_error *error) {
     struct span *span = span_of(target, result->job);
@@ -64,6 +75,8 @@ bool span_follow(struct tune_target *target, const struct rk_result *result, str
     if (!span || !rk_result_is_decided(result))
         return true;
     const struct rk_job *anchor = span->anchor;
+    if (result->job == anchor && settles_vendor(&result->decision.record))
+        span->settled_vendor = &result->decision.record.vendor.from;
     span->served_from = result->decision.record.range_from;
     if (span->served_from <= anchor->span_from)
         return true;

@@ -10,13 +10,12 @@
 #include <math.h>
 #include <string.h>
 
-static const double tie = 1.01;        /* Racers within this of the winner may take its place. */
-static const double clear_lead = 1.03; /* Over the peer. It is worth another job to keep it. */
+static const double tie = 1.01; /* Racers within this of the winner may take its place. */
 
 enum {
     MOST_RIVALS = 32,
     MOST_CHECKED_SIZES = 128, /* Between two steps. Dispatch checks any others as it meets them. */
-    PEER_ROUNDS = 3
+    ROUNDS = 3
 };
 
 struct reach {
@@ -80,7 +79,7 @@ static int64_t valid_from(const struct reach *reach, const struct rk_config *con
  * to its time, and saves in proportion to its calls, so slow and rare problems get longer intervals. */
 static double most_lag(const struct reach *reach) {
     const struct task *task = reach->task;
-    const double least = 1.03, most = 1.1, per_slow_job = 0.004;
+    const double least = 1.03, most = 1.1, per_slow_job = 0.02;
     double rarity = (double)task->target->spans.most_calls / (double)reach->span->anchor->entry->calls;
     return fmin(least + per_slow_job * rarity * task->candidates.best_us / task->session->limits->slowest_anchor_us,
                 most);
@@ -148,24 +147,25 @@ static int64_t weakest_size(const struct reach *reach, const struct rk_config *c
     return weakest;
 }
 
-/* Races the winner against the peer at the interval's weakest size; and against the vendor's solution, if that would
+/* Times the winner at the interval's weakest size. It races the peer there; and the vendor's solution, if that would
  * serve better than the library's first choice. */
-static bool race_vendor(const struct reach *reach, const struct rk_candidate *winner, struct rk_journal_record *verdict,
-                        rocke_error *error) {
+static bool race_weakest(const struct reach *reach, const struct rk_candidate *winner,
+                         struct rk_journal_record *verdict, double *time_us, rocke_error *error) {
     const struct rk_vendor_row *vendor = &verdict->vendor;
     const struct rk_candidate racers[] = {*winner,
                                           {.kind = RK_CANDIDATE_PEER, .checked = true},
                                           {.kind = RK_CANDIDATE_SOLUTION, .solution = vendor->solution}};
     struct rk_outcome outcomes[RK_COUNT(racers)] = {0};
-    int count = 2 + (vendor->wins && (!vendor->first_us || rk_leads_in_range(vendor->time_us / vendor->first_us)));
+    bool has_solution = vendor->wins && (!vendor->first_us || rk_leads_in_range(vendor->time_us / vendor->first_us));
+    int count = verdict->peer_us ? 2 + has_solution : 1;
     if (!prepare_size(reach, weakest_size(reach, &winner->config, verdict->range_from), error))
         return false;
-    if (!rk_worker_race(reach->task->thread->device->worker, racers, count,
-                        (struct rk_race){PEER_ROUNDS, PEER_ROUNDS, 0}, outcomes, error))
+    if (!rk_worker_race(reach->task->thread->device->worker, racers, count, (struct rk_race){ROUNDS, ROUNDS, 0},
+                        outcomes, error))
         return task_blame(reach->task, THE_WORKER);
-    double ours_us = outcomes[0].time_us ? outcomes[0].time_us : INFINITY; /* What did not pass has no time. */
-    verdict->range_peer_ratio = fmin(outcomes[1].time_us / ours_us, verdict->peer_us / verdict->time_us);
-    verdict->range_solution_ratio = outcomes[2].time_us / ours_us;
+    *time_us = outcomes[0].time_us ? outcomes[0].time_us : INFINITY; /* What did not pass has no time. */
+    verdict->range_peer_ratio = fmin(outcomes[1].time_us / *time_us, verdict->peer_us / verdict->time_us);
+    verdict->range_solution_ratio = outcomes[2].time_us / *time_us;
     return true;
 }
 
@@ -178,14 +178,18 @@ static int64_t halve(const struct reach *reach, int64_t from) {
     return first < end ? steps[(first + end) / 2].size + 1 : from;
 }
 
-/* If the winner is well ahead of the peer at the top but behind it further down, the interval is cut short. */
-static bool compare_with_peer(const struct reach *reach, const struct rk_candidate *winner, bool may_shorten,
-                              struct rk_journal_record *verdict, rocke_error *error) {
-    bool is_worth_keeping = may_shorten && verdict->peer_us > clear_lead * verdict->time_us;
-    while (race_vendor(reach, winner, verdict, error)) {
-        int64_t from = is_worth_keeping && rk_leads_in_range(verdict->range_peer_ratio)
-                           ? halve(reach, verdict->range_from)
-                           : verdict->range_from;
+/* The interval is halved for as long as the winner is slower at its weakest size than at the top, as a tile that lies
+ * mostly past the edge can be; or is behind the peer there, though well ahead at the top. */
+static bool try_weakest(const struct reach *reach, const struct rk_candidate *winner, bool may_shorten,
+                        struct rk_journal_record *verdict, rocke_error *error) {
+    const double noise = reach->task->session->limits->race_margin, clear_lead = 1.03;
+    double time_us = 0;
+    while (race_weakest(reach, winner, verdict, &time_us, error)) {
+        bool falls_behind =
+            verdict->peer_us > clear_lead * verdict->time_us && rk_leads_in_range(verdict->range_peer_ratio);
+        bool slows_down = isfinite(time_us) && time_us > (1 + 1.5 * noise) * verdict->time_us;
+        int64_t from =
+            may_shorten && (falls_behind || slows_down) ? halve(reach, verdict->range_from) : verdict->range_from;
         if (from == verdict->range_from)
             return true;
         verdict->range_from = from;
@@ -215,6 +219,8 @@ static bool check_lower_end(const struct reach *reach, size_t index, const struc
 bool interval_settle(struct task *task, struct rk_result *result, bool *decided, rocke_error *error) {
     const struct rk_config *config = &result->decision.winner.config;
     struct rk_journal_record *verdict = &result->decision.record;
+    if (span_settled_vendor(task) && target_vendor_effort(task->target))
+        verdict->vendor = (struct rk_vendor_row){*span_settled_vendor(task), .first_us = verdict->peer_us};
     int64_t stored = stored_from(task, config);
     if (!stored && !task->result->job->span_from)
         return true;
@@ -225,6 +231,6 @@ bool interval_settle(struct task *task, struct rk_result *result, bool *decided,
     size_t index = candidates_find(&task->candidates, config);
     struct rk_candidate winner = {0};
     return trial_load(task, index, &winner, decided, error) &&
-           (!*decided || ((!verdict->peer_us || compare_with_peer(&reach, &winner, !stored, verdict, error)) &&
+           (!*decided || (try_weakest(&reach, &winner, !stored, verdict, error) &&
                           check_lower_end(&reach, index, &winner, verdict->range_from, decided, error)));
 }

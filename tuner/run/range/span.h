@@ -15,12 +15,13 @@
 struct task;
 struct tune_target;
 
-enum { NARROWEST_TILE = 8 };
+enum { NARROWEST_TILE = 8, MOST_SURVEYORS = 3 };
 
 /* A size at which a kernel's count of tiles is likely to change. */
 struct step {
     int64_t size;
-    pthread_mutex_t lock; /* Guards the rest. */
+    atomic_bool is_claimed; /* By a surveyor. */
+    pthread_mutex_t lock;   /* Guards the rest. */
     bool is_surveyed;
     double least_us; /* The least that the model predicts for any candidate; 0 if it predicts nothing. */
 };
@@ -28,6 +29,9 @@ struct step {
 struct span {
     const struct rk_job *anchor;
     RK_ARRAY(struct step) steps; /* Below the anchor, the largest first. */
+    /* Set if the anchor found the vendor's first choice sound, and nothing in the library that is worth a search. Its
+     * followers then only race the peer. */
+    const struct rk_vendor_build *settled_vendor;
     _Atomic int64_t served_from; /* All sizes from this to the anchor's have an interval. */
 };
 
@@ -37,8 +41,8 @@ struct spans {
     struct rk_map index;                      /* By the anchor's address. */
     RK_ARRAY(struct rk_follower *) followers; /* The session's lock guards it. */
     int64_t most_calls;                       /* Of any anchor. */
-    pthread_t surveyor;
-    bool has_surveyor;
+    pthread_t surveyors[MOST_SURVEYORS];
+    int surveyor_count;
     atomic_bool is_ending;
 };
 
@@ -48,6 +52,9 @@ void spans_close(struct spans *spans);
 struct span *span_of(const struct tune_target *target, const struct rk_job *job); /* NULL for a job outside ranges. */
 double span_share_served(const struct span *span);                                /* From 0 to 1, in doublings. */
 
+/* That of a follower's span; NULL for any other job. */
+const struct rk_vendor_build *span_settled_vendor(const struct task *task);
+
 /* Takes note of a result's interval, and sets `next` to the unstarted follower below it, or to NULL if none is due. */
 bool span_follow(struct tune_target *target, const struct rk_result *result, struct rk_result **next,
                  rocke_error *error);
@@ -55,7 +62,7 @@ bool span_follow(struct tune_target *target, const struct rk_result *result, str
 /* Hands the followers over to the report, once nothing more is published. */
 bool spans_report(struct tune_target *target, rocke_error *error);
 
-/* survey.c. The surveyor works ahead in the background; a step that it has not reached is surveyed when asked for. */
+/* survey.c. Surveyors work ahead in the background; a step that they have not reached is surveyed when asked for. */
 void survey_start(struct tune_target *target);
 void survey_stop(struct spans *spans);
 double survey_least_us(struct tune_target *target, const struct span *span, struct step *step);

@@ -83,8 +83,9 @@ static void *survey_all(void *context) {
             if (depth >= span->steps.count || spans->is_ending)
                 continue;
             has_more = true;
-            if (span->steps.items[depth].size < span->served_from)
-                survey_least_us(target, span, &span->steps.items[depth]);
+            struct step *step = &span->steps.items[depth];
+            if (step->size < span->served_from && !atomic_exchange(&step->is_claimed, true))
+                survey_least_us(target, span, step);
         }
     }
     return NULL;
@@ -93,13 +94,16 @@ static void *survey_all(void *context) {
 /* Not on the CPU device, whose timing it would disturb. */
 void survey_start(struct tune_target *target) {
     struct spans *spans = &target->spans;
-    spans->has_surveyor = spans->list.count && target->pending.count && !target->session->queue.takes_turns &&
-                          session_start_helper(target->session, &spans->surveyor, survey_all, target);
+    const struct compile_queue *queue = &target->session->queue;
+    if (!spans->list.count || !target->pending.count || queue->takes_turns)
+        return;
+    while (spans->surveyor_count < MOST_SURVEYORS && spans->surveyor_count < queue->workers &&
+           session_start_helper(target->session, &spans->surveyors[spans->surveyor_count], survey_all, target))
+        spans->surveyor_count++;
 }
 
 void survey_stop(struct spans *spans) {
     spans->is_ending = true;
-    if (spans->has_surveyor)
-        pthread_join(spans->surveyor, NULL);
-    spans->has_surveyor = false;
+    while (spans->surveyor_count)
+        pthread_join(spans->surveyors[--spans->surveyor_count], NULL);
 }
