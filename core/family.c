@@ -63,6 +63,42 @@ uint64_t rk_problem_class(const struct rk_problem *problem) {
     return rk_hash(compiled, count * sizeof *compiled, 0);
 }
 
+int rk_flagged_parameter(const struct rk_kernel *kernel, enum rk_field_flag flag) {
+    for (int index = 0; index < kernel->parameter_count; index++)
+        if (kernel->parameters[index].flags & flag)
+            return index;
+    return -1;
+}
+
+bool rk_problem_drop_shortcuts(struct rk_problem *problem) {
+    bool had_any = false;
+    for (int index = 0; index < problem->family->field_count; index++)
+        if (problem->family->fields[index].flags & RK_SHORTCUT && problem->value[index]) {
+            problem->value[index] = 0;
+            had_any = true;
+        }
+    return had_any;
+}
+
+int rk_config_generic(const struct rk_config *config) {
+    return config->kernel->generalise ? config->value[rk_flagged_parameter(config->kernel, RK_GENERIC)] : 0;
+}
+
+struct rk_problem rk_problem_as_compiled(const struct rk_problem *problem, const struct rk_config *config) {
+    struct rk_problem compiled = *problem;
+    int level = rk_config_generic(config);
+    if (level)
+        config->kernel->generalise(&compiled, level);
+    return compiled;
+}
+
+uint64_t rk_code_class(const struct rk_problem *problem, const struct rk_config *config) {
+    if (!problem || config->kernel == problem->family->general || config->kernel->takes_any_problem)
+        return 0;
+    const struct rk_problem compiled = rk_problem_as_compiled(problem, config);
+    return rk_problem_class(&compiled);
+}
+
 int rk_problem_compare(const void *left, const void *right) {
     const struct rk_problem *a = left, *b = right;
     int order = a->family == b->family ? 0 : strcmp(a->family->name, b->family->name);

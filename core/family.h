@@ -6,6 +6,7 @@
 #include "core/dtype.h"
 #include "core/field.h"
 #include "core/schedule.h"
+#include "core/shared/any.h"
 
 enum { RK_MAX_FIELDS = 28, RK_MAX_PARAMETERS = 24, RK_MAX_FUNCTIONS = 8 };
 
@@ -53,6 +54,10 @@ struct rk_kernel {
      * is declined with ROCKE_REJECTED. Call it through rk_describe. */
     bool (*describe)(const struct rk_problem *problem, const struct rk_config *config, const struct rk_target *target,
                      const struct rk_operands *operands, struct rk_schedule *schedule, rocke_error *error);
+
+    /* For a kernel with a RK_GENERIC parameter: sets the RK_COMPILED fields that it then takes at run time to RK_ANY.
+     * `level` is that parameter; a higher one serves more problems, and may be slower. */
+    void (*generalise)(struct rk_problem *problem, int level);
 
     /* Optional: writes macros beyond those of the fields. They may depend only on the arch and RK_COMPILED fields. */
     void (*define)(const struct rk_problem *problem, const struct rk_config *config, const struct rk_arch *arch,
@@ -134,8 +139,23 @@ bool rk_problem_complete(struct rk_problem *problem, rocke_error *error);
 /* Sets the RK_IN_SHAPE fields from text such as "16x4096x4096". */
 bool rk_problem_parse_shape(struct rk_problem *problem, const char *shape, rocke_error *error);
 
-/* Equal for the problems that one code object serves. */
+/* Equal for the problems whose RK_COMPILED fields are. */
 uint64_t rk_problem_class(const struct rk_problem *problem);
+
+/* The problem as the configuration's source is written for it, which is only good for that and for its class. */
+struct rk_problem rk_problem_as_compiled(const struct rk_problem *problem, const struct rk_config *config);
+
+/* Equal for the problems that one code object of the configuration serves. `problem` may be NULL, for no family. */
+uint64_t rk_code_class(const struct rk_problem *problem, const struct rk_config *config);
+
+/* Clears the RK_SHORTCUT fields; false if none was set. */
+bool rk_problem_drop_shortcuts(struct rk_problem *problem);
+
+/* The configuration's RK_GENERIC parameter; 0 for a kernel without one. */
+int rk_config_generic(const struct rk_config *config);
+
+/* The index of the kernel's first parameter with this flag, or -1. */
+int rk_flagged_parameter(const struct rk_kernel *kernel, enum rk_field_flag flag);
 
 /* Orders problems by family name, then field by field; for qsort. */
 int rk_problem_compare(const void *left, const void *right);

@@ -13,11 +13,15 @@ enum rk_field_kind {
 };
 
 enum rk_field_flag {
-    RK_COMPILED = 1, /* A macro of the device code, in upper case: another value needs another code object. */
-    RK_IN_SHAPE = 2, /* Problems only: one of the numbers of `--shape`, which has them in the fields' order. */
-    RK_DERIVED = 4,  /* Problems only: follows from the others, and is never read from or written to a file. */
-    RK_SHOWN = 8,    /* Problems only: written even when it has its default. */
-    RK_ADDED = 16    /* Parameters only: older files lack it, and it reads as 0, which their code objects expect. */
+    RK_COMPILED = 1,  /* A macro of the device code, in upper case: another value needs another code object. */
+    RK_IN_SHAPE = 2,  /* Problems only: one of the numbers of `--shape`, which has them in the fields' order. */
+    RK_DERIVED = 4,   /* Problems only: follows from the others, and is never read from or written to a file. */
+    RK_SHOWN = 8,     /* Problems only: written even when it has its default. */
+    RK_ADDED = 16,    /* Parameters only: older files lack it, and it reads as 0, which their code objects expect. */
+    RK_GENERIC = 32,  /* Parameters only: above 0, one code object serves several classes; see rk_kernel.generalise. */
+    RK_SHORTCUT = 64, /* Problems only: a derived flag, such as alignment. Code compiled for 0 also serves 1. */
+    RK_QUIET = 128,   /* With RK_ADDED: it is rarely set, and is not written when it is 0. */
+    RK_TAKES_WORKSPACE = 256 /* Parameters only: dispatch may set it to 0, to stay within a workspace limit. */
 };
 
 struct rk_field {

@@ -75,6 +75,10 @@ static bool is_split(const struct rk_field *parameter) {
     return strcmp(parameter->name, "split_k") == 0;
 }
 
+static bool shows_parameter(const struct rk_config *config, int index) {
+    return config->value[index] || !(config->kernel->parameters[index].flags & RK_QUIET);
+}
+
 bool rk_config_to_json(const struct rk_config *config, json_t *object) {
     const struct rk_kernel *kernel = config->kernel;
     json_t *params = json_pack("{ss}", "kernel", kernel->name);
@@ -82,7 +86,7 @@ bool rk_config_to_json(const struct rk_config *config, json_t *object) {
         return false;
     for (int index = 0; index < kernel->parameter_count; index++) {
         const struct rk_field *parameter = &kernel->parameters[index];
-        if (!is_split(parameter) &&
+        if (!is_split(parameter) && shows_parameter(config, index) &&
             json_object_set_new(params, parameter->name, rk_field_to_json(parameter, config->value[index])) != 0)
             return false;
     }
@@ -145,6 +149,7 @@ void rk_config_format(const struct rk_config *config, struct rk_text *text) {
     for (int index = 0; index < config->kernel->parameter_count; index++) {
         const struct rk_field *parameter = &config->kernel->parameters[index];
         char buffer[RK_FIELD_TEXT];
-        rk_text_printf(text, " %s=%s", parameter->name, rk_field_format(parameter, config->value[index], buffer));
+        if (shows_parameter(config, index))
+            rk_text_printf(text, " %s=%s", parameter->name, rk_field_format(parameter, config->value[index], buffer));
     }
 }

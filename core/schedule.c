@@ -31,3 +31,14 @@ void *rk_schedule_reserve(struct rk_schedule *schedule, const struct rk_operands
     schedule->workspace_bytes += (size_t)rk_round_up((int64_t)bytes, RK_WORKSPACE_ALIGNMENT);
     return (void *)address;
 }
+
+int rk_tiling_resident(const struct rk_tiling *tiling, const struct rk_arch *arch) {
+    enum { OTHER_REGISTERS = 40 }; /* What a lane needs besides its accumulators, roughly. */
+    int accumulators = tiling->tile_m * tiling->tile_n * rk_tiling_sum_bytes(tiling) / 4;
+    int lanes = tiling->waves * arch->wave;
+    int registers = tiling->registers ? lanes * tiling->registers : accumulators + lanes * OTHER_REGISTERS;
+    int64_t resident = rk_min(arch->unit_waves / tiling->waves, rk_max(tiling->resident, arch->unit_vgprs / registers));
+    if (tiling->lds_bytes)
+        resident = rk_min(resident, arch->unit_lds_bytes / tiling->lds_bytes);
+    return (int)rk_max(resident, 1);
+}

@@ -1,6 +1,7 @@
 /* Plain launch descriptions: what a kernel's host half writes and a device runs. */
 #pragma once
 
+#include "core/arch/catalog.h"
 #include "core/dtype.h"
 
 #include <stdalign.h>
@@ -47,6 +48,7 @@ struct rk_step {
     uint32_t cluster[3];   /* All 1 for none. */
     uint32_t shared_bytes; /* Dynamic LDS. */
     bool overlaps;         /* It calls wait_for_previous_kernel() before it touches memory, so may start early. */
+    bool needs_order;      /* A workgroup may wait for those before it, which GPUs start first. */
     int argument_count;    /* Built-in kernels take one struct, by value. */
     uint16_t argument_offset[RK_MAX_ARGUMENTS];
     int argument_bytes;
@@ -63,14 +65,17 @@ struct rk_tiling {
     int64_t m_spread;       /* The batch's products have anything from m - m_spread to m + m_spread rows. */
     int64_t next_n, next_k; /* Of a second launch's products, which have the same M, batch and tile; else 0. */
     int64_t copied_bytes;   /* What other launches move, as a repack of the operands does. */
+    float straddling[2];    /* The share of A's and of B's rows that do not start at a cache line. */
+    int output_bits;
+    int slow_steps; /* Of the epilogue: reading C, and an activation that takes an exponential. */
+    bool ragged;    /* The output's rows are not multiples of 16 bytes. */
 
     rocke_dtype dtype;
-    int operand_bits, output_bits;
+    int operand_bits;
     int tile_m, tile_n, tile_k, split_k;
     int waves, stages, lds_bytes; /* Of one workgroup. */
     int multicast_a, multicast_b; /* Workgroups served by one load of an A or a B tile; 1 without multicast. */
     bool reduces_in_workspace;    /* Split-K's partial sums go through the workspace and a second launch. */
-    bool ragged;                  /* The output's rows are not multiples of 16 bytes. */
     bool swapped;                 /* A tile is held transposed. */
     /* A host half may leave the rest zero. */
     int issued_m, issued_n; /* The tile as the matrix instructions pad it. */
@@ -82,6 +87,8 @@ struct rk_tiling {
     int stall_cycles;       /* Of dependent instructions in a step; if 0, one for each element along K. */
     int tail_k;             /* If only the first tile of K stays in registers: what each later step covers. */
     bool is_short_lived;    /* Workgroups have no pipeline, and end so soon that starting them can be the limit. */
+    bool streams;           /* Stream-K shares out a part-filled last wave, where that pays. */
+    bool is_generic;        /* Its epilogue is chosen at run time, which is slow unless it is the usual one. */
     bool uses_tma;          /* Reads of one tile then merge among units, and a tile past the edge is slow. */
     bool stores_via_lds;    /* Which also transposes a swapped tile. */
     bool defers_stores;     /* A tile is stored while the next is multiplied, and K cannot be split. */
@@ -92,10 +99,18 @@ struct rk_tiling {
 static inline struct rk_tiling rk_tiling_of(int64_t m, int64_t n, int64_t k, int64_t batch, rocke_dtype dtype,
                                             int tile_m, int tile_n, int tile_k) {
     int bits = rk_dtype_bits(dtype);
-    struct rk_tiling tiling = {m, n, k, batch, .dtype = dtype, bits, bits, tile_m, tile_n, tile_k, .split_k = 1};
+    struct rk_tiling tiling = {m,    n,      k,      batch,  .output_bits = bits, .dtype = dtype,
+                               bits, tile_m, tile_n, tile_k, .split_k = 1};
     tiling.waves = tiling.stages = tiling.multicast_a = tiling.multicast_b = 1;
     return tiling;
 }
+
+static inline int rk_tiling_sum_bytes(const struct rk_tiling *tiling) {
+    return tiling->dtype == ROCKE_FP64 ? 8 : 4;
+}
+
+/* The workgroups that a GPU's unit has room for, by their waves, their LDS and an estimate of their registers. */
+int rk_tiling_resident(const struct rk_tiling *tiling, const struct rk_arch *arch);
 
 /* Gives a tiling the sizes of another problem, from any tiling of that. */
 static inline void rk_tiling_resize(struct rk_tiling *tiling, const struct rk_tiling *sizes) {

@@ -7,11 +7,14 @@
  *   KERNEL(name, type, threads)  begins a kernel, whose body sees `const type *args` and `struct place place`. A GPU
  *                                launches it with exactly `threads` threads, the CPU with one;
  *   SHARED, barrier()            on GPUs, workgroup memory and its barrier;
- *   wait_for_previous_kernel()   comes before a kernel's first access to memory, if its step `overlaps`;
+ *   wave_barrier()               on GPUs, where a wave's lanes meet;
+ *   release_to_device(), acquire_from_device(flag)  on GPUs, before raising a flag for another workgroup, and after
+ * seeing it; wait_for_previous_kernel()   comes before a kernel's first access to memory, if its step `overlaps`;
  *   let_next_kernel_start()      a hint that the next kernel may begin its prologue;
  *   prefetch_to_l2(address)      a hint that may come before the wait, since the cache stays coherent;
  *   exchange_lanes(bits, thread, distance)  on GPUs, what the lane at thread ^ distance gives; a whole wave calls it;
  *   as_rounded(value)            on GPUs, the value itself, which the compiler may not fuse into a later addition;
+ *   opaque_int(value)            on GPUs, the value itself; the compiler computes nothing from it any sooner;
  *   same_in_wave(value)          on GPUs, a value that all lanes have, where the hardware keeps such values;
  *   add_in_shared(sum, term)     on GPUs, an atomic addition that returns the sum before it;
  * and the few conversions and functions that hardware does best.

@@ -120,9 +120,13 @@ static bool write_body(const struct rk_kernel *kernel, const struct rk_arch *arc
 static void define_kernel(const struct rk_problem *problem, const struct rk_config *config, const struct rk_arch *arch,
                           struct rk_text *source) {
     const struct rk_kernel *kernel = config->kernel;
-    if (problem && kernel != problem->family->general && !kernel->takes_any_problem)
+    struct rk_problem compiled;
+    if (rk_code_class(problem, config)) {
+        compiled = rk_problem_as_compiled(problem, config);
+        problem = &compiled;
         for (int index = 0; index < problem->family->field_count; index++)
             rk_source_define_field(source, &problem->family->fields[index], problem->value[index]);
+    }
     for (int index = 0; index < kernel->parameter_count; index++)
         rk_source_define_field(source, &kernel->parameters[index], config->value[index]);
     if (kernel->define)
@@ -173,7 +177,7 @@ static uint64_t hash_body(const struct rk_kernel *kernel, const struct rk_arch *
 }
 
 uint64_t rk_source_hash(const struct rk_problem *problem, const struct rk_config *config, const struct rk_arch *arch) {
-    uint64_t key = rk_hash(config, sizeof *config, (uintptr_t)arch + (problem ? rk_problem_class(problem) : 0));
+    uint64_t key = rk_hash(config, sizeof *config, (uintptr_t)arch + rk_code_class(problem, config));
     uint64_t hash = recall(key);
     struct rk_text macros = {0};
     if (hash)

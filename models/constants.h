@@ -24,9 +24,10 @@ enum rk_constant {
     RK_FP32_FLOP_US,
     RK_FP64_FLOP_US,
     RK_LOAD_BYTE_US,
-    RK_MN_MAJOR_BYTE_US, /* More, for a tile that is not contiguous along K. */
-    RK_EDGE_BYTE_US,     /* Of the rows past the problem's edge. */
-    RK_MISS_BYTE_US,     /* Of what a unit is the first to read. */
+    RK_MN_MAJOR_BYTE_US,   /* More, for a tile that is not contiguous along K. */
+    RK_EDGE_BYTE_US,       /* Of the rows past the problem's edge. */
+    RK_STRADDLING_BYTE_US, /* More, for a row of a tile that lies in two cache lines. */
+    RK_MISS_BYTE_US,       /* Of what a unit is the first to read. */
     RK_LDS_BYTE_US,
     RK_CACHE_BYTE_US,
     RK_MEMORY_BYTE_US,
@@ -37,6 +38,7 @@ enum rk_constant {
     RK_STORE_BYTE_US,
     RK_RAGGED_BYTE_US,  /* More, for rows that are not multiples of 16 bytes. */
     RK_SWAPPED_BYTE_US, /* More, for a tile that is held transposed. */
+    RK_FINISH_BYTE_US,  /* More, for each slow step of an epilogue. */
 
     /* Of launches that copy, such as a repack; and of split-K's reduction, through the workspace or in a cluster. */
     RK_REPACK_US,

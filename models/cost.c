@@ -2,10 +2,10 @@
 #include "models/cost.h"
 
 #include "core/base/numbers.h"
+#include "kernels/tile/host/stream_k.h"
 
 #include <math.h>
 
-enum { OTHER_REGISTERS = 40 };   /* What a lane needs besides its accumulators, roughly. */
 enum { USUAL_RASTER_GROUP = 8 }; /* Tiles along M, which the tiling does not give. */
 
 /* Sizes fit in 31 bits, and on many processors a division of 32 bits is several times quicker than one of 64. */
@@ -17,23 +17,12 @@ int64_t rk_tiles(const struct rk_tiling *tiling) {
     return ceil_div(tiling->m, tiling->tile_m) * ceil_div(tiling->n, tiling->tile_n);
 }
 
-static int sum_bytes(const struct rk_tiling *tiling) {
-    return tiling->dtype == ROCKE_FP64 ? 8 : 4;
-}
-
 int rk_cost_resident(const struct rk_constants *constants, const struct rk_tiling *tiling, const struct rk_arch *arch) {
     if (arch->vendor == RK_CPU)
         return 1;
-    int resident = arch->unit_waves / tiling->waves;
-    if (constants->value[RK_REAL_OCCUPANCY] > 0) {
-        int accumulators = tiling->tile_m * tiling->tile_n * sum_bytes(tiling) / 4;
-        int lanes = tiling->waves * arch->wave;
-        int registers = tiling->registers ? lanes * tiling->registers : accumulators + lanes * OTHER_REGISTERS;
-        resident = (int)rk_min(resident, rk_max(tiling->resident, arch->unit_vgprs / registers));
-        if (tiling->lds_bytes)
-            resident = (int)rk_min(resident, arch->unit_lds_bytes / tiling->lds_bytes);
-    }
-    return (int)rk_max(resident, 1);
+    if (constants->value[RK_REAL_OCCUPANCY] > 0)
+        return rk_tiling_resident(tiling, arch);
+    return (int)rk_max(arch->unit_waves / tiling->waves, 1);
 }
 
 /* A cluster lies within one group of units (a GPC), and groups differ in size. The catalog gives those of the arch's
@@ -98,8 +87,16 @@ static void count_rounds(const struct rk_constants *constants, const struct rk_t
     counts->cluster_doublings = doublings(cluster);
     counts->multicast_doublings = doublings(multicast);
     counts->starts_late = (rounds ? resident : last_resident) >= room && !tiling->reduces_in_workspace;
-    counts->full = (struct rk_round){(double)rounds, (double)slots, resident};
-    counts->last = (struct rk_round){rest > 0, (double)rest, last_resident};
+    counts->full = (struct rk_round){(double)rounds, (double)slots, resident, 1};
+    counts->last = (struct rk_round){rest > 0, (double)rest, last_resident, 1};
+    if (!tiling->streams)
+        return;
+    const struct rk_stream_cuts cut =
+        rk_stream_cut(tiling, (int)rest / cluster, (int)slots / cluster, (int)ceil_div(tiling->k, tiling->tile_k));
+    if (cut.cuts) {
+        int64_t busy = rest + (int64_t)cut.helpers * cluster;
+        counts->last = (struct rk_round){1, (double)busy, (double)ceil_div(busy, target->units), cut.share};
+    }
 }
 
 /* A CPU's loops end where the problem does, so its tiles are as large as the average one, in whole register blocks. */
@@ -136,12 +133,15 @@ static double merged_rows(const struct rk_tiling *tiling, const struct rk_target
 /* `live` counts a tile's outputs. */
 static void count_stores(const struct rk_tiling *tiling, const struct rk_target *target, double live,
                          struct rk_counts *counts) {
-    double output = tiling->output_bits / 8.0, sum = sum_bytes(tiling);
+    double output = tiling->output_bits / 8.0, sum = rk_tiling_sum_bytes(tiling);
     double outputs = (double)tiling->batch * (double)tiling->m * (double)tiling->n;
     bool split = tiling->split_k > 1, via_workspace = split && tiling->reduces_in_workspace;
     counts->store_bytes = live * (via_workspace ? sum : output / tiling->split_k);
     if (tiling->defers_stores) /* All but the last round's stores are hidden. */
         counts->store_bytes /= counts->full.count + counts->last.count;
+    bool is_usual = tiling->stores_via_lds && !tiling->ragged && tiling->output_bits == 16 && !tiling->slow_steps;
+    counts->finish_bytes =
+        counts->store_bytes * (via_workspace ? 0 : tiling->slow_steps + (tiling->is_generic && !is_usual));
     counts->ragged_bytes = tiling->ragged && !via_workspace ? counts->store_bytes : 0;
     if (tiling->uses_tma && !tiling->ragged && !split &&
         tiling->tile_n * tiling->output_bits & (8 * target->arch->store_line_bytes - 1))
@@ -191,6 +191,9 @@ void rk_cost_count(const struct rk_constants *constants, const struct rk_tiling 
                                                       : RK_FLOP_US;
     counts->flops = 2 * issued * tiling->tile_k * (operand < 2 ? operand / 2 : 1); /* Narrow types are faster. */
     counts->load_bytes = (live_m + live_n) * row_bytes;
+    counts->straddling_bytes =
+        (live_m * tiling->straddling[0] / tiling->multicast_a + live_n * tiling->straddling[1] / tiling->multicast_b) *
+        row_bytes;
     counts->mn_major_bytes = tiling->mn_major_rows * row_bytes;
     if (tiling->uses_tma) {
         counts->edge_bytes = (tiling->tile_m - live_m + tiling->tile_n - live_n) * row_bytes;
@@ -228,7 +231,7 @@ double rk_cost_price(const struct rk_constants *constants, const struct rk_count
     const double *cost = constants->value;
     double multiply = counts->flops * cost[counts->flop_cost];
     double load = counts->load_bytes * cost[RK_LOAD_BYTE_US] + counts->mn_major_bytes * cost[RK_MN_MAJOR_BYTE_US] +
-                  counts->edge_bytes * cost[RK_EDGE_BYTE_US];
+                  counts->edge_bytes * cost[RK_EDGE_BYTE_US] + counts->straddling_bytes * cost[RK_STRADDLING_BYTE_US];
     load = larger(load, counts->memory_bytes * cost[RK_MISS_BYTE_US]);
     double feed = larger(load, counts->lds_bytes * cost[RK_LDS_BYTE_US]);
     double unit = overlap(multiply, feed, cost[RK_UNIT_CONTENTION]);
@@ -239,7 +242,7 @@ double rk_cost_price(const struct rk_constants *constants, const struct rk_count
     double wait =
         cost[RK_STEP_US] + (counts->is_short_lived ? latency + chain : larger(latency * counts->stage_share, chain));
     double finish = counts->store_bytes * cost[RK_STORE_BYTE_US] + counts->ragged_bytes * cost[RK_RAGGED_BYTE_US] +
-                    counts->swapped_bytes * cost[RK_SWAPPED_BYTE_US] +
+                    counts->swapped_bytes * cost[RK_SWAPPED_BYTE_US] + counts->finish_bytes * cost[RK_FINISH_BYTE_US] +
                     counts->cluster_reduce_bytes * cost[RK_CLUSTER_REDUCE_BYTE_US];
     double tile = cost[RK_TILE_US] + (counts->cluster_reduce_bytes > 0 ? cost[RK_CLUSTER_REDUCE_US] : 0);
 
@@ -253,7 +256,7 @@ double rk_cost_price(const struct rk_constants *constants, const struct rk_count
             continue;
         double busy = overlap(round->resident * unit, round->workgroups * device, cost[RK_MEMORY_CONTENTION]);
         double step = overlap(wait, busy, cost[RK_LATENCY_CONTENTION]);
-        running += round->count * (counts->steps * step + tile + round->resident * finish);
+        running += round->count * (round->share * counts->steps * step + tile + round->resident * finish);
     }
     time += counts->is_short_lived ? larger(starting, running) : starting + running;
     if (counts->copied_bytes > 0)

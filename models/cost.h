@@ -13,6 +13,7 @@ struct rk_round {
     double count;      /* Of such rounds, one after another. */
     double workgroups; /* In each. */
     double resident;   /* On its busiest unit. */
+    double share;      /* Of a tile's steps that it takes: less than 1 with stream-K. */
 };
 
 /* What one launch does. */
@@ -24,9 +25,9 @@ struct rk_counts {
     double steps, depth; /* Along K, of the longest slice; and the dependent work in one. */
     double stage_share, wave_share;
     enum rk_constant flop_cost;
-    double flops, load_bytes, mn_major_bytes, edge_bytes, lds_bytes, cache_bytes, memory_bytes,
-        reread_bytes;                                                      /* Of one workgroup in one step. */
-    double store_bytes, ragged_bytes, swapped_bytes, cluster_reduce_bytes; /* Of one workgroup. */
+    double flops, load_bytes, mn_major_bytes, edge_bytes, straddling_bytes, lds_bytes, cache_bytes, memory_bytes,
+        reread_bytes; /* Of one workgroup in one step. */
+    double store_bytes, ragged_bytes, swapped_bytes, finish_bytes, cluster_reduce_bytes; /* Of one workgroup. */
     double copied_bytes, workspace_reduce_bytes, partial_bytes;
 };
 

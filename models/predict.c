@@ -3,6 +3,7 @@
 
 #include "core/base/embedded.h"
 #include "core/base/files.h"
+#include "core/base/numbers.h"
 #include "core/record.h"
 #include "models/cost.h"
 
@@ -98,13 +99,22 @@ static bool read_family(const json_t *json, struct rk_model *model, rocke_error 
     return rk_fail(error, ROCKE_BAD_INPUT, "origin is '%.64s', but must be fitted or published", origin);
 }
 
-/* Format 1 was GEMM's entry alone, and its earliest files lack one constant. Takes over `json`. */
-static json_t *migrate_from_format_1(json_t *json, const struct rk_arch *arch) {
-    const char *name;
-    json_t *constants;
-    json_object_foreach(json_object_get(json, "kernels"), name, constants) {
-        json_object_update_missing_new(constants, json_pack("{sf}", rk_constant_name(RK_MISS_BYTE_US), 0.0));
+/* A file that was fitted before the formula had a term is without it. */
+static json_t *add_later_constants(json_t *json) {
+    static const enum rk_constant later[] = {RK_MISS_BYTE_US, RK_STRADDLING_BYTE_US, RK_FINISH_BYTE_US};
+    const char *family, *kernel;
+    json_t *entry, *constants;
+    json_object_foreach(json_object_get(json, "families"), family, entry) {
+        json_object_foreach(json_object_get(entry, "kernels"), kernel, constants) {
+            for (int index = 0; index < RK_COUNT(later); index++)
+                json_object_update_missing_new(constants, json_pack("{sf}", rk_constant_name(later[index]), 0.0));
+        }
     }
+    return json;
+}
+
+/* Format 1 was GEMM's entry alone. Takes over `json`. */
+static json_t *migrate_from_format_1(json_t *json, const struct rk_arch *arch) {
     json_object_del(json, "format");
     json_object_del(json, "arch");
     return json_pack("{si ss s{so}}", "format", RK_MODEL_FORMAT, "arch", arch->name, "families", "gemm", json);
@@ -130,7 +140,7 @@ json_t *rk_model_json(const char *name, const char *text, size_t length, const s
     else if (!json_is_object(json_object_get(json, "families")))
         rk_error_set(error, ROCKE_BAD_INPUT, "%s: families must be an object that holds each family's model", name);
     else
-        return json;
+        return add_later_constants(json);
     json_decref(json);
     return NULL;
 }

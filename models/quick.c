@@ -1,18 +1,22 @@
 /* Derives a tiling's few numbers from the cost formula, by pricing a full device with and without each part. */
 #include "models/quick.h"
 
+#include "kernels/tile/host/stream_k.h"
 #include "models/cost.h"
+
+#include <math.h>
 
 static double price(const struct rk_constants *constants, struct rk_counts counts, double steps, double resident,
                     double workgroups) {
     counts.steps = steps;
-    counts.full = (struct rk_round){1, workgroups * resident, resident};
+    counts.full = (struct rk_round){1, workgroups * resident, resident, 1};
     counts.last.count = counts.memory_bytes = counts.reread_bytes = counts.copied_bytes = 0;
     return rk_cost_price(constants, &counts);
 }
 
 void rk_quick_derive(struct rk_quick_models *models, int lane, const struct rk_constants *constants,
                      struct rk_tiling tiling, const struct rk_target *target) {
+    models->stream_steps[lane] = INFINITY;
     if (!tiling.tile_k) {
         models->launch_us[lane] = models->least_split[lane] = 1;
         return;
@@ -25,6 +29,10 @@ void rk_quick_derive(struct rk_quick_models *models, int lane, const struct rk_c
     tiling.k = 2 * (int64_t)tiling.tile_k;
     tiling.batch = tiling.split_k = 1;
     tiling.m_spread = 0;
+    tiling.straddling[0] = tiling.straddling[1] = 0;
+    tiling.slow_steps = 0;
+    if (tiling.streams) /* That of one tile for two workers, less its half of the steps. */
+        models->stream_steps[lane] = 1024 * rk_stream_cut(&tiling, 1, 2, 1024).share - 512;
     tiling.reduces_in_workspace = false;
     rk_cost_count(constants, &tiling, target, false, &whole);
     tiling.split_k = 2;
@@ -75,7 +83,8 @@ static inline rk_floats time_at(const struct rk_quick_models *models, rk_floats 
                                 rk_floats memory_us) {
     rk_floats clusters = tiles * split, rounds = ceil_div(clusters, models->per_cluster);
     rk_floats step_us = pick(rounds > 1, models->shared_step_us, models->lone_step_us);
-    rk_floats loop_us = rounds * ceil_div(steps, 1 / split) * step_us;
+    rk_floats loop_us = step_us * smaller(rounds * ceil_div(steps, 1 / split),
+                                          tiles * models->per_cluster * steps + models->stream_steps);
     /* The longer of the two, plus an eighth of the shorter, which ranks the tilings that are all bound by memory. */
     rk_floats time_us = loop_us + memory_us - 0.875F * smaller(loop_us, memory_us);
     time_us += models->launch_us + rounds * models->tile_us;

@@ -18,6 +18,7 @@ struct rk_quick_models {
     rk_floats launch_us, tile_us;
     rk_floats lone_step_us, shared_step_us; /* For a workgroup alone on its unit, and for each of several. */
     rk_floats split_us, slice_us;           /* Of splitting at all, and of each cluster's partial sums. */
+    rk_floats stream_steps;                 /* What stream-K costs, in steps; infinite without it. */
     rk_floats element_us;                   /* Of reading an operand's element from memory. */
 };
 

@@ -31,12 +31,31 @@ DEVICE void barrier(void) {
     __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup");
 }
 
+DEVICE void wave_barrier(void) {
+    __builtin_amdgcn_fence(__ATOMIC_ACQ_REL, "wavefront");
+    __builtin_amdgcn_wave_barrier();
+}
+
+/* Each die has its own L2, which these write back and invalidate. */
+DEVICE void release_to_device(void) {
+    __builtin_amdgcn_fence(__ATOMIC_RELEASE, "agent");
+}
+
+DEVICE void acquire_from_device(const u64 *) {
+    __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "agent");
+}
+
 DEVICE u32 exchange_lanes(u32 bits, u32 thread, int distance) {
     return __builtin_amdgcn_ds_bpermute((thread ^ distance) % ARCH_WAVE * 4, bits);
 }
 
 template <class Real> DEVICE Real as_rounded(Real value) {
     __asm__("" : "+v"(value));
+    return value;
+}
+
+DEVICE int opaque_int(int value) {
+    __asm__ volatile("" : "+v"(value));
     return value;
 }
 

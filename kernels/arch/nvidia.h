@@ -28,6 +28,20 @@ DEVICE void barrier(void) {
     __syncthreads();
 }
 
+DEVICE void wave_barrier(void) {
+    __syncwarp();
+}
+
+DEVICE void release_to_device(void) {
+    asm volatile("fence.acq_rel.gpu;" ::: "memory");
+}
+
+/* A fence would also wait for this thread's stores. */
+DEVICE void acquire_from_device(const u64 *flag) {
+    u64 value;
+    asm volatile("ld.acquire.gpu.u64 %0, [%1];" : "=l"(value) : "l"(flag) : "memory");
+}
+
 DEVICE void wait_for_previous_kernel(void) {
 #if __CUDA_ARCH__ >= 900
     asm volatile("griddepcontrol.wait;" ::: "memory");
@@ -52,6 +66,11 @@ DEVICE u32 exchange_lanes(u32 bits, u32 thread, int distance) {
 /* An empty asm would not stop ptxas from fusing, but an addition with explicit rounding does. */
 template <class Real> DEVICE Real as_rounded(Real value) {
     return sizeof value == 4 ? (Real)__fadd_rn(value, 0) : (Real)__dadd_rn(value, 0);
+}
+
+DEVICE int opaque_int(int value) {
+    asm volatile("" : "+r"(value));
+    return value;
 }
 
 DEVICE int same_in_wave(int value) {

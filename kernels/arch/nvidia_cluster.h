@@ -15,12 +15,6 @@ DEVICE void prefetch_to_l1(const void *address) {
     asm volatile("prefetch.global.L1 [%0];" ::"l"(address));
 }
 
-/* Keeps the compiler from computing what depends on a value any sooner. */
-DEVICE int opaque_int(int value) {
-    asm volatile("" : "+r"(value));
-    return value;
-}
-
 DEVICE int elect_one_lane(void) {
     int elected;
     asm volatile("{.reg .pred p; elect.sync _|p, -1; selp.u32 %0, 1, 0, p;}" : "=r"(elected));

@@ -27,11 +27,15 @@ DEVICE real sigmoid(real x) {
     return sizeof(real) == 8 ? (real)(1 / (1 + precise_exp2(exponent))) : reciprocal(1 + fast_exp2((float)exponent));
 }
 
-/* GELU is the tanh form, as in the vendors' libraries: (1 + tanh(u)) / 2 = sigmoid(2u). */
+/* GELU or SiLU, without a branch. GELU is the tanh form, as in the vendors' libraries: (1 + tanh(u)) / 2 = sigmoid(2u).
+ */
+DEVICE real gate_by_sigmoid(int activation, real x) {
+    const real of_gelu = (real)1.595769121605730712 * (x + (real)0.044715 * x * x * x);
+    return x * sigmoid(activation == ACTIVATION_GELU ? of_gelu : x);
+}
+
 DEVICE real activate(int activation, real x) {
     if (activation == ACTIVATION_RELU)
         return x < 0 ? 0 : x;
-    if (activation == ACTIVATION_GELU)
-        return x * sigmoid((real)1.595769121605730712 * (x + (real)0.044715 * x * x * x));
-    return activation == ACTIVATION_SILU ? x * sigmoid(x) : x;
+    return activation ? gate_by_sigmoid(activation, x) : x;
 }

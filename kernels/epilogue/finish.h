@@ -7,7 +7,7 @@
 #include "kernels/epilogue/activation.h"
 #include "kernels/tile/arguments.h"
 
-/* Constants in a tuned kernel, and arguments of a general one. */
+/* Constants in a tuned kernel, and arguments of a generic or the general one. */
 struct epilogue {
     int dtype, beta, bias, activation;
 };
@@ -21,14 +21,21 @@ DEVICE int reads_c(const struct output *out, int has_beta) {
     return has_beta && out->beta != 0;
 }
 
-/* activation(alpha sums + beta old + bias). `old` is what C held, or zeros where that is not read. */
+/* activation(alpha sums + beta old + bias). `old` is what C held, or zeros where that is not read. An epilogue that is
+ * no constant branches once for all the values. */
 DEVICE void finish_values(const struct output *out, struct epilogue epilogue, int count, real *sums, const real *old,
                           const real *bias) {
-    UNROLL for (int i = 0; i < count; i++) {
-        real value = (real)out->alpha * sums[i];
-        if (epilogue.beta)
-            value += (real)out->beta * old[i];
-        sums[i] = activate(epilogue.activation, epilogue.bias ? value + bias[i] : value);
+    UNROLL for (int i = 0; i < count; i++) sums[i] *= (real)out->alpha;
+    if (epilogue.beta) {
+        UNROLL for (int i = 0; i < count; i++) sums[i] += (real)out->beta * old[i];
+    }
+    if (epilogue.bias) {
+        UNROLL for (int i = 0; i < count; i++) sums[i] += bias[i];
+    }
+    if (epilogue.activation == ACTIVATION_RELU) {
+        UNROLL for (int i = 0; i < count; i++) sums[i] = activate(ACTIVATION_RELU, sums[i]);
+    } else if (epilogue.activation) {
+        UNROLL for (int i = 0; i < count; i++) sums[i] = gate_by_sigmoid(epilogue.activation, sums[i]);
     }
 }
 

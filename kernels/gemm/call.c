@@ -4,6 +4,10 @@
 #include "core/arch/mx.h"
 #include "core/base/numbers.h"
 
+#include <assert.h>
+
+static_assert(offsetof(struct product_arguments, out) == 2 * sizeof(struct strided_matrix), "form_of counts on it");
+
 static struct strided_matrix operand(const struct gemm_call *call, enum gemm_buffer which) {
     const int64_t *value = call->problem->value;
     int64_t batch_stride = value[GEMM_BATCH] > 1 ? rk_max(value[GEMM_STRIDE_A + which], 0) : 0;
@@ -19,12 +23,26 @@ void gemm_begin(struct gemm_call *call, const struct rk_problem *problem, const 
     call->arguments.out = (struct output){.c = operands->buffer[GEMM_C],
                                           .ldc = value[GEMM_LDC],
                                           .stride_c = value[GEMM_STRIDE_C],
-                                          .bias = operands->buffer[GEMM_BIAS_VECTOR],
+                                          .bias = value[GEMM_BIAS] ? operands->buffer[GEMM_BIAS_VECTOR] : NULL,
                                           .alpha = operands->scalar[GEMM_ALPHA_VALUE],
-                                          .beta = operands->scalar[GEMM_BETA_VALUE],
+                                          .beta = value[GEMM_BETA] ? operands->scalar[GEMM_BETA_VALUE] : 0,
                                           .m = (int)value[GEMM_M],
                                           .n = (int)value[GEMM_N],
                                           .k = (int)value[GEMM_K]};
+    call->arguments.form = (struct output_form){(unsigned char)value[GEMM_OUT_DTYPE],
+                                                (unsigned char)value[GEMM_ACTIVATION], value[GEMM_ALIGNED_C] != 0};
+}
+
+void gemm_generalise(struct rk_problem *problem, int level) {
+    int64_t *value = problem->value;
+    value[GEMM_BETA] = value[GEMM_BIAS] = value[GEMM_ACTIVATION] = value[GEMM_ALIGNED_C] = RK_ANY;
+    if (value[GEMM_DTYPE] != ROCKE_FP64)
+        value[GEMM_OUT_DTYPE] = RK_ANY;
+    for (enum gemm_buffer side = GEMM_A; side <= GEMM_B; side++) {
+        int64_t *scale = &value[GEMM_SCALE_A + side];
+        if (IS_NARROW(gemm_dtype(problem, side)) && !IS_MX(gemm_dtype(problem, side)))
+            *scale = level == GEMM_ANY_SCALES ? RK_ANY : *scale == GEMM_BY_BLOCK ? *scale : RK_ANY_BUT_BLOCK;
+    }
 }
 
 bool gemm_add_scales(struct gemm_call *call, const struct rk_config *config, rocke_error *error) {
@@ -51,6 +69,12 @@ bool gemm_divide(struct gemm_call *call, struct rk_tiles tiles, rocke_error *err
     tiling->operand_bits = rk_dtype_bits(gemm_dtype(call->problem, value[GEMM_M] > value[GEMM_N] ? GEMM_A : GEMM_B));
     tiling->output_bits = rk_dtype_bits(value[GEMM_OUT_DTYPE]);
     tiling->split_k = tiles.split_k;
+    tiling->slow_steps = (int)value[GEMM_BETA] + (value[GEMM_ACTIVATION] > GEMM_RELU);
+    for (enum gemm_buffer side = GEMM_A; side <= GEMM_B; side++) {
+        /* A repack aligns those that are not whole chunks. */
+        int64_t bits = value[GEMM_LDA + side] * rk_dtype_bits(gemm_dtype(call->problem, side)), common = bits & -bits;
+        tiling->straddling[side] = common >= 128 && common < 1024 ? 1 - (float)common / 1024 : 0;
+    }
     tiling->ragged = !value[GEMM_ALIGNED_C];
     return true;
 }
@@ -106,8 +130,13 @@ bool gemm_check_integer_sums(const struct gemm_call *call, rocke_error *error) {
 }
 
 bool gemm_reserve_partials(struct gemm_call *call, rocke_error *error) {
-    int sum_bytes = call->problem->value[GEMM_DTYPE] == ROCKE_FP64 ? 8 : 4;
-    return rk_split_k_reserve(&call->arguments, sum_bytes, call->operands, call->schedule, error);
+    return rk_split_k_reserve(&call->arguments, rk_tiling_sum_bytes(&call->schedule->tiling), call->operands,
+                              call->schedule, error);
+}
+
+bool gemm_allow_stream_k(struct gemm_call *call, bool is_compiled, bool is_wanted, rocke_error *error) {
+    call->schedule->tiling.streams = is_wanted;
+    return is_compiled || !is_wanted || rk_fail(error, ROCKE_REJECTED, "this code object lacks stream-K");
 }
 
 void gemm_add_reduction(struct gemm_call *call) {

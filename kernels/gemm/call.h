@@ -5,10 +5,20 @@
 #include "kernels/gemm/types.h"
 #include "kernels/tile/host/grid.h"
 #include "kernels/tile/host/product.h"
+#include "kernels/tile/host/stream_k.h"
 
 /* The functions of a main loop's code object. Stored ones have these names. */
 enum { GEMM_MAIN, GEMM_SPLIT_K, GEMM_REPACK };
 #define GEMM_FUNCTIONS(main) {main, "gemm_fold", "gemm_repack"}
+
+/* A generic code object takes the epilogue, C's type and alignment, and the scales of tensors and rows at run time.
+ * At the higher level it does so for block scales too, and the portable kernel for MX types. */
+enum { GEMM_ANY_EPILOGUE = 1, GEMM_ANY_SCALES };
+#define GEMM_GENERIC_PARAMETER \
+    {"generic", RK_INTEGER, RK_COMPILED | RK_ADDED | RK_QUIET | RK_GENERIC, 0, GEMM_ANY_SCALES, NULL}
+
+/* What all main loops do in their hook `generalise`. */
+void gemm_generalise(struct rk_problem *problem, int level);
 
 /* One call, as it is being described. */
 struct gemm_call {
@@ -40,7 +50,10 @@ bool gemm_check_integer_sums(const struct gemm_call *call, rocke_error *error);
 /* Reserves the partial sums, if K is split. */
 bool gemm_reserve_partials(struct gemm_call *call, rocke_error *error);
 
-/* Adds the launch that sums them, if there are any. */
+/* Notes in the tiling, for rk_stream_divide, whether stream-K may be used. */
+bool gemm_allow_stream_k(struct gemm_call *call, bool is_compiled, bool is_wanted, rocke_error *error);
+
+/* Adds the launch that sums the partial sums, if there are any. */
 void gemm_add_reduction(struct gemm_call *call);
 
 /* The problem's A or B as a tile of `rows`, with what rk_product_lay_out needs of it. */

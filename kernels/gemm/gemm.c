@@ -35,7 +35,7 @@ static const struct rk_field fields[GEMM_FIELD_COUNT] = {
     [GEMM_DTYPE_B] = {"dtype_b", RK_CHOICE, RK_COMPILED, 0, 0, rk_dtype_names},
     [GEMM_SCALE_A] = {"scale_a", RK_CHOICE, RK_COMPILED, 0, 0, scales},
     [GEMM_SCALE_B] = {"scale_b", RK_CHOICE, RK_COMPILED, 0, 0, scales},
-    [GEMM_ALIGNED_C] = {"aligned_c", RK_INTEGER, RK_COMPILED | RK_DERIVED, 0, 1, NULL},
+    [GEMM_ALIGNED_C] = {"aligned_c", RK_INTEGER, RK_COMPILED | RK_DERIVED | RK_SHORTCUT, 0, 1, NULL},
     [GEMM_ALIGNED_AB] = {"aligned_ab", RK_INTEGER, RK_DERIVED, 0, 1, NULL},
 };
 

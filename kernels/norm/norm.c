@@ -13,7 +13,7 @@ static const struct rk_field fields[NORM_FIELD_COUNT] = {
     [NORM_DTYPE] = {"dtype", RK_CHOICE, RK_COMPILED | RK_SHOWN, 0, 0, rk_dtype_names},
     [NORM_RESIDUAL] = {"residual", RK_INTEGER, RK_COMPILED, 0, 1, NULL},
     [NORM_IN_PLACE] = {"in_place", RK_INTEGER, 0, 0, 1, NULL},
-    [NORM_ALIGNED] = {"aligned", RK_INTEGER, RK_COMPILED | RK_DERIVED, 0, 1, NULL},
+    [NORM_ALIGNED] = {"aligned", RK_INTEGER, RK_COMPILED | RK_DERIVED | RK_SHORTCUT, 0, 1, NULL},
 };
 
 static bool complete(struct rk_problem *problem, rocke_error *error) {

@@ -49,10 +49,27 @@ struct die_order {
     int works, fuller;
 };
 
+/* Stream-K shares out the tiles of a part-filled last wave. Each has an owner, which takes the start of K, and `cuts`
+ * tails of `tail_steps` K tiles, which helpers take in turn. Unlike equal ranges of all the work, this keeps workgroups
+ * at the same place in K, where they share the cache. Work items are the `whole` tiles, all tails, and the starts. */
+struct stream_k {
+    int whole, tails, end; /* The tiles that are not cut; the tails; all the items. */
+    int helpers, cuts, tail_steps;
+    struct divider tiles;      /* Those that are cut. */
+    void *sums;                /* A slot for each wave of each tail... */
+    unsigned long long *flags; /* ...and a flag. */
+};
+
+/* What a generic kernel is not compiled for. It has no bias if that is NULL, and no beta if that is 0. */
+struct output_form {
+    unsigned char dtype, activation, is_aligned;
+};
+
 struct product_arguments {
     struct strided_matrix a, b;
     struct output out;
     struct tile_grid grid;
+    struct output_form form; /* Where older code objects have padding. */
     struct scales scale_a, scale_b;
 };
 

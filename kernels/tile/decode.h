@@ -14,17 +14,28 @@ template <class Tile> struct decoding_loader {
     const struct scales *scales;
     struct tile_origin origin;
     int next_k;
+    int dtype; /* Only where the tile's is RK_ANY, which stands for any MX type. */
     chunk held[passes];
 };
+
+template <class Tile> DEVICE int dtype_of(const decoding_loader<Tile> *loader) {
+    return Tile::dtype == RK_ANY ? smaller(larger(loader->dtype, TYPE_MXFP8), TYPE_MXFP4) : Tile::dtype;
+}
 
 /* The loader that a tile of a strided matrix needs. */
 template <class Tile, bool Decodes = Tile::decodes> struct loader_for : row_loader<Tile> {};
 template <class Tile> struct loader_for<Tile, true> : decoding_loader<Tile> {};
 
+/* Comes before aim_loader. */
+template <class Tile> DEVICE void set_loader_dtype(loader_for<Tile> *loader, int dtype) {
+    if constexpr (Tile::dtype == RK_ANY)
+        loader->dtype = dtype;
+}
+
 template <class Tile>
 DEVICE void aim_loader(decoding_loader<Tile> *loader, struct wave_coordinates, struct strided_matrix matrix,
                        const struct scales *scales, struct tile_origin origin) {
-    const int bits = NARROW_BITS(Tile::dtype);
+    const int bits = NARROW_BITS(dtype_of(loader));
     loader->row_bytes = matrix.row_stride / 8 * bits;
     loader->rows =
         (const u8 *)matrix.data + origin.batch * matrix.batch_stride / 8 * bits + origin.first_row * loader->row_bytes;
@@ -36,7 +47,7 @@ DEVICE void aim_loader(decoding_loader<Tile> *loader, struct wave_coordinates, s
 /* Eight elements in the first two words, and their MX scale in the third; zeros outside the operand. */
 template <class Tile>
 DEVICE chunk fetch_codes(const decoding_loader<Tile> *loader, u32 thread, int pass, int tile_k, bool exists) {
-    const int bits = NARROW_BITS(Tile::dtype);
+    const int bits = NARROW_BITS(dtype_of(loader));
     const struct tile_origin origin = loader->origin;
     const struct operand_spot spot = piece_spot<Tile>(thread, pass);
     const int k = tile_k + (int)spot.k;
@@ -50,7 +61,7 @@ DEVICE chunk fetch_codes(const decoding_loader<Tile> *loader, u32 thread, int pa
                                   : halves[0] | (u64)halves[1] << 16 | (u64)halves[2] << 32;
     piece.word[0] = (u32)codes;
     piece.word[1] = (u32)(codes >> 32);
-    if (IS_MX(Tile::dtype)) {
+    if (IS_MX(dtype_of(loader))) {
         const struct scales *scales = loader->scales;
         piece.word[2] = ((const u8 *)scales->data)[origin.batch * scales->batch_stride +
                                                    scale_offset(Tile::scale_layout, scales->rows, scales->columns,
@@ -73,13 +84,13 @@ template <class Tile> DEVICE void fetch_next(decoding_loader<Tile> *loader, u32 
 }
 
 template <class Tile> DEVICE void deposit(decoding_loader<Tile> *loader, u32 thread, int pass, u8 *stage) {
-    const int bits = NARROW_BITS(Tile::dtype);
+    const int bits = NARROW_BITS(dtype_of(loader));
     chunk *piece = &loader->held[pass];
     const u64 codes = piece->word[0] | (u64)piece->word[1] << 32;
-    const float scale = IS_MX(Tile::dtype) ? decode_e8m0(piece->word[2]) : 1;
+    const float scale = IS_MX(dtype_of(loader)) ? decode_e8m0(piece->word[2]) : 1;
     u32 values[8];
     UNROLL for (int i = 0; i < 8; i++) {
-        values[i] = float_bits(decode_narrow(Tile::dtype, (u32)(codes >> i * bits) & ((1U << bits) - 1)) * scale);
+        values[i] = float_bits(decode_narrow(dtype_of(loader), (u32)(codes >> i * bits) & ((1U << bits) - 1)) * scale);
     }
     UNROLL for (int i = 0; i < 4; i++) piece->word[i] = values[2 * i] >> 16 | (values[2 * i + 1] & 0xffff0000U);
     store_piece<Tile>(loader->held, thread, pass, stage);

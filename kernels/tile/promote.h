@@ -20,8 +20,8 @@ struct product_scales {
 
 /* The block scales of a lane's rows and of its blocks of columns, in one tile. */
 template <class Product> struct block_factors {
-    static constexpr bool promotes =
-        Product::a::scale == BY_BLOCK || Product::b::scale == BY_BLOCK || (RK_ON_NVIDIA && IS_MINIFLOAT(ATOM_DTYPE));
+    static constexpr bool promotes = MAY_BE_BLOCK(Product::a::scale) || MAY_BE_BLOCK(Product::b::scale) ||
+                                     (RK_ON_NVIDIA && IS_MINIFLOAT(ATOM_DTYPE));
     float a[Product::blocks_m][LANE_ROWS], b[Product::blocks_n];
 };
 
@@ -40,10 +40,13 @@ DEVICE void load_block_factors(block_factors<Product> *factors, const struct pro
     const int k = scales->origin[SIDE_A].first_k + step * a::depth;
     UNROLL for (int i = 0; i < Product::blocks_m * LANE_ROWS; i++) {
         const u32 row = block_start<Product>(SIDE_A, wave, i / LANE_ROWS) + sum_spot(wave.lane, i % LANE_ROWS * 2).row;
-        factors->a[i / LANE_ROWS][i % LANE_ROWS] = a::scale == BY_BLOCK ? scale_of_row<a>(scales, row, k) : 1;
+        factors->a[i / LANE_ROWS][i % LANE_ROWS] =
+            scales_blocks(a::scale, scales->of[SIDE_A]) ? scale_of_row<a>(scales, row, k) : 1;
     }
     UNROLL for (int i = 0; i < Product::blocks_n; i++) {
-        factors->b[i] = b::scale == BY_BLOCK ? scale_of_row<b>(scales, block_start<Product>(SIDE_B, wave, i), k) : 1;
+        factors->b[i] = scales_blocks(b::scale, scales->of[SIDE_B])
+                            ? scale_of_row<b>(scales, block_start<Product>(SIDE_B, wave, i), k)
+                            : 1;
     }
 }
 
@@ -61,22 +64,32 @@ DEVICE void multiply_and_promote(struct block_sums *sums, const struct fragment 
     }
 }
 
+/* Multiplies the sums by the scales of one operand's tensor or rows, if it has those. */
+template <class Product, class Tile>
+DEVICE void scale_sums_by(accumulators<Product> *sums, const struct product_scales *scales,
+                          struct wave_coordinates wave) {
+    if (!scales_sums(Tile::scale, scales->of[Tile::side]))
+        return;
+    UNROLL for (int block = 0; block < Product::blocks_m * Product::blocks_n; block++) {
+        const u32 start = block_start<Product>(
+            Tile::side, wave, Tile::side == SIDE_A ? block / Product::blocks_n : block % Product::blocks_n);
+        UNROLL for (int i = 0; i < LANE_SUMS; i++) {
+            const struct sum_spot spot = sum_spot(wave.lane, i);
+            sums->block[block].at[i] *=
+                scale_of_row<Tile>(scales, start + (Tile::side == SIDE_A ? spot.row : spot.column), 0);
+        }
+    }
+}
+
 /* After the last tile: makes the sums numbers, and applies the scales of tensors and rows. */
 template <class Product>
 DEVICE void scale_sums(accumulators<Product> *sums, const struct product_scales *scales, struct wave_coordinates wave) {
-    typedef typename Product::a a;
-    typedef typename Product::b b;
-    UNROLL for (int block = 0; IS_NARROW(a::dtype) && block < Product::blocks_m * Product::blocks_n; block++) {
-        UNROLL for (int i = 0; i < LANE_SUMS; i++) {
-            const struct sum_spot spot = sum_spot(wave.lane, i);
-            real sum = block_factors<Product>::promotes ? sums->block[block].at[i] : atom_sum(sums->block[block].at[i]);
-            if (SCALES_SUMS(a::scale))
-                sum *= scale_of_row<a>(scales, block_start<Product>(SIDE_A, wave, block / Product::blocks_n) + spot.row,
-                                       0);
-            if (SCALES_SUMS(b::scale))
-                sum *= scale_of_row<b>(scales,
-                                       block_start<Product>(SIDE_B, wave, block % Product::blocks_n) + spot.column, 0);
-            sums->block[block].at[i] = sum;
-        }
+    if constexpr (IS_NARROW(Product::a::dtype)) {
+        UNROLL for (int i = 0;
+                    !block_factors<Product>::promotes && i < Product::blocks_m * Product::blocks_n * LANE_SUMS; i++)
+            sums->block[i / LANE_SUMS]
+                .at[i % LANE_SUMS] = atom_sum(sums->block[i / LANE_SUMS].at[i % LANE_SUMS]);
+        scale_sums_by<Product, typename Product::a>(sums, scales, wave);
+        scale_sums_by<Product, typename Product::b>(sums, scales, wave);
     }
 }

@@ -4,6 +4,7 @@
  * Compile-time inputs: none. */
 #pragma once
 
+#include "core/shared/any.h"
 #include "core/shared/scale_layout.h"
 #include "kernels/elements.h"
 #include "kernels/tile/arguments.h"
@@ -12,7 +13,18 @@
 #define BY_TENSOR 1
 #define BY_ROW 2
 #define BY_BLOCK 3
-#define SCALES_SUMS(kind) ((kind) == BY_TENSOR || (kind) == BY_ROW)
+
+/* A generic kernel's kind is negative: see core/shared/any.h. */
+#define MAY_BE_BLOCK(kind) ((kind) == BY_BLOCK || (kind) == RK_ANY)
+#define MAY_BE_ROW(kind) ((kind) == BY_ROW || (kind) < 0)
+
+DEVICE int scales_blocks(int kind, const struct scales *scales) {
+    return kind == RK_ANY ? scales->data && scales->k_shift < 31 : kind == BY_BLOCK;
+}
+
+DEVICE int scales_sums(int kind, const struct scales *scales) {
+    return kind < 0 ? scales->data && !scales_blocks(kind, scales) : kind == BY_TENSOR || kind == BY_ROW;
+}
 
 /* `row` runs along M for A, and along N for B. */
 DEVICE i64 scale_index(const struct scales *scales, int batch, int row, int k) {

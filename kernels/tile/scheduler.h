@@ -40,3 +40,26 @@ DEVICE int item_on_die(const struct die_order *order, int workgroup) {
     const int turn = divide(workgroup, order->dies), die = workgroup - turn * (int)order->dies.value;
     return die * order->works + smaller(die, order->fuller) + turn;
 }
+
+/* Stream-K. Workers are dealt the whole tiles in turn, and then one more each: this gives the item of the `index`th of
+ * all those. Helpers come first, so that a workgroup only ever waits for one that started before it. */
+DEVICE int stream_item(const struct stream_k *stream, int index) {
+    return index < stream->whole + stream->helpers ? index : index - stream->helpers + stream->tails;
+}
+
+/* What follows `item` for one of so many workers; `end` or more if nothing does. */
+DEVICE int next_stream_item(const struct stream_k *stream, int item, int workers) {
+    if (item < stream->whole)
+        return stream_item(stream, item + workers);
+    return item + stream->helpers < stream->whole + stream->tails ? item + stream->helpers : stream->end;
+}
+
+DEVICE struct work find_stream_work(const struct tile_grid *grid, const struct stream_k *stream, int item) {
+    const int cut = divide(larger(item - stream->whole, 0), stream->tiles);
+    struct work work = find_work(grid, item - cut * (int)stream->tiles.value);
+    if (item < stream->whole)
+        return work;
+    work.first_step = cut < stream->cuts ? work.steps - (cut + 1) * stream->tail_steps : 0;
+    work.steps = cut < stream->cuts ? stream->tail_steps : work.steps - cut * stream->tail_steps;
+    return work;
+}

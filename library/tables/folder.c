@@ -33,8 +33,9 @@ static uint64_t hash_compiled(const struct rk_field *field, int64_t value, uint6
 uint64_t rk_build_hash(const struct rk_problem *problem, const struct rk_config *config) {
     const struct rk_kernel *kernel = config->kernel;
     uint64_t seed = rk_hash_string(kernel->name, 0), hash = seed;
+    const struct rk_problem compiled = rk_problem_as_compiled(problem, config);
     for (int index = 0; kernel != problem->family->general && index < problem->family->field_count; index++)
-        hash += hash_compiled(&problem->family->fields[index], problem->value[index], seed);
+        hash += hash_compiled(&problem->family->fields[index], compiled.value[index], seed);
     for (int index = 0; index < kernel->parameter_count; index++)
         hash += hash_compiled(&kernel->parameters[index], config->value[index], seed);
     return hash;

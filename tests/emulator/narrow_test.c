@@ -1,6 +1,7 @@
 /* FP8, int8 and MX GEMM on the emulator: atoms, decoding, scales, and every way that MX scales travel. */
 #include "core/arch/mx.h"
 #include "core/record.h"
+#include "kernels/source.h"
 #include "tests/emulator/emulator.h"
 #include "tests/support/narrow.h"
 #include "tests/support/testing.h"
@@ -80,6 +81,30 @@ static void types_without_an_atom_are_decoded(void **state) {
                          " 'out_dtype': 'fp32', 'scale_a': '%s', 'scale_b': '%s'}",
                          row[1], row[2], row[3], row[3]);
         assert_right(problem, test_tiled_config(&problem, row[0], "{'split_k': %d}", 1 + index % 2), row[0], false);
+    }
+}
+
+/* The first two share a code object, as do the next two, and the last two. */
+static void generic_kernels_take_scales_and_mx_types_at_run_time(void **state) {
+    (void)state;
+    static const struct {
+        const char *arch, *a, *b, *scale_a, *scale_b;
+        int level;
+    } cases[] = {{"gfx950", "fp8", "fp8", "none", "row", 1},      {"gfx950", "fp8", "fp8", "tensor", "none", 1},
+                 {"gfx942", "int8", "int8", "block", "row", 2},   {"gfx942", "int8", "int8", "none", "block", 2},
+                 {"gfx942", "mxfp6", "mxbf8", "none", "none", 2}, {"gfx942", "mxfp8", "mxfp4", "none", "none", 2}};
+    uint64_t last = 0;
+    for (int index = 0; index < RK_COUNT(cases); index++) {
+        struct rk_problem problem =
+            test_problem("gemm",
+                         "{'m': 37, 'n': 140, 'k': 288, 'dtype': '%s', 'dtype_b': '%s', 'out_dtype': 'fp32', "
+                         "'scale_a': '%s', 'scale_b': '%s'}",
+                         cases[index].a, cases[index].b, cases[index].scale_a, cases[index].scale_b);
+        struct rk_config config = test_tiled_config(&problem, cases[index].arch, "{'generic': %d}", cases[index].level);
+        uint64_t source = rk_source_hash(&problem, &config, rk_arch_find(cases[index].arch));
+        assert_int_equal(source == last, index % 2);
+        last = source;
+        assert_right(problem, config, cases[index].arch, false);
     }
 }
 
@@ -165,6 +190,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_8_bit_atom_is_right_with_scales),
         cmocka_unit_test(types_without_an_atom_are_decoded),
+        cmocka_unit_test(generic_kernels_take_scales_and_mx_types_at_run_time),
         cmocka_unit_test(a_gpu_decodes_every_code),
         cmocka_unit_test(the_general_kernel_reads_each_archs_layout),
         cmocka_unit_test(scaled_atoms_take_mixed_formats_in_every_transport),

@@ -29,8 +29,7 @@ static void copy_rows(const struct rk_problem *to_problem, char *to, const struc
 
 /* Runs `gemm` with the strides of `problem`, each pointer no more aligned than it must be. */
 static bool emulate(struct test_gemm *gemm, const struct rk_problem *problem, const struct rk_config *config,
-                    const char *arch, struct emulator_options options, rocke_error *error) {
-    struct rk_target target = test_tiled_target(arch);
+                    struct rk_target target, struct emulator_options options, rocke_error *error) {
     struct rk_operands operands = gemm->operands;
     for (enum gemm_buffer which = GEMM_A; which < GEMM_BUFFER_COUNT; which++) {
         struct rk_buffer buffer = gemm_buffer(problem, which);
@@ -48,16 +47,16 @@ static bool emulate(struct test_gemm *gemm, const struct rk_problem *problem, co
 
 /* Samples take the wave orders in turn. */
 static void assert_right_with_strides(struct rk_problem packed, struct rk_problem problem, struct rk_config config,
-                                      const char *arch) {
+                                      struct rk_target target) {
     static unsigned turn;
     struct rk_text text = {0};
     rk_config_format(&config, &text);
-    print_message("%s: %s\n", arch, text.data);
+    print_message("%s: %s\n", target.arch->name, text.data);
     rk_text_free(&text);
     for (int run = 0; run < (test_is_full() ? WAVE_ORDER_COUNT : 1); run++, turn++) {
         struct test_gemm gemm = test_gemm_make(&packed, turn);
         rocke_error error;
-        assert_ok(emulate(&gemm, &problem, &config, arch, (struct emulator_options){.order = turn % WAVE_ORDER_COUNT},
+        assert_ok(emulate(&gemm, &problem, &config, target, (struct emulator_options){.order = turn % WAVE_ORDER_COUNT},
                           &error),
                   error);
         test_gemm_check(&gemm);
@@ -66,7 +65,7 @@ static void assert_right_with_strides(struct rk_problem packed, struct rk_proble
 }
 
 static void assert_right(struct rk_problem problem, struct rk_config config, const char *arch) {
-    assert_right_with_strides(problem, problem, config, arch);
+    assert_right_with_strides(problem, problem, config, test_tiled_target(arch));
 }
 
 static void every_arch_splits_repacks_and_trims_edges(void **state) {
@@ -136,8 +135,40 @@ static void offsets_pass_two_to_the_31(void **state) {
             assert_right_with_strides(
                 packed, wide,
                 test_tiled_config(&wide, archs[arch], "{'transpose': 'lds', 'split_k': %d}", cases[index].split_k),
-                archs[arch]);
-        assert_right_with_strides(packed, wide, (struct rk_config){.kernel = &rk_gemm_general}, test_archs[index]);
+                test_tiled_target(archs[arch]));
+        assert_right_with_strides(packed, wide, (struct rk_config){.kernel = &rk_gemm_general},
+                                  test_tiled_target(test_archs[index]));
+    }
+}
+
+/* A unit holds one workgroup of these tiles. In turn: a helper with several tails, behind a whole wave; tiles with
+ * several tails each; and batches whose last wave is one tile. */
+static void stream_k_shares_out_the_last_wave(void **state) {
+    (void)state;
+    static const char *const archs[] = {"gfx942", "gfx950", "sm_90"};
+    static const struct {
+        const char *sizes;
+        int units, whole_tiles;
+    } cases[] = {{"'m': 20, 'n': 300, 'k': 5003, 'bias': 1, 'activation': 'relu'", 3, 3},
+                 {"'m': 30, 'n': 100, 'k': 8200, 'beta': 1, 'layout': 'rrr'", 7, 0},
+                 {"'m': 17, 'n': 40, 'k': 4096, 'batch': 3", 2, 2}};
+    for (int index = 0; index < RK_COUNT(archs) * RK_COUNT(cases); index++) {
+        const int which = index % RK_COUNT(cases), arch = index / RK_COUNT(cases);
+        if (!test_is_full() && which != arch)
+            continue;
+        const struct rk_target target = {rk_arch_find(archs[arch]), cases[which].units};
+        const struct rk_problem problem = test_problem("gemm", "{%s, 'dtype': 'fp16'}", cases[which].sizes);
+        const struct rk_config config = test_tiled_config(
+            &problem, archs[arch],
+            "{'tile_m': 64, 'tile_n': 64, 'waves_m': 2, 'waves_n': 2, 'waves_k': 1, 'tile_k': 128, 'stages': %d, "
+            "'split_k': 1, 'dies': 1, 'can_stream': 1, 'stream_k': 1, 'generic': %d}",
+            arch ? 4 : 2, which % 2);
+        struct rk_schedule schedule;
+        assert_true(rk_describe(&problem, &config, &target, NULL, &schedule, NULL));
+        const struct rk_step *step = &schedule.steps[schedule.step_count - 1];
+        assert_true(step->needs_order);
+        assert_int_equal(step->grid[0], cases[which].whole_tiles + cases[which].units - (which == 1));
+        assert_right_with_strides(problem, problem, config, target);
     }
 }
 
@@ -153,7 +184,7 @@ static void planted_faults_are_found(void **state) {
          "wait_for_stage<Product, Loader, Product::stages - 1>();", NULL},
         {"sm_90", "wait_for_stage<Product, Loader, Product::stages - 1>();", "shared_barrier();", NULL},
         {"gfx942", "spot.outer < (u32)origin.rows ?", "spot.outer <= (u32)origin.rows ?", "out of bounds"},
-        {"sm_90", "to.column + slab.run * 4 >= to.out->n", "false", "AddressSanitizer"},
+        {"sm_90", "column >= to.out->n", "false", "AddressSanitizer"},
     };
     struct rk_problem problem = test_problem("gemm", "{'m': 40, 'n': 40, 'k': 512, 'dtype': 'bf16'}");
     for (int index = 0; index < RK_COUNT(faults); index++) {
@@ -163,15 +194,15 @@ static void planted_faults_are_found(void **state) {
         struct emulator_options options = {.order = WAVES_SHUFFLED, .replaced = fault[1], .replacement = fault[2]};
         struct test_gemm sound = test_gemm_make(&problem, 1), faulty = test_gemm_make(&problem, 1);
         rocke_error error;
-        assert_ok(
-            emulate(&sound, &problem, &config, fault[0], (struct emulator_options){.order = options.order}, &error),
-            error);
+        assert_ok(emulate(&sound, &problem, &config, test_tiled_target(fault[0]),
+                          (struct emulator_options){.order = options.order}, &error),
+                  error);
         test_gemm_check(&sound);
         if (fault[3]) {
-            assert_false(emulate(&faulty, &problem, &config, fault[0], options, &error));
+            assert_false(emulate(&faulty, &problem, &config, test_tiled_target(fault[0]), options, &error));
             assert_contains(error.message, fault[3]);
         } else {
-            assert_ok(emulate(&faulty, &problem, &config, fault[0], options, &error), error);
+            assert_ok(emulate(&faulty, &problem, &config, test_tiled_target(fault[0]), options, &error), error);
             assert_memory_not_equal(faulty.operands.buffer[GEMM_C], sound.operands.buffer[GEMM_C], sound.bytes[GEMM_C]);
         }
         test_gemm_free(&sound);
@@ -208,7 +239,9 @@ static void random_candidates_are_right_on_random_problems(void **state) {
         /* Half of the rounds go to the archs that every test covers. */
         const char *arch = round % 2 ? test_archs[round / 2 % 2] : all_archs[round / 2 % RK_COUNT(all_archs)];
         struct rk_problem problem = random_problem(&seed, rk_arch_find(arch));
-        assert_right(problem, test_tiled_random_config(&problem, arch, &seed), arch);
+        struct rk_config config = test_tiled_random_config(&problem, arch, &seed);
+        config.value[rk_flagged_parameter(config.kernel, RK_GENERIC)] = round % 3 == 0;
+        assert_right(problem, config, arch);
     }
 }
 
@@ -218,6 +251,7 @@ int main(void) {
         cmocka_unit_test(every_atom_is_right_in_both_orientations),
         cmocka_unit_test(plain_arithmetic_stands_in_for_an_atom),
         cmocka_unit_test(offsets_pass_two_to_the_31),
+        cmocka_unit_test(stream_k_shares_out_the_last_wave),
         cmocka_unit_test(planted_faults_are_found),
         cmocka_unit_test(random_candidates_are_right_on_random_problems),
     };

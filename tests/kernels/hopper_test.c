@@ -126,7 +126,7 @@ static void check_regions(const struct rk_problem *problem, const struct rk_conf
     int panels_end = arguments->staging_offset;
     if (launch.step.tensor_map_count == 3) {
         bool overlay = arguments->staging_offset == 1024;
-        bool is_last = value_of(config, "reduce") || arguments->clusters == arguments->product.grid.works;
+        bool is_last = value_of(config, "reduce") || arguments->clusters >= arguments->product.grid.works;
         panels_end += warps * 2048 * (1 + overlay);
         assert_true(overlay ? is_last && !value_of(config, "defer") : arguments->staging_offset >= stages_end);
         assert_true(arguments->staging_offset % 1024 == 0 && panels_end <= end);

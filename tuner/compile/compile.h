@@ -62,6 +62,7 @@ struct rk_compile_options {
     const cpu_set_t *cpus;  /* Where workers run; NULL for wherever the calling thread may. */
     int workers;            /* 0 for one on each of those CPUs. */
     double time_limit;      /* Seconds for one compile; 0 for 120. */
+    bool is_background;     /* Its workers give way to other processes. */
     bool cache_only;        /* Answer as rk_compile_cached does. */
     const char *executable; /* The rocke-tune that workers run; NULL for the running program. */
 };

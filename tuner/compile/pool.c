@@ -15,9 +15,10 @@
 #include <string.h>
 #include <sys/eventfd.h>
 #include <sys/queue.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
-enum { DEFAULT_TIME_LIMIT = 120 };
+enum { DEFAULT_TIME_LIMIT = 120, BACKGROUND_NICENESS = 10 };
 
 struct request {
     struct rk_problem problem; /* Its family is NULL where there is none. */
@@ -46,7 +47,7 @@ struct rk_compile_pool {
     struct rk_map tickets;     /* By rk_compile_key. */
     int queued, running;
     int close_signal;
-    bool paused, closing, cache_only;
+    bool paused, closing, cache_only, is_background;
     char cache[PATH_MAX], executable[PATH_MAX];
     int thread_count;
     struct compile_thread threads[];
@@ -85,6 +86,8 @@ static void *run_thread(void *context) {
     struct compile_thread *thread = context;
     struct rk_compile_pool *pool = thread->pool;
     const struct rk_builder builder = {pool->cache_only ? NULL : rk_compile_worker_build, &thread->worker, pool->cache};
+    if (pool->is_background) /* On Linux that is this thread's, and its worker inherits it. */
+        setpriority(PRIO_PROCESS, (id_t)gettid(), BACKGROUND_NICENESS);
     pthread_mutex_lock(&pool->lock);
     while (!pool->closing) {
         struct request *request = TAILQ_FIRST(&pool->queue);
@@ -144,6 +147,7 @@ struct rk_compile_pool *rk_compile_pool_open(const struct rk_compile_options *op
     pthread_cond_init(&pool->progress, NULL);
     TAILQ_INIT(&pool->queue);
     pool->cache_only = options->cache_only;
+    pool->is_background = options->is_background;
     pool->close_signal = eventfd(0, EFD_CLOEXEC);
     if (pool->close_signal < 0)
         rk_error_set(error, ROCKE_UNAVAILABLE, "cannot make an event descriptor: %s", strerror(errno));
@@ -174,9 +178,7 @@ void rk_compile_pool_close(struct rk_compile_pool *pool) {
 
 uint64_t rk_compile_key(const struct rk_problem *problem, const struct rk_config *config, const struct rk_arch *arch) {
     const struct rk_kernel *kernel = config->kernel;
-    bool specialised = problem && kernel != problem->family->general && !kernel->takes_any_problem;
-    uint64_t words[3 + RK_MAX_PARAMETERS] = {(uintptr_t)kernel, (uintptr_t)arch,
-                                             specialised ? rk_problem_class(problem) : 0};
+    uint64_t words[3 + RK_MAX_PARAMETERS] = {(uintptr_t)kernel, (uintptr_t)arch, rk_code_class(problem, config)};
     for (int index = 0; index < kernel->parameter_count; index++)
         if (kernel->parameters[index].flags & RK_COMPILED)
             words[3 + index] = (uint64_t)config->value[index];

@@ -13,6 +13,7 @@ enum { STORE_STEPS = 1 };
 struct panel_window {
     struct corner at;
     int rows, columns;
+    u32 first_row, first_column; /* Above 0 where the start is a neighbour's. */
 };
 
 DEVICE int piece_fragments(int piece) {
@@ -25,8 +26,10 @@ DEVICE struct panel_window find_window(const struct writer *writer, const struct
               q = piece % STRIP_PIECES * 64 + shift;
     const int p_left = product::tile_p < 64 * STRIPS * product::warpgroups ? product::tile_p - p : 64,
               q_left = fragments == 8 ? 64 : 8 * fragments - shift;
-    const struct panel_window plain = {{tile->q + q, tile->p + p, tile->work.batch}, p_left, q_left};
-    const struct panel_window swapped = {{tile->p + p, tile->q + q, tile->work.batch}, q_left, p_left};
+    const u32 own_p = IS_GENERIC && tile->is_masked ? larger(tile->own_p - tile->p - p, 0) : 0,
+              own_q = IS_GENERIC && tile->is_masked ? larger(tile->own_q - tile->q - q, 0) : 0;
+    const struct panel_window plain = {{tile->q + q, tile->p + p, tile->work.batch}, p_left, q_left, own_p, own_q};
+    const struct panel_window swapped = {{tile->p + p, tile->q + q, tile->work.batch}, q_left, p_left, own_q, own_p};
     return SWAP ? swapped : plain;
 }
 
@@ -46,8 +49,10 @@ DEVICE chunk *chunk_in_panel(const struct writer *writer, int turn, int i) {
 
 DEVICE int is_in_c(const struct writer *writer, struct panel_window window, int i) {
     const struct output *out = writer->out;
-    return 4 * i + writer->warp.lane / 8 < smaller(window.rows, out->m - window.at.row) &&
-           writer->warp.lane % 8 * 8 < smaller(window.columns, out->n - window.at.column);
+    const int row = 4 * i + writer->warp.lane / 8, column = writer->warp.lane % 8 * 8;
+    return row < smaller(window.rows, out->m - window.at.row) &&
+           column < smaller(window.columns, out->n - window.at.column) && (u32)row >= window.first_row &&
+           (u32)column >= window.first_column;
 }
 
 DEVICE chunk *chunk_in_c(const struct writer *writer, struct corner at, int i) {
@@ -69,7 +74,7 @@ DEVICE void store_piece(const struct writer *writer, const struct tile *tile, in
     }
     publish_to_tma();
     wait_for_panel_users(writer);
-    if (window.rows < 16 || window.columns < 64) {
+    if (window.rows < 16 || window.columns < 64 || window.first_row > 0 || window.first_column > 0) {
         UNROLL for (int i = 0; i < 4; i++) {
             const chunk eight = *chunk_in_panel(writer, *turn, i);
             if (is_in_c(writer, window, i))

@@ -36,7 +36,7 @@ DEVICE void take_deferred_step(const struct writer *given, struct pending_stores
 /* Multiplies a tile while the pending stores leave, and makes its outputs the pending ones. */
 template <class Product>
 DEVICE void multiply_and_defer(pipeline<Product> *stages, const struct writer *writer, const struct tile *tile,
-                               struct pending_stores *pending) {
+                               int item, struct pending_stores *pending) {
     const struct release release = find_release(stages, writer->warp);
     float_strip sums[STRIPS];
     /* The steps are spread over the tile, and the warpgroups take turns, so that one keeps the tensor cores busy. */
@@ -54,17 +54,19 @@ DEVICE void multiply_and_defer(pipeline<Product> *stages, const struct writer *w
         ;
     finish_products(sums, STRIPS);
     release_stage(release, stages->previous);
+    pending->exists = join_sums(writer, item, sums);
     UNROLL for (int piece = 0; piece < PIECES; piece++) {
         /* The branch keeps the compiler from unpacking all pieces at once, for which there are no registers. */
         const struct corner at = element_of(writer, tile, piece / STRIP_PIECES, first_pair(piece), 0);
         if (BETA + BIAS == 0 || (at.row < writer->out->m && at.column < writer->out->n))
-            finish_piece(writer, tile, piece, sums, pending->pairs);
+            finish_piece(writer, epilogue_of(writer->out), tile, piece, sums, pending->pairs);
     }
     pending->tile = *tile;
-    pending->exists = 1;
 }
 
 DEVICE void flush_stores(const struct writer *writer, struct pending_stores *pending) {
+    if (!pending->exists)
+        return;
     UNROLL for (int piece = 0; piece < PIECES; piece++)
         store_whole_piece(writer, &pending->tile, piece, pending->pairs, &pending->turn);
 }

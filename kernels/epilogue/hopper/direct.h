@@ -1,9 +1,12 @@
 /* Device code for Hopper: from a warp's accumulators to C or to the partial sums, directly unless they are staged.
  *
- * Compile-time inputs: product, SWAP, PANELS, OUT_DTYPE, BETA, BIAS. */
+ * Compile-time inputs: product, SWAP, PANELS, OUT_DTYPE. */
 #pragma once
 
 #include "kernels/epilogue/hopper/staged.h"
+#if IS_GENERIC && PANELS
+#include "kernels/epilogue/hopper/generic.h"
+#endif
 
 DEVICE real4 fragment_of(const float *strip, int fragment) {
     return {{strip[4 * fragment], strip[4 * fragment + 1], strip[4 * fragment + 2], strip[4 * fragment + 3]}};
@@ -94,9 +97,12 @@ DEVICE void store_partial_strip(const struct writer *writer, const struct tile *
 
 /* Call wait_for_stage_readers first. */
 DEVICE void store_tile(const struct writer *writer, const struct tile *tile, float_strip *sums, int *turn) {
+#if IS_GENERIC && PANELS
+    return store_parts(writer, tile, sums, turn);
+#endif
     const int is_partial = !REDUCES && writer->out->partials;
     if (PANELS && !is_partial) {
-        stage_tile(writer, tile, sums, turn);
+        stage_tile(writer, epilogue_of(writer->out), tile, sums, turn);
         return;
     }
     UNROLL for (int strip = 0; strip < STRIPS; strip++) {
@@ -112,26 +118,31 @@ DEVICE void store_tile(const struct writer *writer, const struct tile *tile, flo
 }
 
 /* Prefetches the bias and the old C, since nothing would hide their latency after the main loop. A large tile of C is
- * left out: it would not stay in the cache, and would delay the first stages. */
+ * left out: it would not stay in the cache, and would delay the first stages. A generic kernel, which cannot defer its
+ * loads of C, takes that as far as L2. */
 DEVICE void prefetch_epilogue(const struct writer *writer, const struct tile *tile) {
-    enum {
-        ROWS = SWAP ? product::tile_q : product::tile_p,
-        COLUMNS = SWAP ? product::tile_p : product::tile_q,
-        BYTES = TYPE_BYTES(OUT_DTYPE)
-    };
-    enum { SECTOR = 32 / BYTES, SECTORS = COLUMNS / SECTOR + 2, IS_SMALL = ROWS * COLUMNS * BYTES <= 16384 };
+    enum { ROWS = SWAP ? product::tile_q : product::tile_p, COLUMNS = SWAP ? product::tile_p : product::tile_q };
+    enum { SECTOR = 32 / TYPE_BYTES(OUT_DTYPE), SECTORS = COLUMNS / SECTOR + 2 };
     const struct output *out = writer->out;
+    const struct epilogue epilogue = epilogue_of(out);
     const int first_row = SWAP ? tile->q : tile->p, first_column = SWAP ? tile->p : tile->q;
-    const int rows = IS_SMALL && reads_c(out, BETA) ? smaller(ROWS, out->m - first_row) : 0;
+    const int bytes = TYPE_BYTES(epilogue.dtype), is_small = !IS_GENERIC && ROWS * COLUMNS * bytes <= 16384;
+    const int rows = is_small && reads_c(out, epilogue.beta) ? smaller(ROWS, out->m - first_row) : 0;
+    const int thread = 32 * writer->warp.index + writer->warp.lane;
     if (out->partials)
         return;
-    NO_UNROLL for (int i = 32 * writer->warp.index + writer->warp.lane; i < larger(rows, BIAS) * SECTORS;
-                   i += 32 * product::warps) {
+    NO_UNROLL for (int i = thread; i < larger(rows, epilogue.bias) * SECTORS; i += 32 * product::warps) {
         const int column = smaller(first_column + smaller(i % SECTORS * SECTOR, COLUMNS - 1), out->n - 1);
         const i64 index = output_index(out, tile->work.batch, first_row + i / SECTORS, column);
-        if (BIAS && i < SECTORS)
-            prefetch_to_l1((const u8 *)out->bias + (i64)column * BYTES);
+        if (epilogue.bias && i < SECTORS)
+            prefetch_to_l1((const u8 *)out->bias + (i64)column * bytes);
         if (i < rows * SECTORS)
-            prefetch_to_l1((const u8 *)out->c + index * BYTES);
+            prefetch_to_l1((const u8 *)out->c + index * bytes);
+    }
+    if (IS_GENERIC && epilogue.beta && thread < smaller(ROWS, out->m - first_row)) {
+        const u8 *row =
+            (const u8 *)out->c + output_index(out, tile->work.batch, first_row + thread, first_column) * bytes;
+        NO_UNROLL for (int at = 0; at < smaller(COLUMNS, out->n - first_column) * bytes; at += 64)
+            prefetch_to_l2(row + at);
     }
 }

@@ -2,7 +2,7 @@
  * beta, the same registers first hold what C held. They are handled in pieces, each as much as fills a panel of shared
  * memory.
  *
- * Compile-time inputs: product, ALIGNED_C, SWAP, BETA, OUT_DTYPE, BIAS, DEFER, PANELS, PANEL_BYTES, TEAM_WARPS. */
+ * Compile-time inputs: product, ALIGNED_C, SWAP, DEFER, PANELS, PANEL_BYTES, TEAM_WARPS. */
 #pragma once
 
 #include "kernels/epilogue/hopper/writer.h"
@@ -29,22 +29,47 @@ DEVICE struct corner element_of(const struct writer *writer, const struct tile *
     return {SWAP ? p : q, SWAP ? q : p, tile->work.batch};
 }
 
-/* Past C's edge it takes the last column's bias, for values that are never stored. */
-DEVICE void finish_piece(const struct writer *writer, const struct tile *tile, int piece, float_strip *sums,
-                         u32 (*pairs)[STRIP_PAIRS]) {
+/* Calls `body` with C's 16-bit type as a constant. */
+template <class Body> DEVICE void with_half_type(struct epilogue epilogue, Body body) {
+    if (epilogue.dtype == TYPE_BF16)
+        body(TYPE_BF16);
+    else
+        body(TYPE_FP16);
+}
+
+/* `Count` pairs from the `first`. Past C's edge it takes the last column's bias, for values that are never stored. */
+template <int Count>
+DEVICE void finish_pairs(const struct writer *writer, struct epilogue epilogue, const struct tile *tile, int strip,
+                         int first, const float *sums, u32 *pairs) {
     const struct output *out = writer->out;
+    float values[2 * Count], old[2 * Count] = {}, bias[2 * Count] = {};
+    UNROLL for (int i = 0; i < 2 * Count; i++) values[i] = sums[2 * first + i];
+    if (epilogue.beta)
+        with_half_type(epilogue, [&](int dtype) INLINED {
+            UNROLL for (int i = 0; i < 2 * Count; i++) old[i] =
+                half_to_float(dtype, (u16)(pairs[first + i / 2] >> i % 2 * 16));
+        });
+    if (epilogue.bias)
+        with_half_type(epilogue, [&](int dtype) INLINED {
+            UNROLL for (int i = 0; i < 2 * Count; i++) {
+                const int column = element_of(writer, tile, strip, first + i / 2, i % 2).column;
+                bias[i] = load_element(dtype, out->bias, smaller(column, out->n - 1));
+            }
+        });
+    finish_values(out, epilogue, 2 * Count, values, old, bias);
+    with_half_type(epilogue, [&](int dtype) INLINED {
+        UNROLL for (int i = 0; i < Count; i++) pairs[first + i] = pack_halves(dtype, values[2 * i], values[2 * i + 1]);
+    });
+}
+
+/* A generic kernel takes several pairs at once, which share its branches. */
+DEVICE void finish_piece(const struct writer *writer, struct epilogue epilogue, const struct tile *tile, int piece,
+                         float_strip *sums, u32 (*pairs)[STRIP_PAIRS]) {
+    enum { TOGETHER = !IS_GENERIC || STRIP_FRAGMENTS % 8 ? 1 : product::warpgroups > 1 ? 16 : 4 };
     const int strip = piece / STRIP_PIECES;
-    UNROLL for (int pair = 0; pair < 2 * STRIP_FRAGMENTS; pair++) {
-        if (!is_in_piece(pair, piece))
-            continue;
-        float values[2] = {sums[strip][2 * pair], sums[strip][2 * pair + 1]}, old[2], bias[2];
-        UNROLL for (int i = 0; i < 2; i++) {
-            const int column = smaller(element_of(writer, tile, strip, pair, i).column, out->n - 1);
-            old[i] = BETA ? half_to_float(OUT_DTYPE, (u16)(pairs[strip][pair] >> 16 * i)) : 0;
-            bias[i] = BIAS ? load_element(OUT_DTYPE, out->bias, column) : 0;
-        }
-        finish_values(out, compiled_epilogue(), 2, values, old, bias);
-        pairs[strip][pair] = pack_halves(OUT_DTYPE, values[0], values[1]);
+    UNROLL for (int pair = 0; pair < 2 * STRIP_FRAGMENTS; pair += TOGETHER) {
+        if (is_in_piece(pair, piece))
+            finish_pairs<TOGETHER>(writer, epilogue, tile, strip, pair, sums[strip], pairs[strip]);
     }
 }
 

@@ -1,10 +1,11 @@
 /* Device code for Hopper: what a consumer warp needs to store its sums.
  *
- * Compile-time inputs: REDUCE. */
+ * Compile-time inputs: product, REDUCE, CAN_STREAM. */
 #pragma once
 
 #include "kernels/arch/nvidia_tma.h"
 #include "kernels/epilogue/store.h"
+#include "kernels/epilogue/stream_k.h"
 #include "kernels/tile/hopper/scheduler.h"
 
 struct writer {
@@ -17,6 +18,7 @@ struct writer {
     int staging_offset;           /* Where outputs are staged: in panels, or as all slices' fragments. */
     int receive_offset;           /* Where the other slices' strips land. */
     int receives_in_stages;
+    const struct stream_k *stream;
 };
 
 /* The same writer, for code whose addresses must not be computed any sooner: there are no registers for them. */
@@ -37,4 +39,16 @@ DEVICE void wait_for_receive_buffers(const struct writer *writer) {
         cluster_arrive();
         cluster_wait();
     }
+}
+
+/* Stream-K's reduction. False if the sums were a tail's, and are not to be stored. */
+DEVICE bool join_sums(const struct writer *given, int item, float_strip *sums) {
+    enum { COUNT = product::tile_q / 2, WAVES = product::cluster_p * product::cluster_q * product::warps };
+    if (!CAN_STREAM)
+        return true;
+    const struct warp_coordinates warp = writer_in_place(given).warp;
+    const int wave = rank_of<product>(warp.rank_p, warp.rank_q, 0) * product::warps + warp.index;
+    return join_stream_sums<STRIPS * COUNT>(
+        given->stream, item, {wave, WAVES, warp.lane}, [&](int i) INLINED { return sums[i / COUNT][i % COUNT]; },
+        [&](int i, float sum) INLINED { sums[i / COUNT][i % COUNT] = sum; });
 }

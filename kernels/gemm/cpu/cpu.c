@@ -5,7 +5,8 @@
 
 enum { SPLIT_K = CPU_PARAMETER_COUNT };
 
-static const struct rk_field parameters[] = {RK_CPU_PARAMETERS, {"split_k", RK_INTEGER, 0, 1, 1024, NULL}};
+static const struct rk_field parameters[] = {
+    RK_CPU_PARAMETERS, {"split_k", RK_INTEGER, 0, 1, 1024, NULL}, GEMM_GENERIC_PARAMETER};
 
 static bool describe(const struct rk_problem *problem, const struct rk_config *config, const struct rk_target *target,
                      const struct rk_operands *operands, struct rk_schedule *schedule, rocke_error *error) {
@@ -33,4 +34,5 @@ const struct rk_kernel rk_gemm_cpu = {
     .parameters = parameters,
     .parameter_count = RK_COUNT(parameters),
     .describe = describe,
+    .generalise = gemm_generalise,
 };

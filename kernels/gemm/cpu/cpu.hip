@@ -8,9 +8,9 @@
 /* Applies the scales of tensors and rows to a run. */
 DEVICE real4 scale_run(const struct product_arguments *gemm, int batch, int row, int column, real4 sums) {
     UNROLL for (int i = 0; i < 4; i++) {
-        if (SCALES_SUMS(SCALE_A))
+        if (scales_sums(SCALE_A, &gemm->scale_a))
             sums.at[i] *= load_scale(DTYPE, &gemm->scale_a, batch, row, 0);
-        if (SCALES_SUMS(SCALE_B))
+        if (scales_sums(SCALE_B, &gemm->scale_b))
             sums.at[i] *= load_scale(DTYPE_B, &gemm->scale_b, batch, smaller(column + i, gemm->out.n - 1), 0);
     }
     return sums;

@@ -5,10 +5,15 @@
 enum { AMX, SWAP, COPY, PREFETCH, TILE_M, TILE_N, TILE_K, SPLIT_K };
 
 static const struct rk_field parameters[] = {
-    {"amx", RK_INTEGER, RK_COMPILED, 0, 1, NULL}, {"swap", RK_INTEGER, RK_COMPILED, 0, 1, NULL},
-    {"copy", RK_INTEGER, 0, 0, 1, NULL},          {"prefetch", RK_CHOICE, 0, 0, 0, gemm_cpu_prefetches},
-    {"tile_m", RK_INTEGER, 0, 16, 4096, NULL},    {"tile_n", RK_INTEGER, 0, 16, 16384, NULL},
-    {"tile_k", RK_INTEGER, 0, 32, 16384, NULL},   {"split_k", RK_INTEGER, 0, 1, 1024, NULL},
+    {"amx", RK_INTEGER, RK_COMPILED, 0, 1, NULL},
+    {"swap", RK_INTEGER, RK_COMPILED, 0, 1, NULL},
+    {"copy", RK_INTEGER, 0, 0, 1, NULL},
+    {"prefetch", RK_CHOICE, 0, 0, 0, gemm_cpu_prefetches},
+    {"tile_m", RK_INTEGER, 0, 16, 4096, NULL},
+    {"tile_n", RK_INTEGER, 0, 16, 16384, NULL},
+    {"tile_k", RK_INTEGER, 0, 32, 16384, NULL},
+    {"split_k", RK_INTEGER, 0, 1, 1024, NULL},
+    GEMM_GENERIC_PARAMETER,
 };
 
 /* The scratch memory holds a line that names Q's block, its squares, a strip of P, and the sums: the tile's, or one
@@ -63,4 +68,5 @@ const struct rk_kernel rk_gemm_cpu_pairs = {
     .parameters = parameters,
     .parameter_count = RK_COUNT(parameters),
     .describe = describe,
+    .generalise = gemm_generalise,
 };

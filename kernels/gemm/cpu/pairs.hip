@@ -39,9 +39,9 @@ DEVICE struct corner corner_of(const struct block *p, int p_row, const struct bl
 
 /* Two squares side by side share their cache lines, if C has 16 bits. */
 DEVICE void prefetch_outputs(const struct output *out, int batch, struct corner corner) {
-    NO_UNROLL for (int row = 0; corner.column % (CACHE_LINE / TYPE_BYTES(OUT_DTYPE)) == 0 && row < corner.rows; row++) {
-        __builtin_prefetch(
-            (u8 *)out->c + output_index(out, batch, corner.top + row, corner.column) * TYPE_BYTES(OUT_DTYPE), 1);
+    const int bytes = TYPE_BYTES(epilogue_of(out).dtype);
+    NO_UNROLL for (int row = 0; corner.column % (CACHE_LINE / bytes) == 0 && row < corner.rows; row++) {
+        __builtin_prefetch((u8 *)out->c + output_index(out, batch, corner.top + row, corner.column) * bytes, 1);
     }
 }
 

@@ -15,4 +15,5 @@ struct hopper_arguments {
     int tiles_p, tiles_q;
     int prefetch_blocks, lookahead; /* Before the first load, and ahead of each later one. */
     int receives_in_stages, receive_offset;
+    struct stream_k stream;
 };

@@ -10,18 +10,20 @@ static struct rk_hopper_product product_of(const struct rk_problem *problem, con
     bool is_repacked = rk_dtype_bits(problem->value[GEMM_DTYPE]) != 16;
     /* MXFP4 is valid only as P, but sizes are asked for before that is settled. */
     enum gemm_buffer p = gemm_has_mx(problem) ? GEMM_B : operand_p(value), q = p == GEMM_A ? GEMM_B : GEMM_A;
-    struct rk_hopper_product product = {.p_dtype = gemm_dtype(problem, p),
-                                        .q_dtype = gemm_dtype(problem, q),
-                                        .tile_p = value[TILE_P],
-                                        .tile_q = value[TILE_Q],
-                                        .warpgroups = value[WARPGROUPS],
-                                        .strip_rows = 64,
-                                        .cluster_p = value[CLUSTER_P],
-                                        .cluster_q = value[CLUSTER_Q],
-                                        .p_k_major = is_repacked || gemm_is_k_major(problem, p),
-                                        .q_k_major = is_repacked || gemm_is_k_major(problem, q),
-                                        .promotes = gemm_has_block_scales(problem),
-                                        .deep_rows = 192};
+    struct rk_hopper_product product = {
+        .p_dtype = gemm_dtype(problem, p),
+        .q_dtype = gemm_dtype(problem, q),
+        .tile_p = value[TILE_P],
+        .tile_q = value[TILE_Q],
+        .warpgroups = value[WARPGROUPS],
+        .strip_rows = 64,
+        .cluster_p = value[CLUSTER_P],
+        .cluster_q = value[CLUSTER_Q],
+        .p_k_major = is_repacked || gemm_is_k_major(problem, p),
+        .q_k_major = is_repacked || gemm_is_k_major(problem, q),
+        .promotes = gemm_has_block_scales(problem) ||
+                    (value[GENERIC] == GEMM_ANY_SCALES && IS_NARROW(problem->value[GEMM_DTYPE])),
+        .deep_rows = 192};
     rk_hopper_lay_out(&product);
     return product;
 }
@@ -34,9 +36,21 @@ struct geometry hopper_geometry(const struct rk_problem *problem, const int32_t 
     geometry.max_resident = geometry.registers <= (warpgroups == 1 ? 128 : warpgroups == 2 ? 48 : 0) ? 2 : 1;
     if (decodes && warpgroups == 1 && accumulators <= 16)
         geometry.max_resident = 3; /* Decoding keeps a unit busy, so finer shares of it even out better. */
-    geometry.producer_warps = warpgroups > 1 && geometry.registers * warpgroups > 208 ? 4 : 1;
+    geometry.producer_warps =
+        warpgroups > 1 && (geometry.registers + (value[GENERIC] ? 32 : 0)) * warpgroups > 208 ? 4 : 1;
     geometry.cluster = value[CLUSTER_P] * value[CLUSTER_Q] * (value[REDUCE] == BY_LATER_LAUNCH ? 1 : value[SPLIT_K]);
     geometry.fragments = (int)rk_ceil_div(value[TILE_P], 16) * value[TILE_Q] / 8;
+    if (value[GENERIC]) {
+        /* A warp has room for 16 rows of sums, of as many columns as divide the tile. It may be two panels of outputs.
+         */
+        const int part_q = (int)rk_min(value[TILE_Q] & -value[TILE_Q], 64);
+        const bool may_stage = part_q == 64 && accumulators >= 64 && !value[SWAP] &&
+                               value[TILE_P] == 64 * geometry.product.strips * warpgroups;
+        geometry.panels = value[REDUCE] == BY_FRAGMENTS ? 0 : 1 + may_stage;
+        geometry.panel_bytes = 16 * part_q * (int)sizeof(float) / (1 + may_stage);
+        geometry.team_warps = 1;
+        return geometry;
+    }
     bool staged = value[REDUCE] != BY_FRAGMENTS && rk_dtype_bits(problem->value[GEMM_OUT_DTYPE]) == 16 &&
                   (value[SWAP] ? aligned && value[TILE_Q] >= 64 && !decodes : value[TILE_Q] >= 32);
     bool has_two = aligned && !value[SWAP] && accumulators > 64 && accumulators <= 128 && warpgroups < 3;
@@ -60,9 +74,10 @@ int hopper_lay_out(const struct gemm_call *call, const int32_t *value, const str
                    struct hopper_arguments *arguments) {
     const struct rk_hopper_product *product = &geometry->product;
     const struct tile_grid *grid = &call->arguments.grid;
-    bool one_tile = value[REDUCE] != BY_LATER_LAUNCH || (arguments->clusters == grid->works && !value[DEFER]);
+    bool one_tile = value[REDUCE] != BY_LATER_LAUNCH || (arguments->clusters >= grid->works && !value[DEFER]);
     int stage_bytes = product->block_bytes * value[K_BLOCKS], received = receive_bytes(value, geometry);
     int panels = call->schedule->tiling.reduces_in_workspace || !geometry->panels ? 0 : one_tile ? 2 : geometry->panels;
+    panels = value[GENERIC] ? geometry->panels : panels; /* Its partial sums pass through them too. */
     int panel_bytes = product->warps * panels * geometry->panel_bytes;
     int budget = rk_hopper_lds_budget(call->target->arch, value[RESIDENT]);
     /* A small receive buffer has room of its own if it can, so that no sender need wait for the stages to be free.

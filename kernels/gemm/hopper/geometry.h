@@ -20,7 +20,10 @@ enum {
     PREFETCH_KB,
     GROUP_HEIGHT,
     DEFER,
-    LOOKAHEAD
+    LOOKAHEAD,
+    GENERIC,
+    CAN_STREAM,
+    STREAM_K
 };
 
 /* What follows from the parameters and the compiled fields. */

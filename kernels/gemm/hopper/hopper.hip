@@ -26,7 +26,7 @@ DEVICE void multiply_tiles(pipeline<product> *stages, struct scheduler *schedule
     struct pending_stores pending = {};
     do {
         prefetch_epilogue(writer, &tile);
-        multiply_and_defer(stages, writer, &tile, &pending);
+        multiply_and_defer(stages, writer, &tile, scheduler->item, &pending);
     } while (next_tile(scheduler, writer->warp, &tile));
     flush_stores(writer, &pending);
 }
@@ -52,7 +52,7 @@ DEVICE void multiply_tiles(pipeline<product> *stages, struct scheduler *schedule
             reduce_fragments(writer, &tile, sums);
         } else if (REDUCE == BY_STRIPS) {
             reduce_strips(writer, &tile, sums, &turn);
-        } else {
+        } else if (join_sums(writer, scheduler->item, sums)) {
             wait_for_stage_readers(writer);
             store_tile(writer, &tile, sums, &turn);
         }
@@ -77,7 +77,7 @@ DEVICE void produce(const struct hopper_arguments *args, pipeline<product> *stag
     do
         load_tile(args, stages, warp, &tile);
     while (next_tile(scheduler, warp, &tile));
-    if (PANELS && ALIGNED_C && (REDUCES || !args->product.out.partials))
+    if (PANELS && !IS_GENERIC && ALIGNED_C && (REDUCES || !args->product.out.partials))
         prefetch_tensor_map(&args->c);
     /* Not sooner: the next kernel's prefetch should fall in the gap, and not compete with our own loads. */
     let_next_kernel_start();
@@ -106,9 +106,12 @@ DEVICE void set_up(const struct hopper_arguments *args, const pipeline<product> 
 KERNEL_RESIDENT(gemm_hopper, struct hopper_arguments, 32 * (product::warps + PRODUCER_WARPS), MAX_RESIDENT) {
     const struct product_arguments *gemm = &args->product;
     const int rank = IN_CLUSTER ? cluster_rank() : 0;
-    /* Tiles that overlap would read what the other has stored in C, or would misalign blocks of scales. */
-    struct scheduler scheduler = {&gemm->grid, &gemm->out, args->clusters, !BETA && !IS_NARROW(DTYPE_B),
-                                  cluster_index()};
+    /* A tile that is moved would misalign blocks of scales, and one that overlaps would read what the other has stored.
+     */
+    const bool may_move = !product::decodes && !scales_blocks(SCALE_B, &gemm->scale_b);
+    struct scheduler scheduler = {&gemm->grid,          &gemm->out, &args->stream,
+                                  args->clusters,       may_move,   !epilogue_of(&gemm->out).beta,
+                                  IS_GENERIC && PANELS, 0};
     pipeline<product> stages = {uniform(shared_address(place.scratch)), args->stages, args->k_blocks};
     const struct warp_coordinates warp = {(int)uniform(place.thread / 32), (int)(place.thread % 32), rank % CLUSTER_P,
                                           rank / CLUSTER_P % CLUSTER_Q, REDUCES ? rank / SHARERS : 0};
@@ -120,14 +123,15 @@ KERNEL_RESIDENT(gemm_hopper, struct hopper_arguments, 32 * (product::warps + PRO
                                   &args->c,
                                   args->staging_offset,
                                   args->receive_offset,
-                                  args->receives_in_stages};
+                                  args->receives_in_stages,
+                                  &args->stream};
     if (elect_one_lane())
         set_up(args, &stages, &writer);
     __syncwarp();
     /* Nobody may touch another workgroup's barriers before they exist; a producer that does not need not wait yet. */
     if (IN_CLUSTER)
         cluster_arrive();
-    const struct tile tile = find_tile(&scheduler, warp);
+    const struct tile tile = first_tile(&scheduler, warp);
     if (warp.index == product::warps && elect_one_lane())
         prefetch_start(args, warp, &tile, stage_blocks(&stages));
     __syncwarp();
@@ -137,13 +141,14 @@ KERNEL_RESIDENT(gemm_hopper, struct hopper_arguments, 32 * (product::warps + PRO
     if (warp.index < product::warps) {
         if (PRODUCER_WARPS > 1)
             TAKE_REGISTERS(WARPGROUPS == 2 ? 232 : 160);
-        consume(gemm, &stages, &scheduler, &writer, tile);
+        consume(gemm, &stages, &scheduler, &writer, first_tile(&scheduler, warp));
         return;
     }
     if (PRODUCER_WARPS > 1)
         GIVE_REGISTERS(WARPGROUPS == 2 ? 40 : 32);
+    const struct tile first = first_tile(&scheduler, warp);
     if (warp.index == product::warps && elect_one_lane())
-        produce(args, &stages, &scheduler, warp, tile);
+        produce(args, &stages, &scheduler, warp, first);
     __syncwarp();
     if (REDUCES && SHARERS == 1)
         cluster_wait();

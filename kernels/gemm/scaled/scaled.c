@@ -4,7 +4,7 @@
 #include "core/shared/scale_layout.h"
 #include "kernels/gemm/call.h"
 
-enum { ATOM, LOAD, FORMAT, TDM, TILE_M, TILE_N, TILE_K, WAVES_M, WAVES_N, SPLIT_K, GROUP_HEIGHT };
+enum { ATOM, LOAD, FORMAT, TDM, TILE_M, TILE_N, TILE_K, WAVES_M, WAVES_N, SPLIT_K, GROUP_HEIGHT, GENERIC };
 
 static const struct rk_field parameters[] = {
     [ATOM] = {"atom", RK_SHAPE, RK_COMPILED, 0, 0, NULL},
@@ -18,6 +18,7 @@ static const struct rk_field parameters[] = {
     [WAVES_N] = {"waves_n", RK_INTEGER, RK_COMPILED, 1, 4, NULL},
     [SPLIT_K] = {"split_k", RK_INTEGER, 0, 1, 1024, NULL},
     [GROUP_HEIGHT] = {"band", RK_INTEGER, 0, 1, 64, NULL}, /* Of a raster group, in tiles. */
+    [GENERIC] = GEMM_GENERIC_PARAMETER,
 };
 
 static struct rk_product product_of(const struct rk_problem *problem, const struct rk_config *config,
@@ -82,6 +83,7 @@ const struct rk_kernel rk_gemm_scaled = {
     .parameters = parameters,
     .parameter_count = RK_COUNT(parameters),
     .describe = describe,
+    .generalise = gemm_generalise,
     .define = define,
     .sizes = rk_product_sizes,
     .find_size = find_size,

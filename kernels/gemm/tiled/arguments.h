@@ -7,6 +7,9 @@
 
 struct tiled_arguments {
     struct product_arguments product;
-    struct die_order order;
+    struct die_order order; /* Of the whole tiles. */
     int prefetched_tiles;
+    struct die_order owner_order; /* Of those that stream-K cuts. */
+    struct stream_k stream;
+    int dtype_a, dtype_b;
 };

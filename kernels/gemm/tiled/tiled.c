@@ -22,6 +22,9 @@ enum {
     GROUP_HEIGHT,
     DIES,
     PREFETCH_KB,
+    GENERIC,
+    CAN_STREAM,
+    STREAM_K,
     PARAMETER_COUNT
 };
 
@@ -47,6 +50,9 @@ static const struct rk_field parameters[PARAMETER_COUNT] = {
     [GROUP_HEIGHT] = {"band", RK_INTEGER, 0, 1, 64, NULL}, /* Of a raster group, in tiles. */
     [DIES] = {"dies", RK_INTEGER, 0, 1, 16, NULL},
     [PREFETCH_KB] = {"prefetch_kb", RK_INTEGER, 0, 0, 1024, NULL},
+    [GENERIC] = GEMM_GENERIC_PARAMETER,
+    [CAN_STREAM] = RK_CAN_STREAM_PARAMETER,
+    [STREAM_K] = RK_STREAM_K_PARAMETER,
 };
 
 /* A narrow type that is not K-major is always turned by the repack. */
@@ -54,9 +60,23 @@ static bool repacks_to_k_major(const struct rk_problem *problem, const int32_t *
     return value[TRANSPOSE] == BY_REPACKING || IS_NARROW(problem->value[GEMM_DTYPE]);
 }
 
-static struct rk_product product_of(const struct rk_problem *problem, const struct rk_config *config,
+static void generalise(struct rk_problem *problem, int level) {
+    gemm_generalise(problem, level);
+    if (IS_NARROW(problem->value[GEMM_DTYPE]))
+        problem->value[GEMM_LAYOUT] = GEMM_RCR;
+    if (level == GEMM_ANY_SCALES && gemm_has_mx(problem)) {
+        problem->value[GEMM_DTYPE] = IS_MX(problem->value[GEMM_DTYPE]) ? RK_ANY : problem->value[GEMM_DTYPE];
+        problem->value[GEMM_DTYPE_B] = RK_ANY;
+    }
+}
+
+static struct rk_product product_of(const struct rk_problem *given, const struct rk_config *config,
                                     const struct rk_arch *arch) {
     const int32_t *value = config->value;
+    /* All MX types are decoded to the same tiles, so one stands for any. */
+    struct rk_problem typed = *given, *problem = &typed;
+    typed.value[GEMM_DTYPE] = given->value[GEMM_DTYPE] == RK_ANY ? ROCKE_MXFP8 : given->value[GEMM_DTYPE];
+    typed.value[GEMM_DTYPE_B] = given->value[GEMM_DTYPE_B] == RK_ANY ? ROCKE_MXFP8 : given->value[GEMM_DTYPE_B];
     struct mx_transport transport = {.format = ROCKE_NO_SWIZZLE};
     if (gemm_has_mx(problem))
         mx_transport_of(config, arch, &transport, NULL); /* Every arch's own is valid. */
@@ -75,6 +95,8 @@ static struct rk_product product_of(const struct rk_problem *problem, const stru
         product.tile[side].k_major |= repacks_to_k_major(problem, value);
     }
     rk_product_lay_out(&product, arch);
+    for (enum gemm_buffer side = GEMM_A; side <= GEMM_B; side++)
+        product.tile[side].dtype = gemm_dtype(given, side);
     return product;
 }
 
@@ -103,14 +125,21 @@ static bool describe(const struct rk_problem *problem, const struct rk_config *c
     if (!rk_product_check(&product, target->arch, error) || !gemm_divide(&call, tiles, error) ||
         !gemm_add_scales(&call, config, error) || !gemm_check_integer_sums(&call, error) ||
         !gemm_add_repack(&call, repacks_to_k_major(problem, value), error) || !check_reach(&call, &product, error) ||
-        !gemm_reserve_partials(&call, error))
+        !gemm_reserve_partials(&call, error) || !gemm_allow_stream_k(&call, value[CAN_STREAM], value[STREAM_K], error))
         return false;
-    int works = call.arguments.grid.works;
-    const struct tiled_arguments arguments = {call.arguments, rk_die_order(works, value[DIES]),
-                                              value[PREFETCH_KB] * 1024 / product.stage_bytes};
-    rk_product_launch(&product, GEMM_MAIN, works, &arguments, sizeof arguments, schedule);
-    gemm_add_reduction(&call);
+    const struct rk_tiling *tiling = &schedule->tiling;
     rk_product_note_tiling(&product, target->arch, &schedule->tiling);
+    struct tiled_arguments arguments = {call.arguments,
+                                        .prefetched_tiles = value[PREFETCH_KB] * 1024 / product.stage_bytes,
+                                        .dtype_a = gemm_dtype(problem, GEMM_A), .dtype_b = gemm_dtype(problem, GEMM_B)};
+    int streaming = rk_stream_divide(
+        &arguments.stream, &call.arguments.grid, target->units * rk_tiling_resident(tiling, target->arch),
+        tiling->waves, tiles.m * tiles.n * value[WAVES_K] * rk_tiling_sum_bytes(tiling), operands, schedule);
+    arguments.order = rk_die_order(arguments.stream.whole, value[DIES]);
+    arguments.owner_order = rk_die_order(streaming - arguments.stream.helpers, value[DIES]);
+    rk_product_launch(&product, GEMM_MAIN, arguments.stream.whole + streaming, &arguments, sizeof arguments, schedule)
+        ->needs_order = streaming;
+    gemm_add_reduction(&call);
     return true;
 }
 
@@ -123,6 +152,7 @@ const struct rk_kernel rk_gemm_tiled = {
     .parameters = parameters,
     .parameter_count = PARAMETER_COUNT,
     .describe = describe,
+    .generalise = generalise,
     .define = define,
     .sizes = rk_product_sizes,
     .find_size = find_size,

@@ -49,7 +49,8 @@ DEVICE struct block block_of(const struct cpu_arguments *args, const struct work
                           elements,
                           is_b ? DTYPE_B : DTYPE,
                           is_b ? &args->product.scale_b : &args->product.scale_a,
-                          is_b ? IS_MX(DTYPE_B) || SCALE_B == BY_BLOCK : IS_MX(DTYPE) || SCALE_A == BY_BLOCK,
+                          is_b ? IS_MX(DTYPE_B) || scales_blocks(SCALE_B, &args->product.scale_b)
+                               : IS_MX(DTYPE) || scales_blocks(SCALE_A, &args->product.scale_a),
                           work->batch,
                           first_row,
                           k};

@@ -11,10 +11,13 @@
 enum {
     P_SCALE = SWAP ? SCALE_B : SCALE_A,
     Q_SCALE = SWAP ? SCALE_A : SCALE_B,
-    HAS_SCALES = product::decodes + P_SCALE + Q_SCALE > 0,
-    /* If not, one scale serves the tile, which the host half keeps within a block of B. */
-    SCALES_COLUMNS = Q_SCALE == BY_ROW || (Q_SCALE == BY_BLOCK && SWAP)
+    HAS_SCALES = product::decodes || P_SCALE || Q_SCALE
 };
+
+/* If not, one scale of Q serves the tile, which the host half keeps within a block of B. */
+DEVICE constexpr bool scales_columns(bool of_block) {
+    return of_block ? MAY_BE_BLOCK(Q_SCALE) && SWAP : MAY_BE_ROW(Q_SCALE);
+}
 
 /* The scales of P and Q, and who reads them. */
 struct scale_reader {
@@ -27,7 +30,8 @@ struct scale_reader {
 DEVICE i64 scale_place(const struct scale_reader *reader, int of_p, int batch, int row, int column) {
     const struct scales *scales = of_p ? reader->p : reader->q;
     const int kind = of_p ? P_SCALE : Q_SCALE;
-    const i64 line = smaller(kind == BY_BLOCK && of_p == SWAP ? row >> 7 : row, scales->rows - 1);
+    const int shift = kind < 0 ? scales->row_shift : kind == BY_BLOCK && of_p == SWAP ? 7 : 0;
+    const i64 line = smaller(row >> shift, scales->rows - 1);
     const i64 within =
         kind == BY_ROW ? line : line * scales->columns + (column ? smaller(column, scales->columns - 1) : 0);
     return kind == BY_TENSOR ? 0 : batch * scales->batch_stride + within;
@@ -51,7 +55,11 @@ DEVICE void prefetch_side(const struct scale_reader *reader, const struct tile *
     };
     const int kind = of_p ? P_SCALE : Q_SCALE, step_columns = k_blocks * BLOCK_COLUMNS;
     const u32 rows = kind == BY_TENSOR ? 1 : of_p ? product::tile_p : product::tile_q;
-    const int sectors = SCALES_SUMS(kind) ? 1 : smaller(tile->work.steps * step_columns / SECTOR + 1, MOST_SECTORS);
+    const struct scales *scales = of_p ? reader->p : reader->q;
+    if (kind < 0 && !scales->data)
+        return;
+    const int sectors =
+        scales_sums(kind, scales) ? 1 : smaller(tile->work.steps * step_columns / SECTOR + 1, MOST_SECTORS);
     NO_UNROLL for (u32 i = 32 * reader->warp.index + reader->warp.lane; i < rows * sectors; i += 32 * product::warps)
         prefetch_to_l2(scale_address(reader, of_p, tile->work.batch, (of_p ? tile->p : tile->q) + i % rows,
                                      tile->work.first_step * step_columns + i / rows * SECTOR));
@@ -80,7 +88,7 @@ template <bool OfBlock> struct factors {
     /* A factor that all columns share is multiplied into the rows' at once, which saves a register. */
     METHOD factors combine() const {
         factors combined = *this;
-        if (SCALES_COLUMNS || Q_SCALE != BY_BLOCK)
+        if (scales_columns(true) || !MAY_BE_BLOCK(Q_SCALE))
             return combined;
         UNROLL for (int i = 0; i < 2 * STRIPS; i++) {
             combined.p[i / 2][i % 2] *= q[0];
@@ -97,7 +105,7 @@ template <bool OfBlock> struct factors {
     /* Of the lane's `index`th column. */
     METHOD float column(int index) const {
         const int first = index / 2 * 8 + index % 2;
-        if (!SCALES_COLUMNS || (Q_SCALE == BY_BLOCK) != OfBlock)
+        if (!scales_columns(OfBlock))
             return q[0];
         return __shfl_sync(~0U, q[first / 32], first % 32 + lane % 4 * 2);
     }
@@ -116,8 +124,8 @@ struct tile_scales {
 
     /* Those of the `block`th 128 of K. */
     template <bool OfBlock = true> METHOD factors<OfBlock> load(int block) const {
-        constexpr bool has_p = P_SCALE && (P_SCALE == BY_BLOCK) == OfBlock,
-                       has_q = Q_SCALE && (Q_SCALE == BY_BLOCK) == OfBlock;
+        const bool has_p = OfBlock ? scales_blocks(P_SCALE, reader->p) : scales_sums(P_SCALE, reader->p);
+        const bool has_q = OfBlock ? scales_blocks(Q_SCALE, reader->q) : scales_sums(Q_SCALE, reader->q);
         const u32 column = OfBlock ? smaller(block, (reader->k - 1) / product::block_k) : 0;
         factors<OfBlock> loaded;
         loaded.lane = reader->warp.lane;
@@ -126,7 +134,7 @@ struct tile_scales {
                                      : i && P_SCALE == BY_TENSOR ? loaded.p[0][0]
                                                                  : load_factor(reader->p, p[i / 2][i % 2] + column);
         }
-        UNROLL for (int i = 0; i < (SCALES_COLUMNS ? COLUMN_FACTORS : 1); i++) {
+        UNROLL for (int i = 0; i < (scales_columns(OfBlock) ? COLUMN_FACTORS : 1); i++) {
             loaded.q[i] = has_q ? load_factor(reader->q, q[i] + column) : 1;
         }
         return loaded;
@@ -135,7 +143,7 @@ struct tile_scales {
 
 DEVICE u32 first_scale_place(const struct scale_reader *reader, const struct tile *tile, int of_p, int row) {
     u32 place = (u32)scale_place(reader, of_p, tile->work.batch, row, 0);
-    if ((of_p ? P_SCALE : Q_SCALE) == BY_BLOCK)
+    if (of_p ? P_SCALE == BY_BLOCK : Q_SCALE == BY_BLOCK)
         asm("" : "+r"(place)); /* Kept, and not worked out again in the loop. */
     return place;
 }
@@ -147,7 +155,11 @@ DEVICE struct tile_scales find_scales(const struct scale_reader *reader, const s
         scales.p[i / 2][i % 2] = first_scale_place(reader, tile, 1, lane_row(reader, tile, i / 2, i % 2));
     }
     UNROLL for (int i = 0; i < COLUMN_FACTORS; i++) {
-        scales.q[i] = first_scale_place(reader, tile, 0, tile->q + (SCALES_COLUMNS ? 32 * i + reader->warp.lane : 0));
+        /* Where one block scale may serve the tile, no lane may look past the tile. */
+        const int column =
+            Q_SCALE == RK_ANY ? smaller(32 * i + reader->warp.lane, product::tile_q - 1) : 32 * i + reader->warp.lane;
+        scales.q[i] =
+            first_scale_place(reader, tile, 0, tile->q + (scales_columns(true) || scales_columns(false) ? column : 0));
     }
     return scales;
 }

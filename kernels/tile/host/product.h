@@ -6,8 +6,8 @@
 
 /* One operand's part of a stage; tile/layout.h describes its lines. */
 struct rk_tile {
-    rocke_dtype dtype; /* In memory. */
-    int rows;          /* Along M for A, and along N for B. */
+    int dtype; /* In memory: a rocke_dtype. Once it is laid out, an MX type that is decoded may become RK_ANY. */
+    int rows;  /* Along M for A, and along N for B. */
     int k_major;
     int scale, scale_layout; /* As in tile/scales.h, and a rocke_scale_layout; 0 without scales. */
     int by_tdm;              /* The tensor data mover loads it. */

@@ -174,6 +174,8 @@ static const struct {
     {"ex2.approx.ftz.f32", power_of_two},
     {"griddepcontrol.", ignore}, /* Launches never overlap here. */
     {"prefetch.global.", ignore},
+    {"fence.", ignore}, /* Nor do workgroups. */
+    {"ld.acquire.", ignore},
 };
 
 /* The sanitizer's strncmp is far slower. */

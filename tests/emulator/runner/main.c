@@ -33,7 +33,7 @@ static void run_step(void *library, int index) {
         fault("step %d is not a kernel of one plain argument", index);
     unsigned groups = step->grid[0] * step->grid[1] * step->grid[2];
     for (unsigned turn = 0; turn < groups; turn++) {
-        unsigned group = job->order == WAVES_DESCENDING ? groups - 1 - turn : turn;
+        unsigned group = job->order == WAVES_DESCENDING && !step->needs_order ? groups - 1 - turn : turn;
         for (int axis = 0; axis < 3; group /= step->grid[axis++]) {
             emulated_position.group[axis] = group % step->grid[axis];
             emulated_position.groups[axis] = step->grid[axis];
