@@ -16,7 +16,7 @@ foreach(source IN LISTS tests)
   target_link_libraries(${name} PRIVATE test_support)
   add_dependencies(${name} rocke-tune)
   add_test(NAME ${name} COMMAND ${name})
-  set_tests_properties(${name} PROPERTIES TIMEOUT 600 ENVIRONMENT ROCKE_CACHE=${ROCKE_TEST_CACHE})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 600 ENVIRONMENT "ROCKE_CACHE=${ROCKE_TEST_CACHE};ROCKE_NO_BASE=1")
 endforeach()
 
 file(GLOB_RECURSE additions CONFIGURE_DEPENDS tests.cmake)

@@ -5,6 +5,7 @@
 #include "library/dispatch/choose.h"
 
 #include "core/base/numbers.h"
+#include "library/dispatch/classes.h"
 #include "models/cost.h"
 
 #include <stdlib.h>
@@ -36,6 +37,7 @@ struct search {
     const struct rk_target *target;
     const struct rk_class *class;
     const struct rk_problem *problem;
+    bool drops_shortcuts; /* The class is that of the problem without them. */
     struct rk_position position;
     size_t workspace_limit;
     struct rk_tiling sizes; /* The problem's, as a tiling has them. */
@@ -114,14 +116,21 @@ static const struct rk_entry *entry_at(const struct search *search, int index) {
 static float penalty_of(const struct search *search, const struct rk_entry *entry) {
     float distance = rk_position_distance(&entry->position, &search->position, 0);
     float most = search->model->origin != RK_FITTED ? estimated_penalty : entry->split ? split_penalty : fitted_penalty;
-    return 1 + most * distance / (distance + half_penalty_doublings);
+    return 1 + (entry->is_base ? most : most * distance / (distance + half_penalty_doublings));
 }
 
 static struct rk_config config_of(const struct candidate *candidate) {
     struct rk_config config = candidate->entry->row->config;
     if (candidate->entry->split)
         config.value[candidate->entry->split - config.kernel->parameters] = candidate->tiling.split_k;
+    if (candidate->entry->tiling.streams)
+        config.value[rk_flagged_parameter(config.kernel, RK_TAKES_WORKSPACE)] = candidate->tiling.streams;
     return config;
+}
+
+/* A generic kernel takes the shortcuts at run time. */
+static bool drops_shortcuts(const struct search *search, const struct rk_entry *entry) {
+    return (search->drops_shortcuts || entry->drops_shortcuts) && !rk_config_generic(&entry->row->config);
 }
 
 static double time_of(const struct search *search, const struct candidate *candidate) {
@@ -132,17 +141,25 @@ static void set_score(const struct search *search, struct candidate *candidate) 
     candidate->score = candidate->penalty * (candidate->tiling.tile_k ? time_of(search, candidate) : 1);
 }
 
-/* Halves the split factor until the kernel takes it within the workspace limit, or else rules the candidate out. */
+/* Halves the split factor, and at last does without stream-K, until the kernel takes the problem within the workspace
+ * limit; or else rules the candidate out. */
 static bool describe(const struct search *search, struct candidate *candidate) {
     const struct rk_entry *entry = candidate->entry;
+    struct rk_tiling *tiling = &candidate->tiling;
+    struct rk_problem problem = *search->problem;
     struct rk_schedule schedule;
-    bool may_run = !entry->row->wrong_elsewhere || rk_problem_compare(&entry->row->problem, search->problem) == 0;
+    bool may_run = !entry->row->wrong_elsewhere || rk_problem_compare(&entry->row->problem, &problem) == 0;
+    if (drops_shortcuts(search, entry))
+        rk_problem_drop_shortcuts(&problem);
     while (may_run) {
         struct rk_config config = config_of(candidate);
-        if (rk_describe(search->problem, &config, search->target, NULL, &schedule, NULL) &&
+        if (rk_describe(&problem, &config, search->target, NULL, &schedule, NULL) &&
             schedule.workspace_bytes <= search->workspace_limit)
             break;
-        may_run = entry->split && (candidate->tiling.split_k /= 2) >= rk_max(entry->split->minimum, 1);
+        if (entry->split && tiling->split_k / 2 >= rk_max(entry->split->minimum, 1))
+            tiling->split_k /= 2;
+        else if ((may_run = tiling->streams))
+            tiling->streams = false;
     }
     if (!may_run) {
         candidate->score = INFINITY;
@@ -285,7 +302,7 @@ static const struct candidate *narrow(struct search *search) {
         best->stage = DESCRIBED;
         if (describe(search, best) &&
             (best->tiling.split_k != assumed.split_k || best->tiling.tile_m != assumed.tile_m ||
-             best->tiling.copied_bytes != assumed.copied_bytes))
+             best->tiling.streams != assumed.streams || best->tiling.copied_bytes != assumed.copied_bytes))
             set_score(search, best);
     }
     return best;
@@ -293,11 +310,10 @@ static const struct candidate *narrow(struct search *search) {
 
 bool rk_choose(const struct rk_selector *selector, const struct rk_problem *problem, size_t workspace_limit,
                struct rk_choice *choice) {
-    int64_t class_index = rk_map_get(&selector->class_index, rk_problem_class(problem));
-    if (class_index < 0)
-        return false;
     struct search search; /* Too large to zero. */
-    const struct rk_class *class = search.class = &selector->classes.items[class_index];
+    const struct rk_class *class = search.class = rk_class_for(selector, problem, &search.drops_shortcuts);
+    if (!class)
+        return false;
     search.model = &selector->model;
     search.target = &selector->table.target;
     search.problem = problem;
@@ -321,6 +337,7 @@ bool rk_choose(const struct rk_selector *selector, const struct rk_problem *prob
     double time_us = time_of(&search, best);
     if (entry->predicted_us > 0 && entry->row->evidence.time_us > 0)
         time_us *= entry->row->evidence.time_us / entry->predicted_us;
-    *choice = (struct rk_choice){entry, config_of(best), best->workspace_bytes, time_us};
+    *choice =
+        (struct rk_choice){entry, config_of(best), best->workspace_bytes, time_us, drops_shortcuts(&search, entry)};
     return true;
 }

@@ -7,7 +7,8 @@ struct rk_choice {
     const struct rk_entry *entry; /* Whose code object runs. */
     struct rk_config config;      /* Its configuration, with this problem's split factor. */
     size_t workspace_bytes;
-    double time_us; /* Predicted; 0 if the kernel does not describe its work. */
+    double time_us;       /* Predicted; 0 if the kernel does not describe its work. */
+    bool drops_shortcuts; /* Its code runs the problem only as rk_problem_drop_shortcuts leaves it. */
 };
 
 /* False if no shipped kernel runs the problem within the limit. Pure, and free of allocation. */

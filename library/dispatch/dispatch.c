@@ -70,7 +70,7 @@ static void select_kernel(const struct rk_selector *selector, const struct rk_ro
     }
     if (entry && !entry->unusable && entry->workspace_bytes <= workspace_limit) {
         plan->source = ROCKE_TUNED;
-        choice = (struct rk_choice){entry, row->config, entry->workspace_bytes, row->evidence.time_us};
+        choice = (struct rk_choice){entry, row->config, entry->workspace_bytes, row->evidence.time_us, false};
     } else if (!row && rk_choose_interval(selector, &plan->problem, workspace_limit, &choice)) {
         plan->source = ROCKE_TUNED;
     } else {
@@ -84,6 +84,8 @@ static void select_kernel(const struct rk_selector *selector, const struct rk_ro
             plan->why = "the table has no row for it, and kernels that failed the check elsewhere may not serve it";
     }
     if (plan->source != ROCKE_FALLBACK) {
+        if (choice.drops_shortcuts)
+            rk_problem_drop_shortcuts(&plan->problem);
         plan->config = choice.config;
         plan->row = choice.entry->row;
         plan->shipped = choice.entry->shipped;

@@ -10,7 +10,7 @@ bool rk_choose_interval(const struct rk_selector *selector, const struct rk_prob
         !rk_describe(problem, &row->config, &selector->table.target, NULL, &schedule, NULL) ||
         schedule.workspace_bytes > workspace_limit)
         return false;
-    *choice = (struct rk_choice){entry, row->config, schedule.workspace_bytes, row->evidence.time_us};
+    *choice = (struct rk_choice){entry, row->config, schedule.workspace_bytes, row->evidence.time_us, false};
     if (entry->predicted_us > 0)
         choice->time_us *= rk_predict(&selector->model, row->config.kernel, &schedule.tiling, &selector->table.target) /
                            entry->predicted_us;

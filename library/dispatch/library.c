@@ -20,7 +20,7 @@ static bool open_selector(rocke_library *library, size_t table, rocke_error *err
     if (!rk_model_parse(name, text.data, text.length, selector->table.family, &library->target, &selector->model,
                         error))
         return rk_fail_in(error, "%s", rk_store_name(library->store));
-    if (!rk_selector_open(selector, library->store, library->device != NULL, error))
+    if (!rk_selector_open(selector, library->store, library->target.units, library->device != NULL, error))
         return false;
     if (selector->general || !selector->table.family->general)
         return true;
@@ -29,17 +29,30 @@ static bool open_selector(rocke_library *library, size_t table, rocke_error *err
                    rk_store_name(library->store), rk_store_table_name(library->store, table));
 }
 
+/* Tables that have only base kernels serve any number of units. */
+static bool find_base_tables(rocke_library *library, struct rk_target *target) {
+    bool found = rk_store_find_target(library->store, library->target.arch, 0, target, NULL) > 0;
+    for (size_t index = 0; found && index < rk_store_table_count(library->store); index++) {
+        struct rk_table table = {0};
+        if (rk_store_table_target(library->store, index).arch == target->arch)
+            found = rk_store_table_at(library->store, index, &table, NULL) && table.base.count && !table.rows.count;
+        rk_table_free(&table);
+    }
+    return found;
+}
+
 static bool open_selectors(rocke_library *library, rocke_error *error) {
     struct rk_target target;
     if (!rk_store_rescan(library->store, error))
         return false;
     library->target = rk_store_target_for(library->store, library->target);
-    if (!rk_store_find_target(library->store, library->target.arch, library->target.units, &target, error))
+    if (!rk_store_find_target(library->store, library->target.arch, library->target.units, &target, error) &&
+        !find_base_tables(library, &target))
         return false;
     size_t count = rk_store_table_count(library->store);
     library->selectors = rk_allocate(count * sizeof *library->selectors, error);
     for (size_t index = 0; library->selectors && index < count; index++)
-        if (rk_same_target(rk_store_table_target(library->store, index), library->target) &&
+        if (rk_same_target(rk_store_table_target(library->store, index), target) &&
             !open_selector(library, index, error))
             return false;
     return library->selectors != NULL;

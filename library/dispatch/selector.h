@@ -31,6 +31,8 @@ struct rk_entry {
     const struct rk_field *split; /* The parameter, if the factor can change without compiling; else NULL. */
     struct rk_position position;
     const struct rk_row *row;
+    bool is_base;
+    bool drops_shortcuts; /* It is borrowed from the class without them; see RK_SHORTCUT. */
     const char *unusable; /* Why it cannot run; NULL if it can. */
     struct rk_shipped *shipped;
     size_t workspace_bytes;
@@ -49,9 +51,11 @@ struct rk_series {
     struct rk_position position; /* Of the first. */
 };
 
-/* The entries that can run one class of problems; see rk_problem_class. */
+/* The entries that can run one class of problems (see rk_problem_class), or all that some generic base kernels serve.
+ */
 struct rk_class {
-    rk_entries entries; /* The table's winners, and then its extra kernels. */
+    rk_entries entries;        /* The table's winners, then its other kernels, and then those that are borrowed. */
+    struct rk_entry *borrowed; /* Copies of the `configs` of a class whose kernels serve this one too. */
     size_t winner_count;
     RK_ARRAY(struct rk_series) series; /* Sorted by the second size, then the third, and so on. */
     rk_entries configs; /* One entry for each configuration, split factors aside; sorted by the first size. */
@@ -67,14 +71,16 @@ struct rk_selector {
     size_t unusable_rows;
     bool has_wrong_kernels; /* Some row is wrong_elsewhere. */
     RK_ARRAY(struct rk_class) classes;
-    struct rk_map class_index;            /* From rk_problem_class to an index into `classes`. */
+    struct rk_map class_index;            /* From the key of a class to an index into `classes`. */
     struct rk_shipped *shipped, *general; /* The latter is NULL if the general kernel cannot run. */
     size_t shipped_count;
 };
 
-/* Fills a selector that is zeroed but for its table and model, and that must not move afterwards. Unless it `launches`,
- * a table without code objects counts as it will once it is bundled. Close the selector even after a failure. */
-bool rk_selector_open(struct rk_selector *selector, struct rk_store *store, bool launches, rocke_error *error);
+/* Fills a selector that is zeroed but for its table and model, and that must not move afterwards. It plans for so many
+ * `units`. Unless it `launches`, a table without code objects counts as it will once it is bundled. Close the selector
+ * even after a failure. */
+bool rk_selector_open(struct rk_selector *selector, struct rk_store *store, int units, bool launches,
+                      rocke_error *error);
 void rk_selector_close(struct rk_selector *selector);
 
 void rk_position_of(const struct rk_problem *problem, struct rk_position *position);

@@ -126,7 +126,7 @@ static bool read_rows(const struct rk_family *family, const char *text, const st
     return read;
 }
 
-/* Reads the rows and the extra kernels, which are empty objects in `root`. */
+/* Reads the rows and the other kernels, which are empty objects in `root`. */
 static bool read_lists(json_t *root, const char *text, const struct rk_span *spans, struct rk_table *table,
                        rocke_error *error) {
     const char *key;
@@ -135,7 +135,10 @@ static bool read_lists(json_t *root, const char *text, const struct rk_span *spa
         size_t objects = 0;
         for (size_t index = 0; index < json_array_size(list); index++)
             objects += json_is_object(json_array_get(list, index));
-        rk_rows *rows = strcmp(key, "rows") == 0 ? &table->rows : strcmp(key, "spares") == 0 ? &table->extras : NULL;
+        rk_rows *rows = strcmp(key, "rows") == 0     ? &table->rows
+                        : strcmp(key, "spares") == 0 ? &table->extras
+                        : strcmp(key, "base") == 0   ? &table->base
+                                                     : NULL;
         if (rows && (!json_is_array(list) || objects != json_array_size(list)))
             return rk_fail(error, ROCKE_BAD_INPUT, "%s must be an array of objects", key);
         if (rows && objects && !read_rows(table->family, text, spans, objects, rows, error))
@@ -262,13 +265,19 @@ const struct rk_row *rk_table_find(const struct rk_table *table, const struct rk
     return bsearch(problem, table->rows.items, table->rows.count, sizeof *table->rows.items, rk_problem_compare);
 }
 
-void rk_table_free(struct rk_table *table) {
-    for (size_t index = 0; index < rk_table_size(table); index++) {
-        json_decref(rk_table_at(table, index)->unknown);
-        json_decref(rk_table_at(table, index)->workload);
+void rk_rows_clear(rk_rows *rows) {
+    for (size_t index = 0; index < rows->count; index++) {
+        json_decref(rows->items[index].unknown);
+        json_decref(rows->items[index].workload);
     }
-    free(table->rows.items);
-    free(table->extras.items);
+    free(rows->items);
+    *rows = (rk_rows){0};
+}
+
+void rk_table_free(struct rk_table *table) {
+    rk_rows_clear(&table->rows);
+    rk_rows_clear(&table->extras);
+    rk_rows_clear(&table->base);
     json_decref(table->provenance);
     *table = (struct rk_table){0};
 }

@@ -73,15 +73,23 @@ struct rk_table {
     bool is_redefined;      /* Rows have lost their code, since their source or its headers have changed. */
     rk_rows rows;
     rk_rows extras; /* Kernels that won no row, for the model to choose from. Files call them "spares". */
+    rk_rows base;   /* Kernels that between them serve any problem. Each has the problem that it is checked on. */
 };
 
-/* The rows and then the extra kernels, as one list. */
+/* The rows, the extra kernels and the base kernels, as one list. */
 static inline size_t rk_table_size(const struct rk_table *table) {
-    return table->rows.count + table->extras.count;
+    return table->rows.count + table->extras.count + table->base.count;
 }
 
 static inline struct rk_row *rk_table_at(const struct rk_table *table, size_t index) {
-    return index < table->rows.count ? &table->rows.items[index] : &table->extras.items[index - table->rows.count];
+    if (index < table->rows.count)
+        return &table->rows.items[index];
+    index -= table->rows.count;
+    return index < table->extras.count ? &table->extras.items[index] : &table->base.items[index - table->extras.count];
+}
+
+static inline bool rk_table_is_base(const struct rk_table *table, size_t index) {
+    return index >= table->rows.count + table->extras.count;
 }
 
 /* Reading is whole or not at all: after a failure the table is empty. Rows come out sorted by problem. `name` is for
@@ -108,6 +116,9 @@ struct rk_row rk_general_row(const struct rk_table *table);
 
 /* In a table whose rows are sorted; NULL if there is none. */
 const struct rk_row *rk_table_find(const struct rk_table *table, const struct rk_problem *problem);
+
+/* Releases what the rows own, and leaves the list empty. */
+void rk_rows_clear(rk_rows *rows);
 
 /* Accepts a zeroed table, and leaves one. */
 void rk_table_free(struct rk_table *table);

@@ -71,6 +71,8 @@ bool rk_table_format(struct rk_table *table, struct rk_text *text, rocke_error *
         append_json(text, ",\n\"provenance\": ", json_incref(table->provenance), ALL_DIGITS);
     if (table->general.abi)
         append_json(text, ",\n\"general\": ", code_to_json(&table->general), 0);
+    if (table->base.count)
+        append_rows(text, "base", &table->base);
     if (table->extras.count)
         append_rows(text, "spares", &table->extras);
     append_rows(text, "rows", &table->rows);

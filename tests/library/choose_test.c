@@ -42,7 +42,7 @@ static void open_selector(struct rk_selector *selector, struct rk_store *store, 
         rk_expansion_free(&expansion);
     }
     rk_space_close(space);
-    assert_ok(rk_selector_open(selector, store, false, &error), error);
+    assert_ok(rk_selector_open(selector, store, selector->table.target.units, false, &error), error);
 }
 
 static double brute_force(const struct rk_selector *selector, const struct rk_problem *problem) {
@@ -97,7 +97,7 @@ static struct rk_store *open_rows(struct rk_selector *selector) {
     assert_ok(rk_folder_make(test_path("empty"), &error), error);
     struct rk_store *store = rk_store_open(test_path("empty"), &error);
     assert_ok(store && rk_model_open(NULL, selector->table.family, &selector->table.target, &selector->model, &error) &&
-                  rk_selector_open(selector, store, false, &error),
+                  rk_selector_open(selector, store, selector->table.target.units, false, &error),
               error);
     return store;
 }
@@ -120,7 +120,8 @@ static void every_one_of_twelve_shape_fields_counts(void **state) {
     struct rk_field fields[SIZES];
     for (int index = 0; index < SIZES; index++)
         fields[index] = (struct rk_field){"size", RK_INTEGER, RK_IN_SHAPE, 1, INT32_MAX, NULL};
-    const struct rk_family family = {.name = "wide", .fields = fields, .field_count = SIZES};
+    const struct rk_family family = {
+        .name = "wide", .fields = fields, .field_count = SIZES, .kernels = (const struct rk_kernel *[]){&kernel, NULL}};
     struct rk_selector selector = {.table = {.family = &family, .target = {rk_arch_find(test_archs[0]), 64}}};
     for (int shape = 0; shape < SHAPES; shape++) {
         struct rk_row row = {{.family = &family}, .config = {&kernel, {shape}}};

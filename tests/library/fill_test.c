@@ -38,7 +38,7 @@ static void check_arch(const struct rk_space *space, struct rk_store *store, con
                   rk_model_open(NULL, &rk_gemm, &target, &selector.model, &error),
               error);
     row->code.abi = row->config.kernel->abi;
-    assert_ok(rk_selector_open(&selector, store, false, &error), error);
+    assert_ok(rk_selector_open(&selector, store, selector.table.target.units, false, &error), error);
     for (int index = 0; index < RK_COUNT(shapes); index++) {
         struct rk_problem problem =
             test_problem("gemm", "{'m': %d, 'n': %d, 'k': %d, 'batch': %d, 'dtype': '%s'}", shapes[index].m,

@@ -73,7 +73,8 @@ static void cases_cover_every_atom_layout_and_epilogue(void **state) {
         while (rk_cases_draw(&cases, false, &drawn))
             for (int index = 0; index < drawn.count; index++) {
                 const int64_t *value = drawn.problems[index].value;
-                assert_true(rk_problem_class(&drawn.problems[index]) == rk_problem_class(drawn.problems));
+                assert_true(rk_code_class(&drawn.problems[index], drawn.configs) ==
+                            rk_code_class(drawn.problems, drawn.configs));
                 layouts |= 1U << value[GEMM_LAYOUT];
                 activations |= 1U << value[GEMM_ACTIVATION];
                 splits += rk_config_split(&drawn.configs[index]) > 1;

@@ -1,21 +1,24 @@
 /* rocke-tune bundle: packs tables and their code objects into one file for production. */
 #include "tools/command.h"
 #include "tools/output.h"
-#include "tuner/tables/pack.h"
+#include "tuner/tables/base.h"
+#include "tuner/tables/pack_base.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 
 struct settings {
     const char *tables, *gpu_targets, *out;
-    bool exact;
+    bool exact, base, no_base;
 };
 
 static const struct command_option options[] = {
-    {"tables", OPTION_NEEDED, AT(tables), "DIR", "A results folder, with or without code objects."},
+    {"tables", OPTION_TEXT, AT(tables), "DIR", "A results folder, with or without code objects."},
     {"gpu-targets", OPTION_TEXT, AT(gpu_targets), "LIST",
      "The archs to pack, as in \"gfx942;gfx950\" (default: all that DIR has)."},
     {"out", OPTION_NEEDED, AT(out), "PATH", "The bundle to write."},
+    {"base", OPTION_FLAG, AT(base), NULL, "An arch without tables gets base kernels alone; --tables may be left out."},
+    {"no-base", OPTION_FLAG, AT(no_base), NULL, "Add no base kernels to tables that lack them."},
     {"exact", OPTION_FLAG, AT(exact), NULL,
      "Write nothing, and exit 1, unless every row has exactly the code that was checked."},
     {0},
@@ -34,7 +37,11 @@ static int report(const struct invocation *invocation, const rk_packed_tables *p
                   rocke_error *error) {
     const struct settings *settings = invocation->settings;
     json_t *tables = invocation->json ? json_array() : NULL;
+    size_t base = 0;
     for (const struct rk_packed_table *table = packed->items; table < packed->items + packed->count; table++) {
+        base += table->base;
+        if (!table->rebuilt.rows && table->base)
+            continue;
         if (invocation->json)
             json_array_append_new(tables, table_to_json(table));
         else
@@ -42,10 +49,10 @@ static int report(const struct invocation *invocation, const rk_packed_tables *p
                    table->target.arch->name, table->target.units, table->rebuilt.rows, table->rebuilt.compiled);
     }
     if (invocation->json)
-        return command_print_json(
-            json_pack("{so?sIso}", "path", json_string(settings->out), "bytes", (json_int_t)bytes, "tables", tables),
-            EXIT_FINE, error);
-    printf("Wrote %s, %zu bytes.\n", settings->out, bytes);
+        return command_print_json(json_pack("{so?sIsIso}", "path", json_string(settings->out), "bytes",
+                                            (json_int_t)bytes, "base_kernels", (json_int_t)base, "tables", tables),
+                                  EXIT_FINE, error);
+    printf("Wrote %s, %zu bytes, with %zu base kernels.\n", settings->out, bytes, base);
     return EXIT_FINE;
 }
 
@@ -69,17 +76,30 @@ static bool check(const struct settings *settings, const struct rk_rebuilder *re
            rk_fail(error, ROCKE_REJECTED, "%zu rows lack the code that was checked, so --exact wrote nothing", inexact);
 }
 
+static bool check_usage(const struct settings *settings, rocke_error *error) {
+    if (settings->base && settings->no_base)
+        return rk_fail(error, ROCKE_BAD_INPUT, "give --base or --no-base, not both");
+    return settings->tables || (settings->base && settings->gpu_targets) ||
+           rk_fail(error, ROCKE_BAD_INPUT, "--tables is needed, or else --base with --gpu-targets");
+}
+
 static int run(const struct invocation *invocation, rocke_error *error) {
     const struct settings *settings = invocation->settings;
     struct rk_archs archs = {0};
-    if ((settings->gpu_targets && !rk_archs_parse(settings->gpu_targets, &archs, error)) ||
-        !output_check_path(settings->out, &settings->tables, 1, error) || !rk_file_can_replace(settings->out, error))
+    if (!check_usage(settings, error) ||
+        (settings->gpu_targets && !rk_archs_parse(settings->gpu_targets, &archs, error)) ||
+        !output_check_path(settings->out, &settings->tables, settings->tables != NULL, error) ||
+        !rk_file_can_replace(settings->out, error))
         return command_failed(error);
-    struct rk_store *store = rk_store_open(settings->tables, error);
+    struct rk_store *store = settings->tables ? rk_store_open(settings->tables, error) : NULL;
+    struct rk_scratch scratch = {0};
     struct rk_rebuilder rebuilder = {0};
     struct rk_text bundle = {0};
     rk_packed_tables packed = {0};
-    bool written = store && rk_pack(&rebuilder, store, &archs, &bundle, &packed, error) &&
+    bool adds_base = settings->base || rk_base_is_wanted(settings->no_base);
+    bool written = (store || !settings->tables) &&
+                   (!adds_base || rk_pack_add_base(&rebuilder, &store, &archs, settings->base, &scratch, error)) &&
+                   rk_pack(&rebuilder, store, &archs, &bundle, &packed, error) &&
                    check(settings, &rebuilder, &packed, error) &&
                    rk_file_replace(settings->out, bundle.data, bundle.length, true, error);
     int code = written ? report(invocation, &packed, bundle.length, error) : command_failed(error);
@@ -88,6 +108,8 @@ static int run(const struct invocation *invocation, rocke_error *error) {
     rk_text_free(&bundle);
     rk_rebuilder_close(&rebuilder);
     rk_store_close(store);
+    if (*scratch.path)
+        rk_scratch_remove(&scratch);
     return code;
 }
 

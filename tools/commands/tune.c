@@ -1,6 +1,7 @@
 /* `tune`: finds the fastest correct kernel for each shape of a workload, and writes the tables. */
 #include "core/base/numbers.h"
 #include "tools/problems.h"
+#include "tools/tune/base.h"
 #include "tools/tune/output.h"
 #include "tools/tune/progress.h"
 #include "tools/tune/refit.h"
@@ -8,6 +9,7 @@
 #include "tuner/text/names.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <signal.h>
 
 #undef AT
@@ -31,6 +33,7 @@ static const struct command_option options[] = {
     {"vendor-search", OPTION_TEXT, AT(vendor_search), "HOW",
      "Of cuBLASLt or hipBLASLt: guided (the default), exhaustive or off."},
     {"no-peer", OPTION_FLAG, AT(no_peer), NULL, "Neither time nor search the vendor's library."},
+    {"no-base", OPTION_FLAG, AT(no_base), NULL, "Leave out the base kernels, which serve untuned types and epilogues."},
     {"no-overlap", OPTION_FLAG, AT(no_overlap), NULL, "Time calls that never start before the last has ended."},
     {"gpu-targets", OPTION_TEXT, AT(targets), "LIST", "Archs to plan or build for, as in \"gfx942;gfx950\"."},
     {"collect-only", OPTION_FLAG, AT(collect_only), NULL, "List the jobs and run none."},
@@ -72,6 +75,9 @@ static int build(struct request *request, bool json, rocke_error *error) {
         fine = rk_build(&request->plans.items[index].jobs, &how, &report, error);
     }
     progress_end(&progress);
+    struct rk_rebuilder base = {0};
+    fine = fine && (stop_signal || (base_begin(request, &base, error) && base_add(request, &base, INFINITY, error)));
+    rk_rebuilder_close(&base);
     if (fine && report.failed)
         fprintf(stderr, "The first that did not compile: %s\n", report.first_failure.message);
     int code = fine ? command_or_failed(EXIT_FINE, &report.unserved, error) : command_failed(error);
@@ -142,11 +148,34 @@ static bool tune_family(struct request *request, const struct family_plan *plan,
     return fine;
 }
 
+/* Closes the rebuilder, so that no compile of its own goes on. */
+static bool add_base(struct request *request, struct rk_rebuilder *base, double deadline, struct rk_run_report *report,
+                     rocke_error *error) {
+    double start = rk_seconds();
+    bool added = stop_signal || base_add(request, base, deadline, error);
+    rk_rebuilder_close(base);
+    *base = (struct rk_rebuilder){0};
+    report->seconds[RK_BASE_KERNELS] = rk_seconds() - start;
+    return added;
+}
+
+/* Base kernels come last, unless the tune would by then have spent its budget. */
+static bool tune_families(struct request *request, struct rk_run_report *report, bool *ran, rocke_error *error) {
+    const double budget = request->options.budget, base_share = 0.25;
+    struct rk_rebuilder base;
+    bool fine = base_begin(request, &base, error) &&
+                (!budget || add_base(request, &base, request->options.started + base_share * budget, report, error));
+    *ran = fine;
+    for (size_t index = 0; fine && index < request->plans.count; index++)
+        fine = tune_family(request, &request->plans.items[index], report, ran, error);
+    fine = fine && (budget || !has_survivors(report) || add_base(request, &base, INFINITY, report, error));
+    rk_rebuilder_close(&base);
+    return fine;
+}
+
 static int tune(struct request *request, bool json, rocke_error *error) {
     struct rk_run_report report = {.seconds[RK_STARTING] = rk_seconds() - request->options.started};
-    bool ran = true, fine = true;
-    for (size_t index = 0; fine && index < request->plans.count; index++)
-        fine = tune_family(request, &request->plans.items[index], &report, &ran, error);
+    bool ran, fine = tune_families(request, &report, &ran, error);
     if ((double)report.disturbed > RK_HARMLESS_SHARE * (double)report.samples)
         fprintf(stderr,
                 "Warning: the host was busy. Other processes or throttling disturbed %" PRId64 " of the races' %" PRId64

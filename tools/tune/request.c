@@ -25,6 +25,7 @@ static bool read_options(struct request *request, const struct tune_settings *se
              settings->kernel ? settings->kernel : "");
     if (settings->kernel && !rk_array_append(&request->settings, error, request->kernel_setting))
         return false;
+    request->no_base = settings->no_base;
     request->options = (struct rk_run_options){.folder = settings->out ? settings->out : "results",
                                                .settings = request->settings.items,
                                                .setting_count = request->settings.count,

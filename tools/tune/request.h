@@ -10,7 +10,7 @@ struct tune_settings {
     struct words shapes, workloads, set;
     int64_t units, evaluations, seed;
     double budget;
-    bool collect_only, build_only, use_cache, retune, no_peer, no_overlap;
+    bool collect_only, build_only, use_cache, retune, no_base, no_peer, no_overlap;
 };
 
 /* What is tuned of one family. */
@@ -23,6 +23,7 @@ struct request {
     const struct rk_family *family; /* That of --family; NULL for all in the workload. */
     struct words settings;          /* Those of --set, and --kernel as one more. */
     char kernel_setting[128];
+    bool no_base;
     struct rk_device_set devices; /* Empty where nothing is to be timed. */
     struct rk_target targets[RK_MAX_TARGETS];
     int target_count;

@@ -11,7 +11,7 @@
 #include <stdlib.h>
 
 static const char *const activity_names[RK_ACTIVITY_COUNT] = {"start", "compile_wait", "search", "check",
-                                                              "time",  "write",        "fit"};
+                                                              "time",  "write",        "fit",    "base_kernels"};
 
 static bool peer_wins(const struct rk_journal_record *verdict) {
     return rk_peer_wins(verdict->peer_us, verdict->time_us, verdict->spread);

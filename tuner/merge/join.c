@@ -103,6 +103,31 @@ static bool join_extra(const struct joining *joining, const struct rk_row *extra
     return take_object(joining, extra, error) && (rk_edit_add_extra(edit, extra) || rk_out_of_memory(error));
 }
 
+/* Base kernels go together, so the set that is worth the most stays whole. */
+static bool join_base(const struct joining *joining, const struct rk_table *table, rocke_error *error) {
+    rk_rows *held = &joining->joined->edit.table.base;
+    int64_t lead = 0;
+    uint64_t objects = 0, held_objects = 0;
+    for (const struct rk_row *row = table->base.items; row < table->base.items + table->base.count; row++) {
+        lead += worth_of(joining, joining->store, row);
+        objects += row->code.object;
+    }
+    for (const struct rk_row *row = held->items; row < held->items + held->count; row++) {
+        lead -= worth_of(joining, joining->joined->store, row);
+        held_objects += row->code.object;
+    }
+    if (lead < 0 || (lead == 0 && objects > held_objects))
+        return true;
+    rk_rows_clear(held);
+    for (const struct rk_row *row = table->base.items; row < table->base.items + table->base.count; row++)
+        if (row->config.kernel &&
+            !(take_object(joining, row, error) &&
+              rk_array_append(held, error,
+                              (struct rk_row){row->problem, row->config, .code = row->code, .check = row->check})))
+            return false;
+    return true;
+}
+
 /* Of two general kernels, one that has its code object is preferred, and then one of this release's source. */
 static bool join_general(const struct joining *joining, const struct rk_table *table, rocke_error *error) {
     struct rk_table *joined = &joining->joined->edit.table;
@@ -165,8 +190,8 @@ bool join_table(struct joined *joined, const struct journal_summary *summary, st
     const struct joining joining = {joined, summary, store, &table->target};
     struct rk_table_edit *edit = &joined->edit;
     bool fine = adopt_family(table, edit->table.family, error) && join_provenance(table, &edit->table, error) &&
-                join_general(&joining, table, error);
-    for (size_t index = 0; fine && index < rk_table_size(table); index++)
+                join_general(&joining, table, error) && join_base(&joining, table, error);
+    for (size_t index = 0; fine && index < table->rows.count + table->extras.count; index++)
         fine = (index < table->rows.count ? join_row : join_extra)(&joining, rk_table_at(table, index), error);
     return fine && rk_edit_sort(edit, error);
 }

@@ -73,6 +73,7 @@ enum rk_activity {
     RK_TIMING,
     RK_WRITING,
     RK_FITTING,
+    RK_BASE_KERNELS,
     RK_ACTIVITY_COUNT
 };
 

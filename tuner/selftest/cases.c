@@ -3,6 +3,7 @@
 
 #include "core/base/numbers.h"
 #include "kernels/registry.h"
+#include "tuner/plan/base.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -45,6 +46,18 @@ static bool add_configs(struct rk_case_group *group, const struct rk_space_query
     return added;
 }
 
+/* No tune tries the generic ones among the base kernels. */
+static bool add_base_configs(struct rk_case_group *group, const struct rk_target *target, rocke_error *error) {
+    rk_rows base = {0};
+    bool added = rk_base_list(group->base.family, target, group->kernel, &base, error);
+    for (const struct rk_row *row = base.items; added && row < base.items + base.count; row++)
+        if (rk_config_generic(&row->config) &&
+            rk_code_class(&group->base, &row->config) == rk_code_class(&row->problem, &row->config))
+            added = rk_array_append(&group->configs, error, row->config);
+    free(base.items);
+    return added;
+}
+
 /* A whole space can be vast, so this samples the configurations that a tune would try on several kinds of shape. */
 static bool find_configs(struct rk_cases *cases, struct rk_case_group *group, rocke_error *error) {
     const struct rk_case_options *options = &cases->options;
@@ -73,7 +86,8 @@ static bool find_configs(struct rk_cases *cases, struct rk_case_group *group, ro
     /* --set may ask for values that the policy rules reject on all of those shapes. */
     problem = group->base;
     query.shapeless = true;
-    return (group->configs.count || !options->setting_count || add_configs(group, &query, error)) &&
+    return (options->setting_count ? group->configs.count || add_configs(group, &query, error)
+                                   : add_base_configs(group, &options->target, error)) &&
            list_values(group, error);
 }
 
@@ -214,8 +228,10 @@ static void draw_once(struct rk_cases *cases, struct rk_case_group *group, bool 
     for (int attempt = 0; attempt < PROBLEM_ATTEMPTS && drawn->count < RK_CASE_PROBLEMS; attempt++) {
         struct rk_problem *problem = &drawn->problems[drawn->count];
         drawn->configs[drawn->count] = drawn->count ? vary_config(cases, group, *config) : *config;
+        if (drawn->count && rk_config_generic(config)) /* One code object then serves other variants too. */
+            variant = rk_problem_variant(&group->base, &cases->rng);
         drawn->count += rk_problem_vary(&variant, cases->options.shape != NULL, most_flops, &cases->rng, problem) &&
-                        rk_problem_class(problem) == rk_problem_class(drawn->problems) &&
+                        rk_code_class(problem, config) == rk_code_class(drawn->problems, config) &&
                         runs(cases, group, problem, &drawn->configs[drawn->count]);
     }
 }

@@ -69,17 +69,17 @@ bool rk_space_admits(const struct rk_space *space, const struct rk_problem *prob
     return rk_describe(problem, config, target, NULL, &schedule, error);
 }
 
-/* A parameter whose default is missing or undefined takes its first value. */
-static struct rk_config written_default(const struct rk_kernel_space *space, const struct rk_problem *problem,
-                                        const struct rk_target *target) {
-    struct rk_config config = {.kernel = space->kernel};
-    for (int index = 0; index < space->kernel->parameter_count; index++)
-        config.value[space->axes[index].parameter] = space->axes[index].values[0];
+/* Gives each parameter whose bit in `fixed` is clear its default; if that is missing or undefined, its first value. */
+static struct rk_config fill_defaults(const struct rk_kernel_space *space, const struct rk_problem *problem,
+                                      const struct rk_target *target, struct rk_config config, uint32_t fixed) {
+    for (const struct rk_axis *axis = space->axes; axis < space->axes + space->kernel->parameter_count; axis++)
+        if (!(fixed >> axis->parameter & 1))
+            config.value[axis->parameter] = axis->values[0];
     struct rk_values values;
     rk_scope_bind(&space->scope, problem, &config, target, &values);
     for (const struct rk_default *entry = space->defaults; entry < space->defaults + space->default_count; entry++) {
         int64_t value = rk_expression_evaluate(&entry->value, &values);
-        if (value < INT32_MIN || value > INT32_MAX)
+        if (fixed >> entry->parameter & 1 || value < INT32_MIN || value > INT32_MAX)
             continue;
         values.of[entry->parameter] = config.value[entry->parameter] = (int32_t)value;
         rk_scope_derive(&space->scope, &values);
@@ -87,15 +87,24 @@ static struct rk_config written_default(const struct rk_kernel_space *space, con
     return config;
 }
 
-struct rk_config rk_space_kernel_default(const struct rk_space *space, const struct rk_kernel *kernel,
-                                         const struct rk_problem *problem, const struct rk_target *target) {
-    for (const struct rk_kernel_space *part = space->kernels; part < space->kernels + space->count; part++)
-        if (part->kernel == kernel)
-            return written_default(part, problem, target);
-    return (struct rk_config){.kernel = kernel};
+static struct rk_config written_default(const struct rk_kernel_space *space, const struct rk_problem *problem,
+                                        const struct rk_target *target) {
+    return fill_defaults(space, problem, target, (struct rk_config){.kernel = space->kernel}, 0);
 }
 
-/* Sizes differ by their ratio, and choices by one. */
+struct rk_config rk_space_fill_defaults(const struct rk_space *space, const struct rk_problem *problem,
+                                        const struct rk_target *target, struct rk_config config, uint32_t fixed) {
+    for (const struct rk_kernel_space *part = space->kernels; part < space->kernels + space->count; part++)
+        if (part->kernel == config.kernel)
+            return fill_defaults(part, problem, target, config, fixed);
+    return config;
+}
+
+struct rk_config rk_space_kernel_default(const struct rk_space *space, const struct rk_kernel *kernel,
+                                         const struct rk_problem *problem, const struct rk_target *target) {
+    return rk_space_fill_defaults(space, problem, target, (struct rk_config){.kernel = kernel}, 0);
+}
+
 static double distance(const struct rk_config *a, const struct rk_config *b) {
     double sum = 0;
     for (int index = 0; index < a->kernel->parameter_count; index++) {

@@ -55,6 +55,10 @@ bool rk_space_default(const struct rk_space *space, const struct rk_problem *pro
 struct rk_config rk_space_kernel_default(const struct rk_space *space, const struct rk_kernel *kernel,
                                          const struct rk_problem *problem, const struct rk_target *target);
 
+/* The same, but the parameters that have a bit in `fixed` keep their values, and the others' defaults follow those. */
+struct rk_config rk_space_fill_defaults(const struct rk_space *space, const struct rk_problem *problem,
+                                        const struct rk_target *target, struct rk_config config, uint32_t fixed);
+
 /* The valid configuration nearest to stored "params" and "split_k", which need not exist any more. Values are matched
  * by name, the kernel is kept if it can be, and what is missing takes its default. ROCKE_REJECTED if nothing is valid.
  */

@@ -48,7 +48,7 @@ static bool add_table(struct packing *packing, size_t index, rk_packed_tables *l
         return rk_out_of_memory(error);
     if (!rk_store_table_at(packing->store, index, &table, error))
         return false;
-    *packed = (struct rk_packed_table){.family = table.family, .target = table.target};
+    *packed = (struct rk_packed_table){.family = table.family, .target = table.target, .base = table.base.count};
     bool added = rk_rebuild(packing->rebuilder, packing->store, &table, &packed->rebuilt, error) &&
                  rk_table_each_object(packing->store, &table, add_file, packing, error) &&
                  add_model(packing, &table.target, error) &&

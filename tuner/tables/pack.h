@@ -8,6 +8,7 @@ struct rk_packed_table {
     const struct rk_family *family;
     struct rk_target target;
     struct rk_rebuilt rebuilt;
+    size_t base; /* Its base kernels. */
 };
 
 typedef RK_ARRAY(struct rk_packed_table) rk_packed_tables;

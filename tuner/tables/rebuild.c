@@ -79,15 +79,18 @@ size_t rk_table_count_unbuilt(struct rk_store *store, const struct rk_table *tab
     return count;
 }
 
-static bool submit(struct rebuilding *rebuilding, struct build *build, rocke_error *error) {
-    struct rk_rebuilder *rebuilder = rebuilding->rebuilder;
+int rk_rebuilder_submit(struct rk_rebuilder *rebuilder, const struct rk_problem *problem,
+                        const struct rk_config *config, const struct rk_arch *arch, rocke_error *error) {
     if (!rebuilder->pool) {
-        rebuilder->pool = rk_compile_pool_open(&(struct rk_compile_options){0}, error);
+        rebuilder->pool = rk_compile_pool_open(&rebuilder->compiling, error);
         rebuilder->owns_pool = true;
     }
-    build->ticket = rebuilder->pool ? rk_compile_submit(rebuilder->pool, &build->row->problem, &build->config,
-                                                        rebuilding->table->target.arch, 0, error)
-                                    : -1;
+    return rebuilder->pool ? rk_compile_submit(rebuilder->pool, problem, config, arch, 0, error) : -1;
+}
+
+static bool submit(struct rebuilding *rebuilding, struct build *build, rocke_error *error) {
+    build->ticket = rk_rebuilder_submit(rebuilding->rebuilder, &build->row->problem, &build->config,
+                                        rebuilding->table->target.arch, error);
     return build->ticket >= 0;
 }
 

@@ -8,8 +8,9 @@
 
 /* What the rebuilding of one or more tables shares. Ready when zeroed. */
 struct rk_rebuilder {
-    struct rk_compile_pool *pool; /* Optional; without it, one is opened when first needed. */
-    const atomic_int *stop;       /* Optional. Once it is set, no more is compiled or checked. */
+    struct rk_compile_pool *pool;        /* Optional; without it, one is opened when first needed... */
+    struct rk_compile_options compiling; /* ...with these. */
+    const atomic_int *stop;              /* Optional. Once it is set, no more is compiled or checked. */
     bool owns_pool;
     struct rk_text notes; /* For people, a line each. */
     rocke_error failure;  /* Set by the first row that is left without working code. */
@@ -27,6 +28,10 @@ struct rk_rebuilt {
 };
 
 void rk_rebuilder_close(struct rk_rebuilder *rebuilder);
+
+/* As rk_compile_submit, on its pool. */
+int rk_rebuilder_submit(struct rk_rebuilder *rebuilder, const struct rk_problem *problem,
+                        const struct rk_config *config, const struct rk_arch *arch, rocke_error *error);
 
 /* Adds "FAMILY on ARCH: ", the row's problem unless `row` is NULL, and this text to the notes. */
 RK_PRINTF(4)

@@ -53,34 +53,43 @@ static bool verify_row(struct rk_worker *worker, const struct rk_candidate *cand
     return rk_worker_prepare(worker, &row->problem, error) && rk_worker_verify(worker, candidate, outcome, error);
 }
 
-/* A failure that is not the code's fault, such as too little memory, leaves the check pending. */
-static void check_row(const struct rk_refresh_options *refresh, const struct rk_table_edit *edit, struct rk_row *row) {
-    struct rk_candidate candidate = {.kind = RK_CANDIDATE_KERNEL, .config = row->config};
-    struct rk_outcome outcome;
-    char name[RK_NAME_BYTES];
-    rocke_error cause;
-    if (!rk_path(candidate.path, &cause, "%s/%s", edit->folder, rk_object_name(&refresh->target, row, name)) ||
-        !verify_row(refresh->worker, &candidate, row, &outcome, &cause)) {
-        rk_rebuilder_note(refresh->rebuilder, &edit->table, row, "cannot be checked here: %s", cause.message);
-    } else if (outcome.verdict == RK_UNTRIED) {
-        rk_rebuilder_note(refresh->rebuilder, &edit->table, row, "cannot be checked here: %s", outcome.detail);
-    } else if (outcome.verdict == RK_PASSED) {
-        row->check = RK_CHECK_PASSED;
-        row->evidence.error = row->evidence.time_us ? outcome.error : 0;
-    } else {
-        row->check = RK_CHECK_FAILED;
-        rk_error_set(&cause, ROCKE_REJECTED, "its rebuilt kernel failed the check: %s: %s",
-                     rk_verdict_names[outcome.verdict], outcome.detail);
-        rk_rebuilder_fail(refresh->rebuilder, &edit->table, row, &cause);
-    }
-}
-
 /* Other rows with the code that has just failed may still run their own problems, but no untuned one. */
 static void restrict_sharers(struct rk_table *table, const struct rk_row *failed) {
     for (size_t index = 0; index < rk_table_size(table); index++) {
         struct rk_row *row = rk_table_at(table, index);
         row->wrong_elsewhere |= row != failed && row->code.object == failed->code.object && row->config.kernel &&
                                 rk_config_curve(&row->config) == rk_config_curve(&failed->config);
+    }
+}
+
+static bool is_base(const struct rk_table *table, const struct rk_row *row) {
+    for (size_t index = 0; index < table->base.count; index++)
+        if (row == &table->base.items[index])
+            return true;
+    return false;
+}
+
+void rk_check_row(struct rk_rebuilder *rebuilder, struct rk_worker *worker, struct rk_table *table, struct rk_row *row,
+                  const char *path) {
+    struct rk_candidate candidate = {.kind = RK_CANDIDATE_KERNEL, .config = row->config};
+    struct rk_outcome outcome;
+    rocke_error cause;
+    if (!rk_path(candidate.path, &cause, "%s", path) || !verify_row(worker, &candidate, row, &outcome, &cause)) {
+        rk_rebuilder_note(rebuilder, table, row, "cannot be checked here: %s", cause.message);
+    } else if (outcome.verdict == RK_UNTRIED) {
+        rk_rebuilder_note(rebuilder, table, row, "cannot be checked here: %s", outcome.detail);
+    } else if (outcome.verdict == RK_PASSED) {
+        row->check = RK_CHECK_PASSED;
+        row->evidence.error = row->evidence.time_us ? outcome.error : 0;
+    } else {
+        row->check = RK_CHECK_FAILED;
+        restrict_sharers(table, row);
+        rk_error_set(&cause, ROCKE_REJECTED, "%s kernel failed the check: %s: %s",
+                     is_base(table, row) ? "a base" : "its rebuilt", rk_verdict_names[outcome.verdict], outcome.detail);
+        if (is_base(table, row)) /* Like a wrong candidate, it fails no run. */
+            rk_rebuilder_note(rebuilder, table, row, "%s", cause.message);
+        else
+            rk_rebuilder_fail(rebuilder, table, row, &cause);
     }
 }
 
@@ -91,10 +100,10 @@ static void check_rows(const struct rk_refresh_options *refresh, struct rk_store
         struct rk_row *row = rk_table_at(table, index);
         if (row->check != RK_CHECK_PENDING || !rk_row_is_built(store, &table->target, row))
             continue;
-        if (may_check(refresh))
-            check_row(refresh, edit, row);
-        if (row->check == RK_CHECK_FAILED)
-            restrict_sharers(table, row);
+        char name[RK_NAME_BYTES], path[PATH_MAX];
+        if (may_check(refresh) &&
+            rk_path(path, NULL, "%s/%s", edit->folder, rk_object_name(&refresh->target, row, name)))
+            rk_check_row(refresh->rebuilder, refresh->worker, table, row, path);
         *passed += index < table->rows.count && row->check == RK_CHECK_PASSED;
         *pending += index < table->rows.count && row->check == RK_CHECK_PENDING;
     }

@@ -13,6 +13,11 @@ struct rk_refresh_options {
     const struct rk_faults *faults; /* Optional: known faults, to mark on the rebuilt rows. */
 };
 
+/* Gives one of the table's rows the thorough check, with the code object at `path`, and marks the result. A failure
+ * that is not the code's fault, such as too little memory, leaves the check pending. */
+void rk_check_row(struct rk_rebuilder *rebuilder, struct rk_worker *worker, struct rk_table *table, struct rk_row *row,
+                  const char *path);
+
 /* Sets *needed if one of the target's tables lacks code or, with a worker, has a check pending. */
 bool rk_refresh_is_needed(const struct rk_refresh_options *refresh, struct rk_store *store, bool *needed,
                           rocke_error *error);
