@@ -65,7 +65,7 @@ struct rk_tiling {
     int64_t m_spread;       /* The batch's products have anything from m - m_spread to m + m_spread rows. */
     int64_t next_n, next_k; /* Of a second launch's products, which have the same M, batch and tile; else 0. */
     int64_t copied_bytes;   /* What other launches move, as a repack of the operands does. */
-    float straddling[2];    /* The share of A's and of B's rows that do not start at a cache line. */
+    float straddling[2];    /* From 0 to 1: how badly A's rows, and B's, miss the starts of cache lines. */
     int output_bits;
     int slow_steps; /* Of the epilogue: reading C, and an activation that takes an exponential. */
     bool ragged;    /* The output's rows are not multiples of 16 bytes. */

@@ -71,9 +71,11 @@ bool gemm_divide(struct gemm_call *call, struct rk_tiles tiles, rocke_error *err
     tiling->split_k = tiles.split_k;
     tiling->slow_steps = (int)value[GEMM_BETA] + (value[GEMM_ACTIVATION] > GEMM_RELU);
     for (enum gemm_buffer side = GEMM_A; side <= GEMM_B; side++) {
-        /* A repack aligns those that are not whole chunks. */
-        int64_t bits = value[GEMM_LDA + side] * rk_dtype_bits(gemm_dtype(call->problem, side)), common = bits & -bits;
-        tiling->straddling[side] = common >= 128 && common < 1024 ? 1 - (float)common / 1024 : 0;
+        /* Rows that start in the middle of a 32-byte sector cost the most. A repack aligns those that are not whole
+         * chunks. */
+        int64_t bits = value[GEMM_LDA + side] * rk_dtype_bits(gemm_dtype(call->problem, side)),
+                aligned = (bits & -bits) / 8;
+        tiling->straddling[side] = aligned == 16 ? 1 : aligned == 32 || aligned == 64 ? 0.35F : 0;
     }
     tiling->ragged = !value[GEMM_ALIGNED_C];
     return true;

@@ -22,6 +22,7 @@ enum {
 /* A configuration is known to be good only near the shape where it won, so far from there it counts as this much
  * slower. The less a model has seen, the more: the sweeps of kernels that split K give a fit the most varied times. */
 static const float estimated_penalty = 0.2F, fitted_penalty = 0.1F, split_penalty = 0.03F;
+static const float base_penalty = 0.03F;          /* On top of the most, for a kernel that has won nowhere. */
 static const float half_penalty_doublings = 1.5F; /* The distance at which half of that applies. */
 
 struct candidate {
@@ -116,7 +117,7 @@ static const struct rk_entry *entry_at(const struct search *search, int index) {
 static float penalty_of(const struct search *search, const struct rk_entry *entry) {
     float distance = rk_position_distance(&entry->position, &search->position, 0);
     float most = search->model->origin != RK_FITTED ? estimated_penalty : entry->split ? split_penalty : fitted_penalty;
-    return 1 + (entry->is_base ? most : most * distance / (distance + half_penalty_doublings));
+    return 1 + (entry->is_base ? most + base_penalty : most * distance / (distance + half_penalty_doublings));
 }
 
 static struct rk_config config_of(const struct candidate *candidate) {

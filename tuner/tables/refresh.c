@@ -37,10 +37,27 @@ static bool may_check(const struct rk_refresh_options *refresh) {
     return refresh->worker && !(stop && *stop) && rk_seconds() < refresh->deadline;
 }
 
-/* Checks both ends of an interval. One whose kernel no longer takes its lower end is given up. */
+/* The problem with the defaults of all that a generic kernel takes at run time, for which it has code of its own. */
+static bool make_plain(const struct rk_row *row, struct rk_problem *plain) {
+    const struct rk_problem compiled = rk_problem_as_compiled(&row->problem, &row->config);
+    *plain = row->problem;
+    for (int index = 0; index < plain->family->field_count; index++)
+        if (compiled.value[index] < 0 && plain->family->fields[index].flags & RK_COMPILED)
+            plain->value[index] = 0;
+    return rk_problem_complete(plain, NULL) && rk_problem_compare(plain, &row->problem) != 0;
+}
+
+/* Checks a generic kernel on its plain problem too, and an interval at both ends. One whose kernel no longer takes its
+ * lower end is given up. */
 static bool verify_row(struct rk_worker *worker, const struct rk_candidate *candidate, struct rk_row *row,
                        struct rk_outcome *outcome, rocke_error *error) {
-    struct rk_problem least;
+    struct rk_problem least, plain;
+    if (make_plain(row, &plain)) {
+        if (!rk_worker_prepare(worker, &plain, error) || !rk_worker_verify(worker, candidate, outcome, error))
+            return false;
+        if (outcome->verdict != RK_PASSED)
+            return true;
+    }
     if (row->range_from && row->range_from < rk_first_size(&row->problem)) {
         if (!rk_problem_resize(&row->problem, row->range_from, &least, error) ||
             !rk_worker_prepare(worker, &least, error) || !rk_worker_verify(worker, candidate, outcome, error))

@@ -72,10 +72,12 @@ DEVICE void store_through_panel(const struct writer *writer, const struct tile *
 DEVICE void store_parts(const struct writer *given, const struct tile *tile, float_strip *sums, int *turn) {
     const struct output *out = given->out;
     const bool stages = MAY_STAGE && !out->partials && has_aligned_rows(out) && TYPE_BYTES(epilogue_of(out).dtype) == 2;
-    /* The usual epilogue is spelt out, since the loop's branches take as long as its stores. */
-    const struct epilogue wanted = epilogue_of(out),
-                          usual = {DTYPE == TYPE_FP16 ? TYPE_FP16 : TYPE_BF16, 0, wanted.bias, ACTIVATION_NONE};
-    if (stages && wanted.dtype == usual.dtype && !wanted.beta && !wanted.activation && !tile->is_masked) {
+    /* The usual epilogues are spelt out, since the loop's branches take as long as its stores. */
+    const struct epilogue wanted = epilogue_of(out);
+    const struct epilogue usual = {TYPE_BYTES(DTYPE) == 2 ? DTYPE : wanted.dtype, 0, wanted.bias,
+                                   wanted.activation ? ACTIVATION_RELU : ACTIVATION_NONE};
+    if (stages && wanted.dtype == usual.dtype && !wanted.beta && wanted.activation == usual.activation &&
+        !tile->is_masked) {
         struct tile whole = *tile;
         whole.is_masked = false; /* As a constant. */
         return stage_tile(given, usual, &whole, sums, turn);
