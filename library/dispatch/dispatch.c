@@ -58,12 +58,26 @@ static void refuse(const struct rk_plan *plan, bool strict, rocke_error *error) 
     rk_text_free(&problem);
 }
 
-/* Fills in the kernel for a plan that has its problem. Its `shipped` stays NULL if nothing can run it. */
-static void select_kernel(const struct rk_selector *selector, const struct rk_row *row, size_t workspace_limit,
+static void select_general(const struct rk_selector *selector, size_t workspace_limit, struct rk_plan *plan) {
+    struct rk_schedule schedule;
+    plan->config.kernel = selector->table.family->general;
+    if (!selector->general ||
+        !rk_describe(&plan->problem, &plan->config, &selector->table.target, NULL, &schedule, NULL))
+        return;
+    if (schedule.workspace_bytes > workspace_limit) {
+        plan->why = "even the general kernel needs more workspace than the limit";
+        return;
+    }
+    plan->shipped = selector->general;
+    plan->workspace_bytes = schedule.workspace_bytes;
+}
+
+/* Fills in the kernel for a plan that has its problem. Its `shipped` stays NULL if nothing can run it. True if the
+ * kernel was compiled for the problem without its shortcuts. */
+static bool select_kernel(const struct rk_selector *selector, const struct rk_row *row, size_t workspace_limit,
                           struct rk_plan *plan) {
     const struct rk_entry *entry = row ? &selector->entries[row - selector->table.rows.items] : NULL;
     struct rk_choice choice;
-    struct rk_schedule schedule;
     if (entry && !entry->unusable) {
         plan->vendor_us = (float)row->evidence.peer_us;
         plan->vendor_is_faster = rk_peer_wins(row->evidence.peer_us, row->evidence.time_us, row->evidence.spread);
@@ -83,26 +97,16 @@ static void select_kernel(const struct rk_selector *selector, const struct rk_ro
         if (plan->source == ROCKE_FALLBACK && !row && selector->has_wrong_kernels)
             plan->why = "the table has no row for it, and kernels that failed the check elsewhere may not serve it";
     }
-    if (plan->source != ROCKE_FALLBACK) {
-        if (choice.drops_shortcuts)
-            rk_problem_drop_shortcuts(&plan->problem);
-        plan->config = choice.config;
-        plan->row = choice.entry->row;
-        plan->shipped = choice.entry->shipped;
-        plan->workspace_bytes = choice.workspace_bytes;
-        plan->time_us = (float)choice.time_us;
-        return;
+    if (plan->source == ROCKE_FALLBACK) {
+        select_general(selector, workspace_limit, plan);
+        return false;
     }
-    plan->config.kernel = selector->table.family->general;
-    if (!selector->general ||
-        !rk_describe(&plan->problem, &plan->config, &selector->table.target, NULL, &schedule, NULL))
-        return;
-    if (schedule.workspace_bytes > workspace_limit) {
-        plan->why = "even the general kernel needs more workspace than the limit";
-        return;
-    }
-    plan->shipped = selector->general;
-    plan->workspace_bytes = schedule.workspace_bytes;
+    plan->config = choice.config;
+    plan->row = choice.entry->row;
+    plan->shipped = choice.entry->shipped;
+    plan->workspace_bytes = choice.workspace_bytes;
+    plan->time_us = (float)choice.time_us;
+    return choice.drops_shortcuts;
 }
 
 /* Fills a plan that is zeroed but for its problem. */
@@ -113,12 +117,13 @@ static bool decide(rocke_library *library, size_t workspace_limit, struct rk_pla
         return false;
     const struct rk_selector *selector = rk_library_selector(library, family);
     const struct rk_row *row = selector ? rk_table_find(&selector->table, &plan->problem) : NULL;
-    if (selector)
-        select_kernel(selector, row, workspace_limit, plan);
-    else
+    bool drops_shortcuts = selector && select_kernel(selector, row, workspace_limit, plan);
+    if (!selector)
         plan->why = "there is no table for its family";
     plan->split_k = plan->shipped ? rk_config_split(&plan->config) : 0;
     rk_vendor_plans_consider(&library->vendor, row, workspace_limit, plan);
+    if (drops_shortcuts) /* Only now, since the vendor's speed depends on them. */
+        rk_problem_drop_shortcuts(&plan->problem);
     if (rk_library_refuses(library, plan))
         return true;
     plan->program = library->device ? &plan->shipped->program : NULL;

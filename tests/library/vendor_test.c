@@ -24,14 +24,8 @@ static struct rk_vendor_row part(int index, double time_us) {
         {"hipBLASLt", STAND_IN_BUILD}, {.index = index}, .time_us = time_us, .wins = time_us < 10, .first_us = time_us};
 }
 
-/* A table with a row of 16 x 64, and one of 16 x 1024 that we lead by far. */
-static rocke_library *open_with(struct rk_vendor_row vendor, rocke_options options) {
-    static int count;
-    const char *folder = test_path("%d", count++);
-    struct rk_table table = test_table_begin(folder, (struct rk_target){rk_arch_find(arch), 304});
-    test_table_add(folder, &table, shape(16, 64, ""), 1)->vendor = vendor;
-    test_table_add(folder, &table, shape(16, 1024, ""), 1)->vendor = part(SOUND, 100);
-    test_table_end(folder, &table);
+static rocke_library *open_table(const char *folder, struct rk_table *table, rocke_options options) {
+    test_table_end(folder, table);
     rocke_library *library;
     rocke_error error;
     options.size = sizeof options;
@@ -39,6 +33,16 @@ static rocke_library *open_with(struct rk_vendor_row vendor, rocke_options optio
     setenv("HIP_STAND_IN_DEVICES", arch, 1);
     assert_ok(rocke_open(folder, &options, &library, &error) == ROCKE_OK, error);
     return library;
+}
+
+/* A table with a row of 16 x 64, and one of 16 x 1024 that we lead by far. */
+static rocke_library *open_with(struct rk_vendor_row vendor, rocke_options options) {
+    static int count;
+    const char *folder = test_path("%d", count++);
+    struct rk_table table = test_table_begin(folder, (struct rk_target){rk_arch_find(arch), 304});
+    test_table_add(folder, &table, shape(16, 64, ""), 1)->vendor = vendor;
+    test_table_add(folder, &table, shape(16, 1024, ""), 1)->vendor = part(SOUND, 100);
+    return open_table(folder, &table, options);
 }
 
 static rocke_plan plan_for(rocke_library *library, struct rk_problem problem, size_t limit, const char *described) {
@@ -192,6 +196,19 @@ static void untuned_problems_go_to_the_first_choice_unless_we_led_nearby(void **
     rocke_close(library);
 }
 
+/* The vendor is slow on ragged rows, and our kernel for those may also serve aligned ones. */
+static void a_lead_on_ragged_rows_keeps_no_aligned_problem_from_the_vendor(void **state) {
+    (void)state;
+    load_stand_in();
+    const char *folder = test_path("ragged-%s", arch);
+    struct rk_table table = test_table_begin(folder, (struct rk_target){rk_arch_find(arch), 304});
+    test_table_add(folder, &table, shape(16, 1023, ""), 1)->vendor = part(SOUND, 100);
+    rocke_library *library = open_table(folder, &table, (rocke_options){0});
+    plan_for(library, shape(20, 1023, ""), SIZE_MAX, "model: tiled");
+    plan_for(library, shape(20, 1024, ""), SIZE_MAX, "model: hipBLASLt");
+    rocke_close(library);
+}
+
 enum { THREADS = 6 };
 
 struct caller {
@@ -294,6 +311,7 @@ int main(void) {
         cmocka_unit_test(ours_runs_for_another_build_another_kernel_or_a_caller_that_opts_out),
         cmocka_unit_test(a_solution_that_cannot_run_gives_way_to_the_first_choice_if_that_beat_ours),
         cmocka_unit_test(untuned_problems_go_to_the_first_choice_unless_we_led_nearby),
+        cmocka_unit_test(a_lead_on_ragged_rows_keeps_no_aligned_problem_from_the_vendor),
         cmocka_unit_test(threads_keep_their_own_bias_and_streams_get_their_own_handle),
         cmocka_unit_test(no_handle_is_made_during_a_capture),
         cmocka_unit_test(explain_names_the_solution_and_our_kernel_beside_it),
