@@ -8,6 +8,7 @@
 #include "tuner/plan/base.h"
 #include "tuner/selftest/problems.h"
 #include "tuner/space/space.h"
+#include "tuner/tables/edit.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -193,6 +194,29 @@ static void a_tune_adds_checked_base_kernels_for_every_family_once(void **state)
            "rocke-tune explain --tables copy.rocke --shape 9x70x33 --dtype fp16");
 }
 
+/* Changes the base kernels of a folder's table, as time or a fault would have. */
+static void edit_base(const char *out, const char *family, size_t count, bool first_is_wrong_elsewhere) {
+    const struct rk_target target = test_cpu_target();
+    struct rk_table_edit edit;
+    rocke_error error;
+    assert_ok(rk_edit_begin(&edit, test_path("%s", out), rk_family_find(family, NULL), &target, &error), error);
+    edit.table.base.count = count;
+    edit.table.base.items[0].wrong_elsewhere = first_is_wrong_elsewhere;
+    assert_ok(rk_edit_end(&edit, true, &error), error);
+}
+
+static void what_a_budget_left_out_is_added_later_and_known_faults_stay(void **state) {
+    (void)state;
+    expect(0, "", TUNE "--out cut");
+    edit_base("cut", "gemm", 1, true);
+    expect(0, "fallback", "rocke-tune explain --tables cut --shape 9x70x33 --dtype fp64");
+    expect(0, "model",
+           "ROCKE_NO_BASE=0 rocke-tune bundle --tables cut --out cut.rocke && "
+           "rocke-tune explain --tables cut.rocke --shape 9x70x33 --dtype fp64");
+    expect(0, "model", TUNE "--out cut >/dev/null && rocke-tune explain --tables cut --shape 9x70x33 --dtype fp64");
+    expect(0, "", "test $(grep -c wrong_elsewhere cut/*/gemm.json) = 1");
+}
+
 static void a_kernel_for_less_aligned_operands_serves_aligned_ones(void **state) {
     (void)state;
     const char *folder = test_path("aligned");
@@ -215,6 +239,7 @@ int main(void) {
         cmocka_unit_test(base_kernels_compile_without_spills_and_are_small),
         cmocka_unit_test(a_base_bundle_needs_no_tables_and_serves_any_number_of_units),
         cmocka_unit_test(a_tune_adds_checked_base_kernels_for_every_family_once),
+        cmocka_unit_test(what_a_budget_left_out_is_added_later_and_known_faults_stay),
         cmocka_unit_test(a_kernel_for_less_aligned_operands_serves_aligned_ones),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,6 +1,7 @@
 /* Decides whether a tune has base kernels, and which. */
 #include "tools/tune/base.h"
 
+#include "tools/tune/progress.h"
 #include "tuner/tables/base.h"
 
 #include <math.h>
@@ -52,12 +53,20 @@ bool base_begin(const struct request *request, struct rk_rebuilder *rebuilder, r
     return fine;
 }
 
+static void show_progress(size_t done, size_t total, void *progress) {
+    progress_show(&(struct rk_progress){done, total, (double)done / (double)total, .seconds_left = -1}, progress);
+}
+
 bool base_add(const struct request *request, struct rk_rebuilder *rebuilder, double deadline, rocke_error *error) {
     const char *folder = request->devices.count ? request->options.folder : NULL;
     bool fine = true;
     for (int index = 0; fine && is_wanted(request) && index < request->target_count; index++) {
-        const struct rk_base_options options = options_for(request, rebuilder, index, deadline);
+        struct progress progress = progress_begin("base kernels");
+        struct rk_base_options options = options_for(request, rebuilder, index, deadline);
+        options.observe = show_progress;
+        options.context = &progress;
         fine = rk_base_install(&options, folder, &(rocke_error){0}, error);
+        progress_end(&progress);
     }
     fputs(rk_text_string(&rebuilder->notes), stderr);
     return fine;

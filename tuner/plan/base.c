@@ -28,6 +28,13 @@ struct rk_row *rk_base_find(const rk_rows *rows, const struct rk_row *wanted) {
     return NULL;
 }
 
+bool rk_base_is_unfinished(const rk_rows *held, const rk_rows *wanted) {
+    for (const struct rk_row *row = held->items; row < held->items + held->count; row++)
+        if (!rk_base_find(wanted, row))
+            return false;
+    return held->count < wanted->count;
+}
+
 /* False if the fields of the two objects make no problem that the target runs. */
 static bool make_problem(const struct listing *listing, json_t *class, json_t *sizes, struct rk_problem *problem) {
     json_t *fields = json_copy(class);

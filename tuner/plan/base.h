@@ -11,3 +11,6 @@ bool rk_base_list(const struct rk_family *family, const struct rk_target *target
 
 /* The one among `rows` with the same problem and configuration; NULL if there is none. */
 struct rk_row *rk_base_find(const rk_rows *rows, const struct rk_row *wanted);
+
+/* True if `held` has nothing but some of the `wanted` kernels, as when a tune's budget ran out, or has none at all. */
+bool rk_base_is_unfinished(const rk_rows *held, const rk_rows *wanted);

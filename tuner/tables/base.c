@@ -3,6 +3,7 @@
 
 #include "core/base/numbers.h"
 #include "kernels/registry.h"
+#include "tuner/journal/faults.h"
 #include "tuner/plan/base.h"
 #include "tuner/tables/edit.h"
 #include "tuner/tables/refresh.h"
@@ -12,15 +13,15 @@
 #include <unistd.h>
 
 struct family_base {
-    struct rk_table table; /* Its base kernels are the wanted ones. One that the folder has already has its code. */
-    bool has_news;
+    struct rk_table table; /* Its base kernels are the wanted ones. Those that are built have a `code.abi`. */
+    bool needs_writing;    /* They differ from what the folder has. */
 };
 
 struct installing {
     const struct rk_base_options *options;
     const char *folder;
     RK_ARRAY(struct family_base) families;
-    size_t left_out;
+    size_t queued, awaited, left_out; /* Base kernels. */
     rocke_error *unbuilt;
 };
 
@@ -43,8 +44,9 @@ static bool recall(const struct installing *installing, struct family_base *base
     if (installing->folder &&
         !rk_folder_read_table(installing->folder, base->table.family, &base->table.target, &held, error))
         return false;
-    bool keeps = held.base.count && (installing->options->keeps_any || installing->options->kernel);
-    wanted->count = keeps ? 0 : wanted->count;
+    /* A search of one kernel takes none away from a table that has those of all kernels. */
+    if ((installing->options->keeps_any || installing->options->kernel) && !rk_base_is_unfinished(&held.base, wanted))
+        wanted->count = 0;
     for (struct rk_row *row = wanted->items; row < wanted->items + wanted->count; row++) {
         const struct rk_row *same = rk_base_find(&held.base, row);
         if (same && rk_row_is_current(same, held.target.arch) &&
@@ -52,10 +54,24 @@ static bool recall(const struct installing *installing, struct family_base *base
             row->code = same->code;
             row->check = same->check;
         }
-        base->has_news |= !row->code.abi || held.base.count != wanted->count;
+        base->needs_writing |= !row->code.abi || held.base.count != wanted->count;
     }
     rk_table_free(&held);
     return true;
+}
+
+/* The table also needs its general kernel, and the checks need the reference. */
+static bool queue_family(struct installing *installing, const struct rk_table *table, rocke_error *error) {
+    const struct rk_row general = rk_general_row(table);
+    const struct rk_config reference = {.kernel = table->family->reference};
+    bool fine =
+        submit(installing, &general.problem, &general.config, error) >= 0 &&
+        (!installing->options->worker || submit(installing, &table->base.items->problem, &reference, error) >= 0);
+    for (const struct rk_row *row = table->base.items; fine && row < table->base.items + table->base.count; row++) {
+        installing->queued += !row->code.abi;
+        fine = row->code.abi || submit(installing, &row->problem, &row->config, error) >= 0;
+    }
+    return fine;
 }
 
 static bool plan_family(struct installing *installing, const struct rk_family *family, rocke_error *error) {
@@ -68,14 +84,7 @@ static bool plan_family(struct installing *installing, const struct rk_family *f
     const struct rk_kernel *only = options->kernel ? rk_family_kernel(family, options->kernel) : NULL;
     if (!rk_base_list(family, &options->target, only, rows, error) || !recall(installing, base, error))
         return false;
-    const struct rk_row general = rk_general_row(&base->table);
-    bool fine =
-        !base->has_news || (submit(installing, &general.problem, &general.config, error) >= 0 &&
-                            (!options->worker || submit(installing, &rows->items->problem,
-                                                        &(struct rk_config){.kernel = family->reference}, error) >= 0));
-    for (const struct rk_row *row = rows->items; fine && row < rows->items + rows->count; row++)
-        fine = row->code.abi || submit(installing, &row->problem, &row->config, error) >= 0;
-    return fine;
+    return !base->needs_writing || queue_family(installing, &base->table, error);
 }
 
 static bool plan_families(struct installing *installing, rocke_error *error) {
@@ -113,10 +122,13 @@ static void build_family(struct installing *installing, struct family_base *base
     const struct rk_row general = rk_general_row(&base->table);
     struct rk_object object;
     /* librocke refuses a table that lacks the general kernel. */
-    bool has_general = base->has_news && await(installing, &general, &object), has_new_code = false, is_whole = true;
+    bool has_general = base->needs_writing && await(installing, &general, &object), has_new_code = false,
+         is_whole = true;
     for (struct rk_row *row = base->table.base.items; row < base->table.base.items + base->table.base.count; row++) {
         if (row->code.abi)
             continue;
+        if (options->observe)
+            options->observe(installing->awaited++, installing->queued, options->context);
         if (!has_general || !await(installing, row, &object)) {
             installing->left_out++;
             is_whole = false;
@@ -127,7 +139,7 @@ static void build_family(struct installing *installing, struct family_base *base
             rk_check_row(options->rebuilder, options->worker, &base->table, row, object.path);
         has_new_code = true;
     }
-    base->has_news = has_general && (has_new_code || is_whole);
+    base->needs_writing = has_general && (has_new_code || is_whole);
 }
 
 static bool add_object(struct installing *installing, struct rk_row *row, rocke_error *error) {
@@ -140,18 +152,34 @@ static bool add_object(struct installing *installing, struct rk_row *row, rocke_
                                 error);
 }
 
+static bool add_fault(const struct rk_journal_record *record, void *faults, rocke_error *error) {
+    return rk_faults_add(faults, record) || rk_out_of_memory(error);
+}
+
+static bool replace_base(struct installing *installing, struct rk_table *table, const rk_rows *base,
+                         rocke_error *error) {
+    struct rk_row general = rk_general_row(table);
+    bool fine = general.code.abi || add_object(installing, &general, error);
+    table->general = general.code;
+    rk_rows_clear(&table->base);
+    for (struct rk_row *row = base->items; fine && row < base->items + base->count; row++)
+        fine = !row->code.abi || ((row->check == RK_CHECK_FAILED || add_object(installing, row, error)) &&
+                                  rk_array_append(&table->base, error, *row));
+    return fine;
+}
+
+/* A base kernel may also have been a candidate of a tune, which found it wrong on some problem. */
 static bool write_family(struct installing *installing, const struct family_base *base, rocke_error *error) {
     struct rk_table_edit edit;
     if (!rk_edit_begin(&edit, installing->folder, base->table.family, &base->table.target, error))
         return false;
-    struct rk_row general = rk_general_row(&edit.table);
-    bool fine = general.code.abi || add_object(installing, &general, error);
-    edit.table.general = general.code;
-    rk_rows_clear(&edit.table.base);
-    for (struct rk_row *row = base->table.base.items; fine && row < base->table.base.items + base->table.base.count;
-         row++)
-        fine = !row->code.abi || ((row->check == RK_CHECK_FAILED || add_object(installing, row, error)) &&
-                                  rk_array_append(&edit.table.base, error, *row));
+    struct rk_faults faults = {0};
+    bool fine = rk_journal_read(installing->folder, edit.table.family, add_fault, &faults, error) &&
+                (rk_faults_add_table(&faults, &edit.table) || rk_out_of_memory(error)) &&
+                replace_base(installing, &edit.table, &base->table.base, error);
+    if (fine)
+        rk_faults_mark(&faults, &edit.table);
+    rk_faults_free(&faults);
     return rk_edit_end(&edit, fine, error);
 }
 
@@ -175,7 +203,7 @@ bool rk_base_install(const struct rk_base_options *options, const char *folder, 
     for (size_t index = 0; fine && index < installing.families.count; index++) {
         struct family_base *base = &installing.families.items[index];
         build_family(&installing, base);
-        fine = !folder || !base->has_news || write_family(&installing, base, error);
+        fine = !folder || !base->needs_writing || write_family(&installing, base, error);
     }
     free_families(&installing);
     if (fine && installing.left_out)

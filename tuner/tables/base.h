@@ -8,9 +8,11 @@ struct rk_base_options {
     struct rk_rebuilder *rebuilder;
     struct rk_target target;
     const char *kernel;       /* NULL; or the name of the only kernel to take, where a family has it. */
-    bool keeps_any;           /* A table that has base kernels is left as it is, even if they are another release's. */
+    bool keeps_any;           /* A table's base kernels stay unless they are unfinished, even another release's. */
     struct rk_worker *worker; /* NULL to leave their checks pending. */
     double deadline;          /* By rk_seconds, or INFINITY. Those that are not built by then are left out. */
+    void (*observe)(size_t done, size_t total, void *context); /* Optional; called before each is waited for. */
+    void *context;
 };
 
 /* False if the user does without base kernels: by `--no-base`, which is passed here, or by ROCKE_NO_BASE=1. */

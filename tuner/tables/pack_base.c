@@ -2,6 +2,7 @@
 #include "tuner/tables/pack_base.h"
 
 #include "kernels/registry.h"
+#include "tuner/plan/base.h"
 #include "tuner/tables/base.h"
 #include "tuner/tables/refresh.h"
 
@@ -10,7 +11,7 @@
 
 struct survey {
     struct rk_target target;
-    int built_in, with_base; /* Tables. */
+    int built_in, with_base; /* Tables: of built-in families, and with a finished set of base kernels. */
     bool is_new;             /* The store has none at all. */
 };
 
@@ -29,11 +30,14 @@ static bool survey_table(struct rk_store *store, size_t index, surveys *list, ro
     if (!rk_store_table_at(store, index, &table, error))
         return false;
     bool is_known = list->count && rk_same_target(list->items[list->count - 1].target, table.target);
-    bool fine = is_known || rk_array_append(list, error, (struct survey){.target = table.target});
+    rk_rows wanted = {0};
+    bool fine = (is_known || rk_array_append(list, error, (struct survey){.target = table.target})) &&
+                rk_base_list(table.family, &table.target, NULL, &wanted, error);
     if (fine) {
         list->items[list->count - 1].built_in += !table.family->definition;
-        list->items[list->count - 1].with_base += table.base.count > 0;
+        list->items[list->count - 1].with_base += table.base.count && !rk_base_is_unfinished(&table.base, &wanted);
     }
+    free(wanted.items);
     rk_table_free(&table);
     return fine;
 }
