@@ -77,7 +77,7 @@ DEVICE void produce(const struct hopper_arguments *args, pipeline<product> *stag
     do
         load_tile(args, stages, warp, &tile);
     while (next_tile(scheduler, warp, &tile));
-    if (PANELS && !IS_GENERIC && ALIGNED_C && (REDUCES || !args->product.out.partials))
+    if (PANELS && ALIGNED_C == 1 && (REDUCES || !args->product.out.partials))
         prefetch_tensor_map(&args->c);
     /* Not sooner: the next kernel's prefetch should fall in the gap, and not compete with our own loads. */
     let_next_kernel_start();
