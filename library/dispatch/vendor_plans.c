@@ -19,13 +19,21 @@ static bool seek_library(void *context, rocke_error *error) {
     return plans->library != NULL;
 }
 
+/* Plans and launches may come during a capture, when hipBLASLt cannot make handles; so it is opened with the table. */
+static void open_early(struct rk_vendor_plans *plans) {
+    const size_t needed_bytes = 256 << 20; /* The handles take 100 MiB. */
+    size_t free_bytes = 0;
+    if (rk_device_call(plans->device, free_memory, &free_bytes, NULL) && free_bytes >= needed_bytes)
+        (void)rk_device_call(plans->device, lend, seek_library, plans, NULL);
+    plans->was_sought = true;
+}
+
 bool rk_vendor_plans_add(struct rk_vendor_plans *plans, const struct rk_table *table, rocke_error *error) {
     if (!rk_vendor_name(table->family, table->target.arch))
         return true;
     plans->table = table;
-    /* A plan may be made during a capture, and nothing can tell that one is going on without spoiling it. */
-    if (plans->device && !plans->is_declined && rk_vendor_dies_in_capture(table->target.arch->vendor))
-        (void)rk_device_call(plans->device, lend, seek_library, plans, NULL);
+    if (plans->device && !plans->is_declined && rk_vendor_has_stream_handles(table->target.arch->vendor))
+        open_early(plans);
     return rk_routes_open(&plans->routes, table, error);
 }
 
@@ -201,7 +209,7 @@ void rk_vendor_plans_consider(struct rk_vendor_plans *plans, const struct rk_row
 
 bool rk_plan_may_run_ours(const struct rk_plan *plan) {
     return !plan->vendor || plan->problem.value[GEMM_SCALE_A] || plan->problem.value[GEMM_SCALE_B] ||
-           rk_vendor_dies_in_capture(plan->vendor->maker);
+           rk_vendor_has_stream_handles(plan->vendor->maker);
 }
 
 bool rk_vendor_call_takes(const struct rk_plan *plan, const struct rk_operands *operands, void *stream) {
@@ -209,7 +217,7 @@ bool rk_vendor_call_takes(const struct rk_plan *plan, const struct rk_operands *
     for (enum gemm_buffer side = GEMM_A; side <= GEMM_B; side++)
         if (plan->problem.value[GEMM_SCALE_A + side])
             addresses |= (uintptr_t)operands->buffer[gemm_scale_index(side, NO_SWIZZLE)];
-    return addresses % RK_VENDOR_SCALE_ALIGNMENT == 0 && rk_vendor_takes_stream(plan->vendor->gemm, stream);
+    return addresses % RK_VENDOR_SCALE_ALIGNMENT == 0 && rk_vendor_takes_stream(plan->vendor->gemm, &plan->vendor->choice, stream);
 }
 
 struct launch {

@@ -42,7 +42,7 @@ void rk_vendor_plans_consider(struct rk_vendor_plans *plans, const struct rk_row
                               struct rk_plan *plan);
 
 /* Some plans keep our kernel ready for the launches that the library cannot take: those whose scales it cannot read,
- * and captured ones on a stream for which it has no handle. */
+ * and those on a stream for which it has no handle. */
 bool rk_plan_may_run_ours(const struct rk_plan *plan);
 bool rk_vendor_call_takes(const struct rk_plan *plan, const struct rk_operands *operands, void *stream);
 

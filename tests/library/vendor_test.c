@@ -227,10 +227,9 @@ static void *call_often(void *context) {
     return NULL;
 }
 
-static void threads_keep_their_own_bias_and_streams_get_their_own_handle(void **state) {
+static void threads_keep_their_own_bias(void **state) {
     (void)state;
     load_stand_in();
-    int handles = stand_in->handles;
     rocke_library *library = open_with(part(SOUND, 5), (rocke_options){0});
     const struct rk_problem problem = shape(20, 64, ", 'bias': 1");
     struct caller callers[THREADS];
@@ -246,31 +245,54 @@ static void threads_keep_their_own_bias_and_streams_get_their_own_handle(void **
         test_gemm_check(&callers[index].gemm);
         test_gemm_free(&callers[index].gemm);
     }
-    assert_int_equal(stand_in->handles - handles, THREADS);
     rocke_close(library);
 }
 
-static void no_handle_is_made_during_a_capture(void **state) {
+/* The stand-in ends the process if a handle is made during a capture. */
+static void a_split_solution_takes_a_handle_for_each_stream_until_none_is_left(void **state) {
     (void)state;
+    enum { HANDLES = 4 };
     load_stand_in();
     rocke_error error;
     const struct rk_problem problem = shape(16, 64, "");
     struct test_gemm gemm = test_gemm_make(&problem, 1);
-    rocke_library *library = open_with(part(SOUND, 5), (rocke_options){0});
-    int launches = stand_in->launches, spare_handles = 4;
-    char streams[4];
+    rocke_library *library = open_with(part(NEEDS_WORKSPACE, 5), (rocke_options){0});
+    int launches = stand_in->launches;
+    const void *handles[HANDLES];
     stand_in->captures = true;
-    rocke_plan plan = plan_for(library, problem, SIZE_MAX, "hipBLASLt");
-    for (int index = 0; index < spare_handles; index++)
-        assert_ok(launch(&plan, &gemm, &streams[index], &error), error);
-    assert_int_equal(stand_in->launches - launches, spare_handles);
-    assert_ok(launch(&plan, &gemm, NULL, &error), error); /* Ours. */
-    assert_int_equal(stand_in->launches - launches, spare_handles);
+    rocke_plan split = plan_for(library, problem, SIZE_MAX, "index=106"), whole = plan_for(library, problem, 0, "first");
+    for (int index = 0; index < HANDLES; index++) {
+        assert_ok(launch(&split, &gemm, &handles[index], &error), error);
+        handles[index] = stand_in->last_handle;
+        for (int earlier = 0; earlier < index; earlier++)
+            assert_ptr_not_equal(handles[earlier], handles[index]);
+    }
+    assert_ok(launch(&split, &gemm, NULL, &error), error); /* Ours. */
+    assert_int_equal(stand_in->launches - launches, HANDLES);
+    assert_ok(launch(&whole, &gemm, NULL, &error) && launch(&split, &gemm, &handles[1], &error), error);
+    assert_true(stand_in->launches - launches == HANDLES + 2 && stand_in->last_handle == handles[1]);
     stand_in->captures = false;
-    assert_ok(launch(&plan, &gemm, NULL, &error), error);
-    assert_int_equal(stand_in->launches - launches, spare_handles + 1);
     test_gemm_free(&gemm);
     rocke_close(library);
+}
+
+static void *launch_on_own_stream(void *context) {
+    struct caller *caller = context;
+    rocke_plan plan = plan_for(caller->library, caller->gemm.problem, SIZE_MAX, "index=106");
+    return launch(&plan, &caller->gemm, (void *)2 /* hipStreamPerThread */, NULL) ? (void *)stand_in->last_handle : NULL;
+}
+
+static void the_stream_of_each_thread_has_its_own_handle(void **state) {
+    (void)state;
+    load_stand_in();
+    const struct rk_problem problem = shape(16, 64, "");
+    struct caller caller = {open_with(part(NEEDS_WORKSPACE, 5), (rocke_options){0}), test_gemm_make(&problem, 1), false};
+    void *own = launch_on_own_stream(&caller), *other = NULL;
+    pthread_t thread;
+    assert_true(!pthread_create(&thread, NULL, launch_on_own_stream, &caller) && !pthread_join(thread, &other));
+    assert_true(own && other && own != other);
+    test_gemm_free(&caller.gemm);
+    rocke_close(caller.library);
 }
 
 static void explain_names_the_solution_and_our_kernel_beside_it(void **state) {
@@ -312,8 +334,9 @@ int main(void) {
         cmocka_unit_test(a_solution_that_cannot_run_gives_way_to_the_first_choice_if_that_beat_ours),
         cmocka_unit_test(untuned_problems_go_to_the_first_choice_unless_we_led_nearby),
         cmocka_unit_test(a_lead_on_ragged_rows_keeps_no_aligned_problem_from_the_vendor),
-        cmocka_unit_test(threads_keep_their_own_bias_and_streams_get_their_own_handle),
-        cmocka_unit_test(no_handle_is_made_during_a_capture),
+        cmocka_unit_test(threads_keep_their_own_bias),
+        cmocka_unit_test(a_split_solution_takes_a_handle_for_each_stream_until_none_is_left),
+        cmocka_unit_test(the_stream_of_each_thread_has_its_own_handle),
         cmocka_unit_test(explain_names_the_solution_and_our_kernel_beside_it),
         cmocka_unit_test(merging_keeps_the_vendors_part_and_the_report_shows_it_apart),
     };

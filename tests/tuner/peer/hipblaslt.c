@@ -142,13 +142,6 @@ static void destroy_gemm(struct gemm *gemm) {
 #pragma GCC diagnostic ignored "-Wmissing-prototypes"
 #pragma GCC visibility push(default)
 
-/* The real one comes with the HIP runtime that the library is linked to. */
-int hipStreamIsCapturing(const void *stream, int *status) {
-    (void)stream;
-    *status = hipblaslt_stand_in.captures;
-    return 0;
-}
-
 int hipblasLtCreate(void **handle) {
     if (hipblaslt_stand_in.captures)
         exit(EXIT_FAILURE); /* As the real one does, when it cannot clear its counters. */
@@ -232,6 +225,7 @@ int hipblasLtMatmul(const void *handle, const struct operation *operation, const
     if (!handle || supports(layout, algorithm, 0, &needed) || workspace_bytes < needed || (needed && !workspace))
         return INVALID_VALUE;
     hipblaslt_stand_in.launches++;
+    hipblaslt_stand_in.last_handle = handle;
     hipblaslt_stand_in.last_index = algorithm->index;
     hipblaslt_stand_in.last_split_k = 0;
     int64_t depth = operation->transpose_a == OP_N ? a_layout->columns : a_layout->rows;

@@ -26,5 +26,6 @@ enum { STAND_IN_FEW_ROWS = 16, STAND_IN_WORKSPACE = 4096 };
 struct stand_in {
     atomic_int handles, launches, objects; /* The last counts the C++ objects that are alive. */
     atomic_int last_index, last_split_k;
+    const void *_Atomic last_handle;
     bool captures; /* A test sets it to have every stream capture a graph. */
 };
