@@ -103,6 +103,7 @@ static bool select_kernel(const struct rk_selector *selector, const struct rk_ro
     }
     plan->config = choice.config;
     plan->row = choice.entry->row;
+    plan->is_base = choice.entry->is_base;
     plan->shipped = choice.entry->shipped;
     plan->workspace_bytes = choice.workspace_bytes;
     plan->time_us = (float)choice.time_us;

@@ -20,6 +20,7 @@ struct rk_plan {
     float time_us;   /* Measured for a tuned row, predicted for the model's choice, else 0. */
     float vendor_us; /* From the problem's own row, else 0. */
     bool vendor_is_faster;
+    bool is_base;    /* Our kernel is a base kernel. */
     const char *why; /* Static text: why it is no tuned row; NULL if it is one. */
 
     /* If set, the vendor's library runs it. The configuration, row and code object above are still our kernel's. */

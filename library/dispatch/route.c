@@ -9,9 +9,11 @@
 
 enum { SCANNED = 128 }; /* In each direction, so that the work does not grow with the table. */
 
-/* The lead that our tuned kernels must have had for an untuned problem to stay ours. Our choice for one is a few
- * percent behind a tuned kernel; for a variant that was never tuned it is a base kernel, which is further behind. */
-static const float lead_in_variant = 1.05F, lead_in_other_variant = 1.25F;
+/* The lead that our tuned kernels must have had for an untuned problem to stay ours. The kernel of a nearby problem is
+ * a few percent behind one tuned for this problem. Any other, such as a base kernel, may have two thirds of the speed.
+ */
+static const float near_lead = 1.05F, far_lead = 1.5F;
+static const float most_near_distance = 8;
 /* The same for the lead that the cost model predicts, which sees what a part-filled last wave costs. */
 static const float predicted_lead = 1.03F;
 
@@ -29,7 +31,7 @@ static struct rk_comparison place(const struct rk_problem *problem) {
     const int64_t *value = problem->value;
     return (struct rk_comparison){{log2f((float)value[GEMM_N]), log2f((float)value[GEMM_K]),
                                    log2f((float)value[GEMM_M]), log2f((float)value[GEMM_BATCH])},
-                                  .variant = rk_problem_class(problem),
+                                  .variant = rk_problem_class(problem) + (uint64_t)value[GEMM_ALIGNED_AB],
                                   .is_aligned = value[GEMM_ALIGNED_AB] && value[GEMM_ALIGNED_C]};
 }
 
@@ -57,12 +59,12 @@ bool rk_routes_open(struct rk_routes *routes, const struct rk_table *table, rock
     routes->us_per_byte = bytes > 0 ? 1 / bytes : 0;
     for (size_t index = 0; index < table->rows.count; index++) {
         const struct rk_row *row = &table->rows.items[index];
-        bool was_searched = *row->vendor.from.library;
-        double vendor_us = was_searched ? row->vendor.first_us : row->evidence.peer_us;
-        if (!row->evidence.time_us || (!was_searched && !vendor_us))
+        double vendor_us = rk_row_first_choice_us(row);
+        bool has_failed = *row->vendor.from.library && !vendor_us;
+        if (!has_failed && !(vendor_us && row->evidence.time_us))
             continue;
         struct rk_comparison comparison = place(&row->problem);
-        comparison.lead = (float)(vendor_us / row->evidence.time_us);
+        comparison.lead = has_failed ? 0 : (float)(vendor_us / row->evidence.time_us);
         comparison.slowness = (float)(vendor_us / least_us(routes, &row->problem));
         if (!rk_array_append(&routes->comparisons, error, comparison))
             return false;
@@ -131,24 +133,18 @@ static float blend(const struct neighbours *near, float below, float above) {
     return sum > 0 ? below + (above - below) * near->distance[0] / sum : below;
 }
 
-/* The libraries' activations are approximations, which only a 16-bit output hides; and they sum int8 as floats. */
-static bool may_go_unchecked(const struct rk_problem *problem) {
-    const int64_t *value = problem->value;
-    return value[GEMM_DTYPE] != ROCKE_INT8 &&
-           (value[GEMM_ACTIVATION] <= GEMM_RELU || rk_dtype_bits(value[GEMM_OUT_DTYPE]) <= 16);
-}
-
-bool rk_routes_to_vendor(const struct rk_routes *routes, const struct rk_problem *problem, double own_us) {
-    if (!may_go_unchecked(problem))
-        return false;
+bool rk_routes_to_vendor(const struct rk_routes *routes, const struct rk_problem *problem, double own_us,
+                         bool is_base) {
     const struct rk_comparison own = place(problem);
     struct neighbours near;
-    if (!find_neighbours(routes, &own, SAME_VARIANT, &near))
-        return isinf(own_us) || !find_neighbours(routes, &own, SAME_ALIGNMENT, &near) ||
-               blend(&near, near.side[0]->lead, near.side[1]->lead) < lead_in_other_variant;
+    bool has_variant = find_neighbours(routes, &own, SAME_VARIANT, &near);
+    if (!has_variant && !find_neighbours(routes, &own, SAME_ALIGNMENT, &near))
+        return true;
     const struct rk_comparison *below = near.side[0], *above = near.side[1];
     if (!below->lead || !above->lead)
         return false;
+    bool is_near = has_variant && !is_base && fminf(near.distance[0], near.distance[1]) <= most_near_distance;
     double vendor_us = least_us(routes, problem) * blend(&near, below->slowness, above->slowness);
-    return blend(&near, below->lead, above->lead) < lead_in_variant || vendor_us < predicted_lead * own_us;
+    return blend(&near, below->lead, above->lead) < (is_near ? near_lead : far_lead) ||
+           vendor_us < predicted_lead * own_us;
 }

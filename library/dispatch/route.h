@@ -14,6 +14,6 @@ struct rk_routes {
 bool rk_routes_open(struct rk_routes *routes, const struct rk_table *table, rocke_error *error);
 void rk_routes_close(struct rk_routes *routes);
 
-/* `own_us` is the predicted time of our choice: 0 if unknown, and INFINITY for the general kernel. Pure, and free of
- * allocation. */
-bool rk_routes_to_vendor(const struct rk_routes *routes, const struct rk_problem *problem, double own_us);
+/* `own_us` is the predicted time of our choice: 0 if unknown, and INFINITY for the general kernel. `is_base` says that
+ * it is a base kernel. Pure, and free of allocation. */
+bool rk_routes_to_vendor(const struct rk_routes *routes, const struct rk_problem *problem, double own_us, bool is_base);

@@ -5,6 +5,7 @@
 #include "core/base/numbers.h"
 #include "core/shared/scale_layout.h"
 #include "kernels/gemm/types.h"
+#include "library/dispatch/plan_cache.h"
 #include "library/tables/intervals.h"
 
 #include <math.h>
@@ -60,6 +61,8 @@ struct request {
     struct rk_vendor_plans *plans;
     const struct rk_problem *problem;
     size_t workspace_limit;
+
+    /* Of one attempt. */
     const struct rk_vendor_row *stored; /* NULL asks for the first choice. */
     struct rk_vendor_call call;
     const char *refusal; /* Why there is no call, unless it is that the solution does not suit the problem. */
@@ -111,6 +114,10 @@ static bool assume_call(struct request *request) {
 
 static const struct rk_vendor_call *add_call(struct request *request, uint64_t key) {
     struct rk_vendor_plans *plans = request->plans;
+    if (plans->calls.count >= RK_CACHED_PLANS) { /* Plans point to their calls, so none can be freed. */
+        request->refusal = "the vendor's library would serve it, but has as many problems as the plan cache holds";
+        return NULL;
+    }
     request->call = (struct rk_vendor_call){plans->device, .maker = plans->table->target.arch->vendor,
                                             .is_first_choice = !request->stored};
     bool ready = plans->device ? rk_device_call(plans->device, lend, ready_call, request, NULL) : assume_call(request);
@@ -125,9 +132,11 @@ static const struct rk_vendor_call *add_call(struct request *request, uint64_t k
     return call;
 }
 
-/* Gives the plan that call, or else the reason that there is none. */
-static bool hand_over(struct request *request, struct rk_plan *plan) {
+/* Gives the plan the stored solution's call, or with NULL the first choice's; or else the reason that there is none. */
+static bool hand_over(struct request *request, const struct rk_vendor_row *stored, struct rk_plan *plan) {
     struct rk_vendor_plans *plans = request->plans;
+    request->stored = stored;
+    request->refusal = NULL;
     if (plans->is_declined) {
         plan->why_not_vendor = "the vendor's library would serve it, but no_vendor is set";
         return false;
@@ -150,61 +159,85 @@ static bool hand_over(struct request *request, struct rk_plan *plan) {
     return true;
 }
 
-/* True if the row's solution serves the plan. */
-static bool try_stored(struct request *request, const struct rk_row *row, double own_us, struct rk_plan *plan) {
-    const struct rk_vendor_row *stored = request->stored = &row->vendor;
-    bool is_better = stored->wins || (plan->source != ROCKE_TUNED && stored->time_us && stored->time_us < own_us);
-    if (!is_better || !hand_over(request, plan))
+/* The libraries sum int8 as floats; their activations are approximations, which only a 16-bit output hides; and they
+ * take scales by row for both operands or for neither, which hipBLASLt may not say until the launch. */
+static bool may_go_unchecked(const struct rk_problem *problem) {
+    const int64_t *value = problem->value;
+    return value[GEMM_DTYPE] != ROCKE_INT8 &&
+           (value[GEMM_ACTIVATION] <= GEMM_RELU || rk_dtype_bits(value[GEMM_OUT_DTYPE]) <= 16) &&
+           (value[GEMM_SCALE_A] == GEMM_BY_ROW) == (value[GEMM_SCALE_B] == GEMM_BY_ROW);
+}
+
+/* `row` is the problem's own or its interval's; or NULL. */
+static bool use_first_choice(struct request *request, const struct rk_row *row, struct rk_plan *plan) {
+    bool was_checked = row && row->vendor.first_us;
+    return !request->plans->strict && (was_checked || may_go_unchecked(request->problem)) &&
+           hand_over(request, NULL, plan);
+}
+
+/* For the problem's own row. */
+static bool use_solution(struct request *request, const struct rk_row *row, struct rk_plan *plan) {
+    if (!hand_over(request, &row->vendor, plan))
         return false;
     plan->source = ROCKE_TUNED;
     plan->why = NULL;
-    if (rk_problem_compare(&row->problem, &plan->problem) == 0) {
-        plan->time_us = (float)stored->time_us;
-        plan->vendor_is_faster = rk_peer_wins(row->evidence.peer_us, stored->time_us, row->evidence.spread);
-    }
+    plan->time_us = (float)row->vendor.time_us;
+    plan->vendor_is_faster = rk_peer_wins(row->evidence.peer_us, row->vendor.time_us, row->evidence.spread);
     return true;
 }
 
-/* A follower in a range may have a time for the first choice, but no solution. */
+/* A row has no solution if it is a range's follower, or only the peer was timed. */
 static bool first_choice_won(const struct rk_row *row) {
-    const struct rk_vendor_row *vendor = &row->vendor;
-    return vendor->time_us ? vendor->wins && vendor->first_us && vendor->first_us < row->evidence.time_us
-                           : rk_leads_in_range(vendor->first_us / row->evidence.time_us);
+    double first_us = rk_row_first_choice_us(row), own_us = row->evidence.time_us;
+    if (row->vendor.time_us)
+        return row->vendor.wins && first_us && first_us < own_us;
+    return own_us && rk_leads_in_range(first_us / own_us);
+}
+
+/* Our kernel is that of the problem's own row. */
+static void consider_row(struct request *request, const struct rk_row *row, struct rk_plan *plan) {
+    if (row->vendor.wins && use_solution(request, row, plan))
+        return;
+    if (!plan->why_not_vendor && first_choice_won(row))
+        use_first_choice(request, row, plan);
 }
 
 /* Inside an interval, the race at its weakest size decides between the row's solution, the first choice and ours. */
 static void consider_interval(struct request *request, const struct rk_row *row, struct rk_plan *plan) {
     const struct rk_evidence *evidence = &row->evidence;
-    double solution = evidence->range_solution_ratio, first = row->vendor.first_us ? evidence->range_peer_ratio : 0;
-    if (first &&
-        rk_leads_in_range(evidence->peer_us / row->vendor.first_us)) /* The peer may do what we do not allow. */
-        first *= row->vendor.first_us / evidence->peer_us;
-    request->stored = &row->vendor;
-    if (rk_leads_in_range(solution) && (!first || solution < first) && hand_over(request, plan))
+    double first_us = rk_row_first_choice_us(row);
+    double solution = evidence->range_solution_ratio, first = first_us ? evidence->range_peer_ratio : 0;
+    if (first && rk_leads_in_range(evidence->peer_us / first_us)) /* The peer may do what we do not allow. */
+        first *= first_us / evidence->peer_us;
+    if (rk_leads_in_range(solution) && (!first || solution < first) && hand_over(request, &row->vendor, plan))
         return;
-    *request = (struct request){request->plans, request->problem, request->workspace_limit, .stored = NULL};
-    if (rk_leads_in_range(first) && !request->plans->strict)
-        hand_over(request, plan);
+    if (rk_leads_in_range(first))
+        use_first_choice(request, row, plan);
+}
+
+/* Our kernel was not tuned for the problem: that has no row, or one whose kernel is stale or needs more workspace. */
+static void consider_miss(struct request *request, const struct rk_row *row, struct rk_plan *plan) {
+    double own_us = plan->source == ROCKE_FALLBACK ? INFINITY : plan->time_us;
+    bool is_behind = rk_routes_to_vendor(&request->plans->routes, request->problem, own_us, plan->is_base);
+    if (row && row->vendor.time_us && (row->vendor.wins || is_behind || row->vendor.time_us < own_us) &&
+        use_solution(request, row, plan))
+        return;
+    if (!plan->why_not_vendor && is_behind && use_first_choice(request, row, plan))
+        plan->source = ROCKE_MODEL;
 }
 
 void rk_vendor_plans_consider(struct rk_vendor_plans *plans, const struct rk_row *row, size_t workspace_limit,
                               struct rk_plan *plan) {
-    if (!plans->table || plans->table->family != plan->problem.family || !plan->shipped ||
-        !rk_vendor_may_have(&plan->problem))
+    const struct rk_problem *problem = &plan->problem;
+    if (!plans->table || plans->table->family != problem->family || !plan->shipped || !rk_vendor_may_have(problem))
         return;
-    struct request request = {plans, &plan->problem, workspace_limit, .stored = NULL};
-    if (!row && plan->source == ROCKE_TUNED) {
+    struct request request = {plans, problem, workspace_limit, .stored = NULL};
+    if (plan->source != ROCKE_TUNED)
+        consider_miss(&request, row, plan);
+    else if (row)
+        consider_row(&request, row, plan);
+    else
         consider_interval(&request, plan->row, plan);
-        return;
-    }
-    double own_us = plan->source == ROCKE_FALLBACK ? INFINITY : plan->time_us;
-    if ((row && try_stored(&request, row, own_us, plan)) || plan->why_not_vendor || plans->strict)
-        return;
-    bool is_tuned = row && plan->source == ROCKE_TUNED;
-    request.stored = NULL;
-    if ((is_tuned ? first_choice_won(row) : rk_routes_to_vendor(&plans->routes, &plan->problem, own_us)) &&
-        hand_over(&request, plan))
-        plan->source = is_tuned ? ROCKE_TUNED : ROCKE_MODEL;
 }
 
 bool rk_plan_may_run_ours(const struct rk_plan *plan) {
@@ -217,7 +250,8 @@ bool rk_vendor_call_takes(const struct rk_plan *plan, const struct rk_operands *
     for (enum gemm_buffer side = GEMM_A; side <= GEMM_B; side++)
         if (plan->problem.value[GEMM_SCALE_A + side])
             addresses |= (uintptr_t)operands->buffer[gemm_scale_index(side, NO_SWIZZLE)];
-    return addresses % RK_VENDOR_SCALE_ALIGNMENT == 0 && rk_vendor_takes_stream(plan->vendor->gemm, &plan->vendor->choice, stream);
+    return addresses % RK_VENDOR_SCALE_ALIGNMENT == 0 &&
+           rk_vendor_takes_stream(plan->vendor->gemm, &plan->vendor->choice, stream);
 }
 
 struct launch {

@@ -36,8 +36,8 @@ struct rk_vendor_plans {
 bool rk_vendor_plans_add(struct rk_vendor_plans *plans, const struct rk_table *table, rocke_error *error);
 void rk_vendor_plans_close(struct rk_vendor_plans *plans);
 
-/* Hands a plan that has our kernel over to the vendor's library, where that should serve it and can. `row` is the one
- * that stands for the problem, which may have another M; or NULL. */
+/* Hands a plan that has our kernel over to the vendor's library, where that should serve it and can. `row` is the
+ * problem's own, or NULL. */
 void rk_vendor_plans_consider(struct rk_vendor_plans *plans, const struct rk_row *row, size_t workspace_limit,
                               struct rk_plan *plan);
 

@@ -247,9 +247,11 @@ bool rk_row_is_current(const struct rk_row *row, const struct rk_arch *arch) {
 }
 
 void rk_row_inherit_vendor(struct rk_row *row, const struct rk_row *former) {
-    if (*row->vendor.from.library)
-        return;
     struct rk_vendor_row *vendor = &row->vendor;
+    bool lacks_solution = rk_vendor_row_has_only_first(vendor) && former->vendor.time_us &&
+                          rk_same_build(&vendor->from, &former->vendor.from);
+    if (*vendor->from.library && !lacks_solution)
+        return;
     *vendor = former->vendor;
     if (row->evidence.time_us != former->evidence.time_us) /* A kernel that has lost its time counts as slower. */
         vendor->wins = vendor->time_us && (!row->evidence.time_us || vendor->time_us < row->evidence.time_us);

@@ -108,7 +108,12 @@ bool rk_table_format(struct rk_table *table, struct rk_text *text, rocke_error *
 /* True if the row's code was compiled from the source that this release generates for it. */
 bool rk_row_is_current(const struct rk_row *row, const struct rk_arch *arch);
 
-/* For a row that replaces `former`: if the vendor's library was not searched for it, it takes the former's part. */
+/* The time of the vendor's first choice: the peer's, where the library was not searched. 0 if it has none. */
+static inline double rk_row_first_choice_us(const struct rk_row *row) {
+    return *row->vendor.from.library ? row->vendor.first_us : row->evidence.peer_us;
+}
+
+/* For a row that replaces `former`: if the vendor's solutions were not searched for it, it takes the former's part. */
 void rk_row_inherit_vendor(struct rk_row *row, const struct rk_row *former);
 
 /* The general kernel's code, as a row without sizes. Its kernel is NULL if the family has none. */

@@ -6,6 +6,7 @@
 
 #include <jansson.h>
 #include <stdint.h>
+#include <string.h>
 
 /* One of the library's kernels with its options, in the library's own numbers. 0 is an option's default. */
 struct rk_solution {
@@ -20,6 +21,10 @@ struct rk_vendor_build {
     char library[16]; /* "cuBLASLt" or "hipBLASLt". */
     char build[64];   /* Its version and, where it tells, its git revision: "13.1.0", "1.2.1-5b515cf1". */
 };
+
+static inline bool rk_same_build(const struct rk_vendor_build *one, const struct rk_vendor_build *other) {
+    return strcmp(one->library, other->library) == 0 && strcmp(one->build, other->build) == 0;
+}
 
 enum { RK_SOLUTION_NAME = 96 };
 
@@ -37,9 +42,13 @@ struct rk_vendor_row {
     int32_t plain_index;
     double plain_us;
 
-    double first_us; /* The library's first choice, as librocke asks for it on an untuned problem. A range's follower
-                        may have only this: the peer's time. */
+    double first_us; /* The library's first choice, as librocke asks for it on an untuned problem. */
 };
+
+/* As a range's follower may: no solution was searched for, and `first_us` is the peer's time. */
+static inline bool rk_vendor_row_has_only_first(const struct rk_vendor_row *row) {
+    return row->first_us && !row->time_us;
+}
 
 /* A new object; NULL when memory runs out. */
 json_t *rk_vendor_row_to_json(const struct rk_vendor_row *row);

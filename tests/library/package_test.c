@@ -32,7 +32,7 @@ static void test_explain(void **state) {
     (void)state;
     for (int index = 0; test_archs[index]; index++) {
         struct test_run run = test_run("rocke-tune explain --tables '%s' --family gemm --shape 16x64x256 --arch %s "
-                                       "--units 80 --json",
+                                       "--units 80 --no-vendor --json",
                                        json, test_archs[index]);
         const char *source, *kernel;
         int split_k, built, vendor_is_faster;

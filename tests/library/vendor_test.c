@@ -154,6 +154,18 @@ static void ours_runs_for_another_build_another_kernel_or_a_caller_that_opts_out
     }
 }
 
+static void no_handle_is_made_unless_memory_is_known_to_be_free(void **state) {
+    (void)state;
+    load_stand_in();
+    int handles = stand_in->handles;
+    setenv("HIP_STAND_IN_FAIL", "hipMemGetInfo:2", 1);
+    rocke_library *library = open_with(part(SOUND, 5), (rocke_options){0});
+    unsetenv("HIP_STAND_IN_FAIL");
+    expect_run(library, shape(16, 64, ""), SIZE_MAX, 0, "did not load");
+    assert_int_equal(stand_in->handles, handles);
+    rocke_close(library);
+}
+
 static void a_solution_that_cannot_run_gives_way_to_the_first_choice_if_that_beat_ours(void **state) {
     (void)state;
     load_stand_in();
@@ -260,7 +272,8 @@ static void a_split_solution_takes_a_handle_for_each_stream_until_none_is_left(v
     int launches = stand_in->launches;
     const void *handles[HANDLES];
     stand_in->captures = true;
-    rocke_plan split = plan_for(library, problem, SIZE_MAX, "index=106"), whole = plan_for(library, problem, 0, "first");
+    rocke_plan split = plan_for(library, problem, SIZE_MAX, "index=106"),
+               whole = plan_for(library, problem, 0, "first");
     for (int index = 0; index < HANDLES; index++) {
         assert_ok(launch(&split, &gemm, &handles[index], &error), error);
         handles[index] = stand_in->last_handle;
@@ -279,14 +292,16 @@ static void a_split_solution_takes_a_handle_for_each_stream_until_none_is_left(v
 static void *launch_on_own_stream(void *context) {
     struct caller *caller = context;
     rocke_plan plan = plan_for(caller->library, caller->gemm.problem, SIZE_MAX, "index=106");
-    return launch(&plan, &caller->gemm, (void *)2 /* hipStreamPerThread */, NULL) ? (void *)stand_in->last_handle : NULL;
+    return launch(&plan, &caller->gemm, (void *)2 /* hipStreamPerThread */, NULL) ? (void *)stand_in->last_handle
+                                                                                  : NULL;
 }
 
 static void the_stream_of_each_thread_has_its_own_handle(void **state) {
     (void)state;
     load_stand_in();
     const struct rk_problem problem = shape(16, 64, "");
-    struct caller caller = {open_with(part(NEEDS_WORKSPACE, 5), (rocke_options){0}), test_gemm_make(&problem, 1), false};
+    struct caller caller = {open_with(part(NEEDS_WORKSPACE, 5), (rocke_options){0}), test_gemm_make(&problem, 1),
+                            false};
     void *own = launch_on_own_stream(&caller), *other = NULL;
     pthread_t thread;
     assert_true(!pthread_create(&thread, NULL, launch_on_own_stream, &caller) && !pthread_join(thread, &other));
@@ -331,6 +346,7 @@ int main(void) {
         cmocka_unit_test(without_the_library_ours_runs), /* Before any test loads it. */
         cmocka_unit_test(a_winning_solution_runs),
         cmocka_unit_test(ours_runs_for_another_build_another_kernel_or_a_caller_that_opts_out),
+        cmocka_unit_test(no_handle_is_made_unless_memory_is_known_to_be_free),
         cmocka_unit_test(a_solution_that_cannot_run_gives_way_to_the_first_choice_if_that_beat_ours),
         cmocka_unit_test(untuned_problems_go_to_the_first_choice_unless_we_led_nearby),
         cmocka_unit_test(a_lead_on_ragged_rows_keeps_no_aligned_problem_from_the_vendor),

@@ -40,7 +40,7 @@ const char *rk_export_usual_build(const struct rk_table *table, rocke_error *err
 }
 
 const char *rk_export_lack(const struct rk_export *result, const struct rk_row *row) {
-    if (!is_of_hipblaslt(row) || (row->vendor.first_us && !row->vendor.time_us)) /* As a range's followers may be. */
+    if (!is_of_hipblaslt(row) || rk_vendor_row_has_only_first(&row->vendor))
         return "hipBLASLt was not searched for it";
     if (strcmp(row->vendor.from.build, result->build) != 0)
         return "its solution is of another build of hipBLASLt";
