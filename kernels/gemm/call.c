@@ -7,6 +7,7 @@
 #include <assert.h>
 
 static_assert(offsetof(struct product_arguments, out) == 2 * sizeof(struct strided_matrix), "form_of counts on it");
+static_assert(offsetof(struct product_arguments, scale_a) == 200, "stored code objects read the scales there");
 
 static struct strided_matrix operand(const struct gemm_call *call, enum gemm_buffer which) {
     const int64_t *value = call->problem->value;

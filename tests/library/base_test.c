@@ -110,6 +110,31 @@ static void base_kernels_compile_without_spills_and_are_small(void **state) {
     check_builds("sm_90");
 }
 
+/* These filled every register with four waves, or with a longer step of K. */
+static void the_largest_portable_base_kernels_do_not_spill_on_nvidia(void **state) {
+    (void)state;
+    const struct rk_arch *arch = rk_arch_find("sm_89");
+    rk_rows rows = base_of(&rk_gemm, &(struct rk_target){arch, arch->default_units});
+    int compiled = 0;
+    for (const struct rk_row *row = rows.items; row < rows.items + rows.count; row++) {
+        struct rk_schedule schedule;
+        struct rk_object object;
+        rocke_error error;
+        assert_true(rk_describe(&row->problem, &row->config, &(struct rk_target){arch, 1}, NULL, &schedule, NULL));
+        bool is_sampled =
+            row->problem.value[GEMM_LAYOUT] == GEMM_RCR &&
+            (schedule.tiling.streams ? row->problem.value[GEMM_DTYPE] == ROCKE_BF16
+                                     : row->problem.value[GEMM_DTYPE] == ROCKE_FP8 && schedule.tiling.tile_m == 128);
+        if (!is_sampled)
+            continue;
+        assert_ok(rk_compile(&row->problem, &row->config, arch, &object, &error), error);
+        assert_int_equal(object.resources.spills, 0);
+        compiled++;
+    }
+    assert_int_equal(compiled, 2);
+    free(rows.items);
+}
+
 static rocke_library *open_on_cpu(const char *path, struct rk_device **device) {
     rocke_error error;
     assert_ok(*device = rk_device_open("cpu", NULL, &error), error);
@@ -210,6 +235,8 @@ static void what_a_budget_left_out_is_added_later_and_known_faults_stay(void **s
     expect(0, "", TUNE "--out cut");
     edit_base("cut", "gemm", 1, true);
     expect(0, "fallback", "rocke-tune explain --tables cut --shape 9x70x33 --dtype fp64");
+    expect(3, "no compiler",
+           "ROCKE_CLANG=none ROCKE_CACHE=empty rocke-tune bundle --base --tables cut --out cut.rocke");
     expect(0, "model",
            "ROCKE_NO_BASE=0 rocke-tune bundle --tables cut --out cut.rocke && "
            "rocke-tune explain --tables cut.rocke --shape 9x70x33 --dtype fp64");
@@ -237,6 +264,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_problem_has_a_base_kernel_on_every_arch),
         cmocka_unit_test(base_kernels_compile_without_spills_and_are_small),
+        cmocka_unit_test(the_largest_portable_base_kernels_do_not_spill_on_nvidia),
         cmocka_unit_test(a_base_bundle_needs_no_tables_and_serves_any_number_of_units),
         cmocka_unit_test(a_tune_adds_checked_base_kernels_for_every_family_once),
         cmocka_unit_test(what_a_budget_left_out_is_added_later_and_known_faults_stay),

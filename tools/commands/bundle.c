@@ -17,7 +17,7 @@ static const struct command_option options[] = {
     {"gpu-targets", OPTION_TEXT, AT(gpu_targets), "LIST",
      "The archs to pack, as in \"gfx942;gfx950\" (default: all that DIR has)."},
     {"out", OPTION_NEEDED, AT(out), "PATH", "The bundle to write."},
-    {"base", OPTION_FLAG, AT(base), NULL, "An arch without tables gets base kernels alone; --tables may be left out."},
+    {"base", OPTION_FLAG, AT(base), NULL, "Require base kernels for each arch, even one without tables or --tables."},
     {"no-base", OPTION_FLAG, AT(no_base), NULL, "Add no base kernels to tables that lack them."},
     {"exact", OPTION_FLAG, AT(exact), NULL,
      "Write nothing, and exit 1, unless every row has exactly the code that was checked."},

@@ -17,12 +17,12 @@ struct survey {
 
 typedef RK_ARRAY(struct survey) surveys;
 
-/* A target with only a user's own families needs none. */
-static bool lacks_base(const struct survey *survey) {
+/* A target with only a user's own families gets none, unless they are required. */
+static bool lacks_base(const struct survey *survey, bool is_required) {
     int families = 0;
     while (rk_families[families])
         families++;
-    return survey->is_new || (survey->built_in && survey->with_base < families);
+    return (is_required || survey->built_in) && survey->with_base < families;
 }
 
 static bool survey_table(struct rk_store *store, size_t index, surveys *list, rocke_error *error) {
@@ -42,7 +42,7 @@ static bool survey_table(struct rk_store *store, size_t index, surveys *list, ro
     return fine;
 }
 
-static bool survey_targets(struct rk_store *store, const struct rk_archs *archs, bool every_arch, surveys *list,
+static bool survey_targets(struct rk_store *store, const struct rk_archs *archs, bool is_required, surveys *list,
                            rocke_error *error) {
     bool fine = true;
     for (size_t index = 0; fine && store && index < rk_store_table_count(store); index++)
@@ -51,30 +51,31 @@ static bool survey_targets(struct rk_store *store, const struct rk_archs *archs,
     for (int index = 0; fine && index < archs->count; index++) {
         const struct rk_arch *arch = archs->items[index];
         if (!store || !rk_store_find_target(store, arch, 0, &(struct rk_target){0}, error))
-            fine = every_arch &&
+            fine = is_required &&
                    rk_array_append(list, error, (struct survey){{arch, arch->default_units}, .is_new = true});
     }
     return fine;
 }
 
-static bool add_base(struct rk_rebuilder *rebuilder, const struct survey *survey, const char *folder,
+static bool add_base(struct rk_rebuilder *rebuilder, struct rk_target target, bool is_required, const char *folder,
                      rocke_error *error) {
-    const struct rk_base_options options = {rebuilder, survey->target, .keeps_any = true, .deadline = INFINITY};
+    const struct rk_base_options options = {rebuilder, target, .keeps_any = true, .deadline = INFINITY};
     rocke_error unbuilt;
     return rk_base_install(&options, folder, &unbuilt, error) &&
-           (!survey->is_new || unbuilt.status == ROCKE_OK || rk_fail_as(error, &unbuilt));
+           (!is_required || unbuilt.status == ROCKE_OK || rk_fail_as(error, &unbuilt));
 }
 
 bool rk_pack_add_base(struct rk_rebuilder *rebuilder, struct rk_store **store, const struct rk_archs *archs,
-                      bool every_arch, struct rk_scratch *scratch, rocke_error *error) {
+                      bool is_required, struct rk_scratch *scratch, rocke_error *error) {
     surveys list = {0};
-    bool fine = survey_targets(*store, archs, every_arch, &list, error), is_needed = false;
+    bool fine = survey_targets(*store, archs, is_required, &list, error), is_needed = false;
     for (size_t index = 0; index < list.count; index++)
-        is_needed |= lacks_base(&list.items[index]);
+        is_needed |= lacks_base(&list.items[index], is_required);
     fine = fine && (!is_needed || rk_scratch_make(scratch, error));
     for (const struct survey *survey = list.items; fine && is_needed && survey < list.items + list.count; survey++)
         fine = (survey->is_new || rk_store_copy(*store, &survey->target, scratch->path, error)) &&
-               (!lacks_base(survey) || add_base(rebuilder, survey, scratch->path, error));
+               (!lacks_base(survey, is_required) ||
+                add_base(rebuilder, survey->target, is_required, scratch->path, error));
     free(list.items);
     if (!fine || !is_needed)
         return fine;
