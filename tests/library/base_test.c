@@ -167,7 +167,7 @@ static void a_base_bundle_needs_no_tables_and_serves_any_number_of_units(void **
     const struct rk_target target = test_cpu_target();
     expect(0, "base kernels", "rocke-tune bundle --base --gpu-targets %s --out base.rocke", target.arch->name);
     expect(2, "--tables is needed", "rocke-tune bundle --base --out none.rocke");
-    expect(0, "model", "rocke-tune explain --tables base.rocke --arch %s --shape 9x70x33 --dtype fp16",
+    expect(0, "as a base kernel", "rocke-tune explain --tables base.rocke --arch %s --shape 9x70x33 --dtype fp16",
            target.arch->name);
     struct rk_device *device;
     rocke_library *library = open_on_cpu(test_path("base.rocke"), &device);

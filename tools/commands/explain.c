@@ -115,7 +115,9 @@ static void print_plan(const struct explanation *explanation, const struct rk_pl
     if (plan->vendor)
         rk_text_printf(&cells, "\nwithout it\t%s", rk_config_name(&plan->config).text);
     if (plan->source == ROCKE_MODEL && plan->row)
-        rk_text_printf(&cells, "\nshipped for\t%s", rk_problem_name(&plan->row->problem).text);
+        rk_text_printf(&cells, "\nshipped for\t%s",
+                       plan->is_base ? "untuned problems, as a base kernel"
+                                     : rk_problem_name(&plan->row->problem).text);
     if (plan->source == ROCKE_TUNED && plan->row->range_from)
         rk_text_printf(&cells, "\ninterval\t%" PRId64 " to %" PRId64, plan->row->range_from,
                        rk_first_size(&plan->row->problem));
@@ -132,7 +134,8 @@ static void print_plan(const struct explanation *explanation, const struct rk_pl
     if (!rk_plan_object(plan).data)
         rk_text_printf(&cells, "code\tnot beside the table; rocke-tune bundle builds it\n");
     if (plan->row && plan->row->check == RK_CHECK_PENDING)
-        rk_text_printf(&cells, "check\tpending, since the code was rebuilt; bench or a tune makes it\n");
+        rk_text_printf(&cells, "check\tpending, since the code was %s; bench or a tune makes it\n",
+                       plan->is_base ? "only built" : "rebuilt");
     columns_print(stdout, &cells, "ll");
 }
 
