@@ -56,11 +56,10 @@ static bool add_uncalled(struct rk_workload *workload, size_t index, int64_t siz
 }
 
 bool rk_workload_add_ranges(struct rk_workload *workload, const char *tokens, rocke_error *error) {
-    if (!rk_tokens_have_range(tokens))
-        return true;
     rk_token_counts counts = {0};
-    bool fine = rk_tokens_parse(tokens, &counts, error);
-    for (size_t index = 0, given = workload->entries.count; index < given; index++)
+    bool fine = !tokens || rk_tokens_parse(tokens, &counts, error);
+    size_t given = rk_tokens_have_range(tokens) ? workload->entries.count : 0;
+    for (size_t index = 0; index < given; index++)
         for (size_t at = 0; fine && at < counts.count && !workload->entries.items[index].passes.count; at++)
             fine = add_uncalled(workload, index, counts.items[at].tokens,
                                 counts.items[at].above ? counts.items[at].above + 1 : 0, error);

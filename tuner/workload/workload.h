@@ -108,7 +108,8 @@ bool rk_workload_add_used(struct rk_workload *workload, const struct rk_problem 
 /* Adds to a count of calls, which stops at a limit far below overflow. */
 void rk_workload_count(int64_t *total, int64_t calls);
 
-/* If `tokens` has a range, gives it to each entry that is no model's, as a range of its first size. */
+/* Checks `tokens`, which may be NULL. If it has a range, each entry that is no model's gets that, as a range of its
+ * first size. */
 bool rk_workload_add_ranges(struct rk_workload *workload, const char *tokens, rocke_error *error);
 
 /* Adds a few uncalled entries inside each range, at sizes that depend on nothing else. */

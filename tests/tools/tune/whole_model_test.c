@@ -54,6 +54,7 @@ static void every_family_is_tuned_and_the_tables_remember_the_workload(void **st
     assert_int_equal(test_count(&run, "families"), 2);
     test_run_free(&run);
     expect(0, "\n0 measured", "rocke-tune " MODEL " --tokens 1,3 --evals 1 | tee out");
+    expect(2, "--tokens is '1..8', but must be", "rocke-tune --device cpu --shape 4x4x4 --tokens 1..8");
     expect(0, "The peer has no time for 4 norm problems", "tail -1 out");
     expect(0, "Not counted, for lack of a time: 4 norm problems.",
            "rocke-tune " MODEL " --tokens 1,3 --evals 1 --family gemm");
