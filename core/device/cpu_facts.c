@@ -1,5 +1,6 @@
 /* What the processor and Linux tell of this machine: instruction-set level, caches and memory. */
 #include "core/device/cpu.h"
+#include "core/device/openmp.h"
 
 #include "core/base/files.h"
 #include "core/base/numbers.h"
@@ -135,6 +136,7 @@ cpu_set_t rk_cpu_set(const cpu_set_t *cpus) {
     /* The main thread's: the caller's own may be pinned. */
     if (sched_getaffinity(getpid(), sizeof set, &set) != 0)
         CPU_ZERO(&set);
+    rk_openmp_add_places(&set);
     return set;
 }
 

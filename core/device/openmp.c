@@ -33,13 +33,43 @@ static bool may_be_forked(void) {
     return flags == 0 || flags & FORKED_WITHOUT_EXEC;
 }
 
+/* With RTLD_DEFAULT, the runtime then stays loaded for as long as librocke does. */
+static bool bind_loaded(const struct rk_symbol *wanted, void *functions) {
+    rk_hold_forks();
+    bool found = dlsym(RTLD_DEFAULT, wanted->name) && rk_library_bind(RTLD_DEFAULT, wanted, functions, NULL);
+    rk_allow_forks();
+    return found;
+}
+
 struct rk_openmp rk_openmp_find(void) {
     struct rk_openmp openmp = {.owner = pthread_self(), .fork_depth = rk_fork_depth};
-    rk_hold_forks();
-    /* With RTLD_DEFAULT, the runtime then stays loaded for as long as librocke does. */
-    bool found = dlsym(RTLD_DEFAULT, symbols->name) && rk_library_bind(RTLD_DEFAULT, symbols, &openmp, NULL);
-    rk_allow_forks();
-    return found && !may_be_forked() ? openmp : (struct rk_openmp){0};
+    return bind_loaded(symbols, &openmp) && !may_be_forked() ? openmp : (struct rk_openmp){0};
+}
+
+struct places {
+    int (*binds)(void), (*count)(void), (*cpu_count)(int place);
+    void (*list_cpus)(int place, int *cpus);
+};
+
+void rk_openmp_add_places(cpu_set_t *cpus) {
+    static const struct rk_symbol wanted[] = {
+        {"omp_get_proc_bind", offsetof(struct places, binds), false},
+        {"omp_get_num_places", offsetof(struct places, count), false},
+        {"omp_get_place_num_procs", offsetof(struct places, cpu_count), false},
+        {"omp_get_place_proc_ids", offsetof(struct places, list_cpus), false},
+        {0},
+    };
+    struct places places;
+    if (!bind_loaded(wanted, &places) || !places.binds())
+        return;
+    for (int place = 0; place < places.count(); place++) {
+        int listed[CPU_SETSIZE], count = places.cpu_count(place);
+        if (count > CPU_SETSIZE)
+            continue;
+        places.list_cpus(place, listed);
+        for (int index = 0; index < count; index++)
+            CPU_SET(listed[index], cpus);
+    }
 }
 
 int rk_openmp_threads(const struct rk_openmp *openmp, int cpus) {

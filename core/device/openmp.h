@@ -3,6 +3,7 @@
 #pragma once
 
 #include <pthread.h>
+#include <sched.h>
 #include <stdbool.h>
 
 /* Has no runtime when zeroed. */
@@ -16,6 +17,9 @@ struct rk_openmp {
 
 /* Finds a runtime among the process's global symbols, and loads none. */
 struct rk_openmp rk_openmp_find(void);
+
+/* Under OMP_PROC_BIND and the like, a runtime pins the main thread to one of its places. This adds the CPUs of all. */
+void rk_openmp_add_places(cpu_set_t *cpus);
 
 /* How many threads the caller can run on now, or 0. Only the thread that found the runtime can, since each other
  * would start threads of its own; and only if that uses at least half of the `cpus`, as one thread for each core does.

@@ -7,6 +7,7 @@
 #include <dlfcn.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -99,8 +100,28 @@ static void a_team_that_stalls_is_avoided(void **state) {
     assert_int_equal(rk_openmp_threads(&openmp, cpus), 0);
 }
 
+/* The runtime reads its settings as it is loaded, so this needs a process that has not loaded it yet. */
+static void cpus_are_kept_when_the_runtime_pins_the_main_thread(void **state) {
+    (void)state;
+    const cpu_set_t before = rk_cpu_set(NULL);
+    test_need(CPU_COUNT(&before) > 1, "two CPUs");
+    int status = -1;
+    pid_t child = fork();
+    if (child == 0) {
+        cpu_set_t pinned;
+        setenv("OMP_PLACES", "threads", 1);
+        setenv("OMP_PROC_BIND", "true", 1);
+        if (!dlopen("libgomp.so.1", RTLD_NOW | RTLD_GLOBAL) || sched_getaffinity(0, sizeof pinned, &pinned) != 0)
+            _exit(2);
+        const cpu_set_t after = rk_cpu_set(NULL);
+        _exit(CPU_COUNT(&pinned) == 1 && CPU_EQUAL(&before, &after) ? 0 : 1);
+    }
+    assert_true(waitpid(child, &status, 0) == child && status == 0);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(cpus_are_kept_when_the_runtime_pins_the_main_thread),
         cmocka_unit_test(only_the_opening_thread_borrows_and_only_a_suitable_team),
         cmocka_unit_test(a_forked_child_does_not_borrow),
         cmocka_unit_test(a_team_that_stalls_is_avoided),
