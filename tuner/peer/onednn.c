@@ -225,8 +225,8 @@ struct rk_peer *rk_onednn_open(int threads, rocke_error *error) {
     struct onednn found = {
         .peer = {.plan = plan, .launch = launch, .close = close_peer}, .cpus = rk_cpu_set(NULL), .callers_cpu = -1};
     void *library = rk_library_open(RK_CPU, names, error);
-    struct onednn *dnn =
-        library && rk_library_bind(library, symbols, &found, error) ? rk_allocate(sizeof *dnn, error) : NULL;
+    bool is_bound = (library && rk_library_bind(library, symbols, &found, error)) || rk_fail_in(error, "oneDNN 3");
+    struct onednn *dnn = is_bound ? rk_allocate(sizeof *dnn, error) : NULL;
     if (!dnn)
         return NULL;
     *dnn = found;
