@@ -85,12 +85,13 @@ static bool select_kernel(const struct rk_selector *selector, const struct rk_ro
     if (entry && !entry->unusable && entry->workspace_bytes <= workspace_limit) {
         plan->source = ROCKE_TUNED;
         choice = (struct rk_choice){entry, row->config, entry->workspace_bytes, row->evidence.time_us, false};
-    } else if (!row && rk_choose_interval(selector, &plan->problem, workspace_limit, &choice)) {
+    } else if (!row && rk_choose_interval(selector, &plan->problem, workspace_limit, &choice, &plan->why)) {
         plan->source = ROCKE_TUNED;
     } else {
-        plan->why = !entry            ? "the table has no row for it"
-                    : entry->unusable ? entry->unusable
-                                      : "its row needs more workspace than the limit";
+        if (entry)
+            plan->why = entry->unusable ? entry->unusable : "its row needs more workspace than the limit";
+        else if (!plan->why)
+            plan->why = "the table has no row for it";
         bool may_choose = !row || row->check != RK_CHECK_FAILED;
         plan->source =
             may_choose && rk_choose(selector, &plan->problem, workspace_limit, &choice) ? ROCKE_MODEL : ROCKE_FALLBACK;
