@@ -4,6 +4,7 @@
 #include "core/base/hash.h"
 #include "core/record.h"
 #include "kernels/tokens.h"
+#include "library/tables/intervals.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -48,6 +49,8 @@ static bool supersedes(const struct joining *joining, const struct rk_row *row, 
         joining->joined->passed_over += worth > held_worth ? held_decided > decided : decided > held_decided;
         return worth > held_worth;
     }
+    if (!row->range_from != !held->range_from) /* The other sizes of an interval would lose their row. */
+        return row->range_from;
     if (decided != held_decided)
         return decided > held_decided;
     if (row->evidence.time_us != held->evidence.time_us) /* A time of 0 is none. */
@@ -70,6 +73,13 @@ static bool take_object(const struct joining *joining, const struct rk_row *row,
                         : rk_store_add_object(joining->joined->store, joining->target, row, &image, error);
 }
 
+/* A follower that stays in place of a workload's row takes over its calls and class. */
+static void inherit(struct rk_row *kept, const struct rk_row *other) {
+    rk_row_inherit_vendor(kept, other);
+    if (rk_row_is_follower(kept))
+        kept->workload = json_incref(other->workload);
+}
+
 static bool join_row(const struct joining *joining, const struct rk_row *row, rocke_error *error) {
     struct rk_row *held = rk_edit_row(&joining->joined->edit, &row->problem);
     if (!held)
@@ -78,14 +88,14 @@ static bool join_row(const struct joining *joining, const struct rk_row *row, ro
         return false;
     if (supersedes(joining, row, held)) {
         const struct rk_row former = *held;
-        json_decref(held->unknown);
-        json_decref(held->workload);
         *held = *row;
         json_incref(held->workload);
         json_incref(held->unknown);
-        rk_row_inherit_vendor(held, &former);
+        inherit(held, &former);
+        json_decref(former.unknown);
+        json_decref(former.workload);
     } else {
-        rk_row_inherit_vendor(held, row);
+        inherit(held, row);
     }
     return true;
 }

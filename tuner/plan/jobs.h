@@ -14,7 +14,8 @@ struct rk_job {
 
     /* In a range, the job is to cover its series from this first size up; else 0. See tuner/run/range/span.h. */
     int64_t span_from;
-    double span_cost; /* Rough seconds for its followers. */
+    int64_t range_from; /* Where the range that the span is part of begins. */
+    double span_cost;   /* Rough seconds for its followers. */
     /* Only a follower has these: the plan's job at the top of its span, and the winner of the interval above. */
     const struct rk_job *anchor;
     const struct rk_config *above;

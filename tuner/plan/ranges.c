@@ -29,6 +29,7 @@ static void set_spans(const struct member *members, size_t count) {
         int64_t from = rk_max(least, is_last ? 1 : member[1].size + 1);
         if (from < member->size) {
             job->span_from = from;
+            job->range_from = least;
             job->span_cost = job->cost * log2((double)member->size / (double)from); /* A doubling takes about a job. */
         }
         least = is_last ? INT64_MAX : least;

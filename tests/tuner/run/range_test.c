@@ -1,10 +1,12 @@
 /* Ranges, on simulated devices whose true times are known. */
 #include "kernels/gemm/gemm.h"
 #include "library/dispatch/vendor_plans.h"
+#include "models/predict.h"
 #include "tests/support/plans.h"
 #include "tests/tuner/run/scene.h"
 
 #include <math.h>
+#include <stdio.h>
 
 static const char one_layer[] = "m,n,k\n1,3072,2048\n";
 
@@ -16,18 +18,25 @@ static rocke_library *open_tables(const struct scene *scene) {
     return test_open_target(scene->options.folder, scene->jobs.targets[0], NULL);
 }
 
-/* How many sizes from 1 to `most` are not served as tuned. Each row must serve the whole of its own interval. */
-static int count_unserved(const struct scene *scene, int64_t most) {
+/* How many sizes from 1 to `most` are not served as tuned. */
+static int count_misses(const struct scene *scene, int64_t most) {
     rocke_library *library = open_tables(scene);
     int unserved = 0;
     for (int64_t m = 1; m <= most; m++)
         unserved += test_plan(library, layer_at(m)).source != ROCKE_TUNED;
+    rocke_close(library);
+    return unserved;
+}
+
+/* The same, where intervals do not overlap: each row must serve the whole of its own. */
+static int count_unserved(const struct scene *scene, int64_t most) {
+    rocke_library *library = open_tables(scene);
     const rk_rows *rows = &rk_library_table(library, &rk_gemm)->rows;
     for (const struct rk_row *row = rows->items; row < rows->items + rows->count; row++)
         if (row->range_from)
             assert_ptr_equal(test_plan(library, layer_at(row->range_from)).row, row);
     rocke_close(library);
-    return unserved;
+    return count_misses(scene, most);
 }
 
 static struct rk_map checked; /* The last check, by size and configuration. */
@@ -132,6 +141,106 @@ static void other_winners_leave_no_holes_and_no_former_followers(void **state) {
     assert_int_equal(count_unserved(&scene, 256), 0);
     rocke_library *library = open_tables(&scene);
     assert_int_equal(rk_library_table(library, &rk_gemm)->rows.count, rk_run_report_size(&scene.report));
+    rocke_close(library);
+    end(&scene);
+}
+
+/* Tunes the one size, or a range from it. */
+static void play_once(const char *folder, int m, const char *tokens) {
+    char shapes[64];
+    snprintf(shapes, sizeof shapes, "m,n,k\n%d,3072,2048\n", m);
+    struct scene scene = {.folder = folder, .shapes = shapes, .tokens = tokens};
+    play(&scene);
+    end(&scene);
+}
+
+/* The M of the row that serves this one. */
+static int top_of_interval(const struct scene *scene, int m) {
+    rocke_library *library = open_tables(scene);
+    const struct rk_plan plan = test_plan(library, layer_at(m));
+    assert_int_equal(plan.source, ROCKE_TUNED);
+    int top = (int)plan.row->problem.value[GEMM_M];
+    rocke_close(library);
+    return top;
+}
+
+static void later_tunes_and_merges_lose_no_size_and_no_row_that_was_asked_for(void **state) {
+    (void)state;
+    use_device(ANY_GPU);
+    struct scene scene = {.folder = "later", .shapes = one_layer, .tokens = "1-256"};
+    play_once("later", 128, NULL); /* Followers start at 128 and 64 too. */
+    play(&scene);
+    assert_true(top_of_interval(&scene, 127) == 128 && top_of_interval(&scene, 63) == 64);
+    play_once("later", 64, NULL);
+    for (int least = 20; least <= 110; least += 45) { /* Each begins and ends inside intervals of the first range. */
+        char tokens[32];
+        snprintf(tokens, sizeof tokens, "%d-%d", least, least + 21);
+        play_once("later", least, tokens);
+        assert_int_equal(count_misses(&scene, 256), 0);
+    }
+    play_once("later", 50, "50-70");
+    assert_true(top_of_interval(&scene, 128) == 128 && top_of_interval(&scene, 64) == 64);
+    play_once("apart", 256, NULL);
+    expect(0, "", "rocke-tune merge later apart --out both");
+    scene.folder = "both";
+    scene.options.folder = test_path("both");
+    assert_int_equal(count_misses(&scene, 256), 0);
+    end(&scene);
+}
+
+static double predict(const struct scene *scene, const struct rk_problem *problem, const struct rk_config *config) {
+    struct rk_model model;
+    rk_model_none(scene->jobs.targets, &model);
+    return rk_predict_config(&model, problem, config, scene->jobs.targets);
+}
+
+/* Against the interval's own kernel, with its stream-K turned on and off. */
+static void intervals_stream_where_that_pays_and_plans_do_well_without_a_workspace(void **state) {
+    (void)state;
+    use_device("sm_90");
+    struct scene scene = {.folder = "streams", .shapes = "m,n,k\n1024,4096,14336\n", .tokens = "1024-4096"};
+    play(&scene);
+    rocke_library *library = open_tables(&scene);
+    int streamed = 0, lagging = 0, lagging_with_limit = 0;
+    for (int m = 1025; m < 4096; m += 32) {
+        const struct rk_problem problem = test_problem("gemm", "{'m': %d, 'n': 4096, 'k': 14336, 'dtype': 'bf16'}", m);
+        struct rk_plan plan = test_plan(library, problem), limited;
+        assert_int_equal(plan.source, ROCKE_TUNED);
+        struct rk_config on = plan.config, off = plan.config;
+        const int stream_k = rk_flagged_parameter(on.kernel, RK_TAKES_WORKSPACE);
+        on.value[stream_k] = 1;
+        off.value[stream_k] = 0;
+        const double streaming_us = predict(&scene, &problem, &on); /* 0 if the code object cannot stream. */
+        lagging += streaming_us && predict(&scene, &problem, &plan.config) > 1.05 * streaming_us;
+        if (!plan.workspace_bytes || plan.split_k > 1)
+            continue;
+        streamed++;
+        assert_true(rk_plan_make(library, &problem, 0, &limited, NULL) && limited.workspace_bytes == 0);
+        assert_contains(limited.why, "its interval's kernel needs more workspace");
+        lagging_with_limit += predict(&scene, &problem, &limited.config) > 1.05 * predict(&scene, &problem, &off);
+    }
+    /* Dispatch and the search go by a fitted model, which now and then disagrees with these times. */
+    assert_true(streamed > 10 && lagging <= streamed / 4 && lagging_with_limit <= streamed / 4);
+    rocke_close(library);
+    end(&scene);
+}
+
+static void plant_faults_in_races(const struct rk_problem *problem, const struct rk_config *config,
+                                  enum simulated_step step, double *time_us, enum rk_verdict *verdict) {
+    favour_splits(problem, config, step, time_us, verdict);
+    bool faults = step == SIMULATED_RACE && rk_config_split(config) == 2 && problem->value[GEMM_M] < 64;
+    *verdict = faults ? RK_FAULTED : RK_PASSED;
+}
+
+static void a_kernel_that_faults_at_its_weakest_size_serves_no_interval(void **state) {
+    (void)state;
+    use_device(ANY_GPU);
+    simulation.meddle = plant_faults_in_races;
+    struct scene scene = {.folder = "faults", .shapes = "m,n,k\n64,3072,2048\n", .tokens = "33-64"};
+    play(&scene);
+    rocke_library *library = open_tables(&scene);
+    for (int m = 33; m < 64; m++)
+        assert_int_not_equal(test_plan(library, layer_at(m)).split_k, 2);
     rocke_close(library);
     end(&scene);
 }
@@ -261,6 +370,9 @@ int main(void) {
         cmocka_unit_test(every_size_gets_a_good_kernel_that_was_checked_at_both_ends),
         cmocka_unit_test(a_stopped_range_resumes_and_a_finished_one_stays_as_it_is),
         cmocka_unit_test(other_winners_leave_no_holes_and_no_former_followers),
+        cmocka_unit_test(later_tunes_and_merges_lose_no_size_and_no_row_that_was_asked_for),
+        cmocka_unit_test(intervals_stream_where_that_pays_and_plans_do_well_without_a_workspace),
+        cmocka_unit_test(a_kernel_that_faults_at_its_weakest_size_serves_no_interval),
         cmocka_unit_test(a_kernel_that_is_wrong_only_on_ragged_sizes_serves_no_interval),
         cmocka_unit_test(an_interval_ends_where_the_peer_gets_ahead),
         cmocka_unit_test(an_interval_ends_where_its_kernel_slows_down_against_the_model),

@@ -67,6 +67,20 @@ static void keep_old_times(const struct rk_row *row, struct rk_row *fresh) {
     rk_row_inherit_vendor(fresh, row);
 }
 
+/* The job's calls and class; for a follower or a bare --shape, those of an earlier workload. A problem that the user
+ * has ever asked for gets some along with an interval, since a row with an interval alone is taken for a follower. */
+static bool set_workload(const struct rk_job *job, const struct rk_row *old, struct rk_row *fresh, rocke_error *error) {
+    bool was_asked_for = old->config.kernel && old->check != RK_CHECK_FAILED && !rk_row_is_follower(old);
+    if (!job->anchor && !rk_entry_usage(job->entry, &fresh->workload))
+        return rk_out_of_memory(error);
+    if (!fresh->workload)
+        fresh->workload = json_incref(old->workload);
+    if (!rk_row_is_follower(fresh) || (job->anchor && !was_asked_for))
+        return true;
+    fresh->workload = json_pack("{si}", "calls", 1);
+    return fresh->workload || rk_out_of_memory(error);
+}
+
 static bool put_row(struct tune_target *target, struct rk_table_edit *edit, const struct rk_result *result,
                     rocke_error *error) {
     const struct rk_journal_record *verdict = &result->decision.record;
@@ -88,17 +102,15 @@ static bool put_row(struct tune_target *target, struct rk_table_edit *edit, cons
     if (!row)
         return rk_out_of_memory(error);
     keep_old_times(row, &fresh);
+    bool fine = set_workload(result->job, row, &fresh, error);
     json_decref(row->unknown);
-    bool fine = result->job->anchor || rk_entry_usage(result->job->entry, &fresh.workload) || rk_out_of_memory(error);
-    if (fresh.workload)
-        json_decref(row->workload);
-    else /* A bare --shape leaves the calls and class of an earlier workload. */
-        fresh.workload = row->workload;
+    json_decref(row->workload);
     *row = fresh;
     return fine;
 }
 
-/* An earlier tune's followers inside a new interval would be chosen before it. */
+/* An earlier tune's followers inside a new interval would be chosen before it. One stays if it also serves sizes below
+ * this tune's range. */
 static void drop_followers_inside(struct rk_table *table, const struct rk_result *result) {
     const struct rk_problem *problem = &result->job->entry->problem;
     int64_t from = rk_max(result->decision.record.range_from, result->job->span_from);
@@ -107,7 +119,7 @@ static void drop_followers_inside(struct rk_table *table, const struct rk_result
     for (struct rk_row *row = table->rows.items; row < table->rows.items + table->rows.count; row++) {
         int64_t size = rk_first_size(&row->problem);
         if (rk_row_is_follower(row) && row->check != RK_CHECK_FAILED && size >= from && size < rk_first_size(problem) &&
-            rk_series_key(&row->problem) == series)
+            row->range_from >= result->job->range_from && rk_series_key(&row->problem) == series)
             json_decref(row->unknown);
         else
             table->rows.items[kept++] = *row;

@@ -92,6 +92,7 @@ bool span_follow(struct tune_target *target, const struct rk_result *result, str
                                                .is_uncalled = true},
                                      .job = {.entry = &follower->entry,
                                              .span_from = anchor->span_from,
+                                             .range_from = anchor->range_from,
                                              .anchor = anchor,
                                              .above = &result->decision.winner.config},
                                      .result = {.job = &follower->job, .target = result->target}};

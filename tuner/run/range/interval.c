@@ -147,25 +147,36 @@ static int64_t weakest_size(const struct reach *reach, const struct rk_config *c
     return weakest;
 }
 
+/* The winner, and its latest trial at another size than the job's. */
+struct probe {
+    struct rk_candidate winner;
+    int64_t size;
+    struct rk_outcome outcome;
+};
+
 /* Times the winner at the interval's weakest size. It races the peer there; and the vendor's solution, if that would
  * serve better than the library's first choice. */
-static bool race_weakest(const struct reach *reach, const struct rk_candidate *winner,
-                         struct rk_journal_record *verdict, double *time_us, rocke_error *error) {
+static bool race_weakest(const struct reach *reach, struct probe *probe, struct rk_journal_record *verdict,
+                         rocke_error *error) {
     const struct rk_vendor_row *vendor = &verdict->vendor;
-    const struct rk_candidate racers[] = {*winner,
+    const struct rk_candidate racers[] = {probe->winner,
                                           {.kind = RK_CANDIDATE_PEER, .checked = true},
                                           {.kind = RK_CANDIDATE_SOLUTION, .solution = vendor->solution}};
     struct rk_outcome outcomes[RK_COUNT(racers)] = {0};
     bool has_solution = vendor->wins && (!vendor->first_us || rk_leads_in_range(vendor->time_us / vendor->first_us));
     int count = verdict->peer_us ? 2 + has_solution : 1;
-    if (!prepare_size(reach, weakest_size(reach, &winner->config, verdict->range_from), error))
+    probe->size = weakest_size(reach, &probe->winner.config, verdict->range_from);
+    if (!prepare_size(reach, probe->size, error))
         return false;
     if (!rk_worker_race(reach->task->thread->device->worker, racers, count, (struct rk_race){ROUNDS, ROUNDS, 0},
                         outcomes, error))
         return task_blame(reach->task, THE_WORKER);
-    *time_us = outcomes[0].time_us ? outcomes[0].time_us : INFINITY; /* What did not pass has no time. */
-    verdict->range_peer_ratio = fmin(outcomes[1].time_us / *time_us, verdict->peer_us / verdict->time_us);
-    verdict->range_solution_ratio = outcomes[2].time_us / *time_us;
+    probe->outcome = outcomes[0];
+    if (probe->outcome.verdict != RK_PASSED)
+        return true;
+    double time_us = probe->outcome.time_us;
+    verdict->range_peer_ratio = fmin(outcomes[1].time_us / time_us, verdict->peer_us / verdict->time_us);
+    verdict->range_solution_ratio = outcomes[2].time_us / time_us;
     return true;
 }
 
@@ -180,16 +191,15 @@ static int64_t halve(const struct reach *reach, int64_t from) {
 
 /* The interval is halved for as long as the winner is slower at its weakest size than at the top, as a tile that lies
  * mostly past the edge can be; or is behind the peer there, though well ahead at the top. */
-static bool try_weakest(const struct reach *reach, const struct rk_candidate *winner, bool may_shorten,
+static bool try_weakest(const struct reach *reach, struct probe *probe, bool may_shorten,
                         struct rk_journal_record *verdict, rocke_error *error) {
     const double noise = reach->task->session->limits->race_margin, clear_lead = 1.03;
-    double time_us = 0;
-    while (race_weakest(reach, winner, verdict, &time_us, error)) {
+    while (race_weakest(reach, probe, verdict, error)) {
         bool falls_behind =
             verdict->peer_us > clear_lead * verdict->time_us && rk_leads_in_range(verdict->range_peer_ratio);
-        bool slows_down = isfinite(time_us) && time_us > (1 + 1.5 * noise) * verdict->time_us;
-        int64_t from =
-            may_shorten && (falls_behind || slows_down) ? halve(reach, verdict->range_from) : verdict->range_from;
+        bool slows_down = probe->outcome.time_us > (1 + 1.5 * noise) * verdict->time_us;
+        bool is_too_long = probe->outcome.verdict == RK_PASSED && (falls_behind || slows_down);
+        int64_t from = may_shorten && is_too_long ? halve(reach, verdict->range_from) : verdict->range_from;
         if (from == verdict->range_from)
             return true;
         verdict->range_from = from;
@@ -198,22 +208,23 @@ static bool try_weakest(const struct reach *reach, const struct rk_candidate *wi
 }
 
 /* The quick check of every element. The thorough one was made at the upper end. */
-static bool check_lower_end(const struct reach *reach, size_t index, const struct rk_candidate *winner, int64_t from,
-                            bool *passed, rocke_error *error) {
+static bool check_lower_end(const struct reach *reach, struct probe *probe, int64_t from, rocke_error *error) {
     struct task *task = reach->task;
     double cutoff_us = task->candidates.best_us / 4; /* No time is wanted, and this allows one sample at most. */
-    struct rk_outcome outcome;
-    if (!prepare_size(reach, from, error))
-        return false;
-    if (!rk_worker_screen(task->thread->device->worker, winner, cutoff_us, &outcome, error))
-        return task_blame(task, THE_WORKER);
-    if ((*passed = outcome.verdict == RK_PASSED))
-        return true;
+    probe->size = from;
+    return prepare_size(reach, from, error) &&
+           (rk_worker_screen(task->thread->device->worker, &probe->winner, cutoff_us, &probe->outcome, error) ||
+            task_blame(task, THE_WORKER));
+}
+
+/* Journals the failure as that of candidate `index`, and prepares the job's own problem again. */
+static bool reject(const struct reach *reach, size_t index, struct probe *probe, rocke_error *error) {
     rocke_error cause;
-    rk_error_set(&cause, ROCKE_REJECTED, "with %s = %" PRId64 ", %s", task->problem->family->fields[0].name, from,
-                 outcome.detail);
-    rk_copy_string(outcome.detail, cause.message);
-    return trial_record(task, index, &outcome, RK_STAGE_RACE, error) && prepare_size(reach, reach->size, error);
+    rk_error_set(&cause, ROCKE_REJECTED, "with %s = %" PRId64 ", %s", reach->task->problem->family->fields[0].name,
+                 probe->size, probe->outcome.detail);
+    rk_copy_string(probe->outcome.detail, cause.message);
+    return trial_record(reach->task, index, &probe->outcome, RK_STAGE_RACE, error) &&
+           prepare_size(reach, reach->size, error);
 }
 
 bool interval_settle(struct task *task, struct rk_result *result, bool *decided, rocke_error *error) {
@@ -229,8 +240,14 @@ bool interval_settle(struct task *task, struct rk_result *result, bool *decided,
     if (verdict->range_from == reach.size)
         return true;
     size_t index = candidates_find(&task->candidates, config);
-    struct rk_candidate winner = {0};
-    return trial_load(task, index, &winner, decided, error) &&
-           (!*decided || (try_weakest(&reach, &winner, !stored, verdict, error) &&
-                          check_lower_end(&reach, index, &winner, verdict->range_from, decided, error)));
+    struct probe probe = {0};
+    if (!trial_load(task, index, &probe.winner, decided, error))
+        return false;
+    if (!*decided)
+        return true;
+    if (!try_weakest(&reach, &probe, !stored, verdict, error) ||
+        (probe.outcome.verdict == RK_PASSED && !check_lower_end(&reach, &probe, verdict->range_from, error)))
+        return false;
+    *decided = probe.outcome.verdict == RK_PASSED;
+    return *decided || reject(&reach, index, &probe, error);
 }

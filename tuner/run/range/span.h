@@ -73,7 +73,7 @@ bool survey_compile_favourites(struct candidate_set *set, struct compile_queue *
                                bool to_screen, rocke_error *error);
 
 /* interval.c. Of the racers that are about as fast as the winner, the first gives the one that serves the most sizes.
- * The second adds the interval to a decision. If the winner fails the check at its lower end, it clears `decided`, and
+ * The second adds the interval to a decision. If the winner fails at another size, it clears `decided`, and
  * the job's own problem is prepared again. */
 int interval_prefer(struct task *task, const struct rk_racer *racers, int count, int winner);
 bool interval_settle(struct task *task, struct rk_result *result, bool *decided, rocke_error *error);

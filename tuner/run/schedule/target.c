@@ -4,6 +4,7 @@
 #include "core/base/numbers.h"
 #include "core/base/text.h"
 #include "library/tables/folder.h"
+#include "library/tables/intervals.h"
 #include "tuner/run/session.h"
 
 #include <math.h>
@@ -68,7 +69,8 @@ static int compile_winner(struct tune_target *target, const struct rk_result *re
 
 static bool has_other_usage(const struct rk_row *row, const struct rk_workload_entry *entry) {
     json_t *usage;
-    bool differs = !rk_entry_usage(entry, &usage) || (usage && !json_equal(usage, row->workload));
+    bool differs =
+        !rk_entry_usage(entry, &usage) || rk_row_is_follower(row) || (usage && !json_equal(usage, row->workload));
     json_decref(usage);
     return differs;
 }
