@@ -1,6 +1,7 @@
 /* Ranges, on simulated devices whose true times are known. */
 #include "kernels/gemm/gemm.h"
 #include "library/dispatch/vendor_plans.h"
+#include "library/tables/intervals.h"
 #include "models/predict.h"
 #include "tests/support/plans.h"
 #include "tests/tuner/run/scene.h"
@@ -178,8 +179,13 @@ static void later_tunes_and_merges_lose_no_size_and_no_row_that_was_asked_for(vo
         play_once("later", least, tokens);
         assert_int_equal(count_misses(&scene, 256), 0);
     }
-    play_once("later", 50, "50-70");
-    assert_true(top_of_interval(&scene, 128) == 128 && top_of_interval(&scene, 64) == 64);
+    rocke_library *library = open_tables(&scene);
+    for (int m = 64; m <= 128; m *= 2) { /* Else bench would leave it out, and a range could drop it. */
+        const struct rk_row *row = test_plan(library, layer_at(m)).row;
+        assert_true(row->problem.value[GEMM_M] == m && !rk_row_is_follower(row));
+    }
+    rocke_close(library);
+    simulation.meddle = favour_splits; /* So its row is both the later and the faster. */
     play_once("apart", 256, NULL);
     expect(0, "", "rocke-tune merge later apart --out both");
     scene.folder = "both";
@@ -238,10 +244,8 @@ static void a_kernel_that_faults_at_its_weakest_size_serves_no_interval(void **s
     simulation.meddle = plant_faults_in_races;
     struct scene scene = {.folder = "faults", .shapes = "m,n,k\n64,3072,2048\n", .tokens = "33-64"};
     play(&scene);
-    rocke_library *library = open_tables(&scene);
-    for (int m = 33; m < 64; m++)
-        assert_int_not_equal(test_plan(library, layer_at(m)).split_k, 2);
-    rocke_close(library);
+    expect(0, "", "grep -q '\"with m = [0-9]*, as planted' faults/journals/*");
+    assert_int_equal(count_misses(&scene, 64), 32);
     end(&scene);
 }
 
