@@ -149,7 +149,7 @@ static void stream_k_shares_out_the_last_wave(void **state) {
     static const struct {
         const char *sizes;
         int units, whole_tiles;
-    } cases[] = {{"'m': 20, 'n': 300, 'k': 5003, 'bias': 1, 'activation': 'relu'", 3, 3},
+    } cases[] = {{"'m': 20, 'n': 300, 'k': 7003, 'bias': 1, 'activation': 'relu'", 3, 3},
                  {"'m': 30, 'n': 100, 'k': 8200, 'beta': 1, 'layout': 'rrr'", 7, 0},
                  {"'m': 17, 'n': 40, 'k': 4096, 'batch': 3", 2, 2}};
     for (int index = 0; index < RK_COUNT(archs) * RK_COUNT(cases); index++) {
