@@ -35,13 +35,15 @@ static const char *name_in_folder(const char *path) {
     return before + 1;
 }
 
-/* Opens the table as `explain` does. Close `*library` either way. */
+/* Opens the table as `explain --no-vendor` does, so that a vendor's solution cannot stand in for a broken row. Close
+ * `*library` either way. */
 static const struct rk_table *open_table(const char *path, rocke_library **library, rocke_error *error) {
     const char *name = name_in_folder(path);
     char folder[PATH_MAX], other[RK_NAME_BYTES];
+    const rocke_options options = {.size = sizeof options, .no_vendor = 1};
     struct rk_target target;
     if (rk_is_table_name(name, &target) && rk_path(folder, error, "%.*s", (int)(name - path), path) &&
-        !(*library = rk_dispatch_open_target(folder, &target, NULL, error)))
+        !(*library = rk_dispatch_open_target(folder, &target, &options, error)))
         return NULL;
     const struct rk_table *table;
     for (size_t index = 0; *library && (table = rk_library_table_at(*library, index)); index++)
@@ -113,7 +115,7 @@ static bool damaged_copies_fail(const char *path, rocke_error *error) {
         {"$d", ".json"},
         {"/time_us/d", "it has no rows"},
         {"0,/time_us/{/time_us/s/\"kernel\": \"/&no_/}", "its kernel or its parameters are unknown"},
-        {"s/\"format\": 1/\"format\": 2/; 0,/\"time_us\"/s//\"check\": \"failed\", &/", "not served as tuned"},
+        {"0,/\"time_us\"/s//\"check\": \"failed\", &/", "not served as tuned"},
     };
     const char *copy = test_path("copy/%s", name_in_folder(path));
     for (int index = 0; index < RK_COUNT(cases); index++) {
