@@ -5,13 +5,16 @@
 
 #include <dlfcn.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 /* A library that the process has loaded is the one that the peer finds. */
 static void load_onednn(void) {
     const char *root = getenv("ROCKE_TEST_ONEDNN");
     char path[PATH_MAX];
-    test_need(root && rk_path(path, NULL, "%s/lib/libdnnl.so.3", root) && dlopen(path, RTLD_LAZY),
+    test_need(root && rk_path(path, NULL, "%s/lib/libdnnl.so.3", root) && access(path, F_OK) == 0,
               "oneDNN 3, in ROCKE_TEST_ONEDNN");
+    if (!dlopen(path, RTLD_LAZY))
+        fail_msg("%s", dlerror());
 }
 
 static void its_constants_and_structs_are_those_of_the_headers(void **state) {

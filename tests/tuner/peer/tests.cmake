@@ -7,3 +7,9 @@ foreach(test peer_test solution_test vendor_test)
   add_dependencies(${test} hipblaslt_stand_in)
 endforeach()
 target_link_options(solution_test PRIVATE -Wl,--wrap=rk_peer_open)
+
+# The sanitizers' runtime loads a libstdc++ before any test runs, and the system's may be too old for this oneDNN.
+if(DEFINED ENV{ROCKE_TEST_ONEDNN})
+  set_tests_properties(onednn_test PROPERTIES
+                       ENVIRONMENT_MODIFICATION "LD_LIBRARY_PATH=path_list_prepend:$ENV{ROCKE_TEST_ONEDNN}/lib")
+endif()
