@@ -9,17 +9,21 @@
 
 extern SHARED __attribute__((aligned(16))) u8 dynamic_shared[];
 
+/* The first of the hidden arguments that HIP appends to ours. __builtin_amdgcn_grid_size_x would read the dispatch
+ * packet, which lies in uncached host memory. */
+#define GROUPS_IN_GRID (*(const __attribute__((address_space(4))) u32 *)__builtin_amdgcn_implicitarg_ptr())
+
 /* Without an exact workgroup size the compiler caps a kernel at 128 registers. `groups` workgroups fit on a unit
  * at once, which bounds its registers. */
-#define KERNEL_RESIDENT(name, type, threads, groups)                                                               \
-    DEVICE void name##_body(const type *args, struct place place);                                                 \
-    extern "C" __attribute__((global, amdgpu_flat_work_group_size(threads, threads),                               \
-                              amdgpu_waves_per_eu(((groups) * (threads) / ARCH_WAVE + 3) / 4))) void               \
-    name(const type args) {                                                                                        \
-        const struct place place = {__builtin_amdgcn_workgroup_id_x(), __builtin_amdgcn_grid_size_x() / (threads), \
-                                    __builtin_amdgcn_workitem_id_x(), threads, dynamic_shared};                    \
-        name##_body(&args, place);                                                                                 \
-    }                                                                                                              \
+#define KERNEL_RESIDENT(name, type, threads, groups)                                                 \
+    DEVICE void name##_body(const type *args, struct place place);                                   \
+    extern "C" __attribute__((global, amdgpu_flat_work_group_size(threads, threads),                 \
+                              amdgpu_waves_per_eu(((groups) * (threads) / ARCH_WAVE + 3) / 4))) void \
+    name(const type args) {                                                                          \
+        const struct place place = {__builtin_amdgcn_workgroup_id_x(), GROUPS_IN_GRID,               \
+                                    __builtin_amdgcn_workitem_id_x(), threads, dynamic_shared};      \
+        name##_body(&args, place);                                                                   \
+    }                                                                                                \
     DEVICE void name##_body(const type *args, struct place place)
 #define KERNEL(name, type, threads) KERNEL_RESIDENT(name, type, threads, 1)
 

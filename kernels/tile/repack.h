@@ -23,12 +23,18 @@ DEVICE chunk collect_chunk(const u8 *first, i64 stride, int count) {
     return result;
 }
 
+/* Takes values: a choice between two elements of an array becomes a run-time index, and LLVM then keeps the array in
+ * LDS. */
+DEVICE u32 select_word(u32 condition, u32 if_set, u32 if_clear) {
+    return condition ? if_set : if_clear;
+}
+
 /* The sixteen bytes that start `offset` bytes into two chunks, with zeros after the first `bytes`. */
 DEVICE chunk cut_chunk(const chunk *pair, u32 offset, int bytes) {
     u32 word[8];
     UNROLL for (int i = 0; i < 8; i++) word[i] = pair[i / 4].word[i % 4];
-    UNROLL for (int i = 0; i < 6; i++) word[i] = offset & 8 ? word[i + 2] : word[i];
-    UNROLL for (int i = 0; i < 5; i++) word[i] = offset & 4 ? word[i + 1] : word[i];
+    UNROLL for (int i = 0; i < 6; i++) word[i] = select_word(offset & 8, word[i + 2], word[i]);
+    UNROLL for (int i = 0; i < 5; i++) word[i] = select_word(offset & 4, word[i + 1], word[i]);
     chunk result;
     UNROLL for (int i = 0; i < 4; i++) {
         const u32 mask = (u32)((1ULL << 8 * smaller(larger(bytes - 4 * i, 0), 4)) - 1);

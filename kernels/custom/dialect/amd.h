@@ -58,9 +58,10 @@ RK_BITS(__uint_as_float, float, unsigned)
 #define blockDim RK_AXES(__builtin_amdgcn_workgroup_size)
 #define gridDim rk_grid_in_blocks()
 
+/* HIP's hidden arguments start with these. __builtin_amdgcn_grid_size would read uncached host memory. */
 RK_INLINE dim3 rk_grid_in_blocks() {
-    const dim3 threads = RK_AXES(__builtin_amdgcn_grid_size);
-    return dim3{threads.x / blockDim.x, threads.y / blockDim.y, threads.z / blockDim.z};
+    const auto *blocks = (const __attribute__((address_space(4))) unsigned *)__builtin_amdgcn_implicitarg_ptr();
+    return dim3{blocks[0], blocks[1], blocks[2]};
 }
 
 RK_INLINE void __syncthreads() {

@@ -120,7 +120,7 @@ template <class Column> static Column amdgcn_ds_read_tr16_b64_v4i16(Column *addr
 
 #define amdgcn_workgroup_id_x() emulated_position.group[0]
 #define amdgcn_workitem_id_x() emulated_position.thread[0]
-#define amdgcn_grid_size_x() (emulated_position.groups[0] * emulated_position.threads[0])
+#define amdgcn_implicitarg_ptr() emulated_position.groups /* The hidden arguments start with the grid. */
 #define amdgcn_s_barrier emulate_barrier
 #define amdgcn_s_waitcnt(counts) /* Kernels use the builtin for LDS accesses only, which take no time here. */
 #define amdgcn_wave_barrier() emulate_shuffle(0, -1)

@@ -18,12 +18,7 @@ static int own_lane;
 #define __builtin_amdgcn_sinf(x) __builtin_sin(6.283185307179586 * (x))
 #define __builtin_amdgcn_cosf(x) __builtin_cos(6.283185307179586 * (x))
 #define __builtin_amdgcn_rcpf(x) (1 / (x))
-#define __builtin_amdgcn_grid_size_x() 1
-#define __builtin_amdgcn_grid_size_y() 1
-#define __builtin_amdgcn_grid_size_z() 1
-#define __builtin_amdgcn_workgroup_size_x() 1
-#define __builtin_amdgcn_workgroup_size_y() 1
-#define __builtin_amdgcn_workgroup_size_z() 1
+#define __builtin_amdgcn_implicitarg_ptr() 0
 
 #include "kernels/custom/dialect/amd.h"
 #include "kernels/custom/dialect/amd_math.h"
