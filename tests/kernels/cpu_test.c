@@ -180,7 +180,7 @@ static void every_vector_width_is_right(void **state) {
         rk_text_printf(&script,
                        "s/^#define ARCH_VECTOR_BYTES \\(.*\\)/#define OWN_BYTES \\1\\n#define ARCH_VECTOR_BYTES %d/\n"
                        "s/^#define VECTORS 4/#define VECTORS (4 * OWN_BYTES \\/ ARCH_VECTOR_BYTES)/\n"
-                       "/VECTOR_REGISTER(value)/d\n",
+                       "/VECTOR_REGISTER(value)/d\n/^#define ARCH_BF16_DOT/d\n",
                        bytes);
         const char *clang = test_editing_clang("other-clang", script.data);
         rk_text_free(&script);
