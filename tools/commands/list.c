@@ -14,6 +14,7 @@
     EACH(replay)         \
     EACH(shapes)         \
     EACH(space)          \
+    EACH(inspect)        \
     EACH(devices)        \
     EACH(target)         \
     EACH(atoms)          \

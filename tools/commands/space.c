@@ -1,34 +1,16 @@
 /* `space`: expands a family's space for some archs, and counts what each rule rejects. */
 #include "tuner/space/space.h"
-#include "core/base/numbers.h"
 #include "kernels/custom/custom.h"
-#include "kernels/source.h"
 #include "tools/columns.h"
-#include "tools/command.h"
-#include "tools/problems.h"
+#include "tools/space_options.h"
 #include "tuner/text/arch_list.h"
 #include "tuner/text/json.h"
 #include "tuner/text/names.h"
 
 #include <inttypes.h>
 
-struct settings {
-    const char *family, *targets, *shape;
-    struct rk_workload_options defaults;
-    struct words set;
-    int64_t units;
-    bool list, source;
-};
-
 static const struct command_option options[] = {
-    {"family", OPTION_NEEDED, AT(family), "F", "A family's name, or a space file."},
-    {"gpu-targets", OPTION_NEEDED, AT(targets), "LIST", "Archs, as in \"gfx942;gfx950\"; CPU levels too."},
-    FIELD_OPTIONS(AT(defaults)),
-    {"shape", OPTION_TEXT, AT(shape), "S", "Also apply the rules that depend on the problem's sizes."},
-    {"units", OPTION_COUNT, AT(units), "N", "Compute units; the catalog's number by default."},
-    {"set", OPTION_TEXTS, AT(set), "NAME=VALUE", "Fix a parameter, or the kernel; may be repeated."},
-    {"list", OPTION_FLAG, AT(list), NULL, "List the valid configurations."},
-    {"source", OPTION_FLAG, AT(source), NULL, "Print what the compiler gets for one of them, and nothing else."},
+    SPACE_OPTIONS(OPTION_NEEDED, 0),
     {0},
 };
 
@@ -38,36 +20,14 @@ struct result {
     struct rk_expansion expansion;
 };
 
-/* Without a shape the sizes only have to be valid: the family's first shape, or else all alike. */
-static bool make_problem(const struct settings *settings, const struct rk_family *family, const struct rk_arch *arch,
-                         struct rk_problem *problem, rocke_error *error) {
-    static const int64_t sizes[] = {32, 1, 1024};
-    const char *listed = json_string_value(json_array_get(json_object_get(family->definition, "shapes"), 0));
-    const char *shape = settings->shape ? settings->shape : listed;
-    struct rk_workload_options defaults = settings->defaults;
-    if (rk_field_find(family->fields, family->field_count, "dtype") >= 0)
-        defaults = problems_options(defaults, family, arch);
-    for (const int64_t *size = sizes; size < sizes + RK_COUNT(sizes); size++) {
-        *problem = (struct rk_problem){.family = family};
-        *error = (rocke_error){0};
-        for (int index = 0; index < family->field_count; index++)
-            if (family->fields[index].flags & RK_IN_SHAPE)
-                problem->value[index] = *size;
-        if ((!shape || rk_problem_parse_shape(problem, shape, error)) &&
-            rk_workload_apply_options(&defaults, problem, error) && rk_problem_complete(problem, error))
-            return true;
-    }
-    return false;
-}
-
-static bool expand(const struct settings *settings, const struct rk_family *family, const struct rk_space *space,
+static bool expand(const struct space_options *settings, const struct rk_family *family, const struct rk_space *space,
                    const struct rk_arch *arch, struct result *result, rocke_error *error) {
-    result->target = (struct rk_target){arch, settings->units ? (int)settings->units : arch->default_units};
-    const struct rk_space_query query = {
-        &result->problem,    result->target,      !settings->shape,
-        settings->set.items, settings->set.count, settings->source ? 1 : settings->list ? 0 : RK_COUNTS_ONLY};
-    return make_problem(settings, family, arch, &result->problem, error) &&
-           rk_space_expand(space, &query, &result->expansion, error);
+    struct rk_space_query query;
+    if (!space_options_query(settings, family, arch, &result->problem, &query, error))
+        return false;
+    result->target = query.target;
+    query.limit = settings->source ? 1 : settings->list ? 0 : RK_COUNTS_ONLY;
+    return rk_space_expand(space, &query, &result->expansion, error);
 }
 
 static bool add_count(json_t *object, const char *key, uint64_t count) {
@@ -125,21 +85,14 @@ static void print_result(const struct result *result, bool list) {
 }
 
 static int print_source(const struct result *result, bool json, rocke_error *error) {
-    struct rk_text source = {0};
-    bool written =
-        (result->expansion.configs.count || rk_fail(error, ROCKE_REJECTED, "no configuration is valid")) &&
-        rk_source_write(&result->problem, result->expansion.configs.items, result->target.arch, &source, error);
-    int code = written ? EXIT_FINE : command_failed(error);
-    if (written && json)
-        code = command_print_json(json_pack("{ss}", "source", source.data), code, error);
-    else if (written)
-        fputs(source.data, stdout);
-    rk_text_free(&source);
-    return code;
+    if (result->expansion.configs.count)
+        return space_print_source(&result->problem, result->expansion.configs.items, result->target.arch, json, error);
+    rk_error_set(error, ROCKE_REJECTED, "no configuration is valid");
+    return command_failed(error);
 }
 
 static int run(const struct invocation *invocation, rocke_error *error) {
-    const struct settings *settings = invocation->settings;
+    const struct space_options *settings = invocation->settings;
     struct rk_archs archs;
     const struct rk_family *family = rk_family_open(settings->family, error);
     struct rk_space *space =
@@ -173,6 +126,6 @@ const struct command space_command = {
     .summary = "Expands a tuning space, and counts what each rule rejects.",
     .example = "rocke-tune space --family gemm --gpu-targets gfx950 --dtype bf16 --set atom=16x16x32",
     .options = options,
-    .settings_bytes = sizeof(struct settings),
+    .settings_bytes = sizeof(struct space_options),
     .run = run,
 };

@@ -6,44 +6,18 @@
 #include "tuner/system/process.h"
 #include "tuner/system/scratch.h"
 
-#include <errno.h>
-#include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 /* Version 15 is the first with _Float16 on x86. */
 enum { OLDEST_VERSION = 15, NEWEST_NAME = 40 };
 
-/* Returns 0 and the wait status, or an errno. Input and output are files in memory, which cannot block. */
-static int run_between(const char *const *words, int input, int output, int *status) {
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
-    posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
-    posix_spawn_file_actions_adddup2(&actions, output, STDERR_FILENO);
-    pid_t child;
-    int cause = posix_spawnp(&child, words[0], &actions, NULL, (char *const *)words, environ);
-    posix_spawn_file_actions_destroy(&actions);
-    while (!cause && waitpid(child, status, 0) < 0)
-        cause = errno == EINTR ? 0 : errno;
-    return cause;
-}
-
 static bool run(const char *const *words, const char *source, struct rk_build *build, rocke_error *error) {
-    int input = memfd_create("source", MFD_CLOEXEC), output = memfd_create("log", MFD_CLOEXEC), status = 0;
-    size_t length = strlen(source);
-    errno = EFBIG; /* A short write sets none. */
-    bool ready = input >= 0 && output >= 0 && pwrite(input, source, length, 0) == (ssize_t)length;
-    int cause = ready ? run_between(words, input, output, &status) : errno;
-    rk_log_read(output, &build->log);
-    close(input);
-    close(output);
-    if (!ready || cause)
-        return rk_fail(error, ROCKE_UNAVAILABLE, "cannot run %s: %s", words[0], strerror(cause));
+    int status;
+    if (!rk_process_run(words, source, strlen(source), &build->log, &status, error))
+        return false;
     if (status == 0)
         return true;
     char ending[RK_ENDING_TEXT], otherwise[2 * RK_ENDING_TEXT];

@@ -43,7 +43,7 @@ typedef struct {
     X(int, do_action, amd_comgr_do_action, int action, handle info, handle input, handle result)
 RK_IMPORT(comgr, FUNCTIONS);
 
-static const char isa_prefix[] = "amdgcn-amd-amdhsa--";
+static const char isa_prefix[] = RK_ISA_PREFIX;
 static void *library;
 static size_t major, minor;
 static rocke_error load_error;
@@ -63,6 +63,10 @@ static bool load(rocke_error *error) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, load_once);
     return load_error.status == ROCKE_OK || rk_fail(error, ROCKE_UNAVAILABLE, "%s", load_error.message);
+}
+
+void *rk_comgr_library(rocke_error *error) {
+    return load(error) ? library : NULL;
 }
 
 bool rk_comgr_find(struct rk_compiler *compiler, rocke_error *error) {

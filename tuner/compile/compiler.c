@@ -172,8 +172,8 @@ bool rk_compiler_refused(const struct rk_text *log, const char *otherwise, rocke
     return rk_fail_as(error, &found);
 }
 
-static void raise_to(int *most, const json_t *kernel, const char *key) {
-    *most = (int)rk_max(*most, json_integer_value(json_object_get(kernel, key)));
+static void raise_to(int *most, int value) {
+    *most = (int)rk_max(*most, value);
 }
 
 static bool read_amd_resources(struct rk_build *build, rocke_error *error) {
@@ -182,10 +182,11 @@ static bool read_amd_resources(struct rk_build *build, rocke_error *error) {
         return rk_fail(error, ROCKE_REJECTED, "the compiler's output has no kernel metadata");
     size_t index;
     json_array_foreach(json_object_get(metadata, "amdhsa.kernels"), index, kernel) {
-        raise_to(&build->resources.registers, kernel, ".vgpr_count"); /* It includes the AGPRs. */
-        raise_to(&build->resources.lds_bytes, kernel, ".group_segment_fixed_size");
-        raise_to(&build->resources.scratch_bytes, kernel, ".private_segment_fixed_size");
-        raise_to(&build->resources.spills, kernel, ".vgpr_spill_count");
+        const struct rk_resources own = rk_metadata_resources(kernel);
+        raise_to(&build->resources.registers, own.registers);
+        raise_to(&build->resources.lds_bytes, own.lds_bytes);
+        raise_to(&build->resources.scratch_bytes, own.scratch_bytes);
+        raise_to(&build->resources.spills, own.spills);
     }
     json_decref(metadata);
     return true;

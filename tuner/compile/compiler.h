@@ -5,6 +5,9 @@
 
 enum { RK_MAX_OPTIONS = 24, RK_OPTION_TEXT = 64, RK_TARGET_TEXT = 32, RK_OBJECT_LIMIT = 256 << 20 };
 
+/* Before a target, in the names that COMGR knows it by. */
+#define RK_ISA_PREFIX "amdgcn-amd-amdhsa--"
+
 enum rk_compiler_kind { RK_CLANG, RK_COMGR, RK_NVRTC };
 
 /* A compiler set up for one arch. It holds no pointers, so that it can be sent to a worker. */
@@ -52,6 +55,9 @@ bool rk_nvrtc_find(struct rk_compiler *compiler, rocke_error *error);
 bool rk_clang_run(const struct rk_compiler *compiler, const char *source, struct rk_build *build, rocke_error *error);
 bool rk_comgr_run(const struct rk_compiler *compiler, const char *source, struct rk_build *build, rocke_error *error);
 bool rk_nvrtc_run(const struct rk_compiler *compiler, const char *source, struct rk_build *build, rocke_error *error);
+
+/* The COMGR that compiles, for rk_library_bind; NULL if there is none. */
+void *rk_comgr_library(rocke_error *error);
 
 /* For backends: appends options, which are separated by spaces. */
 RK_PRINTF(2) void rk_compiler_add_options(struct rk_compiler *compiler, const char *format, ...);

@@ -92,3 +92,14 @@ json_t *rk_metadata_read(const void *image, size_t bytes, rocke_error *error) {
     rk_error_set(error, ROCKE_BAD_INPUT, "not an AMD code object with kernel metadata");
     return NULL;
 }
+
+static int count_in(const json_t *kernel, const char *key) {
+    return (int)rk_min(rk_max(json_integer_value(json_object_get(kernel, key)), 0), INT_MAX);
+}
+
+struct rk_resources rk_metadata_resources(const json_t *kernel) {
+    return (struct rk_resources){.registers = count_in(kernel, ".vgpr_count"), /* It includes the AGPRs. */
+                                 .lds_bytes = count_in(kernel, ".group_segment_fixed_size"),
+                                 .scratch_bytes = count_in(kernel, ".private_segment_fixed_size"),
+                                 .spills = count_in(kernel, ".vgpr_spill_count")};
+}

@@ -193,3 +193,55 @@ bool rk_space_default(const struct rk_space *space, const struct rk_problem *pro
                       struct rk_config *config, rocke_error *error) {
     return rk_space_nearest(space, problem, target, NULL, config, error);
 }
+
+/* The kernel's default around the values that are set. ROCKE_REJECTED if it cannot take one of them. */
+static bool default_around(const struct rk_kernel_space *space, const struct rk_space_query *query,
+                           struct rk_config *config, rocke_error *error) {
+    *config = (struct rk_config){.kernel = space->kernel};
+    uint32_t fixed = 0;
+    for (int index = 0; index < space->kernel->parameter_count; index++) {
+        const struct rk_field *parameter = &space->kernel->parameters[index];
+        for (const char *const *setting = query->settings; setting < query->settings + query->setting_count;
+             setting++) {
+            const char *text = rk_setting_value(*setting, parameter->name);
+            int64_t value;
+            if (!text)
+                continue;
+            if (fixed >> index & 1)
+                return rk_fail(error, ROCKE_BAD_INPUT, "--set gives %s twice, for one configuration", parameter->name);
+            if (!rk_field_parse(parameter, text, &value, error))
+                return rk_fail(error, ROCKE_REJECTED, "%s", error->message);
+            config->value[index] = (int32_t)value;
+            fixed |= UINT32_C(1) << index;
+        }
+    }
+    *config = fill_defaults(space, query->problem, &query->target, *config, fixed);
+    return true;
+}
+
+bool rk_space_default_with(const struct rk_space *space, const struct rk_space_query *query, struct rk_config *config,
+                           rocke_error *error) {
+    if (!query->setting_count)
+        return rk_space_default(space, query->problem, &query->target, config, error);
+    struct rk_expansion valid;
+    bool fine = rk_space_expand(space, query, &valid, error), found = false;
+    rocke_error reasons = {0}, reason;
+    for (const struct rk_kernel_space *part = space->kernels; fine && !found && part < space->kernels + space->count;
+         part++) {
+        struct rk_config wanted;
+        if (!rk_kernel_is_selected(part->kernel, query))
+            continue;
+        if (default_around(part, query, &wanted, &reason)) {
+            *config = wanted;
+            found =
+                admits(part, query->problem, &query->target, config, &reason) || pick_nearest(&valid, &wanted, config);
+        } else if (reason.status == ROCKE_BAD_INPUT) {
+            fine = rk_fail_as(error, &reason);
+        }
+        if (!found)
+            rk_error_set(&reasons, ROCKE_OK, "%s; %s: %s", reasons.message, part->kernel->name, reason.message);
+    }
+    rk_expansion_free(&valid);
+    return found || (fine && rk_fail(error, ROCKE_REJECTED, "no configuration with those settings is valid on %s%s",
+                                     query->target.arch->name, reasons.message));
+}

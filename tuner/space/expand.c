@@ -149,8 +149,7 @@ static int find_tail(const struct walk *walk) {
     return tail;
 }
 
-/* A setting's value if it is for `name`; else NULL. */
-static const char *value_for(const char *setting, const char *name) {
+const char *rk_setting_value(const char *setting, const char *name) {
     size_t length = strlen(name);
     return strncmp(setting, name, length) == 0 && setting[length] == '=' ? setting + length + 1 : NULL;
 }
@@ -160,7 +159,7 @@ static void apply_settings(struct walk *walk, struct rk_axis *axis) {
     const struct rk_field *field = &walk->config.kernel->parameters[axis->parameter];
     int32_t *values = walk->set_values[axis->parameter];
     for (size_t index = 0; index < walk->query->setting_count; index++) {
-        const char *text = value_for(walk->query->settings[index], field->name);
+        const char *text = rk_setting_value(walk->query->settings[index], field->name);
         int64_t value;
         if (text && axis->values != values)
             *axis = (struct rk_axis){axis->parameter, 0, values};
@@ -176,15 +175,15 @@ static void apply_settings(struct walk *walk, struct rk_axis *axis) {
 
 static const struct rk_field *parameter_of(const struct rk_kernel *kernel, const char *setting) {
     for (int index = 0; index < kernel->parameter_count; index++)
-        if (value_for(setting, kernel->parameters[index].name))
+        if (rk_setting_value(setting, kernel->parameters[index].name))
             return &kernel->parameters[index];
     return NULL;
 }
 
-static bool is_selected(const struct rk_kernel *kernel, const struct rk_space_query *query) {
+bool rk_kernel_is_selected(const struct rk_kernel *kernel, const struct rk_space_query *query) {
     bool any_named = false, named = false;
     for (size_t index = 0; index < query->setting_count; index++) {
-        const char *name = value_for(query->settings[index], "kernel");
+        const char *name = rk_setting_value(query->settings[index], "kernel");
         if (!name && !parameter_of(kernel, query->settings[index]))
             return false;
         any_named |= name != NULL;
@@ -194,7 +193,7 @@ static bool is_selected(const struct rk_kernel *kernel, const struct rk_space_qu
 }
 
 static bool check_setting(const struct rk_space *space, const char *setting, rocke_error *error) {
-    const char *equals = strchr(setting, '='), *kernel_name = value_for(setting, "kernel");
+    const char *equals = strchr(setting, '='), *kernel_name = rk_setting_value(setting, "kernel");
     if (!equals)
         return rk_fail(error, ROCKE_BAD_INPUT, "a setting is NAME=VALUE");
     char name[RK_NAME_TEXT];
@@ -259,7 +258,7 @@ bool rk_space_expand(const struct rk_space *space, const struct rk_space_query *
             return rk_fail_in(error, "--set %.64s", query->settings[index]);
     struct walk walk = {.query = query, .expansion = expansion, .error = error};
     for (const struct rk_kernel_space *part = space->kernels; part < space->kernels + space->count; part++)
-        if (is_selected(part->kernel, query) && !expand_kernel(&walk, part))
+        if (rk_kernel_is_selected(part->kernel, query) && !expand_kernel(&walk, part))
             return rk_fail_in(error, "%s", part->kernel->space);
     return expansion->raw ||
            rk_fail(error, ROCKE_BAD_INPUT, "no one %s kernel takes all that --set gives", space->family->name);

@@ -40,3 +40,9 @@ struct rk_space {
 /* The rule or mark by which the kernel cannot run the problem on the bound arch whatever its parameters, or NULL. */
 const char *rk_kernel_space_excluded(const struct rk_kernel_space *space, const struct rk_problem *problem,
                                      const struct rk_values *values, bool shapeless);
+
+/* The VALUE of a setting "NAME=VALUE" if it is for `name`; else NULL. */
+const char *rk_setting_value(const char *setting, const char *name);
+
+/* True if the query's settings allow the kernel, and it has every parameter that they name. */
+bool rk_kernel_is_selected(const struct rk_kernel *kernel, const struct rk_space_query *query);

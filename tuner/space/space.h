@@ -51,6 +51,11 @@ bool rk_space_applies(const struct rk_space *space, const struct rk_problem *pro
 bool rk_space_default(const struct rk_space *space, const struct rk_problem *problem, const struct rk_target *target,
                       struct rk_config *config, rocke_error *error);
 
+/* The same under the query's settings, which name each parameter once at most; the other parameters' defaults follow
+ * them. Where those break a rule, it is the nearest valid configuration that has the settings. */
+bool rk_space_default_with(const struct rk_space *space, const struct rk_space_query *query, struct rk_config *config,
+                           rocke_error *error);
+
 /* One kernel's default as its space writes it, valid or not. It expands nothing. */
 struct rk_config rk_space_kernel_default(const struct rk_space *space, const struct rk_kernel *kernel,
                                          const struct rk_problem *problem, const struct rk_target *target);

@@ -1,4 +1,4 @@
-/* Starts and stops workers, and carries their messages. */
+/* Starts and stops workers, and carries their messages; runs other programs to their end. */
 #include "tuner/system/process.h"
 
 #include "core/base/numbers.h"
@@ -12,11 +12,12 @@
 #include <spawn.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { WORKER_SOCKET = 3 };
+enum { WORKER_SOCKET = 3, LOG_START = 32768 };
 
 static int spawn(pid_t *id, const char *path, char *const *words, int socket, int log) {
     posix_spawn_file_actions_t actions;
@@ -81,9 +82,44 @@ bool rk_process_was_interrupted(int status) {
     return signal == SIGKILL || signal == SIGINT || signal == SIGTERM || signal == SIGHUP;
 }
 
+static void read_start(int file, size_t limit, struct rk_text *text) {
+    char block[LOG_START];
+    ssize_t length = 1;
+    for (size_t offset = 0; length > 0 && offset < limit; offset += (size_t)length) {
+        length = rk_max(pread(file, block, sizeof block, (off_t)offset), 0);
+        rk_text_append(text, block, (size_t)length);
+    }
+}
+
 void rk_log_read(int log, struct rk_text *text) {
-    char block[32768];
-    rk_text_append(text, block, (size_t)rk_max(pread(log, block, sizeof block, 0), 0));
+    read_start(log, LOG_START, text);
+}
+
+/* Returns 0 and the wait status, or an errno. Input and output are files in memory, which cannot block. */
+static int run_between(const char *const *words, int input, int output, int *status) {
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, output, STDERR_FILENO);
+    pid_t child;
+    int cause = posix_spawnp(&child, words[0], &actions, NULL, (char *const *)words, environ);
+    posix_spawn_file_actions_destroy(&actions);
+    while (!cause && waitpid(child, status, 0) < 0)
+        cause = errno == EINTR ? 0 : errno;
+    return cause;
+}
+
+bool rk_process_run(const char *const *words, const void *input, size_t input_bytes, struct rk_text *output,
+                    int *status, rocke_error *error) {
+    int from = memfd_create("input", MFD_CLOEXEC), to = memfd_create("output", MFD_CLOEXEC);
+    errno = EFBIG; /* A short write sets none. */
+    bool ready = from >= 0 && to >= 0 && (!input_bytes || pwrite(from, input, input_bytes, 0) == (ssize_t)input_bytes);
+    int cause = ready ? run_between(words, from, to, status) : errno;
+    read_start(to, SIZE_MAX, output);
+    close(from);
+    close(to);
+    return (ready && !cause) || rk_fail(error, ROCKE_UNAVAILABLE, "cannot run %s: %s", words[0], strerror(cause));
 }
 
 static void (*worker_clean_up)(void);

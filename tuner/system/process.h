@@ -33,6 +33,11 @@ bool rk_process_was_interrupted(int status);
 /* Appends the start of a log, which is a regular file. */
 void rk_log_read(int log, struct rk_text *text);
 
+/* Runs a program that is no worker, found as a shell would, and waits for it. All that it prints is appended to
+ * `output`. False only if it could not be run; otherwise `status` is its wait status. */
+bool rk_process_run(const char *const *words, const void *input, size_t input_bytes, struct rk_text *output,
+                    int *status, rocke_error *error);
+
 /* The worker calls this first, and gets its socket or -1. `clean_up`, which may be NULL, runs on another thread when
  * the parent is gone. */
 int rk_process_attach(void (*clean_up)(void), rocke_error *error);
