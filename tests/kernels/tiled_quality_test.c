@@ -3,17 +3,12 @@
 #include "kernels/gemm/gemm.h"
 #include "tests/support/testing.h"
 #include "tests/support/tiled.h"
-#include "tuner/compile/compile.h"
-#include "tuner/space/space.h"
+#include "tuner/inspect/inspect.h"
+#include "tuner/text/names.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-struct loop_counts {
-    int products, others, full_waits;
-    int split_accesses; /* Of LDS, by less than a chunk: lds_test's prediction would not hold for them. */
-};
 
 static struct rk_object compile(const struct rk_problem *problem, const struct rk_config *config, const char *arch) {
     struct rk_object object;
@@ -24,57 +19,99 @@ static struct rk_object compile(const struct rk_problem *problem, const struct r
     return object;
 }
 
-/* The main loop is the one block, from a label to a branch back to it, that multiplies with `instruction`. */
-static struct loop_counts count_main_loop(const struct rk_object *object, const char *instruction) {
-    struct test_run run =
-        test_run("\"$(command -v llvm-objdump-22 || command -v llvm-objdump)\" -d --symbolize-operands "
-                 "--no-leading-addr '%s'",
-                 object->path);
-    assert_exit(run, 0);
-    struct loop_counts counts = {0};
-    char label[32] = "", mnemonic[64], operand[32];
-    for (char *rest = run.out.data, *line; (line = strsep(&rest, "\n"));) {
-        if (sscanf(line, "<%31[^>]>:", label) == 1)
-            counts = (struct loop_counts){0};
-        if (*line != '\t' || sscanf(line, "%63s %31s", mnemonic, operand) != 2)
-            continue;
-        counts.products += strcmp(mnemonic, instruction) == 0;
-        counts.others += strcmp(mnemonic, instruction) != 0;
-        counts.split_accesses += strncmp(mnemonic, "ds_", 3) == 0 && !strstr(mnemonic, "_b128");
-        counts.full_waits += strstr(line, "vmcnt(0)") != NULL;
-        if (counts.products && strcmp(operand, label) == 0) {
-            test_run_free(&run);
-            return counts;
-        }
+/* The report on the function whose loop multiplies. It lasts as long as the inspection. */
+static const struct rk_function_report *inspect(const struct rk_problem *problem, const struct rk_config *config,
+                                                const char *arch, struct rk_inspection *inspection) {
+    const struct rk_target target = test_tiled_target(arch);
+    rocke_error error;
+    compile(problem, config, arch);
+    assert_ok(rk_inspect_config(problem, config, &target, &(struct rk_inspect_options){0}, inspection, &error), error);
+    for (size_t index = 0; index < inspection->functions.count; index++) {
+        const struct rk_function_report *report = &inspection->functions.items[index];
+        assert_ok(report->failure.status == ROCKE_OK, report->failure);
+        if (report->is_modelled)
+            return report;
     }
-    test_fail("%s has no loop of %s", object->path, instruction);
+    test_fail("%s has no loop that multiplies", inspection->object.path);
 }
 
 static struct rk_problem square(int size, const char *dtype) {
     return test_problem("gemm", "{'m': %d, 'n': %d, 'k': 1024, 'dtype': '%s'}", size, size, dtype);
 }
 
-/* The bars are Triton 3.9's fewest other instructions per MFMA, rounded down; tools/peers/triton_instructions.py prints
- * them. */
-static void default_loops_are_as_lean_as_tritons(void **state) {
+static struct rk_config space_default(const struct rk_space *space, const struct rk_problem *problem,
+                                      const char *arch) {
+    struct rk_target target = test_tiled_target(arch);
+    struct rk_config config;
+    struct rk_schedule schedule;
+    rocke_error error;
+    if (rk_space_default(space, problem, &target, &config, &error) &&
+        rk_describe(problem, &config, &target, NULL, &schedule, &error))
+        return config;
+    struct rk_text text = {0};
+    rk_problem_format(problem, &text);
+    test_fail("%s: %s", text.data, error.message);
+}
+
+#define GEMM(types) "gemm", "{'m': 8192, 'n': 7168, 'k': 6144, " types "}"
+#define MOE(types) "moe", "{'tokens': 8192, 'experts': 64, 'top_k': 6, 'hidden': 2048, 'intermediate': 1408, " types "}"
+#define BY_BLOCKS ", 'scale_a': 'block', 'scale_b': 'block'"
+
+/* The floors are percentages of the cycles, by the model of docs/inspect.md, at each of its memory latencies. They
+ * hold for each compiler that runs this test. */
+static void default_loops_keep_the_matrix_pipe_busy(void **state) {
     (void)state;
     static const struct {
-        const char *arch, *instruction;
-        double bar[2];
-    } cases[] = {{"gfx942", "v_mfma_f32_16x16x16_bf16", {1.14, 0.5}},
-                 {"gfx950", "v_mfma_f32_16x16x32_bf16", {2.34, 1.2}}};
+        const char *arch, *family, *problem;
+        double floors[RK_LATENCIES];
+    } cases[] = {
+        {"gfx942", GEMM("'dtype': 'bf16'"), {97, 88}},
+        {"gfx950", GEMM("'dtype': 'bf16'"), {78, 69}},
+        {"gfx942", GEMM("'dtype': 'fp8_fnuz'"), {67, 61}},
+        {"gfx950", GEMM("'dtype': 'fp8'"), {67, 45}},
+        {"gfx942", GEMM("'dtype': 'fp8_fnuz'" BY_BLOCKS), {35, 35}},
+        {"gfx950", GEMM("'dtype': 'fp8'" BY_BLOCKS), {30, 25}},
+        {"gfx950", GEMM("'dtype': 'mxfp4'"), {38, 33}},
+        {"gfx942", MOE("'dtype': 'bf16'"), {58, 49}},
+        {"gfx950", MOE("'dtype': 'bf16'"), {44, 40}},
+        {"gfx942", MOE("'dtype': 'fp8_fnuz'"), {39, 39}},
+        {"gfx950", MOE("'dtype': 'fp8'"), {44, 40}},
+    };
+    int misses = 0;
     for (int index = 0; index < RK_COUNT(cases); index++) {
+        const struct rk_problem problem = test_problem(cases[index].family, "%s", cases[index].problem);
+        struct rk_space *space = rk_space_open(problem.family, NULL);
+        const struct rk_config config = space_default(space, &problem, cases[index].arch);
+        struct rk_inspection inspection;
+        const struct rk_pipe_use *uses = inspect(&problem, &config, cases[index].arch, &inspection)->uses;
+        print_message("%s, %s, %s:", cases[index].arch, inspection.object.compiler,
+                      rk_problem_full_name(&problem).text);
+        for (int latency = 0; latency < RK_LATENCIES; latency++) {
+            const bool is_low = 100 * uses[latency].busy < cases[index].floors[latency];
+            print_message(" %.1f%%%s", 100 * uses[latency].busy, is_low ? " (below its floor)" : "");
+            misses += is_low;
+        }
+        print_message("\n");
+        rk_inspection_free(&inspection);
+        rk_space_close(space);
+    }
+    assert_int_equal(misses, 0);
+}
+
+/* For accesses of less than 16 bytes, lds_test's prediction of no bank conflicts would not hold. */
+static void default_loops_use_lds_in_whole_chunks(void **state) {
+    (void)state;
+    for (int index = 0; test_archs[index]; index++) {
         for (int large = 0; large < 2; large++) {
             struct rk_problem problem = square(large ? TEST_SIZE_FOR_256_TILES : TEST_SIZE_FOR_128_TILES, "bf16");
-            struct rk_config config = test_tiled_config(&problem, cases[index].arch, "{}");
-            assert_int_equal(test_tiled_parameter(&config, "tile_m"), 128 << large);
-            assert_int_equal(test_tiled_parameter(&config, "tile_n"), 128 << large);
-            struct rk_object object = compile(&problem, &config, cases[index].arch);
-            struct loop_counts counts = count_main_loop(&object, cases[index].instruction);
-            print_message("%s, %s, tile %d: %d others for %d MFMA\n", cases[index].arch, object.compiler, 128 << large,
-                          counts.others, counts.products);
-            assert_true(counts.others <= counts.products * cases[index].bar[large]);
-            assert_int_equal(counts.split_accesses, 0);
+            struct rk_config config = test_tiled_config(&problem, test_archs[index], "{}");
+            struct rk_inspection inspection;
+            const char *access =
+                strstr(inspect(&problem, &config, test_archs[index], &inspection)->listing.data, "\tds_");
+            assert_non_null(access);
+            for (; access; access = strstr(access + 1, "\tds_"))
+                assert_true(rk_starts_with(access, "\tds_read_b128") || rk_starts_with(access, "\tds_write_b128"));
+            rk_inspection_free(&inspection);
         }
     }
 }
@@ -82,15 +119,17 @@ static void default_loops_are_as_lean_as_tritons(void **state) {
 /* Compilers like to wait for every direct load before a read of LDS, which would undo the stages. */
 static void direct_loads_stay_in_flight(void **state) {
     (void)state;
-    static const char *const cases[][2] = {{"gfx942", "v_mfma_f32_16x16x16_f16"},
-                                           {"gfx950", "v_mfma_f32_16x16x32_f16"}};
-    for (int index = 0; index < RK_COUNT(cases); index++) {
+    for (int index = 0; test_archs[index]; index++) {
         for (int turned = 0; turned < 2; turned++) {
             struct rk_problem problem = test_problem(
                 "gemm", "{'m': 32, 'n': 4096, 'k': 4096, 'dtype': 'fp16', 'layout': '%s'}", turned ? "rrr" : "rcr");
-            struct rk_config config = test_tiled_config(&problem, cases[index][0], "{'direct_to_lds': 1, 'stages': 4}");
-            struct rk_object object = compile(&problem, &config, cases[index][0]);
-            assert_int_equal(count_main_loop(&object, cases[index][1]).full_waits, 0);
+            struct rk_config config =
+                test_tiled_config(&problem, test_archs[index], "{'direct_to_lds': 1, 'stages': 4}");
+            struct rk_inspection inspection;
+            const char *listing = inspect(&problem, &config, test_archs[index], &inspection)->listing.data;
+            assert_contains(listing, "vmcnt(");
+            assert_null(strstr(listing, "vmcnt(0)"));
+            rk_inspection_free(&inspection);
         }
     }
 }
@@ -108,20 +147,6 @@ static void defaults_compile_without_spills_on_every_amd_arch(void **state) {
             compile(&problem, &config, arch->name);
         }
     }
-}
-
-static struct rk_config space_default(const struct rk_space *space, const struct rk_problem *problem,
-                                      const char *arch) {
-    struct rk_target target = test_tiled_target(arch);
-    struct rk_config config;
-    struct rk_schedule schedule;
-    rocke_error error;
-    if (rk_space_default(space, problem, &target, &config, &error) &&
-        rk_describe(problem, &config, &target, NULL, &schedule, &error))
-        return config;
-    struct rk_text text = {0};
-    rk_problem_format(problem, &text);
-    test_fail("%s: %s", text.data, error.message);
 }
 
 static void narrow_defaults_use_the_archs_instructions_without_spills(void **state) {
@@ -243,7 +268,8 @@ static void the_compiler_of_rocm_6_does_as_well(void **state) {
 int main(int count, char **words) {
     (void)words;
     const struct CMUnitTest compiled[] = {
-        cmocka_unit_test(default_loops_are_as_lean_as_tritons),
+        cmocka_unit_test(default_loops_keep_the_matrix_pipe_busy),
+        cmocka_unit_test(default_loops_use_lds_in_whole_chunks),
         cmocka_unit_test(direct_loads_stay_in_flight),
         cmocka_unit_test(defaults_compile_without_spills_on_every_amd_arch),
     };
