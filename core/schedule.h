@@ -67,8 +67,9 @@ struct rk_tiling {
     int64_t copied_bytes;   /* What other launches move, as a repack of the operands does. */
     float straddling[2];    /* From 0 to 1: how badly A's rows, and B's, miss the starts of cache lines. */
     int output_bits;
-    int slow_steps; /* Of the epilogue: reading C, and an activation that takes an exponential. */
-    bool ragged;    /* The output's rows are not multiples of 16 bytes. */
+    int slow_steps;        /* Of the epilogue: reading C, and an activation that takes an exponential. */
+    bool ragged;           /* The output's rows are not multiples of 16 bytes. */
+    bool has_block_scales; /* The sums of each block of K are scaled by vector instructions. */
 
     rocke_dtype dtype;
     int operand_bits;

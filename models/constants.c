@@ -28,6 +28,7 @@ static const struct {
     [RK_TF32_FLOP_US] = {"tf32_flop_us", {2, FLOPS}, {1, FLOPS}},
     [RK_FP32_FLOP_US] = {"fp32_flop_us", {1.0 / 256, CYCLES}, {1, FLOPS}},
     [RK_FP64_FLOP_US] = {"fp64_flop_us", {1.0 / 128, CYCLES}, {2, FLOPS}},
+    [RK_BLOCK_SCALED_FLOP_US] = {"block_scaled_flop_us", {0}, {0}},
     [RK_LOAD_BYTE_US] = {"load_byte_us", {1.0 / 80, CYCLES}, {1.0 / 8, CYCLES}},
     [RK_MN_MAJOR_BYTE_US] = {"crossed_byte_us", {1.0 / 160, CYCLES}, {0}},
     [RK_EDGE_BYTE_US] = {"edge_byte_us", {1.0 / 160, CYCLES}, {0}},

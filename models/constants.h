@@ -23,6 +23,7 @@ enum rk_constant {
     RK_TF32_FLOP_US,
     RK_FP32_FLOP_US,
     RK_FP64_FLOP_US,
+    RK_BLOCK_SCALED_FLOP_US, /* More, where the sums of each block of K are scaled. */
     RK_LOAD_BYTE_US,
     RK_MN_MAJOR_BYTE_US,   /* More, for a tile that is not contiguous along K. */
     RK_EDGE_BYTE_US,       /* Of the rows past the problem's edge. */

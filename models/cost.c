@@ -183,6 +183,7 @@ void rk_cost_count(const struct rk_constants *constants, const struct rk_tiling 
         counts->steps = 1 + (double)ceil_div(tail, tiling->tail_k);
     counts->depth = tiling->stall_cycles ? tiling->stall_cycles : tiling->tile_k;
     counts->is_short_lived = tiling->is_short_lived;
+    counts->has_block_scales = tiling->has_block_scales;
     counts->stage_share = tiling->stages > 1 ? 1 / (tiling->stages + tiling->stages_ahead - 0.5) : 1;
     counts->wave_share = 1.0 / tiling->waves;
     counts->flop_cost = tiling->dtype == ROCKE_TF32   ? RK_TF32_FLOP_US
@@ -229,7 +230,8 @@ static double larger(double one, double other) {
 
 double rk_cost_price(const struct rk_constants *constants, const struct rk_counts *counts) {
     const double *cost = constants->value;
-    double multiply = counts->flops * cost[counts->flop_cost];
+    double multiply =
+        counts->flops * (cost[counts->flop_cost] + (counts->has_block_scales ? cost[RK_BLOCK_SCALED_FLOP_US] : 0));
     double load = counts->load_bytes * cost[RK_LOAD_BYTE_US] + counts->mn_major_bytes * cost[RK_MN_MAJOR_BYTE_US] +
                   counts->edge_bytes * cost[RK_EDGE_BYTE_US] + counts->straddling_bytes * cost[RK_STRADDLING_BYTE_US];
     load = larger(load, counts->memory_bytes * cost[RK_MISS_BYTE_US]);

@@ -21,7 +21,7 @@ struct rk_counts {
     struct rk_round full, last;
     double workgroups, cluster_doublings, multicast_doublings;
     double starts_late; /* 1 or 0. */
-    bool is_short_lived;
+    bool is_short_lived, has_block_scales;
     double steps, depth; /* Along K, of the longest slice; and the dependent work in one. */
     double stage_share, wave_share;
     enum rk_constant flop_cost;

@@ -34,6 +34,28 @@ bool rk_model_set(struct rk_model *model, const char *kernel, const struct rk_co
     return true;
 }
 
+const char *rk_model_prior_source(const struct rk_model *model, const struct rk_kernel *kernel) {
+    if (!model->prior_source[0])
+        return NULL;
+    bool is_estimated = kernel ? rk_model_constants(model, kernel) == &model->estimated : model->origin != RK_FITTED;
+    return is_estimated ? model->prior_source : NULL;
+}
+
+const struct rk_constants *rk_model_split_constants(const struct rk_model *model, const struct rk_kernel *kernel) {
+    if (model->origin == RK_PUBLISHED)
+        return &model->published;
+    return rk_model_prior_source(model, kernel) ? &model->catalog : rk_model_constants(model, kernel);
+}
+
+bool rk_model_set_prior(struct rk_model *model, const char *source, const struct rk_constants *constants,
+                        rocke_error *error) {
+    if (!*source || strlen(source) >= RK_PRIOR_SOURCE)
+        return rk_fail(error, ROCKE_BAD_INPUT, "a prior needs a source, of up to %d bytes", RK_PRIOR_SOURCE - 1);
+    rk_copy_string(model->prior_source, source);
+    model->estimated = *constants;
+    return true;
+}
+
 double rk_predict(const struct rk_model *model, const struct rk_kernel *kernel, const struct rk_tiling *tiling,
                   const struct rk_target *target) {
     return tiling->tile_k ? rk_cost(rk_model_constants(model, kernel), tiling, target) : 0;
@@ -73,17 +95,30 @@ static bool read_published(const json_t *json, struct rk_model *model, rocke_err
     return true;
 }
 
+static bool read_constants(const json_t *json, struct rk_constants *constants, rocke_error *error) {
+    for (int index = 0; index < RK_CONSTANT_COUNT; index++)
+        if (!read_number(json, rk_constant_name(index), 0, index < RK_FITTED_CONSTANTS ? 1e9 : 1,
+                         &constants->value[index], error))
+            return false;
+    return true;
+}
+
+static bool read_prior(const json_t *json, struct rk_model *model, rocke_error *error) {
+    struct rk_constants constants;
+    return (read_constants(json_object_get(json, "constants"), &constants, error) || rk_fail_in(error, "constants")) &&
+           rk_model_set_prior(model, rk_json_text(json_object_get(json, "provenance"), "source", ""), &constants,
+                              error);
+}
+
 static bool read_kernels(const json_t *kernels, struct rk_model *model, rocke_error *error) {
     if (json_object_size(kernels) == 0)
         return rk_fail(error, ROCKE_BAD_INPUT, "kernels must be an object that holds each kernel's constants");
     const char *name;
     json_t *json;
     json_object_foreach((json_t *)kernels, name, json) {
-        struct rk_constants constants = {0};
-        for (int index = 0; index < RK_CONSTANT_COUNT; index++)
-            if (!read_number(json, rk_constant_name(index), 0, index < RK_FITTED_CONSTANTS ? 1e9 : 1,
-                             &constants.value[index], error))
-                return rk_fail_in(error, "kernel '%.64s'", name);
+        struct rk_constants constants;
+        if (!read_constants(json, &constants, error))
+            return rk_fail_in(error, "kernel '%.64s'", name);
         if (!rk_model_set(model, name, &constants, error))
             return false;
     }
@@ -96,12 +131,15 @@ static bool read_family(const json_t *json, struct rk_model *model, rocke_error 
         return read_published(json_object_get(json, "published"), model, error);
     if (strcmp(origin, rk_model_origins[RK_FITTED]) == 0)
         return read_kernels(json_object_get(json, "kernels"), model, error);
-    return rk_fail(error, ROCKE_BAD_INPUT, "origin is '%.64s', but must be fitted or published", origin);
+    if (strcmp(origin, RK_PRIOR_ORIGIN) == 0)
+        return read_prior(json, model, error);
+    return rk_fail(error, ROCKE_BAD_INPUT, "origin is '%.64s', but must be fitted, prior or published", origin);
 }
 
 /* A file that was fitted before the formula had a term is without it. */
 static json_t *add_later_constants(json_t *json) {
-    static const enum rk_constant later[] = {RK_MISS_BYTE_US, RK_STRADDLING_BYTE_US, RK_FINISH_BYTE_US};
+    static const enum rk_constant later[] = {RK_MISS_BYTE_US, RK_STRADDLING_BYTE_US, RK_FINISH_BYTE_US,
+                                             RK_BLOCK_SCALED_FLOP_US};
     const char *family, *kernel;
     json_t *entry, *constants;
     json_object_foreach(json_object_get(json, "families"), family, entry) {
@@ -147,25 +185,37 @@ json_t *rk_model_json(const char *name, const char *text, size_t length, const s
 
 void rk_model_none(const struct rk_target *target, struct rk_model *model) {
     *model = (struct rk_model){.origin = RK_NO_MODEL};
-    rk_constants_estimate(target, &model->estimated);
+    rk_constants_estimate(target, &model->catalog);
+    model->estimated = model->catalog;
+}
+
+/* Reads the family's entry into the model, if the file has one. */
+static bool read_file(const char *name, const char *text, size_t length, const struct rk_family *family,
+                      const struct rk_arch *arch, struct rk_model *model, bool *has_entry, rocke_error *error) {
+    json_t *json = rk_model_json(name, text, length, arch, error);
+    const json_t *entry = json_object_get(json_object_get(json, "families"), family->name);
+    bool ok = json && (!entry || read_family(entry, model, error) || rk_fail_in(error, "%s: %s", name, family->name));
+    *has_entry = entry != NULL;
+    json_decref(json);
+    return ok;
+}
+
+static bool read_shipped(const char *suffix, const struct rk_family *family, const struct rk_arch *arch,
+                         struct rk_model *model, rocke_error *error) {
+    char name[RK_NAME_BYTES];
+    bool has_entry;
+    snprintf(name, sizeof name, "models/%s%s.json", arch->name, suffix);
+    const char *text = rk_embedded(name);
+    return !text || read_file(name, text, strlen(text), family, arch, model, &has_entry, error);
 }
 
 bool rk_model_parse(const char *name, const char *text, size_t length, const struct rk_family *family,
                     const struct rk_target *target, struct rk_model *model, rocke_error *error) {
-    char shipped[RK_NAME_BYTES];
-    bool is_shipped = !text;
+    bool has_entry = false;
     rk_model_none(target, model);
-    if (is_shipped) {
-        snprintf(shipped, sizeof shipped, "models/%s.json", target->arch->name);
-        if (!(text = rk_embedded(name = shipped)))
-            return true;
-    }
-    json_t *json = rk_model_json(name, text, is_shipped ? strlen(text) : length, target->arch, error);
-    const json_t *entry = json_object_get(json_object_get(json, "families"), family->name);
-    bool ok = entry ? read_family(entry, model, error) || rk_fail_in(error, "%s: %s", name, family->name)
-                    : json && (is_shipped || rk_model_parse(NULL, NULL, 0, family, target, model, error));
-    json_decref(json);
-    return ok;
+    return read_shipped("-" RK_PRIOR_ORIGIN, family, target->arch, model, error) &&
+           (!text || read_file(name, text, length, family, target->arch, model, &has_entry, error)) &&
+           (has_entry || read_shipped("", family, target->arch, model, error));
 }
 
 bool rk_model_read(const char *path, const struct rk_family *family, const struct rk_target *target,

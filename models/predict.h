@@ -9,18 +9,22 @@
 #include <jansson.h>
 
 enum { RK_MODEL_BYTES = 1 << 20 }; /* A larger file is refused. */
-enum { RK_MODEL_FORMAT = 2, RK_MAX_MODEL_KERNELS = 8, RK_MODEL_NAME = 32 };
+enum { RK_MODEL_FORMAT = 2, RK_MAX_MODEL_KERNELS = 8, RK_MODEL_NAME = 32, RK_PRIOR_SOURCE = 96 };
 
 enum rk_model_origin {
-    RK_NO_MODEL,  /* Estimates from the catalog rank tiles and choose split factors. */
+    RK_NO_MODEL,  /* Estimates rank tiles and choose split factors. */
     RK_PUBLISHED, /* Estimates rank tiles; another project's unitless constants choose split factors. */
     RK_FITTED
 };
 
 struct rk_model {
     enum rk_model_origin origin;
-    struct rk_constants estimated; /* For every kernel without constants of its own. */
+    /* For every kernel without constants of its own: from the catalog, or else a prior that was fitted to the times
+     * that `prior_source` published. */
+    struct rk_constants estimated;
+    char prior_source[RK_PRIOR_SOURCE];
     struct rk_constants published;
+    struct rk_constants catalog; /* The estimates without the prior. */
     int kernel_count;
     struct rk_kernel_model {
         char name[RK_MODEL_NAME];
@@ -28,14 +32,18 @@ struct rk_model {
     } kernels[RK_MAX_MODEL_KERNELS];
 };
 
+/* The origin of a prior's entry in a model file. A prior replaces the estimates, and leaves a model's origin alone. */
+#define RK_PRIOR_ORIGIN "prior"
+
 /* "none", "published" and "fitted". */
 extern const char *const rk_model_origins[];
 
 /* The name of the target's model file within a results folder or a bundle. Returns `name`. */
 char *rk_model_name(const struct rk_target *target, char name[RK_NAME_BYTES]);
 
-/* The family's model from a results folder; else the one shipped for the arch; else no model. Only a damaged file
- * fails. The second takes a file, and the third its text and a name for messages. Folder, path and text may be NULL. */
+/* The family's model from a results folder; else the one shipped for the arch; else no model. Each comes with the
+ * arch's prior, if one is shipped. Only a damaged file fails. The second takes a file, and the third its text and a
+ * name for messages. Folder, path and text may be NULL. */
 bool rk_model_open(const char *folder, const struct rk_family *family, const struct rk_target *target,
                    struct rk_model *model, rocke_error *error);
 bool rk_model_read(const char *path, const struct rk_family *family, const struct rk_target *target,
@@ -47,7 +55,7 @@ bool rk_model_parse(const char *name, const char *text, size_t length, const str
 json_t *rk_model_json(const char *name, const char *text, size_t length, const struct rk_arch *arch,
                       rocke_error *error);
 
-/* No model, even where one is shipped. */
+/* No model and no prior, even where one is shipped. */
 void rk_model_none(const struct rk_target *target, struct rk_model *model);
 
 /* Gives a kernel fitted constants. */
@@ -55,6 +63,17 @@ bool rk_model_set(struct rk_model *model, const char *kernel, const struct rk_co
 
 /* The kernel's fitted constants, or else the estimated ones. */
 const struct rk_constants *rk_model_constants(const struct rk_model *model, const struct rk_kernel *kernel);
+
+/* Those that choose its split factors. Winners say too little of splitting, so a prior never does. */
+const struct rk_constants *rk_model_split_constants(const struct rk_model *model, const struct rk_kernel *kernel);
+
+/* Whose published times the kernel's constants were fitted to, if they are a prior; else NULL. For a NULL kernel, only
+ * if that holds of every kernel. */
+const char *rk_model_prior_source(const struct rk_model *model, const struct rk_kernel *kernel);
+
+/* Makes `constants` the estimates, and credits them to `source`. */
+bool rk_model_set_prior(struct rk_model *model, const char *source, const struct rk_constants *constants,
+                        rocke_error *error);
 
 /* Always answers, with or without a model; 0 for a kernel that does not describe its work. */
 double rk_predict(const struct rk_model *model, const struct rk_kernel *kernel, const struct rk_tiling *tiling,

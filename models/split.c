@@ -145,9 +145,9 @@ int rk_choose_split(const struct rk_model *model, const struct rk_kernel *kernel
     if (!tiling->tile_k)
         return 1;
     limit = split_limit(tiling, target, limit);
+    const struct rk_constants *constants = rk_model_split_constants(model, kernel);
     if (model->origin == RK_PUBLISHED)
-        return published_split(&model->published, *tiling, target, limit);
-    const struct rk_constants *constants = rk_model_constants(model, kernel);
+        return published_split(constants, *tiling, target, limit);
     struct rk_tiling split = *tiling;
     rk_split_finely(constants, &split, target, limit, rk_split_roughly(constants, &split, target, limit));
     return split.split_k;

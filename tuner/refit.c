@@ -70,16 +70,20 @@ void rk_recordings_free(rk_recordings *recordings) {
     *recordings = (rk_recordings){0};
 }
 
+static json_t *constants_to_json(const struct rk_constants *constants) {
+    json_t *object = json_object();
+    bool failed = false;
+    for (int index = 0; index < RK_CONSTANT_COUNT; index++)
+        failed |= json_object_set_new(object, rk_constant_name(index), json_real(constants->value[index]));
+    return rk_json_if(!failed, object);
+}
+
 static json_t *kernels_to_json(const struct rk_model *model) {
     json_t *kernels = json_object();
     bool failed = false;
-    for (int at = 0; at < model->kernel_count; at++) {
-        const double *value = model->kernels[at].constants.value;
-        json_t *constants = json_object();
-        for (int index = 0; index < RK_CONSTANT_COUNT; index++)
-            failed |= json_object_set_new(constants, rk_constant_name(index), json_real(value[index]));
-        failed |= json_object_set_new(kernels, model->kernels[at].name, constants);
-    }
+    for (int at = 0; at < model->kernel_count; at++)
+        failed |=
+            json_object_set_new(kernels, model->kernels[at].name, constants_to_json(&model->kernels[at].constants));
     return rk_json_if(!failed, kernels);
 }
 
@@ -91,36 +95,48 @@ json_t *rk_fit_to_json(const struct rk_fit *fit, const struct rk_journal_run *ru
                      rk_judgement_to_json(&fit->held_out), "kernels", kernels_to_json(&fit->model));
 }
 
-/* Sets `text` to the file with the family's entry replaced. A file that is missing or damaged is begun anew. */
-static bool update_text(const char *path, const struct rk_fit *fit, const struct rk_recording *recording,
-                        struct rk_text *text, rocke_error *error) {
-    const struct rk_arch *arch = recording->run.target.arch;
+/* Replaces the family's entry, which it takes over. A file that is missing or damaged is begun anew. */
+static bool update_file(const char *path, const struct rk_arch *arch, const struct rk_family *family, json_t *entry,
+                        rocke_error *error) {
+    struct rk_text text = {0};
     rocke_error cause = {0};
-    bool exists = rk_file_read(path, RK_MODEL_BYTES, text, NULL) && text->data;
-    json_t *json = exists ? rk_model_json(path, text->data, text->length, arch, &cause) : NULL;
-    if (cause.status == ROCKE_UNAVAILABLE)
-        return rk_fail_as(error, &cause);
+    bool exists = rk_file_read(path, RK_MODEL_BYTES, &text, NULL) && text.data;
+    json_t *json = exists ? rk_model_json(path, text.data, text.length, arch, &cause) : NULL;
     json = json ? json : json_pack("{si ss s{}}", "format", RK_MODEL_FORMAT, "arch", arch->name, "families");
-    json_t *families = json_object_get(json, "families"), *entry = rk_fit_to_json(fit, &recording->run);
-    bool is_set = json_object_set_new(families, recording->data.family->name, entry) == 0;
-    text->length = 0;
-    rk_json_write(json, JSON_INDENT(1) | JSON_REAL_PRECISION(5), text);
-    rk_text_printf(text, "\n");
+    bool is_set = json_object_set_new(json_object_get(json, "families"), family->name, entry) == 0;
+    text.length = 0;
+    rk_json_write(json, JSON_INDENT(1) | JSON_REAL_PRECISION(5), &text);
+    rk_text_printf(&text, "\n");
     json_decref(json);
-    return (is_set && !text->failed) || rk_out_of_memory(error);
+    bool ok = (cause.status != ROCKE_UNAVAILABLE || rk_fail_as(error, &cause)) &&
+              ((is_set && !text.failed) || rk_out_of_memory(error)) &&
+              rk_file_replace(path, text.data, text.length, true, error);
+    rk_text_free(&text);
+    return ok;
 }
 
 bool rk_fit_store(const char *folder, const struct rk_fit *fit, const struct rk_recording *recording,
                   rocke_error *error) {
     char path[PATH_MAX];
-    struct rk_text text = {0};
+    const struct rk_target *target = &recording->run.target;
     int lock = rk_lock_for_writing(folder, error);
-    bool ok = lock >= 0 && rk_folder_model_path(folder, &recording->run.target, true, path, error) &&
-              update_text(path, fit, recording, &text, error) &&
-              rk_file_replace(path, text.data, text.length, true, error);
+    bool ok = lock >= 0 && rk_folder_model_path(folder, target, true, path, error) &&
+              update_file(path, target->arch, recording->data.family, rk_fit_to_json(fit, &recording->run), error);
     rk_unlock(lock);
-    rk_text_free(&text);
     return ok;
+}
+
+bool rk_prior_store(const char *folder, const struct rk_family *family, const struct rk_arch *arch,
+                    const struct rk_model *model, size_t winners, rocke_error *error) {
+    static const char note[] = "Fitted to times that the source measured of its own kernels and published. "
+                               "This project measured nothing here.";
+    char path[PATH_MAX];
+    return rk_path(path, error, "%s/%s-" RK_PRIOR_ORIGIN ".json", folder, arch->name) &&
+           update_file(path, arch, family,
+                       json_pack("{ss s{ss ss sI} so}", "origin", RK_PRIOR_ORIGIN, "provenance", "source",
+                                 model->prior_source, "note", note, "winners", (json_int_t)winners, "constants",
+                                 constants_to_json(&model->estimated)),
+                       error);
 }
 
 bool rk_refit(const char *folder, const struct rk_family *family, const struct rk_target *target,

@@ -28,6 +28,10 @@ json_t *rk_fit_to_json(const struct rk_fit *fit, const struct rk_journal_run *ru
 bool rk_fit_store(const char *folder, const struct rk_fit *fit, const struct rk_recording *recording,
                   rocke_error *error);
 
+/* Writes the model's prior, which was fitted to so many winners, to FOLDER/ARCH-prior.json. */
+bool rk_prior_store(const char *folder, const struct rk_family *family, const struct rk_arch *arch,
+                    const struct rk_model *model, size_t winners, rocke_error *error);
+
 /* Reads, fits quickly and stores, for the device called `device_name`, starting from the model shipped for its arch if
  * there is one. With too little data it fails with ROCKE_REJECTED, stores nothing, and sets only `fit->samples`. */
 bool rk_refit(const char *folder, const struct rk_family *family, const struct rk_target *target,

@@ -79,6 +79,7 @@ bool gemm_divide(struct gemm_call *call, struct rk_tiles tiles, rocke_error *err
         tiling->straddling[side] = aligned == 16 ? 1 : aligned == 32 || aligned == 64 ? 0.35F : 0;
     }
     tiling->ragged = !value[GEMM_ALIGNED_C];
+    tiling->has_block_scales = value[GEMM_SCALE_A] == GEMM_BY_BLOCK || value[GEMM_SCALE_B] == GEMM_BY_BLOCK;
     return true;
 }
 

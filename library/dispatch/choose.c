@@ -262,7 +262,7 @@ static void choose_split(const struct search *search, struct candidate *candidat
     candidate->stage = SPLIT;
     if (!entry->split || !candidate->tiling.tile_k)
         return;
-    if (search->model->origin != RK_PUBLISHED) {
+    if (search->model->origin != RK_PUBLISHED && !rk_model_prior_source(search->model, entry->row->config.kernel)) {
         candidate->score =
             candidate->penalty * rk_split_finely(entry->constants, &candidate->tiling, search->target,
                                                  (int)entry->split->maximum, candidate->score / candidate->penalty);
@@ -273,7 +273,7 @@ static void choose_split(const struct search *search, struct candidate *candidat
                                                 search->target, (int)entry->split->maximum);
     /* Choosing a factor by published constants is slow. It is done for the cheapest only, which then keeps its score,
      * unless that factor leaves half of the device idle. */
-    if (2 * candidate->tiling.split_k <= filling)
+    if (search->model->origin != RK_PUBLISHED || 2 * candidate->tiling.split_k <= filling)
         set_score(search, candidate);
 }
 

@@ -13,8 +13,7 @@ static double split_key(const struct rk_model *model, const struct rk_sample *sa
                         enum rk_pick pick) {
     const struct rk_tiling *tiling = &sample->tiling;
     if (pick == RK_PICK_SPLIT)
-        return model->origin == RK_PUBLISHED ? rk_cost(&model->published, tiling, target)
-                                             : rk_predict(model, sample->kernel, tiling, target);
+        return rk_cost(rk_model_split_constants(model, sample->kernel), tiling, target);
     int wanted = pick == RK_PICK_BY_DEPTH ? rk_split_by_depth(tiling) : rk_split_to_fill(tiling, target);
     return fabs(log((double)tiling->split_k / wanted));
 }

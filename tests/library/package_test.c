@@ -45,6 +45,7 @@ static void test_explain(void **state) {
         char explain[80];
         snprintf(explain, sizeof explain, "rocke-tune explain --tables results --arch %s", test_archs[index]);
         expect(0, "shipped for  16x64x256 bf16", "%s --shape 9x64x256", explain);
+        expect(0, "a prior, fitted to the published times of AMD's AITER", "%s --shape 9x64x256 --no-vendor", explain);
         expect(0, "more workspace", "%s --shape 16x64x256 --workspace 0", explain);
         expect(0, "fallback", "%s --shape 9x64x256 --dtype fp64 --no-vendor", explain);
         expect(3, "with 81 units; the tables", "%s --shape 1x1x1 --units 81", explain);

@@ -56,10 +56,62 @@ static void published_constants_give_rockes_vectors(void **state) {
 static void published_constants_do_not_predict_times(void **state) {
     (void)state;
     struct rk_target target = target_of("gfx950");
-    struct rk_model model = shipped(&target), none;
-    rk_model_none(&target, &none);
+    struct rk_model model = shipped(&target), without = model;
+    without.origin = RK_NO_MODEL;
+    without.published = (struct rk_constants){0};
     struct rk_tiling tiling = tiling_of(1024, 2048, 6272, 1, 128, 128, 64, 4);
-    assert_true(rk_predict(&model, &kernel, &tiling, &target) == rk_predict(&none, &kernel, &tiling, &target));
+    assert_true(rk_predict(&model, &kernel, &tiling, &target) == rk_predict(&without, &kernel, &tiling, &target));
+}
+
+static void a_prior_never_chooses_split_factors(void **state) {
+    (void)state;
+    uint64_t seed = 5;
+    for (const char *const *arch = test_archs; *arch; arch++) {
+        struct rk_target target = target_of(*arch);
+        struct rk_model model = shipped(&target), without = model;
+        assert_contains(rk_model_prior_source(&model, &kernel), "AITER");
+        rk_constants_estimate(&target, &without.estimated);
+        without.prior_source[0] = '\0';
+        for (int trial = 0; trial < 200; trial++) {
+            struct rk_tiling tiling = tiling_of(test_random_in(&seed, 1, 500), test_random_in(&seed, 1, 2000),
+                                                test_random_in(&seed, 1, 60000), 1, 64, 64, 64, 4);
+            assert_int_equal(rk_choose_split(&model, &kernel, &tiling, &target, 1024),
+                             rk_choose_split(&without, &kernel, &tiling, &target, 1024));
+        }
+    }
+}
+
+/* Independent of the winners: hipBLASLt's bf16 speeds in ROCm/gfx950-gluon-tutorials and HazyResearch/HipKittens. */
+static void priors_are_near_other_published_speeds(void **state) {
+    (void)state;
+    static const struct {
+        const char *arch;
+        int m, n, k;
+        double tflops;
+    } speeds[] = {{"gfx942", 4096, 4864, 8256, 641}, {"gfx950", 8192, 8192, 8192, 1575}};
+    for (__typeof__(&speeds[0]) at = speeds; at < speeds + RK_COUNT(speeds); at++) {
+        struct rk_target target = target_of(at->arch);
+        struct rk_model model = shipped(&target);
+        struct rk_tiling tiling = tiling_of(at->m, at->n, at->k, 1, 256, 256, 64, 8);
+        tiling.stages = 2;
+        double time_us = rk_predict(&model, &kernel, &tiling, &target);
+        assert_float_equal(2e-6 * at->m * at->n * at->k / time_us / at->tflops, 1, 0.2);
+    }
+}
+
+static void only_priors_charge_for_block_scales(void **state) {
+    (void)state;
+    static const char *const archs[] = {"gfx942", "gfx950", "sm_90"};
+    for (int index = 0; index < RK_COUNT(archs); index++) {
+        struct rk_target target = target_of(archs[index]);
+        struct rk_model model = shipped(&target);
+        struct rk_tiling tiling = rk_tiling_of(8192, 8192, 8192, 1, ROCKE_FP8, 128, 128, 128);
+        tiling.waves = 4;
+        double plain_us = rk_predict(&model, &rk_gemm_tiled, &tiling, &target);
+        tiling.has_block_scales = true;
+        double scaled_us = rk_predict(&model, &rk_gemm_tiled, &tiling, &target);
+        assert_true(target.arch->vendor == RK_AMD ? scaled_us > 1.1 * plain_us : scaled_us == plain_us);
+    }
 }
 
 /* The expected factors are rocKE's. */
@@ -233,6 +285,7 @@ static void damaged_models_are_refused_with_the_cause(void **state) {
          "kernel 'x': launch_us"},
         {"{\"format\": 1, \"arch\": \"sm_90\", \"origin\": \"published\", \"published\": {\"flops_per_unit\": 0}}",
          "flops_per_unit"},
+        {"{\"format\": 1, \"arch\": \"sm_90\", \"origin\": \"prior\"}", "constants: launch_us"},
     };
     struct rk_target target = target_of("sm_90");
     for (int index = 0; index < RK_COUNT(cases); index++) {
@@ -247,6 +300,9 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(published_constants_give_rockes_vectors),
         cmocka_unit_test(published_constants_do_not_predict_times),
+        cmocka_unit_test(a_prior_never_chooses_split_factors),
+        cmocka_unit_test(priors_are_near_other_published_speeds),
+        cmocka_unit_test(only_priors_charge_for_block_scales),
         cmocka_unit_test(the_rules_of_thumb_are_as_published),
         cmocka_unit_test(every_limit_holds_for_any_problem),
         cmocka_unit_test(estimates_are_near_times_measured_on_an_h100),

@@ -110,6 +110,31 @@ static void a_rough_prior_helps_and_a_wrong_one_is_overcome(void **state) {
     assert_true(best_within(start((struct rk_search_setup){.prior_us = wrong}), 80, 1) == 1);
 }
 
+/* Each tile has 100 candidates, and the prior rises with the index, so unaided it would favour the first tile. */
+static void the_opening_tries_different_tiles(void **state) {
+    (void)state;
+    static const int sides[][2] = {{96, 64}, {64, 64}, {80, 64}, {64, 48},  {112, 64}, {32, 64},
+                                   {48, 48}, {64, 32}, {32, 32}, {160, 64}, {16, 16}};
+    /* Three odd tiles and the powers of two, of which the last is hopeless; and then the fourth odd tile. */
+    static const size_t expected[RK_OPENING_PICKS] = {0, 100, 200, 300, 500, 700, 800, 400};
+    static uint32_t tiles[100 * RK_COUNT(sides)];
+    static double prior_us[RK_COUNT(tiles)];
+    for (int index = 0; index < RK_COUNT(tiles); index++) {
+        tiles[index] = rk_tile_key(sides[index / 100][0], sides[index / 100][1]);
+        prior_us[index] = (index < 1000 ? 10 : 100) + 0.001 * index;
+    }
+    struct rk_search *search =
+        start((struct rk_search_setup){.count = RK_COUNT(tiles), .prior_us = prior_us, .tiles = tiles});
+    rk_search_tell(search, expected[1], 12); /* As from a journal: it is not asked for again. */
+    for (int pick = 0; pick < RK_OPENING_PICKS; pick += pick == 0 ? 2 : 1) {
+        size_t index;
+        assert_true(rk_search_ask(search, NULL, NULL, &index));
+        assert_int_equal(index, expected[pick]);
+        rk_search_tell(search, index, 10 + pick);
+    }
+    rk_search_free(search);
+}
+
 static void experience_carries_to_the_next_shape(void **state) {
     (void)state;
     struct rk_experience *experience = rk_experience_create();
@@ -272,6 +297,7 @@ int main(void) {
         cmocka_unit_test(guidance_finds_what_chance_does_not),
         cmocka_unit_test(the_search_leaves_the_first_basin_that_it_finds),
         cmocka_unit_test(a_rough_prior_helps_and_a_wrong_one_is_overcome),
+        cmocka_unit_test(the_opening_tries_different_tiles),
         cmocka_unit_test(experience_carries_to_the_next_shape),
         cmocka_unit_test(a_wish_is_kept_until_it_is_used_up),
         cmocka_unit_test(any_order_of_calls_visits_each_candidate_once),

@@ -2,7 +2,7 @@
 #include "core/arch/target.h"
 #include "core/series.h"
 #include "kernels/custom/custom.h"
-#include "library/dispatch/dispatch.h"
+#include "library/dispatch/library.h"
 #include "tools/columns.h"
 #include "tools/command.h"
 #include "tools/problems.h"
@@ -40,6 +40,7 @@ struct coverage {
     size_t unbuilt, unchecked; /* Their kernel has no code object yet, or its check is pending. */
     size_t stale;              /* They have a row that cannot run. */
     size_t vendor;             /* The vendor's library runs them. */
+    const char *prior;         /* The source of a prior that chose for some of them. */
 };
 
 struct explanation {
@@ -88,6 +89,18 @@ static struct rk_name kernel_name(const struct rk_plan *plan) {
     return name;
 }
 
+static bool is_measured(const struct rk_plan *plan) {
+    return plan->source == ROCKE_TUNED && plan->row && rk_problem_compare(&plan->row->problem, &plan->problem) == 0;
+}
+
+/* Whose published times lie behind the plan's choice and its predicted time; NULL if nobody else's do. */
+static const char *prior_source(const struct explanation *explanation, const struct rk_plan *plan) {
+    const struct rk_selector *selector = rk_library_selector(explanation->library, plan->problem.family);
+    return selector && plan->time_us > 0 && !is_measured(plan)
+               ? rk_model_prior_source(&selector->model, plan->config.kernel)
+               : NULL;
+}
+
 /* A NULL plan is a problem that cannot run, for the reason given. */
 static json_t *plan_to_json(const struct explanation *explanation, const struct rk_workload_entry *entry,
                             const struct rk_plan *plan, const char *reason) {
@@ -99,10 +112,11 @@ static json_t *plan_to_json(const struct explanation *explanation, const struct 
                                      plan ? &plan->config : NULL);
     if (!plan)
         return object;
-    json_t *more = json_pack("{sIsfsfsbsbso*sb}", "workspace_bytes", (json_int_t)plan->workspace_bytes, "time_us",
+    json_t *more = json_pack("{sIsfsfsbsbso*sbss*}", "workspace_bytes", (json_int_t)plan->workspace_bytes, "time_us",
                              (double)plan->time_us, "vendor_us", (double)plan->vendor_us, "vendor_is_faster",
                              plan->vendor_is_faster, "built", rk_plan_object(plan).data != NULL, "row",
-                             plan->row ? rk_row_to_json(plan->row) : NULL, "is_vendor", plan->vendor != NULL);
+                             plan->row ? rk_row_to_json(plan->row) : NULL, "is_vendor", plan->vendor != NULL, "prior",
+                             prior_source(explanation, plan));
     return rk_json_if(json_object_update_new(object, more) == 0, object);
 }
 
@@ -122,11 +136,10 @@ static void print_plan(const struct explanation *explanation, const struct rk_pl
         rk_text_printf(&cells, "\ninterval\t%" PRId64 " to %" PRId64, plan->row->range_from,
                        rk_first_size(&plan->row->problem));
     if (plan->time_us > 0)
-        rk_text_printf(&cells, "\ntime\t%.2f us, %s", plan->time_us,
-                       plan->row && rk_problem_compare(&plan->row->problem, &plan->problem) == 0 &&
-                               plan->source == ROCKE_TUNED
-                           ? "measured"
-                           : "predicted");
+        rk_text_printf(&cells, "\ntime\t%.2f us, %s", plan->time_us, is_measured(plan) ? "measured" : "predicted");
+    if (prior_source(explanation, plan))
+        rk_text_printf(&cells, "\nmodel\ta prior, fitted to the published times of %s, not to times of these kernels",
+                       prior_source(explanation, plan));
     if (plan->vendor_us > 0)
         rk_text_printf(&cells, "\nvendor\t%.2f us%s", plan->vendor_us,
                        plan->vendor_is_faster ? ", which is faster" : "");
@@ -178,6 +191,9 @@ static void print_coverage(const struct coverage *coverage) {
     if (coverage->vendor)
         printf("The vendor's library runs %zu of the problems, where it is installed; --no-vendor shows ours.\n",
                coverage->vendor);
+    if (coverage->prior)
+        printf("The model is a prior, fitted to the published times of %s, not to times of these kernels.\n",
+               coverage->prior);
     if (coverage->unbuilt)
         printf("That holds only once the tables are built: %zu of the problems have no code object beside them. "
                "rocke-tune bundle builds it.\n",
@@ -222,6 +238,8 @@ static int explain_all(struct explanation *explanation, bool json, rocke_error *
         coverage.stale +=
             row && source != ROCKE_TUNED && (size_t)row->evidence.workspace_bytes <= explanation->workspace_limit;
         coverage.vendor += runs && plan.vendor;
+        if (source == ROCKE_MODEL && !coverage.prior)
+            coverage.prior = prior_source(explanation, &plan);
         coverage.unbuilt += runs && !rk_plan_object(&plan).data;
         coverage.unchecked += runs && plan.row && plan.row->check == RK_CHECK_PENDING;
         coverage.problems[source]++;

@@ -59,15 +59,19 @@ static bool judge(const struct settings *settings, const struct rk_recording *re
         strcmp(settings->judge, "none") == 0 || rk_model_read(path, recording->data.family, target, &model, error);
     if (!opened || !rk_judge(&recording->data, &model, 1, &judgement, error))
         return false;
+    const char *prior = rk_model_prior_source(&model, NULL);
     if (report) {
-        *report = json_pack("{ss ss ss ss so}", "arch", target->arch->name, "family", recording->data.family->name,
-                            "device", recording->run.device, "origin", rk_model_origins[model.origin], "judged",
-                            rk_judgement_to_json(&judgement));
+        *report = json_pack("{ss ss ss ss ss* so}", "arch", target->arch->name, "family", recording->data.family->name,
+                            "device", recording->run.device, "origin", rk_model_origins[model.origin], "prior", prior,
+                            "judged", rk_judgement_to_json(&judgement));
         return true;
     }
     print_device(recording);
+    if (prior)
+        printf("Times are predicted by a prior, which was fitted to the published times of %s.\n", prior);
     if (model.origin == RK_NO_MODEL)
-        printf("With no model of %s, estimates rank tilings and split factors.\n", target->arch->name);
+        printf("With no model of %s, estimates rank %ssplit factors.\n", target->arch->name,
+               prior ? "" : "tilings and ");
     print_judgement(&judgement, "regret");
     return true;
 }

@@ -184,7 +184,9 @@ void rk_chart_splits(struct rk_text *page, const struct rk_report_device *device
     rk_card_key(page, "ours", "measured");
     rk_card_key(page, "peer", "chosen");
     rk_card_key(page, "default",
-                strcmp(device->model, "fitted") == 0 ? "the fitted model" : "the catalog's estimate, not fitted");
+                strcmp(device->model, "fitted") == 0  ? "the fitted model"
+                : strcmp(device->model, "prior") == 0 ? "a prior, fitted to others' published times"
+                                                      : "the catalog's estimate, not fitted");
     rk_text_printf(page, "<div class=\"multiples\">");
     for (int index = 0; index < count; index++)
         draw_split_curve(page, rows[index]);

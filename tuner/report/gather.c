@@ -206,7 +206,7 @@ static bool add_table(struct rk_report *report, const char *folder, const struct
     if (added) {
         struct rk_report_device *device = reading.device;
         if (!device->model || table->family == &rk_gemm) /* The page shows it beside the split-K curves. */
-            device->model = rk_model_origins[model.origin];
+            device->model = rk_model_prior_source(&model, NULL) ? RK_PRIOR_ORIGIN : rk_model_origins[model.origin];
         if (!*device->peer)
             rk_copy_string(device->peer, rk_json_text(table->provenance, "peer", ""));
         describe_versions(device,

@@ -34,7 +34,7 @@ struct rk_report_device {
     char name[256], arch[32];
     int units;
     char peer[128], versions[512], disturbed[256];
-    const char *model; /* One of rk_model_origins; NULL without tables. */
+    const char *model; /* One of rk_model_origins, or RK_PRIOR_ORIGIN; NULL without tables. */
     bool benched;
     RK_ARRAY(struct rk_report_row) rows;
     struct rk_map index; /* From the hash of a name to its row. */

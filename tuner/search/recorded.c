@@ -2,17 +2,16 @@
 #include "tuner/search/recorded.h"
 
 #include "core/base/array.h"
-#include "core/base/files.h"
 #include "core/base/hash.h"
+#include "tuner/text/csv_scan.h"
 
-#include <csv.h>
 #include <ctype.h>
 #include <gsl/gsl_sort.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { FILE_BYTES = 256 << 20, MAX_COLUMNS = 256, MAX_TITLE_LINES = 16 };
+enum { MAX_COLUMNS = 256, MAX_TITLE_LINES = 16 };
 
 struct reader {
     char separator;
@@ -84,22 +83,9 @@ static void end_row(int terminator, void *context) {
     reader->has_content = false;
 }
 
-/* Line by line, so that an error can name its line. Without a header near the top it stops, with no error. */
-static void read_lines(struct reader *reader, const char *text) {
-    struct csv_parser parser;
-    csv_init(&parser, CSV_APPEND_NULL);
-    csv_set_delim(&parser, (unsigned char)reader->separator);
-    csv_set_blk_size(&parser, 1 << 16);
-    while (*text && !reader->error.status && (reader->parameters || reader->line < MAX_TITLE_LINES)) {
-        size_t length = strcspn(text, "\r\n");
-        length += strncmp(text + length, "\r\n", 2) == 0 ? 2 : text[length] != '\0';
-        reader->line++;
-        if (csv_parse(&parser, text, length, read_cell, end_row, reader) != length)
-            (void)rk_out_of_memory(&reader->error);
-        text += length;
-    }
-    csv_fini(&parser, read_cell, end_row, reader);
-    csv_free(&parser);
+/* Without a header near the top, reading stops with no error. */
+static bool wants_more(size_t lines_read, void *context) {
+    return ((struct reader *)context)->parameters || lines_read < MAX_TITLE_LINES;
 }
 
 /* Whole numbers stay as they are, since powers of two mean something. Anything else becomes an odd number above 1, in
@@ -157,7 +143,8 @@ static bool read_text(const char *path, const char *text, struct rk_recorded *sp
     struct reader reader = {0};
     for (const char *separator = ",;\t"; *separator && !reader.parameters && !reader.error.status; separator++) {
         reader = (struct reader){.separator = *separator};
-        read_lines(&reader, text);
+        reader.line = rk_csv_scan(text, *separator, &(struct rk_csv_handlers){read_cell, end_row, wants_more}, &reader,
+                                  &reader.error);
     }
     bool ok;
     if (reader.error.status)
@@ -174,10 +161,8 @@ static bool read_text(const char *path, const char *text, struct rk_recorded *sp
 bool rk_recorded_read(const char *path, struct rk_recorded *space, rocke_error *error) {
     struct rk_text text = {0};
     *space = (struct rk_recorded){0};
-    bool ok = rk_file_read(path, FILE_BYTES, &text, error);
-    if (ok && text.data && strlen(text.data) != text.length)
-        ok = rk_fail(error, ROCKE_BAD_INPUT, "%s: it holds a zero byte, so is not UTF-8 text", path);
-    ok = ok && read_text(path, text.data ? rk_skip_byte_order_mark(text.data) : "", space, error);
+    const char *content = rk_csv_load(path, &text, error);
+    bool ok = content && read_text(path, content, space, error);
     rk_text_free(&text);
     return ok;
 }

@@ -4,6 +4,7 @@
 #include "core/base/array.h"
 #include "tuner/search/experience.h"
 #include "tuner/search/guide.h"
+#include "tuner/search/opening.h"
 
 #include <gsl/gsl_errno.h>
 #include <gsl/gsl_sort.h>
@@ -29,6 +30,8 @@ struct rk_search {
     double *prior_us; /* Never NULL. */
     struct rk_candidates candidates;
     struct rk_advice advice;
+    size_t opening[RK_OPENING_PICKS];
+    int opening_count;
     struct rk_guide *guide; /* NULL for an unguided strategy. */
     size_t first_open;      /* In the order of the unguided picks. */
     size_t told, timed, progressed_at;
@@ -75,6 +78,8 @@ static bool set_priors(struct rk_search *search) {
     bool advised = setup->experience && setup->strategy == RK_GUIDED && setup->count > 0;
     bool ok = (!advised || rk_experience_advise(setup, predicted, cost, &search->advice)) &&
               (!(predicted || search->advice.given) || rank(&search->candidates, cost));
+    if (ok && predicted && setup->tiles && setup->strategy == RK_GUIDED)
+        search->opening_count = rk_opening_choose(&search->candidates, setup->tiles, search->opening);
     free(cost);
     return ok;
 }
@@ -148,6 +153,11 @@ static bool pick(struct rk_search *search, struct rk_weights weights, size_t *in
     for (int hint = 0; hint < search->advice.hint_count; hint++) {
         *index = search->advice.hints[hint];
         if (candidates->prior[*index] >= PLAUSIBLE_HINT && rk_candidate_weight(candidates, weights, *index) > 0)
+            return true;
+    }
+    for (int at = 0; at < search->opening_count; at++) {
+        *index = search->opening[at];
+        if (rk_candidate_weight(candidates, weights, *index) > 0)
             return true;
     }
     bool is_random = !candidates->prior && (search->told < RANDOM_STARTS || search->timed == 0);

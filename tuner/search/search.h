@@ -5,6 +5,12 @@
 
 enum rk_strategy { RK_GUIDED, RK_EXHAUSTIVE, RK_RANDOM };
 
+enum { RK_OPENING_PICKS = 8 };
+
+static inline uint32_t rk_tile_key(int tile_m, int tile_n) {
+    return (uint32_t)tile_m << 16 | (uint32_t)tile_n;
+}
+
 /* "guided", "exhaustive" or "random". */
 bool rk_strategy_parse(const char *name, enum rk_strategy *strategy, rocke_error *error);
 
@@ -25,6 +31,7 @@ struct rk_search_setup {
     struct rk_experience *experience; /* Optional: guides this search, and learns from it. */
     enum rk_strategy strategy;
     uint64_t seed;
+    const uint32_t *tiles; /* Optional: rk_tile_key for each. A guided search then opens with different tiles. */
 };
 
 struct rk_search *rk_search_create(const struct rk_search_setup *setup, rocke_error *error);

@@ -83,8 +83,8 @@ static void every_size_gets_a_good_kernel_that_was_checked_at_both_ends(void **s
     }
 }
 
-/* What follows does not depend on the arch. */
-#define ANY_GPU "gfx942"
+/* What follows does not depend on the arch. This one has no prior, whose refitting would move the intervals. */
+#define ANY_GPU "gfx90a"
 
 static atomic_int stop;
 
@@ -169,18 +169,23 @@ static void later_tunes_and_merges_lose_no_size_and_no_row_that_was_asked_for(vo
     (void)state;
     use_device(ANY_GPU);
     struct scene scene = {.folder = "later", .shapes = one_layer, .tokens = "1-256"};
-    play_once("later", 128, NULL); /* Followers start at 128 and 64 too. */
+    /* Followers start at both sizes too: at 16 since the narrowest tile ends there. */
+    int asked[] = {16, 0};
+    play_once("later", asked[0], NULL);
     play(&scene);
-    assert_true(top_of_interval(&scene, 127) == 128 && top_of_interval(&scene, 63) == 64);
-    play_once("later", 64, NULL);
-    for (int least = 20; least <= 110; least += 45) { /* Each begins and ends inside intervals of the first range. */
+    assert_int_equal(top_of_interval(&scene, asked[0] - 1), asked[0]);
+    asked[1] = top_of_interval(&scene, 63);
+    play_once("later", asked[1], NULL);
+    for (int least = 10; least <= 100; least += 45) { /* Each begins and ends inside intervals of the first range. */
         char tokens[32];
         snprintf(tokens, sizeof tokens, "%d-%d", least, least + 21);
         play_once("later", least, tokens);
         assert_int_equal(count_misses(&scene, 256), 0);
     }
     rocke_library *library = open_tables(&scene);
-    for (int m = 64; m <= 128; m *= 2) { /* Else bench would leave it out, and a range could drop it. */
+    for (int index = 0; index < RK_COUNT(asked);
+         index++) { /* Else bench would leave it out, and a range could drop it. */
+        int m = asked[index];
         const struct rk_row *row = test_plan(library, layer_at(m)).row;
         assert_true(row->problem.value[GEMM_M] == m && !rk_row_is_follower(row));
     }
@@ -195,9 +200,7 @@ static void later_tunes_and_merges_lose_no_size_and_no_row_that_was_asked_for(vo
 }
 
 static double predict(const struct scene *scene, const struct rk_problem *problem, const struct rk_config *config) {
-    struct rk_model model;
-    rk_model_none(scene->jobs.targets, &model);
-    return rk_predict_config(&model, problem, config, scene->jobs.targets);
+    return simulated_modelled_us(problem, config, scene->jobs.targets);
 }
 
 /* Against the interval's own kernel, with its stream-K turned on and off. */

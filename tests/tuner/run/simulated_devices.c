@@ -1,5 +1,6 @@
 /* Workers that make their outcomes up, and take about as long over it as a GPU would. */
 #include "core/base/hash.h"
+#include "kernels/gemm/gemm.h"
 #include "library/tables/folder.h"
 #include "tests/support/testing.h"
 #include "tests/tuner/run/simulator.h"
@@ -28,14 +29,31 @@ static double signed_share(uint64_t bits) {
     return (double)(bits >> 11) / (double)(UINT64_C(1) << 52) - 1;
 }
 
+/* The estimates that a tune starts with: the arch's prior, if it has one. */
+static const struct rk_model *estimates_for(const struct rk_target *target) {
+    static _Thread_local struct rk_target known;
+    static _Thread_local struct rk_model model;
+    if (!rk_same_target(known, *target)) {
+        struct rk_model shipped;
+        rk_model_none(target, &model);
+        if (rk_model_open(NULL, &rk_gemm, target, &shipped, NULL))
+            model.estimated = shipped.estimated;
+        known = *target;
+    }
+    return &model;
+}
+
+double simulated_modelled_us(const struct rk_problem *problem, const struct rk_config *config,
+                             const struct rk_target *target) {
+    return rk_predict_config(estimates_for(target), problem, config, target);
+}
+
 double simulated_time_us(const struct rk_problem *problem, const struct rk_config *config,
                          const struct rk_target *target) {
-    struct rk_model model;
-    rk_model_none(target, &model);
     double bias = 0.02 * signed_share(rk_hash(config->value, sizeof config->value, 0));
     for (int index = 0; index < config->kernel->parameter_count; index++)
         bias += 0.04 * signed_share(rk_hash(&config->value[index], sizeof *config->value, (uint64_t)index));
-    return rk_predict_config(&model, problem, config, target) * exp(bias);
+    return simulated_modelled_us(problem, config, target) * exp(bias);
 }
 
 void rk_place_cpu_device(int threads, cpu_set_t *cpus) {

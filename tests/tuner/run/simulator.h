@@ -39,6 +39,10 @@ extern struct simulation {
     _Atomic int64_t timed_while_compiling;
 } simulation;
 
+/* What the cost model predicts before anything is fitted. */
+double simulated_modelled_us(const struct rk_problem *problem, const struct rk_config *config,
+                             const struct rk_target *target);
+
 /* A time that follows the cost model only loosely, as a real one does. */
 double simulated_time_us(const struct rk_problem *problem, const struct rk_config *config,
                          const struct rk_target *target);

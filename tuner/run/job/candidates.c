@@ -59,6 +59,16 @@ static bool assign_object(struct candidate_set *set, struct rk_map *known, size_
     return true;
 }
 
+static void predict(struct candidate_set *set, size_t index) {
+    const struct rk_space_query *query = &set->setup.query;
+    const struct rk_config *config = candidate_config(set, index);
+    struct rk_schedule schedule;
+    if (!rk_describe(query->problem, config, &query->target, NULL, &schedule, NULL))
+        return;
+    set->prior_us[index] = rk_predict(set->setup.model, config->kernel, &schedule.tiling, &query->target);
+    set->tiles[index] = rk_tile_key(schedule.tiling.tile_m, schedule.tiling.tile_n);
+}
+
 bool candidates_open(struct candidate_set *set, const struct candidate_setup *setup, rocke_error *error) {
     *set = (struct candidate_set){.setup = *setup, .incumbent_index = RK_NO_CANDIDATE};
     if (!list_candidates(set, error))
@@ -66,15 +76,15 @@ bool candidates_open(struct candidate_set *set, const struct candidate_setup *se
     size_t count = set->listed_count = set->expansion.configs.count;
     set->items = calloc(count + RK_MAX_ADDED_SPLITS, sizeof *set->items);
     set->prior_us = calloc(count, sizeof *set->prior_us);
-    bool fine = set->items && set->prior_us;
+    set->tiles = calloc(count, sizeof *set->tiles);
+    bool fine = set->items && set->prior_us && set->tiles;
     /* The search points at the configurations, so the room for added splits is made now, while they may still move. */
     for (int added = 0; fine && added < RK_MAX_ADDED_SPLITS; added++)
         fine = rk_array_add(&set->expansion.configs);
     set->expansion.configs.count = count;
     struct rk_map known = {0};
     for (size_t index = 0; fine && index < count; index++) {
-        set->prior_us[index] =
-            rk_predict_config(setup->model, setup->query.problem, candidate_config(set, index), &setup->query.target);
+        predict(set, index);
         fine = assign_object(set, &known, index);
     }
     rk_map_free(&known);
@@ -86,6 +96,7 @@ void candidates_close(struct candidate_set *set) {
     rk_expansion_free(&set->expansion);
     free(set->items);
     free(set->prior_us);
+    free(set->tiles);
     free(set->objects.items);
     free(set->waiting.items);
     rk_map_free(&set->config_index);
@@ -96,6 +107,7 @@ bool candidates_start_search(struct candidate_set *set, struct rk_search_setup s
     setup.configs = set->expansion.configs.items;
     setup.count = set->expansion.configs.count;
     setup.prior_us = set->prior_us;
+    setup.tiles = rk_model_prior_source(set->setup.model, setup.configs->kernel) ? set->tiles : NULL;
     setup.problem = set->setup.query.problem;
     set->search = rk_search_create(&setup, error);
     return set->search;

@@ -43,6 +43,7 @@ struct candidate_set {
     size_t default_index, incumbent_index;
     struct candidate_state *items;
     double *prior_us;
+    uint32_t *tiles; /* From rk_tile_key; 0 for a kernel that does not describe its work. */
     RK_ARRAY(struct code_object) objects;
     struct rk_map config_index;
 
