@@ -3,6 +3,7 @@
 
 #include "core/base/text.h"
 
+#include <fnmatch.h>
 #include <rocke/target.h>
 #include <stdio.h>
 #include <string.h>
@@ -70,7 +71,8 @@ size_t rocke_arch_from_isa(const char *isa, char *buffer, size_t capacity) {
 /* May change `base`. */
 static const struct rk_arch *nearest_arch(char base[MAX_ARCH_NAME]) {
     const struct rk_arch *arch = rk_arch_find(base);
-    if (!arch && rk_starts_with(base, "gfx11") && strlen(base) == strlen("gfx1100"))
+    /* Not gfx1170 to gfx1172, which do not run gfx11-generic's code. */
+    if (!arch && fnmatch("gfx11[05]?", base, 0) == 0)
         return rk_arch_find("gfx11-generic");
     if (arch || !rk_starts_with(base, "sm_"))
         return arch;
