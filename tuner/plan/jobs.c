@@ -2,16 +2,12 @@
 #include "tuner/plan/jobs.h"
 
 #include "core/base/hash.h"
-#include "tuner/text/arch_list.h"
+#include "tuner/text/marks.h"
 
-#include <ctype.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
-
-enum { MARK_TEXT = 64 };
 
 /* Rough speeds of a typical CPU and GPU. They only weigh jobs against each other, and are never shown. */
 static const struct pace {
@@ -26,43 +22,24 @@ static void estimate(struct rk_job *job, const struct pace *pace) {
     job->cost = __builtin_popcount(job->targets) * (pace->job_seconds + pace->calls_per_job * job->time_us * 1e-6);
 }
 
-/* Copies the name after the next "skip-" in `*marks`, in lower case, and moves past it. False if there is none. */
-static bool next_skip(const char **marks, char name[MARK_TEXT]) {
-    static const char prefix[] = "skip-";
-    while (**marks) {
-        const char *mark = *marks;
-        size_t length = strcspn(mark, " ");
-        *marks += length + (mark[length] == ' ');
-        if (strncasecmp(mark, prefix, strlen(prefix)) != 0)
-            continue;
-        snprintf(name, MARK_TEXT, "%.*s", (int)(length - strlen(prefix)), mark + strlen(prefix));
-        for (char *letter = name; *letter; letter++)
-            *letter = (char)tolower((unsigned char)*letter);
-        return true;
-    }
-    return false;
-}
-
-static bool is_marked_to_skip(const char *marks, const struct rk_arch *arch) {
-    for (char name[MARK_TEXT]; next_skip(&marks, name);)
-        if (strcmp(name, arch->name) == 0)
-            return true;
-    return false;
+/* The mark after this one, or the end of the text. */
+static const char *next_mark(const char *mark) {
+    mark += strcspn(mark, " ");
+    return mark + (*mark == ' ');
 }
 
 static void count_idle_marks(struct rk_jobs *jobs, const struct rk_workload_entry *entry) {
-    const char *marks = entry->marks;
-    for (char name[MARK_TEXT]; next_skip(&marks, name);)
-        if (!rk_arch_find(name) && jobs->idle_marks++ == 0) {
-            rk_archs_refuse(name, &jobs->first_idle_mark);
-            rk_fail_in(&jobs->first_idle_mark, "%s", entry->origin);
-        }
+    rocke_error cause;
+    for (const char *mark = entry->marks; *mark; mark = next_mark(mark))
+        if (!rk_mark_check(mark, &cause) && jobs->idle_marks++ == 0)
+            rk_error_set(&jobs->first_idle_mark, cause.status, "%s: %s", entry->origin, cause.message);
 }
 
 static bool runs(const struct rk_workload_entry *entry, const struct rk_arch *arch, const struct rk_space *space,
                  rocke_error *reason) {
-    if (is_marked_to_skip(entry->marks, arch))
-        return rk_fail(reason, ROCKE_UNAVAILABLE, "marked skip-%s", arch->name);
+    for (const char *mark = entry->marks; *mark; mark = next_mark(mark))
+        if (rk_mark_skips(mark, arch))
+            return rk_fail(reason, ROCKE_UNAVAILABLE, "marked %.*s", (int)strcspn(mark, " "), mark);
     return rk_space_applies(space, &entry->problem, arch, reason);
 }
 

@@ -1,6 +1,7 @@
 /* Checks single configurations, and finds the default one. */
 #include "core/record.h"
 #include "tuner/space/rules.h"
+#include "tuner/text/marks.h"
 
 #include <math.h>
 #include <string.h>
@@ -9,7 +10,7 @@ static const char *skipping_mark(const struct rk_kernel_space *space, const stru
     const json_t *marks = json_object_get(space->json, "marks");
     for (size_t index = 0; index < json_array_size(marks); index++) {
         const char *mark = json_string_value(json_array_get(marks, index));
-        if (rk_starts_with(mark, RK_SKIP_MARK) && strcmp(mark + strlen(RK_SKIP_MARK), arch->name) == 0)
+        if (rk_mark_skips(mark, arch))
             return mark;
     }
     return NULL;

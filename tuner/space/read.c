@@ -3,7 +3,7 @@
 #include "core/base/spelling.h"
 #include "core/record.h"
 #include "tuner/space/rules.h"
-#include "tuner/text/arch_list.h"
+#include "tuner/text/marks.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -77,8 +77,8 @@ static bool check_marks(const json_t *marks, rocke_error *error) {
     for (size_t index = 0; words && index < json_array_size(marks); index++) {
         const char *mark = json_string_value(json_array_get(marks, index));
         words = mark;
-        if (mark && rk_starts_with(mark, RK_SKIP_MARK) && !rk_arch_find(mark + strlen(RK_SKIP_MARK)))
-            return rk_archs_refuse(mark + strlen(RK_SKIP_MARK), error) || rk_fail_in(error, "marks");
+        if (mark && !rk_mark_check(mark, error))
+            return rk_fail_in(error, "marks");
     }
     return words || rk_fail(error, ROCKE_BAD_INPUT, "marks: must be a list of words, as in [\"skip-gfx90a\"]");
 }

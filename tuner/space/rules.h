@@ -8,7 +8,6 @@ enum { RK_MAX_VALUES = 4096 };
 
 /* The name under which a kernel's host half rejects. */
 #define RK_LAUNCH_RULE "launchable"
-#define RK_SKIP_MARK "skip-" /* An arch's name follows. */
 
 struct rk_axis {
     int parameter;

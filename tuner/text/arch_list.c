@@ -2,7 +2,6 @@
 #include "tuner/text/arch_list.h"
 
 #include "core/arch/target.h"
-#include "core/base/spelling.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -28,11 +27,4 @@ bool rk_archs_parse(const char *list, struct rk_archs *archs, rocke_error *error
             archs->items[archs->count++] = arch;
     }
     return archs->count || rk_fail(error, ROCKE_BAD_INPUT, "--gpu-targets is empty; try \"gfx942;gfx950\"");
-}
-
-bool rk_archs_refuse(const char *name, rocke_error *error) {
-    struct rk_spelling spelling = {.word = name};
-    for (int index = 0; index < rk_arch_count(); index++)
-        rk_spelling_offer(&spelling, rk_arch_at(index)->name);
-    return rk_spelling_refuse(&spelling, "arch", error);
 }

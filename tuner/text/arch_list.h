@@ -14,6 +14,3 @@ bool rk_archs_parse(const char *list, struct rk_archs *archs, rocke_error *error
 
 /* True if the list has the arch, or is empty and so stands for all. */
 bool rk_archs_admit(const struct rk_archs *archs, const struct rk_arch *arch);
-
-/* Sets the error for a name that the catalog lacks, with the nearest that it has, and returns false. */
-bool rk_archs_refuse(const char *name, rocke_error *error);
