@@ -1,4 +1,4 @@
-/* AMD's code object manager, API 2 and 3, loaded at run time. Its types are restated from amd_comgr.h. */
+/* AMD's code object manager, API 2.6 and later, loaded at run time. Its types are restated from amd_comgr.h. */
 #include "core/base/numbers.h"
 #include "core/device/loader.h"
 #include "tuner/compile/compiler.h"
@@ -11,9 +11,10 @@
 enum { SOURCE = 1, LOG = 5, EXECUTABLE = 8, STAGES = 3 };
 
 /* Version 3 renumbered these. The stages: source to bitcode, bitcode to relocatable, relocatable to executable. */
+enum { NEWEST_KNOWN = 3 };
 static const struct numbering {
     int hip, stages[STAGES];
-} numberings[] = {[2] = {4, {2, 6, 9}}, [3] = {3, {2, 4, 7}}};
+} numberings[] = {[2] = {4, {2, 6, 9}}, [NEWEST_KNOWN] = {3, {2, 4, 7}}};
 
 typedef struct {
     uint64_t number;
@@ -46,17 +47,21 @@ RK_IMPORT(comgr, FUNCTIONS);
 static const char isa_prefix[] = RK_ISA_PREFIX;
 static void *library;
 static size_t major, minor;
+static const struct numbering *numbering;
 static rocke_error load_error;
 
 static void load_once(void) {
-    static const char *const names[] = {"libamd_comgr.so.3", "libamd_comgr.so.2", "libamd_comgr.so", NULL};
+    static const char *const names[] = {"libamd_comgr.so.4", "libamd_comgr.so.3", "libamd_comgr.so.2",
+                                        "libamd_comgr.so", NULL};
     library = rk_library_open(RK_AMD, names, &load_error);
     if (!library || !rk_library_bind(library, symbols, &comgr, &load_error))
         return;
     comgr.get_version(&major, &minor);
     /* Before 2.6, in ROCm 6.0, a second build in one process aborts. */
-    bool known = major == 3 || (major == 2 && minor >= 6);
-    rk_error_set(&load_error, known ? ROCKE_OK : ROCKE_UNAVAILABLE, "COMGR is %zu.%zu, not 2.6 to 3.x", major, minor);
+    if (major > 2 || (major == 2 && minor >= 6))
+        numbering = &numberings[major < NEWEST_KNOWN ? major : NEWEST_KNOWN];
+    else
+        rk_error_set(&load_error, ROCKE_UNAVAILABLE, "COMGR is %zu.%zu, not 2.6 or later", major, minor);
 }
 
 static bool load(rocke_error *error) {
@@ -67,6 +72,15 @@ static bool load(rocke_error *error) {
 
 void *rk_comgr_library(rocke_error *error) {
     return load(error) ? library : NULL;
+}
+
+/* A later version has the numbers of the newest that we know, unless it has changed them again. A trial tells. */
+static bool passes_trial(const struct rk_compiler *compiler, rocke_error *error) {
+    struct rk_build build = {0};
+    bool built = rk_compiler_run(compiler, "extern \"C\" __attribute__((global)) void trial() {}", &build, error);
+    rk_build_free(&build);
+    return built || rk_fail(error, ROCKE_UNAVAILABLE, "COMGR %zu.%zu does not work as version %d does: %s", major,
+                            minor, NEWEST_KNOWN, error->message);
 }
 
 bool rk_comgr_find(struct rk_compiler *compiler, rocke_error *error) {
@@ -82,7 +96,7 @@ bool rk_comgr_find(struct rk_compiler *compiler, rocke_error *error) {
         const char *name;
         if (comgr.get_isa_name(index, &name) == 0 && rk_starts_with(name, isa_prefix) &&
             strcmp(name + strlen(isa_prefix), compiler->target) == 0)
-            return true;
+            return major <= NEWEST_KNOWN || passes_trial(compiler, error);
     }
     return rk_fail(error, ROCKE_UNAVAILABLE, "COMGR %zu.%zu does not know %s", major, minor, compiler->target);
 }
@@ -122,7 +136,7 @@ static bool run_stages(const struct rk_compiler *compiler, handle info, const ha
         /* The linker takes none of the compiler's options. */
         size_t count = stage == STAGES - 1 ? 0 : (size_t)compiler->option_count;
         if (comgr.action_info_set_option_list(info, options, count) != 0 ||
-            comgr.do_action(numberings[major].stages[stage], info, sets[stage], sets[stage + 1]) != 0) {
+            comgr.do_action(numbering->stages[stage], info, sets[stage], sets[stage + 1]) != 0) {
             collect(sets[stage + 1], LOG, &build->log);
             return rk_compiler_refused(&build->log, "COMGR failed without a message", error);
         }
@@ -144,7 +158,7 @@ bool rk_comgr_run(const struct rk_compiler *compiler, const char *source, struct
         made++;
     bool ready = made == RK_COUNT(sets) && add_source(sets[0], source) &&
                  comgr.action_info_set_isa_name(info, isa) == 0 && comgr.action_info_set_logging(info, true) == 0 &&
-                 comgr.action_info_set_language(info, numberings[major].hip) == 0;
+                 comgr.action_info_set_language(info, numbering->hip) == 0;
     bool built = ready ? run_stages(compiler, info, sets, build, error)
                        : rk_fail(error, ROCKE_UNAVAILABLE, "COMGR cannot set up a build for %s", isa);
     while (made)

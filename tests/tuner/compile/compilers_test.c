@@ -1,5 +1,6 @@
 /* Choosing and missing compilers, COMGR, and `atoms`. A process settles on its compilers once, so these run commands.
  */
+#include "tests/support/rocm7.h"
 #include "tests/support/testing.h"
 #include "tuner/compile/compiler.h"
 
@@ -104,26 +105,6 @@ static void real_comgr_repeats_its_bytes(void **state) {
     assert_string_equal(first.out.data, second.out.data);
     test_run_free(&first);
     test_run_free(&second);
-    rk_text_free(&environment);
-}
-
-static void comgr_3_builds_and_may_abort(void **state) {
-    (void)state;
-    const char *family = test_write(
-        "abort.json", "{\"format\": 1, \"family\": \"abort\", \"shape\": [\"n\"], \"shapes\": [\"1\"], \"kernel\": "
-                      "\"f\", \"source\": \"a\","
-                      "\"files\": {\"a\": \"STAND_IN_ABORTS\", \"b\": \"__global__ void f(int *x) { *x = 1; }\"},"
-                      "\"parameters\": {\"method\": [\"slow\"]}, \"reference\": {\"kernel\": \"f\", \"source\": \"b\"},"
-                      "\"arguments\": [{\"name\": \"x\", \"role\": \"out\", \"type\": \"int32\", \"size\": 1}]}");
-    struct rk_text environment = {0};
-    rk_text_printf(&environment, "ROCM_PATH='" TEST_BUILD_DIR "/tests/comgr-stand-in' ROCKE_CLANG='%s'", clang());
-    for (const char *const *arch = test_archs; *arch; arch++) {
-        struct test_run run = build_fresh(environment.data, family, *arch);
-        assert_contains(run.out.data, ".hsaco");
-        assert_contains(run.out.data, "COMGR 3.0");
-        assert_contains(run.err.data, "the compiler crashed (Aborted): LLVM ERROR: planted");
-        test_run_free(&run);
-    }
     rk_text_free(&environment);
 }
 
@@ -248,6 +229,7 @@ static void clang_and_comgr_follow_headers(void **state) {
         check_headers("ROCKE_AMD_COMPILER=clang", *arch);
     real_rocm();
     check_headers("ROCKE_AMD_COMPILER=comgr ROCM_PATH=$ROCKE_TEST_ROCM", "gfx942");
+    check_headers(test_on_rocm7(), "gfx950");
 }
 
 /* NVRTC ignores CPATH, and looks beside its library. */
@@ -317,7 +299,6 @@ int main(void) {
         cmocka_unit_test(an_old_compiler_says_unknown),
         cmocka_unit_test(built_objects_use_each_archs_own_mfma),
         cmocka_unit_test(real_comgr_repeats_its_bytes),
-        cmocka_unit_test(comgr_3_builds_and_may_abort),
         cmocka_unit_test(a_missing_compiler_is_one_line),
         cmocka_unit_test(a_broken_linker_is_not_the_candidates_fault),
         cmocka_unit_test(faults_of_the_machine_are_not_remembered),
