@@ -190,7 +190,7 @@ struct rk_device *rk_cpu_open(const cpu_set_t *cpus, const struct rk_device_info
     if (!cpu)
         return NULL;
     cpu_set_t set = rk_cpu_set(cpus);
-    cpu->device = (struct rk_device){&operations, *info};
+    cpu->device = (struct rk_device){.operations = &operations, .info = *info};
     cpu->pool = rk_thread_pool_open(&set, (size_t)info->target.arch->lds_bytes, error);
     if (cpu->pool && !cpus)
         rk_thread_pool_borrow_openmp(cpu->pool);

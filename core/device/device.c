@@ -19,7 +19,7 @@ int rk_device_count(enum rk_vendor vendor, rocke_error *error) {
     return 0;
 }
 
-/* A runtime that is installed but broken is listed as one unusable GPU, so that there is no silent CPU fallback. */
+/* A broken runtime, or a GPU that none offers, is listed as one unusable GPU: there is no silent CPU fallback. */
 static int listed_count(const struct rk_gpu_vendor *vendor) {
     rocke_error error = {0};
     int count = rk_gpu_count(vendor, &error);

@@ -29,6 +29,7 @@ struct rk_device_operations;
 struct rk_device {
     const struct rk_device_operations *operations;
     struct rk_device_info info;
+    bool has_costly_graphs; /* Making a graph also makes a stream, as in HIP 6. */
 };
 
 struct rk_device_operations {
@@ -93,7 +94,7 @@ int rk_device_count(enum rk_vendor vendor, rocke_error *error);
 /* Describes a device without opening it; false if it cannot be opened. The arguments are as below. */
 bool rk_device_describe(const char *id, const cpu_set_t *cpus, struct rk_device_info *info, rocke_error *error);
 
-/* A NULL `id` is the first usable GPU, or the CPU where no runtime reports a GPU. `cpus` matters to the CPU only: a
+/* A NULL `id` is the first usable GPU, or the CPU where the machine has no GPU. `cpus` matters to the CPU only: a
  * thread on each of them, or on each that the process may use if it is NULL. */
 struct rk_device *rk_device_open(const char *id, const cpu_set_t *cpus, rocke_error *error);
 void rk_device_close(struct rk_device *device);

@@ -331,7 +331,7 @@ struct rk_device *rk_gpu_open(const struct rk_gpu_vendor *vendor, int ordinal, c
     struct rk_gpu *gpu = rk_allocate(sizeof *gpu, error);
     if (!gpu)
         return NULL;
-    *gpu = (struct rk_gpu){.device = {&operations, *info},
+    *gpu = (struct rk_gpu){.device = {&operations, *info, vendor->runtime->version < vendor->cheap_graphs_version},
                            .vendor = vendor,
                            .api = &vendor->runtime->api,
                            .ordinal = ordinal,

@@ -66,7 +66,7 @@ enum rk_gpu_code {
 struct rk_gpu_runtime {
     struct rk_gpu_api api;
     bool started;
-    int count;
+    int count, version;
     rocke_error problem; /* Why it has no devices, or why those that it has cannot be used. */
 };
 
@@ -82,8 +82,11 @@ struct rk_gpu {
 /* Functions that return an int return an error number. Those marked optional may be NULL. */
 struct rk_gpu_vendor {
     enum rk_vendor vendor;
-    const char *prefix, *title; /* "hip:", "HIP". */
-    const char *driver_file;    /* The runtime finds no devices if the user may not open it. */
+    const char *prefix, *title, *maker; /* "hip:", "HIP", "AMD". */
+    int pci_vendor;
+    /* These three lists end with NULL. */
+    const char *const *driver_files; /* Patterns for what the runtime must open. Only this vendor has the first. */
+    const char *const *visibility_variables; /* The first that is set says whether the user hides all GPUs. */
     const char *const *libraries;
     enum rk_vendor library_folders;      /* As rk_library_open takes it. */
     const struct rk_symbol *symbols;     /* For the runtime's api. */
@@ -91,6 +94,7 @@ struct rk_gpu_vendor {
     void *own_functions;
     struct rk_gpu_runtime *runtime;
     int major_version_unit, minor_version_unit;
+    int cheap_graphs_version; /* The runtime's first in which making a graph makes no stream. */
     unsigned timing_event_flags;
 
     /* Fills what the runtime tells: name, target ID, PCI address, units, revision, memory and cache. */
@@ -115,7 +119,7 @@ struct rk_gpu_vendor {
 extern const struct rk_gpu_vendor rk_hip, rk_cuda;
 
 /* Starts the runtime if need be. With no devices, `error` is ROCKE_UNAVAILABLE where there simply are none, and
- * ROCKE_DEVICE_FAULT where the runtime is broken. */
+ * ROCKE_DEVICE_FAULT where the runtime is broken or the machine has a GPU that it does not offer. */
 int rk_gpu_count(const struct rk_gpu_vendor *vendor, rocke_error *error);
 
 /* Takes any ordinal; one with no device behind it is unusable. Nothing is cached. */

@@ -4,10 +4,9 @@
 #include "core/arch/target.h"
 #include "core/base/forks.h"
 #include "core/base/numbers.h"
+#include "core/device/hardware.h"
 
-#include <errno.h>
 #include <stdio.h>
-#include <unistd.h>
 
 static rocke_status status_of(int code) {
     switch (code) {
@@ -45,9 +44,6 @@ static void explain_no_device(const struct rk_gpu_vendor *vendor, void *library,
     if (code != 0 && code != RK_GPU_NO_DEVICE && code != RK_GPU_INVALID_DEVICE && code != RK_GPU_STUB_LIBRARY) {
         (void)rk_gpu_check(vendor, code, "start", problem);
         rk_error_set(problem, ROCKE_DEVICE_FAULT, "%s %s", rk_library_path(library), problem->message);
-    } else if (access(vendor->driver_file, R_OK | W_OK) != 0 && errno == EACCES) {
-        rk_error_set(problem, ROCKE_DEVICE_FAULT, "%s finds no device, since this user may not open %s; join its group",
-                     vendor->title, vendor->driver_file);
     } else {
         rk_error_set(problem, ROCKE_UNAVAILABLE, "%s finds no device (%s)", vendor->title, rk_library_path(library));
     }
@@ -71,6 +67,8 @@ static void start(const struct rk_gpu_vendor *vendor) {
         runtime->count = 0;
         if (runtime->problem.status == ROCKE_OK)
             explain_no_device(vendor, library, code, &runtime->problem);
+    } else if (runtime->api.version && runtime->api.version(&runtime->version) != 0) {
+        runtime->version = 0;
     }
 }
 
@@ -78,8 +76,11 @@ int rk_gpu_count(const struct rk_gpu_vendor *vendor, rocke_error *error) {
     static struct rk_mutex starting;
     struct rk_gpu_runtime *runtime = vendor->runtime;
     rk_mutex_lock(&starting);
-    if (!runtime->started)
+    if (!runtime->started) {
         start(vendor);
+        if (runtime->count == 0)
+            rk_hardware_diagnose(vendor, &runtime->problem);
+    }
     runtime->started = true;
     rk_mutex_unlock(&starting);
     if (runtime->count == 0 && error)
@@ -89,12 +90,12 @@ int rk_gpu_count(const struct rk_gpu_vendor *vendor, rocke_error *error) {
 
 static bool describe(const struct rk_gpu_vendor *vendor, int ordinal, struct rk_device_info *info, rocke_error *error) {
     const struct rk_gpu_runtime *runtime = vendor->runtime;
-    int count = rk_gpu_count(vendor, NULL), version = 0;
+    int count = rk_gpu_count(vendor, NULL), version = runtime->version;
     if (runtime->problem.status != ROCKE_OK)
         return rk_fail(error, ROCKE_UNAVAILABLE, "%s", runtime->problem.message);
     if (ordinal >= count)
         return rk_fail(error, ROCKE_UNAVAILABLE, "no such device; %s finds %d", vendor->title, count);
-    if (runtime->api.version(&version) == 0)
+    if (version)
         snprintf(info->runtime_version, sizeof info->runtime_version, "%s %d.%d", vendor->title,
                  version / vendor->major_version_unit,
                  version % vendor->major_version_unit / vendor->minor_version_unit);

@@ -74,7 +74,11 @@ const struct rk_gpu_vendor rk_hip = {
     .vendor = RK_AMD,
     .prefix = "hip:",
     .title = "HIP",
-    .driver_file = "/dev/kfd",
+    .maker = "AMD",
+    .pci_vendor = 0x1002,
+    .driver_files = (const char *const[]){"/dev/kfd", "/dev/dri/renderD*", NULL},
+    .visibility_variables =
+        (const char *const[]){"HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", NULL},
     .libraries =
         (const char *const[]){"libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so", "libamdhip64.so.5", NULL},
     .library_folders = RK_AMD,
@@ -82,6 +86,7 @@ const struct rk_gpu_vendor rk_hip = {
     .runtime = &runtime,
     .major_version_unit = 10000000,
     .minor_version_unit = 100000,
+    .cheap_graphs_version = 70000000,
     .timing_event_flags = EVENT_DISABLE_SYSTEM_FENCE,
     .own_symbols = symbols,
     .own_functions = &own,

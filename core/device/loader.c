@@ -2,8 +2,10 @@
 #include "core/device/loader.h"
 
 #include "core/base/files.h"
+#include "core/base/numbers.h"
 
 #include <dlfcn.h>
+#include <glob.h>
 #include <link.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,57 +13,96 @@
 
 enum { OPEN_FLAGS = RTLD_LAZY | RTLD_LOCAL | RTLD_NODELETE };
 
-/* Where vendors install: the folder that a variable names, or a fixed one. */
-static const struct root {
-    enum rk_vendor vendor;
-    const char *variable, *folder;
-} roots[] = {
-    {RK_AMD, "ROCM_PATH", NULL},    {RK_AMD, NULL, "/opt/rocm"},          {RK_NVIDIA, "CUDA_HOME", NULL},
-    {RK_NVIDIA, "CUDA_PATH", NULL}, {RK_NVIDIA, NULL, "/usr/local/cuda"},
+struct search {
+    const char *const *names;
+    rocke_error broken; /* The first library that is there and does not load. */
 };
 
-static void *open_by_name(const char *const *names, int flags) {
-    void *library = NULL;
-    for (; *names && !library; names++)
-        library = dlopen(*names, flags);
+static void *open_file(struct search *search, const char *file) {
+    void *library = dlopen(file, OPEN_FLAGS);
+    const char *cause = library ? NULL : dlerror();
+    /* The message starts with what is at fault. That is the bare name only if the system has no such library. */
+    bool is_absent = !cause || (!strchr(file, '/') && rk_starts_with(cause, file) && cause[strlen(file)] == ':');
+    if (!is_absent && search->broken.status == ROCKE_OK)
+        rk_error_set(&search->broken, ROCKE_DEVICE_FAULT, "cannot load %s: %s", file, cause);
     return library;
 }
 
-/* Keeps in `broken` the first file that is there and does not load. */
-static void *open_under(const char *root, const char *const *names, rocke_error *broken) {
-    static const char *const folders[] = {"lib", "lib64", NULL};
-    for (; *names; names++) {
-        for (const char *const *folder = folders; *folder; folder++) {
-            char path[PATH_MAX];
-            if (!rk_path(path, NULL, "%s/%s/%s", root, *folder, *names) || access(path, F_OK) != 0)
-                continue;
-            void *library = dlopen(path, OPEN_FLAGS);
-            if (library)
-                return library;
-            if (broken->status == ROCKE_OK)
-                rk_error_set(broken, ROCKE_DEVICE_FAULT, "cannot load %s: %s", path, dlerror());
-        }
-    }
-    return NULL;
+static void *open_in_system(struct search *search, const char *unused) {
+    (void)unused;
+    void *library = NULL;
+    for (const char *const *name = search->names; *name && !library; name++)
+        library = open_file(search, *name);
+    return library;
 }
+
+static void *open_under(struct search *search, const char *root) {
+    static const char *const folders[] = {"lib", "lib64", NULL};
+    void *library = NULL;
+    char path[PATH_MAX];
+    for (const char *const *name = search->names; *name && !library; name++)
+        for (const char *const *folder = folders; *folder && !library; folder++)
+            if (rk_path(path, NULL, "%s/%s/%s", root, *folder, *name) && access(path, F_OK) == 0)
+                library = open_file(search, path);
+    return library;
+}
+
+static void *open_under_variable(struct search *search, const char *variable) {
+    const char *root = secure_getenv(variable);
+    return root && *root ? open_under(search, root) : NULL;
+}
+
+/* In the packages that match, of each Python prefix whose bin folder is on the PATH. */
+static void *open_in_wheels(struct search *search, const char *packages) {
+    void *library = NULL;
+    for (const char *folder = secure_getenv("PATH"); folder && *folder && !library; folder += *folder == ':') {
+        int length = (int)strcspn(folder, ":");
+        char pattern[PATH_MAX];
+        glob_t found = {0};
+        if (*folder == '/' && rk_path(pattern, NULL, "%.*s/../lib/python3*/*-packages/%s", length, folder, packages))
+            glob(pattern, 0, NULL, &found);
+        for (size_t index = 0; index < found.gl_pathc && !library; index++)
+            library = open_under(search, found.gl_pathv[index]);
+        globfree(&found);
+        folder += length;
+    }
+    return library;
+}
+
+/* Where each vendor's libraries are looked for, in order. ROCm from pip comes before a distribution's, which is often
+ * too old. */
+static const struct place {
+    enum rk_vendor vendor;
+    void *(*open)(struct search *search, const char *where);
+    const char *where;
+} places[] = {
+    {RK_CPU, open_in_system, NULL},
+    {RK_AMD, open_under_variable, "ROCM_PATH"},
+    {RK_AMD, open_under, "/opt/rocm"},
+    {RK_AMD, open_in_wheels, "_rocm_sdk_*"},
+    {RK_AMD, open_in_system, NULL},
+    {RK_NVIDIA, open_under_variable, "CUDA_HOME"},
+    {RK_NVIDIA, open_under_variable, "CUDA_PATH"},
+    {RK_NVIDIA, open_under, "/usr/local/cuda"},
+    {RK_NVIDIA, open_in_system, NULL},
+    {RK_NVIDIA, open_in_wheels, "nvidia/*"},
+};
 
 void *rk_library_open(enum rk_vendor vendor, const char *const *names, rocke_error *error) {
     static const char *const advice[] = {[RK_CPU] = "",
                                          [RK_AMD] = "; if ROCm is not in /opt/rocm, set ROCM_PATH",
                                          [RK_NVIDIA] = "; if CUDA is not in /usr/local/cuda, set CUDA_HOME"};
-    rocke_error broken = {0};
-    void *library = open_by_name(names, OPEN_FLAGS | RTLD_NOLOAD);
-    for (const struct root *root = roots; root < roots + sizeof roots / sizeof *roots && !library; root++) {
-        const char *folder = root->variable ? secure_getenv(root->variable) : root->folder;
-        if (root->vendor == vendor && folder && *folder)
-            library = open_under(folder, names, &broken);
-    }
-    if (!library)
-        library = open_by_name(names, OPEN_FLAGS);
+    struct search search = {.names = names};
+    void *library = NULL;
+    for (const char *const *name = names; *name && !library; name++)
+        library = dlopen(*name, OPEN_FLAGS | RTLD_NOLOAD);
+    for (const struct place *place = places; place < places + RK_COUNT(places) && !library; place++)
+        if (place->vendor == vendor)
+            library = place->open(&search, place->where);
     if (library)
         return library;
-    if (broken.status != ROCKE_OK)
-        rk_error_set(error, broken.status, "%s", broken.message);
+    if (search.broken.status != ROCKE_OK)
+        rk_error_set(error, search.broken.status, "%s", search.broken.message);
     else
         rk_error_set(error, ROCKE_UNAVAILABLE, "%.*s.so was not found%s", (int)strcspn(*names, "."), *names,
                      advice[vendor]);

@@ -25,11 +25,11 @@ struct rk_symbol {
     static const struct rk_symbol symbols[] = {LIST(RK_IMPORT_SYMBOL){0}}
 
 /* Opens the first of `names` (file names, the preferred first, ended by NULL) that is found: one that the process has
- * already loaded, else in the vendor's folders (ROCM_PATH and /opt/rocm; CUDA_HOME, CUDA_PATH and /usr/local/cuda; none
- * for RK_CPU), else wherever the system looks. The library stays loaded for ever.
+ * already loaded, else in the vendor's folders and Python packages (none for RK_CPU) or wherever the system looks, in
+ * the order that docs/devices.md gives. The library stays loaded for ever.
  *
- * The error is ROCKE_UNAVAILABLE where there is no such library, and ROCKE_DEVICE_FAULT where one of the vendor's
- * folders has it but it does not load. */
+ * The error is ROCKE_UNAVAILABLE where there is no such library, and ROCKE_DEVICE_FAULT where there is one that does
+ * not load. */
 void *rk_library_open(enum rk_vendor vendor, const char *const *names, rocke_error *error);
 
 /* Fills the pointers in `functions`. The error, ROCKE_UNAVAILABLE, names the library and the missing symbol. */

@@ -1,10 +1,9 @@
 /* NVIDIA's run-time compiler, loaded at run time. Its types are restated from nvrtc.h. */
 #include "core/base/numbers.h"
-#include "core/device/loader.h"
+#include "core/device/gpu.h"
 #include "tuner/compile/compiler.h"
 
 #include <dlfcn.h>
-#include <glob.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -24,30 +23,25 @@
 RK_IMPORT(nvrtc, FUNCTIONS);
 
 static void *library;
-static int major, minor;
+static int major, minor, driver_major;
 static char include_option[PATH_MAX];
 static rocke_error load_error;
 
-/* PyTorch's wheels bring NVRTC, below the prefix of a Python that is on the PATH. */
-static void *open_from_wheel(void) {
-    void *opened = NULL;
-    for (const char *folder = getenv("PATH"); folder && *folder && !opened; folder += *folder == ':') {
-        int length = (int)strcspn(folder, ":");
-        char pattern[PATH_MAX];
-        glob_t found = {0};
-        if (rk_path(pattern, NULL, "%.*s/../lib/python3*/*-packages/nvidia/*/lib/libnvrtc.so.1[23]", length, folder) &&
-            glob(pattern, 0, NULL, &found) == 0)
-            opened = dlopen(found.gl_pathv[0], RTLD_NOW);
-        globfree(&found);
-        folder += length;
-    }
-    return opened;
+/* The major version of CUDA that the driver is for, or 0 if there is no driver. Asking does not start it. */
+static int read_driver_major(void) {
+    static const struct rk_symbol symbol[] = {{"cuDriverGetVersion", 0, false}, {0}};
+    int (*get_version)(int *version), version = 0;
+    void *driver = rk_library_open(rk_cuda.library_folders, rk_cuda.libraries, NULL);
+    bool told = driver && rk_library_bind(driver, symbol, (void *)&get_version, NULL) && get_version(&version) == 0;
+    return told ? version / rk_cuda.major_version_unit : 0;
 }
 
 static void load_once(void) {
     static const char *const names[] = {"libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so", NULL};
-    library = rk_library_open(RK_NVIDIA, names, &load_error);
-    if (!library && !(library = open_from_wheel())) {
+    /* A driver loads no code of a later major version, so NVRTC 12 from anywhere is better than the nearest 13. */
+    if ((driver_major = read_driver_major()) == 12)
+        library = rk_library_open(RK_NVIDIA, (const char *const[]){"libnvrtc.so.12", NULL}, NULL);
+    if (!library && !(library = rk_library_open(RK_NVIDIA, names, &load_error))) {
         rk_error_set(&load_error, ROCKE_UNAVAILABLE, "%s; install CUDA's NVRTC, or set CUDA_HOME", load_error.message);
         return;
     }
@@ -74,6 +68,12 @@ static bool load(rocke_error *error) {
 bool rk_nvrtc_find(struct rk_compiler *compiler, rocke_error *error) {
     if (!load(error))
         return false;
+    if (driver_major && major > driver_major && rk_device_count(RK_NVIDIA, NULL) > 0)
+        return rk_fail(
+            error, ROCKE_UNAVAILABLE,
+            "this driver is for CUDA %d and cannot load what NVRTC %d.%d builds; install NVRTC %d or a newer "
+            "driver, or set CUDA_VISIBLE_DEVICES=-1 to build for another machine",
+            driver_major, major, minor, driver_major);
     rk_compiler_name_library(compiler, "NVRTC", major, minor, library);
     rk_path(compiler->folders, NULL, "%s", include_option + strlen("-I"));
     rk_compiler_add_options(compiler, "-arch=%s -std=c++17 -default-device --ptxas-options=-v", compiler->target);

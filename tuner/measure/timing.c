@@ -1,5 +1,6 @@
 /* Takes timing samples. A sample is a run of calls, each on the next operands of the pool, between two events. On a GPU
- * the run is a graph that is launched once, behind a kernel that holds the stream until the host has queued it all. */
+ * a kernel holds the stream until the host has queued the run: as a graph that is launched once or, where making a
+ * graph is costly, call by call. */
 #include "tuner/measure/timing.h"
 
 #include "core/base/numbers.h"
@@ -85,6 +86,7 @@ static bool time_directly(struct run *run, rocke_error *error) {
     return true;
 }
 
+/* `graph` is NULL where the calls are queued one by one. */
 static bool time_held(struct run *run, void *graph, rocke_error *error) {
     struct rk_timer *timer = run->timer;
     struct rk_harness *harness = timer->data->harness;
@@ -94,7 +96,8 @@ static bool time_held(struct run *run, void *graph, rocke_error *error) {
     double began = rk_seconds(), held_us;
     if (!rk_harness_mark(harness, RK_EVENT_LEAD, error) || !rk_harness_hold(harness, timer->hold_steps, error) ||
         !rk_harness_mark(harness, RK_EVENT_START, error) ||
-        !rk_device_call(harness->device, graph_launch, graph, harness->stream, error) ||
+        !(graph ? rk_device_call(harness->device, graph_launch, graph, harness->stream, error)
+                : queue_all(run, error)) ||
         !rk_harness_mark(harness, RK_EVENT_STOP, error))
         return false;
     double queueing_us = 1e6 * (rk_seconds() - began);
@@ -102,16 +105,19 @@ static bool time_held(struct run *run, void *graph, rocke_error *error) {
         !rk_harness_elapsed(harness, RK_EVENT_LEAD, RK_EVENT_START, &held_us, error))
         return false;
     run->waited = queueing_us > held_us;
+    /* Queueing calls one by one may take many times as long as for the sample before. */
     if (run->waited)
-        timer->hold_steps *= 2;
+        timer->hold_steps *= graph ? 2 : (unsigned)fmin(2 * queueing_us / held_us, (double)MOST_HOLD / LEAST_HOLD);
     else if (4 * queueing_us < held_us)
         timer->hold_steps -= timer->hold_steps / 8;
     return true;
 }
 
-static bool time_graph(struct run *run, rocke_error *error) {
+static bool time_on_gpu(struct run *run, rocke_error *error) {
     struct rk_harness *harness = run->timer->data->harness;
     void *graph;
+    if (harness->device->has_costly_graphs)
+        return time_held(run, NULL, error);
     if (!rk_harness_capture(harness, queue_all, run, &graph, error))
         return false;
     bool timed = time_held(run, graph, error);
@@ -119,26 +125,25 @@ static bool time_graph(struct run *run, rocke_error *error) {
     return timed;
 }
 
-/* Finds the fixed cost of launching a graph, by timing graphs of one empty kernel and of several. */
+/* Finds the fixed cost of a sample, by timing one empty kernel and several. */
 static bool calibrate(struct rk_timer *timer, rocke_error *error) {
     double overheads[CALIBRATION_SAMPLES];
     for (int sample = 0; sample < CALIBRATION_SAMPLES; sample++) {
         struct run one = {.timer = timer, .calls = 1}, several = {.timer = timer, .calls = CALIBRATION_NODES};
-        if (!time_graph(&one, error) || !time_graph(&several, error))
+        if (!time_on_gpu(&one, error) || !time_on_gpu(&several, error))
             return false;
         overheads[sample] = one.elapsed_us - fmax(several.elapsed_us - one.elapsed_us, 0) / (CALIBRATION_NODES - 1);
     }
-    timer->graph_us = fmax(rk_median(overheads, CALIBRATION_SAMPLES), 0);
+    timer->overhead_us = fmax(rk_median(overheads, CALIBRATION_SAMPLES), 0);
     return timer->calibrated = true;
 }
 
-static bool has_graphs(const struct rk_timer *timer) {
+static bool is_on_gpu(const struct rk_timer *timer) {
     return timer->data->harness->device->operations->capture_begin != NULL;
 }
 
 static bool get_ready(struct rk_timer *timer, rocke_error *error) {
-    return rk_data_fill_pool(timer->data, error) &&
-           (timer->calibrated || !has_graphs(timer) || calibrate(timer, error));
+    return rk_data_fill_pool(timer->data, error) && (timer->calibrated || !is_on_gpu(timer) || calibrate(timer, error));
 }
 
 static int calls_for(double sample_us, double call_us) {
@@ -163,9 +168,9 @@ static bool take_sample(struct rk_timer *timer, struct rk_runner *runner, double
         rk_harness_announce(harness, runner->index);
         run.calls = calls_for(sample_us, runner->estimate_us);
         run.warms_up = run.calls > 1;
-        if (!(has_graphs(timer) ? time_graph(&run, error) : time_directly(&run, error)))
+        if (!(is_on_gpu(timer) ? time_on_gpu(&run, error) : time_directly(&run, error)))
             return false;
-        runner->estimate_us = fmax(fmax(run.elapsed_us - timer->graph_us, run.elapsed_us / 2), 1e-3) / run.calls;
+        runner->estimate_us = fmax(fmax(run.elapsed_us - timer->overhead_us, run.elapsed_us / 2), 1e-3) / run.calls;
         least_us = fmin(least_us, runner->estimate_us);
         spent_us += run.elapsed_us;
         timer->rested_at = rk_seconds() + rest_after(timer, run.elapsed_us);

@@ -8,8 +8,8 @@ struct rk_timer {
     struct rk_data *data;
     unsigned hold_steps; /* How long the device is kept waiting while the host queues a sample. */
     bool calibrated;
-    double graph_us;  /* What starting and ending a graph adds between two events. */
-    double rested_at; /* By rk_seconds: when the pause after the last sample ends. */
+    double overhead_us; /* What starting and ending a sample adds between two events. */
+    double rested_at;   /* By rk_seconds: when the pause after the last sample ends. */
 
     struct rk_monitor *monitor;
     bool monitor_sought;

@@ -10,6 +10,7 @@
 enum { NVML_CLOCK_SM = 1, NVML_CLOCK_MEMORY = 2, NVML_SENSOR_GPU = 0, NVML_LIST_TOO_SHORT = 7 };
 enum { NVML_POWER_CAP = 0x4, NVML_HEAT = 0x20 | 0x40, NVML_HARDWARE_SLOWDOWN = 0x8 | 0x80 };
 enum { SMI_GPUS = 2, SMI_CLOCK_GRAPHICS = 0, SMI_CLOCK_MEMORY = 4, SMI_SENSOR_HOTSPOT = 1, SMI_CURRENT = 0 };
+enum { SMI_OF_ROCM_7 = 26, SMI_RECORD_LENGTH = 128 };
 
 struct nvml {
     int (*start)(void);
@@ -21,12 +22,15 @@ struct nvml {
     int (*processes)(void *device, unsigned *count, void *list);
 };
 
-/* Power and throttling are not read: the first's struct differs between releases, and the second sleeps for 100 ms. */
+/* Throttling is not read, since that call sleeps for 100 ms. Records are passed as arrays with room to spare. */
 struct smi {
+    int (*version)(uint32_t *record);
     int (*start)(uint64_t flags);
     int (*find)(uint64_t pci_address, void **device);
     int (*clock)(void *device, int clock, unsigned *record);
     int (*temperature)(void *device, int sensor, int metric, int64_t *celsius);
+    int (*power)(void *device, uint32_t *record);
+    int (*power_cap)(void *device, unsigned sensor, uint64_t *record);
     int (*processes)(void *device, unsigned *count, void *list);
 };
 
@@ -36,6 +40,7 @@ struct rk_monitor {
     void *device;
     struct nvml nvml;
     struct smi smi;
+    int smi_version, power_limit_w; /* AMD's; negative if unknown. */
 };
 
 static bool open_nvml(struct rk_monitor *monitor, const char *pci_address) {
@@ -68,18 +73,30 @@ static uint64_t pack_pci_address(const char *text) {
 
 static bool open_smi(struct rk_monitor *monitor, const char *pci_address) {
     static const struct rk_symbol symbols[] = {
+        {"amdsmi_get_lib_version", offsetof(struct smi, version), false},
         {"amdsmi_init", offsetof(struct smi, start), false},
         {"amdsmi_get_processor_handle_from_bdf", offsetof(struct smi, find), false},
         {"amdsmi_get_clock_info", offsetof(struct smi, clock), false},
         {"amdsmi_get_temp_metric", offsetof(struct smi, temperature), false},
+        {"amdsmi_get_power_info", offsetof(struct smi, power), false},
+        {"amdsmi_get_power_cap_info", offsetof(struct smi, power_cap), false},
         {"amdsmi_get_gpu_process_list", offsetof(struct smi, processes), false},
         {0},
     };
-    static const char *const names[] = {"libamd_smi.so", "libamd_smi.so.26", "libamd_smi.so.25", "libamd_smi.so.24",
-                                        NULL};
+    static const char *const names[] = {"libamd_smi.so",    "libamd_smi.so.27", "libamd_smi.so.26",
+                                        "libamd_smi.so.25", "libamd_smi.so.24", NULL};
+    const struct smi *smi = &monitor->smi;
     void *library = rk_library_open(RK_AMD, names, NULL);
-    return library && rk_library_bind(library, symbols, &monitor->smi, NULL) && monitor->smi.start(SMI_GPUS) == 0 &&
-           monitor->smi.find(pack_pci_address(pci_address), &monitor->device) == 0;
+    if (!library || !rk_library_bind(library, symbols, &monitor->smi, NULL) || smi->start(SMI_GPUS) != 0 ||
+        smi->find(pack_pci_address(pci_address), &monitor->device) != 0)
+        return false;
+    /* amdsmi_version_t starts with the soname's number, and amdsmi_power_cap_info_t with the cap in microwatts. */
+    alignas(8) uint32_t version[SMI_RECORD_LENGTH] = {0};
+    uint64_t cap[SMI_RECORD_LENGTH] = {0};
+    monitor->smi_version = smi->version(version) == 0 ? (int)version[0] : -1;
+    bool has_cap = smi->power_cap(monitor->device, 0, cap) == 0 && cap[0] > 0 && cap[0] < UINT32_MAX;
+    monitor->power_limit_w = has_cap ? (int)(cap[0] / 1000000) : -1;
+    return true;
 }
 
 struct rk_monitor *rk_monitor_open(const struct rk_device_info *device) {
@@ -117,17 +134,38 @@ static void read_nvml(const struct nvml *nvml, void *device, struct rk_condition
         conditions->processes = (int)count;
 }
 
-/* A clock that the card does not report reads as all ones, in 16 or 32 bits. */
-static int read_smi_clock(const struct smi *smi, void *device, int clock) {
-    unsigned record[32] = {0}; /* Room for amdsmi_clk_info_t, which starts with the current clock. */
-    return smi->clock(device, clock, record) == 0 && record[0] < UINT16_MAX ? (int)record[0] : -1;
+/* What the card does not report reads as all ones, in 16 or 32 bits. */
+static int smi_reading(uint32_t value) {
+    return value < UINT16_MAX ? (int)value : -1;
 }
 
-static void read_smi(const struct smi *smi, void *device, struct rk_conditions *conditions) {
+/* amdsmi_clk_info_t starts with the current clock and the least at work. A card below that is asleep between samples.
+ */
+static int read_smi_clock(const struct smi *smi, void *device, int clock) {
+    unsigned record[SMI_RECORD_LENGTH] = {0};
+    int megahertz = smi->clock(device, clock, record) == 0 ? smi_reading(record[0]) : -1;
+    return megahertz < smi_reading(record[1]) ? -1 : megahertz;
+}
+
+/* amdsmi_power_info_t has the current power and the average, of which a card reports one. From ROCm 7 on, a member of
+ * eight bytes comes before them. */
+static int read_smi_power(const struct rk_monitor *monitor) {
+    alignas(8) uint32_t record[SMI_RECORD_LENGTH] = {0};
+    if (monitor->smi_version < 0 || monitor->smi.power(monitor->device, record) != 0)
+        return -1;
+    const uint32_t *watts = record + (monitor->smi_version >= SMI_OF_ROCM_7 ? 2 : 0);
+    return (int)rk_max(smi_reading(watts[0]), smi_reading(watts[1]));
+}
+
+static void read_smi(const struct rk_monitor *monitor, struct rk_conditions *conditions) {
+    const struct smi *smi = &monitor->smi;
+    void *device = monitor->device;
     int64_t celsius = 0;
     unsigned count = 0;
     conditions->clock_mhz = read_smi_clock(smi, device, SMI_CLOCK_GRAPHICS);
     conditions->memory_clock_mhz = read_smi_clock(smi, device, SMI_CLOCK_MEMORY);
+    conditions->power_w = read_smi_power(monitor);
+    conditions->power_limit_w = monitor->power_limit_w;
     if (smi->temperature(device, SMI_SENSOR_HOTSPOT, SMI_CURRENT, &celsius) == 0)
         conditions->temperature_c = (int)celsius;
     if (smi->processes(device, &count, NULL) == 0)
@@ -135,22 +173,28 @@ static void read_smi(const struct smi *smi, void *device, struct rk_conditions *
 }
 
 struct rk_conditions rk_monitor_read(struct rk_monitor *monitor) {
-    struct rk_conditions conditions = {-1, -1, -1, -1, -1, -1};
+    struct rk_conditions conditions = {-1, -1, -1, -1, -1, -1, -1};
     if (monitor && monitor->vendor == RK_AMD)
-        read_smi(&monitor->smi, monitor->device, &conditions);
+        read_smi(monitor, &conditions);
     else if (monitor)
         read_nvml(&monitor->nvml, monitor->device, &conditions);
     return conditions;
 }
 
+/* The timer rests a GPU for up to half of the time, so one that reads half of its limit may reach it in a sample. */
+static bool may_be_at_power_limit(const struct rk_conditions *conditions) {
+    if (conditions->throttle >= 0)
+        return conditions->throttle & RK_THROTTLE_POWER;
+    return conditions->power_w < 0 || 2 * conditions->power_w >= conditions->power_limit_w;
+}
+
 bool rk_conditions_disturbed(const struct rk_conditions *before, const struct rk_conditions *after) {
     if (before->processes >= 0 && after->processes >= 0 && before->processes != after->processes)
         return true;
-    if (before->throttle < 0 || after->throttle < 0)
-        return false;
-    int throttle = before->throttle | after->throttle;
+    if (before->throttle >= 0 && after->throttle >= 0 && (before->throttle | after->throttle) & ~RK_THROTTLE_POWER)
+        return true;
     bool slower = after->clock_mhz >= 0 && after->clock_mhz < 0.95 * before->clock_mhz;
-    return throttle & ~RK_THROTTLE_POWER || (slower && throttle == 0);
+    return slower && !may_be_at_power_limit(before) && !may_be_at_power_limit(after);
 }
 
 json_t *rk_conditions_to_json(const struct rk_conditions *conditions) {
@@ -158,11 +202,9 @@ json_t *rk_conditions_to_json(const struct rk_conditions *conditions) {
     const struct {
         const char *name;
         int value;
-    } readings[] = {{"clock_mhz", conditions->clock_mhz},
-                    {"memory_clock_mhz", conditions->memory_clock_mhz},
-                    {"temperature_c", conditions->temperature_c},
-                    {"power_w", conditions->power_w},
-                    {"processes", conditions->processes}};
+    } readings[] = {{"clock_mhz", conditions->clock_mhz},         {"memory_clock_mhz", conditions->memory_clock_mhz},
+                    {"temperature_c", conditions->temperature_c}, {"power_w", conditions->power_w},
+                    {"power_limit_w", conditions->power_limit_w}, {"processes", conditions->processes}};
     json_t *object = json_object();
     for (int index = 0; index < RK_COUNT(readings); index++)
         if (readings[index].value >= 0)

@@ -9,8 +9,9 @@ enum rk_throttle { RK_THROTTLE_POWER = 1, RK_THROTTLE_HEAT = 2, RK_THROTTLE_OTHE
 struct rk_conditions {
     int clock_mhz, memory_clock_mhz;
     int temperature_c, power_w;
-    int throttle;  /* A set of enum rk_throttle. A low clock from being idle does not count. */
-    int processes; /* Those that have the device open, ours included; containers hide their IDs. */
+    int power_limit_w; /* Read only where `throttle` cannot be. */
+    int throttle;      /* A set of enum rk_throttle. A low clock from being idle does not count. */
+    int processes;     /* Those that have the device open, ours included; containers hide their IDs. */
 };
 
 struct rk_monitor;

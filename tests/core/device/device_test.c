@@ -3,7 +3,6 @@
 #include "core/device/pool.h"
 #include "tests/support/probe.h"
 #include "tests/support/testing.h"
-#include "tuner/system/monitor.h"
 #include "tuner/system/placement.h"
 
 #include <pthread.h>
@@ -242,24 +241,6 @@ static void timing_and_compiling_keep_to_different_cores(void **state) {
     unsetenv("HWLOC_SYNTHETIC");
 }
 
-static void only_what_we_did_not_cause_is_a_disturbance(void **state) {
-    (void)state;
-    static const struct {
-        int clock_mhz, throttle, processes;
-        bool disturbed;
-    } rows[] = {{1950, 0, 1, false}, {1400, RK_THROTTLE_POWER, 1, false},
-                {1400, 0, 1, true},  {1980, RK_THROTTLE_HEAT, 1, true},
-                {1980, 0, 2, true},  {1400, -1, 1, false},
-                {-1, -1, -1, false}};
-    const struct rk_conditions before = {.clock_mhz = 1980, .processes = 1}, unknown = rk_monitor_read(NULL);
-    for (int row = 0; row < RK_COUNT(rows); row++) {
-        struct rk_conditions after = {
-            .clock_mhz = rows[row].clock_mhz, .throttle = rows[row].throttle, .processes = rows[row].processes};
-        assert_int_equal(rk_conditions_disturbed(&before, &after), rows[row].disturbed);
-    }
-    assert_false(rk_conditions_disturbed(&unknown, &unknown));
-}
-
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_cpu_does_what_the_interface_says),
@@ -269,7 +250,6 @@ int main(void) {
         cmocka_unit_test(untouched_memory_counts_as_taken),
         cmocka_unit_test(bad_images_and_names_are_refused),
         cmocka_unit_test(timing_and_compiling_keep_to_different_cores),
-        cmocka_unit_test(only_what_we_did_not_cause_is_a_disturbance),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

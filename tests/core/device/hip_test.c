@@ -81,6 +81,8 @@ static void info_is_one_fresh_query(void **state) {
                 {"gfx950,128", "gfx950", 128, 1},
                 {"gfx1250-strict,256,0", "gfx1250", 256, 0},
                 {"gfx1100,48", "gfx11-generic", 96, 1},
+                {"gfx1200,16", "gfx1200", 32, 1},
+                {"gfx1170,8", "", 8, 1},
                 {"gfx908,120", "", 120, 1},
                 {",304", "", 304, 1},
                 {"gfx950,0", "", 0, 1}};
@@ -228,7 +230,7 @@ static void an_unusable_gpu_never_falls_to_the_cpu(void **state) {
     (void)state;
     plug_in("gfx942");
     check_default("", 0, "\"hip:0\"");
-    check_default("HIP_STAND_IN_DEVICES=", 0, "\"cpu\"");
+    check_default("HIP_STAND_IN_DEVICES= ROCKE_SYSTEM_ROOT=/nowhere", 0, "\"cpu\"");
     check_default("HIP_STAND_IN_DEVICES='gfx1036;gfx950'", 0, "\"hip:1\"");
     check_default("HIP_STAND_IN_DEVICES=gfx908,120,1,MI100", 3, "hip:0: MI100 is not supported: unknown arch 'gfx908'");
     check_default("HIP_STAND_IN_FAIL=hipInit:35", 3, "cannot start");
@@ -258,8 +260,40 @@ static void the_command_lists_what_the_runtime_tells(void **state) {
     test_run_free(&run);
 }
 
+/* Two GPUs in DPX mode. */
+static void partitions_of_one_gpu_are_not_timed_at_once(void **state) {
+    (void)state;
+    static const char tune[] = "CUDA_VISIBLE_DEVICES= ROCM_PATH=" STAND_IN " HIP_STAND_IN_PARTITIONS=2 rocke-tune "
+                               "--family norm --shape 4x64 --shape 8x64 --shape 16x64 --shape 32x64 --evals 1";
+    plug_in("gfx942,152;gfx942,152;gfx942,152;gfx942,152");
+    expect(0, "hip:3 is left out: it is a partition of the same GPU as hip:2", "%s --device all --out all", tune);
+    assert_true(logged("launch 0 ") + logged("launch 2 ") > 0);
+    assert_int_equal(logged("launch 1 ") + logged("launch 3 "), 0);
+    expect(0, "hip:0 and hip:1 are partitions of one GPU", "%s --device hip:0,hip:1 --out named", tune);
+}
+
+/* The stand-in takes a microsecond for any launch, which must be the time either way. */
+static void hip_6_is_timed_without_a_graph_for_each_sample(void **state) {
+    (void)state;
+    int graphs[2];
+    for (int old = 0; old < 2; old++) {
+        plug_in("gfx942");
+        struct test_run run = test_run("ROCM_PATH=" STAND_IN " %s rocke-tune --family norm --shape 4x64 --evals 2 "
+                                       "--device hip:0 --out %s --json",
+                                       old ? "HIP_STAND_IN_ROCM_6=1" : "", test_path("timed%d", old));
+        assert_exit(run, 0);
+        const json_t *row = json_array_get(json_object_get(run.json, "rows"), 0);
+        assert_float_equal(json_number_value(json_object_get(row, "time_us")), 1, 0.01);
+        assert_int_equal(logged("violation"), 0);
+        graphs[old] = logged("graph");
+        test_run_free(&run);
+    }
+    /* The thorough check still calls each finalist from a graph. */
+    assert_true(10 * graphs[1] < graphs[0]);
+}
+
 /* A symbol that did not resolve would be named in place of this. */
-static void the_real_runtime_binds_and_finds_no_device(void **state) {
+static void hip_6_binds_and_finds_no_device(void **state) {
     (void)state;
     test_need(getenv("ROCKE_TEST_ROCM"), "ROCKE_TEST_ROCM, a ROCm installation");
     /* The sanitizers load the system's C++ library first, which may be too old for the runtime. Its leaks are not ours.
@@ -283,7 +317,9 @@ int main(void) {
         cmocka_unit_test(tables_are_keyed_by_arch_and_units_alone),
         cmocka_unit_test(an_unusable_gpu_never_falls_to_the_cpu),
         cmocka_unit_test(the_command_lists_what_the_runtime_tells),
-        cmocka_unit_test(the_real_runtime_binds_and_finds_no_device),
+        cmocka_unit_test(partitions_of_one_gpu_are_not_timed_at_once),
+        cmocka_unit_test(hip_6_is_timed_without_a_graph_for_each_sample),
+        cmocka_unit_test(hip_6_binds_and_finds_no_device),
     };
     return cmocka_run_group_tests(tests, bind_stand_in, NULL);
 }

@@ -21,7 +21,8 @@ static struct spy {
         int racer;
     })
     calls;
-    size_t intrude_at; /* The call at which another process takes the GPU. */
+    size_t disturb_at;       /* The call at which the GPU is disturbed. */
+    const char *disturbance; /* A variable of the stand-in for AMD SMI. */
 } spy;
 
 struct bench {
@@ -34,8 +35,8 @@ static bool describe(const struct rk_problem *problem, const struct rk_config *c
                      const struct rk_operands *operands, struct rk_schedule *schedule, rocke_error *error) {
     if (operands->buffer[GEMM_B])
         *rk_array_add(&spy.calls) = (struct call){operands->buffer[GEMM_B], operands->buffer[GEMM_C], config->value[1]};
-    if (spy.intrude_at && spy.calls.count == spy.intrude_at)
-        setenv("AMD_SMI_STAND_IN_INTRUDER", "1", 1);
+    if (spy.disturb_at && spy.calls.count == spy.disturb_at)
+        setenv(spy.disturbance, "1", 1);
     return spy.real->describe(problem, config, target, operands, schedule, error);
 }
 
@@ -173,20 +174,22 @@ static void a_time_below_the_memory_floor_is_flagged(void **state) {
     }
 }
 
-static void rounds_are_taken_again_when_another_user_comes(void **state) {
+static void rounds_are_taken_again_when_another_user_comes_or_the_clock_falls(void **state) {
     (void)state;
-    size_t calls[2];
-    for (int intruded = 0; intruded < 2; intruded++) {
+    static const char *const disturbances[] = {"NOTHING", "AMD_SMI_STAND_IN_INTRUDER", "AMD_SMI_STAND_IN_SLOW"};
+    size_t calls[RK_COUNT(disturbances)];
+    for (int index = 0; index < RK_COUNT(disturbances); index++) {
         struct bench bench = begin("hip:0", "'m': 16, 'n': 1024, 'k': 1024");
         struct rk_outcome outcomes[2];
-        spy.intrude_at = intruded ? 10 : 0;
+        spy.disturb_at = 10;
+        spy.disturbance = disturbances[index];
         race(&bench, 2, 3, outcomes);
-        assert_int_equal(outcomes[0].conditions.processes, 2 + intruded);
-        calls[intruded] = spy.calls.count;
+        assert_int_equal(outcomes[0].conditions.processes, 2 + (index == 1));
+        calls[index] = spy.calls.count;
         end(&bench);
+        unsetenv(disturbances[index]);
     }
-    unsetenv("AMD_SMI_STAND_IN_INTRUDER");
-    assert_true(calls[1] > calls[0]);
+    assert_true(calls[1] > calls[0] && calls[2] > calls[0]);
 }
 
 static void a_device_fault_is_the_candidates(void **state) {
@@ -251,7 +254,7 @@ int main(void) {
         cmocka_unit_test(cpu_samples_get_cold_normal_data),
         cmocka_unit_test(graphs_rotate_far_past_the_last_level_cache),
         cmocka_unit_test(a_time_below_the_memory_floor_is_flagged),
-        cmocka_unit_test(rounds_are_taken_again_when_another_user_comes),
+        cmocka_unit_test(rounds_are_taken_again_when_another_user_comes_or_the_clock_falls),
         cmocka_unit_test(a_device_fault_is_the_candidates),
         cmocka_unit_test(racers_take_turns),
         cmocka_unit_test(a_hopeless_candidate_is_cut_short),

@@ -7,10 +7,37 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Every GPU, or the CPU where there is none. An unusable GPU stays in, so that opening it says why. */
-static int list_all(struct rk_device_info *infos) {
-    int count = rk_device_list(infos, RK_MAX_DEVICES);
-    return count > 1 ? count - 1 : count;
+/* The partitions of one GPU have one PCI address. They share its memory and power, so they disturb each other. */
+static const struct rk_device_info *find_sibling(const struct rk_device_info *info, const struct rk_device_info *others,
+                                                 int count) {
+    for (const struct rk_device_info *other = others; *info->pci_address && other < others + count; other++)
+        if (strcmp(other->pci_address, info->pci_address) == 0)
+            return other;
+    return NULL;
+}
+
+/* One device of every GPU, or the CPU where there is none. An unusable GPU stays in, so that opening it says why. */
+static int list_all(struct rk_device_info *infos, struct rk_text *notes) {
+    int gpus = rk_device_list(infos, RK_MAX_DEVICES) - 1, count = 1;
+    for (int index = 1; index < gpus; index++) {
+        const struct rk_device_info *sibling = find_sibling(&infos[index], infos, count);
+        if (sibling)
+            rk_text_printf(notes, "%s is left out: it is a partition of the same GPU as %s, and shares its memory\n",
+                           infos[index].id, sibling->id);
+        else
+            infos[count++] = infos[index];
+    }
+    return count;
+}
+
+/* Partitions that the user names are all timed. */
+static void note_siblings(const struct rk_device_info *infos, int count, struct rk_text *notes) {
+    for (int index = 1; index < count; index++) {
+        const struct rk_device_info *sibling = find_sibling(&infos[index], infos, index);
+        if (sibling)
+            rk_text_printf(notes, "%s and %s are partitions of one GPU, so each disturbs the other's times\n",
+                           sibling->id, infos[index].id);
+    }
 }
 
 /* Fills only the IDs; an empty one stands for the default device. */
@@ -107,10 +134,8 @@ static bool keep_usable(struct rk_device_set *devices, int started, int units, b
     return fine && devices->count > 0;
 }
 
-static void place(struct rk_device_set *devices, struct rk_device_info *infos) {
+static void place(struct rk_device_set *devices, const struct rk_device_info *infos) {
     cpu_set_t timing[RK_MAX_DEVICES];
-    for (int index = 0; index < devices->count; index++)
-        infos[index] = devices->items[index].info;
     rk_place_devices(infos, devices->count, timing, &devices->compile_cpus);
     for (int index = 0; index < devices->count; index++) {
         if (infos[index].target.arch->vendor == RK_CPU)
@@ -123,7 +148,7 @@ static void place(struct rk_device_set *devices, struct rk_device_info *infos) {
 static bool start_all(struct rk_device_set *devices, const struct rk_device_set_options *options,
                       struct rk_device_info *infos, rocke_error *error) {
     bool all = options->ids && strcmp(options->ids, "all") == 0;
-    int count = all ? list_all(infos) : 0;
+    int count = all ? list_all(infos, &devices->notes) : 0;
     if (!all && !list_named(options->ids, infos, &count, error))
         return false;
     for (int index = 0; index < count; index++) {
@@ -135,7 +160,10 @@ static bool start_all(struct rk_device_set *devices, const struct rk_device_set_
     if (!keep_usable(devices, count, options->units, all, error))
         return false;
     *error = (rocke_error){0};
+    for (int index = 0; index < devices->count; index++)
+        infos[index] = devices->items[index].info;
     place(devices, infos);
+    note_siblings(infos, devices->count, &devices->notes);
     return true;
 }
 

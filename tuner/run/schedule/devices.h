@@ -23,7 +23,7 @@ struct rk_device_set {
     struct rk_tuning_device *items;
     int count;
     cpu_set_t compile_cpus;
-    struct rk_text notes; /* On devices that were left out, a line each. */
+    struct rk_text notes; /* On devices that were left out or disturb each other, a line each. */
 };
 
 /* Opens the devices in parallel. Stop the set either way. */

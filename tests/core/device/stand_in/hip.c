@@ -4,7 +4,9 @@
  * may be left out. Unset, there is one gfx942; empty, there is none. It is read at every call.
  *
  * HIP_STAND_IN_LOG names a file that gets a line for each launch, "launch DEVICE NAME WORKGROUPS THREADS LDS", for each
- * query of properties, and for each breach of HIP's rules, which starts with "violation".
+ * query of properties, for each graph that is made, and for each breach of HIP's rules, which starts with "violation".
+ *
+ * It is HIP 7.2, or 6.4 if HIP_STAND_IN_ROCM_6 is set. HIP_STAND_IN_PARTITIONS says how many devices share a GPU.
  *
  * HIP_STAND_IN_FAIL is "FUNCTION:CODE", and makes that function fail.
  *
@@ -169,7 +171,7 @@ int hipInit(unsigned flags) {
 }
 
 int hipRuntimeGetVersion(int *version) {
-    *version = 60342134;
+    *version = getenv("HIP_STAND_IN_ROCM_6") ? 60443484 : 70253211;
     return OUTCOME(0);
 }
 
@@ -212,7 +214,9 @@ int hipGetDevicePropertiesR0600(char *properties, int ordinal) {
     memcpy(properties, device.name, 256);
     memcpy(properties + 288, &memory_bytes, 8);
     memcpy(properties + 388, &device.units, 4);
-    memcpy(properties + 584, (int[]){0xc1 + ordinal, 2, 3}, 12);
+    const char *partitions = getenv("HIP_STAND_IN_PARTITIONS");
+    int gpu = partitions ? ordinal / (int)strtol(partitions, NULL, 10) : ordinal;
+    memcpy(properties + 584, (int[]){0xc1 + gpu, 2, 3}, 12);
     memcpy(properties + 616, &(int){4 << 20}, 4);
     memcpy(properties + 1160, device.target_id, 256);
     memcpy(properties + 1468, &device.revision, 4);
@@ -358,6 +362,7 @@ int hipStreamBeginCapture(struct stream *stream, int mode) {
 }
 
 int hipGraphInstantiateWithFlags(struct stream **graph, const struct stream *recording, unsigned long long flags) {
+    note("graph\n");
     *graph = malloc(sizeof **graph);
     **graph = *recording;
     return OUTCOME(0);
