@@ -90,6 +90,26 @@ static void cases_cover_every_atom_layout_and_epilogue(void **state) {
     }
 }
 
+static void a_small_shape_gets_its_cases_with_any_seed(void **state) {
+    (void)state;
+    for (int arch = 0; test_archs[arch]; arch++)
+        for (uint64_t seed = 16; seed < 20; seed++) {
+            const struct rk_case_options options = {.target = {rk_arch_find(test_archs[arch]), 320},
+                                                    .family = &rk_gemm,
+                                                    .kernel = "tiled",
+                                                    .dtype = ROCKE_INT8,
+                                                    .shape = "40x48x256",
+                                                    .seed = seed};
+            struct rk_cases cases;
+            struct rk_case drawn;
+            rocke_error error;
+            assert_ok(rk_cases_open(&cases, &options, &error), error);
+            for (int count = 0; count < 10; count++)
+                assert_true(rk_cases_draw(&cases, true, &drawn));
+            rk_cases_free(&cases);
+        }
+}
+
 static void options_that_leave_nothing_are_an_error(void **state) {
     (void)state;
     struct test_run run = test_run("rocke-tune selftest --device cpu --kernel hopper --out %s", test_path("none.json"));
@@ -110,6 +130,7 @@ int main(void) {
         cmocka_unit_test(the_gpu_passes),
         cmocka_unit_test(a_miscompiled_kernel_is_reported_with_its_first_wrong_element),
         cmocka_unit_test(cases_cover_every_atom_layout_and_epilogue),
+        cmocka_unit_test(a_small_shape_gets_its_cases_with_any_seed),
         cmocka_unit_test(options_that_leave_nothing_are_an_error),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -15,7 +15,8 @@ enum {
     CONFIG_ATTEMPTS = 48,
     VARIANT_ATTEMPTS = 64,
     PROBLEM_ATTEMPTS = 160,
-    CASE_ATTEMPTS = 12
+    NOVEL_CASE_ATTEMPTS = 6,
+    CASE_ATTEMPTS = 200 /* Few of the sampled configurations may take a small --shape. */
 };
 enum { LEAST_CASES = 6, MOST_CASES = 48, MOST_FAILURES = 12, ATOM_WEIGHT = 100, MOST_SETTINGS = 64 };
 
@@ -250,7 +251,7 @@ bool rk_cases_draw(struct rk_cases *cases, bool endless, struct rk_case *drawn) 
         struct rk_case_group *group = &cases->groups.items[cases->next_group++ % cases->groups.count];
         drawn->count = 0;
         for (int attempt = 0; !drawn->count && wants_more(group, endless); attempt++) {
-            draw_once(cases, group, attempt < CASE_ATTEMPTS / 2, drawn);
+            draw_once(cases, group, attempt < NOVEL_CASE_ATTEMPTS, drawn);
             group->has_no_problem = !drawn->count && attempt == CASE_ATTEMPTS;
         }
         if (!drawn->count)
