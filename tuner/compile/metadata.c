@@ -51,9 +51,36 @@ static json_t *to_json(msgpack_object object) {
     return json;
 }
 
+/* msgpack-c allocates a list or a map by its stated count before it reads it, so one damaged byte could ask for
+ * gigabytes. Each member takes a byte at least. Extension types, which the metadata never has, are refused. */
+static bool counts_fit(struct reader reader) {
+    enum tail { UNKNOWN, VALUE, BYTES, MEMBERS };
+    static const struct {
+        unsigned char first, last, width; /* The width of the number after the tag doubles from first to last. */
+        enum tail tail;
+    } tags[] = {{0xc4, 0xc6, 1, BYTES}, {0xca, 0xcb, 4, VALUE},   {0xcc, 0xcf, 1, VALUE},  {0xd0, 0xd3, 1, VALUE},
+                {0xd9, 0xdb, 1, BYTES}, {0xdc, 0xdd, 2, MEMBERS}, {0xde, 0xdf, 2, MEMBERS}};
+    for (unsigned char tag, byte; copy(&reader, &tag, 1);) {
+        const bool is_short_string = tag >= 0xa0 && tag <= 0xbf, has_number = tag >= 0xc4 && tag <= 0xdf;
+        enum tail tail = is_short_string ? BYTES : has_number ? UNKNOWN : VALUE;
+        uint64_t number = is_short_string ? tag - 0xa0 : 0;
+        for (int row = 0; has_number && row < RK_COUNT(tags); row++) {
+            if (tag < tags[row].first || tag > tags[row].last)
+                continue;
+            tail = tags[row].tail;
+            for (int left = tags[row].width << (tag - tags[row].first); left > 0 && copy(&reader, &byte, 1); left--)
+                number = number << 8 | byte;
+        }
+        if (tail == UNKNOWN || (tail == MEMBERS && number > reader.left) || (tail == BYTES && !take(&reader, number)))
+            return false;
+    }
+    return true;
+}
+
 static json_t *decode(const unsigned char *bytes, size_t length) {
     msgpack_unpacked unpacked = {0};
-    bool is_valid = msgpack_unpack_next(&unpacked, (const char *)bytes, length, NULL) == MSGPACK_UNPACK_SUCCESS;
+    bool is_valid = counts_fit((struct reader){bytes, length}) &&
+                    msgpack_unpack_next(&unpacked, (const char *)bytes, length, NULL) == MSGPACK_UNPACK_SUCCESS;
     json_t *json = is_valid ? to_json(unpacked.data) : NULL;
     msgpack_unpacked_destroy(&unpacked);
     return json;
