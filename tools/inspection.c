@@ -106,8 +106,7 @@ static json_t *use_to_json(const struct rk_pipe_use *use) {
     for (enum rk_stall cause = 0; cause < RK_STALLS; cause++)
         stalls = rk_json_if(json_object_set_new(stalls, rk_stall_names[cause].key, json_real(use->stalls[cause])) == 0,
                             stalls);
-    return json_pack("{si sf sf ss? so}", "memory_latency", use->memory_latency, "busy", use->busy, "cycles",
-                     use->cycles, "main_stall",
+    return json_pack("{si sf ss? so}", "memory_latency", use->memory_latency, "busy", use->busy, "main_stall",
                      use->stalls[use->main_stall] >= LEAST_STALL ? rk_stall_names[use->main_stall].key : NULL, "stalls",
                      stalls);
 }

@@ -18,7 +18,8 @@ struct space_options {
     {name, kind, (offset) + offsetof(struct space_options, member), placeholder, help}
 #define SPACE_OPTIONS(naming, offset)                                                                               \
     SPACE_OPTION(offset, "family", naming, family, "F", "A family's name, or a space file."),                       \
-        SPACE_OPTION(offset, "gpu-targets", naming, targets, "LIST", "Archs, as in \"gfx942;gfx950\"."),            \
+        SPACE_OPTION(offset, "gpu-targets", naming, targets, "LIST",                                                \
+                     "Archs, as in \"gfx942;gfx950\"; for space, CPU levels too."),                                 \
         FIELD_OPTIONS((offset) + offsetof(struct space_options, defaults)),                                         \
         SPACE_OPTION(offset, "shape", OPTION_TEXT, shape, "S",                                                      \
                      "The problem's sizes, on which defaults and some rules depend."),                              \

@@ -9,6 +9,7 @@
 #include "tuner/compile/metadata.h"
 #include "tuner/inspect/disassemble.h"
 #include "tuner/inspect/main_loop.h"
+#include "tuner/inspect/symbols.h"
 
 #include <elf.h>
 #include <rocke/target.h>
@@ -72,6 +73,23 @@ static int threads_of(const json_t *kernel, struct rk_function_report *report) {
     rk_text_printf(&report->notes,
                    "A workgroup is taken to be as large as the kernel allows; --waves overrides that.\n");
     return (int)bound;
+}
+
+/* The hardware allocates registers by the kernel's descriptor. Hand-written metadata may leave out the AGPRs. */
+static void check_registers(const struct subject *subject, const json_t *kernel, int granule,
+                            struct rk_function_report *report) {
+    enum { RSRC1_OFFSET = 48, GRANULES_MASK = 63 };
+    struct rk_symbol_bytes descriptor;
+    if (subject->is_listing ||
+        !rk_symbol_find(&subject->bytes, rk_json_text(kernel, ".symbol", ""), &descriptor, NULL) ||
+        descriptor.length <= RSRC1_OFFSET)
+        return;
+    const int allocated = ((descriptor.bytes[RSRC1_OFFSET] & GRANULES_MASK) + 1) * granule;
+    if (allocated - granule > report->resources.registers) {
+        rk_text_printf(&report->notes, "The registers are those of its descriptor; its metadata says %d.\n",
+                       report->resources.registers);
+        report->resources.registers = allocated;
+    }
 }
 
 static void limit_workgroups(struct rk_function_report *report, int64_t most, const char *limit) {
@@ -167,6 +185,7 @@ static bool add_function(const struct subject *subject, const json_t *kernel, co
     const struct rk_machine *machine = rk_machine_of(arch);
     if (!machine)
         return true;
+    check_registers(subject, kernel, machine->register_granule, report);
     if (options->workgroups)
         limit_workgroups(report, options->workgroups, "given");
     else if (kernel && report->waves && !count_workgroups(machine, launch, report, &report->failure))

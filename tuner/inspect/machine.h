@@ -44,7 +44,7 @@ struct rk_operation {
     int immediate;             /* Of s_nop and s_setprio. */
     int memory_left, lds_left; /* The accesses that a wait leaves outstanding. */
     bool is_scaled, is_direct; /* A matrix instruction that takes scales; a load straight into LDS. */
-    bool is_slower;            /* The hardware may take longer than the one slot that the model gives it. */
+    bool is_slower;            /* The hardware may take longer over it than over others of its kind. */
     bool jumps;                /* A branch that is taken. The caller sets it. */
 };
 

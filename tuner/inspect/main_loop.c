@@ -35,7 +35,7 @@ static bool decode(const struct rk_machine *machine, struct loop_body *body, str
     report->instructions = (int)body->loop.path.count;
     if (slower)
         rk_text_printf(&report->notes,
-                       "Instructions such as %s, of which the loop has %d, get one issue slot, but may take longer.\n",
+                       "Instructions such as %s, of which the loop has %d, may take longer than modelled.\n",
                        first_slower, slower);
     return true;
 }

@@ -35,7 +35,7 @@ struct rk_scenario {
 
 struct rk_pipe_use {
     int memory_latency;
-    double cycles;            /* In which every workgroup does one iteration. */
+    double cycles;            /* Of an iteration of the first waves. Without a barrier, the others may lag. */
     double busy;              /* From 0 to 1. */
     double stalls[RK_STALLS]; /* With `busy`, they add up to 1. */
     enum rk_stall main_stall;
