@@ -8,6 +8,8 @@
 /* The numbers of rocke_scale_layout. Anything but a swizzle is row-major. */
 enum { NO_SWIZZLE = 1, HOST_PRE_SWIZZLE, IN_MEMORY_SWIZZLE };
 
+enum { SCALE_BLOCK = 128 }; /* Block scales cover so many elements along K, and for B as many rows. */
+
 /* gfx950 reads 32 rows by 8 columns as one word a lane, and gfx1250 a row's 4 columns as one word. */
 DEVICE long long scale_offset(int layout, long long rows, long long columns, long long row, long long column) {
     if (layout == HOST_PRE_SWIZZLE)

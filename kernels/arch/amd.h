@@ -53,6 +53,23 @@ DEVICE u32 exchange_lanes(u32 bits, u32 thread, int distance) {
     return __builtin_amdgcn_ds_bpermute((thread ^ distance) % ARCH_WAVE * 4, bits);
 }
 
+/* Of two lanes that are `Distance` apart, 16 or 32, the lower gives its `second` for the upper's `first`. */
+template <int Distance> DEVICE void trade_words(u32 *first, u32 *second, u32 lane) {
+#ifdef __gfx950__
+    (void)lane;
+    const auto both = Distance == 16 ? __builtin_amdgcn_permlane16_swap(*first, *second, false, false)
+                                     : __builtin_amdgcn_permlane32_swap(*first, *second, false, false);
+    *first = both[0];
+    *second = both[1];
+#else
+    const bool is_upper = lane & Distance;
+    const u32 own_first = *first, own_second = *second;
+    const u32 taken = exchange_lanes(is_upper ? own_first : own_second, lane, Distance);
+    *first = is_upper ? taken : own_first;
+    *second = is_upper ? own_second : taken;
+#endif
+}
+
 template <class Real> DEVICE Real as_rounded(Real value) {
     __asm__("" : "+v"(value));
     return value;

@@ -46,9 +46,14 @@ DEVICE struct sum_spot sum_spot(u32 lane, u32 element) {
 }
 
 DEVICE atom_operand operand_of(const struct fragment *fragment, int instruction) {
-    atom_operand operand;
-    __builtin_memcpy(&operand, (const u8 *)fragment + instruction * sizeof operand, sizeof operand);
-    return operand;
+    /* Word by word: after a memcpy of half a chunk, LLVM reads that half from LDS a second time. */
+    enum { WORDS = sizeof(atom_operand) / 4 };
+    u32 __attribute__((ext_vector_type(WORDS))) operand;
+    UNROLL for (int i = 0; i < WORDS; i++) {
+        const int word = instruction * WORDS + i;
+        operand[i] = fragment->part[word / 4].word[word % 4];
+    }
+    return __builtin_bit_cast(atom_operand, operand);
 }
 
 #if ATOM_DTYPE == TYPE_INT8
@@ -65,7 +70,7 @@ DEVICE atom_sums multiply_atom(atom_operand first, atom_operand second, atom_sum
 #else
 DEVICE atom_sums multiply_atom(atom_operand first, atom_operand second, atom_sums sums) {
 #if ATOM_IS_SCALED
-    return MULTIPLY_SCALED(sums, first, ATOM_DTYPE_B, MX_SCALE_BIAS, second, ATOM_DTYPE, MX_SCALE_BIAS);
+    return MULTIPLY_SCALED(sums, first, ATOM_DTYPE_B, 0, NO_SCALE, second, ATOM_DTYPE, 0, NO_SCALE);
 #elif ARCH_WAVE == 64
     return ATOM_BUILTIN(first, second, sums, 0, 0, 0);
 #elif defined(__gfx1250__) && IS_NARROW(ATOM_DTYPE)

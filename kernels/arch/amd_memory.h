@@ -3,8 +3,8 @@
  * Each vendor's file defines:
  *   open_window(base, is_open)     2 GiB of global memory; an offset of OUTSIDE, or a closed window, reads as zeros;
  *   load_window<bytes>(window, offset)  a chunk, or the start of one, into registers;
- *   copy_window(window, offset, wave_target, lane, displacement)
- *                                  DIRECT_BYTES straight to the lane's place in LDS, in the background;
+ *   copy_window<bytes>(window, offset, wave_target, lane, displacement)
+ *                                  a chunk or a word straight to the lane's place in LDS, in the background;
  *   prefetch_window(window, offset)  a hint to the cache, which may come before wait_for_previous_kernel();
  *   end_copy_group(), WAIT_FOR_COPIES(groups, copies)
  *                                  waits until only this lane's newest `groups`, of `copies` each, are still under way;
@@ -21,18 +21,6 @@
 #define COPIES_MIX_WITH_READS 1
 #define IN_LDS __attribute__((address_space(3)))
 #define LDS_ADDRESS(pointer) ((u32)(u64)(IN_LDS u8 *)(pointer))
-
-#ifdef ARCH_DIRECT_TO_LDS_BYTES
-#define DIRECT_BYTES ARCH_DIRECT_TO_LDS_BYTES
-#else
-#define DIRECT_BYTES 4
-#endif
-
-#if DIRECT_BYTES == 16
-#define DIRECT_LOAD "buffer_load_dwordx4"
-#else
-#define DIRECT_LOAD "buffer_load_dword"
-#endif
 
 typedef u32 words __attribute__((ext_vector_type(4)));
 typedef u32 two_words __attribute__((ext_vector_type(2)));
@@ -72,14 +60,20 @@ template <int Bytes = 16> DEVICE chunk load_window(struct window window, u32 off
 
 /* In assembly, since a compiler that knows of a copy waits for it before any read of LDS, which would undo the stages.
  * It cannot then see hazards either: a scalar register that a vector instruction wrote needs five idle states. */
+template <int Bytes>
 DEVICE void copy_window(struct window window, u32 offset, u8 *wave_target, u32 lane, u32 displacement) {
     (void)lane;
     /* LLVM 19 may keep these in vector registers, whatever the constraint says. Where they are not, this is free. */
     UNROLL for (int i = 0; i < 3; i++) window.resource[i] = __builtin_amdgcn_readfirstlane(window.resource[i]);
-    asm volatile("s_add_u32 m0, %0, %1\n s_nop 3\n " DIRECT_LOAD " %2, %3, 0 offen lds"
-                 :
-                 : "s"(LDS_ADDRESS(wave_target)), "i"(displacement), "v"(offset), "s"(window.resource)
-                 : "m0", "scc", "memory");
+#define COPY_WITH(instruction)                                                                         \
+    asm volatile("s_add_u32 m0, %0, %1\n s_nop 3\n " instruction " %2, %3, 0 offen lds"                \
+                 :                                                                                     \
+                 : "s"(LDS_ADDRESS(wave_target)), "i"(displacement), "v"(offset), "s"(window.resource) \
+                 : "m0", "scc", "memory")
+    if constexpr (Bytes == 16)
+        COPY_WITH("buffer_load_dwordx4");
+    else
+        COPY_WITH("buffer_load_dword");
 }
 
 DEVICE void prefetch_window(struct window window, u32 offset) {
@@ -103,8 +97,10 @@ template <int Bytes = 16> DEVICE chunk load_shared(const u8 *address) {
 template <int Bytes = 16> DEVICE void store_shared(u8 *address, chunk value) {
     if (Bytes == 16)
         *(words *)address = __builtin_bit_cast(words, value);
-    else
+    else if (Bytes == 8)
         *(u64 *)address = value.word[0] | (u64)value.word[1] << 32;
+    else
+        *(u32 *)address = value.word[0];
 }
 
 /* Loads of one kind arrive in order, so a use of the last of several makes one wait where there would be one for each.

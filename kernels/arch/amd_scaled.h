@@ -9,13 +9,18 @@
 /* How those instructions number the formats. */
 #define FORMAT_CODE(dtype) (IS_MX(dtype) ? (dtype) - TYPE_MXFP8 : (dtype) - TYPE_FP8)
 
-/* A lane's scale is the low byte of a word on gfx950, and all four bytes, one for each 32 of K, on gfx1250. */
+/* A lane's scale is the given byte of a word on gfx950. On gfx1250 it is all four bytes, one for each 32 of K. */
 #if ARCH_WAVE == 64
-#define MULTIPLY_SCALED(sums, first, first_dtype, first_scale, second, second_dtype, second_scale)            \
-    ATOM_BUILTIN(first, second, sums, FORMAT_CODE(first_dtype), FORMAT_CODE(second_dtype), 0, first_scale, 0, \
-                 second_scale)
+#define NO_SCALE 0 /* For two constant zeros, compilers pick the instruction that takes no scales and issues sooner. \
+                    */
+#define MULTIPLY_SCALED(sums, first, first_dtype, first_byte, first_scale, second, second_dtype, second_byte,       \
+                        second_scale)                                                                               \
+    ATOM_BUILTIN(first, second, sums, FORMAT_CODE(first_dtype), FORMAT_CODE(second_dtype), first_byte, first_scale, \
+                 second_byte, second_scale)
 #else
-#define MULTIPLY_SCALED(sums, first, first_dtype, first_scale, second, second_dtype, second_scale)                     \
+#define NO_SCALE (MX_SCALE_BIAS * 0x01010101U)
+#define MULTIPLY_SCALED(sums, first, first_dtype, first_byte, first_scale, second, second_dtype, second_byte,          \
+                        second_scale)                                                                                  \
     ATOM_BUILTIN(FORMAT_CODE(first_dtype), first, FORMAT_CODE(second_dtype), second, 0, sums, 0, 0, first_scale, 0, 0, \
                  second_scale, false, false)
 #endif

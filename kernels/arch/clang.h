@@ -39,6 +39,13 @@ DEVICE u32 pack_fp16(float low, float high) {
     return __builtin_bit_cast(u16, (_Float16)low) | (u32) __builtin_bit_cast(u16, (_Float16)high) << 16;
 }
 
+#ifdef __gfx950__
+DEVICE u32 pack_bf16(float low, float high) {
+    typedef float floats __attribute__((ext_vector_type(2)));
+    typedef __bf16 halves __attribute__((ext_vector_type(2)));
+    return __builtin_bit_cast(u32, __builtin_convertvector((floats{low, high}), halves));
+}
+#else
 /* To nearest, ties to even; a NaN stays one. */
 DEVICE u32 round_to_bf16(float value) {
     const u32 bits = float_bits(value);
@@ -48,3 +55,4 @@ DEVICE u32 round_to_bf16(float value) {
 DEVICE u32 pack_bf16(float low, float high) {
     return round_to_bf16(low) | round_to_bf16(high) << 16;
 }
+#endif

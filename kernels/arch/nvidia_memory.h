@@ -6,7 +6,6 @@
 #include "kernels/device.h"
 
 #define OUTSIDE 0x80000000U
-#define DIRECT_BYTES 16
 #define COPIES_MIX_WITH_READS 0 /* A copy that follows a read of shared memory gets three idle accesses before it. */
 
 struct window {
@@ -25,7 +24,9 @@ template <int Bytes = 16> DEVICE chunk load_window(struct window window, u32 off
 }
 
 /* The additions are hidden from the optimiser, which would keep each copy's two addresses in registers of their own. */
+template <int Bytes>
 DEVICE void copy_window(struct window window, u32 offset, u8 *wave_target, u32 lane, u32 displacement) {
+    static_assert(Bytes == 16, "only AMD's loops copy scales");
     asm volatile("{ .reg .pred outside; .reg .u64 from; .reg .u32 to;"
                  " setp.ge.u32 outside, %0, %1; mad.wide.u32 from, %0, 1, %2; add.u32 to, %3, %4;"
                  " cp.async.cg.shared.global.L2::128B [to], [from], 16, outside; }"

@@ -27,11 +27,11 @@ template <class Product>
 DEVICE void write_slab(const accumulators<Product> *sums, struct wave_coordinates wave, int index, real *to) {
     constexpr int blocks = Product::slab_blocks * Product::blocks_n, pitch = Product::slab_pitch;
     const struct sum_spot first = sum_spot(wave.lane, 0);
-    real *own =
-        to + (wave.k * slab<Product>::rows + wave.m * BLOCK + first.row) * pitch + wave.n * BLOCK + first.column;
+    real *own = to + (wave.k * slab<Product>::rows + wave.m * BLOCK + first.row) * pitch +
+                wave.n * block_pitch<Product>::wave_n * BLOCK + first.column;
     UNROLL for (int block = 0; block < blocks; block++) {
         real *corner = own + (block / Product::blocks_n * Product::waves_m * pitch +
-                              block % Product::blocks_n * Product::waves_n) *
+                              block % Product::blocks_n * block_pitch<Product>::n) *
                                  BLOCK;
         UNROLL for (int element = 0; element < LANE_SUMS; element += WRITE_RUN) {
             const struct sum_spot spot = sum_spot(0, element);

@@ -1,14 +1,20 @@
-/* Device code for GPUs: stores a tile's sums, slab by slab.
+/* Device code for GPUs: stores a tile's sums, straight from the registers or slab by slab.
  *
- * Compile-time inputs: none. */
+ * Compile-time inputs: ALIGNED_C, OUT_DTYPE. */
 #pragma once
 
 #include "kernels/epilogue/slab.h"
+#include "kernels/epilogue/store_blocks.h"
 #include "kernels/epilogue/store_slab.h"
 
 template <class Product>
 DEVICE void store_tile(const accumulators<Product> *sums, struct wave_coordinates wave, const struct output *out,
                        const struct tile_grid *grid, struct work work, u8 *shared) {
+    /* Slabs also add up the waves that shared K, coalesce unaligned rows, and keep a generic kernel's code short. */
+    if constexpr (Product::b::adjacent && Product::waves_k == 1 && SUM_RUN == 4 && !IS_GENERIC && ALIGNED_C) {
+        store_blocks(sums, wave, out, grid, work);
+        return;
+    }
     const int first_row = work.tile_m * Product::a::rows;
     for_each_slab(sums, wave, out->m - first_row, shared, [&](slab<Product> slab) INLINED {
         store_slab(slab, {out, grid, work, first_row + slab.top, work.tile_n * Product::b::rows, 0});

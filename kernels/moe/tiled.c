@@ -3,7 +3,7 @@
 #include "kernels/moe/call.h"
 #include "kernels/tile/host/product.h"
 
-enum { ATOM, TILE_M, TILE_N, TILE_K, WAVES_M, WAVES_N, WAVES_K, DIRECT_TO_LDS, STAGES, SWIZZLE };
+enum { ATOM, TILE_M, TILE_N, TILE_K, WAVES_M, WAVES_N, WAVES_K, DIRECT_TO_LDS, STAGES, SWIZZLE, ROLLING };
 
 static const struct rk_field parameters[] = {
     [ATOM] = {"atom", RK_SHAPE, RK_COMPILED, 0, 0, NULL},
@@ -16,6 +16,7 @@ static const struct rk_field parameters[] = {
     [DIRECT_TO_LDS] = {"direct_to_lds", RK_INTEGER, RK_COMPILED, 0, 1, NULL},
     [STAGES] = {"stages", RK_INTEGER, RK_COMPILED, 1, 8, NULL},
     [SWIZZLE] = {"swizzle", RK_INTEGER, RK_COMPILED, 0, 1, NULL},
+    [ROLLING] = RK_ROLLING_PARAMETER,
 };
 
 static struct rk_product product_of(const struct rk_problem *problem, const struct rk_config *config,
@@ -31,6 +32,7 @@ static struct rk_product product_of(const struct rk_problem *problem, const stru
         .waves_k = value[WAVES_K],
         .stages = value[STAGES],
         .direct = value[DIRECT_TO_LDS],
+        .rolling = value[ROLLING],
         .swizzled = value[SWIZZLE],
         .waves_per_simd = 1};
     rk_product_lay_out(&product, arch);

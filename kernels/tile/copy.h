@@ -72,8 +72,8 @@ DEVICE void aim_loader(row_loader<Tile> *loader, struct wave_coordinates wave, s
 template <class Tile>
 DEVICE void fetch_piece(row_loader<Tile> *loader, u32 thread, int pass, struct window window, u32 offset, u8 *stage) {
     if constexpr (Tile::direct)
-        copy_window(window, offset, stage + loader->wave * ARCH_WAVE * Tile::piece_bytes, thread % ARCH_WAVE,
-                    Tile::start + pass * Tile::threads * Tile::piece_bytes);
+        copy_window<Tile::piece_bytes>(window, offset, stage + loader->wave * ARCH_WAVE * Tile::piece_bytes,
+                                       thread % ARCH_WAVE, Tile::start + pass * Tile::threads * Tile::piece_bytes);
     else
         loader->held[pass] = load_window<Tile::piece_bytes>(window, offset);
 }
@@ -127,6 +127,19 @@ template <class First, class Second> struct loader_pair {
     First first;
     Second second;
 };
+
+/* The words of scales that follow a tile in its stage, as a tile with one line for each. */
+template <class Tile> struct scale_tile : Tile {
+    static constexpr int start = Tile::scales_start, passes = Tile::scale_passes, lines = passes * Tile::threads;
+    static constexpr int k_major = 1, swizzled = 0, bits = 32, piece_bytes = 4, line_bytes = 4, pitch = 4;
+};
+
+template <class Tile> struct scaled_rows_loader : loader_pair<row_loader<Tile>, row_loader<scale_tile<Tile>>> {};
+
+template <class Tile>
+DEVICE void prefetch_tiles(const scaled_rows_loader<Tile> *loader, u32 thread, int count, int steps, u32 last_k) {
+    prefetch_tiles(&loader->first, thread, count, steps, last_k);
+}
 
 template <class First, class Second>
 DEVICE void fetch_last(loader_pair<First, Second> *pair, u32 thread, int steps, u32 last_k, u8 *stage) {

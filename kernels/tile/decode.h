@@ -23,8 +23,10 @@ template <class Tile> DEVICE int dtype_of(const decoding_loader<Tile> *loader) {
 }
 
 /* The loader that a tile of a strided matrix needs. */
-template <class Tile, bool Decodes = Tile::decodes> struct loader_for : row_loader<Tile> {};
-template <class Tile> struct loader_for<Tile, true> : decoding_loader<Tile> {};
+template <class Tile, bool Decodes = Tile::decodes, bool HasScales = (Tile::scale_passes > 0)>
+struct loader_for : row_loader<Tile> {};
+template <class Tile> struct loader_for<Tile, true, false> : decoding_loader<Tile> {};
+template <class Tile> struct loader_for<Tile, false, true> : scaled_rows_loader<Tile> {};
 
 /* Comes before aim_loader. */
 template <class Tile> DEVICE void set_loader_dtype(loader_for<Tile> *loader, int dtype) {

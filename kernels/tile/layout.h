@@ -27,13 +27,15 @@ struct shared_place {
 
 /* What to XOR with the place of a byte in its line. */
 template <class Tile> DEVICE u32 swizzle(u32 line) {
+    if (!Tile::swizzled)
+        return 0;
     const u32 chunks = Tile::line_bytes / 16, sharing = chunks < BANK_CHUNKS ? BANK_CHUNKS / chunks : 1;
     u32 shift = line % SWIZZLE_LINES / sharing;
     if (!Tile::k_major || GATHERS_ALWAYS)
         shift = transposed_swizzle(line % SWIZZLE_LINES, sharing);
     else if (sharing == 4)
         shift = -shift; /* With 64 banks, rows 0-3 and 12-15 are read together with the next chunk of rows 4-11. */
-    return Tile::swizzled ? shift % (chunks < BANK_CHUNKS ? chunks : BANK_CHUNKS) * 16 : 0;
+    return shift % (chunks < BANK_CHUNKS ? chunks : BANK_CHUNKS) * 16;
 }
 
 /* Where an element lies in a stage. It is given as the lane's part and a constant part, so that most of the second

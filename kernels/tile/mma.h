@@ -2,7 +2,7 @@
  *
  * A `Product` is a struct of constants that rk_product_define writes, with the Tiles `a` and `b`. A kernel may have
  * several, of any shapes. Each wave holds blocks_m x blocks_n blocks of sums, and takes K in slices; along M, N and K
- * the waves take turns.
+ * the waves take turns, unless a tile says that each wave's blocks are `adjacent`.
  *
  * Compile-time inputs: BLOCK, SLICE_K, PLAIN_ATOM. */
 #pragma once
@@ -24,9 +24,30 @@ template <class Product> struct accumulators {
     struct block_sums block[Product::blocks_m * Product::blocks_n];
 };
 
+/* Call it before and after a main loop. Where the sums would fill most of CDNA's ordinary registers, that holds them in
+ * the accumulation registers. LLVM would otherwise move some to and fro in every step. */
+template <class Product> DEVICE void pin_sums(accumulators<Product> *sums) {
+#if ARCH_WAVE == 64
+    UNROLL for (int i = 0; Product::pins_sums && i < Product::blocks_m * Product::blocks_n;
+                i++) asm volatile("" : "+a"(sums->block[i].at));
+#else
+    (void)sums;
+#endif
+}
+
+/* In blocks of a tile: from one wave's first to the next wave's, and from one of a wave's own to its next. */
+template <class Product> struct block_pitch {
+    static constexpr int wave_m = Product::a::adjacent ? Product::blocks_m : 1,
+                         m = Product::a::adjacent ? 1 : Product::waves_m;
+    static constexpr int wave_n = Product::b::adjacent ? Product::blocks_n : 1,
+                         n = Product::b::adjacent ? 1 : Product::waves_n;
+};
+
 /* The first row, within its tile, of the wave's `index`th block along M or N. */
 template <class Product> DEVICE u32 block_start(int side, struct wave_coordinates wave, int index) {
-    return (side == SIDE_A ? index * Product::waves_m + wave.m : index * Product::waves_n + wave.n) * BLOCK;
+    typedef block_pitch<Product> pitch;
+    return (side == SIDE_A ? index * pitch::m + wave.m * pitch::wave_m : index * pitch::n + wave.n * pitch::wave_n) *
+           BLOCK;
 }
 
 /* Collects a fragment one element at a time. */

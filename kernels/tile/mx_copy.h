@@ -91,9 +91,23 @@ template <class Tile> DEVICE void deposit(tdm_loader<Tile> *, u32, int, u8 *) {
 }
 
 /* The loader that an MX tile needs. */
-template <class Tile, bool ByTdm = Tile::by_tdm>
+template <class Tile, bool ByTdm = Tile::by_tdm, bool Direct = Tile::direct>
 struct mx_loader : loader_pair<row_loader<Tile>, scale_loader<Tile>> {};
-template <class Tile> struct mx_loader<Tile, true> : tdm_loader<Tile> {};
+template <class Tile> struct mx_loader<Tile, true, false> : tdm_loader<Tile> {};
+template <class Tile> struct mx_loader<Tile, false, true> : scaled_rows_loader<Tile> {};
+
+/* HostPreSwizzle has a run of 64 words for each 32 rows of a tile, and these are copied as they are. */
+template <class Tile>
+DEVICE void aim_at_swizzled_scales(row_loader<scale_tile<Tile>> *loader, struct wave_coordinates wave, const u8 *batch,
+                                   const struct scales *scales, struct tile_origin origin) {
+    const auto offset = [&](u32 row, u32 column)
+                            INLINED { return (u32)scale_offset(HOST_PRE_SWIZZLE, 0, scales->columns, row, column); };
+    aim_at_rows(loader, wave, batch + offset(origin.first_row, origin.first_k / MX_BLOCK), [&](u32 word) INLINED {
+        const u32 row = word / 64 * 32;
+        return row + word % 16 < (u32)origin.rows ? offset(row, 0) + word % 64 * 4 : OUTSIDE;
+    });
+    loader->advance = offset(0, Tile::depth / MX_BLOCK);
+}
 
 template <class Tile>
 DEVICE void aim_mx_loader(mx_loader<Tile> *loader, struct wave_coordinates wave, struct strided_matrix matrix,
@@ -104,6 +118,9 @@ DEVICE void aim_mx_loader(mx_loader<Tile> *loader, struct wave_coordinates wave,
         *loader = {{(const u8 *)matrix.data + bytes_of<Tile>(first), batch_scales,
                     (u32)bytes_of<Tile>(matrix.row_stride), (u32)origin.first_row, (u32)scales->rows,
                     (u32)origin.first_k, (u32)origin.end_k}};
+    } else if constexpr (Tile::direct) {
+        aim_loader(&loader->first, wave, matrix, scales, origin);
+        aim_at_swizzled_scales(&loader->second, wave, batch_scales, scales, origin);
     } else {
         aim_loader(&loader->first, wave, matrix, scales, origin);
         loader->second = {batch_scales, (u32)origin.first_row, (u32)scales->rows, (u32)origin.end_k / MX_BLOCK,

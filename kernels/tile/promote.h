@@ -55,12 +55,11 @@ DEVICE real atom_sum(real sum) {
     return ATOM_DTYPE == TYPE_INT8 ? (int)float_bits((float)sum) : sum;
 }
 
-DEVICE void multiply_and_promote(struct block_sums *sums, const struct fragment *a, const struct fragment *b,
-                                 const float *row_factors, float column_factor) {
-    struct block_sums part = {};
-    multiply_block(&part, a, b);
+DEVICE void promote(struct block_sums *sums, struct block_sums part, const float *row_factors, float column_factor) {
     UNROLL for (int i = 0; i < LANE_SUMS; i++) {
-        sums->at[i] += atom_sum(part.at[i]) * (row_factors[i / 2 % LANE_ROWS] * column_factor);
+        const real sum = sums->at[i] + atom_sum(part.at[i]) * (row_factors[i / 2 % LANE_ROWS] * column_factor);
+        /* CDNA's compilers would pack these in pairs, and a packed instruction waits until the matrix pipe is idle. */
+        sums->at[i] = ARCH_WAVE == 64 ? as_rounded(sum) : sum;
     }
 }
 

@@ -141,7 +141,8 @@ static void the_swizzle_serves_every_line_length_and_orientation(void **state) {
     static const char *const archs[] = {"gfx942", "gfx950", "sm_90"};
     for (int index = 0; index < RK_COUNT(archs); index++) {
         assert_no_conflicts(archs[index], "rcr", TEST_SIZE_FOR_128_TILES, "{'tile_k': 32}");
-        assert_no_conflicts(archs[index], "rcr", TEST_SIZE_FOR_128_TILES, "{'tile_k': 128}");
+        assert_no_conflicts(archs[index], "rcr", TEST_SIZE_FOR_128_TILES,
+                            index ? "{'tile_k': 128, 'stages': 2}" : "{'tile_k': 128}");
         assert_no_conflicts(archs[index], "crr", TEST_SIZE_FOR_128_TILES, "{'transpose': 'lds'}");
     }
     assert_no_conflicts("gfx942", "rcr", TEST_SIZE_FOR_128_TILES, "{'atom': '32x32x8'}");

@@ -66,6 +66,36 @@ static void every_8_bit_atom_is_right_with_scales(void **state) {
     }
 }
 
+/* Columns of a wave lie within one block of B's scales, or with tiles of 96 in two. */
+static void the_rolling_loop_brings_block_scales_with_their_tile(void **state) {
+    (void)state;
+    static const struct {
+        int tile_m, tile_n, waves_n, generic, split_k;
+        const char *scale_a, *scale_b;
+    } cases[] = {{192, 256, 4, 0, 1, "block", "block"},
+                 {64, 96, 2, 0, 2, "block", "block"},
+                 {32, 64, 2, 2, 1, "row", "block"},
+                 {96, 64, 2, 0, 1, "block", "tensor"}};
+    for (int arch = 0; test_archs[arch]; arch++) {
+        for (int index = 0; index < RK_COUNT(cases); index++) {
+            if (!test_is_full() && index > 1 && index % 2 != arch)
+                continue;
+            const struct rk_problem problem =
+                test_problem("gemm",
+                             "{'m': 70, 'n': 296, 'k': 592, 'batch': %d, 'dtype': '%s', 'out_dtype': 'fp32', "
+                             "'scale_a': '%s', 'scale_b': '%s'}",
+                             1 + (index == 2), arch ? "fp8" : "fp8_fnuz", cases[index].scale_a, cases[index].scale_b);
+            assert_right(problem,
+                         test_tiled_config(&problem, test_archs[arch],
+                                           "{'rolling': 1, 'tile_m': %d, 'tile_n': %d, 'waves_n': %d, 'generic': %d, "
+                                           "'split_k': %d, 'stages': %d}",
+                                           cases[index].tile_m, cases[index].tile_n, cases[index].waves_n,
+                                           cases[index].generic, cases[index].split_k, 1 + arch + index % 2),
+                         test_archs[arch], false);
+        }
+    }
+}
+
 /* Each arch decodes the kind of FP8 that it lacks, so neither is ever read as the other. */
 static void types_without_an_atom_are_decoded(void **state) {
     (void)state;
@@ -157,6 +187,25 @@ static void scaled_atoms_take_mixed_formats_in_every_transport(void **state) {
     }
 }
 
+static struct rk_config rolling_mx_config(int tile_m, int tile_n, int extra_stages, int split_k) {
+    return (struct rk_config){
+        &rk_gemm_scaled,
+        {RK_SHAPE_OF(16, 16, 128), MX_LOAD_AUTO, 0, 0, tile_m, tile_n, 256, 2, 2, split_k, 8, 0, 1, extra_stages, 8}};
+}
+
+static void the_rolling_loop_takes_mx_types_of_4_and_8_bits(void **state) {
+    (void)state;
+    assert_right(mx_problem(ROCKE_MXFP4, ROCKE_MXFP4), rolling_mx_config(256, 128, 0, 1), "gfx950", false);
+    assert_right(mx_problem(ROCKE_MXFP8, ROCKE_MXFP4), rolling_mx_config(64, 64, 2, 1), "gfx950", false);
+    assert_right(mx_problem(ROCKE_MXFP4, ROCKE_MXBF8), rolling_mx_config(128, 64, 0, 2), "gfx950", false);
+    const struct rk_problem problem = mx_problem(ROCKE_MXFP4, ROCKE_MXFP4);
+    const struct rk_config config = rolling_mx_config(64, 64, 0, 1);
+    const struct emulator_options unmasked = {.replaced = "own < k ? 0xffff : 0", .replacement = "~0U"};
+    rocke_error error;
+    assert_false(is_right(&problem, &config, "gfx950", false, unmasked, &error));
+    assert_contains(error.message, "C[");
+}
+
 /* A and B span more than 2^31 elements within a batch, and 2^32 over both. gfx942 decodes; the others do not. */
 static void offsets_pass_two_to_the_31(void **state) {
     (void)state;
@@ -172,7 +221,7 @@ static void offsets_pass_two_to_the_31(void **state) {
 /* One arch a fault, since each belongs to one transport. */
 static void planted_faults_are_found(void **state) {
     (void)state;
-    static const char *const faults[][3] = {{"gfx950", "(2 * slice + block % 2)", "(slice + block % 2 * 2)"},
+    static const char *const faults[][3] = {{"gfx950", "2 * slice + block % 2", "slice + block % 2 * 2"},
                                             {"gfx950", "column < columns ? four : 0", "four"},
                                             {"gfx1250", "copy.padding / 4 - 1", "copy.padding / 4 - 2"}};
     struct rk_problem problem = mx_problem(ROCKE_MXFP4, ROCKE_MXFP8);
@@ -189,6 +238,8 @@ static void planted_faults_are_found(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_8_bit_atom_is_right_with_scales),
+        cmocka_unit_test(the_rolling_loop_brings_block_scales_with_their_tile),
+        cmocka_unit_test(the_rolling_loop_takes_mx_types_of_4_and_8_bits),
         cmocka_unit_test(types_without_an_atom_are_decoded),
         cmocka_unit_test(generic_kernels_take_scales_and_mx_types_at_run_time),
         cmocka_unit_test(a_gpu_decodes_every_code),

@@ -172,8 +172,67 @@ static void stream_k_shares_out_the_last_wave(void **state) {
     }
 }
 
-/* One arch a fault, since each belongs to one way of filling LDS. The last column is the complaint, or NULL
- * where the result is only wrong. */
+static struct rk_config rolling_config(const struct rk_problem *problem, const char *arch, int tile_m, int tile_n,
+                                       int stages) {
+    return test_tiled_config(problem, arch,
+                             "{'rolling': 1, 'tile_m': %d, 'tile_n': %d, 'tile_k': 64, 'waves_m': 2, 'waves_n': 2, "
+                             "'waves_k': 1, 'stages': %d, 'split_k': 1, 'transpose': 'lds'}",
+                             tile_m, tile_n, stages + (strcmp(arch, "gfx942") != 0));
+}
+
+/* Its barriers depend on the number of groups of rows, on whether there are several columns, on the transport, and on
+ * whether there is a stage to spare. Samples take a third of the cases on each arch. */
+static void the_rolling_loop_is_right_in_every_schedule(void **state) {
+    (void)state;
+    static const char *const archs[] = {"gfx942", "gfx950", "sm_90"}, *const layouts[] = {"rcr", "rrr", "crr"};
+    static const int cases[][3] = {{32, 64, 1},  {64, 96, 1}, {96, 32, 1}, {192, 64, 1}, {160, 96, 1},
+                                   {256, 96, 1}, {32, 32, 2}, {64, 64, 2}, {192, 64, 2}};
+    for (int index = 0; index < RK_COUNT(archs) * RK_COUNT(cases); index++) {
+        const int which = index % RK_COUNT(cases), arch = index / RK_COUNT(cases), *own = cases[which];
+        if (!test_is_full() && (which + arch) % 3 && (arch == 2 || which != 3))
+            continue;
+        const struct rk_problem problem =
+            test_problem("gemm", "{'m': %d, 'n': %d, 'k': %d, 'dtype': 'bf16', 'layout': '%s', 'bias': 1, 'beta': 1}",
+                         own[0] - 8, own[1] + 24, which == 1 ? 40 : 344, layouts[which / 3]);
+        assert_right(problem, rolling_config(&problem, archs[arch], own[0], own[1], own[2]), archs[arch]);
+    }
+}
+
+/* A fault is an arch, the text to replace, its replacement, and the complaint, or NULL where the result is only wrong.
+ */
+static void assert_fault_is_found(struct rk_problem problem, struct rk_config config, const char *const fault[4]) {
+    const struct rk_target target = test_tiled_target(fault[0]);
+    struct emulator_options options = {.order = WAVES_SHUFFLED, .replaced = fault[1], .replacement = fault[2]};
+    struct test_gemm sound = test_gemm_make(&problem, 1), faulty = test_gemm_make(&problem, 1);
+    rocke_error error;
+    assert_ok(emulate(&sound, &problem, &config, target, (struct emulator_options){.order = options.order}, &error),
+              error);
+    test_gemm_check(&sound);
+    if (fault[3]) {
+        assert_false(emulate(&faulty, &problem, &config, target, options, &error));
+        assert_contains(error.message, fault[3]);
+    } else {
+        assert_ok(emulate(&faulty, &problem, &config, target, options, &error), error);
+        assert_memory_not_equal(faulty.operands.buffer[GEMM_C], sound.operands.buffer[GEMM_C], sound.bytes[GEMM_C]);
+    }
+    test_gemm_free(&sound);
+    test_gemm_free(&faulty);
+}
+
+static void the_rolling_loop_needs_each_of_its_waits(void **state) {
+    (void)state;
+    static const char *const faults[][4] = {
+        {"gfx942", "schedule::frees_a && Turn == schedule::free_a", "false", NULL},
+        {"gfx950", "schedule::frees_b && Turn == schedule::free_b", "false", NULL},
+        {"gfx950", "copies_ahead<Product, Loaders>(Turn)", "copies_ahead<Product, Loaders>(Turn) + 1", NULL},
+        {"gfx950", "WAIT_FOR_COPIES(Pending, 1)", "WAIT_FOR_COPIES(Pending ? 63 : 0, 1)", NULL},
+    };
+    const struct rk_problem problem = test_problem("gemm", "{'m': 128, 'n': 64, 'k': 320, 'dtype': 'bf16'}");
+    for (int index = 0; index < RK_COUNT(faults); index++)
+        assert_fault_is_found(problem, rolling_config(&problem, faults[index][0], 128, 64, 1), faults[index]);
+}
+
+/* One arch a fault, since each belongs to one way of filling LDS. */
 static void planted_faults_are_found(void **state) {
     (void)state;
     static const char *const faults[][4] = {
@@ -191,22 +250,7 @@ static void planted_faults_are_found(void **state) {
         const char *const *fault = faults[index];
         struct rk_config config =
             test_tiled_config(&problem, fault[0], "{'split_k': 2, 'stages': %d}", strcmp(fault[0], "gfx942") ? 3 : 1);
-        struct emulator_options options = {.order = WAVES_SHUFFLED, .replaced = fault[1], .replacement = fault[2]};
-        struct test_gemm sound = test_gemm_make(&problem, 1), faulty = test_gemm_make(&problem, 1);
-        rocke_error error;
-        assert_ok(emulate(&sound, &problem, &config, test_tiled_target(fault[0]),
-                          (struct emulator_options){.order = options.order}, &error),
-                  error);
-        test_gemm_check(&sound);
-        if (fault[3]) {
-            assert_false(emulate(&faulty, &problem, &config, test_tiled_target(fault[0]), options, &error));
-            assert_contains(error.message, fault[3]);
-        } else {
-            assert_ok(emulate(&faulty, &problem, &config, test_tiled_target(fault[0]), options, &error), error);
-            assert_memory_not_equal(faulty.operands.buffer[GEMM_C], sound.operands.buffer[GEMM_C], sound.bytes[GEMM_C]);
-        }
-        test_gemm_free(&sound);
-        test_gemm_free(&faulty);
+        assert_fault_is_found(problem, config, fault);
     }
 }
 
@@ -252,6 +296,8 @@ int main(void) {
         cmocka_unit_test(plain_arithmetic_stands_in_for_an_atom),
         cmocka_unit_test(offsets_pass_two_to_the_31),
         cmocka_unit_test(stream_k_shares_out_the_last_wave),
+        cmocka_unit_test(the_rolling_loop_is_right_in_every_schedule),
+        cmocka_unit_test(the_rolling_loop_needs_each_of_its_waits),
         cmocka_unit_test(planted_faults_are_found),
         cmocka_unit_test(random_candidates_are_right_on_random_problems),
     };

@@ -3,8 +3,25 @@
 #include "core/base/numbers.h"
 #include "core/shared/scale_layout.h"
 #include "kernels/gemm/call.h"
+#include "kernels/gemm/scaled/arguments.h"
 
-enum { ATOM, LOAD, FORMAT, TDM, TILE_M, TILE_N, TILE_K, WAVES_M, WAVES_N, SPLIT_K, GROUP_HEIGHT, GENERIC };
+enum {
+    ATOM,
+    LOAD,
+    FORMAT,
+    TDM,
+    TILE_M,
+    TILE_N,
+    TILE_K,
+    WAVES_M,
+    WAVES_N,
+    SPLIT_K,
+    GROUP_HEIGHT,
+    GENERIC,
+    ROLLING,
+    EXTRA_STAGES,
+    DIES
+};
 
 static const struct rk_field parameters[] = {
     [ATOM] = {"atom", RK_SHAPE, RK_COMPILED, 0, 0, NULL},
@@ -19,6 +36,9 @@ static const struct rk_field parameters[] = {
     [SPLIT_K] = {"split_k", RK_INTEGER, 0, 1, 1024, NULL},
     [GROUP_HEIGHT] = {"band", RK_INTEGER, 0, 1, 64, NULL}, /* Of a raster group, in tiles. */
     [GENERIC] = GEMM_GENERIC_PARAMETER,
+    [ROLLING] = RK_ROLLING_PARAMETER,
+    [EXTRA_STAGES] = {"extra_stages", RK_INTEGER, RK_COMPILED | RK_ADDED | RK_QUIET, 0, 6, NULL}, /* Beyond two. */
+    [DIES] = {"dies", RK_INTEGER, RK_ADDED | RK_QUIET, 0, 16, NULL},
 };
 
 static struct rk_product product_of(const struct rk_problem *problem, const struct rk_config *config,
@@ -31,8 +51,11 @@ static struct rk_product product_of(const struct rk_problem *problem, const stru
                                  .waves_m = value[WAVES_M],
                                  .waves_n = value[WAVES_N],
                                  .waves_k = 1,
-                                 .stages = 2,
-                                 .padding = 16,
+                                 .stages = 2 + value[EXTRA_STAGES],
+                                 .rolling = value[ROLLING],
+                                 .direct = value[ROLLING],
+                                 .swizzled = value[ROLLING],
+                                 .padding = value[ROLLING] ? 0 : 16,
                                  .takes_mx = true};
     for (enum gemm_buffer side = GEMM_A; side <= GEMM_B; side++) {
         product.tile[side] = gemm_tile(problem, side, value[TILE_M + side], transport.format);
@@ -67,8 +90,9 @@ static bool describe(const struct rk_problem *problem, const struct rk_config *c
     if (!gemm_add_scales(&call, config, error) || !rk_product_check(&product, target->arch, error) ||
         !check_reach(&call, value, error) || !gemm_divide(&call, tiles, error) || !gemm_reserve_partials(&call, error))
         return false;
-    rk_product_launch(&product, GEMM_MAIN, call.arguments.grid.works, &call.arguments, sizeof call.arguments, schedule)
-        ->overlaps = false;
+    const int works = call.arguments.grid.works;
+    const struct scaled_arguments arguments = {call.arguments, rk_die_order(works, (int)rk_max(value[DIES], 1))};
+    rk_product_launch(&product, GEMM_MAIN, works, &arguments, sizeof arguments, schedule)->overlaps = false;
     gemm_add_reduction(&call);
     rk_product_note_tiling(&product, target->arch, &schedule->tiling);
     return true;

@@ -25,6 +25,7 @@ enum {
     GENERIC,
     CAN_STREAM,
     STREAM_K,
+    ROLLING,
     PARAMETER_COUNT
 };
 
@@ -53,6 +54,7 @@ static const struct rk_field parameters[PARAMETER_COUNT] = {
     [GENERIC] = GEMM_GENERIC_PARAMETER,
     [CAN_STREAM] = RK_CAN_STREAM_PARAMETER,
     [STREAM_K] = RK_STREAM_K_PARAMETER,
+    [ROLLING] = RK_ROLLING_PARAMETER,
 };
 
 /* A narrow type that is not K-major is always turned by the repack. */
@@ -77,6 +79,8 @@ static struct rk_product product_of(const struct rk_problem *given, const struct
     struct rk_problem typed = *given, *problem = &typed;
     typed.value[GEMM_DTYPE] = given->value[GEMM_DTYPE] == RK_ANY ? ROCKE_MXFP8 : given->value[GEMM_DTYPE];
     typed.value[GEMM_DTYPE_B] = given->value[GEMM_DTYPE_B] == RK_ANY ? ROCKE_MXFP8 : given->value[GEMM_DTYPE_B];
+    if (value[ROLLING] && value[GENERIC]) /* Its stages have room for the scales that it is compiled for. */
+        gemm_generalise(problem, value[GENERIC]);
     struct mx_transport transport = {.format = ROCKE_NO_SWIZZLE};
     if (gemm_has_mx(problem))
         mx_transport_of(config, arch, &transport, NULL); /* Every arch's own is valid. */
@@ -87,6 +91,7 @@ static struct rk_product product_of(const struct rk_problem *given, const struct
                                  .waves_k = value[WAVES_K],
                                  .stages = value[STAGES],
                                  .direct = value[DIRECT_TO_LDS],
+                                 .rolling = value[ROLLING],
                                  .swizzled = value[SWIZZLE],
                                  .padding = value[LDS_PAD],
                                  .waves_per_simd = value[WAVES_PER_EU]};

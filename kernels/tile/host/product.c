@@ -3,13 +3,14 @@
 
 #include "core/arch/mx.h"
 #include "core/base/numbers.h"
-#include "core/shared/formats.h"
+#include "core/shared/any.h"
+#include "core/shared/scale_layout.h"
 #include "kernels/source.h"
 
-enum { MAX_THREADS = 1024, SCALE_BLOCK = 128, BY_BLOCK = 3 };
+enum { MAX_THREADS = 1024, BY_BLOCK = 3 };
 
 #define WAVES "waves_m waves_n waves_k "
-#define TILES "tile_m tile_n tile_k direct_to_lds mx_load tdm " WAVES
+#define TILES "tile_m tile_n tile_k direct_to_lds rolling generic mx_load tdm " WAVES
 #define STAGE TILES "transpose lds_pad "
 
 const struct rk_size rk_product_sizes[] = {
@@ -18,6 +19,9 @@ const struct rk_size rk_product_sizes[] = {
     RK_SIZE(struct rk_product, waves_k, NULL),
     RK_SIZE(struct rk_product, stages, NULL),
     RK_SIZE(struct rk_product, direct, NULL),
+    RK_SIZE(struct rk_product, rolling, NULL),
+    RK_SIZE(struct rk_product, group_rows, "tile_m waves_m atom"),
+    RK_SIZE(struct rk_product, pins_sums, NULL),
     RK_SIZE(struct rk_product, threads, NULL),
     RK_SIZE(struct rk_product, resident, NULL),
     RK_SIZE(struct rk_product, blocks_m, NULL),
@@ -27,7 +31,7 @@ const struct rk_size rk_product_sizes[] = {
     RK_SIZE(struct rk_product, slab_pitch, NULL),
     RK_SIZE(struct rk_product, passes, TILES),
     RK_SIZE(struct rk_product, stage_bytes, STAGE),
-    RK_SIZE(struct rk_product, lds_bytes, STAGE "atom stages"),
+    RK_SIZE(struct rk_product, lds_bytes, STAGE "atom stages extra_stages"),
     {"block", offsetof(struct rk_product, mma.block), "atom"},
     {"slice_k", offsetof(struct rk_product, mma.slice_k), "atom"},
     {"decodes", offsetof(struct rk_product, tile[1].decodes), ""},
@@ -37,14 +41,43 @@ const struct rk_size rk_product_sizes[] = {
 #define TILE_SIZE(member) RK_SIZE(struct rk_tile, member, NULL)
 
 static const struct rk_size tile_sizes[] = {
-    TILE_SIZE(dtype),  TILE_SIZE(rows),         TILE_SIZE(k_major),
-    TILE_SIZE(scale),  TILE_SIZE(scale_layout), TILE_SIZE(by_tdm),
-    TILE_SIZE(side),   TILE_SIZE(depth),        TILE_SIZE(threads),
-    TILE_SIZE(direct), TILE_SIZE(swizzled),     TILE_SIZE(decodes),
-    TILE_SIZE(bits),   TILE_SIZE(line_bytes),   TILE_SIZE(pitch),
-    TILE_SIZE(lines),  TILE_SIZE(piece_bytes),  TILE_SIZE(passes),
-    TILE_SIZE(start),  TILE_SIZE(scales_start), {0},
+    TILE_SIZE(dtype),
+    TILE_SIZE(rows),
+    TILE_SIZE(k_major),
+    TILE_SIZE(scale),
+    TILE_SIZE(scale_layout),
+    TILE_SIZE(by_tdm),
+    TILE_SIZE(side),
+    TILE_SIZE(depth),
+    TILE_SIZE(threads),
+    TILE_SIZE(direct),
+    TILE_SIZE(swizzled),
+    TILE_SIZE(decodes),
+    TILE_SIZE(bits),
+    TILE_SIZE(line_bytes),
+    TILE_SIZE(pitch),
+    TILE_SIZE(lines),
+    TILE_SIZE(piece_bytes),
+    TILE_SIZE(passes),
+    TILE_SIZE(start),
+    TILE_SIZE(scales_start),
+    TILE_SIZE(scale_passes),
+    TILE_SIZE(adjacent),
+    {0},
 };
+
+static bool may_have_block_scales(const struct rk_tile *tile) {
+    return tile->scale == BY_BLOCK || tile->scale == RK_ANY;
+}
+
+/* Returns the bytes that the tile's scales take of a stage. */
+static int lay_out_scales(struct rk_tile *tile, const struct rk_product *product) {
+    int words = product->takes_mx ? tile->rows * tile->depth / MX_BLOCK / 4 : 0;
+    if (product->rolling && may_have_block_scales(tile))
+        words = tile->side ? tile->rows / product->mma.block : tile->rows;
+    tile->scale_passes = product->rolling ? (int)rk_ceil_div(words, tile->threads) : 0;
+    return 4 * (product->rolling ? tile->scale_passes * tile->threads : words);
+}
 
 /* Returns the bytes that the tile takes of a stage. */
 static int lay_out_tile(struct rk_tile *tile, const struct rk_product *product, const struct rk_arch *arch) {
@@ -59,9 +92,10 @@ static int lay_out_tile(struct rk_tile *tile, const struct rk_product *product, 
     tile->pitch = tile->line_bytes + padding;
     tile->passes = (int)rk_ceil_div(row_bits * tile->depth / 8, pass_bytes);
     /* Otherwise the last pass is whole too, so that every wave has the same number of loads to wait for. */
-    tile->lines = product->takes_mx ? tile->rows : tile->passes * pass_bytes / (int)rk_max(tile->line_bytes, 1);
+    tile->lines =
+        product->takes_mx && !tile->direct ? tile->rows : tile->passes * pass_bytes / (int)rk_max(tile->line_bytes, 1);
     tile->scales_start = tile->start + tile->lines * tile->pitch;
-    return tile->lines * tile->pitch + (product->takes_mx ? tile->rows * tile->depth / MX_BLOCK : 0);
+    return tile->lines * tile->pitch + lay_out_scales(tile, product);
 }
 
 /* A slab is as many rows of blocks as fit where the stages were, and at least one. */
@@ -86,6 +120,11 @@ void rk_product_lay_out(struct rk_product *product, const struct rk_arch *arch) 
     product->blocks_m = product->tile[0].rows / (product->waves_m * product->mma.block);
     product->blocks_n = product->tile[1].rows / (product->waves_n * product->mma.block);
     product->slices = product->depth / (product->waves_k * product->mma.slice_k);
+    const int sum_registers = product->blocks_m * product->blocks_n * product->mma.block * product->mma.block *
+                              (a == ROCKE_FP64 ? 2 : 1) / arch->wave;
+    product->pins_sums = arch->wave == 64 && waves * product->resident <= 4 && sum_registers > 128 &&
+                         !may_have_block_scales(&product->tile[0]) && !may_have_block_scales(&product->tile[1]);
+    product->group_rows = product->blocks_m >= 6 && product->blocks_m % 2 == 0 ? 2 : 1;
     product->stage_bytes = product->passes = 0;
     for (int side = 0; side < 2; side++) {
         struct rk_tile *tile = &product->tile[side];
@@ -96,9 +135,11 @@ void rk_product_lay_out(struct rk_product *product, const struct rk_arch *arch) 
         tile->swizzled = product->swizzled;
         tile->decodes = decodes && IS_NARROW(tile->dtype);
         tile->bits = tile->decodes ? 16 : rk_dtype_bits(tile->dtype);
+        /* A word of MX scales serves two blocks, and CDNA stores two blocks of a row at once. */
+        tile->adjacent = product->takes_mx || (side == 1 && arch->wave == 64);
         tile->start = product->stage_bytes;
         product->stage_bytes += lay_out_tile(tile, product, arch);
-        product->passes += tile->passes;
+        product->passes += tile->passes + tile->scale_passes;
     }
     product->lds_bytes = product->stages * product->stage_bytes;
     if (!product->takes_mx)
@@ -135,6 +176,18 @@ static bool check_copies(const struct rk_product *product, const struct rk_arch 
            rk_fail(error, ROCKE_REJECTED, "a tile would straddle two blocks of scales");
 }
 
+static bool check_rolling(const struct rk_product *product, const struct rk_arch *arch, rocke_error *error) {
+    for (const struct rk_tile *tile = product->tile; tile < product->tile + 2; tile++) {
+        if (tile->decodes)
+            return rk_fail(error, ROCKE_REJECTED, "the rolling loop does not decode");
+        if (product->takes_mx && (tile->scale_layout != ROCKE_HOST_PRE_SWIZZLE || tile->bits == 6))
+            return rk_fail(error, ROCKE_REJECTED, "the rolling loop takes MX types of 4 or 8 bits, in HostPreSwizzle");
+        if (may_have_block_scales(tile) && (arch->vendor != RK_AMD || product->depth != SCALE_BLOCK))
+            return rk_fail(error, ROCKE_REJECTED, "the rolling loop takes block scales on AMD, a block at a time");
+    }
+    return true;
+}
+
 bool rk_product_check(const struct rk_product *product, const struct rk_arch *arch, rocke_error *error) {
     const struct rk_mma *mma = &product->mma;
     if (!rk_mma_check(mma, arch, error))
@@ -148,6 +201,8 @@ bool rk_product_check(const struct rk_product *product, const struct rk_arch *ar
     if (product->takes_mx
             ? !check_mx_tile(product, &product->tile[0], error) || !check_mx_tile(product, &product->tile[1], error)
             : !check_copies(product, arch, error))
+        return false;
+    if (product->rolling && !check_rolling(product, arch, error))
         return false;
     return product->lds_bytes <= arch->lds_bytes ||
            rk_fail(error, ROCKE_REJECTED, "it needs %d bytes of LDS, and %s has %d", product->lds_bytes, arch->name,

@@ -17,7 +17,10 @@ struct rk_tile {
     int decodes, bits;                          /* Whether it becomes bf16 on its way, and an element's bits in LDS. */
     int line_bytes, pitch, lines;
     int piece_bytes, passes;
-    int start, scales_start; /* In a stage. Only MX scales that the matrix instruction takes pass through there. */
+    int start,
+        scales_start; /* In a stage. MX scales that the atom takes pass through there, and in the rolling loop all. */
+    int scale_passes; /* In which the rolling loop's threads each bring a word of those. */
+    int adjacent;     /* Each wave's blocks are neighbours. */
 };
 
 struct rk_product {
@@ -28,6 +31,7 @@ struct rk_product {
     int stages;
     int direct;            /* Tiles go straight to LDS, and not through registers. */
     int swizzled, padding; /* Against bank conflicts: one, or the bytes after each line. */
+    int rolling;           /* It runs tile/rolling_loop.h. */
     int takes_mx;          /* The atom takes MX scales (tile/mx_mma.h). Otherwise MX types are decoded. */
     int waves_per_simd;    /* That the compiler must leave registers for. */
 
@@ -35,10 +39,14 @@ struct rk_product {
     struct rk_mma mma;
     int threads, resident;
     int blocks_m, blocks_n, slices; /* That one wave has of a tile. */
-    int passes;                     /* Of both tiles. */
+    int pins_sums;                  /* In accumulation registers. */
+    int group_rows;                 /* The rows of blocks that the rolling loop takes together. */
+    int passes;                     /* Of both tiles, with their scales. */
     int slab_blocks, slab_pitch;    /* See epilogue/slab.h. */
     int stage_bytes, lds_bytes;
 };
+
+#define RK_ROLLING_PARAMETER {"rolling", RK_INTEGER, RK_COMPILED | RK_ADDED | RK_QUIET, 0, 1, NULL}
 
 /* For a kernel that gives its parameters the names that GEMM's `tiled` does. */
 extern const struct rk_size rk_product_sizes[];

@@ -100,6 +100,12 @@ struct matrix_instruction {
                        matrix_options{0, {format_a, format_b}, {scale_a >> 8 * byte_a, scale_b >> 8 * byte_b}});
     }
 
+    /* Two constant zeros stand for no scales. Those in registers are unsigned. */
+    template <class A, class B, class Sums>
+    Sums operator()(A a, B b, Sums sums, int format_a, int format_b, int, int scale_a, int, int scale_b) {
+        return scale_a || scale_b ? __builtin_trap(), sums : (*this)(a, b, sums, format_a, format_b, 0, 127U, 0, 127U);
+    }
+
     template <class A, class B, class Sums>
     Sums operator()(int format_a, A a, int format_b, B b, short modifier, Sums sums, int half_a, int type_a,
                     unsigned scale_a, int half_b, int type_b, unsigned scale_b, bool, bool) {
@@ -115,12 +121,31 @@ template <class Column> static Column amdgcn_ds_read_tr16_b64_v4i16(Column *addr
     return result;
 }
 
+/* The odd rows of `Row` lanes in `first` change places with the even rows in `second`. */
+template <int Row> static auto swap_rows(unsigned first, unsigned second, bool, bool) {
+    typedef unsigned pair __attribute__((ext_vector_type(2)));
+    const unsigned lane = emulated_position.thread[0] % 64;
+    const unsigned other_first = emulate_shuffle(first, lane ^ Row), other_second = emulate_shuffle(second, lane ^ Row);
+    return lane & Row ? pair{other_second, second} : pair{first, other_first};
+}
+
+/* gfx950's conversion, which the host may lack. */
+template <class Floats> static unsigned convert_to_bf16(Floats values) {
+    unsigned both;
+    assembly("cvt.rn.bf16x2.f32 %0, %1, %2", operand(both), operand((float)values[1]), operand((float)values[0]));
+    return both;
+}
+
+#define __builtin_convertvector(floats, halves) convert_to_bf16(floats)
+
 /* These only carry bits here, and the host may have no conversions for them. */
 #define __bf16 unsigned short
 
 #define amdgcn_workgroup_id_x() emulated_position.group[0]
 #define amdgcn_workitem_id_x() emulated_position.thread[0]
 #define amdgcn_implicitarg_ptr() emulated_position.groups /* The hidden arguments start with the grid. */
+#define amdgcn_permlane16_swap swap_rows<16>
+#define amdgcn_permlane32_swap swap_rows<32>
 #define amdgcn_s_barrier emulate_barrier
 #define amdgcn_s_waitcnt(counts) /* Kernels use the builtin for LDS accesses only, which take no time here. */
 #define amdgcn_wave_barrier() emulate_shuffle(0, -1)

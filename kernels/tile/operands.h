@@ -1,0 +1,98 @@
+/* Device code for GPUs: a wave's operands in rolling_loop.h, and the loader that brings their block scales into the
+ * stage.
+ *
+ * Scales travel with their tile, since a wait for a load of their own would also wait for the copies that follow it.
+ *
+ * Compile-time inputs: BLOCK. */
+#pragma once
+
+#include "kernels/tile/promote.h"
+
+/* A has a scale for each row, and B one for each block of columns. An operand without any gets zeros. */
+template <class Tile>
+DEVICE void aim_loader(scaled_rows_loader<Tile> *loader, struct wave_coordinates wave, struct strided_matrix matrix,
+                       const struct scales *scales, struct tile_origin origin) {
+    aim_loader(&loader->first, wave, matrix, scales, origin);
+    constexpr u32 rows_a_word = Tile::side == SIDE_A ? 1 : BLOCK;
+    const int first = origin.first_row >> scales->row_shift;
+    const float *base = (const float *)scales->data + origin.batch * scales->batch_stride +
+                        (i64)first * scales->columns + origin.first_k / Tile::depth;
+    aim_at_rows(&loader->second, wave, (const u8 *)base, [&](u32 word) INLINED {
+        if (!scales_blocks(Tile::scale, scales) || word * rows_a_word >= (u32)origin.rows)
+            return OUTSIDE;
+        return (((origin.first_row + word * rows_a_word) >> scales->row_shift) - first) * scales->columns * 4;
+    });
+}
+
+/* A block's product that has yet to be added to the sums. */
+struct promotion {
+    struct block_sums part;
+    float row_factors[LANE_ROWS], column_factor;
+    int block;
+};
+
+template <class Product> struct block_operands {
+    /* A product is promoted this many turns later, when the matrix pipe has finished it. */
+    static constexpr int lag = LANE_SUMS > 4 ? 1 : 2, turns = Product::blocks_m * Product::blocks_n;
+    /* A wave's columns then lie within one block of B's scales, whose factor is read with the last of them. */
+    static constexpr bool shares_column_factor = Product::b::adjacent && SCALE_BLOCK % (Product::blocks_n * BLOCK) == 0;
+    struct fragment a[Product::blocks_m][Product::slices], b[Product::blocks_n][Product::slices];
+    block_factors<Product> factors;
+    struct promotion waiting[turns];
+    const struct product_scales *scales;
+};
+
+template <class Tile> DEVICE float read_factor(const struct product_scales *scales, u32 word, const u8 *stage) {
+    const float *factors = (const float *)(stage + Tile::scales_start);
+    const float factor = MAY_BE_BLOCK(Tile::scale) ? factors[word] : 1;
+    return scales_blocks(Tile::scale, scales->of[Tile::side]) ? factor : 1;
+}
+
+template <class Tile, class Product>
+DEVICE void read_operand(block_operands<Product> *operands, struct wave_coordinates wave, int index, const u8 *stage) {
+    UNROLL for (int slice = 0; slice < Product::slices; slice++) {
+        struct fragment *fragment = Tile::side == SIDE_A ? &operands->a[index][slice] : &operands->b[index][slice];
+        read_fragment<Product, Tile>(fragment, wave, index, slice, stage);
+    }
+    if (Tile::side == SIDE_A) {
+        UNROLL for (int i = 0; i < LANE_ROWS; i++) {
+            const u32 row = block_start<Product>(SIDE_A, wave, index) + sum_spot(wave.lane, 2 * i).row;
+            operands->factors.a[index][i] = read_factor<Tile>(operands->scales, row, stage);
+        }
+    } else if (!operands->shares_column_factor || index == Product::blocks_n - 1) {
+        const int own = operands->shares_column_factor ? 0 : index;
+        operands->factors.b[own] =
+            read_factor<Tile>(operands->scales, block_start<Product>(SIDE_B, wave, own) / BLOCK, stage);
+    }
+}
+
+template <class Product>
+DEVICE void promote_turn(const block_operands<Product> *operands, accumulators<Product> *sums, int turn) {
+    const struct promotion *waiting = &operands->waiting[turn];
+    promote(&sums->block[waiting->block], waiting->part, waiting->row_factors, waiting->column_factor);
+}
+
+template <int Turn, int Row, int Column, class Product>
+DEVICE void multiply_operands(block_operands<Product> *operands, accumulators<Product> *sums) {
+    constexpr int block = Row * Product::blocks_n + Column, lag = block_operands<Product>::lag;
+    constexpr bool promotes = block_factors<Product>::promotes;
+    struct block_sums part = {};
+    UNROLL for (int slice = 0; slice < Product::slices; slice++)
+        multiply_block(promotes ? &part : &sums->block[block], &operands->a[Row][slice], &operands->b[Column][slice]);
+    if constexpr (promotes) {
+        const float *rows = operands->factors.a[Row];
+        const float column = operands->factors.b[operands->shares_column_factor ? 0 : Column];
+        operands->waiting[Turn] = {part, {rows[0]}, column, block};
+        operands->waiting[Turn].row_factors[LANE_ROWS - 1] = rows[LANE_ROWS - 1];
+        scheduling_barrier();
+        if constexpr (Turn >= lag)
+            promote_turn(operands, sums, Turn - lag);
+    }
+}
+
+template <class Product> DEVICE void finish_tile(block_operands<Product> *operands, accumulators<Product> *sums) {
+    if constexpr (block_factors<Product>::promotes) {
+        UNROLL for (int turn = larger(operands->turns - operands->lag, 0); turn < operands->turns; turn++)
+            promote_turn(operands, sums, turn);
+    }
+}
