@@ -77,6 +77,12 @@ DEVICE real4 load_four(int dtype, const void *base, i64 index) {
 
 /* It also quantises, to FP8. */
 DEVICE void store_four(int dtype, void *base, i64 index, real4 value) {
+#ifdef NATIVE_FP8
+    if (dtype == NATIVE_FP8) {
+        ((u32 *)base)[index / 4] = pack_native_fp8(value.at);
+        return;
+    }
+#endif
     if (IS_NARROW(dtype)) {
         u32 codes = 0;
         UNROLL for (int i = 0; i < 4; i++) codes |= encode_minifloat(dtype, (float)value.at[i]) << 8 * i;

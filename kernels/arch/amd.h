@@ -88,6 +88,32 @@ DEVICE int add_in_shared(int *sum, int term) {
     return __atomic_fetch_add(sum, term, __ATOMIC_RELAXED);
 }
 
+DEVICE float reciprocal(float x) {
+    return __builtin_amdgcn_rcpf(x);
+}
+
+/* The arch's own FP8 type, which it converts to in hardware. */
+#if defined(__gfx942__) || defined(__gfx950__)
+#ifdef __gfx942__
+#define NATIVE_FP8 TYPE_FP8_FNUZ
+#define LARGEST_FP8 240
+#else
+#define NATIVE_FP8 TYPE_FP8
+#define LARGEST_FP8 448
+#endif
+
+/* Four values, to nearest. The instruction would make a NaN of what is too large, so that is cut to the largest. */
+template <class Real> DEVICE u32 pack_native_fp8(const Real *values) {
+    float cut[4];
+    UNROLL for (int i = 0; i < 4; i++) {
+        const float value = (float)values[i];
+        cut[i] = __builtin_fabsf(value) > LARGEST_FP8 ? __builtin_copysignf(LARGEST_FP8, value) : value;
+    }
+    const int low = __builtin_amdgcn_cvt_pk_fp8_f32(cut[0], cut[1], 0, false);
+    return (u32)__builtin_amdgcn_cvt_pk_fp8_f32(cut[2], cut[3], low, true);
+}
+#endif
+
 DEVICE float fast_exp2(float x) {
     return __builtin_amdgcn_exp2f(x);
 }

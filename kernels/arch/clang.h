@@ -15,10 +15,6 @@ DEVICE void prefetch_to_l2(const void *address) {
     (void)address;
 }
 
-DEVICE float reciprocal(float x) {
-    return 1 / x;
-}
-
 DEVICE float reciprocal_root(float x) {
     return 1 / __builtin_sqrtf(x);
 }

@@ -22,6 +22,10 @@
 #include "kernels/arch/clang.h"
 
 /* A Taylor series about the nearest integer: plain arithmetic, so that loops over it vectorise. */
+DEVICE float reciprocal(float x) {
+    return 1 / x;
+}
+
 DEVICE float fast_exp2(float x) {
     x = x < -126.0F ? -126.0F : x;
     x = x > 127.0F ? 127.0F : x;

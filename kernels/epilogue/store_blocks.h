@@ -1,71 +1,62 @@
-/* Device code for AMD GPUs: stores a tile straight from the registers that hold its sums, with no barrier and no LDS.
+/* Device code for AMD GPUs: finishes a tile's sums in the registers that hold them, and stores them in C or among the
+ * partial sums.
  *
- * A lane's sums are runs of four in one row of C, and each wave's blocks of columns must be adjacent. Where outputs
- * have 16 bits, two lanes trade runs, so that each stores 16 bytes at once.
- *
- * Compile-time inputs: OUT_DTYPE, ALIGNED_C, BLOCK. */
+ * Compile-time inputs: OUT_DTYPE, ALIGNED_C. */
 #pragma once
 
+#include "kernels/epilogue/lane_row.h"
 #include "kernels/epilogue/store.h"
-#include "kernels/tile/mma.h"
 
-/* A lane's runs in one row of blocks, from left to right. */
-template <class Product> struct lane_row {
-    static constexpr int block_runs = LANE_SUMS / 4, runs = Product::blocks_n * block_runs;
-    const struct block_sums *blocks;
-    int row, first_column; /* In C; the column is that of the wave's first block. */
-    u32 lane;
-};
-
-template <class Product> DEVICE real4 run_in(lane_row<Product> own, int run) {
-    const auto &at = own.blocks[run / own.block_runs].at;
-    const int first = run % own.block_runs * 4;
-    return {{at[first], at[first + 1], at[first + 2], at[first + 3]}};
-}
-
-template <class Product> DEVICE int column_of(lane_row<Product> own, u32 lane, int run) {
-    return own.first_column + run / own.block_runs * BLOCK + (int)sum_spot(lane, run % own.block_runs * 4).column;
-}
-
-/* Lanes that are BLOCK apart hold neighbouring runs. The lower takes both halves of `run`, and the upper those of the
- * next. All lanes must call it. */
+/* The lane's runs of a row of C's type that starts at `start`. Past C's edge it reads the edge. */
 template <class Product>
-DEVICE void store_two_runs(const struct output *out, int batch, lane_row<Product> own, int run) {
-    chunk packed;
-    UNROLL for (int i = 0; i < 2; i++) {
-        const real4 values = finish_run(out, batch, own.row, column_of(own, own.lane, run + i), run_in(own, run + i));
-        packed.word[2 * i] = pack_halves(OUT_DTYPE, values.at[0], values.at[1]);
-        packed.word[2 * i + 1] = pack_halves(OUT_DTYPE, values.at[2], values.at[3]);
+DEVICE lane_row<Product> load_lane_row(const struct output *out, const void *from, i64 start, int left, u32 lane) {
+    lane_row<Product> own;
+    UNROLL for (int run = 0; run < own.runs; run++) {
+        const real4 four = load_run(out, from, start, left + run_column(lane, run));
+        UNROLL for (int i = 0; i < 4; i++) own.at[4 * run + i] = four.at[i];
     }
-    UNROLL for (int i = 0; i < 2; i++) trade_words<BLOCK>(&packed.word[i], &packed.word[2 + i], own.lane);
-    const u32 lower = own.lane & ~BLOCK;
-    const int column = own.lane == lower ? column_of(own, lower, run) : column_of(own, lower, run + 1);
-    if (own.row < out->m && column < out->n)
-        *(chunk *)((u16 *)out->c + output_index(out, batch, own.row, column)) = packed;
+    return own;
+}
+
+/* `top` is the lane's first row, and `left` the wave's first column. */
+template <class Product>
+DEVICE void finish_blocks(const accumulators<Product> *sums, const struct output *out, int batch, int top, int left,
+                          u32 lane) {
+    typedef lane_row<Product> Row;
+    const struct epilogue epilogue = epilogue_of(out);
+    const Row bias = epilogue.bias ? load_lane_row<Product>(out, out->bias, 0, left, lane) : Row{};
+    const i64 first = output_index(out, batch, top, 0), last = output_index(out, batch, out->m - 1, 0);
+    for_each_lane_row(sums, [&](Row own, int down) INLINED {
+        const bool is_inside = top + down < out->m;
+        const i64 start = first + down * out->ldc;
+        const Row old = reads_c(out, epilogue.beta)
+                            ? load_lane_row<Product>(out, out->c, is_inside ? start : last, left, lane)
+                            : Row{};
+        finish_values(out, epilogue, 4 * Row::runs, own.at, old.at, bias.at);
+        if constexpr (!IS_GENERIC && ALIGNED_C) {
+            store_lane_row<Row::runs>(OUT_DTYPE, out->c, start + left, is_inside ? out->n - left : 0, lane, own.at);
+            return;
+        }
+        UNROLL for (int run = 0; run < Row::runs; run++) {
+            const int column = left + run_column(lane, run);
+            if (is_inside && column < out->n)
+                store_run(out, start + column, column, run_at(own.at, run));
+        }
+    });
 }
 
 template <class Product>
 DEVICE void store_blocks(const accumulators<Product> *sums, struct wave_coordinates wave, const struct output *out,
                          const struct tile_grid *grid, struct work work) {
-    constexpr int runs = lane_row<Product>::runs;
-    constexpr int traded = ARCH_WAVE == 64 && !IS_GENERIC && ALIGNED_C && TYPE_BYTES(OUT_DTYPE) == 2 ? runs / 2 * 2 : 0;
-    const int top = work.tile_m * Product::a::rows + (int)sum_spot(wave.lane, 0).row;
+    const int top = work.tile_m * Product::a::rows + first_lane_row<Product>(wave);
     const int left = work.tile_n * Product::b::rows + (int)block_start<Product>(SIDE_B, wave, 0);
-    const auto for_each_row = [&](auto store) INLINED {
-        UNROLL for (int row = 0; row < Product::blocks_m; row++)
-            store(lane_row<Product>{&sums->block[row * Product::blocks_n],
-                                    top + (int)block_start<Product>(SIDE_A, wave, row), left, wave.lane});
-    };
-    if (out->partials) {
-        for_each_row([&](lane_row<Product> own) INLINED {
-            UNROLL for (int run = 0; run < runs; run++)
-                store_sums(out, grid, work, own.row, column_of(own, own.lane, run), run_in(own, run));
-        });
+    if (!out->partials) {
+        finish_blocks(sums, out, work.batch, top, left, wave.lane);
         return;
     }
-    for_each_row([&](lane_row<Product> own) INLINED {
-        UNROLL for (int run = 0; run < traded; run += 2) store_two_runs(out, work.batch, own, run);
-        UNROLL for (int run = traded; run < runs; run++)
-            finish_and_store_run(out, work.batch, own.row, column_of(own, own.lane, run), run_in(own, run));
+    real4 *first = partial_sums(out, grid, work.batch, work.slice, top, left);
+    for_each_lane_row(sums, [&](lane_row<Product> own, int down) INLINED {
+        store_lane_row<lane_row<Product>::runs>(TYPE_FP32, first, (i64)down * out->partial_pitch,
+                                                top + down < out->m ? out->n - left : 0, wave.lane, own.at);
     });
 }

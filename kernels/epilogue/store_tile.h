@@ -11,7 +11,7 @@ template <class Product>
 DEVICE void store_tile(const accumulators<Product> *sums, struct wave_coordinates wave, const struct output *out,
                        const struct tile_grid *grid, struct work work, u8 *shared) {
     /* Slabs also add up the waves that shared K, coalesce unaligned rows, and keep a generic kernel's code short. */
-    if constexpr (Product::b::adjacent && Product::waves_k == 1 && SUM_RUN == 4 && !IS_GENERIC && ALIGNED_C) {
+    if constexpr (lane_row<Product>::is_possible && !IS_GENERIC && ALIGNED_C) {
         store_blocks(sums, wave, out, grid, work);
         return;
     }

@@ -1,5 +1,6 @@
-/* MoE on any GPU. A is a block of slots, and B a tile of their expert's weights: in a gated projection, half a tile of
- * the gate and then the same rows of up. */
+/* MoE on any GPU. A is a block of slots, and B a tile of their expert's weights: in a gated projection, spans that
+ * have rows of the gate and then the same rows of up. */
+#include "kernels/epilogue/lane_row.h"
 #include "kernels/epilogue/slab.h"
 #include "kernels/moe/combine.h"
 #include "kernels/moe/group.h"
@@ -7,6 +8,12 @@
 #include "kernels/tile/mainloop.h"
 
 typedef loader_pair<row_loader<product::a>, row_loader<product::b>> moe_loaders;
+
+/* A span is a wave's columns if each lane can then gate its own sums, and otherwise the tile. */
+enum {
+    STORES_LANE_ROWS = lane_row<product>::is_possible && lane_row<product>::runs % 2 == 0,
+    SPAN = STORES_LANE_ROWS ? TILE_N / WAVES_N : TILE_N
+};
 
 DEVICE void aim_loaders(moe_loaders *loaders, struct wave_coordinates wave, const struct moe_projection *projection,
                         struct moe_work work, int column) {
@@ -19,8 +26,9 @@ DEVICE void aim_loaders(moe_loaders *loaders, struct wave_coordinates wave, cons
     });
     const u32 half = TILE_N >> projection->gated, width = smaller(projection->n - column, half);
     aim_at_rows(&loaders->second, wave, weights_at(projection, work.expert, column), [&](u32 row) INLINED {
-        const bool is_up = projection->gated && row >= TILE_N / 2;
-        const u32 within = row - is_up * (TILE_N / 2);
+        const u32 span = STORES_LANE_ROWS && projection->gated ? row / SPAN : 0;
+        const bool is_up = projection->gated && row - span * SPAN >= SPAN / 2;
+        const u32 within = row - (span + is_up) * (SPAN / 2);
         return within < width ? (within + is_up * projection->n) * row_bytes : OUTSIDE;
     });
 }
@@ -40,6 +48,25 @@ DEVICE void store_slab(slab<product> slab, const struct moe_projection *projecti
     }
 }
 
+DEVICE void store_lane_rows(const accumulators<product> *sums, struct wave_coordinates wave,
+                            const struct moe_projection *projection, struct moe_work work, int column) {
+    constexpr int runs = lane_row<product>::runs;
+    const struct scaling scaling = scaling_of(projection, work.expert);
+    const int top = first_lane_row<product>(wave), left = column + (int)(wave.n * SPAN >> projection->gated);
+    const i64 first = (i64)(work.first_row + top) * projection->n + left;
+    for_each_lane_row(sums, [&](lane_row<product> own, int down) INLINED {
+        const i64 start = first + (i64)down * projection->n;
+        const int columns = top + down < work.rows ? projection->n - left : 0;
+        if (projection->gated) {
+            apply_gates(scaling, 2 * runs, own.at, own.at + 2 * runs);
+            store_lane_row<runs / 2>(DTYPE, projection->output, start, columns, wave.lane, own.at);
+        } else {
+            UNROLL for (int i = 0; i < 4 * runs; i++) own.at[i] *= scaling.other;
+            store_lane_row<runs>(WIDE_DTYPE, projection->output, start, columns, wave.lane, own.at);
+        }
+    });
+}
+
 /* There are workgroups for the most blocks that any ids can need. */
 KERNEL_RESIDENT(moe_tiled, struct moe_projection, product::threads, product::resident) {
     wait_for_previous_kernel();
@@ -54,6 +81,9 @@ KERNEL_RESIDENT(moe_tiled, struct moe_projection, product::threads, product::res
     aim_loaders(&loaders, wave, args, work, column);
     accumulators<product> sums;
     multiply_tiles(&sums, wave, &loaders, steps, args->k - (steps - 1) * TILE_K, (u8 *)place.scratch);
-    for_each_slab(&sums, wave, work.rows, (u8 *)place.scratch,
-                  [&](slab<product> slab) INLINED { store_slab(slab, args, work, column); });
+    if constexpr (STORES_LANE_ROWS)
+        store_lane_rows(&sums, wave, args, work, column);
+    else
+        for_each_slab(&sums, wave, work.rows, (u8 *)place.scratch,
+                      [&](slab<product> slab) INLINED { store_slab(slab, args, work, column); });
 }

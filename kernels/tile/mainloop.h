@@ -16,7 +16,7 @@ DEVICE void multiply_tiles(accumulators<Product> *sums, struct wave_coordinates 
     *sums = {};
     if constexpr (Product::rolling) {
         block_operands<Product> operands;
-        operands.scales = &scales;
+        start_operands(&operands, &scales);
         run_rolling_loop(sums, wave, loaders, &operands, steps, last_k, shared);
     } else {
         run_slice_loop(sums, wave, loaders, steps, last_k, shared, &scales);

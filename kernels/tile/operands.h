@@ -39,13 +39,21 @@ template <class Product> struct block_operands {
     struct fragment a[Product::blocks_m][Product::slices], b[Product::blocks_n][Product::slices];
     block_factors<Product> factors;
     struct promotion waiting[turns];
-    const struct product_scales *scales;
+    float missing[2]; /* Added to the factors of A and B: 1 where a generic kernel is given none. */
 };
 
-template <class Tile> DEVICE float read_factor(const struct product_scales *scales, u32 word, const u8 *stage) {
-    const float *factors = (const float *)(stage + Tile::scales_start);
-    const float factor = MAY_BE_BLOCK(Tile::scale) ? factors[word] : 1;
-    return scales_blocks(Tile::scale, scales->of[Tile::side]) ? factor : 1;
+template <class Product>
+DEVICE void start_operands(block_operands<Product> *operands, const struct product_scales *scales) {
+    operands->missing[SIDE_A] = scales_blocks(Product::a::scale, scales->of[SIDE_A]) ? 0 : 1;
+    operands->missing[SIDE_B] = scales_blocks(Product::b::scale, scales->of[SIDE_B]) ? 0 : 1;
+}
+
+template <class Tile, class Product>
+DEVICE float read_factor(const block_operands<Product> *operands, u32 word, const u8 *stage) {
+    if (!MAY_BE_BLOCK(Tile::scale))
+        return 1;
+    const float factor = ((const float *)(stage + Tile::scales_start))[word];
+    return Tile::scale == RK_ANY ? factor + operands->missing[Tile::side] : factor;
 }
 
 template <class Tile, class Product>
@@ -57,12 +65,11 @@ DEVICE void read_operand(block_operands<Product> *operands, struct wave_coordina
     if (Tile::side == SIDE_A) {
         UNROLL for (int i = 0; i < LANE_ROWS; i++) {
             const u32 row = block_start<Product>(SIDE_A, wave, index) + sum_spot(wave.lane, 2 * i).row;
-            operands->factors.a[index][i] = read_factor<Tile>(operands->scales, row, stage);
+            operands->factors.a[index][i] = read_factor<Tile>(operands, row, stage);
         }
     } else if (!operands->shares_column_factor || index == Product::blocks_n - 1) {
         const int own = operands->shares_column_factor ? 0 : index;
-        operands->factors.b[own] =
-            read_factor<Tile>(operands->scales, block_start<Product>(SIDE_B, wave, own) / BLOCK, stage);
+        operands->factors.b[own] = read_factor<Tile>(operands, block_start<Product>(SIDE_B, wave, own) / BLOCK, stage);
     }
 }
 

@@ -150,6 +150,22 @@ static void fp8_experts_are_right(void **state) {
     }
 }
 
+/* The defaults for many tokens, which store from registers. A tile's last span is cut short, as is K. */
+static void large_tiles_of_experts_are_right(void **state) {
+    (void)state;
+    for (int index = 0; test_archs[index / 2]; index++) {
+        const char *arch = test_archs[index / 2];
+        const char *dtype = index % 2 == 0 ? "bf16" : strcmp(arch, "gfx942") == 0 ? "fp8_fnuz" : "fp8";
+        static const char form[] =
+            "{'tokens': %d, 'experts': 2, 'top_k': 1, 'hidden': %d, 'intermediate': %d, 'dtype': '%s'}";
+        const struct rk_target target = test_tiled_target(arch);
+        const struct rk_problem large = test_problem("moe", form, index % 3 ? 1536 : 4096, 16384, 8192, dtype);
+        struct test_layer layer;
+        test_moe_make(&layer, test_problem("moe", form, 150, 272, 144, dtype), NULL, allocate);
+        assert_right(&layer, test_layer_config(&large, &target, NULL, NULL), arch);
+    }
+}
+
 static void several_workgroups_share_the_grouping(void **state) {
     (void)state;
     struct rk_problem problem = test_problem("moe", "{'tokens': 700, 'experts': 70, 'top_k': 3, 'hidden': 8, "
@@ -196,6 +212,7 @@ int main(void) {
         cmocka_unit_test(lanes_agree_on_a_large_mean),
         cmocka_unit_test(experts_are_right_for_every_routing),
         cmocka_unit_test(fp8_experts_are_right),
+        cmocka_unit_test(large_tiles_of_experts_are_right),
         cmocka_unit_test(several_workgroups_share_the_grouping),
         cmocka_unit_test(the_general_experts_are_right),
         cmocka_unit_test(full_weights_may_pass_two_billion_elements),

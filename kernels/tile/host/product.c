@@ -20,7 +20,7 @@ const struct rk_size rk_product_sizes[] = {
     RK_SIZE(struct rk_product, stages, NULL),
     RK_SIZE(struct rk_product, direct, NULL),
     RK_SIZE(struct rk_product, rolling, NULL),
-    RK_SIZE(struct rk_product, group_rows, "tile_m waves_m atom"),
+    RK_SIZE(struct rk_product, group_rows, NULL),
     RK_SIZE(struct rk_product, pins_sums, NULL),
     RK_SIZE(struct rk_product, threads, NULL),
     RK_SIZE(struct rk_product, resident, NULL),
@@ -124,7 +124,9 @@ void rk_product_lay_out(struct rk_product *product, const struct rk_arch *arch) 
                               (a == ROCKE_FP64 ? 2 : 1) / arch->wave;
     product->pins_sums = arch->wave == 64 && waves * product->resident <= 4 && sum_registers > 128 &&
                          !may_have_block_scales(&product->tile[0]) && !may_have_block_scales(&product->tile[1]);
-    product->group_rows = product->blocks_m >= 6 && product->blocks_m % 2 == 0 ? 2 : 1;
+    /* There must be two groups, and with the fewest stages three, for loads to be spread. */
+    const int least_groups = product->stages > 1 + product->direct ? 2 : 3;
+    product->group_rows = product->blocks_m >= 2 * least_groups && product->blocks_m % 2 == 0 ? 2 : 1;
     product->stage_bytes = product->passes = 0;
     for (int side = 0; side < 2; side++) {
         struct rk_tile *tile = &product->tile[side];

@@ -277,3 +277,17 @@ void emulate_transposing_read(const void *address, void *result) {
     move_checked(request.loaded, address, sizeof request.loaded);
     with_wave(transpose, &request);
 }
+
+unsigned emulate_fp8(float value, int is_fnuz) {
+    const rocke_dtype dtype = is_fnuz ? ROCKE_FP8_FNUZ : ROCKE_FP8;
+    const unsigned largest = is_fnuz ? 0x7f : 0x7e;
+    if (!(fabsf(value) <= test_code_value(dtype, largest)))
+        return largest + 1;
+    unsigned code = 0;
+    for (; code < largest; code++) {
+        const double middle = (test_code_value(dtype, code) + test_code_value(dtype, code + 1)) / 2;
+        if (fabsf(value) < middle || (fabsf(value) == middle && code % 2 == 0))
+            break;
+    }
+    return signbit(value) && (code || !is_fnuz) ? code | 0x80 : code;
+}

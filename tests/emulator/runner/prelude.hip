@@ -156,5 +156,8 @@ template <class Floats> static unsigned convert_to_bf16(Floats values) {
 #define amdgcn_s_wait_tensorcnt(count) emulate_tensor_wait()
 #define amdgcn_fence(...)
 #define amdgcn_sched_barrier(mask)
+#define amdgcn_cvt_pk_fp8_f32(low, high, old, is_upper) \
+    ((old) | (emulate_fp8(low, EMULATED_FNUZ) | emulate_fp8(high, EMULATED_FNUZ) << 8) << 16 * (is_upper))
+#define amdgcn_rcpf(x) (1 / (x))
 #define amdgcn_exp2f __builtin_exp2f
 #endif

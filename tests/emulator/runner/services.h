@@ -39,3 +39,6 @@ void emulate_transposing_read(const void *address, void *result);
 
 /* Interprets inline assembly. */
 void emulate_assembly(const char *text, const struct assembly_operand *operands, int count);
+
+/* AMD's conversion to E4M3: to nearest, ties to even, and a NaN past the largest value. */
+unsigned emulate_fp8(float value, int is_fnuz);
