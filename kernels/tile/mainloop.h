@@ -18,6 +18,8 @@ DEVICE void multiply_tiles(accumulators<Product> *sums, struct wave_coordinates 
         block_operands<Product> operands;
         start_operands(&operands, &scales);
         run_rolling_loop(sums, wave, loaders, &operands, steps, last_k, shared);
+        /* Or the addresses of the rows' scales would be worked out before the loop, which has no registers to spare. */
+        wave.lane = (u32)opaque_int((int)wave.lane) % ARCH_WAVE;
     } else {
         run_slice_loop(sums, wave, loaders, steps, last_k, shared, &scales);
     }
