@@ -48,7 +48,8 @@ DEVICE struct sum_spot sum_spot(u32 lane, u32 element) {
 DEVICE atom_operand operand_of(const struct fragment *fragment, int instruction) {
     /* Word by word: after a memcpy of half a chunk, LLVM reads that half from LDS a second time. */
     enum { WORDS = sizeof(atom_operand) / 4 };
-    u32 __attribute__((ext_vector_type(WORDS))) operand;
+    typedef u32 operand_words __attribute__((ext_vector_type(WORDS)));
+    operand_words operand;
     UNROLL for (int i = 0; i < WORDS; i++) {
         const int word = instruction * WORDS + i;
         operand[i] = fragment->part[word / 4].word[word % 4];

@@ -19,8 +19,10 @@ template <class Product> struct lane_row {
 template <class Product, class Store> DEVICE void for_each_lane_row(const accumulators<Product> *sums, Store store) {
     UNROLL for (int row = 0; row < Product::blocks_m; row++) {
         lane_row<Product> own;
-        UNROLL for (int i = 0; i < 4 * own.runs; i++) own.at[i] =
-            sums->block[row * Product::blocks_n + i / LANE_SUMS].at[i % LANE_SUMS];
+        UNROLL for (int column = 0; column < Product::blocks_n; column++) {
+            const struct block_sums block = pinned<Product>(sums->block[row * Product::blocks_n + column]);
+            UNROLL for (int i = 0; i < LANE_SUMS; i++) own.at[column * LANE_SUMS + i] = block.at[i];
+        }
         store(own, (int)block_start<Product>(SIDE_A, {}, row));
     }
 }

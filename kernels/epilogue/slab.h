@@ -33,10 +33,11 @@ DEVICE void write_slab(const accumulators<Product> *sums, struct wave_coordinate
         real *corner = own + (block / Product::blocks_n * Product::waves_m * pitch +
                               block % Product::blocks_n * block_pitch<Product>::n) *
                                  BLOCK;
+        const struct block_sums held = pinned<Product>(sums->block[index * blocks + block]);
         UNROLL for (int element = 0; element < LANE_SUMS; element += WRITE_RUN) {
             const struct sum_spot spot = sum_spot(0, element);
             sum_run run;
-            UNROLL for (int i = 0; i < WRITE_RUN; i++) run.at[i] = sums->block[index * blocks + block].at[element + i];
+            UNROLL for (int i = 0; i < WRITE_RUN; i++) run.at[i] = held.at[element + i];
             *(sum_run *)(corner + spot.row * pitch + spot.column) = run;
         }
     }

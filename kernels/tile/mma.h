@@ -24,15 +24,20 @@ template <class Product> struct accumulators {
     struct block_sums block[Product::blocks_m * Product::blocks_n];
 };
 
-/* Call it before and after a main loop. Where the sums would fill most of CDNA's ordinary registers, that holds them in
- * the accumulation registers. LLVM would otherwise move some to and fro in every step. */
-template <class Product> DEVICE void pin_sums(accumulators<Product> *sums) {
+/* Where the sums would fill most of CDNA's ordinary registers, this holds them in the accumulation registers. An
+ * epilogue reads each block through it, or LLVM would copy them all out at once, and spill. */
+template <class Product> DEVICE struct block_sums pinned(struct block_sums block) {
 #if ARCH_WAVE == 64
-    UNROLL for (int i = 0; Product::pins_sums && i < Product::blocks_m * Product::blocks_n;
-                i++) asm volatile("" : "+a"(sums->block[i].at));
-#else
-    (void)sums;
+    if constexpr (Product::pins_sums)
+        asm volatile("" : "+a"(block.at));
 #endif
+    return block;
+}
+
+/* Call it before and after a main loop. LLVM would otherwise move some of the sums to and fro in every step. */
+template <class Product> DEVICE void pin_sums(accumulators<Product> *sums) {
+    UNROLL for (int i = 0; Product::pins_sums && i < Product::blocks_m * Product::blocks_n; i++) sums->block[i] =
+        pinned<Product>(sums->block[i]);
 }
 
 /* In blocks of a tile: from one wave's first to the next wave's, and from one of a wave's own to its next. */

@@ -4,7 +4,7 @@
  * Compile-time inputs: BLOCK, ATOM_K, ATOM_DTYPE_B, ATOM_DTYPE. */
 #pragma once
 
-#include "kernels/tile/mma.h"
+#include "kernels/tile/rolling_schedule.h"
 #include "kernels/tile/scales.h"
 
 struct mx_fragment {
@@ -115,10 +115,12 @@ DEVICE atom_sums multiply_mx_slice(const mx_operands<Product> *operands, atom_su
                            a->scales & operands->mask);
 }
 
-template <int Turn, int Row, int Column, class Product>
+template <int Turn, class Product>
 DEVICE void multiply_operands(mx_operands<Product> *operands, accumulators<Product> *sums) {
-    atom_sums *sum = &sums->block[Row * Product::blocks_n + Column].at;
-    *sum = multiply_mx_slice<Row, Column, 1>(operands, multiply_mx_slice<Row, Column, 0>(operands, *sum));
+    typedef turn_block<Product, Turn> block;
+    atom_sums *sum = &sums->block[block::index].at;
+    *sum = multiply_mx_slice<block::row, block::column, 0>(operands, *sum);
+    *sum = multiply_mx_slice<block::row, block::column, 1>(operands, *sum);
 }
 
 template <class Product> DEVICE void finish_tile(mx_operands<Product> *operands, accumulators<Product> *) {

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "kernels/tile/promote.h"
+#include "kernels/tile/rolling_schedule.h"
 
 /* A has a scale for each row, and B one for each block of columns. An operand without any gets zeros. */
 template <class Tile>
@@ -28,17 +29,16 @@ DEVICE void aim_loader(scaled_rows_loader<Tile> *loader, struct wave_coordinates
 struct promotion {
     struct block_sums part;
     float row_factors[LANE_ROWS], column_factor;
-    int block;
 };
 
 template <class Product> struct block_operands {
     /* A product is promoted this many turns later, when the matrix pipe has finished it. */
-    static constexpr int lag = LANE_SUMS > 4 ? 1 : 2, turns = Product::blocks_m * Product::blocks_n;
+    static constexpr int lag = LANE_SUMS > 4 ? 1 : 2;
     /* A wave's columns then lie within one block of B's scales, whose factor is read with the last of them. */
     static constexpr bool shares_column_factor = Product::b::adjacent && SCALE_BLOCK % (Product::blocks_n * BLOCK) == 0;
     struct fragment a[Product::blocks_m][Product::slices], b[Product::blocks_n][Product::slices];
     block_factors<Product> factors;
-    struct promotion waiting[turns];
+    struct promotion waiting[rolling_schedule<Product>::turns];
     float missing[2]; /* Added to the factors of A and B: 1 where a generic kernel is given none. */
 };
 
@@ -73,33 +73,38 @@ DEVICE void read_operand(block_operands<Product> *operands, struct wave_coordina
     }
 }
 
-template <class Product>
-DEVICE void promote_turn(const block_operands<Product> *operands, accumulators<Product> *sums, int turn) {
-    const struct promotion *waiting = &operands->waiting[turn];
-    promote(&sums->block[waiting->block], waiting->part, waiting->row_factors, waiting->column_factor);
+/* Promotes the products of the turns from `First` up to `End`. */
+template <int First, int End, class Product>
+DEVICE void promote_turns(const block_operands<Product> *operands, accumulators<Product> *sums) {
+    if constexpr (First >= 0) {
+        const struct promotion *waiting = &operands->waiting[First];
+        promote(&sums->block[turn_block<Product, First>::index], waiting->part, waiting->row_factors,
+                waiting->column_factor);
+    }
+    if constexpr (First + 1 < End)
+        promote_turns<First + 1, End>(operands, sums);
 }
 
-template <int Turn, int Row, int Column, class Product>
+template <int Turn, class Product>
 DEVICE void multiply_operands(block_operands<Product> *operands, accumulators<Product> *sums) {
-    constexpr int block = Row * Product::blocks_n + Column, lag = block_operands<Product>::lag;
+    typedef turn_block<Product, Turn> block;
     constexpr bool promotes = block_factors<Product>::promotes;
-    struct block_sums part = {};
+    struct promotion *own = &operands->waiting[Turn];
+    own->part = {};
     UNROLL for (int slice = 0; slice < Product::slices; slice++)
-        multiply_block(promotes ? &part : &sums->block[block], &operands->a[Row][slice], &operands->b[Column][slice]);
+        multiply_block(promotes ? &own->part : &sums->block[block::index], &operands->a[block::row][slice],
+                       &operands->b[block::column][slice]);
     if constexpr (promotes) {
-        const float *rows = operands->factors.a[Row];
-        const float column = operands->factors.b[operands->shares_column_factor ? 0 : Column];
-        operands->waiting[Turn] = {part, {rows[0]}, column, block};
-        operands->waiting[Turn].row_factors[LANE_ROWS - 1] = rows[LANE_ROWS - 1];
+        constexpr int ready = Turn - block_operands<Product>::lag;
+        UNROLL for (int i = 0; i < LANE_ROWS; i++) own->row_factors[i] = operands->factors.a[block::row][i];
+        own->column_factor = operands->factors.b[operands->shares_column_factor ? 0 : block::column];
         scheduling_barrier();
-        if constexpr (Turn >= lag)
-            promote_turn(operands, sums, Turn - lag);
+        promote_turns<ready, ready + 1>(operands, sums);
     }
 }
 
 template <class Product> DEVICE void finish_tile(block_operands<Product> *operands, accumulators<Product> *sums) {
-    if constexpr (block_factors<Product>::promotes) {
-        UNROLL for (int turn = larger(operands->turns - operands->lag, 0); turn < operands->turns; turn++)
-            promote_turn(operands, sums, turn);
-    }
+    constexpr int turns = rolling_schedule<Product>::turns;
+    if constexpr (block_factors<Product>::promotes)
+        promote_turns<turns - block_operands<Product>::lag, turns>(operands, sums);
 }

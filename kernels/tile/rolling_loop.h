@@ -6,57 +6,16 @@
  * stage well before A's, so that loads can be spread over the whole step.
  *
  * `Operands` holds the fragments; operands.h and mx_mma.h each have one kind. It comes with these functions:
- *   read_operand<Tile>(operands, wave, index, stage)   the `index`th row or column of blocks;
- *   multiply_operands<Turn, Row, Column>(operands, sums)  one block;
- *   finish_tile(operands, sums)                        follows a tile's last block.
+ *   read_operand<Tile>(operands, wave, index, stage)   reads the `index`th row or column of blocks;
+ *   multiply_operands<Turn>(operands, sums)            multiplies the block of that turn;
+ *   finish_tile(operands, sums)                        follows a tile's last turn.
  *
  * Compile-time inputs: none. */
 #pragma once
 
 #include "kernels/tile/copy.h"
-#include "kernels/tile/mma.h"
 #include "kernels/tile/pipeline.h"
-
-/* What happens before which turn of a step. A turn multiplies one block. */
-template <class Product> struct rolling_schedule {
-    static constexpr int group_rows = Product::group_rows, group_turns = group_rows * Product::blocks_n;
-    static constexpr int turns = Product::blocks_m * Product::blocks_n;
-
-    /* The last group reads from the next tile, so a barrier before it publishes that tile. It also frees the stage. */
-    static constexpr int publish = turns - group_turns;
-
-    /* With the fewest stages, earlier barriers free B's part, and for tiles that wait in registers also A's. */
-    static constexpr bool is_tight = Product::stages == 1 + Product::direct;
-    static constexpr int free_b = publish < group_turns ? publish : group_turns;
-    static constexpr bool frees_b = is_tight && (free_b < publish || !Product::direct);
-    static constexpr int free_a =
-        !Product::direct && free_b < publish ? publish - Product::blocks_n / 2 * group_rows : publish;
-    static constexpr bool frees_a = is_tight && !Product::direct && free_a > free_b;
-};
-
-/* The turn that starts a pass of the loaders. From `turns` on, that lies in the following step. */
-template <class Product, class Loaders> DEVICE constexpr int turn_of_pass(int pass) {
-    typedef rolling_schedule<Product> schedule;
-    constexpr int turns = schedule::turns, publish = schedule::publish;
-    constexpr int free_a = schedule::free_a, free_b = schedule::free_b;
-    if (!schedule::frees_b && !Product::direct)
-        return pass * publish / Loaders::passes;
-    if (!schedule::frees_b) /* With only two stages, a copy needs half the step to arrive. */
-        return publish + pass * (schedule::is_tight ? turns / 2 : turns) / Loaders::passes;
-    constexpr int passes_a = decltype(Loaders::first)::passes, end_a = Product::direct ? turns + free_b : publish;
-    if (pass < passes_a)
-        return free_a + pass * (end_a - free_a) / passes_a;
-    return free_b + (pass - passes_a) * (free_a - free_b) / (Loaders::passes - passes_a);
-}
-
-/* The direct copies that may still be under way when a tile is published, if the newest tile has been started up to
- * `turn`. */
-template <class Product, class Loaders> DEVICE constexpr int copies_ahead(int turn) {
-    int count = (Product::stages - 2) * Loaders::passes;
-    for (int pass = 0; pass < Loaders::passes; pass++)
-        count += turn_of_pass<Product, Loaders>(pass) < turn;
-    return count;
-}
+#include "kernels/tile/rolling_schedule.h"
 
 template <class Product, class Loaders, class Operands> struct rolling_loop {
     accumulators<Product> *sums;
@@ -105,15 +64,14 @@ DEVICE void meet_other_waves(rolling_loop<Product, Loaders, Operands> *loop) {
 template <int Turn, class Product, class Loaders, class Operands>
 DEVICE void take_turns(rolling_loop<Product, Loaders, Operands> *loop) {
     typedef rolling_schedule<Product> schedule;
-    constexpr int rows = schedule::group_rows, within = Turn % schedule::group_turns;
-    constexpr int row = Turn / schedule::group_turns * rows + within % rows, column = within / rows;
+    constexpr int row = turn_block<Product, Turn>::row, column = turn_block<Product, Turn>::column;
     constexpr bool is_last_group = Turn >= schedule::publish, is_only_group = schedule::publish == 0;
     meet_other_waves<Turn>(loop);
     scheduling_barrier();
-    multiply_operands<Turn, row, column>(loop->operands, loop->sums);
+    multiply_operands<Turn>(loop->operands, loop->sums);
     scheduling_barrier();
     if constexpr (column == (is_only_group ? Product::blocks_n - 1 : 0))
-        read_operand<typename Product::a>(loop->operands, loop->wave, (row + rows) % Product::blocks_m,
+        read_operand<typename Product::a>(loop->operands, loop->wave, (row + Product::group_rows) % Product::blocks_m,
                                           is_last_group ? loop->following : loop->stage);
     if constexpr (row == Product::blocks_m - 1)
         read_operand<typename Product::b>(loop->operands, loop->wave, column, loop->following);

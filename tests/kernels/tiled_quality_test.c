@@ -65,17 +65,17 @@ static void default_loops_keep_the_matrix_pipe_busy(void **state) {
         const char *arch, *family, *problem;
         double floors[RK_LATENCIES];
     } cases[] = {
-        {"gfx942", GEMM("'dtype': 'bf16'"), {97, 88}},
-        {"gfx950", GEMM("'dtype': 'bf16'"), {78, 69}},
-        {"gfx942", GEMM("'dtype': 'fp8_fnuz'"), {67, 61}},
-        {"gfx950", GEMM("'dtype': 'fp8'"), {67, 45}},
-        {"gfx942", GEMM("'dtype': 'fp8_fnuz'" BY_BLOCKS), {35, 35}},
-        {"gfx950", GEMM("'dtype': 'fp8'" BY_BLOCKS), {30, 25}},
-        {"gfx950", GEMM("'dtype': 'mxfp4'"), {38, 33}},
-        {"gfx942", MOE("'dtype': 'bf16'"), {58, 49}},
-        {"gfx950", MOE("'dtype': 'bf16'"), {44, 40}},
-        {"gfx942", MOE("'dtype': 'fp8_fnuz'"), {39, 39}},
-        {"gfx950", MOE("'dtype': 'fp8'"), {44, 40}},
+        {"gfx942", GEMM("'dtype': 'bf16'"), {92, 90}},
+        {"gfx950", GEMM("'dtype': 'bf16'"), {92, 90}},
+        {"gfx942", GEMM("'dtype': 'fp8_fnuz'"), {92, 90}},
+        {"gfx950", GEMM("'dtype': 'fp8'"), {95, 95}},
+        {"gfx942", GEMM("'dtype': 'fp8_fnuz'" BY_BLOCKS), {78, 75}},
+        {"gfx950", GEMM("'dtype': 'fp8'" BY_BLOCKS), {85, 85}},
+        {"gfx950", GEMM("'dtype': 'mxfp4'"), {85, 85}},
+        {"gfx942", MOE("'dtype': 'bf16'"), {87, 85}},
+        {"gfx950", MOE("'dtype': 'bf16'"), {87, 80}},
+        {"gfx942", MOE("'dtype': 'fp8_fnuz'"), {87, 85}},
+        {"gfx950", MOE("'dtype': 'fp8'"), {87, 80}},
     };
     int misses = 0;
     for (int index = 0; index < RK_COUNT(cases); index++) {
@@ -116,6 +116,51 @@ static void default_loops_use_lds_in_whole_chunks(void **state) {
     }
 }
 
+/* With every accumulation register taken, LLVM still passes a few blocks through others. Unpinned, it moves over 100.
+ */
+static void waves_with_256_sums_leave_them_in_place(void **state) {
+    (void)state;
+    const struct rk_problem problem = square(TEST_SIZE_FOR_256_TILES, "bf16");
+    for (int index = 0; test_archs[index / 2]; index++) {
+        const char *arch = test_archs[index / 2];
+        const struct rk_config config = test_tiled_config(&problem, arch, "{'waves_n': 2, 'rolling': %d}", index % 2);
+        struct rk_inspection inspection;
+        int moves = 0;
+        for (const char *at = inspect(&problem, &config, arch, &inspection)->listing.data;
+             (at = strstr(at, "v_accvgpr")); at++)
+            moves++;
+        assert_in_range(moves, 0, 32);
+        rk_inspection_free(&inspection);
+    }
+}
+
+/* The instructions of one function of a code object that match a pattern. */
+static int count_instructions(const struct rk_object *object, const char *function, const char *pattern) {
+    struct test_run run = test_run("\"$(command -v llvm-objdump-22 || command -v llvm-objdump)\" "
+                                   "--disassemble-symbols=%s '%s' | grep -cE '^\\s%s'",
+                                   function, object->path, pattern);
+    const int count = (int)strtol(run.out.data, NULL, 10);
+    test_run_free(&run);
+    return count;
+}
+
+static void large_tiles_are_stored_in_chunks(void **state) {
+    (void)state;
+    static const char *const cases[][3] = {{GEMM("'dtype': 'bf16', 'bias': 1"), "gemm_tiled"},
+                                           {MOE("'dtype': 'bf16'"), "moe_tiled"}};
+    for (int index = 0; test_archs[index / 2]; index++) {
+        const char *arch = test_archs[index / 2], *const *own = cases[index % 2];
+        const struct rk_problem problem = test_problem(own[0], "%s", own[1]);
+        struct rk_space *space = rk_space_open(problem.family, NULL);
+        const struct rk_config config = space_default(space, &problem, arch);
+        const struct rk_object object = compile(&problem, &config, arch);
+        assert_true(count_instructions(&object, own[2], "global_store_dwordx4") > 0);
+        assert_int_equal(count_instructions(&object, own[2], "global_store_(short|dword |dwordx2)"), 0);
+        assert_int_equal(count_instructions(&object, own[2], "v_cvt_pk_bf16_f32") > 0, strcmp(arch, "gfx950") == 0);
+        rk_space_close(space);
+    }
+}
+
 /* Compilers like to wait for every direct load before a read of LDS, which would undo the stages. */
 static void direct_loads_stay_in_flight(void **state) {
     (void)state;
@@ -152,14 +197,14 @@ static void defaults_compile_without_spills_on_every_amd_arch(void **state) {
 static void narrow_defaults_use_the_archs_instructions_without_spills(void **state) {
     (void)state;
     static const char *const cases[][5] = {{"gfx942", "fp8_fnuz", "bf8_fnuz", "block", "v_mfma_f32_16x16x32_bf8_fp8"},
-                                           {"gfx950", "fp8", "fp8", "row", "v_mfma_scale_f32_16x16x128_f8f6f4"},
+                                           {"gfx950", "fp8", "fp8", "row", "v_mfma_f32_16x16x128_f8f6f4"},
                                            {"gfx950", "mxfp4", "mxfp6", "none", "v_mfma_scale_f32_16x16x128_f8f6f4"},
                                            {"gfx1250", "mxfp8", "mxfp4", "none", "tensor_load_to_lds"},
                                            {"gfx942", "bf16", "mxfp4", "none", "v_mfma_f32_16x16x16_bf16"},
                                            /* Samples end here. */
                                            {"gfx942", "fp8", "fp8", "tensor", "v_mfma_f32_16x16x16_bf16"},
                                            {"gfx942", "mxfp6", "mxfp8", "none", "v_mfma_f32_16x16x16_bf16"},
-                                           {"gfx950", "fp8", "bf8", "block", "v_mfma_scale_f32_16x16x128_f8f6f4"},
+                                           {"gfx950", "fp8", "bf8", "block", "v_mfma_f32_16x16x128_f8f6f4"},
                                            {"gfx950", "mxfp8", "mxbf8", "none", "v_mfma_scale_f32_16x16x128_f8f6f4"},
                                            {"gfx950", "int8", "int8", "row", "v_mfma_i32_16x16x64_i8"},
                                            {"gfx90a", "int8", "int8", "block", "v_mfma_i32_16x16x16i8"},
@@ -180,10 +225,8 @@ static void narrow_defaults_use_the_archs_instructions_without_spills(void **sta
                          row[1], row[2], row[3], row[3]);
         struct rk_config config = space_default(space, &problem, row[0]);
         struct rk_object object = compile(&problem, &config, row[0]);
-        struct test_run run = test_run(
-            "\"$(command -v llvm-objdump-22 || command -v llvm-objdump)\" -d '%s' | grep -qw %s", object.path, row[4]);
-        assert_exit(run, 0);
-        test_run_free(&run);
+        const char *function = config.kernel == &rk_gemm_scaled ? "gemm_scaled" : "gemm_tiled";
+        assert_true(count_instructions(&object, function, row[4]) > 0);
     }
     rk_space_close(space);
 }
@@ -238,6 +281,35 @@ static void every_problem_has_a_default(void **state) {
     }
 }
 
+/* A configuration may spill, which a tune finds out, but the compiler must take it. */
+static void what_the_spaces_offer_compiles(void **state) {
+    (void)state;
+    static const char *const cases[][2] = {{GEMM("'dtype': 'fp16', 'layout': 'rrr'")},
+                                           {GEMM("'dtype': 'int8'" BY_BLOCKS)},
+                                           {GEMM("'dtype': 'fp8', 'scale_a': 'row'")},
+                                           {GEMM("'dtype': 'mxfp4'")},
+                                           {MOE("'dtype': 'bf16'")}};
+    uint64_t seed = 17;
+    for (int index = 0; test_archs[index / RK_COUNT(cases)]; index++) {
+        const char *const *own = cases[index % RK_COUNT(cases)];
+        const struct rk_problem problem = test_problem(own[0], "%s", own[1]);
+        const struct rk_space_query query = {.problem = &problem,
+                                             .target = test_tiled_target(test_archs[index / RK_COUNT(cases)])};
+        struct rk_space *space = rk_space_open(problem.family, NULL);
+        struct rk_expansion expansion;
+        struct rk_object object;
+        rocke_error error;
+        assert_ok(rk_space_expand(space, &query, &expansion, &error), error);
+        assert_true(expansion.configs.count > 0);
+        for (size_t turn = 0; turn < (test_is_full() ? expansion.configs.count : 2); turn++) {
+            const size_t drawn = test_is_full() ? turn : test_random(&seed) % expansion.configs.count;
+            assert_ok(rk_compile(&problem, &expansion.configs.items[drawn], query.target.arch, &object, &error), error);
+        }
+        rk_expansion_free(&expansion);
+        rk_space_close(space);
+    }
+}
+
 /* Published winners on gfx942 and gfx950 are nearly all multiples of 16 up to 256 on both sides. */
 static void the_cdna_space_has_the_tiles_of_fast_kernels(void **state) {
     (void)state;
@@ -270,6 +342,8 @@ int main(int count, char **words) {
     const struct CMUnitTest compiled[] = {
         cmocka_unit_test(default_loops_keep_the_matrix_pipe_busy),
         cmocka_unit_test(default_loops_use_lds_in_whole_chunks),
+        cmocka_unit_test(waves_with_256_sums_leave_them_in_place),
+        cmocka_unit_test(large_tiles_are_stored_in_chunks),
         cmocka_unit_test(direct_loads_stay_in_flight),
         cmocka_unit_test(defaults_compile_without_spills_on_every_amd_arch),
     };
@@ -278,6 +352,7 @@ int main(int count, char **words) {
         cmocka_unit_test(every_problem_has_a_default),
         cmocka_unit_test(narrow_defaults_use_the_archs_instructions_without_spills),
         cmocka_unit_test(every_narrow_problem_has_a_default),
+        cmocka_unit_test(what_the_spaces_offer_compiles),
         cmocka_unit_test(the_cdna_space_has_the_tiles_of_fast_kernels),
     };
     int failures = cmocka_run_group_tests(compiled, NULL, NULL);
