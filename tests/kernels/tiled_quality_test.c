@@ -302,7 +302,8 @@ static void what_the_spaces_offer_compiles(void **state) {
         assert_ok(rk_space_expand(space, &query, &expansion, &error), error);
         assert_true(expansion.configs.count > 0);
         for (size_t turn = 0; turn < (test_is_full() ? expansion.configs.count : 2); turn++) {
-            const size_t drawn = test_is_full() ? turn : test_random(&seed) % expansion.configs.count;
+            const size_t drawn =
+                test_is_full() ? turn : (size_t)test_random_in(&seed, 0, (int64_t)expansion.configs.count - 1);
             assert_ok(rk_compile(&problem, &expansion.configs.items[drawn], query.target.arch, &object, &error), error);
         }
         rk_expansion_free(&expansion);
