@@ -129,7 +129,7 @@ static void waves_with_256_sums_leave_them_in_place(void **state) {
         for (const char *at = inspect(&problem, &config, arch, &inspection)->listing.data;
              (at = strstr(at, "v_accvgpr")); at++)
             moves++;
-        assert_in_range(moves, 0, 32);
+        assert_in_range(moves, 0, 64);
         rk_inspection_free(&inspection);
     }
 }

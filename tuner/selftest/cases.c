@@ -223,6 +223,10 @@ static void draw_once(struct rk_cases *cases, struct rk_case_group *group, bool 
         const struct rk_config *other = any_config(cases, group);
         config = novelty(group, other) > novelty(group, config) ? other : config;
     }
+    /* A value that few configurations have may be missed by chance, so the next one with anything new is taken. */
+    const size_t count = group->configs.count, start = (size_t)(config - group->configs.items);
+    for (size_t step = 1; seeks_novelty && step <= count && novelty(group, config) == 0; step++)
+        config = &group->configs.items[(start + step) % count];
     struct rk_problem variant = seeks_novelty ? choose_variant(cases, group) : group->base;
     double most_flops = cases->options.target.arch->vendor == RK_CPU || !group->space ? 1e8 : 2e10;
     *drawn = (struct rk_case){.group = group};

@@ -45,7 +45,8 @@ static int logged(const char *part) {
     rocke_error error;
     struct rk_text log = {0};
     int count = 0;
-    assert_ok(rk_file_read(test_path("hip.log"), 1 << 20, &log, &error), error);
+    /* A tune logs thousands of launches. */
+    assert_ok(rk_file_read(test_path("hip.log"), 1 << 28, &log, &error), error);
     for (const char *at = log.data; (at = strstr(at, part)); at++)
         count++;
     rk_text_free(&log);
