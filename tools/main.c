@@ -67,6 +67,8 @@ static int dispatch(char **words, rocke_error *error) {
 }
 
 int main(int count, char **words) {
+    /* COMGR would keep a second copy of all that we compile. It reads this once, and there are no threads yet. */
+    setenv("AMD_COMGR_CACHE", "0", false);
     rocke_error error = {0};
     int code = dispatch(words + (count > 0), &error);
     if (fflush(stdout) != 0 || ferror(stdout)) {

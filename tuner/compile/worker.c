@@ -107,7 +107,6 @@ static void remove_own_scratch(void) {
 bool rk_compile_worker_serve(const char *scratch, rocke_error *error) {
     own_scratch = scratch;
     setenv("TMPDIR", scratch, true);
-    setenv("AMD_COMGR_CACHE", "0", true); /* It would keep a second copy of everything. */
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
     int socket = rk_process_attach(remove_own_scratch, error);
     if (socket < 0)

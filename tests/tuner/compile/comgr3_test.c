@@ -59,6 +59,10 @@ static void it_repeats_its_bytes_and_keeps_no_cache(void **state) {
                "mkdir -p home && ROCKE_CACHE=$PWD/fresh%d XDG_CACHE_HOME=$PWD/home " BUILD
                "--gpu-targets gfx950 --family %s && cd fresh%d/gfx950 && ls *.hsaco >../list && cat *.json",
                build, test_on_rocm7(), write_family(""), build);
+    /* That command has no workers. */
+    expect(0, "",
+           "ROCKE_CACHE=$PWD/fresh XDG_CACHE_HOME=$PWD/home %s rocke-tune inspect --gpu-targets gfx950 --family %s",
+           test_on_rocm7(), write_family(""));
     expect(0, "", "cmp fresh0/list fresh1/list && ! find home -type f | grep .");
 }
 
