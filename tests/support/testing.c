@@ -159,9 +159,9 @@ void test_expect_at(const char *file, int line, struct test_run run, int code, c
 }
 
 void test_need_gpu(void) {
-    struct test_run run = test_run("rocke-tune devices --json");
-    bool has_gpu = json_array_size(run.json) > 1;
+    struct test_run run = test_run("rocke-tune devices --check --json");
+    bool has_gpu = run.code == 0 && !strstr(run.out.data, "\"cpu\"");
     test_run_free(&run);
     if (!has_gpu)
-        test_skip("there is no GPU");
+        test_skip("there is no GPU to tune on");
 }

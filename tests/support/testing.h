@@ -35,7 +35,7 @@ _Noreturn void test_skip(const char *reason);
 /* Skips without `present`, or fails if that happens in CI. */
 void test_need(bool present, const char *what);
 
-/* Skips the test if there is no GPU. */
+/* Skips the test unless the default device is a GPU that can be tuned on. */
 void test_need_gpu(void);
 
 /* A path in this program's scratch folder, which is removed at exit. The text lasts until then. */

@@ -1,5 +1,4 @@
 /* rocke-tune selftest, and the cases that it draws. */
-#include "core/device/device.h"
 #include "kernels/gemm/gemm.h"
 #include "tests/support/planted.h"
 #include "tuner/selftest/cases.h"
@@ -29,9 +28,7 @@ static void the_cpu_passes(void **state) {
 
 static void the_gpu_passes(void **state) {
     (void)state;
-    struct rk_device_info first;
-    if (rk_device_list(&first, 1) < 1 || strcmp(first.id, "cpu") == 0)
-        test_skip("there is no GPU");
+    test_need_gpu();
     assert_passes("");
 }
 
