@@ -10,8 +10,7 @@ bool tables_find_target(const char *tables, const char *arch, int units, struct 
     struct rk_store *store = wanted || !arch ? rk_store_open(tables, error) : NULL;
     size_t matches = store ? rk_store_find_target(store, wanted, units, target, error) : 0;
     struct rk_device_info here;
-    if (matches > 1 && !units && rk_device_list(&here, 1) == 1 && here.target.arch &&
-        (!wanted || wanted == here.target.arch))
+    if (matches > 1 && !units && rk_device_describe(NULL, NULL, &here, NULL) && (!wanted || wanted == here.target.arch))
         matches =
             rk_store_find_target(store, rk_store_target_for(store, here.target).arch, here.target.units, target, NULL);
     rk_store_close(store);

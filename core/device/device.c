@@ -81,8 +81,12 @@ bool rk_device_describe(const char *id, const cpu_set_t *cpus, struct rk_device_
         return rk_fail(error, ROCKE_BAD_INPUT, "unknown device '%.64s'; devices are cpu, hip:N and cuda:N", id);
     if (info->target.arch)
         return true;
-    return rk_fail(error, info->unusable.status, "%s: %s%s", info->id, info->unusable.message,
-                   id || strcmp(info->id, "cpu") == 0 ? "" : "; to use the CPU, ask for the device 'cpu'");
+    rk_error_set(error, info->unusable.status, "%s: %s", info->id, info->unusable.message);
+    if (error && !id && (vendor = parse_gpu(info->id, &ordinal)))
+        rk_error_set(error, error->status,
+                     "%s; to use the CPU, pass --device cpu (to librocke, the device \"cpu\") or set %s=-1",
+                     error->message, vendor->visibility_variables[0]);
+    return false;
 }
 
 struct rk_device *rk_device_open(const char *id, const cpu_set_t *cpus, rocke_error *error) {

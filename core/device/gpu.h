@@ -119,7 +119,7 @@ struct rk_gpu_vendor {
 extern const struct rk_gpu_vendor rk_hip, rk_cuda;
 
 /* Starts the runtime if need be. With no devices, `error` is ROCKE_UNAVAILABLE where there simply are none, and
- * ROCKE_DEVICE_FAULT where the runtime is broken or the machine has a GPU that it does not offer. */
+ * ROCKE_DEVICE_FAULT where the runtime fails to start or the machine has a GPU that it does not offer. */
 int rk_gpu_count(const struct rk_gpu_vendor *vendor, rocke_error *error);
 
 /* Takes any ordinal; one with no device behind it is unusable. Nothing is cached. */

@@ -53,8 +53,10 @@ static void explain_no_device(const struct rk_gpu_vendor *vendor, void *library,
 static void start(const struct rk_gpu_vendor *vendor) {
     struct rk_gpu_runtime *runtime = vendor->runtime;
     void *library = rk_library_open(vendor->library_folders, vendor->libraries, &runtime->problem);
-    if (!library)
+    if (!library) {
+        runtime->problem.status = ROCKE_UNAVAILABLE; /* One that does not load is no sign of a GPU. */
         return;
+    }
     if (!rk_library_bind(library, vendor->symbols, &runtime->api, &runtime->problem) ||
         !rk_library_bind(library, vendor->own_symbols, vendor->own_functions, &runtime->problem))
         rk_error_prefix(&runtime->problem, "this %s is too old", vendor->title);

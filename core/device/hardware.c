@@ -75,7 +75,11 @@ static bool check_driver_file(const char *pattern, struct rk_text *causes) {
 
 void rk_hardware_diagnose(const struct rk_gpu_vendor *vendor, rocke_error *problem) {
     struct rk_text place = {0}, causes = {0};
-    if (is_hidden(vendor) || !find_gpu(vendor, &place))
+    if (is_hidden(vendor)) {
+        problem->status = ROCKE_UNAVAILABLE;
+        return;
+    }
+    if (!find_gpu(vendor, &place))
         return;
     for (const char *const *file = vendor->driver_files; *file && check_driver_file(*file, &causes);)
         file++;

@@ -1,6 +1,6 @@
 /* Finding a GPU's runtime, and saying why a GPU cannot be used. Each machine is a folder with a /sys and a /dev. */
 #include "tests/support/rocm7.h"
-#include "tests/support/testing.h"
+#include "tests/support/shipping.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -63,8 +63,8 @@ static void no_command_falls_to_the_cpu_but_it_may_be_asked_for(void **state) {
     (void)state;
     static const char tune[] = NO_DEVICE "rocke-tune --family norm --shape 4x64 --evals 1 --no-peer --out tables";
     make_machine(AMD_GPU, "");
-    expect(3, "to use the CPU, ask for the device 'cpu'", "%s", tune);
-    expect(3, "/dev/kfd is missing", "%s --device all", tune);
+    expect(3, "pass --device cpu (to librocke, the device \"cpu\") or set HIP_VISIBLE_DEVICES=-1", "%s", tune);
+    expect(3, "; to use the CPU, pass --device cpu", "%s --device all", tune);
     expect(3, "/dev/kfd is missing", NO_DEVICE "rocke-tune selftest --family norm");
     expect(0, "", "%s --device cpu", tune);
     expect(3, "/dev/kfd is missing", NO_DEVICE "rocke-tune bench --tables tables");
@@ -84,6 +84,37 @@ static void the_cpu_serves_where_there_is_no_gpu_or_all_are_hidden(void **state)
     }
     make_machine(NVIDIA_GPU, "");
     expect(0, "\"hip:0\"", "ROCM_PATH=" STAND_IN " rocke-tune devices --check --json");
+}
+
+/* An image that was saved from a GPU's container has empty files in place of the driver's libraries. */
+static void a_broken_runtime_does_not_stand_in_the_way_of_the_cpu(void **state) {
+    (void)state;
+    make_machine(AMD_SOUND, "");
+    expect(0, "", "mkdir -p saved && touch saved/libcuda.so.1");
+    expect(0, "\"cpu\"", NO_DEVICE "LD_LIBRARY_PATH=saved rocke-tune devices --check --json");
+    expect(0, "No NVIDIA GPU: cannot load libcuda.so.1", NO_DEVICE "LD_LIBRARY_PATH=saved rocke-tune devices");
+    make_machine(NVIDIA_GPU, "nvidiactl");
+    expect(3, "but cannot load libcuda.so.1", NO_DEVICE "LD_LIBRARY_PATH=saved rocke-tune devices --check");
+    make_machine(AMD_GPU, "kfd dri/renderD128");
+    expect(0, "\"cpu\"",
+           NO_DEVICE "HIP_STAND_IN_FAIL=hipInit:35 HIP_VISIBLE_DEVICES=-1 rocke-tune devices --check --json");
+}
+
+/* An integrated Radeon is listed before the GPU that is used. */
+static void tables_are_chosen_for_the_default_device(void **state) {
+    (void)state;
+    make_machine(AMD_GPU, "kfd dri/renderD128");
+    for (const char *const *arch = test_archs; *arch; arch++) {
+        struct rk_table table = test_table_begin(test_path("both"), (struct rk_target){rk_arch_find(*arch), 304});
+        test_table_add(test_path("both"), &table, test_problem("gemm", "{'m': 64, 'n': 64, 'k': 64, 'dtype': 'bf16'}"),
+                       1);
+        test_table_end(test_path("both"), &table);
+    }
+    for (const char *const *arch = test_archs; *arch; arch++)
+        expect(0, *arch,
+               "ROCM_PATH=" STAND_IN " HIP_STAND_IN_DEVICES='gfx1036;%s,304' rocke-tune explain --tables both "
+               "--shape 64x64x64",
+               *arch);
 }
 
 /* Root may open anything, unless it gives up that right. */
@@ -108,7 +139,6 @@ static void a_missing_or_unloadable_hip_is_named(void **state) {
            "rocke-tune devices --check");
     test_make_library("gone/libhsa-runtime64.so.1", "", "");
     test_make_library("broken/lib/libamdhip64.so.7", "", "-Lgone -l:libhsa-runtime64.so.1");
-    make_machine(AMD_SOUND, "");
     expect(3, "libamdhip64.so.7: libhsa-runtime64.so.1: cannot open", "ROCM_PATH=broken rocke-tune devices --check");
     expect(3, "cannot load libamdhip64.so.7: libhsa-runtime64.so.1: cannot open",
            "LD_LIBRARY_PATH=broken/lib rocke-tune devices --check");
@@ -165,6 +195,8 @@ int main(void) {
         cmocka_unit_test(a_gpu_that_no_runtime_offers_is_an_error),
         cmocka_unit_test(no_command_falls_to_the_cpu_but_it_may_be_asked_for),
         cmocka_unit_test(the_cpu_serves_where_there_is_no_gpu_or_all_are_hidden),
+        cmocka_unit_test(a_broken_runtime_does_not_stand_in_the_way_of_the_cpu),
+        cmocka_unit_test(tables_are_chosen_for_the_default_device),
         cmocka_unit_test(a_missing_permission_is_named),
         cmocka_unit_test(a_missing_or_unloadable_hip_is_named),
         cmocka_unit_test(rocm_from_pip_is_found),

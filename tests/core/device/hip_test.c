@@ -220,8 +220,9 @@ static void tables_are_keyed_by_arch_and_units_alone(void **state) {
 }
 
 static void check_default(const char *environment, int code, const char *part) {
-    struct test_run run =
-        test_run("CUDA_VISIBLE_DEVICES= ROCM_PATH=" STAND_IN " %s rocke-tune devices --check --json 2>&1", environment);
+    struct test_run run = test_run("CUDA_VISIBLE_DEVICES= HIP_VISIBLE_DEVICES=0,1 ROCM_PATH=" STAND_IN
+                                   " %s rocke-tune devices --check --json 2>&1",
+                                   environment);
     assert_exit(run, code);
     assert_contains(run.out.data, part);
     test_run_free(&run);

@@ -151,6 +151,10 @@ static bool start_all(struct rk_device_set *devices, const struct rk_device_set_
     int count = all ? list_all(infos, &devices->notes) : 0;
     if (!all && !list_named(options->ids, infos, &count, error))
         return false;
+    /* With no usable GPU, the default device's error also says how to use the CPU. */
+    struct rk_device_info preferred;
+    if (all && !infos->target.arch && !rk_device_describe(NULL, NULL, &preferred, error))
+        return false;
     for (int index = 0; index < count; index++) {
         struct rk_tuning_device *device = &devices->items[index];
         device->info = infos[index];
