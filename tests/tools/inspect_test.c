@@ -197,6 +197,9 @@ static void bad_usage_is_named(void **state) {
         {"--shape 64x64x64 --out loop.s", "give one arch"}};
     for (int index = 0; index < RK_COUNT(cases); index++)
         expect(2, cases[index][1], "rocke-tune inspect %s", cases[index][0]);
+    /* JSON cannot hold a name that is not UTF-8. */
+    expect(0, "\"file\": null",
+           "cp bare.s \xff.s && rocke-tune inspect \xff.s --gpu-targets gfx942 --waves 4 --workgroups 1 --json");
 }
 
 int main(void) {

@@ -183,7 +183,7 @@ static bool inspect_file(struct session *session, const char *path, rocke_error 
     char label[PATH_MAX];
     const bool fine = rk_inspect_file(path, archs.items[0], &session->options, &inspection, error) &&
                       rk_path(label, error, "%s on %s", path, inspection.arch->name) &&
-                      report(session, &inspection, json_pack("{ss}", "file", path), label, error);
+                      report(session, &inspection, json_pack("{so?}", "file", json_string(path)), label, error);
     rk_inspection_free(&inspection);
     if (session->failure.status != ROCKE_OK)
         rk_error_prefix(&session->failure, "%s", path);
