@@ -11,9 +11,8 @@
 
 /* A lane's scale is the given byte of a word on gfx950. On gfx1250 it is all four bytes, one for each 32 of K. */
 #if ARCH_WAVE == 64
-#define NO_SCALE                                                                                        \
-    0 /* For two constant zeros, compilers pick the instruction that takes no scales and issues sooner. \
-       */
+/* For two constant zeros, compilers pick the instruction that takes no scales and issues sooner. */
+#define NO_SCALE 0
 #define MULTIPLY_SCALED(sums, first, first_dtype, first_byte, first_scale, second, second_dtype, second_byte,       \
                         second_scale)                                                                               \
     ATOM_BUILTIN(first, second, sums, FORMAT_CODE(first_dtype), FORMAT_CODE(second_dtype), first_byte, first_scale, \

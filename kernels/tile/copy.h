@@ -1,11 +1,13 @@
 /* Device code for GPUs: loaders, which bring an operand's tiles from global memory into the stages of a pipeline.
  *
  * A loader is a struct with a constant `passes`, and these functions:
- *   fetch_last(loader, thread, steps, last_k, stage)  starts the last of `steps` tiles, the only one that K may cut
- * short. It goes first, so that the loop need not check; fetch_next(loader, thread, pass, exists, stage)   starts a
- * piece of the next tile, from the first on, or zeros; deposit(loader, thread, pass, stage)              puts the piece
- * in the stage, unless it went there by itself. This file has the loader for strided and gathered rows; decode.h and
- * mx_copy.h have others.
+ *   fetch_last(loader, thread, steps, last_k, stage)
+ *       starts the last of `steps` tiles, the only one that K may cut short. It goes first, so the loop need not check;
+ *   fetch_next(loader, thread, pass, exists, stage)
+ *       starts a piece of the next tile, from the first on, or zeros;
+ *   deposit(loader, thread, pass, stage)
+ *       puts the piece in the stage, unless it went there by itself.
+ * This file has the loader for strided and gathered rows; decode.h and mx_copy.h have others.
  *
  * Compile-time inputs: none. */
 #pragma once

@@ -1,4 +1,5 @@
 /* The portable GEMM kernel as real compilers build it, and what its space offers. */
+#include "core/arch/mx.h"
 #include "core/record.h"
 #include "kernels/gemm/gemm.h"
 #include "tests/support/testing.h"
@@ -116,8 +117,8 @@ static void default_loops_use_lds_in_whole_chunks(void **state) {
     }
 }
 
-/* With every accumulation register taken, LLVM still passes a few blocks through others. Unpinned, it moves over 100.
- */
+/* With every accumulation register taken, LLVM still passes a few blocks through others: up to 24 moves, or with ROCm 6
+ * up to 48. Unpinned, it makes 60 to 150, or spills. */
 static void waves_with_256_sums_leave_them_in_place(void **state) {
     (void)state;
     const struct rk_problem problem = square(TEST_SIZE_FOR_256_TILES, "bf16");
@@ -192,6 +193,26 @@ static void defaults_compile_without_spills_on_every_amd_arch(void **state) {
             compile(&problem, &config, arch->name);
         }
     }
+}
+
+/* LLVM would give each promoted sum a pair of registers in the loop, ready for this epilogue's packed instructions. */
+static void block_scaled_defaults_do_not_spill_with_beta(void **state) {
+    (void)state;
+    for (const char *const *arch = test_archs; *arch; arch++) {
+        const struct rk_problem problem =
+            test_problem(GEMM("'dtype': '%s', 'beta': 1" BY_BLOCKS), strcmp(*arch, "gfx942") == 0 ? "fp8_fnuz" : "fp8");
+        const struct rk_config config = test_tiled_config(&problem, *arch, "{}");
+        compile(&problem, &config, *arch);
+    }
+}
+
+/* A stored row is rebuilt with its own parameters, and 0.1.1 had no rolling loop. */
+static void large_waves_of_the_plain_mx_loop_do_not_spill(void **state) {
+    (void)state;
+    const struct rk_problem problem = test_problem(GEMM("'dtype': 'mxfp4'"));
+    const struct rk_config config = {&rk_gemm_scaled,
+                                     {RK_SHAPE_OF(16, 16, 128), MX_LOAD_AUTO, 0, 0, 256, 192, 256, 2, 2, 1, 8}};
+    compile(&problem, &config, "gfx950");
 }
 
 static void narrow_defaults_use_the_archs_instructions_without_spills(void **state) {
@@ -347,12 +368,14 @@ int main(int count, char **words) {
         cmocka_unit_test(large_tiles_are_stored_in_chunks),
         cmocka_unit_test(direct_loads_stay_in_flight),
         cmocka_unit_test(defaults_compile_without_spills_on_every_amd_arch),
+        cmocka_unit_test(block_scaled_defaults_do_not_spill_with_beta),
     };
     const struct CMUnitTest others[] = {
         cmocka_unit_test(the_compiler_of_rocm_6_does_as_well),
         cmocka_unit_test(every_problem_has_a_default),
         cmocka_unit_test(narrow_defaults_use_the_archs_instructions_without_spills),
         cmocka_unit_test(every_narrow_problem_has_a_default),
+        cmocka_unit_test(large_waves_of_the_plain_mx_loop_do_not_spill),
         cmocka_unit_test(what_the_spaces_offer_compiles),
         cmocka_unit_test(the_cdna_space_has_the_tiles_of_fast_kernels),
     };

@@ -76,6 +76,37 @@ static void every_problem_has_a_base_kernel_on_every_arch(void **state) {
     rk_store_close(store);
 }
 
+static void assert_has_tile(const struct rk_family *family, struct rk_target target, rocke_dtype dtype, int tile_m) {
+    rk_rows rows = base_of(family, &target);
+    bool is_found = false;
+    for (const struct rk_row *row = rows.items; row < rows.items + rows.count; row++) {
+        struct rk_schedule schedule;
+        assert_true(rk_describe(&row->problem, &row->config, &target, NULL, &schedule, NULL));
+        is_found |= schedule.tiling.dtype == dtype && schedule.tiling.tile_m == tile_m;
+    }
+    free(rows.items);
+    if (!is_found)
+        test_fail("%s on %d units of %s has no tile of %d rows for %s", family->name, target.units, target.arch->name,
+                  tile_m, rk_dtype_names[dtype]);
+}
+
+/* They are the defaults for certain sizes, so a change of a default, or a smaller device, could make two the same. */
+static void cdna_has_base_tiles_of_each_size_on_any_number_of_units(void **state) {
+    (void)state;
+    for (const char *const *name = test_archs; *name; name++) {
+        const struct rk_arch *arch = rk_arch_find(*name);
+        const int units[] = {32, 80, arch->default_units};
+        for (int index = 0; index < 2 * RK_COUNT(units); index++) {
+            const struct rk_target target = {arch, units[index / 2]};
+            const rocke_dtype fp8 = strcmp(*name, "gfx942") == 0 ? ROCKE_FP8_FNUZ : ROCKE_FP8;
+            for (int tile_m = 64; tile_m <= 256; tile_m *= 2)
+                assert_has_tile(&rk_gemm, target, index % 2 ? fp8 : ROCKE_BF16, tile_m);
+            for (int tile_m = 64; tile_m <= 128; tile_m *= 2)
+                assert_has_tile(rk_family_find("moe", NULL), target, index % 2 ? fp8 : ROCKE_BF16, tile_m);
+        }
+    }
+}
+
 /* Samples take every 24th, and judge the size by those. */
 static void check_builds(const char *name) {
     const struct rk_arch *arch = rk_arch_find(name);
@@ -263,6 +294,7 @@ static void a_kernel_for_less_aligned_operands_serves_aligned_ones(void **state)
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_problem_has_a_base_kernel_on_every_arch),
+        cmocka_unit_test(cdna_has_base_tiles_of_each_size_on_any_number_of_units),
         cmocka_unit_test(base_kernels_compile_without_spills_and_are_small),
         cmocka_unit_test(the_largest_portable_base_kernels_do_not_spill_on_nvidia),
         cmocka_unit_test(a_base_bundle_needs_no_tables_and_serves_any_number_of_units),

@@ -110,6 +110,17 @@ static void lay_out_slabs(struct rk_product *product, const struct rk_arch *arch
         product->slab_blocks--;
 }
 
+/* Pinning pays for over 128 registers of sums, in a wave that has a SIMD to itself. Sums that are promoted need
+ * ordinary registers, and the plain MX loop spills if its sums are pinned. */
+static bool should_pin_sums(const struct rk_product *product, const struct rk_arch *arch) {
+    const int words = product->mma.block * product->mma.block * (product->mma.dtype == ROCKE_FP64 ? 2 : 1);
+    if (may_have_block_scales(&product->tile[0]) || may_have_block_scales(&product->tile[1]) ||
+        (product->takes_mx && !product->rolling))
+        return false;
+    return arch->wave == 64 && product->threads * product->resident <= 4 * arch->wave &&
+           product->blocks_m * product->blocks_n * words > 128 * arch->wave;
+}
+
 void rk_product_lay_out(struct rk_product *product, const struct rk_arch *arch) {
     const rocke_dtype a = product->tile[0].dtype, b = product->tile[1].dtype;
     const bool decodes = IS_NARROW(b) && !product->takes_mx && !rk_arch_multiplies(arch, b);
@@ -120,10 +131,7 @@ void rk_product_lay_out(struct rk_product *product, const struct rk_arch *arch) 
     product->blocks_m = product->tile[0].rows / (product->waves_m * product->mma.block);
     product->blocks_n = product->tile[1].rows / (product->waves_n * product->mma.block);
     product->slices = product->depth / (product->waves_k * product->mma.slice_k);
-    const int sum_registers = product->blocks_m * product->blocks_n * product->mma.block * product->mma.block *
-                              (a == ROCKE_FP64 ? 2 : 1) / arch->wave;
-    product->pins_sums = arch->wave == 64 && waves * product->resident <= 4 && sum_registers > 128 &&
-                         !may_have_block_scales(&product->tile[0]) && !may_have_block_scales(&product->tile[1]);
+    product->pins_sums = should_pin_sums(product, arch);
     /* There must be two groups, and with the fewest stages three, for loads to be spread. */
     const int least_groups = product->stages > 1 + product->direct ? 2 : 3;
     product->group_rows = product->blocks_m >= 2 * least_groups && product->blocks_m % 2 == 0 ? 2 : 1;

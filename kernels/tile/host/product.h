@@ -17,9 +17,9 @@ struct rk_tile {
     int decodes, bits;                          /* Whether it becomes bf16 on its way, and an element's bits in LDS. */
     int line_bytes, pitch, lines;
     int piece_bytes, passes;
-    int start,
-        scales_start; /* In a stage. MX scales that the atom takes pass through there, and in the rolling loop all. */
-    int scale_passes; /* In which the rolling loop's threads each bring a word of those. */
+    int start;        /* In a stage. */
+    int scales_start; /* Likewise, of MX scales that the atom takes, or of the rolling loop's block scales. */
+    int scale_passes; /* In each, every thread of the rolling loop brings a word of those. */
     int adjacent;     /* Each wave's blocks are neighbours. */
 };
 
