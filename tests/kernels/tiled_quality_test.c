@@ -71,6 +71,7 @@ static void default_loops_keep_the_matrix_pipe_busy(void **state) {
         {"gfx942", GEMM("'dtype': 'fp8_fnuz'"), {92, 90}},
         {"gfx950", GEMM("'dtype': 'fp8'"), {95, 95}},
         {"gfx942", GEMM("'dtype': 'fp8_fnuz'" BY_BLOCKS), {78, 75}},
+        {"gfx942", "gemm", "{'m': 2048, 'n': 2048, 'k': 4096, 'dtype': 'fp8_fnuz'" BY_BLOCKS "}", {50, 50}},
         {"gfx950", GEMM("'dtype': 'fp8'" BY_BLOCKS), {85, 85}},
         {"gfx950", GEMM("'dtype': 'mxfp4'"), {85, 85}},
         {"gfx942", MOE("'dtype': 'bf16'"), {87, 85}},
