@@ -7,10 +7,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The partitions of one GPU have one PCI address. They share its memory and power, so they disturb each other. */
+/* The partitions of one AMD GPU have one PCI address. They share its memory and power, so they disturb each other.
+ * NVIDIA's MIG instances each have memory of their own. */
 static const struct rk_device_info *find_sibling(const struct rk_device_info *info, const struct rk_device_info *others,
                                                  int count) {
-    for (const struct rk_device_info *other = others; *info->pci_address && other < others + count; other++)
+    const bool is_amd = rk_starts_with(info->id, "hip");
+    for (const struct rk_device_info *other = others; is_amd && *info->pci_address && other < others + count; other++)
         if (strcmp(other->pci_address, info->pci_address) == 0)
             return other;
     return NULL;
