@@ -30,6 +30,18 @@ DEVICE struct epilogue epilogue_of(const struct output *out) {
     return epilogue;
 }
 
+/* Calls `body` with C's type as a constant, so that its loads or stores have no branches between them. */
+template <class Body> DEVICE void with_output_type(const struct output *out, Body body) {
+    if constexpr (OUT_DTYPE != RK_ANY)
+        body(OUT_DTYPE);
+    else if (form_of(out).dtype == TYPE_BF16)
+        body(TYPE_BF16);
+    else if (form_of(out).dtype == TYPE_FP16)
+        body(TYPE_FP16);
+    else
+        body(TYPE_FP32);
+}
+
 DEVICE int has_aligned_rows(const struct output *out) {
     return IS_GENERIC ? form_of(out).is_aligned : ALIGNED_C;
 }

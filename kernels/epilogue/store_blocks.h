@@ -1,62 +1,90 @@
 /* Device code for AMD GPUs: finishes a tile's sums in the registers that hold them, and stores them in C or among the
  * partial sums.
  *
- * Compile-time inputs: OUT_DTYPE, ALIGNED_C. */
+ * Compile-time inputs: none. */
 #pragma once
 
 #include "kernels/epilogue/lane_row.h"
 #include "kernels/epilogue/store.h"
 
-/* The lane's runs of a row of C's type that starts at `start`. Past C's edge it reads the edge. */
+/* Where a lane's sums go: its first row, and its wave's first column. */
+struct lane_target {
+    const struct output *out;
+    int batch, top, left;
+    u32 lane;
+};
+
 template <class Product>
-DEVICE lane_row<Product> load_lane_row(const struct output *out, const void *from, i64 start, int left, u32 lane) {
-    lane_row<Product> own;
-    UNROLL for (int run = 0; run < own.runs; run++) {
-        const real4 four = load_run(out, from, start, left + run_column(lane, run));
-        UNROLL for (int i = 0; i < 4; i++) own.at[4 * run + i] = four.at[i];
-    }
-    return own;
+DEVICE struct lane_target find_lane_target(const struct output *out, struct work work, struct wave_coordinates wave) {
+    return {out, work.batch, work.tile_m * Product::a::rows + first_lane_row<Product>(wave),
+            work.tile_n * Product::b::rows + (int)block_start<Product>(SIDE_B, wave, 0), wave.lane};
 }
 
-/* `top` is the lane's first row, and `left` the wave's first column. */
-template <class Product>
-DEVICE void finish_blocks(const accumulators<Product> *sums, const struct output *out, int batch, int top, int left,
-                          u32 lane) {
+/* With `IsAligned`, C is known to have aligned rows, and its type in `epilogue` is a constant. */
+template <bool IsAligned, class Product>
+DEVICE void finish_blocks(const accumulators<Product> *sums, struct lane_target to, struct epilogue epilogue) {
     typedef lane_row<Product> Row;
-    const struct epilogue epilogue = epilogue_of(out);
-    const Row bias = epilogue.bias ? load_lane_row<Product>(out, out->bias, 0, left, lane) : Row{};
-    const i64 first = output_index(out, batch, top, 0), last = output_index(out, batch, out->m - 1, 0);
+    const struct output *out = to.out;
+    const auto load_row =
+        [&](const void *from, i64 start)
+            INLINED { /* Past C's edge it reads the edge. */
+                      Row own;
+                      UNROLL for (int run = 0; run < Row::runs; run++) {
+                          const int column = to.left + run_column(to.lane, run);
+                          const real4 four = IsAligned
+                                                 ? load_four(epilogue.dtype, from, start + smaller(column, out->n - 4))
+                                                 : load_run(out, from, start, column);
+                          UNROLL for (int i = 0; i < 4; i++) own.at[4 * run + i] = four.at[i];
+                      }
+                      return own;
+            };
+    const Row bias = epilogue.bias ? load_row(out->bias, 0) : Row{};
+    const i64 first = output_index(out, to.batch, to.top, 0), last = output_index(out, to.batch, out->m - 1, 0);
     for_each_lane_row(sums, [&](Row own, int down) INLINED {
-        const bool is_inside = top + down < out->m;
+        const bool is_inside = to.top + down < out->m;
         const i64 start = first + down * out->ldc;
-        const Row old = reads_c(out, epilogue.beta)
-                            ? load_lane_row<Product>(out, out->c, is_inside ? start : last, left, lane)
-                            : Row{};
+        const Row old = reads_c(out, epilogue.beta) ? load_row(out->c, is_inside ? start : last) : Row{};
         finish_values(out, epilogue, 4 * Row::runs, own.at, old.at, bias.at);
-        if constexpr (!IS_GENERIC && ALIGNED_C) {
-            store_lane_row<Row::runs>(OUT_DTYPE, out->c, start + left, is_inside ? out->n - left : 0, lane, own.at);
-            return;
-        }
-        UNROLL for (int run = 0; run < Row::runs; run++) {
-            const int column = left + run_column(lane, run);
+        if (IsAligned)
+            store_lane_row<Row::runs>(epilogue.dtype, out->c, start + to.left, is_inside ? out->n - to.left : 0,
+                                      to.lane, own.at);
+        UNROLL for (int run = 0; !IsAligned && run < Row::runs; run++) {
+            const int column = to.left + run_column(to.lane, run);
             if (is_inside && column < out->n)
                 store_run(out, start + column, column, run_at(own.at, run));
         }
     });
 }
 
+/* Stores partial sums, or a C with aligned rows, 16 bytes a lane. It returns false for other cases, and to keep a
+ * generic kernel's code short, for that kernel's beta and activations. */
+template <class Product>
+DEVICE bool store_aligned_blocks(const accumulators<Product> *sums, struct wave_coordinates wave,
+                                 const struct output *out, const struct tile_grid *grid, struct work work) {
+    const struct lane_target to = find_lane_target<Product>(out, work, wave);
+    if (out->partials) {
+        real4 *first = partial_sums(out, grid, work.batch, work.slice, to.top, to.left);
+        for_each_lane_row(sums, [&](lane_row<Product> own, int down) INLINED {
+            store_lane_row<lane_row<Product>::runs>(TYPE_FP32, first, (i64)down * out->partial_pitch,
+                                                    to.top + down < out->m ? out->n - to.left : 0, to.lane, own.at);
+        });
+        return true;
+    }
+    struct epilogue epilogue = epilogue_of(out);
+    if (!has_aligned_rows(out) || (IS_GENERIC && (epilogue.beta || epilogue.activation)))
+        return false;
+    with_output_type(out, [&](int dtype) INLINED {
+        if (IS_GENERIC)
+            epilogue = {dtype, 0, epilogue.bias, 0};
+        finish_blocks<true>(sums, to, epilogue);
+    });
+    return true;
+}
+
+/* For a kernel that has no slabs to fall back on. */
 template <class Product>
 DEVICE void store_blocks(const accumulators<Product> *sums, struct wave_coordinates wave, const struct output *out,
                          const struct tile_grid *grid, struct work work) {
-    const int top = work.tile_m * Product::a::rows + first_lane_row<Product>(wave);
-    const int left = work.tile_n * Product::b::rows + (int)block_start<Product>(SIDE_B, wave, 0);
-    if (!out->partials) {
-        finish_blocks(sums, out, work.batch, top, left, wave.lane);
-        return;
-    }
-    real4 *first = partial_sums(out, grid, work.batch, work.slice, top, left);
-    for_each_lane_row(sums, [&](lane_row<Product> own, int down) INLINED {
-        store_lane_row<lane_row<Product>::runs>(TYPE_FP32, first, (i64)down * out->partial_pitch,
-                                                top + down < out->m ? out->n - left : 0, wave.lane, own.at);
-    });
+    if (!store_aligned_blocks(sums, wave, out, grid, work))
+        finish_blocks<false>(sums, find_lane_target<Product>(out, work, wave), epilogue_of(out));
 }

@@ -19,18 +19,6 @@ struct slab_target {
     u32 least_column; /* Those before it are left out. */
 };
 
-/* Calls `body` with C's type as a constant, so that its loads or stores have no branches between them. */
-template <class Body> DEVICE void with_output_type(const struct output *out, Body body) {
-    if constexpr (OUT_DTYPE != RK_ANY)
-        body(OUT_DTYPE);
-    else if (form_of(out).dtype == TYPE_BF16)
-        body(TYPE_BF16);
-    else if (form_of(out).dtype == TYPE_FP16)
-        body(TYPE_FP16);
-    else
-        body(TYPE_FP32);
-}
-
 /* Rows of C that are not aligned go an element at a time. A thread's four then lie apart, so that stores coalesce. Past
  * C's edge it reads the edge, for values that are never stored. */
 template <class Slab> DEVICE void store_unaligned_slab(Slab slab, struct slab_target to) {

@@ -1,6 +1,6 @@
 /* Device code for GPUs: stores a tile's sums, straight from the registers or slab by slab.
  *
- * Compile-time inputs: ALIGNED_C, OUT_DTYPE. */
+ * Compile-time inputs: none. */
 #pragma once
 
 #include "kernels/epilogue/slab.h"
@@ -10,10 +10,9 @@
 template <class Product>
 DEVICE void store_tile(const accumulators<Product> *sums, struct wave_coordinates wave, const struct output *out,
                        const struct tile_grid *grid, struct work work, u8 *shared) {
-    /* Slabs also add up the waves that shared K, coalesce unaligned rows, and keep a generic kernel's code short. */
-    if constexpr (lane_row<Product>::is_possible && !IS_GENERIC && ALIGNED_C) {
-        store_blocks(sums, wave, out, grid, work);
-        return;
+    if constexpr (lane_row<Product>::is_possible) {
+        if (store_aligned_blocks(sums, wave, out, grid, work))
+            return;
     }
     const int first_row = work.tile_m * Product::a::rows;
     for_each_slab(sums, wave, out->m - first_row, shared, [&](slab<Product> slab) INLINED {
