@@ -9,6 +9,8 @@
  *   end_copy_group(), WAIT_FOR_COPIES(groups, copies)
  *                                  waits until only this lane's newest `groups`, of `copies` each, are still under way;
  *   load_shared<bytes>(address)    likewise, and store_shared<bytes>(address, chunk);
+ *   held_chunk, hold_chunk(chunk), take_chunk(held)
+ *                                  a chunk in the form in which a loop best carries it in registers;
  *   shared_barrier()               a barrier that orders LDS accesses and leaves loads and copies running;
  *   wave_index(thread), wait_for_load(loaded), scheduling_barrier().
  *
@@ -101,6 +103,17 @@ template <int Bytes = 16> DEVICE void store_shared(u8 *address, chunk value) {
         *(u64 *)address = value.word[0] | (u64)value.word[1] << 32;
     else
         *(u32 *)address = value.word[0];
+}
+
+/* LLVM carries a struct word by word, and may then have to gather those in every step. */
+typedef words held_chunk;
+
+DEVICE held_chunk hold_chunk(chunk value) {
+    return __builtin_bit_cast(words, value);
+}
+
+DEVICE chunk take_chunk(held_chunk held) {
+    return __builtin_bit_cast(chunk, held);
 }
 
 /* Loads of one kind arrive in order, so a use of the last of several makes one wait where there would be one for each.

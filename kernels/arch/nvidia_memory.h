@@ -55,6 +55,16 @@ template <int Bytes = 16> DEVICE void store_shared(u8 *address, chunk value) {
     *(chunk *)address = value;
 }
 
+typedef chunk held_chunk;
+
+DEVICE held_chunk hold_chunk(chunk value) {
+    return value;
+}
+
+DEVICE chunk take_chunk(held_chunk held) {
+    return held;
+}
+
 DEVICE void wait_for_load(chunk loaded) {
     (void)loaded;
 }

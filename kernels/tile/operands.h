@@ -25,6 +25,23 @@ DEVICE void aim_loader(scaled_rows_loader<Tile> *loader, struct wave_coordinates
     });
 }
 
+/* A fragment that is carried from one step to the next. */
+struct held_fragment {
+    held_chunk part[4];
+};
+
+DEVICE struct held_fragment hold_fragment(int side, const struct fragment *fragment) {
+    struct held_fragment held;
+    UNROLL for (int i = 0; i < FRAGMENT_CHUNKS(side); i++) held.part[i] = hold_chunk(fragment->part[i]);
+    return held;
+}
+
+DEVICE struct fragment take_fragment(int side, const struct held_fragment *held) {
+    struct fragment fragment;
+    UNROLL for (int i = 0; i < FRAGMENT_CHUNKS(side); i++) fragment.part[i] = take_chunk(held->part[i]);
+    return fragment;
+}
+
 /* A block's product that has yet to be added to the sums. */
 struct promotion {
     struct block_sums part;
@@ -36,7 +53,7 @@ template <class Product> struct block_operands {
     static constexpr int lag = LANE_SUMS > 4 ? 1 : 2;
     /* A wave's columns then lie within one block of B's scales, whose factor is read with the last of them. */
     static constexpr bool shares_column_factor = Product::b::adjacent && SCALE_BLOCK % (Product::blocks_n * BLOCK) == 0;
-    struct fragment a[Product::blocks_m][Product::slices], b[Product::blocks_n][Product::slices];
+    struct held_fragment a[Product::blocks_m][Product::slices], b[Product::blocks_n][Product::slices];
     block_factors<Product> factors;
     struct promotion waiting[rolling_schedule<Product>::turns];
     float missing[2]; /* Added to the factors of A and B: 1 where a generic kernel is given none. */
@@ -59,8 +76,9 @@ DEVICE float read_factor(const block_operands<Product> *operands, u32 word, cons
 template <class Tile, class Product>
 DEVICE void read_operand(block_operands<Product> *operands, struct wave_coordinates wave, int index, const u8 *stage) {
     UNROLL for (int slice = 0; slice < Product::slices; slice++) {
-        struct fragment *fragment = Tile::side == SIDE_A ? &operands->a[index][slice] : &operands->b[index][slice];
-        read_fragment<Product, Tile>(fragment, wave, index, slice, stage);
+        struct fragment fragment;
+        read_fragment<Product, Tile>(&fragment, wave, index, slice, stage);
+        (Tile::side == SIDE_A ? operands->a[index] : operands->b[index])[slice] = hold_fragment(Tile::side, &fragment);
     }
     if (Tile::side == SIDE_A) {
         UNROLL for (int i = 0; i < LANE_ROWS; i++) {
@@ -91,9 +109,11 @@ DEVICE void multiply_operands(block_operands<Product> *operands, accumulators<Pr
     constexpr bool promotes = block_factors<Product>::promotes;
     struct promotion *own = &operands->waiting[Turn];
     own->part = {};
-    UNROLL for (int slice = 0; slice < Product::slices; slice++)
-        multiply_block(promotes ? &own->part : &sums->block[block::index], &operands->a[block::row][slice],
-                       &operands->b[block::column][slice]);
+    UNROLL for (int slice = 0; slice < Product::slices; slice++) {
+        const struct fragment a = take_fragment(SIDE_A, &operands->a[block::row][slice]);
+        const struct fragment b = take_fragment(SIDE_B, &operands->b[block::column][slice]);
+        multiply_block(promotes ? &own->part : &sums->block[block::index], &a, &b);
+    }
     if constexpr (promotes) {
         constexpr int ready = Turn - block_operands<Product>::lag;
         UNROLL for (int i = 0; i < LANE_ROWS; i++) own->row_factors[i] = operands->factors.a[block::row][i];

@@ -68,6 +68,7 @@ static void default_loops_keep_the_matrix_pipe_busy(void **state) {
     } cases[] = {
         {"gfx942", GEMM("'dtype': 'bf16'"), {92, 90}},
         {"gfx950", GEMM("'dtype': 'bf16'"), {92, 90}},
+        {"gfx950", GEMM("'dtype': 'fp16', 'ldc': 7169"), {92, 90}},
         {"gfx942", GEMM("'dtype': 'fp8_fnuz'"), {92, 90}},
         {"gfx950", GEMM("'dtype': 'fp8'"), {95, 95}},
         {"gfx942", GEMM("'dtype': 'fp8_fnuz'" BY_BLOCKS), {78, 75}},
