@@ -30,6 +30,7 @@ DEVICE struct epilogue epilogue_of(const struct output *out) {
     return epilogue;
 }
 
+#if !RK_ON_CPU /* Its device code is C. */
 /* Calls `body` with C's type as a constant, so that its loads or stores have no branches between them. */
 template <class Body> DEVICE void with_output_type(const struct output *out, Body body) {
     if constexpr (OUT_DTYPE != RK_ANY)
@@ -41,6 +42,7 @@ template <class Body> DEVICE void with_output_type(const struct output *out, Bod
     else
         body(TYPE_FP32);
 }
+#endif
 
 DEVICE int has_aligned_rows(const struct output *out) {
     return IS_GENERIC ? form_of(out).is_aligned : ALIGNED_C;

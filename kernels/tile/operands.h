@@ -30,15 +30,15 @@ struct held_fragment {
     held_chunk part[4];
 };
 
-DEVICE struct held_fragment hold_fragment(int side, const struct fragment *fragment) {
+template <int Side> DEVICE struct held_fragment hold_fragment(const struct fragment *fragment) {
     struct held_fragment held;
-    UNROLL for (int i = 0; i < FRAGMENT_CHUNKS(side); i++) held.part[i] = hold_chunk(fragment->part[i]);
+    UNROLL for (int i = 0; i < FRAGMENT_CHUNKS(Side); i++) held.part[i] = hold_chunk(fragment->part[i]);
     return held;
 }
 
-DEVICE struct fragment take_fragment(int side, const struct held_fragment *held) {
+template <int Side> DEVICE struct fragment take_fragment(const struct held_fragment *held) {
     struct fragment fragment;
-    UNROLL for (int i = 0; i < FRAGMENT_CHUNKS(side); i++) fragment.part[i] = take_chunk(held->part[i]);
+    UNROLL for (int i = 0; i < FRAGMENT_CHUNKS(Side); i++) fragment.part[i] = take_chunk(held->part[i]);
     return fragment;
 }
 
@@ -78,7 +78,7 @@ DEVICE void read_operand(block_operands<Product> *operands, struct wave_coordina
     UNROLL for (int slice = 0; slice < Product::slices; slice++) {
         struct fragment fragment;
         read_fragment<Product, Tile>(&fragment, wave, index, slice, stage);
-        (Tile::side == SIDE_A ? operands->a[index] : operands->b[index])[slice] = hold_fragment(Tile::side, &fragment);
+        (Tile::side == SIDE_A ? operands->a[index] : operands->b[index])[slice] = hold_fragment<Tile::side>(&fragment);
     }
     if (Tile::side == SIDE_A) {
         UNROLL for (int i = 0; i < LANE_ROWS; i++) {
@@ -110,8 +110,8 @@ DEVICE void multiply_operands(block_operands<Product> *operands, accumulators<Pr
     struct promotion *own = &operands->waiting[Turn];
     own->part = {};
     UNROLL for (int slice = 0; slice < Product::slices; slice++) {
-        const struct fragment a = take_fragment(SIDE_A, &operands->a[block::row][slice]);
-        const struct fragment b = take_fragment(SIDE_B, &operands->b[block::column][slice]);
+        const struct fragment a = take_fragment<SIDE_A>(&operands->a[block::row][slice]);
+        const struct fragment b = take_fragment<SIDE_B>(&operands->b[block::column][slice]);
         multiply_block(promotes ? &own->part : &sums->block[block::index], &a, &b);
     }
     if constexpr (promotes) {
