@@ -12,6 +12,11 @@ target_link_libraries(test_support PUBLIC rocke_tuner ${ROCKE_CMOCKA})
 # With no /sys or /dev to look at, a GPU that this machine has no runtime for leaves the CPU as the default device.
 set(environment ROCKE_CACHE=${ROCKE_TEST_CACHE} ROCKE_NO_BASE=1 ROCKE_SYSTEM_ROOT=/nowhere)
 
+set(timeout 600)
+if(DEFINED ENV{ROCKE_TEST_FULL})
+  set(timeout 7200)
+endif()
+
 file(GLOB_RECURSE tests CONFIGURE_DEPENDS *_test.c)
 foreach(source IN LISTS tests)
   get_filename_component(name ${source} NAME_WE)
@@ -19,7 +24,7 @@ foreach(source IN LISTS tests)
   target_link_libraries(${name} PRIVATE test_support)
   add_dependencies(${name} rocke-tune)
   add_test(NAME ${name} COMMAND ${name})
-  set_tests_properties(${name} PROPERTIES TIMEOUT 600 ENVIRONMENT "${environment}")
+  set_tests_properties(${name} PROPERTIES TIMEOUT ${timeout} ENVIRONMENT "${environment}")
 endforeach()
 
 file(GLOB_RECURSE additions CONFIGURE_DEPENDS tests.cmake)
