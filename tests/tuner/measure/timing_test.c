@@ -174,10 +174,19 @@ static void a_time_below_the_memory_floor_is_flagged(void **state) {
     }
 }
 
+/* How often one racer gave way to another. Unlike the count of calls, this does not depend on the host's speed, which
+ * decides how often a single sample is attempted. */
+static size_t changes_of_racer(void) {
+    size_t changes = 0;
+    for (size_t index = 1; index < spy.calls.count; index++)
+        changes += spy.calls.items[index].racer != spy.calls.items[index - 1].racer;
+    return changes;
+}
+
 static void rounds_are_taken_again_when_another_user_comes_or_the_clock_falls(void **state) {
     (void)state;
     static const char *const disturbances[] = {"NOTHING", "AMD_SMI_STAND_IN_INTRUDER", "AMD_SMI_STAND_IN_SLOW"};
-    size_t calls[RK_COUNT(disturbances)];
+    size_t changes[RK_COUNT(disturbances)];
     for (int index = 0; index < RK_COUNT(disturbances); index++) {
         struct bench bench = begin("hip:0", "'m': 16, 'n': 1024, 'k': 1024");
         struct rk_outcome outcomes[2];
@@ -185,11 +194,11 @@ static void rounds_are_taken_again_when_another_user_comes_or_the_clock_falls(vo
         spy.disturbance = disturbances[index];
         race(&bench, 2, 3, outcomes);
         assert_int_equal(outcomes[0].conditions.processes, 2 + (index == 1));
-        calls[index] = spy.calls.count;
+        changes[index] = changes_of_racer();
         end(&bench);
         unsetenv(disturbances[index]);
     }
-    assert_true(calls[1] > calls[0] && calls[2] > calls[0]);
+    assert_true(changes[1] > changes[0] && changes[2] > changes[0]);
 }
 
 static void a_device_fault_is_the_candidates(void **state) {
