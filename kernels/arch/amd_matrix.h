@@ -40,6 +40,18 @@ DEVICE struct operand_spot fragment_spot(int side, u32 lane, u32 element) {
     return {lane % BLOCK, chunk_index * PER_CHUNK + element % PER_CHUNK};
 }
 
+enum { LOADED_SLICES = 1, LOADED_CHUNKS = FRAGMENT_CHUNKS(SIDE_B) };
+
+DEVICE struct operand_spot loaded_spot(u32 lane, u32 index) {
+    return fragment_spot(SIDE_B, lane, index * PER_CHUNK);
+}
+
+DEVICE struct fragment loaded_fragment(int, const chunk *chunks, int) {
+    struct fragment fragment;
+    UNROLL for (int i = 0; i < LOADED_CHUNKS; i++) fragment.part[i] = chunks[i];
+    return fragment;
+}
+
 DEVICE struct sum_spot sum_spot(u32 lane, u32 element) {
     const u32 run = element / SUM_RUN * (ARCH_WAVE / BLOCK) + lane / BLOCK;
     return {lane % BLOCK, run * SUM_RUN + element % SUM_RUN};

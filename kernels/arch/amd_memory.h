@@ -3,6 +3,8 @@
  * Each vendor's file defines:
  *   open_window(base, is_open)     2 GiB of global memory; an offset of OUTSIDE, or a closed window, reads as zeros;
  *   load_window<bytes>(window, offset)  a chunk, or the start of one, into registers;
+ *   load_ahead<is_read_once>(window, offset)
+ *                                  a chunk that waits for several steps; if read once, it takes no room in the caches;
  *   copy_window<bytes>(window, offset, wave_target, lane, displacement)
  *                                  a chunk or a word straight to the lane's place in LDS, in the background;
  *   prefetch_window(window, offset)  a hint to the cache, which may come before wait_for_previous_kernel();
@@ -58,6 +60,15 @@ template <int Bytes = 16> DEVICE chunk load_window(struct window window, u32 off
     }
     return {{Bytes == 4 ? buffer_load_word(window.resource, offset, 0, 0)
                         : buffer_load_byte(window.resource, offset, 0, 0)}};
+}
+
+template <bool IsReadOnce> DEVICE chunk load_ahead(struct window window, u32 offset) {
+#ifdef __GFX12__
+    const u32 non_temporal = 1; /* TH_LOAD_NT */
+#else
+    const u32 non_temporal = 2; /* nt, or slc */
+#endif
+    return __builtin_bit_cast(chunk, buffer_load(window.resource, offset, 0, IsReadOnce ? non_temporal : 0));
 }
 
 /* In assembly, since a compiler that knows of a copy waits for it before any read of LDS, which would undo the stages.

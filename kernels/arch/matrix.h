@@ -12,7 +12,11 @@
  *   GATHERS_ALWAYS                 optional: a K-major tile too is read an element at a time, and swizzled as above;
  *   LOADS_MATRICES(k_major)        unless PLAIN_ATOM: whether the lanes fetch their fragments together, with
  *                                  load_matrices(k_major, fragment, index, address, displacement), MATRIX_LOADS
- *                                  times, at the address of matrix_spot(side, k_major, lane, index).
+ *                                  times, at the address of matrix_spot(side, k_major, lane, index);
+ *   loaded_spot(lane, index), loaded_fragment(side, chunks, slice)
+ *                                  unless PLAIN_ATOM: where LOADED_CHUNKS chunks of K-major rows lie that a lane loads
+ * by itself, and the fragments of LOADED_SLICES slices that they make. Use it for both sides or for neither, since its
+ * order along K may be another.
  *
  * Compile-time inputs: none. */
 #pragma once

@@ -35,6 +35,22 @@ DEVICE struct operand_spot fragment_spot(int side, u32 lane, u32 element) {
     return spot;
 }
 
+/* Four lanes load 64 bytes of a row. A chunk's words then serve two slices, and the two halves of each. */
+enum { LOADED_SLICES = 2, LOADED_CHUNKS = 2 };
+
+DEVICE struct operand_spot loaded_spot(u32 lane, u32 index) {
+    return {index * 8 + lane / 4, lane % 4 * PER_CHUNK};
+}
+
+DEVICE struct fragment loaded_fragment(int side, const chunk *chunks, int slice) {
+    struct fragment fragment;
+    UNROLL for (int matrix = 0; matrix < 4; matrix++) {
+        const struct operand_spot corner = matrix_corner(side, matrix);
+        fragment.part[0].word[matrix] = chunks[corner.outer / 8].word[2 * slice + corner.k / PER_CHUNK];
+    }
+    return fragment;
+}
+
 DEVICE struct sum_spot sum_spot(u32 lane, u32 element) {
     return {element / 2 % 2 * 8 + lane / 4, element / 4 * 8 + lane % 4 * 2 + element % 2};
 }

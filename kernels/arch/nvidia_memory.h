@@ -23,6 +23,22 @@ template <int Bytes = 16> DEVICE chunk load_window(struct window window, u32 off
     return offset < window.size ? *(const chunk *)(window.base + offset) : zeros;
 }
 
+/* In one block of assembly, or ptxas would move a word as soon as it has loaded it, and so wait for it at once. */
+template <bool IsReadOnce> DEVICE chunk load_ahead(struct window window, u32 offset) {
+    chunk loaded;
+#define LOAD_WITH(instruction)                                                                                      \
+    asm volatile("{ .reg .pred outside; .reg .u64 from; setp.ge.u32 outside, %4, %5; mad.wide.u32 from, %4, 1, %6;" \
+                 " mov.u32 %0, 0; mov.u32 %1, 0; mov.u32 %2, 0; mov.u32 %3, 0;"                                     \
+                 " @!outside " instruction ".L2::128B.v4.u32 {%0, %1, %2, %3}, [from]; }"                           \
+                 : "=r"(loaded.word[0]), "=r"(loaded.word[1]), "=r"(loaded.word[2]), "=r"(loaded.word[3])           \
+                 : "r"(offset), "r"(window.size), "l"(window.base))
+    if constexpr (IsReadOnce)
+        LOAD_WITH("ld.global.L1::no_allocate");
+    else
+        LOAD_WITH("ld.global");
+    return loaded;
+}
+
 /* The additions are hidden from the optimiser, which would keep each copy's two addresses in registers of their own. */
 template <int Bytes>
 DEVICE void copy_window(struct window window, u32 offset, u8 *wave_target, u32 lane, u32 displacement) {

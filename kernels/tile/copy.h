@@ -76,6 +76,8 @@ DEVICE void fetch_piece(row_loader<Tile> *loader, u32 thread, int pass, struct w
     if constexpr (Tile::direct)
         copy_window<Tile::piece_bytes>(window, offset, stage + loader->wave * ARCH_WAVE * Tile::piece_bytes,
                                        thread % ARCH_WAVE, Tile::start + pass * Tile::threads * Tile::piece_bytes);
+    else if constexpr (Tile::register_stages > 0)
+        loader->held[pass] = load_ahead<Tile::in_registers>(window, offset);
     else
         loader->held[pass] = load_window<Tile::piece_bytes>(window, offset);
 }

@@ -3,9 +3,9 @@
  * A `Tile` is a struct of constants that rk_product_define writes; tile/host/product.h lists them. In LDS a tile is a
  * list of lines. A K-major operand has a line for each of its rows. Any other is cut into panels whose width is a power
  * of two, with a line for each k of each panel. Against bank conflicts, either the chunks of a line are swizzled or
- * lines are padded.
+ * lines are padded. A tile that stays `in_registers` has lines too, but each thread's pieces are its fragments.
  *
- * Compile-time inputs: none. */
+ * Compile-time inputs: BLOCK, SLICE_K, PLAIN_ATOM. */
 #pragma once
 
 #include "kernels/arch/matrix.h"
@@ -33,6 +33,8 @@ template <class Tile> DEVICE u32 swizzle(u32 line) {
     u32 shift = line % SWIZZLE_LINES / sharing;
     if (!Tile::k_major || GATHERS_ALWAYS)
         shift = transposed_swizzle(line % SWIZZLE_LINES, sharing);
+    else if (RK_ON_NVIDIA && Tile::register_stages > 0)
+        shift = line % 2 * 4; /* Four chunks of two rows are read together. */
     else if (sharing == 4)
         shift = -shift; /* With 64 banks, rows 0-3 and 12-15 are read together with the next chunk of rows 4-11. */
     return shift % (chunks < BANK_CHUNKS ? chunks : BANK_CHUNKS) * 16;
@@ -57,7 +59,21 @@ struct piece {
     u32 own_line, more_lines, byte;
 };
 
+/* Each wave has a run of the rows and a run of K. Its passes go along K, one block of rows after another. */
+template <class Tile> DEVICE struct piece find_fragment_piece(u32 thread, int pass) {
+#if !PLAIN_ATOM
+    constexpr u32 wave_rows = Tile::rows / Tile::waves, block_passes = Tile::passes * BLOCK / wave_rows;
+    constexpr u32 wave_k = block_passes / LOADED_CHUNKS * LOADED_SLICES * SLICE_K;
+    const u32 wave = thread / ARCH_WAVE, group = pass % block_passes / LOADED_CHUNKS;
+    const struct operand_spot spot = loaded_spot(thread % ARCH_WAVE, pass % LOADED_CHUNKS);
+    return {wave % Tile::waves * wave_rows + spot.outer, pass / block_passes * BLOCK,
+            (wave / Tile::waves * wave_k + group * LOADED_SLICES * SLICE_K + spot.k) * OPERAND_BYTES};
+#endif
+}
+
 template <class Tile> DEVICE struct piece find_piece(u32 thread, int pass) {
+    if constexpr (Tile::in_registers)
+        return find_fragment_piece<Tile>(thread, pass);
     const u32 before = pass * Tile::threads * Tile::piece_bytes;
     const u32 place = thread * Tile::piece_bytes + before % Tile::line_bytes;
     return {place / Tile::line_bytes, before / Tile::line_bytes, place % Tile::line_bytes};

@@ -1,10 +1,11 @@
-/* Device code for GPUs: the main loop, which adds up the products of the tiles that loaders bring. A product's constant
- * `rolling` chooses between two orders of that work.
+/* Device code for GPUs: the main loop, which adds up the products of the tiles that loaders bring. A product's
+ * constants `rolling` and `register_stages` choose among three ways to do that.
  *
  * Compile-time inputs: none. */
 #pragma once
 
 #include "kernels/tile/operands.h"
+#include "kernels/tile/register_loop.h"
 #include "kernels/tile/rolling_loop.h"
 #include "kernels/tile/slice_loop.h"
 
@@ -29,6 +30,8 @@ DEVICE void multiply_tiles(accumulators<Product> *sums, struct wave_coordinates 
         start_operands(&operands, &scales);
         run_rolling_loop(sums, wave, loaders, &operands, steps, last_k, shared);
         hide_epilogue(sums, &wave);
+    } else if constexpr (Product::register_stages > 0) {
+        run_register_loop(sums, wave, loaders, steps, last_k, shared, &scales);
     } else {
         run_slice_loop(sums, wave, loaders, steps, last_k, shared, &scales);
     }

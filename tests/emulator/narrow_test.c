@@ -96,6 +96,28 @@ static void the_rolling_loop_brings_block_scales_with_their_tile(void **state) {
     }
 }
 
+/* The factors of a tile wait in registers with it, through several rounds. */
+static void the_register_loop_keeps_block_scales_with_their_tile(void **state) {
+    (void)state;
+    static const char *const cases[][4] = {{"gfx942", "fp8_fnuz", "block", "block"},
+                                           {"gfx950", "fp8", "block", "block"},
+                                           {"sm_90", "fp8", "block", "row"},
+                                           {"gfx950", "int8", "row", "tensor"}};
+    for (int index = 0; index < RK_COUNT(cases); index++) {
+        const char *const *row = cases[index];
+        const struct rk_problem problem = test_problem(
+            "gemm",
+            "{'m': 27, 'n': 200, 'k': 1808, 'dtype': '%s', 'out_dtype': 'fp32', 'scale_a': '%s', 'scale_b': '%s'}",
+            row[1], row[2], row[3]);
+        assert_right(problem,
+                     test_tiled_config(&problem, row[0],
+                                       "{'tile_m': 32, 'tile_n': 192, 'tile_k': 128, 'waves_m': 1, 'waves_n': 4, "
+                                       "'waves_k': 1, 'register_stages': 3, 'stages': 2, 'direct_to_lds': 0, "
+                                       "'rolling': 0, 'split_k': 2}"),
+                     row[0], false);
+    }
+}
+
 /* Each arch decodes the kind of FP8 that it lacks, so neither is ever read as the other. */
 static void types_without_an_atom_are_decoded(void **state) {
     (void)state;
@@ -240,6 +262,7 @@ int main(void) {
         cmocka_unit_test(every_8_bit_atom_is_right_with_scales),
         cmocka_unit_test(the_rolling_loop_brings_block_scales_with_their_tile),
         cmocka_unit_test(the_rolling_loop_takes_mx_types_of_4_and_8_bits),
+        cmocka_unit_test(the_register_loop_keeps_block_scales_with_their_tile),
         cmocka_unit_test(types_without_an_atom_are_decoded),
         cmocka_unit_test(generic_kernels_take_scales_and_mx_types_at_run_time),
         cmocka_unit_test(a_gpu_decodes_every_code),

@@ -198,6 +198,38 @@ static void the_rolling_loop_is_right_in_every_schedule(void **state) {
     }
 }
 
+/* `sizes` are tile_m, tile_n, tile_k, waves_n, waves_k and register_stages. */
+static struct rk_config register_config(const struct rk_problem *problem, const char *arch, const int sizes[6],
+                                        int split_k) {
+    return test_tiled_config(problem, arch,
+                             "{'tile_m': %d, 'tile_n': %d, 'tile_k': %d, 'waves_m': 1, 'waves_n': %d, 'waves_k': %d, "
+                             "'register_stages': %d, 'stages': 2, 'direct_to_lds': 0, 'split_k': %d}",
+                             sizes[0], sizes[1], sizes[2], sizes[3], sizes[4], sizes[5], split_k);
+}
+
+/* In turn, a slice has: several rounds and a part; fewer tiles than stages; whole rounds; and one round and a tile.
+ * Samples give each arch half of the cases. */
+static void the_register_loop_is_right_for_any_number_of_tiles(void **state) {
+    (void)state;
+    static const char *const archs[] = {"gfx942", "gfx950", "sm_90", "gfx1201", "gfx1250", "gfx90a"};
+    static const struct {
+        int sizes[6], split_k;
+        const char *problem;
+    } cases[] = {{{16, 64, 128, 2, 2, 3}, 1, "'m': 5, 'n': 83, 'k': 931, 'bias': 1"},
+                 {{48, 128, 64, 4, 1, 4}, 2, "'m': 41, 'n': 136, 'k': 264, 'batch': 2"},
+                 {{32, 48, 256, 1, 4, 2}, 1, "'m': 40, 'n': 56, 'k': 1024, 'beta': 1"},
+                 {{16, 64, 32, 4, 1, 6}, 3, "'m': 16, 'n': 64, 'k': 664, 'ldb': 680"}};
+    for (int index = 0; index < RK_COUNT(archs) * RK_COUNT(cases); index++) {
+        const int which = index % RK_COUNT(cases), arch = index / RK_COUNT(cases);
+        if (!test_is_full() && (arch < 3 ? (which + arch) % 2 : which != arch - 3))
+            continue;
+        const struct rk_problem problem =
+            test_problem("gemm", "{%s, 'dtype': '%s'}", cases[which].problem, which % 2 ? "fp16" : "bf16");
+        assert_right(problem, register_config(&problem, archs[arch], cases[which].sizes, cases[which].split_k),
+                     archs[arch]);
+    }
+}
+
 /* A fault is an arch, the text to replace, its replacement, and the complaint, or NULL where the result is only wrong.
  */
 static void assert_fault_is_found(struct rk_problem problem, struct rk_config config, const char *const fault[4]) {
@@ -230,6 +262,16 @@ static void the_rolling_loop_needs_each_of_its_waits(void **state) {
     const struct rk_problem problem = test_problem("gemm", "{'m': 128, 'n': 64, 'k': 320, 'dtype': 'bf16'}");
     for (int index = 0; index < RK_COUNT(faults); index++)
         assert_fault_is_found(problem, rolling_config(&problem, faults[index][0], 128, 64, 1), faults[index]);
+}
+
+static void the_register_loop_needs_its_barrier_and_both_stages(void **state) {
+    (void)state;
+    static const char *const faults[][4] = {{"gfx942", "refill_a();\n    shared_barrier();", "refill_a();", NULL},
+                                            {"sm_90", "stages->offset = offset_ahead(stages, 1);", "", NULL}};
+    const struct rk_problem problem = test_problem("gemm", "{'m': 32, 'n': 64, 'k': 320, 'dtype': 'bf16'}");
+    for (int index = 0; index < RK_COUNT(faults); index++)
+        assert_fault_is_found(problem, register_config(&problem, faults[index][0], (int[]){32, 64, 64, 4, 1, 2}, 1),
+                              faults[index]);
 }
 
 /* One arch a fault, since each belongs to one way of filling LDS. */
@@ -298,6 +340,8 @@ int main(void) {
         cmocka_unit_test(stream_k_shares_out_the_last_wave),
         cmocka_unit_test(the_rolling_loop_is_right_in_every_schedule),
         cmocka_unit_test(the_rolling_loop_needs_each_of_its_waits),
+        cmocka_unit_test(the_register_loop_is_right_for_any_number_of_tiles),
+        cmocka_unit_test(the_register_loop_needs_its_barrier_and_both_stages),
         cmocka_unit_test(planted_faults_are_found),
         cmocka_unit_test(random_candidates_are_right_on_random_problems),
     };

@@ -36,6 +36,13 @@ static const struct rk_function_report *inspect(const struct rk_problem *problem
     test_fail("%s has no loop that multiplies", inspection->object.path);
 }
 
+static int count_text(const char *text, const char *part) {
+    int count = 0;
+    for (; (text = strstr(text, part)); text++)
+        count++;
+    return count;
+}
+
 static struct rk_problem square(int size, const char *dtype) {
     return test_problem("gemm", "{'m': %d, 'n': %d, 'k': 1024, 'dtype': '%s'}", size, size, dtype);
 }
@@ -128,11 +135,7 @@ static void waves_with_256_sums_leave_them_in_place(void **state) {
         const char *arch = test_archs[index / 2];
         const struct rk_config config = test_tiled_config(&problem, arch, "{'waves_n': 2, 'rolling': %d}", index % 2);
         struct rk_inspection inspection;
-        int moves = 0;
-        for (const char *at = inspect(&problem, &config, arch, &inspection)->listing.data;
-             (at = strstr(at, "v_accvgpr")); at++)
-            moves++;
-        assert_in_range(moves, 0, 64);
+        assert_in_range(count_text(inspect(&problem, &config, arch, &inspection)->listing.data, "v_accvgpr"), 0, 64);
         rk_inspection_free(&inspection);
     }
 }
@@ -179,6 +182,33 @@ static void direct_loads_stay_in_flight(void **state) {
             assert_null(strstr(listing, "vmcnt(0)"));
             rk_inspection_free(&inspection);
         }
+    }
+}
+
+/* Every wait leaves all stages but one under way. B's loads are non-temporal, and B never reaches LDS. */
+static void the_register_loop_keeps_its_tiles_in_flight(void **state) {
+    (void)state;
+    static const struct {
+        int tile_n, waves_n, stages, loads_of_a, loads_of_b; /* A lane's, in a stage. */
+    } cases[] = {{16, 1, 3, 2, 2}, {64, 2, 4, 2, 8}};
+    const struct rk_problem problem = test_problem("gemm", "{'m': 9, 'n': 4096, 'k': 8192, 'dtype': 'bf16'}");
+    for (int index = 0; test_archs[index / 2]; index++) {
+        const char *arch = test_archs[index / 2];
+        const typeof(*cases) *own = &cases[index % 2];
+        const struct rk_config config =
+            test_tiled_config(&problem, arch,
+                              "{'tile_n': %d, 'tile_k': 256, 'waves_n': %d, 'waves_k': %d, 'register_stages': %d, "
+                              "'stages': 2, 'direct_to_lds': 0}",
+                              own->tile_n, own->waves_n, 4 / own->waves_n, own->stages);
+        struct rk_inspection inspection;
+        const char *listing = inspect(&problem, &config, arch, &inspection)->listing.data;
+        assert_contains(listing, "vmcnt(");
+        for (const char *at = listing; (at = strstr(at, "vmcnt(")); at++)
+            assert_true(strtol(at + strlen("vmcnt("), NULL, 10) >=
+                        (long)(own->stages - 1) * (own->loads_of_a + own->loads_of_b));
+        assert_int_equal(count_text(listing, " offen nt"), own->stages * own->loads_of_b);
+        assert_int_equal(count_text(listing, "ds_write"), own->stages * own->loads_of_a);
+        rk_inspection_free(&inspection);
     }
 }
 
@@ -369,6 +399,7 @@ int main(int count, char **words) {
         cmocka_unit_test(waves_with_256_sums_leave_them_in_place),
         cmocka_unit_test(large_tiles_are_stored_in_chunks),
         cmocka_unit_test(direct_loads_stay_in_flight),
+        cmocka_unit_test(the_register_loop_keeps_its_tiles_in_flight),
         cmocka_unit_test(defaults_compile_without_spills_on_every_amd_arch),
         cmocka_unit_test(block_scaled_defaults_do_not_spill_with_beta),
     };

@@ -26,6 +26,7 @@ enum {
     CAN_STREAM,
     STREAM_K,
     ROLLING,
+    REGISTER_STAGES,
     PARAMETER_COUNT
 };
 
@@ -55,6 +56,7 @@ static const struct rk_field parameters[PARAMETER_COUNT] = {
     [CAN_STREAM] = RK_CAN_STREAM_PARAMETER,
     [STREAM_K] = RK_STREAM_K_PARAMETER,
     [ROLLING] = RK_ROLLING_PARAMETER,
+    [REGISTER_STAGES] = RK_REGISTER_STAGES_PARAMETER,
 };
 
 /* A narrow type that is not K-major is always turned by the repack. */
@@ -92,6 +94,7 @@ static struct rk_product product_of(const struct rk_problem *given, const struct
                                  .stages = value[STAGES],
                                  .direct = value[DIRECT_TO_LDS],
                                  .rolling = value[ROLLING],
+                                 .register_stages = value[REGISTER_STAGES],
                                  .swizzled = value[SWIZZLE],
                                  .padding = value[LDS_PAD],
                                  .waves_per_simd = value[WAVES_PER_EU]};
@@ -135,7 +138,7 @@ static bool describe(const struct rk_problem *problem, const struct rk_config *c
     const struct rk_tiling *tiling = &schedule->tiling;
     rk_product_note_tiling(&product, target->arch, &schedule->tiling);
     struct tiled_arguments arguments = {call.arguments,
-                                        .prefetched_tiles = value[PREFETCH_KB] * 1024 / product.stage_bytes,
+                                        .prefetched_tiles = value[PREFETCH_KB] * 1024 / product.step_bytes,
                                         .dtype_a = gemm_dtype(problem, GEMM_A), .dtype_b = gemm_dtype(problem, GEMM_B)};
     int streaming = rk_stream_divide(
         &arguments.stream, &call.arguments.grid, target->units * rk_tiling_resident(tiling, target->arch),

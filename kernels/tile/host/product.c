@@ -10,7 +10,7 @@
 enum { MAX_THREADS = 1024, BY_BLOCK = 3 };
 
 #define WAVES "waves_m waves_n waves_k "
-#define TILES "tile_m tile_n tile_k direct_to_lds rolling generic mx_load tdm " WAVES
+#define TILES "tile_m tile_n tile_k direct_to_lds rolling register_stages generic mx_load tdm " WAVES
 #define STAGE TILES "transpose lds_pad "
 
 const struct rk_size rk_product_sizes[] = {
@@ -20,6 +20,7 @@ const struct rk_size rk_product_sizes[] = {
     RK_SIZE(struct rk_product, stages, NULL),
     RK_SIZE(struct rk_product, direct, NULL),
     RK_SIZE(struct rk_product, rolling, NULL),
+    RK_SIZE(struct rk_product, register_stages, NULL),
     RK_SIZE(struct rk_product, group_rows, NULL),
     RK_SIZE(struct rk_product, pins_sums, NULL),
     RK_SIZE(struct rk_product, threads, NULL),
@@ -30,7 +31,9 @@ const struct rk_size rk_product_sizes[] = {
     RK_SIZE(struct rk_product, slab_blocks, NULL),
     RK_SIZE(struct rk_product, slab_pitch, NULL),
     RK_SIZE(struct rk_product, passes, TILES),
+    RK_SIZE(struct rk_product, registers, TILES "atom"),
     RK_SIZE(struct rk_product, stage_bytes, STAGE),
+    RK_SIZE(struct rk_product, step_bytes, STAGE),
     RK_SIZE(struct rk_product, lds_bytes, STAGE "atom stages extra_stages"),
     {"block", offsetof(struct rk_product, mma.block), "atom"},
     {"slice_k", offsetof(struct rk_product, mma.slice_k), "atom"},
@@ -41,29 +44,19 @@ const struct rk_size rk_product_sizes[] = {
 #define TILE_SIZE(member) RK_SIZE(struct rk_tile, member, NULL)
 
 static const struct rk_size tile_sizes[] = {
-    TILE_SIZE(dtype),
-    TILE_SIZE(rows),
-    TILE_SIZE(k_major),
-    TILE_SIZE(scale),
-    TILE_SIZE(scale_layout),
-    TILE_SIZE(by_tdm),
-    TILE_SIZE(side),
-    TILE_SIZE(depth),
-    TILE_SIZE(threads),
-    TILE_SIZE(direct),
-    TILE_SIZE(swizzled),
-    TILE_SIZE(decodes),
-    TILE_SIZE(bits),
-    TILE_SIZE(line_bytes),
-    TILE_SIZE(pitch),
-    TILE_SIZE(lines),
-    TILE_SIZE(piece_bytes),
-    TILE_SIZE(passes),
-    TILE_SIZE(start),
-    TILE_SIZE(scales_start),
-    TILE_SIZE(scale_passes),
-    TILE_SIZE(adjacent),
-    {0},
+    TILE_SIZE(dtype),        TILE_SIZE(rows),
+    TILE_SIZE(k_major),      TILE_SIZE(scale),
+    TILE_SIZE(scale_layout), TILE_SIZE(by_tdm),
+    TILE_SIZE(side),         TILE_SIZE(depth),
+    TILE_SIZE(threads),      TILE_SIZE(direct),
+    TILE_SIZE(swizzled),     TILE_SIZE(register_stages),
+    TILE_SIZE(waves),        TILE_SIZE(in_registers),
+    TILE_SIZE(decodes),      TILE_SIZE(bits),
+    TILE_SIZE(line_bytes),   TILE_SIZE(pitch),
+    TILE_SIZE(lines),        TILE_SIZE(piece_bytes),
+    TILE_SIZE(passes),       TILE_SIZE(start),
+    TILE_SIZE(scales_start), TILE_SIZE(scale_passes),
+    TILE_SIZE(adjacent),     {0},
 };
 
 static bool may_have_block_scales(const struct rk_tile *tile) {
@@ -95,7 +88,7 @@ static int lay_out_tile(struct rk_tile *tile, const struct rk_product *product, 
     tile->lines =
         product->takes_mx && !tile->direct ? tile->rows : tile->passes * pass_bytes / (int)rk_max(tile->line_bytes, 1);
     tile->scales_start = tile->start + tile->lines * tile->pitch;
-    return tile->lines * tile->pitch + lay_out_scales(tile, product);
+    return tile->in_registers ? 0 : tile->lines * tile->pitch + lay_out_scales(tile, product);
 }
 
 /* A slab is as many rows of blocks as fit where the stages were, and at least one. */
@@ -121,6 +114,18 @@ static bool should_pin_sums(const struct rk_product *product, const struct rk_ar
            product->blocks_m * product->blocks_n * words > 128 * arch->wave;
 }
 
+/* What compilers give a lane of the register loop, to within about a tenth. NVIDIA's hold each pass's address in 64
+ * bits, and reorder A's fragments; its FP8 takes more for conversions. */
+static int estimate_registers(const struct rk_product *product, const struct rk_arch *arch) {
+    const int sums = product->blocks_m * product->blocks_n * product->mma.block * product->mma.block / arch->wave;
+    const bool has_factors = may_have_block_scales(&product->tile[0]) || may_have_block_scales(&product->tile[1]);
+    const int stage = 4 * product->passes + has_factors * (2 * product->blocks_m + product->blocks_n);
+    const int others = arch->vendor == RK_AMD
+                           ? product->passes
+                           : 5 * product->passes + 8 * product->blocks_m + 96 * IS_MINIFLOAT(product->mma.dtype);
+    return sums + product->register_stages * stage + others + 32;
+}
+
 void rk_product_lay_out(struct rk_product *product, const struct rk_arch *arch) {
     const rocke_dtype a = product->tile[0].dtype, b = product->tile[1].dtype;
     const bool decodes = IS_NARROW(b) && !product->takes_mx && !rk_arch_multiplies(arch, b);
@@ -142,15 +147,21 @@ void rk_product_lay_out(struct rk_product *product, const struct rk_arch *arch) 
         tile->depth = product->depth;
         tile->threads = product->threads;
         tile->direct = product->direct;
-        tile->swizzled = product->swizzled;
+        tile->register_stages = product->register_stages;
+        tile->waves = side ? product->waves_n : product->waves_m;
+        tile->in_registers = side == 1 && product->register_stages;
+        tile->swizzled = product->swizzled && !tile->in_registers;
         tile->decodes = decodes && IS_NARROW(tile->dtype);
         tile->bits = tile->decodes ? 16 : rk_dtype_bits(tile->dtype);
         /* A word of MX scales serves two blocks, and CDNA stores two blocks of a row at once. */
-        tile->adjacent = product->takes_mx || (side == 1 && arch->wave == 64);
+        tile->adjacent = product->takes_mx || tile->in_registers || (side == 1 && arch->wave == 64);
         tile->start = product->stage_bytes;
         product->stage_bytes += lay_out_tile(tile, product, arch);
         product->passes += tile->passes + tile->scale_passes;
     }
+    const struct rk_tile *weights = &product->tile[1];
+    product->step_bytes = product->stage_bytes + weights->in_registers * weights->rows * weights->line_bytes;
+    product->registers = product->register_stages ? estimate_registers(product, arch) : 0;
     product->lds_bytes = product->stages * product->stage_bytes;
     if (!product->takes_mx)
         lay_out_slabs(product, arch);
@@ -198,6 +209,20 @@ static bool check_rolling(const struct rk_product *product, const struct rk_arch
     return true;
 }
 
+static bool check_register_loop(const struct rk_product *product, const struct rk_arch *arch, rocke_error *error) {
+    const struct rk_tile *a = &product->tile[0], *b = &product->tile[1];
+    const struct rk_atom *atom = product->mma.atom;
+    if (product->rolling || product->direct || product->stages != 2 || product->waves_m != 1)
+        return rk_fail(error, ROCKE_REJECTED,
+                       "register stages need rolling=0, direct_to_lds=0, stages=2 and waves_m=1");
+    if (!a->k_major || !b->k_major || b->decodes || b->bits > 16)
+        return rk_fail(error, ROCKE_REJECTED, "register stages take K-major operands of 8 or 16 bits, unconverted");
+    if (atom->a_per_lane * arch->wave != atom->m * atom->k)
+        return rk_fail(error, ROCKE_REJECTED, "register stages need an atom whose lanes all hold different elements");
+    return b->line_bytes / product->waves_k >= 64 ||
+           rk_fail(error, ROCKE_REJECTED, "with register stages each wave needs 64 bytes of a row");
+}
+
 bool rk_product_check(const struct rk_product *product, const struct rk_arch *arch, rocke_error *error) {
     const struct rk_mma *mma = &product->mma;
     if (!rk_mma_check(mma, arch, error))
@@ -212,7 +237,8 @@ bool rk_product_check(const struct rk_product *product, const struct rk_arch *ar
             ? !check_mx_tile(product, &product->tile[0], error) || !check_mx_tile(product, &product->tile[1], error)
             : !check_copies(product, arch, error))
         return false;
-    if (product->rolling && !check_rolling(product, arch, error))
+    if ((product->rolling && !check_rolling(product, arch, error)) ||
+        (product->register_stages && !check_register_loop(product, arch, error)))
         return false;
     return product->lds_bytes <= arch->lds_bytes ||
            rk_fail(error, ROCKE_REJECTED, "it needs %d bytes of LDS, and %s has %d", product->lds_bytes, arch->name,
@@ -236,6 +262,9 @@ void rk_product_note_tiling(const struct rk_product *product, const struct rk_ar
     tiling->lds_bytes = product->lds_bytes;
     tiling->wave_m = product->tile[0].rows / product->waves_m;
     tiling->wave_n = product->tile[1].rows / product->waves_n;
+    tiling->registers = product->registers;
+    if (product->register_stages)
+        tiling->stages = product->register_stages;
 }
 
 struct rk_step *rk_product_launch(const struct rk_product *product, int function, int64_t workgroups,

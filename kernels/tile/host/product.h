@@ -13,8 +13,10 @@ struct rk_tile {
     int by_tdm;              /* The tensor data mover loads it. */
 
     /* The rest is worked out. */
-    int side, depth, threads, direct, swizzled; /* Its product's. */
-    int decodes, bits;                          /* Whether it becomes bf16 on its way, and an element's bits in LDS. */
+    int side, depth, threads, direct, swizzled, register_stages; /* Its product's. */
+    int waves;                                                   /* That share its rows. */
+    int in_registers;                                            /* It is the register loop's B, which takes no LDS. */
+    int decodes, bits; /* Whether it becomes bf16 on its way, and an element's bits in LDS. */
     int line_bytes, pitch, lines;
     int piece_bytes, passes;
     int start;        /* In a stage. */
@@ -32,6 +34,7 @@ struct rk_product {
     int direct;            /* Tiles go straight to LDS, and not through registers. */
     int swizzled, padding; /* Against bank conflicts: one, or the bytes after each line. */
     int rolling;           /* It runs tile/rolling_loop.h. */
+    int register_stages;   /* Above 0 it runs tile/register_loop.h, with so many tiles in flight. */
     int takes_mx;          /* The atom takes MX scales (tile/mx_mma.h). Otherwise MX types are decoded. */
     int waves_per_simd;    /* That the compiler must leave registers for. */
 
@@ -42,11 +45,14 @@ struct rk_product {
     int pins_sums;                  /* In accumulation registers. */
     int group_rows;                 /* The rows of blocks that the rolling loop takes together. */
     int passes;                     /* Of both tiles, with their scales. */
+    int registers;                  /* Of a lane of the register loop, roughly; otherwise 0. */
     int slab_blocks, slab_pitch;    /* See epilogue/slab.h. */
     int stage_bytes, lds_bytes;
+    int step_bytes; /* A stage, and a tile in registers. */
 };
 
 #define RK_ROLLING_PARAMETER {"rolling", RK_INTEGER, RK_COMPILED | RK_ADDED | RK_QUIET, 0, 1, NULL}
+#define RK_REGISTER_STAGES_PARAMETER {"register_stages", RK_INTEGER, RK_COMPILED | RK_ADDED | RK_QUIET, 0, 8, NULL}
 
 /* For a kernel that gives its parameters the names that GEMM's `tiled` does. */
 extern const struct rk_size rk_product_sizes[];

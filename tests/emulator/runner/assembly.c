@@ -68,6 +68,10 @@ static void set_if_not_less(const struct statement *statement) {
     *word(statement, 0) = *word(statement, 1) >= *word(statement, 2);
 }
 
+static void move(const struct statement *statement) {
+    *word(statement, 0) = *word(statement, 1);
+}
+
 static void add(const struct statement *statement) {
     *word(statement, 0) = *word(statement, 1) + *word(statement, 2);
 }
@@ -81,6 +85,13 @@ static void multiply_add_wide(const struct statement *statement) {
 static void copy_chunk(const struct statement *statement) {
     const void *source = *word(statement, 3) ? NULL : *(void **)statement->operand[1].address;
     start_copy(dynamic_shared + *word(statement, 0), source, *word(statement, 2));
+}
+
+static void load_chunk(const struct statement *statement) {
+    uint32_t words[4];
+    move_checked(words, *(void **)statement->operand[4].address, sizeof words);
+    for (int index = 0; index < 4; index++)
+        *word(statement, index) = words[index];
 }
 
 static void commit_group(const struct statement *statement) {
@@ -158,12 +169,15 @@ static const struct {
     {"mma.sync.aligned.", multiply},
     {"ldmatrix.sync.aligned.m8n8.x4.", load_matrices},
     {"cp.async.cg.shared.global", copy_chunk},
+    {"ld.global.L2::128B.v4.u32", load_chunk},
+    {"ld.global.L1::no_allocate.L2::128B.v4.u32", load_chunk},
     {"cp.async.commit_group", commit_group},
     {"cp.async.wait_group", wait_group},
     {"buffer_load_dword", load_to_lds},
     {"s_waitcnt vmcnt", wait_group},
     {"s_add_u32", add},
     {"s_nop", ignore},
+    {"mov.u32", move},
     {"add.u32", add},
     {"mad.wide.u32", multiply_add_wide},
     {"setp.ge.u32", set_if_not_less},
@@ -225,6 +239,9 @@ static uint64_t *find_local(struct locals *locals, const char *name) {
 /* Runs the statement at `text`, and returns its end. */
 static const char *run_statement(const char *text, const struct assembly_operand *operands, int count,
                                  struct locals *locals) {
+    const char *unless = after_prefix(text, "@!");
+    if (unless)
+        text = next_word(unless);
     struct statement statement = {.locals = locals};
     int known = 0;
     while (!(statement.suffix = after_prefix(text, instructions[known].name)))
@@ -238,7 +255,8 @@ static const char *run_statement(const char *text, const struct assembly_operand
         uint64_t *other = *text >= 'a' ? find_local(locals, text) : &statement.number[statement.count];
         statement.operand[statement.count++] = *text == '%' ? operands[number] : (struct assembly_operand){other, 8};
     }
-    instructions[known].run(&statement);
+    if (!unless || !*find_local(locals, unless))
+        instructions[known].run(&statement);
     return text;
 }
 
