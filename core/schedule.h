@@ -76,7 +76,7 @@ struct rk_tiling {
     int tile_m, tile_n, tile_k, split_k;
     int waves, stages, lds_bytes; /* Of one workgroup. */
     int multicast_a, multicast_b; /* Workgroups served by one load of an A or a B tile; 1 without multicast. */
-    bool reduces_in_workspace;    /* Split-K's partial sums go through the workspace and a second launch. */
+    bool reduces_in_workspace;    /* Split-K's partial sums go through the workspace, and not a cluster. */
     bool swapped;                 /* A tile is held transposed. */
     /* A host half may leave the rest zero. */
     int issued_m, issued_n; /* The tile as the matrix instructions pad it. */

@@ -8,8 +8,9 @@
  *                                launches it with exactly `threads` threads, the CPU with one;
  *   SHARED, barrier()            on GPUs, workgroup memory and its barrier;
  *   wave_barrier()               on GPUs, where a wave's lanes meet;
- *   release_to_device(), acquire_from_device(flag)  on GPUs, before raising a flag for another workgroup, and after
- * seeing it; wait_for_previous_kernel()   comes before a kernel's first access to memory, if its step `overlaps`;
+ *   release_to_device()          on GPUs, comes before raising a flag for another workgroup;
+ *   acquire_from_device(flag)    on GPUs, comes after seeing it;
+ *   wait_for_previous_kernel()   comes before a kernel's first access to memory, if its step `overlaps`;
  *   let_next_kernel_start()      a hint that the next kernel may begin its prologue;
  *   prefetch_to_l2(address)      a hint that may come before the wait, since the cache stays coherent;
  *   exchange_lanes(bits, thread, distance)  on GPUs, what the lane at thread ^ distance gives; a whole wave calls it;
@@ -17,6 +18,8 @@
  *   opaque_int(value)            on GPUs, the value itself; the compiler computes nothing from it any sooner;
  *   same_in_wave(value)          on GPUs, a value that all lanes have, where the hardware keeps such values;
  *   add_in_shared(sum, term)     on GPUs, an atomic addition that returns the sum before it;
+ *   add_in_memory(sum, term)     on GPUs, likewise among workgroups. It orders no other access;
+ *   swap_in_memory(word, expected, desired)  on GPUs, such a compare-and-swap, which returns what it found;
  * and the few conversions and functions that hardware does best.
  *
  * Compile-time inputs: none. */

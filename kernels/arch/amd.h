@@ -88,6 +88,15 @@ DEVICE int add_in_shared(int *sum, int term) {
     return __atomic_fetch_add(sum, term, __ATOMIC_RELAXED);
 }
 
+DEVICE u64 add_in_memory(u64 *sum, u64 term) {
+    return __atomic_fetch_add(sum, term, __ATOMIC_RELAXED);
+}
+
+DEVICE u64 swap_in_memory(u64 *word, u64 expected, u64 desired) {
+    __atomic_compare_exchange_n(word, &expected, desired, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
+    return expected;
+}
+
 DEVICE float reciprocal(float x) {
     return __builtin_amdgcn_rcpf(x);
 }

@@ -81,6 +81,14 @@ DEVICE int add_in_shared(int *sum, int term) {
     return atomicAdd(sum, term);
 }
 
+DEVICE u64 add_in_memory(u64 *sum, u64 term) {
+    return atomicAdd(sum, term);
+}
+
+DEVICE u64 swap_in_memory(u64 *word, u64 expected, u64 desired) {
+    return atomicCAS(word, expected, desired);
+}
+
 /* An exact division has a branch, which would keep an epilogue's divisions from overlapping. */
 DEVICE float reciprocal(float x) {
     return __fdividef(1, x);

@@ -106,8 +106,9 @@ bool emulator_run(const struct rk_problem *problem, const struct rk_config *conf
     if (!rk_describe(problem, config, target, operands, &job->schedule, error) || !build_runner(error))
         return false;
     struct rk_operands complete = *operands;
-    complete.workspace = emulator_allocate(job->schedule.workspace_bytes, 0);
-    memset(complete.workspace, 0xff, job->schedule.workspace_bytes);
+    const size_t bytes = job->schedule.workspace_bytes;
+    if (!complete.workspace)
+        complete.workspace = memset(emulator_allocate(bytes, 0), 0xff, bytes);
     job->wave = target->arch->wave;
     job->order = options.order;
     job->trace = options.trace;

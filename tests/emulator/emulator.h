@@ -20,6 +20,7 @@ struct emulator_options {
 void *emulator_allocate(size_t bytes, size_t misalignment);
 void emulator_free_all(void);
 
-/* Describes the call, gives it a dirty workspace and runs its steps. The error quotes the compiler or the sanitizer. */
+/* Describes the call, gives it a dirty workspace unless it has one, and runs its steps. The error quotes the compiler
+ * or the sanitizer. */
 bool emulator_run(const struct rk_problem *problem, const struct rk_config *config, const struct rk_target *target,
                   const struct rk_operands *operands, struct emulator_options options, rocke_error *error);

@@ -118,6 +118,35 @@ static void the_register_loop_keeps_block_scales_with_their_tile(void **state) {
     }
 }
 
+/* How many of two launches are right that share a workspace, which starts as zeros. */
+static int count_right_launches(const char *arch, struct emulator_options options) {
+    const struct rk_target target = test_tiled_target(arch);
+    const struct rk_problem problem =
+        test_problem("gemm", "{'m': 9, 'n': 72, 'k': 1024, 'dtype': 'int8', 'out_dtype': 'fp32', 'scale_b': 'row'}");
+    const struct rk_config config = test_tiled_config(&problem, arch, "{'reduce': 'last', 'split_k': 3}");
+    struct rk_schedule schedule;
+    assert_true(rk_describe(&problem, &config, &target, NULL, &schedule, NULL));
+    void *workspace = emulator_allocate(schedule.workspace_bytes, 0);
+    int right = 0;
+    for (int launch = 0; launch < 2; launch++) {
+        struct test_narrow gemm = test_narrow_make(&problem, false, allocate);
+        rocke_error error;
+        gemm.operands.workspace = workspace;
+        assert_ok(emulator_run(&problem, &config, &target, &gemm.operands, options, &error), error);
+        right += test_narrow_check(&gemm, &error);
+    }
+    emulator_free_all();
+    return right;
+}
+
+static void the_last_arrival_leaves_the_workspace_fit_for_the_next_launch(void **state) {
+    (void)state;
+    for (int index = 0; test_archs[index]; index++)
+        assert_int_equal(count_right_launches(test_archs[index], (struct emulator_options){.order = index}), 2);
+    const struct emulator_options without_wiping = {.replaced = "*(volatile u64 *)counter = 0;", .replacement = ";"};
+    assert_int_equal(count_right_launches(test_archs[0], without_wiping), 1);
+}
+
 /* Each arch decodes the kind of FP8 that it lacks, so neither is ever read as the other. */
 static void types_without_an_atom_are_decoded(void **state) {
     (void)state;
@@ -263,6 +292,7 @@ int main(void) {
         cmocka_unit_test(the_rolling_loop_brings_block_scales_with_their_tile),
         cmocka_unit_test(the_rolling_loop_takes_mx_types_of_4_and_8_bits),
         cmocka_unit_test(the_register_loop_keeps_block_scales_with_their_tile),
+        cmocka_unit_test(the_last_arrival_leaves_the_workspace_fit_for_the_next_launch),
         cmocka_unit_test(types_without_an_atom_are_decoded),
         cmocka_unit_test(generic_kernels_take_scales_and_mx_types_at_run_time),
         cmocka_unit_test(a_gpu_decodes_every_code),

@@ -230,6 +230,33 @@ static void the_register_loop_is_right_for_any_number_of_tiles(void **state) {
     }
 }
 
+/* In turn: ragged tiles in a batch; a generic kernel with as many slices as it may have; and one slice more, which
+ * takes a second launch. */
+static void the_last_arrival_adds_up_a_tile(void **state) {
+    (void)state;
+    static const char *const archs[] = {"gfx942", "gfx950", "sm_90"};
+    static const struct {
+        const char *problem;
+        int split_k, generic, launches;
+    } cases[] = {{"'m': 70, 'n': 83, 'k': 520, 'batch': 2, 'beta': 1, 'bias': 1", 3, 0, 1},
+                 {"'m': 7, 'n': 72, 'k': 2048, 'activation': 'relu'", 16, 1, 1},
+                 {"'m': 7, 'n': 72, 'k': 2176, 'activation': 'relu'", 17, 1, 2}};
+    for (int index = 0; index < RK_COUNT(archs) * RK_COUNT(cases); index++) {
+        const int which = index % RK_COUNT(cases), arch = index / RK_COUNT(cases);
+        if (!test_is_full() && which > 0 && arch > 0)
+            continue;
+        const struct rk_target target = test_tiled_target(archs[arch]);
+        const struct rk_problem problem = test_problem("gemm", "{%s, 'dtype': 'fp16'}", cases[which].problem);
+        const struct rk_config config = test_tiled_config(
+            &problem, archs[arch], "{'reduce': 'last', 'tile_k': 128, 'stages': 2, 'split_k': %d, 'generic': %d}",
+            cases[which].split_k, cases[which].generic);
+        struct rk_schedule schedule;
+        assert_true(rk_describe(&problem, &config, &target, NULL, &schedule, NULL));
+        assert_int_equal(schedule.step_count, cases[which].launches);
+        assert_right_with_strides(problem, problem, config, target);
+    }
+}
+
 /* A fault is an arch, the text to replace, its replacement, and the complaint, or NULL where the result is only wrong.
  */
 static void assert_fault_is_found(struct rk_problem problem, struct rk_config config, const char *const fault[4]) {
@@ -342,6 +369,7 @@ int main(void) {
         cmocka_unit_test(the_rolling_loop_needs_each_of_its_waits),
         cmocka_unit_test(the_register_loop_is_right_for_any_number_of_tiles),
         cmocka_unit_test(the_register_loop_needs_its_barrier_and_both_stages),
+        cmocka_unit_test(the_last_arrival_adds_up_a_tile),
         cmocka_unit_test(planted_faults_are_found),
         cmocka_unit_test(random_candidates_are_right_on_random_problems),
     };

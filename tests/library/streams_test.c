@@ -11,22 +11,23 @@ enum { STREAMS = 2, REPLAYS = 100, SPLIT = 4 };
 
 static struct rk_device *device;
 static rocke_library *library;
-static struct rk_problem split_problem;
+static struct rk_problem split_problems[STREAMS]; /* On a GPU the second is reduced within its main launch. */
 static rocke_error error;
 
 #define must(operation, ...) assert_ok(rk_device_call(device, operation, __VA_ARGS__, &error), error)
 
 /* A configuration whose partial sums go through the workspace. */
-static struct rk_config folding_config(void) {
-    const char *const settings[] = {"split_k=4"};
-    struct rk_space_query query = {&split_problem, device->info.target, .shapeless = true, settings, 1, .limit = 2000};
+static struct rk_config folding_config(const struct rk_problem *problem, bool in_one_launch) {
+    const char *const settings[] = {"split_k=4", "reduce=last", "tile_m=16"};
+    struct rk_space_query query = {problem,  device->info.target,   .shapeless = true,
+                                   settings, in_one_launch ? 3 : 1, .limit = 2000};
     struct rk_space *space = rk_space_open(&rk_gemm, &error);
     struct rk_expansion expansion;
     assert_ok(space && rk_space_expand(space, &query, &expansion, &error), error);
     struct rk_config found = {0};
     struct rk_schedule schedule;
     for (size_t index = 0; !found.kernel && index < expansion.configs.count; index++)
-        if (rk_describe(&split_problem, &expansion.configs.items[index], &query.target, NULL, &schedule, NULL) &&
+        if (rk_describe(problem, &expansion.configs.items[index], &query.target, NULL, &schedule, NULL) &&
             schedule.tiling.reduces_in_workspace)
             found = expansion.configs.items[index];
     rk_expansion_free(&expansion);
@@ -39,10 +40,15 @@ static int open_library(void **state) {
     (void)state;
     device = rk_device_open(NULL, NULL, &error);
     assert_ok(device, error);
-    split_problem = test_problem("gemm", "{'m': 16, 'n': 128, 'k': 16384, 'dtype': 'bf16', 'out_dtype': 'fp32'}");
     const char *folder = test_path("tables");
     struct rk_table table = test_table_begin(folder, device->info.target);
-    test_table_add_config(folder, &table, split_problem, folding_config());
+    for (int index = 0; index < STREAMS; index++) {
+        split_problems[index] =
+            test_problem("gemm", "{'m': %d, 'n': 128, 'k': 16384, 'dtype': 'bf16', 'out_dtype': 'fp32'}", 16 - index);
+        test_table_add_config(
+            folder, &table, split_problems[index],
+            folding_config(&split_problems[index], index && device->info.target.arch->vendor != RK_CPU));
+    }
     test_table_end(folder, &table);
     assert_ok(rocke_open(folder, &(rocke_options){sizeof(rocke_options), .no_vendor = 1}, &library, &error) == ROCKE_OK,
               error);
@@ -131,7 +137,7 @@ static void test_the_general_kernel_on_a_gpu(void **state) {
 
 static void test_split_k_on_two_streams(void **state) {
     (void)state;
-    struct job jobs[STREAMS] = {job_begin(&split_problem, 1), job_begin(&split_problem, 2)};
+    struct job jobs[STREAMS] = {job_begin(&split_problems[0], 1), job_begin(&split_problems[1], 2)};
     assert_true(jobs[0].plan.source == ROCKE_TUNED && jobs[0].plan.split_k == SPLIT && jobs[0].plan.workspace_bytes);
     for (int round = 0; round < 5; round++) {
         for (int turn = 0; turn < 4 * STREAMS; turn++) {
@@ -145,10 +151,8 @@ static void test_split_k_on_two_streams(void **state) {
         job_end(&jobs[index]);
 }
 
-static void test_split_k_replayed_from_a_graph(void **state) {
-    (void)state;
-    need_gpu();
-    struct job job = job_begin(&split_problem, 4);
+static void replay_from_a_graph(const struct rk_problem *problem) {
+    struct job job = job_begin(problem, 4);
     void *graph;
     must(capture_begin, job.stream);
     job_launch(&job);
@@ -161,6 +165,13 @@ static void test_split_k_replayed_from_a_graph(void **state) {
     }
     rk_device_call(device, graph_destroy, graph);
     job_end(&job);
+}
+
+static void test_split_k_replayed_from_a_graph(void **state) {
+    (void)state;
+    need_gpu();
+    for (int index = 0; index < STREAMS; index++)
+        replay_from_a_graph(&split_problems[index]);
 }
 
 int main(void) {

@@ -22,3 +22,4 @@ __device__ float __fdividef(float dividend, float divisor);
 __device__ unsigned __byte_perm(unsigned low, unsigned high, unsigned selector);
 __device__ float rsqrtf(float value);
 template <typename T> __device__ T atomicAdd(T *sum, T term);
+template <typename T> __device__ T atomicCAS(T *word, T expected, T desired);

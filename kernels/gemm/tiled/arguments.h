@@ -12,4 +12,5 @@ struct tiled_arguments {
     struct die_order owner_order; /* Of those that stream-K cuts. */
     struct stream_k stream;
     int dtype_a, dtype_b;
+    unsigned long long *counters; /* NULL unless this launch reduces the slices of K too. */
 };

@@ -1,4 +1,5 @@
 /* The portable GEMM kernel: a workgroup multiplies one tile over one slice of K, on any GPU's matrix instructions. */
+#include "kernels/epilogue/last_arrival.h"
 #include "kernels/epilogue/store_tile.h"
 #include "kernels/epilogue/stream_k.h"
 #include "kernels/gemm/repack.h"
@@ -38,6 +39,8 @@ DEVICE void do_work(const struct tiled_arguments *args, struct place place, int 
     multiply_tiles(&sums, wave, &loaders, work.steps, last_k, shared, {{&gemm->scale_a, &gemm->scale_b}, {a, b}});
     if (!CAN_STREAM || join_sums(&args->stream, item, wave, &sums))
         store_tile(&sums, wave, &gemm->out, &gemm->grid, work, shared);
+    if (REDUCE && args->counters)
+        reduce_if_last<product>(&gemm->out, &gemm->grid, args->counters, work, place.thread, shared);
 }
 
 /* Only a helper of stream-K takes more than one item. */

@@ -49,6 +49,7 @@ template <class Real> __attribute__((noinline)) static Real add_unfused(Real a, 
     __builtin_bit_cast(__typeof__(+(value)), emulate_shuffle(__builtin_bit_cast(unsigned, value), \
                                                              emulated_position.thread[0] % 32 ^ (distance)))
 #define atomicAdd(sum, term) __atomic_fetch_add(sum, term, __ATOMIC_RELAXED)
+#define atomicCAS __sync_val_compare_and_swap
 #define __fadd_rn add_unfused<float>
 #define __dadd_rn add_unfused<double>
 #define __fdividef(a, b) ((a) / (b))
