@@ -46,6 +46,11 @@ void gemm_generalise(struct rk_problem *problem, int level) {
     }
 }
 
+void gemm_generalise_layout(struct rk_problem *problem) {
+    if (!gemm_is_preshuffled(problem, GEMM_B))
+        problem->value[GEMM_LAYOUT] = GEMM_RCR;
+}
+
 bool gemm_add_scales(struct gemm_call *call, const struct rk_config *config, rocke_error *error) {
     struct mx_transport transport = {.format = ROCKE_NO_SWIZZLE};
     if (gemm_has_mx(call->problem) && !mx_transport_of(config, call->target->arch, &transport, error))
@@ -62,6 +67,8 @@ bool gemm_add_scales(struct gemm_call *call, const struct rk_config *config, roc
 
 bool gemm_divide(struct gemm_call *call, struct rk_tiles tiles, rocke_error *error) {
     const int64_t *value = call->problem->value;
+    if (gemm_is_preshuffled(call->problem, GEMM_B) && !call->reads_preshuffled)
+        return rk_fail(error, ROCKE_REJECTED, "this kernel does not read preshuffled weights");
     if (!rk_grid_divide(&call->arguments, value[GEMM_BATCH], tiles, call->target->arch, error))
         return false;
     struct rk_tiling *tiling = &call->schedule->tiling;
@@ -76,6 +83,7 @@ bool gemm_divide(struct gemm_call *call, struct rk_tiles tiles, rocke_error *err
          * chunks. */
         int64_t bits = value[GEMM_LDA + side] * rk_dtype_bits(gemm_dtype(call->problem, side)),
                 aligned = (bits & -bits) / 8;
+        aligned *= !gemm_is_preshuffled(call->problem, side);
         tiling->straddling[side] = aligned == 16 ? 1 : aligned == 32 || aligned == 64 ? 0.35F : 0;
     }
     tiling->ragged = !value[GEMM_ALIGNED_C];
@@ -148,6 +156,7 @@ void gemm_add_reduction(struct gemm_call *call) {
 }
 
 struct rk_tile gemm_tile(const struct rk_problem *problem, enum gemm_buffer side, int rows, int scale_layout) {
-    return (struct rk_tile){gemm_dtype(problem, side), rows, gemm_is_k_major(problem, side),
-                            (int)problem->value[GEMM_SCALE_A + side], .scale_layout = scale_layout};
+    return (struct rk_tile){gemm_dtype(problem, side),      rows,
+                            gemm_is_k_major(problem, side), (int)problem->value[GEMM_SCALE_A + side],
+                            .scale_layout = scale_layout,   .preshuffled = gemm_is_preshuffled(problem, side)};
 }

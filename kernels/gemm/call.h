@@ -20,6 +20,9 @@ enum { GEMM_ANY_EPILOGUE = 1, GEMM_ANY_SCALES };
 /* What all main loops do in their hook `generalise`. */
 void gemm_generalise(struct rk_problem *problem, int level);
 
+/* For a main loop whose operands a repack makes K-major: one code object then serves every layout that it can turn. */
+void gemm_generalise_layout(struct rk_problem *problem);
+
 /* One call, as it is being described. */
 struct gemm_call {
     const struct rk_problem *problem;
@@ -27,7 +30,8 @@ struct gemm_call {
     const struct rk_operands *operands;
     struct rk_schedule *schedule;
     struct product_arguments arguments;
-    bool loads_end_rows; /* A host half sets this if its loads give zeros after a row's last element. */
+    bool loads_end_rows;    /* A host half sets this if its loads give zeros after a row's last element. */
+    bool reads_preshuffled; /* Likewise; gemm_divide otherwise declines that layout. */
 };
 
 void gemm_begin(struct gemm_call *call, const struct rk_problem *problem, const struct rk_target *target,

@@ -2,6 +2,7 @@
 #include "kernels/gemm/gemm.h"
 
 #include "core/base/numbers.h"
+#include "core/shared/preshuffle.h"
 #include "kernels/gemm/types.h"
 
 #include <inttypes.h>
@@ -10,7 +11,7 @@
 #define MAX_SIZE INT64_C(2000000000)
 #define MAX_ELEMENTS (INT64_C(1) << 44)
 
-static const char *const layouts[] = {"rcr", "rrr", "ccr", "crr", NULL};
+static const char *const layouts[] = {"rcr", "rrr", "ccr", "crr", "preshuffled", NULL};
 static const char *const activations[] = {"none", "relu", "gelu", "silu", NULL};
 static const char *const scales[] = {"none", "tensor", "row", "block", NULL};
 
@@ -93,6 +94,21 @@ static bool complete_strides(struct rk_problem *problem, enum gemm_buffer which,
     return true;
 }
 
+static bool check_preshuffled(const struct rk_buffer *b, rocke_error *error) {
+    if (IS_MX(b->dtype) || rk_dtype_bits(b->dtype) > 16)
+        return rk_fail(error, ROCKE_BAD_INPUT, "preshuffled weights are bf16, fp16, int8 or an FP8 type, and not %s",
+                       rk_dtype_names[b->dtype]);
+    const int chunk = 128 / rk_dtype_bits(b->dtype);
+    if (b->rows % PRESHUFFLED_ROWS || b->columns % chunk)
+        return rk_fail(error, ROCKE_BAD_INPUT,
+                       "preshuffled weights of %s need an n that is a multiple of %d, and a k that is one of %d",
+                       rk_dtype_names[b->dtype], PRESHUFFLED_ROWS, chunk);
+    return (b->row_stride == b->columns && gemm_is_chunked(b)) ||
+           rk_fail(error, ROCKE_BAD_INPUT,
+                   "preshuffled weights need an ldb of k, an align of 16, and a stride_b that is a multiple of %d",
+                   chunk);
+}
+
 static bool complete(struct rk_problem *problem, rocke_error *error) {
     if (!problem->value[GEMM_BATCH])
         problem->value[GEMM_BATCH] = 1;
@@ -105,7 +121,7 @@ static bool complete(struct rk_problem *problem, rocke_error *error) {
                      c = gemm_buffer(problem, GEMM_C);
     problem->value[GEMM_ALIGNED_AB] = gemm_is_chunked(&a) && gemm_is_chunked(&b);
     problem->value[GEMM_ALIGNED_C] = gemm_is_chunked(&c);
-    return true;
+    return !gemm_is_preshuffled(problem, GEMM_B) || check_preshuffled(&b, error);
 }
 
 static bool runs_on(const struct rk_problem *problem, const struct rk_arch *arch, rocke_error *error) {

@@ -32,8 +32,9 @@ enum gemm_field {
 
 enum { GEMM_ABI = 1 };
 
-/* Row- or column-major, for A, B and C. Bit 0 is set where B is not K-major, and bit 1 where A is not. */
-enum gemm_layout { GEMM_RCR, GEMM_RRR, GEMM_CCR, GEMM_CRR };
+/* Row- or column-major, for A, B and C. Bit 0 is set where B is not K-major, and bit 1 where A is not. The last
+ * is GEMM_RCR with B as in core/shared/preshuffle.h. */
+enum gemm_layout { GEMM_RCR, GEMM_RRR, GEMM_CCR, GEMM_CRR, GEMM_PRESHUFFLED };
 enum gemm_activation { GEMM_NO_ACTIVATION, GEMM_RELU, GEMM_GELU, GEMM_SILU };
 enum gemm_scale { GEMM_UNSCALED, GEMM_BY_TENSOR, GEMM_BY_ROW, GEMM_BY_BLOCK };
 
@@ -48,6 +49,10 @@ extern const struct rk_kernel rk_gemm_hopper, rk_gemm_scaled, rk_gemm_tiled, rk_
 
 static inline bool gemm_is_k_major(const struct rk_problem *problem, enum gemm_buffer operand) {
     return !(problem->value[GEMM_LAYOUT] & (operand == GEMM_A ? 2 : 1));
+}
+
+static inline bool gemm_is_preshuffled(const struct rk_problem *problem, enum gemm_buffer operand) {
+    return operand == GEMM_B && problem->value[GEMM_LAYOUT] == GEMM_PRESHUFFLED;
 }
 
 /* How one operand lies in memory. */

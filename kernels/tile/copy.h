@@ -54,18 +54,20 @@ template <class Tile> DEVICE i64 bytes_of(i64 elements) {
 template <class Tile>
 DEVICE void aim_loader(row_loader<Tile> *loader, struct wave_coordinates wave, struct strided_matrix matrix,
                        const struct scales *, struct tile_origin origin) {
-    const i64 k = origin.first_k, row_bytes = bytes_of<Tile>(matrix.row_stride);
+    constexpr int along = Tile::preshuffled ? PRESHUFFLED_ROWS : 1; /* How far apart a row's chunks lie, in chunks. */
+    const i64 k = (i64)origin.first_k * along, row_bytes = bytes_of<Tile>(matrix.row_stride);
     const i64 within =
         Tile::k_major ? origin.first_row * matrix.row_stride + k : k * matrix.row_stride + origin.first_row;
     loader->wave = wave.index;
     loader->next = (const u8 *)matrix.data + bytes_of<Tile>(origin.batch * matrix.batch_stride + within);
-    loader->advance = Tile::k_major ? Tile::line_bytes : Tile::depth * row_bytes;
+    loader->advance = Tile::k_major ? Tile::line_bytes * along : Tile::depth * row_bytes;
     UNROLL for (int pass = 0; pass < Tile::passes; pass++) {
         const struct operand_spot spot = piece_spot<Tile>(wave.thread, pass);
         const struct piece piece = find_piece<Tile>(wave.thread, pass);
         const u32 panel = Tile::k_major ? 0 : (piece.own_line + piece.more_lines) / Tile::depth;
-        const u32 offset = (Tile::k_major ? spot.outer : spot.k) * (u32)row_bytes + panel * Tile::line_bytes +
-                           source_byte<Tile>(piece);
+        const u32 offset = Tile::preshuffled ? (u32)preshuffled_offset(row_bytes, spot.outer, piece.byte)
+                                             : (Tile::k_major ? spot.outer : spot.k) * (u32)row_bytes +
+                                                   panel * Tile::line_bytes + source_byte<Tile>(piece);
         loader->offset[pass] = spot.outer < (u32)origin.rows ? offset : OUTSIDE;
     }
 }
@@ -97,7 +99,7 @@ template <class Tile> DEVICE void fetch_next(row_loader<Tile> *loader, u32 threa
 
 /* Stores one of a thread's `pieces` in a stage. The last pass may have more threads than the tile has room for. */
 template <class Tile> DEVICE void store_piece(const chunk *pieces, u32 thread, int pass, u8 *stage) {
-    const struct piece piece = find_piece<Tile>(thread, pass);
+    const struct piece piece = piece_in_stage<Tile>(thread, pass);
     const u32 line = piece.own_line + piece.more_lines % SWIZZLE_LINES;
     const u32 own = line * Tile::pitch + (piece.byte ^ swizzle<Tile>(line));
     const u32 constant = Tile::start + piece.more_lines / SWIZZLE_LINES * SWIZZLE_LINES * Tile::pitch;
@@ -135,7 +137,8 @@ template <class First, class Second> struct loader_pair {
 /* The words of scales that follow a tile in its stage, as a tile with one line for each. */
 template <class Tile> struct scale_tile : Tile {
     static constexpr int start = Tile::scales_start, passes = Tile::scale_passes, lines = passes * Tile::threads;
-    static constexpr int k_major = 1, swizzled = 0, bits = 32, piece_bytes = 4, line_bytes = 4, pitch = 4;
+    static constexpr int k_major = 1, swizzled = 0, preshuffled = 0;
+    static constexpr int bits = 32, piece_bytes = 4, line_bytes = 4, pitch = 4;
 };
 
 template <class Tile> struct scaled_rows_loader : loader_pair<row_loader<Tile>, row_loader<scale_tile<Tile>>> {};

@@ -56,7 +56,8 @@ DEVICE chunk fetch_codes(const decoding_loader<Tile> *loader, u32 thread, int pa
     chunk piece = {{0, 0, 0, 0}};
     if (!exists || (int)spot.outer >= origin.rows || k >= origin.end_k)
         return piece;
-    const u8 *first = loader->rows + spot.outer * loader->row_bytes + (u32)k / 8 * bits;
+    const u8 *first = Tile::preshuffled ? loader->rows + preshuffled_offset(loader->row_bytes, spot.outer, (u32)k)
+                                        : loader->rows + spot.outer * loader->row_bytes + (u32)k / 8 * bits;
     const u16 *halves = (const u16 *)first;
     const u64 codes = bits == 8   ? *(const u64 *)first
                       : bits == 4 ? *(const u32 *)first

@@ -3,11 +3,13 @@
  * A `Tile` is a struct of constants that rk_product_define writes; tile/host/product.h lists them. In LDS a tile is a
  * list of lines. A K-major operand has a line for each of its rows. Any other is cut into panels whose width is a power
  * of two, with a line for each k of each panel. Against bank conflicts, either the chunks of a line are swizzled or
- * lines are padded. A tile that stays `in_registers` has lines too, but each thread's pieces are its fragments.
+ * lines are padded. A tile that stays `in_registers` has lines too, but each thread's pieces are its fragments. A
+ * `preshuffled` tile keeps the order that it has in memory, which has no bank conflicts.
  *
  * Compile-time inputs: BLOCK, SLICE_K, PLAIN_ATOM. */
 #pragma once
 
+#include "core/shared/preshuffle.h"
 #include "kernels/arch/matrix.h"
 
 enum {
@@ -44,6 +46,9 @@ template <class Tile> DEVICE u32 swizzle(u32 line) {
  * becomes an instruction's offset and few addresses need registers. */
 template <class Tile>
 DEVICE struct shared_place place_in(const u8 *stage, struct operand_spot own, struct operand_spot constant) {
+    if constexpr (Tile::preshuffled)
+        return {stage + (u32)preshuffled_offset(Tile::line_bytes, own.outer, own.k * OPERAND_BYTES),
+                Tile::start + (u32)preshuffled_offset(Tile::line_bytes, constant.outer, constant.k * OPERAND_BYTES)};
     const u32 line_bytes = Tile::line_bytes, more_lines = Tile::k_major ? constant.outer : constant.k;
     const u32 line = (Tile::k_major ? own.outer : own.k) + more_lines % SWIZZLE_LINES;
     const u32 more_bytes = (Tile::k_major ? constant.k : constant.outer) * OPERAND_BYTES;
@@ -71,12 +76,22 @@ template <class Tile> DEVICE struct piece find_fragment_piece(u32 thread, int pa
 #endif
 }
 
-template <class Tile> DEVICE struct piece find_piece(u32 thread, int pass) {
-    if constexpr (Tile::in_registers)
-        return find_fragment_piece<Tile>(thread, pass);
+/* Threads and passes go through a stage from its start to its end. */
+template <class Tile> DEVICE struct piece piece_in_stage(u32 thread, int pass) {
     const u32 before = pass * Tile::threads * Tile::piece_bytes;
     const u32 place = thread * Tile::piece_bytes + before % Tile::line_bytes;
     return {place / Tile::line_bytes, before / Tile::line_bytes, place % Tile::line_bytes};
+}
+
+template <class Tile> DEVICE struct piece find_piece(u32 thread, int pass) {
+    if constexpr (Tile::in_registers)
+        return find_fragment_piece<Tile>(thread, pass);
+    if constexpr (!Tile::preshuffled)
+        return piece_in_stage<Tile>(thread, pass);
+    const u32 place = (pass * Tile::threads + thread) * Tile::piece_bytes;
+    const u32 panel_bytes = PRESHUFFLED_ROWS * Tile::line_bytes, chunk_index = place % panel_bytes / 16;
+    return {place / panel_bytes * PRESHUFFLED_ROWS + chunk_index % PRESHUFFLED_ROWS, 0,
+            chunk_index / PRESHUFFLED_ROWS * 16 + place % 16};
 }
 
 /* Where in its line a piece's source starts. A direct copy cannot choose its place in LDS, so it swizzles its source.

@@ -1,11 +1,14 @@
 /* The calls of rocke/gemm.h. */
 #include "core/arch/mx.h"
+#include "core/shared/preshuffle.h"
 #include "kernels/gemm/types.h"
 #include "library/api/api.h"
 
 #include <rocke/gemm.h>
+#include <string.h>
 
-_Static_assert((int)ROCKE_CRR == GEMM_CRR && (int)ROCKE_SILU == GEMM_SILU && (int)ROCKE_BY_BLOCK == GEMM_BY_BLOCK,
+_Static_assert((int)ROCKE_PRESHUFFLED == GEMM_PRESHUFFLED && (int)ROCKE_SILU == GEMM_SILU &&
+                   (int)ROCKE_BY_BLOCK == GEMM_BY_BLOCK,
                "public choices are the fields' own");
 
 /* A newer header may give that member a meaning. */
@@ -109,4 +112,25 @@ rocke_status rocke_gemm_launch(const rocke_plan *plan, const rocke_gemm_operands
     const struct rk_plan *inner = rk_public_plan_of(plan, &rk_gemm, &cause);
     return rk_public_status(inner && launch(inner, plan->scale_layout, operands, alpha, beta, stream, &cause), &cause,
                             error);
+}
+
+static bool preshuffle(rocke_dtype dtype, int64_t n, int64_t k, const char *from, char *to, rocke_error *error) {
+    struct rk_problem problem = {
+        &rk_gemm, {[GEMM_M] = 1, [GEMM_N] = n, [GEMM_K] = k, [GEMM_DTYPE] = dtype, [GEMM_LAYOUT] = GEMM_PRESHUFFLED}};
+    if (!rk_problem_complete(&problem, error))
+        return false;
+    const int64_t row_bytes = rk_dtype_bytes(dtype, k);
+    const uintptr_t first = (uintptr_t)from, second = (uintptr_t)to;
+    if (!from || !to || (first < second ? second - first : first - second) < (uintptr_t)(n * row_bytes))
+        return rk_fail(error, ROCKE_BAD_INPUT, "preshuffling takes two buffers that do not overlap");
+    for (int64_t row = 0; row < n; row++)
+        for (int64_t byte = 0; byte < row_bytes; byte += 16)
+            memcpy(to + preshuffled_offset(row_bytes, (unsigned)row, (uint64_t)byte), from + row * row_bytes + byte,
+                   16);
+    return true;
+}
+
+rocke_status rocke_preshuffle(rocke_dtype dtype, int64_t n, int64_t k, const void *from, void *to, rocke_error *error) {
+    rocke_error cause;
+    return rk_public_status(preshuffle(dtype, n, k, from, to, &cause), &cause, error);
 }

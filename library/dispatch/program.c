@@ -20,7 +20,9 @@ void rk_program_unload(struct rk_program *program) {
 bool rk_program_run(const struct rk_program *program, struct rk_schedule *schedule, void *stream, rocke_error *error) {
     for (struct rk_step *step = schedule->steps; step < schedule->steps + schedule->step_count; step++) {
         if (!program->functions[step->function])
-            return rk_fail(error, ROCKE_BAD_INPUT, "the code object lacks a function that its kernel launches");
+            return rk_fail(
+                error, ROCKE_BAD_INPUT,
+                "the stored code object lacks a function that this call needs; tune again with this version");
         step->overlaps &= !program->serial;
         if (!rk_device_call(program->device, launch, program->functions[step->function], step, stream, error))
             return false;

@@ -118,6 +118,29 @@ static void the_register_loop_keeps_block_scales_with_their_tile(void **state) {
     }
 }
 
+/* In turn: the rolling loop, the register loop, decoding, a generic kernel, and the general one. */
+static void preshuffled_weights_keep_their_scales_in_order(void **state) {
+    (void)state;
+    static const char *const cases[][3] = {
+        {"gfx950", "fp8", "'rolling': 1"},
+        {"gfx942", "fp8_fnuz", "'tile_n': 64, 'waves_n': 4, 'waves_k': 1, 'register_stages': 3, 'stages': 2"},
+        {"gfx942", "fp8", "'split_k': 2"},
+        {"sm_90", "int8", "'generic': 2"},
+        {"gfx950", "bf8", NULL}};
+    for (int index = 0; index < RK_COUNT(cases); index++) {
+        const char *const *row = cases[index];
+        const struct rk_problem problem =
+            test_problem("gemm",
+                         "{'m': 27, 'n': 208, 'k': 656, 'batch': 2, 'dtype': '%s', 'out_dtype': 'fp32', "
+                         "'scale_a': 'row', 'scale_b': 'block', 'layout': 'preshuffled'}",
+                         row[1]);
+        assert_right(problem,
+                     row[2] ? test_tiled_config(&problem, row[0], "{%s}", row[2])
+                            : (struct rk_config){.kernel = &rk_gemm_general},
+                     row[0], false);
+    }
+}
+
 /* How many of two launches are right that share a workspace, which starts as zeros. */
 static int count_right_launches(const char *arch, struct emulator_options options) {
     const struct rk_target target = test_tiled_target(arch);
@@ -292,6 +315,7 @@ int main(void) {
         cmocka_unit_test(the_rolling_loop_brings_block_scales_with_their_tile),
         cmocka_unit_test(the_rolling_loop_takes_mx_types_of_4_and_8_bits),
         cmocka_unit_test(the_register_loop_keeps_block_scales_with_their_tile),
+        cmocka_unit_test(preshuffled_weights_keep_their_scales_in_order),
         cmocka_unit_test(the_last_arrival_leaves_the_workspace_fit_for_the_next_launch),
         cmocka_unit_test(types_without_an_atom_are_decoded),
         cmocka_unit_test(generic_kernels_take_scales_and_mx_types_at_run_time),

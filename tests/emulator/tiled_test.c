@@ -230,6 +230,35 @@ static void the_register_loop_is_right_for_any_number_of_tiles(void **state) {
     }
 }
 
+/* In turn: the slice loop with a repacked A, with padding, and with direct loads; the rolling loop; the register loop;
+ * and the general kernel. Samples give each of the first three archs half of the cases, and the others one. */
+static void every_loop_reads_preshuffled_weights(void **state) {
+    (void)state;
+    static const char *const archs[] = {"gfx942", "gfx950", "sm_90", "gfx1151", "gfx1201", "gfx1250"};
+    static const char *const problems[] = {"'m': 70, 'n': 80, 'k': 712, 'lda': 713, 'batch': 2",
+                                           "'m': 20, 'n': 144, 'k': 200, 'batch': 2, 'stride_b': -1",
+                                           "'m': 16, 'n': 48, 'k': 328, 'bias': 1",
+                                           "'m': 56, 'n': 112, 'k': 344, 'beta': 1",
+                                           "'m': 5, 'n': 112, 'k': 936",
+                                           "'m': 9, 'n': 80, 'k': 104, 'batch': 2"};
+    for (int index = 0; index < RK_COUNT(archs) * RK_COUNT(problems); index++) {
+        const int which = index % RK_COUNT(problems), arch = index / RK_COUNT(problems);
+        const char *name = archs[arch];
+        if (arch >= 3 ? which > 0 : !test_is_full() && (which + arch) % 2)
+            continue;
+        const struct rk_problem problem =
+            test_problem("gemm", "{%s, 'dtype': 'bf16', 'layout': 'preshuffled'}", problems[which]);
+        const struct rk_config configs[] = {
+            test_tiled_config(&problem, name, "{'split_k': 2}"),
+            test_tiled_config(&problem, name, "{'direct_to_lds': 0, 'stages': 2, 'swizzle': 0, 'lds_pad': 16}"),
+            test_tiled_config(&problem, name, "{'direct_to_lds': 1, 'stages': 3, 'tile_k': 128}"),
+            rolling_config(&problem, name, 64, 96, 1),
+            register_config(&problem, name, (int[]){16, 64, 128, 2, 2, 3}, 2),
+            {.kernel = &rk_gemm_general}};
+        assert_right(problem, configs[which], name);
+    }
+}
+
 /* In turn: ragged tiles in a batch; a generic kernel with as many slices as it may have; and one slice more, which
  * takes a second launch. */
 static void the_last_arrival_adds_up_a_tile(void **state) {
@@ -369,6 +398,7 @@ int main(void) {
         cmocka_unit_test(the_rolling_loop_needs_each_of_its_waits),
         cmocka_unit_test(the_register_loop_is_right_for_any_number_of_tiles),
         cmocka_unit_test(the_register_loop_needs_its_barrier_and_both_stages),
+        cmocka_unit_test(every_loop_reads_preshuffled_weights),
         cmocka_unit_test(the_last_arrival_adds_up_a_tile),
         cmocka_unit_test(planted_faults_are_found),
         cmocka_unit_test(random_candidates_are_right_on_random_problems),

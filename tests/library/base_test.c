@@ -22,6 +22,10 @@ static rk_rows base_of(const struct rk_family *family, const struct rk_target *t
     return rows;
 }
 
+static bool is_e5m2(int64_t dtype) {
+    return dtype == ROCKE_BF8 || dtype == ROCKE_BF8_FNUZ;
+}
+
 /* Any valid problem that some tunable kernel runs, with sizes as a program has them. */
 static bool draw_problem(const struct rk_space *space, const struct rk_family *family, const struct rk_arch *arch,
                          struct rk_rng *rng, struct rk_problem *problem) {
@@ -36,6 +40,9 @@ static bool draw_problem(const struct rk_space *space, const struct rk_family *f
     if (arch->vendor == RK_CPU && family == &rk_gemm && IS_NARROW(value[GEMM_DTYPE_B]) &&
         (value[GEMM_LAYOUT] != GEMM_RCR ||
          (value[GEMM_DTYPE] != value[GEMM_DTYPE_B] && value[GEMM_DTYPE] != ROCKE_BF16)))
+        return false;
+    const bool has_e5m2 = is_e5m2(value[GEMM_DTYPE]) || is_e5m2(value[GEMM_DTYPE_B]);
+    if (family == &rk_gemm && value[GEMM_LAYOUT] == GEMM_PRESHUFFLED && has_e5m2)
         return false;
     return rk_problem_vary(&variant, false, 1e12, rng, problem) && rk_space_applies(space, problem, arch, NULL);
 }

@@ -2,7 +2,7 @@
 #include "tests/support/narrow.h"
 
 #include "tests/support/minifloat.h"
-#include "tests/support/testing.h"
+#include "tests/support/shipping.h"
 
 #include <float.h>
 #include <rocke/formats.h>
@@ -103,6 +103,8 @@ struct test_narrow test_narrow_make(const struct rk_problem *problem, bool every
             struct element at = {index / k / rows, index / k % rows, index % k};
             int64_t within =
                 gemm_is_k_major(problem, side) ? at.row * buffer.row_stride + at.k : at.k * buffer.row_stride + at.row;
+            if (side == GEMM_B && problem->value[GEMM_LAYOUT] == ROCKE_PRESHUFFLED)
+                within = test_preshuffled_index(k, 16, at.row, at.k);
             gemm.values[side][index] = put_scale(&gemm, side, at, every_code) *
                                        put_element(&buffer, gemm.operands.buffer[side],
                                                    at.batch * buffer.batch_stride + within, side, at, every_code);

@@ -90,11 +90,18 @@ static void put(rocke_dtype dtype, void *base, int64_t index, int value) {
         ((float *)base)[index] = (float)value;
 }
 
+int64_t test_preshuffled_index(int64_t row_length, int64_t chunk, int64_t row, int64_t k) {
+    return ((row / 16 * (row_length / chunk) + k / chunk) * 16 + row % 16) * chunk + k % chunk;
+}
+
 /* Element (outer, k) of A or B. */
 static double operand_at(const struct test_gemm *gemm, int which, int64_t batch, int64_t outer, int64_t k) {
     const int64_t *value = gemm->problem.value;
-    bool along_k = which == GEMM_A ? value[GEMM_LAYOUT] <= ROCKE_RRR : value[GEMM_LAYOUT] % 2 == 0;
+    bool along_k = which == GEMM_A ? value[GEMM_LAYOUT] != ROCKE_CCR && value[GEMM_LAYOUT] != ROCKE_CRR
+                                   : value[GEMM_LAYOUT] % 2 == 0;
     int64_t ld = value[GEMM_LDA + which], start = batch * rk_max(value[GEMM_STRIDE_A + which], 0);
+    if (which == GEMM_B && value[GEMM_LAYOUT] == ROCKE_PRESHUFFLED)
+        return get(value[GEMM_DTYPE], gemm->operands.buffer[which], start + test_preshuffled_index(ld, 8, outer, k));
     return get(value[GEMM_DTYPE], gemm->operands.buffer[which], start + (along_k ? outer * ld + k : k * ld + outer));
 }
 

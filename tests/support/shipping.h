@@ -23,6 +23,9 @@ struct rk_row *test_table_add(const char *folder, struct rk_table *table, struct
 /* Writes the table and frees it. */
 void test_table_end(const char *folder, struct rk_table *table);
 
+/* Where an element lies in preshuffled weights, an array [n / 16][row_length / chunk][16][chunk]. */
+int64_t test_preshuffled_index(int64_t row_length, int64_t chunk, int64_t row, int64_t k);
+
 /* A GEMM's operands in host memory, each exactly as large as it must be and full of small integers. */
 struct test_gemm {
     struct rk_problem problem;

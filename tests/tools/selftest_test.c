@@ -79,7 +79,7 @@ static void cases_cover_every_atom_layout_and_epilogue(void **state) {
                 batched += value[GEMM_BATCH] > 1;
                 rk_group_tried(drawn.group, &drawn.configs[index]);
             }
-        assert_true(layouts == 15 && activations == 15 && splits && misaligned && batched);
+        assert_true(layouts == 31 && activations == 15 && splits && misaligned && batched);
         const struct rk_case_group *group = cases.groups.items;
         for (size_t index = 0; index < group->untried.count; index++)
             assert_string_equal(group->kernel->parameters[group->untried.items[index].parameter].name, "split_k");

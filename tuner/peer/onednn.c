@@ -162,6 +162,8 @@ static bool plan(struct rk_peer *peer, const struct rk_problem *problem, int cho
         return rk_fail(error, ROCKE_UNAVAILABLE, "oneDNN has no %s", choice ? "other choice" : problem->family->name);
     if (!data_types[problem->value[GEMM_DTYPE]] || problem->value[GEMM_DTYPE_B] != problem->value[GEMM_DTYPE])
         return rk_fail(error, ROCKE_UNAVAILABLE, "oneDNN is not timed on this dtype");
+    if (gemm_is_preshuffled(problem, GEMM_B))
+        return rk_fail(error, ROCKE_UNAVAILABLE, "oneDNN does not read preshuffled weights");
     if (gemm_buffer(problem, GEMM_A).batches < problem->value[GEMM_BATCH] && gemm_buffer(problem, GEMM_B).batches == 1)
         return check(ONEDNN_UNIMPLEMENTED, error); /* One operand at most may be shared among batches. */
     if (memcmp(&dnn->problem, problem, sizeof *problem) != 0)

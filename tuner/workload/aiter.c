@@ -107,7 +107,7 @@ static void read_gemm(struct rk_reader *reader, const char *format, const struct
     rk_raw_set(&raw, "scale_a", scale);
     rk_raw_set(&raw, "scale_b", scale);
     if (rk_spelling_is_true(rk_raw_get(row, "bpreshuffle")) || strcasestr(table, "bpreshuffle"))
-        rk_reader_note(reader, "preshuffled weights are AITER's own layout; such rows are tuned with plain weights.");
+        rk_reader_note(reader, "rows with preshuffled weights are tuned with plain ones, as rcr.");
     rk_reader_submit(reader, format, &raw);
 }
 

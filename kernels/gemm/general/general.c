@@ -3,7 +3,7 @@
 #include "kernels/gemm/call.h"
 #include "kernels/gemm/general/arguments.h"
 
-enum { LARGE_TILES, SMALL_TILES, NARROW /* Added to either. */ };
+enum { LARGE_TILES, SMALL_TILES, NARROW /* Added to either. */, PRESHUFFLED = 2 * NARROW };
 enum { MAX_WORKGROUPS = 1 << 20 /* Each loops over its share of the tiles. */ };
 
 static int64_t tile_count(const struct rk_problem *problem, int side) {
@@ -15,7 +15,14 @@ static int64_t tile_count(const struct rk_problem *problem, int side) {
 static int choose_side(const struct rk_problem *problem, const struct rk_target *target) {
     int64_t large = tile_count(problem, GENERAL_LARGE);
     bool small = tile_count(problem, GENERAL_SMALL) <= 4 * large || 2 * large < target->units;
-    return small && target->arch->vendor != RK_CPU ? GENERAL_SMALL : GENERAL_LARGE;
+    return small && target->arch->vendor != RK_CPU && !gemm_is_preshuffled(problem, GEMM_B) ? GENERAL_SMALL
+                                                                                            : GENERAL_LARGE;
+}
+
+static int choose_function(const struct rk_problem *problem, int side) {
+    if (gemm_is_preshuffled(problem, GEMM_B))
+        return PRESHUFFLED;
+    return (side == GENERAL_SMALL ? SMALL_TILES : LARGE_TILES) + (IS_NARROW(problem->value[GEMM_DTYPE_B]) ? NARROW : 0);
 }
 
 static int64_t shared_bytes(const struct rk_problem *problem, const struct rk_target *target, int side) {
@@ -46,9 +53,9 @@ static bool describe(const struct rk_problem *problem, const struct rk_config *c
                                                      .beta = (int)value[GEMM_BETA],
                                                      .bias = (int)value[GEMM_BIAS],
                                                      .activation = (int)value[GEMM_ACTIVATION]};
-    struct rk_step *step = rk_schedule_add(
-        schedule, (side == GENERAL_SMALL ? SMALL_TILES : LARGE_TILES) + (IS_NARROW(value[GEMM_DTYPE_B]) ? NARROW : 0),
-        rk_min(arguments.works, MAX_WORKGROUPS), GENERAL_THREADS, &arguments, sizeof arguments);
+    struct rk_step *step =
+        rk_schedule_add(schedule, choose_function(problem, side), rk_min(arguments.works, MAX_WORKGROUPS),
+                        GENERAL_THREADS, &arguments, sizeof arguments);
     step->shared_bytes = (uint32_t)shared_bytes(problem, target, side);
     return true;
 }
@@ -60,6 +67,7 @@ const struct rk_kernel rk_gemm_general = {
     .functions = {[LARGE_TILES] = "gemm_general",
                   [SMALL_TILES] = "gemm_general_small",
                   [NARROW + LARGE_TILES] = "gemm_general_narrow",
-                  [NARROW + SMALL_TILES] = "gemm_general_narrow_small"},
+                  [NARROW + SMALL_TILES] = "gemm_general_narrow_small",
+                  [PRESHUFFLED] = "gemm_general_preshuffled"},
     .describe = describe,
 };

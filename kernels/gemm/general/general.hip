@@ -1,5 +1,6 @@
 /* The general GEMM kernel: types, layout and epilogue are arguments, and any alignment will do. It uses plain
  * arithmetic: operands are staged as fp32 (fp64 stays fp64), and each panel's products are added to fp64 sums. */
+#include "core/shared/preshuffle.h"
 #include "kernels/epilogue/finish.h"
 #include "kernels/gemm/general/arguments.h"
 #include "kernels/tile/scales.h"
@@ -7,36 +8,40 @@
 /* The block of sums that stays in registers. */
 enum { ROWS = 4, COLUMNS = RK_ON_CPU ? 16 : 4 };
 
+/* Each kind has kernels of its own, since all in one would spill registers. */
+enum operand_kind { WIDE_OPERANDS, NARROW_OPERANDS, PRESHUFFLED_OPERANDS };
+
 /* One operand as a tile sees it. "Outer" is M for A and N for B. */
 struct view {
     const void *data;
     i64 start, stride;
     int outer; /* How much of the tile's side lies inside the matrix. */
-    int k_major;
+    int k_major, preshuffled;
 };
 
 struct tile {
     int side, batch, row, column;
-    int is_narrow; /* A constant: narrow types have kernels of their own, since all in one would spill registers. */
+    enum operand_kind kind; /* A constant. */
     struct view a, b;
 };
 
 DEVICE struct view view_of(struct strided_matrix operand, int k_major, int batch, int first, int extent, int side) {
     const i64 start = batch * operand.batch_stride + first * (k_major ? operand.row_stride : 1);
-    const struct view view = {operand.data, start, operand.row_stride, smaller(side, extent - first), k_major};
+    const struct view view = {operand.data, start, operand.row_stride, smaller(side, extent - first), k_major, 0};
     return view;
 }
 
-DEVICE struct tile locate_tile(const struct gemm_general_arguments *args, i64 work, int side, int is_narrow) {
+DEVICE struct tile locate_tile(const struct gemm_general_arguments *args, i64 work, int side, enum operand_kind kind) {
     const i64 strip = work / args->tiles_m;
     struct tile tile;
     tile.side = side;
-    tile.is_narrow = is_narrow;
+    tile.kind = kind;
     tile.batch = (int)(strip / args->tiles_n);
     tile.row = (int)(work - strip * args->tiles_m) * side;
     tile.column = (int)(strip - tile.batch * args->tiles_n) * side;
     tile.a = view_of(args->product.a, !(args->layout & 2), tile.batch, tile.row, args->product.out.m, side);
     tile.b = view_of(args->product.b, !(args->layout & 1), tile.batch, tile.column, args->product.out.n, side);
+    tile.b.preshuffled = kind == PRESHUFFLED_OPERANDS;
     return tile;
 }
 
@@ -75,16 +80,25 @@ DEVICE void stage_as(int dtype, struct view view, int side, int k, int depth, vo
 #endif
 }
 
-/* The same for a narrow type, with its scales. The tile starts `first` rows into the operand. */
-DEVICE void stage_narrow(int dtype, struct view view, const struct scales *scales, struct tile tile, int first, int k,
+DEVICE i64 index_in(struct view view, int dtype, int outer, int k) {
+    const int bytes = IS_NARROW(dtype) ? 1 : 2;
+    if (view.preshuffled)
+        return view.start + preshuffled_offset(view.stride * bytes, outer, (u64)k * bytes) / bytes;
+    return view.start + (view.k_major ? outer * view.stride + k : k * view.stride + outer);
+}
+
+/* The same for the other kinds of operands, with their scales. The tile starts `first` rows into the operand. */
+DEVICE void stage_scaled(int dtype, struct view view, const struct scales *scales, struct tile tile, int first, int k,
                          int depth, float *panel, struct place place) {
     const int full = GENERAL_PANEL / tile.side;
     NO_UNROLL for (int at = place.thread; at < GENERAL_PANEL; at += place.threads) {
         const int outer = view.k_major ? at / full : at % tile.side, inner = view.k_major ? at % full : at / tile.side;
-        const i64 within = view.k_major ? outer * view.stride + k + inner : (k + inner) * view.stride + outer;
+        const i64 index = index_in(view, dtype, outer, k + inner);
         float value = 0;
         if (outer < view.outer && inner < depth) {
-            value = decode_narrow(dtype, load_code(dtype, view.data, view.start + within));
+            value = tile.kind == NARROW_OPERANDS || IS_NARROW(dtype)
+                        ? decode_narrow(dtype, load_code(dtype, view.data, index))
+                        : (float)load_element(dtype, view.data, index);
             value *= scales->data ? load_scale(dtype, scales, tile.batch, first + outer, k + inner) : 1;
         }
         panel[inner * (tile.side + GENERAL_PAD) + outer] = value;
@@ -109,14 +123,15 @@ DEVICE int panel_elements(int side) {
 
 DEVICE void stage_both(const struct gemm_general_arguments *args, struct tile tile, int k, void *panels,
                        struct place place) {
-    void *second = (u8 *)panels + panel_elements(tile.side) * (args->dtype == TYPE_FP64 && !tile.is_narrow ? 8 : 4);
+    const int is_wide = tile.kind == WIDE_OPERANDS;
+    void *second = (u8 *)panels + panel_elements(tile.side) * (args->dtype == TYPE_FP64 && is_wide ? 8 : 4);
     const int depth = args->product.out.k - k;
-    if (tile.is_narrow && IS_NARROW(args->dtype))
-        stage_narrow(args->dtype, tile.a, &args->product.scale_a, tile, tile.row, k, depth, (float *)panels, place);
+    if (tile.kind == PRESHUFFLED_OPERANDS || (!is_wide && IS_NARROW(args->dtype)))
+        stage_scaled(args->dtype, tile.a, &args->product.scale_a, tile, tile.row, k, depth, (float *)panels, place);
     else
-        stage(tile.is_narrow ? TYPE_BF16 : args->dtype, tile.a, tile.side, k, depth, panels, place);
-    if (tile.is_narrow)
-        stage_narrow(args->dtype_b, tile.b, &args->product.scale_b, tile, tile.column, k, depth, (float *)second,
+        stage(is_wide ? args->dtype : TYPE_BF16, tile.a, tile.side, k, depth, panels, place);
+    if (!is_wide)
+        stage_scaled(args->dtype_b, tile.b, &args->product.scale_b, tile, tile.column, k, depth, (float *)second,
                      place);
     else
         stage(args->dtype, tile.b, tile.side, k, depth, second, place);
@@ -144,7 +159,7 @@ DEVICE void multiply(int dtype, struct tile tile, const void *panels, int block,
     const int b = k * (tile.side + GENERAL_PAD) + column + panel_elements(tile.side);
     if (row >= tile.a.outer || column >= tile.b.outer)
         return;
-    if (dtype == TYPE_FP64 && !tile.is_narrow)
+    if (dtype == TYPE_FP64 && tile.kind == WIDE_OPERANDS)
         multiply_fp64(panels, a, b, tile.side, depth, sums);
     else
         multiply_fp32(panels, a, b, tile.side, depth, sums);
@@ -168,10 +183,10 @@ DEVICE void store_tile(const struct gemm_general_arguments *args, struct tile ti
     }
 }
 
-#define GENERAL_KERNEL(name, side, is_narrow)                                    \
-    KERNEL(name, struct gemm_general_arguments, GENERAL_THREADS) {               \
-        for (i64 work = place.group; work < args->works; work += place.groups)   \
-            compute_tile(args, locate_tile(args, work, side, is_narrow), place); \
+#define GENERAL_KERNEL(name, side, kind)                                       \
+    KERNEL(name, struct gemm_general_arguments, GENERAL_THREADS) {             \
+        for (i64 work = place.group; work < args->works; work += place.groups) \
+            compute_tile(args, locate_tile(args, work, side, kind), place);    \
     }
 
 #if RK_ON_CPU
@@ -207,9 +222,10 @@ DEVICE void compute_tile(const struct gemm_general_arguments *args, struct tile 
     barrier();
 }
 
-GENERAL_KERNEL(gemm_general_small, GENERAL_SMALL, 0)
-GENERAL_KERNEL(gemm_general_narrow_small, GENERAL_SMALL, 1)
+GENERAL_KERNEL(gemm_general_small, GENERAL_SMALL, WIDE_OPERANDS)
+GENERAL_KERNEL(gemm_general_narrow_small, GENERAL_SMALL, NARROW_OPERANDS)
 #endif
 
-GENERAL_KERNEL(gemm_general, GENERAL_LARGE, 0)
-GENERAL_KERNEL(gemm_general_narrow, GENERAL_LARGE, 1)
+GENERAL_KERNEL(gemm_general, GENERAL_LARGE, WIDE_OPERANDS)
+GENERAL_KERNEL(gemm_general_narrow, GENERAL_LARGE, NARROW_OPERANDS)
+GENERAL_KERNEL(gemm_general_preshuffled, GENERAL_LARGE, PRESHUFFLED_OPERANDS)

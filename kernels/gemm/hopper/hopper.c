@@ -58,7 +58,7 @@ RK_HOPPER_HOOKS(hopper_geometry, macros)
 static void generalise(struct rk_problem *problem, int level) {
     gemm_generalise(problem, level);
     if (rk_dtype_bits(problem->value[GEMM_DTYPE]) != 16)
-        problem->value[GEMM_LAYOUT] = GEMM_RCR;
+        gemm_generalise_layout(problem);
 }
 
 static bool check_types(const struct rk_problem *problem, const int32_t *value, rocke_error *error) {

@@ -11,6 +11,7 @@ struct reference_operand {
     long long line_stride, k_stride, batch_stride;
     long long extent, tiles;
     int dtype;
+    int preshuffled_chunk;   /* The elements in 16 bytes, if it is preshuffled; otherwise 0. */
     int line_shift, k_shift; /* From an element's line and k to the row and column of its scale. */
     const void *scales;      /* Row-major; NULL if there are none. */
     long long scale_columns, scale_batch_stride;

@@ -48,6 +48,8 @@ static struct reference_operand operand(const struct rk_problem *problem, const 
                                       .extent = extent,
                                       .tiles = rk_ceil_div(extent, REFERENCE_TILE),
                                       .dtype = buffer.dtype,
+                                      .preshuffled_chunk =
+                                          gemm_is_preshuffled(problem, which) ? 128 / rk_dtype_bits(buffer.dtype) : 0,
                                       .line_shift = scales.row_shift,
                                       .k_shift = scales.k_shift,
                                       .scales = operands->buffer[gemm_scale_index(which, NO_SWIZZLE)],

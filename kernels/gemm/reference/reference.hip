@@ -129,9 +129,26 @@ DEVICE void stage_narrow(const struct reference_operand *operand, struct window 
     }
 }
 
+/* The operand is an array [lines / 16][k / chunk][16][chunk]. */
+DEVICE void stage_preshuffled(const struct reference_operand *operand, struct window window, struct panel *panel,
+                              int thread) {
+    const int chunk = operand->preshuffled_chunk, dtype = operand->dtype;
+    for (int index = thread; index < window.lines * window.depth; index += THREADS) {
+        const i64 line = window.line + index % window.lines, k = window.k + index / window.lines;
+        const i64 at = window.batch * operand->batch_stride +
+                       ((line / 16 * (operand->line_stride / chunk) + k / chunk) * 16 + line % 16) * chunk + k % chunk;
+        const double element = IS_NARROW(dtype) ? decode_narrow(dtype, load_code(dtype, operand->data, at))
+                                                : load_element(dtype, operand->data, at);
+        panel->at[k - window.k][line - window.line] =
+            element * (operand->scales ? scale_at(operand, window.batch, line, k) : 1);
+    }
+}
+
 DEVICE void stage(const struct reference_operand *operand, struct window window, struct panel *panel, int thread) {
     const int dtype = operand->dtype;
-    if (IS_NARROW(dtype))
+    if (operand->preshuffled_chunk)
+        stage_preshuffled(operand, window, panel, thread);
+    else if (IS_NARROW(dtype))
         stage_narrow(operand, window, panel, thread);
     else if (dtype == TYPE_BF16)
         stage_as(TYPE_BF16, operand, window, panel, thread);

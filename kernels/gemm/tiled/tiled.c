@@ -1,6 +1,7 @@
 /* The host half of the portable GEMM kernel: its parameters and its launches. */
 #include "core/arch/mx.h"
 #include "core/base/numbers.h"
+#include "core/shared/preshuffle.h"
 #include "kernels/gemm/call.h"
 #include "kernels/gemm/tiled/arguments.h"
 
@@ -73,7 +74,7 @@ static bool repacks_to_k_major(const struct rk_problem *problem, const int32_t *
 static void generalise(struct rk_problem *problem, int level) {
     gemm_generalise(problem, level);
     if (IS_NARROW(problem->value[GEMM_DTYPE]))
-        problem->value[GEMM_LAYOUT] = GEMM_RCR;
+        gemm_generalise_layout(problem);
     if (level == GEMM_ANY_SCALES && gemm_has_mx(problem)) {
         problem->value[GEMM_DTYPE] = IS_MX(problem->value[GEMM_DTYPE]) ? RK_ANY : problem->value[GEMM_DTYPE];
         problem->value[GEMM_DTYPE_B] = RK_ANY;
@@ -123,7 +124,8 @@ static bool check_reach(const struct gemm_call *call, const struct rk_product *p
         const struct rk_tile *tile = &product->tile[side];
         int64_t rows = tile->k_major ? rk_min(tile->rows, call->problem->value[GEMM_M + side])
                                      : rk_min(tile->depth, call->arguments.out.k);
-        if (((rows - 1) * operand->row_stride + parameters[TILE_K].maximum) * (tile->bits / 8) > INT32_MAX)
+        const int64_t along = (int64_t)parameters[TILE_K].maximum * (tile->preshuffled ? PRESHUFFLED_ROWS : 1);
+        if (((rows - 1) * operand->row_stride + along) * (tile->bits / 8) > INT32_MAX)
             return rk_fail(error, ROCKE_REJECTED, "the rows of one tile span more than 2 GiB");
     }
     return true;
@@ -136,6 +138,7 @@ static bool describe(const struct rk_problem *problem, const struct rk_config *c
     const struct rk_product product = product_of(problem, config, target->arch);
     struct gemm_call call;
     gemm_begin(&call, problem, target, operands, schedule);
+    call.reads_preshuffled = true;
     if (!rk_product_check(&product, target->arch, error) || !gemm_divide(&call, tiles, error) ||
         !gemm_add_scales(&call, config, error) || !gemm_check_integer_sums(&call, error) ||
         !gemm_add_repack(&call, repacks_to_k_major(problem, value), error) || !check_reach(&call, &product, error) ||

@@ -44,19 +44,15 @@ const struct rk_size rk_product_sizes[] = {
 #define TILE_SIZE(member) RK_SIZE(struct rk_tile, member, NULL)
 
 static const struct rk_size tile_sizes[] = {
-    TILE_SIZE(dtype),        TILE_SIZE(rows),
-    TILE_SIZE(k_major),      TILE_SIZE(scale),
-    TILE_SIZE(scale_layout), TILE_SIZE(by_tdm),
-    TILE_SIZE(side),         TILE_SIZE(depth),
-    TILE_SIZE(threads),      TILE_SIZE(direct),
-    TILE_SIZE(swizzled),     TILE_SIZE(register_stages),
-    TILE_SIZE(waves),        TILE_SIZE(in_registers),
-    TILE_SIZE(decodes),      TILE_SIZE(bits),
-    TILE_SIZE(line_bytes),   TILE_SIZE(pitch),
-    TILE_SIZE(lines),        TILE_SIZE(piece_bytes),
-    TILE_SIZE(passes),       TILE_SIZE(start),
-    TILE_SIZE(scales_start), TILE_SIZE(scale_passes),
-    TILE_SIZE(adjacent),     {0},
+    TILE_SIZE(dtype),    TILE_SIZE(rows),         TILE_SIZE(k_major),
+    TILE_SIZE(scale),    TILE_SIZE(scale_layout), TILE_SIZE(by_tdm),
+    TILE_SIZE(side),     TILE_SIZE(depth),        TILE_SIZE(threads),
+    TILE_SIZE(direct),   TILE_SIZE(swizzled),     TILE_SIZE(register_stages),
+    TILE_SIZE(waves),    TILE_SIZE(in_registers), TILE_SIZE(decodes),
+    TILE_SIZE(bits),     TILE_SIZE(line_bytes),   TILE_SIZE(pitch),
+    TILE_SIZE(lines),    TILE_SIZE(piece_bytes),  TILE_SIZE(passes),
+    TILE_SIZE(start),    TILE_SIZE(scales_start), TILE_SIZE(scale_passes),
+    TILE_SIZE(adjacent), TILE_SIZE(preshuffled),  {0},
 };
 
 static bool may_have_block_scales(const struct rk_tile *tile) {
@@ -74,7 +70,7 @@ static int lay_out_scales(struct rk_tile *tile, const struct rk_product *product
 
 /* Returns the bytes that the tile takes of a stage. */
 static int lay_out_tile(struct rk_tile *tile, const struct rk_product *product, const struct rk_arch *arch) {
-    int row_bits = tile->rows * tile->bits, padding = product->padding;
+    int row_bits = tile->rows * tile->bits, padding = tile->preshuffled ? 0 : product->padding;
     tile->line_bytes = tile->k_major ? tile->depth * tile->bits / 8 : (int)rk_min((row_bits & -row_bits) / 8, 256);
     tile->piece_bytes = tile->direct && arch->direct_to_lds_bytes ? arch->direct_to_lds_bytes : 16;
     if (tile->bits == 6) { /* Its blocks are aligned to 8 bytes, and the mover pads only lines of a power of two. */
@@ -150,7 +146,7 @@ void rk_product_lay_out(struct rk_product *product, const struct rk_arch *arch) 
         tile->register_stages = product->register_stages;
         tile->waves = side ? product->waves_n : product->waves_m;
         tile->in_registers = side == 1 && product->register_stages;
-        tile->swizzled = product->swizzled && !tile->in_registers;
+        tile->swizzled = product->swizzled && !tile->in_registers && !tile->preshuffled;
         tile->decodes = decodes && IS_NARROW(tile->dtype);
         tile->bits = tile->decodes ? 16 : rk_dtype_bits(tile->dtype);
         /* A word of MX scales serves two blocks, and CDNA stores two blocks of a row at once. */

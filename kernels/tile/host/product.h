@@ -10,6 +10,7 @@ struct rk_tile {
     int rows;  /* Along M for A, and along N for B. */
     int k_major;
     int scale, scale_layout; /* As in tile/scales.h, and a rocke_scale_layout; 0 without scales. */
+    int preshuffled;         /* As in core/shared/preshuffle.h, in memory and in LDS alike. */
     int by_tdm;              /* The tensor data mover loads it. */
 
     /* The rest is worked out. */

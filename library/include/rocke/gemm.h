@@ -9,8 +9,15 @@
 extern "C" {
 #endif
 
-/* Row- or column-major, for A, B and C. ROCKE_RCR stores B as [N,K], as a linear layer does. */
-typedef enum rocke_layout { ROCKE_RCR = 0, ROCKE_RRR = 1, ROCKE_CCR = 2, ROCKE_CRR = 3 } rocke_layout;
+/* Row- or column-major, for A, B and C. ROCKE_RCR stores B as [N,K], as a linear layer does.
+ * ROCKE_PRESHUFFLED is ROCKE_RCR with B as rocke_preshuffle writes it. */
+typedef enum rocke_layout {
+    ROCKE_RCR = 0,
+    ROCKE_RRR = 1,
+    ROCKE_CCR = 2,
+    ROCKE_CRR = 3,
+    ROCKE_PRESHUFFLED = 4
+} rocke_layout;
 
 /* GELU is the tanh form. */
 typedef enum rocke_activation {
@@ -73,6 +80,12 @@ ROCKE_API rocke_status rocke_gemm_plan(rocke_library *library, const rocke_gemm 
  * returns. */
 ROCKE_API rocke_status rocke_gemm_launch(const rocke_plan *plan, const rocke_gemm_operands *operands, double alpha,
                                          double beta, void *stream, rocke_error *error);
+
+/* Reorders packed weights [n,k] for ROCKE_PRESHUFFLED, from one buffer on the host into another of the same size. The
+ * dtype has 8 or 16 bits and is no MX type, n is a multiple of 16, and a row is a multiple of 16 bytes. For a batch,
+ * pass all its rows as n. Scales keep their order. */
+ROCKE_API rocke_status rocke_preshuffle(rocke_dtype dtype, int64_t n, int64_t k, const void *from, void *to,
+                                        rocke_error *error);
 
 #ifdef __cplusplus
 }
