@@ -136,6 +136,13 @@ static void default_kernels_have_no_conflicts(void **state) {
     }
 }
 
+static void preshuffled_tiles_need_no_swizzle(void **state) {
+    (void)state;
+    static const char *const archs[] = {"gfx942", "gfx950", "sm_90"};
+    for (int index = 0; index < RK_COUNT(archs); index++)
+        assert_no_conflicts(archs[index], "preshuffled", TEST_SIZE_FOR_128_TILES, "{}");
+}
+
 static void the_swizzle_serves_every_line_length_and_orientation(void **state) {
     (void)state;
     static const char *const archs[] = {"gfx942", "gfx950", "sm_90"};
@@ -185,6 +192,7 @@ int main(void) {
         cmocka_unit_test(wide_reads_meet_only_within_their_lane_groups),
         cmocka_unit_test(the_command_takes_lists_and_names_mistakes),
         cmocka_unit_test(default_kernels_have_no_conflicts),
+        cmocka_unit_test(preshuffled_tiles_need_no_swizzle),
         cmocka_unit_test(the_swizzle_serves_every_line_length_and_orientation),
         cmocka_unit_test(the_space_prunes_the_paddings_that_really_conflict),
     };
