@@ -111,6 +111,19 @@ static bool select_kernel(const struct rk_selector *selector, const struct rk_ro
     return choice.drops_shortcuts;
 }
 
+/* Other kernels are chosen by the class that they were compiled for, but one general kernel stands for all problems. */
+static bool check_general(const rocke_library *library, const struct rk_plan *plan, rocke_error *error) {
+    struct rk_schedule schedule;
+    if (plan->source != ROCKE_FALLBACK)
+        return true;
+    return rk_describe(&plan->problem, &plan->config, &library->target, NULL, &schedule, error) &&
+           (rk_program_can_run(plan->program, &schedule) ||
+            rk_fail(error, ROCKE_UNAVAILABLE,
+                    "%s: its general kernel is from a release that did not know this kind of problem; tune any shape "
+                    "into those tables to renew it",
+                    rk_store_name(library->store)));
+}
+
 /* Fills a plan that is zeroed but for its problem. */
 static bool decide(rocke_library *library, size_t workspace_limit, struct rk_plan *plan, rocke_error *error) {
     const struct rk_family *family = plan->problem.family;
@@ -129,7 +142,8 @@ static bool decide(rocke_library *library, size_t workspace_limit, struct rk_pla
     if (rk_library_refuses(library, plan))
         return true;
     plan->program = library->device ? &plan->shipped->program : NULL;
-    return !library->device || !rk_plan_may_run_ours(plan) || load(library, plan->shipped, plan->config.kernel, error);
+    return !library->device || !rk_plan_may_run_ours(plan) ||
+           (load(library, plan->shipped, plan->config.kernel, error) && check_general(library, plan, error));
 }
 
 /* Makes a plan that the cache lacks, and adds it. Refusals are cached too, so that each is logged once. */

@@ -17,12 +17,17 @@ void rk_program_unload(struct rk_program *program) {
     *program = (struct rk_program){0};
 }
 
+bool rk_program_can_run(const struct rk_program *program, const struct rk_schedule *schedule) {
+    for (int step = 0; step < schedule->step_count; step++)
+        if (!program->functions[schedule->steps[step].function])
+            return false;
+    return true;
+}
+
 bool rk_program_run(const struct rk_program *program, struct rk_schedule *schedule, void *stream, rocke_error *error) {
+    if (!rk_program_can_run(program, schedule))
+        return rk_fail(error, ROCKE_BAD_INPUT, "the code object lacks a function that its kernel launches");
     for (struct rk_step *step = schedule->steps; step < schedule->steps + schedule->step_count; step++) {
-        if (!program->functions[step->function])
-            return rk_fail(
-                error, ROCKE_BAD_INPUT,
-                "the stored code object lacks a function that this call needs; tune again with this version");
         step->overlaps &= !program->serial;
         if (!rk_device_call(program->device, launch, program->functions[step->function], step, stream, error))
             return false;

@@ -18,6 +18,9 @@ bool rk_program_load(struct rk_program *program, struct rk_device *device, const
 /* Accepts a zeroed program. */
 void rk_program_unload(struct rk_program *program);
 
+/* Whether it has every function that the schedule launches. A stored code object may be older than one of them. */
+bool rk_program_can_run(const struct rk_program *program, const struct rk_schedule *schedule);
+
 /* Queues each step. It allocates nothing and does not wait. */
 bool rk_program_run(const struct rk_program *program, struct rk_schedule *schedule, void *stream, rocke_error *error);
 

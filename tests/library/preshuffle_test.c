@@ -1,6 +1,7 @@
 /* Preshuffled weights through librocke's public calls, and through the command. */
 #include "kernels/gemm/gemm.h"
 #include "library/vendor/vendor.h"
+#include "tests/support/planted.h"
 #include "tests/support/shipping.h"
 
 #include <stdlib.h>
@@ -97,6 +98,32 @@ static void shuffled_weights_give_the_plain_ones_product(void **state) {
     free(shuffled);
 }
 
+/* Like 0.1.1's, the planted kernel has the function for plain weights and not the other. */
+static void an_older_general_kernel_is_refused_at_planning_until_a_tune_renews_it(void **state) {
+    (void)state;
+    const struct rk_problem plain = test_problem("gemm", "{'m': 5, 'n': 16, 'k': 8, 'dtype': 'bf16'}");
+    const char *folder = test_path("older");
+    struct rk_table table = test_table_begin(folder, test_cpu_target());
+    test_table_plant_general(folder, &table, test_planted_general(&plain, CRASHES).path);
+    table.general.source = 1;
+    test_table_end(folder, &table);
+    rocke_gemm call = test_gemm_public(&plain);
+    call.layout = ROCKE_PRESHUFFLED;
+    for (int tuned = 0; tuned < 2; tuned++) {
+        rocke_library *library;
+        rocke_plan plan;
+        rocke_error error;
+        if (tuned)
+            expect(0, "", "rocke-tune tune --device cpu --shape 8x8x8 --evals 1 --no-base --no-peer --out older");
+        assert_ok(!rocke_open(folder, &(rocke_options){sizeof(rocke_options), .device = "cpu"}, &library, &error),
+                  error);
+        assert_int_equal(rocke_gemm_plan(library, &call, 0, &plan, &error), tuned ? ROCKE_OK : ROCKE_UNAVAILABLE);
+        if (!tuned)
+            assert_contains(error.message, "tune any shape");
+        rocke_close(library);
+    }
+}
+
 static void only_the_portable_gpu_kernel_is_offered(void **state) {
     (void)state;
     struct rk_problem problem = test_problem("gemm", "{'m': 16, 'n': 64, 'k': 256, 'dtype': 'bf16'}");
@@ -117,6 +144,7 @@ int main(void) {
         cmocka_unit_test(every_byte_arrives_for_any_size),
         cmocka_unit_test(what_cannot_be_shuffled_is_refused_and_left_alone),
         cmocka_unit_test(shuffled_weights_give_the_plain_ones_product),
+        cmocka_unit_test(an_older_general_kernel_is_refused_at_planning_until_a_tune_renews_it),
         cmocka_unit_test(only_the_portable_gpu_kernel_is_offered),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
