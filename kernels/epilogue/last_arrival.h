@@ -23,7 +23,9 @@ DEVICE void mark_counter(u64 *counter) {
     }
 }
 
-/* The whole workgroup calls it, after its stores. If it is true, the other slices' stores can be read. */
+/* The whole workgroup calls it, after its stores. If it is true, the other slices' stores can be read. The
+ * memory models ask for fences in the thread that counts. All threads fence too, since on AMD a wave waits only for its
+ * own stores and invalidations. */
 DEVICE bool arrives_last(u64 *counter, u32 slices, u32 thread, u8 *shared) {
     int *is_last = (int *)shared;
     if (thread == 0)
@@ -31,9 +33,12 @@ DEVICE bool arrives_last(u64 *counter, u32 slices, u32 thread, u8 *shared) {
     release_to_device();
     barrier();
     if (thread == 0) {
+        release_to_device();
         *is_last = add_in_memory(counter, 1) == COUNTER_MARK + slices - 1;
-        if (*is_last)
+        if (*is_last) {
+            acquire_from_device(counter);
             *(volatile u64 *)counter = 0;
+        }
     }
     barrier();
     if (!*is_last)
