@@ -14,9 +14,9 @@
  *                                  load_matrices(k_major, fragment, index, address, displacement), MATRIX_LOADS
  *                                  times, at the address of matrix_spot(side, k_major, lane, index);
  *   loaded_spot(lane, index), loaded_fragment(side, chunks, slice)
- *                                  unless PLAIN_ATOM: where LOADED_CHUNKS chunks of K-major rows lie that a lane loads
- * by itself, and the fragments of LOADED_SLICES slices that they make. Use it for both sides or for neither, since its
- * order along K may be another.
+ *                                  unless PLAIN_ATOM: where LOADED_CHUNKS chunks of K-major rows lie that a lane
+ *                                  loads by itself, and the fragments of LOADED_SLICES slices that they make. Use it
+ *                                  for both sides or for neither, since its order along K may be another.
  *
  * Compile-time inputs: none. */
 #pragma once

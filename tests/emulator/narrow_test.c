@@ -146,7 +146,7 @@ static int count_right_launches(const char *arch, struct emulator_options option
     const struct rk_target target = test_tiled_target(arch);
     const struct rk_problem problem =
         test_problem("gemm", "{'m': 9, 'n': 72, 'k': 1024, 'dtype': 'int8', 'out_dtype': 'fp32', 'scale_b': 'row'}");
-    const struct rk_config config = test_tiled_config(&problem, arch, "{'reduce': 'last', 'split_k': 3}");
+    const struct rk_config config = test_tiled_config(&problem, arch, "{'fused_reduce': 1, 'split_k': 3}");
     struct rk_schedule schedule;
     assert_true(rk_describe(&problem, &config, &target, NULL, &schedule, NULL));
     void *workspace = emulator_allocate(schedule.workspace_bytes, 0);

@@ -277,7 +277,7 @@ static void the_last_arrival_adds_up_a_tile(void **state) {
         const struct rk_target target = test_tiled_target(archs[arch]);
         const struct rk_problem problem = test_problem("gemm", "{%s, 'dtype': 'fp16'}", cases[which].problem);
         const struct rk_config config = test_tiled_config(
-            &problem, archs[arch], "{'reduce': 'last', 'tile_k': 128, 'stages': 2, 'split_k': %d, 'generic': %d}",
+            &problem, archs[arch], "{'fused_reduce': 1, 'tile_k': 128, 'stages': 2, 'split_k': %d, 'generic': %d}",
             cases[which].split_k, cases[which].generic);
         struct rk_schedule schedule;
         assert_true(rk_describe(&problem, &config, &target, NULL, &schedule, NULL));
@@ -362,6 +362,11 @@ static struct rk_problem random_problem(uint64_t *seed, const struct rk_arch *ar
         for (enum gemm_buffer which = GEMM_A; which <= GEMM_C; which++) {
             value[GEMM_LDA + which] = gemm_buffer(&problem, which).columns + 8 * test_random_in(seed, 0, 2);
             value[GEMM_STRIDE_A + which] = rk_min(value[GEMM_STRIDE_A + which], 0);
+        }
+        if (value[GEMM_LAYOUT] <= GEMM_RRR && rk_dtype_bits(value[GEMM_DTYPE]) == 16 && test_random(seed) % 2) {
+            value[GEMM_LAYOUT] = GEMM_PRESHUFFLED;
+            value[GEMM_N] = rk_round_up(value[GEMM_N], 16);
+            value[GEMM_LDB] = value[GEMM_LDC] = 0;
         }
     } else if (test_random(seed) % 2) {
         value[GEMM_ALIGN] = rk_dtype_bits(value[GEMM_DTYPE]) / 8;

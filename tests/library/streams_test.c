@@ -18,7 +18,7 @@ static rocke_error error;
 
 /* A configuration whose partial sums go through the workspace. */
 static struct rk_config folding_config(const struct rk_problem *problem, bool in_one_launch) {
-    const char *const settings[] = {"split_k=4", "reduce=last", "tile_m=16"};
+    const char *const settings[] = {"split_k=4", "fused_reduce=1", "tile_m=16"};
     struct rk_space_query query = {problem,  device->info.target,   .shapeless = true,
                                    settings, in_one_launch ? 3 : 1, .limit = 2000};
     struct rk_space *space = rk_space_open(&rk_gemm, &error);

@@ -28,17 +28,13 @@ enum {
     STREAM_K,
     ROLLING,
     REGISTER_STAGES,
-    REDUCE,
+    FUSED_REDUCE,
     PARAMETER_COUNT
 };
 
 /* Where an operand that is not K-major is turned: as it is read from LDS, or by an earlier launch. */
 enum { IN_LDS, BY_REPACKING };
 static const char *const transposes[] = {"lds", "repack", NULL};
-
-/* What adds up the slices of K: a second launch, or each tile's last workgroup. */
-enum { BY_LATER_LAUNCH, BY_LAST_ARRIVAL };
-static const char *const reductions[] = {"fold", "last", NULL};
 
 static const struct rk_field parameters[PARAMETER_COUNT] = {
     [ATOM] = {"atom", RK_SHAPE, RK_COMPILED, 0, 0, NULL},
@@ -63,7 +59,7 @@ static const struct rk_field parameters[PARAMETER_COUNT] = {
     [STREAM_K] = RK_STREAM_K_PARAMETER,
     [ROLLING] = RK_ROLLING_PARAMETER,
     [REGISTER_STAGES] = RK_REGISTER_STAGES_PARAMETER,
-    [REDUCE] = {"reduce", RK_CHOICE, RK_COMPILED | RK_ADDED | RK_QUIET, 0, 0, reductions},
+    [FUSED_REDUCE] = {"fused_reduce", RK_INTEGER, RK_COMPILED | RK_ADDED | RK_QUIET, 0, 1, NULL},
 };
 
 /* A narrow type that is not K-major is always turned by the repack. */
@@ -154,7 +150,7 @@ static bool describe(const struct rk_problem *problem, const struct rk_config *c
         tiling->waves, tiles.m * tiles.n * value[WAVES_K] * rk_tiling_sum_bytes(tiling), operands, schedule);
     arguments.order = rk_die_order(arguments.stream.whole, value[DIES]);
     arguments.owner_order = rk_die_order(streaming - arguments.stream.helpers, value[DIES]);
-    const bool reduces = value[REDUCE] == BY_LAST_ARRIVAL &&
+    const bool reduces = value[FUSED_REDUCE] &&
                          rk_split_k_reserve_counters(&call.arguments.grid, operands, schedule, &arguments.counters);
     rk_product_launch(&product, GEMM_MAIN, arguments.stream.whole + streaming, &arguments, sizeof arguments, schedule)
         ->needs_order = streaming;

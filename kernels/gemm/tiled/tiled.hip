@@ -39,7 +39,7 @@ DEVICE void do_work(const struct tiled_arguments *args, struct place place, int 
     multiply_tiles(&sums, wave, &loaders, work.steps, last_k, shared, {{&gemm->scale_a, &gemm->scale_b}, {a, b}});
     if (!CAN_STREAM || join_sums(&args->stream, item, wave, &sums))
         store_tile(&sums, wave, &gemm->out, &gemm->grid, work, shared);
-    if (REDUCE && args->counters)
+    if (FUSED_REDUCE && args->counters)
         reduce_if_last<product>(&gemm->out, &gemm->grid, args->counters, work, place.thread, shared);
 }
 
