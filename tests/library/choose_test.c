@@ -60,7 +60,8 @@ static void check_arch(const char *arch) {
     rocke_error error;
     struct rk_selector selector = {.table = {&rk_gemm, {rk_arch_find(arch), rk_arch_find(arch)->default_units}}};
     assert_ok(rk_model_open(NULL, &rk_gemm, &selector.table.target, &selector.model, &error), error);
-    if (selector.model.origin == RK_PUBLISHED) /* Whose factors do not follow the predicted times. */
+    /* These two choose split factors by other constants than those that predict times. */
+    if (selector.model.origin == RK_PUBLISHED || rk_model_prior_source(&selector.model, NULL))
         assert_true(rk_model_set(&selector.model, "tiled", &selector.model.estimated, NULL));
     assert_ok(rk_folder_make(test_path("%s", arch), &error), error);
     struct rk_store *store = rk_store_open(test_path("%s", arch), &error);
