@@ -96,6 +96,14 @@ static void the_rolling_loop_brings_block_scales_with_their_tile(void **state) {
     }
 }
 
+static void the_rolling_loop_promotes_blocks_of_32x32(void **state) {
+    (void)state;
+    const struct rk_problem problem = test_problem(
+        "gemm",
+        "{'m': 70, 'n': 72, 'k': 304, 'dtype': 'fp8', 'out_dtype': 'fp32', 'scale_a': 'block', 'scale_b': 'block'}");
+    assert_right(problem, test_tiled_config(&problem, "gfx950", "{'atom': '32x32x64', 'rolling': 1}"), "gfx950", false);
+}
+
 /* The factors of a tile wait in registers with it, through several rounds. */
 static void the_register_loop_keeps_block_scales_with_their_tile(void **state) {
     (void)state;
@@ -313,6 +321,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_8_bit_atom_is_right_with_scales),
         cmocka_unit_test(the_rolling_loop_brings_block_scales_with_their_tile),
+        cmocka_unit_test(the_rolling_loop_promotes_blocks_of_32x32),
         cmocka_unit_test(the_rolling_loop_takes_mx_types_of_4_and_8_bits),
         cmocka_unit_test(the_register_loop_keeps_block_scales_with_their_tile),
         cmocka_unit_test(preshuffled_weights_keep_their_scales_in_order),

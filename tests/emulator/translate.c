@@ -19,6 +19,7 @@ static const struct rewrite {
     {"__asm\\(\"llvm\\.amdgcn\\.([a-z0-9.]+)\"\\)", "__asm(\"emulated.", "\")"},
     {" __builtin_amdgcn_(mfma_[a-z0-9_]+|wmma_[a-z0-9_]+)", " (matrix_instruction{\"", "\"})"},
     {"__builtin_amdgcn_", "amdgcn_", ""},
+    {"__asm__\\(\"\" : \"\\+v\"", "__asm__(\"\" : \"+m\"", ""}, /* A block of sums may not fit an x86 register. */
 };
 
 static void replace_text(struct rk_text *source, struct rk_text *result, const char *rest) {
