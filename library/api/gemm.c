@@ -3,6 +3,7 @@
 #include "core/shared/preshuffle.h"
 #include "kernels/gemm/types.h"
 #include "library/api/api.h"
+#include "library/dispatch/overlap.h"
 
 #include <rocke/gemm.h>
 #include <string.h>
@@ -120,8 +121,8 @@ static bool preshuffle(rocke_dtype dtype, int64_t n, int64_t k, const char *from
     if (!rk_problem_complete(&problem, error))
         return false;
     const int64_t row_bytes = rk_dtype_bytes(dtype, k);
-    const uintptr_t first = (uintptr_t)from, second = (uintptr_t)to;
-    if (!from || !to || (first < second ? second - first : first - second) < (uintptr_t)(n * row_bytes))
+    const size_t bytes = (size_t)(n * row_bytes);
+    if (!from || !to || rk_spans_meet((uintptr_t)from, bytes, (uintptr_t)to, bytes))
         return rk_fail(error, ROCKE_BAD_INPUT, "preshuffling takes two buffers that do not overlap");
     for (int64_t row = 0; row < n; row++)
         for (int64_t byte = 0; byte < row_bytes; byte += 16)

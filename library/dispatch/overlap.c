@@ -98,8 +98,8 @@ bool rk_check_overlaps(const struct rk_buffer *buffers, int count, const struct 
         *end++ = (struct extent){&workspace, start, start + workspace_bytes};
     for (const struct extent *written = extents; written < end; written++)
         for (const struct extent *other = extents; written->buffer->role != RK_IN && other < end; other++)
-            if (other->start < written->end && written->start < other->end && other != written &&
-                !check_pair(written, other, buffers, error))
+            if (rk_spans_meet(written->start, written->end - written->start, other->start, other->end - other->start) &&
+                other != written && !check_pair(written, other, buffers, error))
                 return false;
     return true;
 }
