@@ -2,6 +2,7 @@
 #include "core/base/error.h"
 #include "core/dtype.h"
 #include "core/shared/scale_layout.h"
+#include "library/dispatch/overlap.h"
 
 #include <math.h>
 #include <rocke/formats.h>
@@ -78,9 +79,10 @@ size_t rocke_scale_bytes(rocke_scale_layout layout, int64_t rows, int64_t k) {
 rocke_status rocke_swizzle_scales(rocke_scale_layout layout, int64_t rows, int64_t k, const uint8_t *from, uint8_t *to,
                                   rocke_error *error) {
     size_t bytes = rocke_scale_bytes(layout, rows, k);
-    if (!bytes || !from || !to || from == to) {
+    if (!bytes || !from || !to ||
+        rk_spans_meet((uintptr_t)from, (size_t)(rows * (k / MX_BLOCK)), (uintptr_t)to, bytes)) {
         rk_error_set(error, ROCKE_BAD_INPUT, "%s",
-                     bytes ? "swizzling takes two buffers"
+                     bytes ? "swizzling takes two buffers that do not overlap"
                            : "swizzling takes a rocke_scale_layout, some rows, and a k that is a multiple of 32");
         return ROCKE_BAD_INPUT;
     }

@@ -128,6 +128,10 @@ static void swizzles_follow_the_published_layouts(void **state) {
     }
     assert_int_equal(rocke_swizzle_scales(ROCKE_NO_SWIZZLE, 1, 33, (uint8_t[2]){0}, (uint8_t[2]){0}, NULL),
                      ROCKE_BAD_INPUT);
+    uint8_t memory[8] = {1, 2, 3, 4};
+    assert_int_equal(rocke_swizzle_scales(ROCKE_NO_SWIZZLE, 1, 128, memory, memory + 3, NULL), ROCKE_BAD_INPUT);
+    assert_int_equal(rocke_swizzle_scales(ROCKE_NO_SWIZZLE, 1, 128, memory, memory + 4, NULL), ROCKE_OK);
+    assert_memory_equal(memory, ((uint8_t[]){1, 2, 3, 4, 1, 2, 3, 4}), sizeof memory);
 }
 
 int main(void) {
