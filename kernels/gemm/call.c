@@ -83,8 +83,8 @@ bool gemm_divide(struct gemm_call *call, struct rk_tiles tiles, rocke_error *err
          * chunks. */
         int64_t bits = value[GEMM_LDA + side] * rk_dtype_bits(gemm_dtype(call->problem, side)),
                 aligned = (bits & -bits) / 8;
-        aligned *= !gemm_is_preshuffled(call->problem, side);
-        tiling->straddling[side] = aligned == 16 ? 1 : aligned == 32 || aligned == 64 ? 0.35F : 0;
+        if (!gemm_is_preshuffled(call->problem, side))
+            tiling->straddling[side] = aligned == 16 ? 1 : aligned == 32 || aligned == 64 ? 0.35F : 0;
     }
     tiling->ragged = !value[GEMM_ALIGNED_C];
     tiling->has_block_scales = value[GEMM_SCALE_A] == GEMM_BY_BLOCK || value[GEMM_SCALE_B] == GEMM_BY_BLOCK;

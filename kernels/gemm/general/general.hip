@@ -87,7 +87,7 @@ DEVICE i64 index_in(struct view view, int dtype, int outer, int k) {
     return view.start + (view.k_major ? outer * view.stride + k : k * view.stride + outer);
 }
 
-/* The same for the other kinds of operands, with their scales. The tile starts `first` rows into the operand. */
+/* Like stage_as, for the other kinds of operands, with their scales. The tile starts `first` rows into the operand. */
 DEVICE void stage_scaled(int dtype, struct view view, const struct scales *scales, struct tile tile, int first, int k,
                          int depth, float *panel, struct place place) {
     const int full = GENERAL_PANEL / tile.side;
