@@ -96,6 +96,9 @@ static void shuffled_weights_give_the_plain_ones_product(void **state) {
     rocke_close(library);
     test_gemm_free(&gemm);
     free(shuffled);
+    /* bench holds the same kernel to the tuner's reference, which has its own formula for the layout. */
+    test_write("shuffled.csv", "m,n,k,dtype,layout\n21,80,72,fp16,preshuffled\n9,48,80,int8,preshuffled\n");
+    expect(0, "9x48x80", "rocke-tune bench --device cpu --tables cpu --workload shuffled.csv --rounds 1");
 }
 
 /* Like 0.1.1's, the planted kernel has the function for plain weights and not the other. */
