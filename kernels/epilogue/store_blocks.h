@@ -56,8 +56,7 @@ DEVICE void finish_blocks(const accumulators<Product> *sums, struct lane_target 
     });
 }
 
-/* Stores partial sums, or a C with aligned rows, 16 bytes a lane. It returns false for other cases, and to keep a
- * generic kernel's code short, for that kernel's beta and activations. */
+/* Stores partial sums, or a C with aligned rows, 16 bytes a lane. It returns false for other cases. */
 template <class Product>
 DEVICE bool store_aligned_blocks(const accumulators<Product> *sums, struct wave_coordinates wave,
                                  const struct output *out, const struct tile_grid *grid, struct work work) {
@@ -71,11 +70,10 @@ DEVICE bool store_aligned_blocks(const accumulators<Product> *sums, struct wave_
         return true;
     }
     struct epilogue epilogue = epilogue_of(out);
-    if (!has_aligned_rows(out) || (IS_GENERIC && (epilogue.beta || epilogue.activation)))
+    if (!has_aligned_rows(out))
         return false;
     with_output_type(out, [&](int dtype) INLINED {
-        if (IS_GENERIC)
-            epilogue = {dtype, 0, epilogue.bias, 0};
+        epilogue.dtype = dtype;
         finish_blocks<true>(sums, to, epilogue);
     });
     return true;
