@@ -20,6 +20,8 @@
  *   add_in_shared(sum, term)     on GPUs, an atomic addition that returns the sum before it;
  *   add_in_memory(sum, term)     on GPUs, likewise among workgroups. It orders no other access;
  *   swap_in_memory(word, expected, desired)  on GPUs, such a compare-and-swap, which returns what it found;
+ *   store_for_device(to, chunk), load_from_device(from)
+ *                                on GPUs, accesses that other workgroups see without a fence. Each half is atomic;
  * and the few conversions and functions that hardware does best.
  *
  * Compile-time inputs: none. */

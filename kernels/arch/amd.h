@@ -97,6 +97,17 @@ DEVICE u64 swap_in_memory(u64 *word, u64 expected, u64 desired) {
     return expected;
 }
 
+DEVICE void store_for_device(chunk *to, chunk value) {
+    UNROLL for (int half = 0; half < 2; half++) __atomic_store_n(
+        (u64 *)to + half, value.word[2 * half] | (u64)value.word[2 * half + 1] << 32, __ATOMIC_RELAXED);
+}
+
+DEVICE chunk load_from_device(const chunk *from) {
+    const u64 low = __atomic_load_n((const u64 *)from, __ATOMIC_RELAXED),
+              high = __atomic_load_n((const u64 *)from + 1, __ATOMIC_RELAXED);
+    return {{(u32)low, (u32)(low >> 32), (u32)high, (u32)(high >> 32)}};
+}
+
 DEVICE float reciprocal(float x) {
     return __builtin_amdgcn_rcpf(x);
 }

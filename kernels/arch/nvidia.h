@@ -89,6 +89,17 @@ DEVICE u64 swap_in_memory(u64 *word, u64 expected, u64 desired) {
     return atomicCAS(word, expected, desired);
 }
 
+DEVICE void store_for_device(chunk *to, chunk value) {
+    const u64 low = value.word[0] | (u64)value.word[1] << 32, high = value.word[2] | (u64)value.word[3] << 32;
+    asm volatile("st.relaxed.gpu.v2.u64 [%0], {%1, %2};" ::"l"(to), "l"(low), "l"(high) : "memory");
+}
+
+DEVICE chunk load_from_device(const chunk *from) {
+    u64 low, high;
+    asm volatile("ld.relaxed.gpu.v2.u64 {%0, %1}, [%2];" : "=l"(low), "=l"(high) : "l"(from) : "memory");
+    return {{(u32)low, (u32)(low >> 32), (u32)high, (u32)(high >> 32)}};
+}
+
 /* An exact division has a branch, which would keep an epilogue's divisions from overlapping. */
 DEVICE float reciprocal(float x) {
     return __fdividef(1, x);

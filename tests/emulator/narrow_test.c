@@ -149,7 +149,11 @@ static void preshuffled_weights_keep_their_scales_in_order(void **state) {
     }
 }
 
-/* How many of two launches are right that share a workspace, which starts as zeros. */
+static bool is_all_zeros(const char *bytes, size_t count) {
+    return bytes[0] == 0 && memcmp(bytes, bytes + 1, count - 1) == 0;
+}
+
+/* How many of two launches are right, and leave no mark in the workspace that they share. It starts as zeros. */
 static int count_right_launches(const char *arch, struct emulator_options options) {
     const struct rk_target target = test_tiled_target(arch);
     const struct rk_problem problem =
@@ -164,7 +168,7 @@ static int count_right_launches(const char *arch, struct emulator_options option
         rocke_error error;
         gemm.operands.workspace = workspace;
         assert_ok(emulator_run(&problem, &config, &target, &gemm.operands, options, &error), error);
-        right += test_narrow_check(&gemm, &error);
+        right += test_narrow_check(&gemm, &error) && is_all_zeros(workspace, schedule.workspace_bytes);
     }
     emulator_free_all();
     return right;
@@ -174,8 +178,11 @@ static void the_last_arrival_leaves_the_workspace_fit_for_the_next_launch(void *
     (void)state;
     for (int index = 0; test_archs[index]; index++)
         assert_int_equal(count_right_launches(test_archs[index], (struct emulator_options){.order = index}), 2);
-    const struct emulator_options without_wiping = {.replaced = "*(volatile u64 *)counter = 0;", .replacement = ";"};
-    assert_int_equal(count_right_launches(test_archs[0], without_wiping), 1);
+    const char *const wipes[] = {"*(volatile u64 *)counter = 0;", "from[i * pitch] = {{0, 0, 0, 0}};"};
+    for (int index = 0; index < RK_COUNT(wipes); index++) {
+        const struct emulator_options without = {.replaced = wipes[index], .replacement = ";"};
+        assert_int_equal(count_right_launches(test_archs[0], without), 0);
+    }
 }
 
 /* Each arch decodes the kind of FP8 that it lacks, so neither is ever read as the other. */

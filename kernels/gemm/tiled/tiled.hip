@@ -34,13 +34,17 @@ DEVICE void do_work(const struct tiled_arguments *args, struct place place, int 
     prefetch_tiles(&loaders.first, place.thread, args->prefetched_tiles, work.steps, last_k);
     prefetch_tiles(&loaders.second, place.thread, args->prefetched_tiles, work.steps, last_k);
     wait_for_previous_kernel();
+    u64 *counter = FUSED_REDUCE && args->counters ? counter_of(args->counters, &gemm->grid, work) : nullptr;
+    const u64 ticket = counter && place.thread == 0 ? draw_ticket(counter) : 0;
 
     accumulators<product> sums;
     multiply_tiles(&sums, wave, &loaders, work.steps, last_k, shared, {{&gemm->scale_a, &gemm->scale_b}, {a, b}});
-    if (!CAN_STREAM || join_sums(&args->stream, item, wave, &sums))
+    if (counter) {
+        const bool is_last = arrived_last(counter, ticket, gemm->grid.slices.value, place.thread, shared);
+        reduce_tile(&sums, wave, &gemm->out, &gemm->grid, work, is_last, shared);
+    } else if (!CAN_STREAM || join_sums(&args->stream, item, wave, &sums)) {
         store_tile(&sums, wave, &gemm->out, &gemm->grid, work, shared);
-    if (FUSED_REDUCE && args->counters)
-        reduce_if_last<product>(&gemm->out, &gemm->grid, args->counters, work, place.thread, shared);
+    }
 }
 
 /* Only a helper of stream-K takes more than one item. */

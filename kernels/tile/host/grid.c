@@ -59,14 +59,9 @@ bool rk_split_k_reserve(struct product_arguments *product, int sum_bytes, const 
     return true;
 }
 
-bool rk_split_k_reserve_counters(const struct tile_grid *grid, const struct rk_operands *operands,
-                                 struct rk_schedule *schedule, unsigned long long **counters) {
-    enum { MOST_SLICES = 16 }; /* A thread loads eight at a time. */
-    const unsigned slices = grid->slices.value;
-    if (slices == 1 || slices > MOST_SLICES)
-        return false;
-    *counters = rk_schedule_reserve(schedule, operands, (unsigned)grid->works / slices * sizeof **counters);
-    return true;
+unsigned long long *rk_split_k_reserve_counters(const struct tile_grid *grid, const struct rk_operands *operands,
+                                                struct rk_schedule *schedule) {
+    return rk_schedule_reserve(schedule, operands, (unsigned)grid->works / grid->slices.value * sizeof(long long));
 }
 
 void rk_split_k_add(const struct product_arguments *product, int function, unsigned terms,

@@ -25,10 +25,9 @@ struct die_order rk_die_order(int works, int dies);
 bool rk_split_k_reserve(struct product_arguments *product, int sum_bytes, const struct rk_operands *operands,
                         struct rk_schedule *schedule, rocke_error *error);
 
-/* Reserves the counters of epilogue/last_arrival.h. False unless K is split, into so few slices that one workgroup can
- * add up a tile's. */
-bool rk_split_k_reserve_counters(const struct tile_grid *grid, const struct rk_operands *operands,
-                                 struct rk_schedule *schedule, unsigned long long **counters);
+/* Reserves the counters with which the main launch sums them; see epilogue/last_arrival.h. */
+unsigned long long *rk_split_k_reserve_counters(const struct tile_grid *grid, const struct rk_operands *operands,
+                                                struct rk_schedule *schedule);
 
 /* Adds the launch of `function` that sums them instead. Where the output is small, threads share a sum, `terms` slices
  * each. */

@@ -94,6 +94,18 @@ static void load_chunk(const struct statement *statement) {
         *word(statement, index) = words[index];
 }
 
+static void load_halves(const struct statement *statement) {
+    uint64_t halves[2];
+    move_checked(halves, *(void **)statement->operand[2].address, sizeof halves);
+    for (int index = 0; index < 2; index++)
+        *(uint64_t *)statement->operand[index].address = halves[index];
+}
+
+static void store_halves(const struct statement *statement) {
+    const uint64_t halves[2] = {*(uint64_t *)statement->operand[1].address, *(uint64_t *)statement->operand[2].address};
+    move_checked(*(void **)statement->operand[0].address, halves, sizeof halves);
+}
+
 static void commit_group(const struct statement *statement) {
     (void)statement;
     end_copy_group();
@@ -167,6 +179,8 @@ static const struct {
     void (*run)(const struct statement *statement);
 } instructions[] = {
     {"mma.sync.aligned.", multiply},
+    {"ld.relaxed.gpu.v2.u64", load_halves},
+    {"st.relaxed.gpu.v2.u64", store_halves},
     {"ldmatrix.sync.aligned.m8n8.x4.", load_matrices},
     {"cp.async.cg.shared.global", copy_chunk},
     {"ld.global.L2::128B.v4.u32", load_chunk},
