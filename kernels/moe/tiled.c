@@ -3,7 +3,20 @@
 #include "kernels/moe/call.h"
 #include "kernels/tile/host/product.h"
 
-enum { ATOM, TILE_M, TILE_N, TILE_K, WAVES_M, WAVES_N, WAVES_K, DIRECT_TO_LDS, STAGES, SWIZZLE, ROLLING };
+enum {
+    ATOM,
+    TILE_M,
+    TILE_N,
+    TILE_K,
+    WAVES_M,
+    WAVES_N,
+    WAVES_K,
+    DIRECT_TO_LDS,
+    STAGES,
+    SWIZZLE,
+    ROLLING,
+    REGISTER_STAGES
+};
 
 static const struct rk_field parameters[] = {
     [ATOM] = {"atom", RK_SHAPE, RK_COMPILED, 0, 0, NULL},
@@ -17,6 +30,7 @@ static const struct rk_field parameters[] = {
     [STAGES] = {"stages", RK_INTEGER, RK_COMPILED, 1, 8, NULL},
     [SWIZZLE] = {"swizzle", RK_INTEGER, RK_COMPILED, 0, 1, NULL},
     [ROLLING] = RK_ROLLING_PARAMETER,
+    [REGISTER_STAGES] = RK_REGISTER_STAGES_PARAMETER,
 };
 
 static struct rk_product product_of(const struct rk_problem *problem, const struct rk_config *config,
@@ -33,6 +47,7 @@ static struct rk_product product_of(const struct rk_problem *problem, const stru
         .stages = value[STAGES],
         .direct = value[DIRECT_TO_LDS],
         .rolling = value[ROLLING],
+        .register_stages = value[REGISTER_STAGES],
         .swizzled = value[SWIZZLE],
         .waves_per_simd = 1};
     rk_product_lay_out(&product, arch);

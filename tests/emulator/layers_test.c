@@ -9,6 +9,7 @@
 #include <string.h>
 
 static const char *const dtypes[] = {"bf16", "fp16", "fp32"};
+static const char *const routings[] = {"uniform", "skewed", "empty_experts", "all_to_one"};
 
 static void *allocate(size_t bytes) {
     return emulator_allocate(bytes, 16);
@@ -106,7 +107,6 @@ static void lanes_agree_on_a_large_mean(void **state) {
 }
 
 static struct rk_problem random_moe(int turn, uint64_t *seed) {
-    static const char *const routings[] = {"uniform", "skewed", "empty_experts", "all_to_one"};
     return test_problem("moe",
                         "{'tokens': %d, 'experts': %d, 'top_k': %d, 'hidden': %d, 'intermediate': %d, 'dtype': '%s', "
                         "'routing': '%s'}",
@@ -136,6 +136,10 @@ static void experts_are_right_for_every_routing(void **state) {
     check_experts("sm_90", 4, test_is_full() ? 12 : 1);
 }
 
+static const char *fp8_of(const char *arch) {
+    return strcmp(arch, "gfx942") == 0 ? "fp8_fnuz" : "fp8";
+}
+
 /* gfx942 has FNUZ atoms; gfx950 has OCP's, of which the default is the one with K = 128. */
 static void fp8_experts_are_right(void **state) {
     (void)state;
@@ -143,7 +147,7 @@ static void fp8_experts_are_right(void **state) {
         struct rk_target target = test_tiled_target(test_archs[index]);
         struct rk_problem problem = test_problem(
             "moe", "{'tokens': 21, 'experts': 3, 'top_k': 2, 'hidden': 304, 'intermediate': 48, 'dtype': '%s'}",
-            strcmp(test_archs[index], "gfx942") == 0 ? "fp8_fnuz" : "fp8");
+            fp8_of(test_archs[index]));
         struct test_layer layer;
         test_moe_make(&layer, problem, NULL, allocate);
         assert_right(&layer, test_layer_config(&problem, &target, NULL, NULL), test_archs[index]);
@@ -155,7 +159,7 @@ static void large_tiles_of_experts_are_right(void **state) {
     (void)state;
     for (int index = 0; test_archs[index / 2]; index++) {
         const char *arch = test_archs[index / 2];
-        const char *dtype = index % 2 == 0 ? "bf16" : strcmp(arch, "gfx942") == 0 ? "fp8_fnuz" : "fp8";
+        const char *dtype = index % 2 == 0 ? "bf16" : fp8_of(arch);
         static const char form[] =
             "{'tokens': %d, 'experts': 2, 'top_k': 1, 'hidden': %d, 'intermediate': %d, 'dtype': '%s'}";
         const struct rk_target target = test_tiled_target(arch);
@@ -163,6 +167,55 @@ static void large_tiles_of_experts_are_right(void **state) {
         struct test_layer layer;
         test_moe_make(&layer, test_problem("moe", form, 150, 272, 144, dtype), NULL, allocate);
         assert_right(&layer, test_layer_config(&large, &target, NULL, NULL), arch);
+    }
+}
+
+/* test_archs, and then NVIDIA's, whose waves are narrower; NULL after that. */
+static const char *decode_arch(int index) {
+    int count = 0;
+    while (test_archs[count])
+        count++;
+    return index < count ? test_archs[index] : index == count ? "sm_90" : NULL;
+}
+
+/* A configuration with these settings that a tune would try for one token of a real layer. */
+static struct rk_config decode_config(const char *arch, const char *dtype, const char *const *settings,
+                                      uint64_t *seed) {
+    const struct rk_target target = test_tiled_target(arch);
+    const struct rk_problem problem = test_problem(
+        "moe", "{'tokens': 1, 'experts': 8, 'top_k': 2, 'hidden': 4096, 'intermediate': 14336, 'dtype': '%s'}", dtype);
+    return test_layer_config_with(&problem, &target, settings, seed);
+}
+
+/* Runs one code object on every routing. With `all_to_one` the expert has several blocks. Each projection's K is long
+ * in turn, so that it takes a few rounds of register stages, and otherwise has fewer tiles than stages or slices. */
+static void check_decode(const char *arch, const char *dtype, const char *const *settings, uint64_t *seed) {
+    const struct rk_config config = decode_config(arch, dtype, settings, seed);
+    for (int routing = 0; routing < RK_COUNT(routings); routing++) {
+        const int sides[] = {16 * (int)test_random_in(seed, 1, 5), 16 * (int)test_random_in(seed, 33, 65)};
+        const int tokens = routing == MOE_ALL_TO_ONE ? 11 : (int)test_random_in(seed, 1, 5);
+        struct test_layer layer;
+        test_moe_make(&layer,
+                      test_problem("moe",
+                                   "{'tokens': %d, 'experts': 3, 'top_k': 2, 'hidden': %d, 'intermediate': %d, "
+                                   "'dtype': '%s', 'routing': '%s'}",
+                                   tokens, sides[routing % 2], sides[1 - routing % 2], dtype, routings[routing]),
+                      NULL, allocate);
+        assert_right(&layer, config, arch);
+    }
+}
+
+static void decode_configurations_are_right(void **state) {
+    (void)state;
+    static const char *const settings[][4] = {
+        {"register_stages=3"},
+        {"register_stages=4"},
+    };
+    uint64_t seed = 7;
+    for (int index = 0; decode_arch(index); index++) {
+        const char *arch = decode_arch(index), *const types[] = {"bf16", fp8_of(arch), "fp16"};
+        for (int turn = 0; turn < (test_is_full() ? RK_COUNT(types) * RK_COUNT(settings) : 1); turn++)
+            check_decode(arch, types[(index + turn) % RK_COUNT(types)], settings[turn / RK_COUNT(types)], &seed);
     }
 }
 
@@ -213,6 +266,7 @@ int main(void) {
         cmocka_unit_test(experts_are_right_for_every_routing),
         cmocka_unit_test(fp8_experts_are_right),
         cmocka_unit_test(large_tiles_of_experts_are_right),
+        cmocka_unit_test(decode_configurations_are_right),
         cmocka_unit_test(several_workgroups_share_the_grouping),
         cmocka_unit_test(the_general_experts_are_right),
         cmocka_unit_test(full_weights_may_pass_two_billion_elements),

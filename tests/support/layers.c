@@ -211,24 +211,33 @@ bool test_layer_check(struct test_layer *layer, rocke_error *error) {
     return right;
 }
 
+struct rk_config test_layer_config_with(const struct rk_problem *problem, const struct rk_target *target,
+                                        const char *const *settings, uint64_t *seed) {
+    rocke_error error;
+    struct rk_space *space = rk_space_open(problem->family, &error);
+    struct rk_space_query query = {.problem = problem, .target = *target, .settings = settings};
+    while (settings[query.setting_count])
+        query.setting_count++;
+    struct rk_expansion expansion = {0};
+    assert_ok(space && rk_space_expand(space, &query, &expansion, &error), error);
+    if (expansion.configs.count == 0)
+        test_fail("the space has no configuration with %s", settings[0]);
+    const struct rk_config config = expansion.configs.items[test_random(seed) % expansion.configs.count];
+    rk_expansion_free(&expansion);
+    rk_space_close(space);
+    return config;
+}
+
 struct rk_config test_layer_config(const struct rk_problem *problem, const struct rk_target *target, const char *kernel,
                                    uint64_t *seed) {
     rocke_error error;
     struct rk_config config;
     struct rk_space *space = rk_space_open(problem->family, &error);
     assert_ok(space && rk_space_default(space, problem, target, &config, &error), error);
+    rk_space_close(space);
     char setting[64];
     snprintf(setting, sizeof setting, "kernel=%s", kernel ? kernel : config.kernel->name);
-    const char *settings[] = {setting};
-    const struct rk_space_query query = {
-        .problem = problem, .target = *target, .settings = settings, .setting_count = 1};
-    struct rk_expansion expansion = {0};
-    assert_ok(rk_space_expand(space, &query, &expansion, &error), error);
-    if (expansion.configs.count == 0)
-        test_fail("the space has no configuration with %s", setting);
-    if (seed)
-        config = expansion.configs.items[test_random(seed) % expansion.configs.count];
-    rk_expansion_free(&expansion);
-    rk_space_close(space);
-    return config;
+    const struct rk_config drawn =
+        test_layer_config_with(problem, target, (const char *[]){setting, NULL}, seed ? seed : &(uint64_t){0});
+    return seed ? drawn : config;
 }

@@ -26,3 +26,7 @@ bool test_layer_check(struct test_layer *layer, rocke_error *error);
 /* One of the configurations that tuning would try, or for a NULL `seed` the default. `kernel` may be NULL for any. */
 struct rk_config test_layer_config(const struct rk_problem *problem, const struct rk_target *target, const char *kernel,
                                    uint64_t *seed);
+
+/* One of those that tuning would try with these `settings`, which are as for --set and end with NULL. */
+struct rk_config test_layer_config_with(const struct rk_problem *problem, const struct rk_target *target,
+                                        const char *const *settings, uint64_t *seed);
