@@ -94,6 +94,7 @@ struct rk_tiling {
     bool stores_via_lds;    /* Which also transposes a swapped tile. */
     bool defers_stores;     /* A tile is stored while the next is multiplied, and K cannot be split. */
     bool reduces_by_strips; /* In a cluster, each wave that owns sums adds the other slices' to them. */
+    bool fuses_a_copy;      /* It does without one of the two launches that `copied_bytes` stands for. */
 };
 
 /* The plainest tiling, for the caller to refine: one type, one wave, one stage, and no split or multicast. */

@@ -215,6 +215,7 @@ void rk_cost_count(const struct rk_constants *constants, const struct rk_tiling 
     counts->memory_bytes = ((m + n) * line + batch * m * n * tiling->output_bits / 8) * each;
     counts->reread_bytes = (reread * line + m * (double)tail * operand) * each;
     counts->copied_bytes = next ? 0 : (double)tiling->copied_bytes;
+    counts->copy_share = tiling->fuses_a_copy ? 0.5 : 1;
     count_stores(tiling, target, live_m * live_n, counts);
 }
 
@@ -262,7 +263,7 @@ double rk_cost_price(const struct rk_constants *constants, const struct rk_count
     }
     time += counts->is_short_lived ? larger(starting, running) : starting + running;
     if (counts->copied_bytes > 0)
-        time += cost[RK_REPACK_US] + counts->copied_bytes * cost[RK_REPACK_BYTE_US];
+        time += counts->copy_share * cost[RK_REPACK_US] + counts->copied_bytes * cost[RK_REPACK_BYTE_US];
     if (counts->workspace_reduce_bytes > 0)
         time += cost[RK_WORKSPACE_REDUCE_US] + counts->workspace_reduce_bytes * cost[RK_WORKSPACE_REDUCE_BYTE_US] +
                 counts->partial_bytes * cost[RK_PARTIAL_BYTE_US];

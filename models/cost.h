@@ -28,6 +28,7 @@ struct rk_counts {
     double flops, load_bytes, mn_major_bytes, edge_bytes, straddling_bytes, lds_bytes, cache_bytes, memory_bytes,
         reread_bytes; /* Of one workgroup in one step. */
     double store_bytes, ragged_bytes, swapped_bytes, finish_bytes, cluster_reduce_bytes; /* Of one workgroup. */
+    double copy_share; /* Of the fixed cost of the launches that copy. */
     double copied_bytes, workspace_reduce_bytes, partial_bytes;
 };
 

@@ -10,6 +10,7 @@ enum {
     MOE_ABI = 101,
     MOE_MAX_EXPERTS = 1024,
     MOE_GROUP_THREADS = MOE_MAX_EXPERTS,
+    MOE_FEW_SLOTS = 64, /* The most that a workgroup groups for itself. It compares each with every other. */
     MOE_COMBINE_THREADS = 128,
     MOE_PLAIN_THREADS = 256
 };
@@ -31,6 +32,15 @@ struct moe_groups {
     int block_rows;
 };
 
+/* What a workgroup keeps in LDS while it groups for itself: the ids, and what its `moe_groups` points to. */
+struct moe_few_groups {
+    int ids[MOE_FEW_SLOTS];
+    struct moe_expert expert_of_block[MOE_FEW_SLOTS];
+    int token_of_row[MOE_FEW_SLOTS], row_of_slot[MOE_FEW_SLOTS];
+    unsigned wave_sums[MOE_GROUP_THREADS / 32][1];
+    int block_count;
+};
+
 struct moe_group_arguments {
     struct moe_groups groups;
     const int *ids;
@@ -47,6 +57,12 @@ struct moe_projection {
     int gated; /* The input is x, an expert has 2 n rows of weights, and an output is SiLU(gate) * up. */
     const float *scales;
     float input_scale, output_factor;
+};
+
+struct moe_tiled_arguments {
+    struct moe_projection projection;
+    struct moe_group_arguments grouping;
+    int groups_itself; /* No launch has grouped the slots. */
 };
 
 struct moe_combine_arguments {

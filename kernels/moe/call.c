@@ -9,17 +9,11 @@
 /* Each of grouping's workgroups counts every slot, so more would not be faster. */
 enum { MOST_GROUPERS = 32 };
 
-static void add_grouping(const struct rk_problem *problem, const struct rk_target *target, struct moe_groups groups,
-                         const int *ids, struct rk_schedule *schedule) {
-    int64_t slots = problem->value[MOE_SLOTS];
+static void add_grouping(struct moe_group_arguments arguments, const struct rk_target *target,
+                         struct rk_schedule *schedule) {
     int64_t groupers =
-        target->arch->vendor == RK_CPU ? 1 : rk_min(rk_ceil_div(slots, MOE_GROUP_THREADS), MOST_GROUPERS);
-    const struct moe_group_arguments arguments = {groups,
-                                                  ids,
-                                                  (int)slots,
-                                                  (int)problem->value[MOE_EXPERTS],
-                                                  (int)problem->value[MOE_TOP_K],
-                                                  (int)rk_ceil_div(slots, groupers)};
+        target->arch->vendor == RK_CPU ? 1 : rk_min(rk_ceil_div(arguments.slots, MOE_GROUP_THREADS), MOST_GROUPERS);
+    arguments.share = (int)rk_ceil_div(arguments.slots, groupers);
     rk_schedule_add(schedule, MOE_GROUP, groupers, MOE_GROUP_THREADS, &arguments, sizeof arguments)->overlaps = true;
 }
 
@@ -38,6 +32,7 @@ static struct rk_tiling tiling_of(const struct rk_problem *problem, struct moe_t
     tiling.next_k = value[MOE_INTERMEDIATE];
     tiling.output_bits = rk_dtype_bits(moe_out_dtype(problem));
     tiling.copied_bytes = (value[MOE_SLOTS] + value[MOE_TOKENS]) * value[MOE_HIDDEN] * tiling.output_bits / 8;
+    tiling.fuses_a_copy = tile.groups_itself;
     return tiling;
 }
 
@@ -57,6 +52,8 @@ bool moe_begin(struct moe_call *call, const struct rk_problem *problem, const st
     void *middle = rk_schedule_reserve(schedule, operands, (size_t)(slots * intermediate * element_bytes));
     void *rows = rk_schedule_reserve(schedule, operands, (size_t)(slots * out_row_bytes));
     void *const *buffer = operands->buffer;
+    call->grouping = (struct moe_group_arguments){groups, buffer[MOE_IDS], (int)slots, (int)value[MOE_EXPERTS],
+                                                  .top_k = (int)value[MOE_TOP_K]};
     call->projections[0] =
         (struct moe_projection){groups, buffer[MOE_X], buffer[MOE_GATE_UP], middle, intermediate, hidden, .gated = 1};
     call->projections[1] =
@@ -76,7 +73,8 @@ bool moe_begin(struct moe_call *call, const struct rk_problem *problem, const st
                                                    buffer[MOE_OUT],      (unsigned)chunks,    (unsigned)row_chunks,
                                                    (int)value[MOE_TOP_K]};
     schedule->tiling = tiling_of(problem, tile);
-    add_grouping(problem, target, groups, buffer[MOE_IDS], schedule);
+    if (!tile.groups_itself)
+        add_grouping(call->grouping, target, schedule);
     return true;
 }
 

@@ -1,5 +1,5 @@
 /* What the host halves of MoE's tuned kernels share. A call is four launches: grouping, the gate and up projections,
- * the down projection, and the weighted sum. */
+ * the down projection, and the weighted sum. It is three if the projections group the slots themselves. */
 #pragma once
 
 #include "kernels/moe/arguments.h"
@@ -12,15 +12,17 @@ struct moe_tile {
     int slots;
     int outputs[2]; /* Of each slot, in the gated and in the down projection. */
     int depth;      /* Along K. */
+    bool groups_itself;
 };
 
 struct moe_call {
+    struct moe_group_arguments grouping;
     struct moe_projection projections[2];
     int64_t most_works[2]; /* Of each, whatever the ids. */
     struct moe_combine_arguments combine;
 };
 
-/* Reserves the workspace, adds the grouping, and describes the projections, whose launches the caller then adds.
+/* Reserves the workspace, adds any grouping launch, and describes the projections, whose launches the caller then adds.
  * It fills in what the schedule's tiling can know from the tile. */
 bool moe_begin(struct moe_call *call, const struct rk_problem *problem, const struct rk_target *target,
                const struct rk_operands *operands, struct moe_tile tile, struct rk_schedule *schedule,

@@ -28,8 +28,9 @@ static bool add_projection(const struct rk_problem *problem, const int32_t *valu
 static bool describe(const struct rk_problem *problem, const struct rk_config *config, const struct rk_target *target,
                      const struct rk_operands *operands, struct rk_schedule *schedule, rocke_error *error) {
     struct moe_call call;
-    const struct moe_tile tile = {
-        config->value[CPU_TILE_M], {config->value[CPU_TILE_N], config->value[CPU_TILE_N]}, config->value[CPU_TILE_K]};
+    const struct moe_tile tile = {config->value[CPU_TILE_M],
+                                  {config->value[CPU_TILE_N], config->value[CPU_TILE_N]},
+                                  .depth = config->value[CPU_TILE_K]};
     if (!moe_begin(&call, problem, target, operands, tile, schedule, error))
         return false;
     for (int index = 0; index < 2; index++)

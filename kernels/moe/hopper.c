@@ -84,7 +84,7 @@ static bool describe(const struct rk_problem *problem, const struct rk_config *c
         return rk_fail(error, ROCKE_REJECTED, "the tile is too large for that k_blocks or resident");
     struct moe_call call;
     const struct moe_tile tile = {
-        value[TILE_Q], {product->tile_p / 2, product->tile_p}, product->block_k * value[K_BLOCKS]};
+        value[TILE_Q], {product->tile_p / 2, product->tile_p}, .depth = product->block_k * value[K_BLOCKS]};
     if (!moe_begin(&call, problem, target, operands, tile, schedule, error))
         return false;
     for (int index = 0; index < 2; index++) {

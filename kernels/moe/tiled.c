@@ -15,7 +15,8 @@ enum {
     STAGES,
     SWIZZLE,
     ROLLING,
-    REGISTER_STAGES
+    REGISTER_STAGES,
+    FUSED_GROUP
 };
 
 static const struct rk_field parameters[] = {
@@ -31,6 +32,7 @@ static const struct rk_field parameters[] = {
     [SWIZZLE] = {"swizzle", RK_INTEGER, RK_COMPILED, 0, 1, NULL},
     [ROLLING] = RK_ROLLING_PARAMETER,
     [REGISTER_STAGES] = RK_REGISTER_STAGES_PARAMETER,
+    [FUSED_GROUP] = {"fused_group", RK_INTEGER, RK_COMPILED | RK_ADDED | RK_QUIET, 0, 1, NULL},
 };
 
 static struct rk_product product_of(const struct rk_problem *problem, const struct rk_config *config,
@@ -56,6 +58,12 @@ static struct rk_product product_of(const struct rk_problem *problem, const stru
 
 RK_PRODUCT_HOOKS(product_of)
 
+/* Otherwise the grouping launch runs even with fused_group, so that a row tuned for few tokens also serves more. */
+static bool can_group(const struct rk_problem *problem, const struct rk_product *product) {
+    return problem->value[MOE_SLOTS] <= MOE_FEW_SLOTS && product->threads >= MOE_FEW_SLOTS &&
+           product->lds_bytes >= (int)sizeof(struct moe_few_groups);
+}
+
 static bool describe(const struct rk_problem *problem, const struct rk_config *config, const struct rk_target *target,
                      const struct rk_operands *operands, struct rk_schedule *schedule, rocke_error *error) {
     const int64_t *size = problem->value;
@@ -67,14 +75,17 @@ static bool describe(const struct rk_problem *problem, const struct rk_config *c
     if (product.tile[0].decodes)
         return rk_fail(error, ROCKE_REJECTED, "%s has no atom for that type", target->arch->name);
     struct moe_call call;
-    const struct moe_tile tile = {
-        config->value[TILE_M], {config->value[TILE_N] / 2, config->value[TILE_N]}, product.depth};
+    const struct moe_tile tile = {.slots = config->value[TILE_M],
+                                  .outputs = {config->value[TILE_N] / 2, config->value[TILE_N]},
+                                  .depth = product.depth,
+                                  .groups_itself = config->value[FUSED_GROUP] && can_group(problem, &product)};
     if (!rk_product_check(&product, target->arch, error) ||
         !moe_begin(&call, problem, target, operands, tile, schedule, error))
         return false;
-    for (int index = 0; index < 2; index++)
-        rk_product_launch(&product, MOE_PROJECT, call.most_works[index], &call.projections[index],
-                          sizeof call.projections[index], schedule);
+    for (int index = 0; index < 2; index++) {
+        const struct moe_tiled_arguments arguments = {call.projections[index], call.grouping, tile.groups_itself};
+        rk_product_launch(&product, MOE_PROJECT, call.most_works[index], &arguments, sizeof arguments, schedule);
+    }
     rk_product_note_tiling(&product, target->arch, &schedule->tiling);
     moe_end(&call, schedule);
     return true;

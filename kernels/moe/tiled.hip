@@ -3,6 +3,7 @@
 #include "kernels/epilogue/lane_row.h"
 #include "kernels/epilogue/slab.h"
 #include "kernels/moe/combine.h"
+#include "kernels/moe/fused_group.h"
 #include "kernels/moe/group.h"
 #include "kernels/moe/work.h"
 #include "kernels/tile/mainloop.h"
@@ -67,23 +68,50 @@ DEVICE void store_lane_rows(const accumulators<product> *sums, struct wave_coord
     });
 }
 
-/* There are workgroups for the most blocks that any ids can need. */
-KERNEL_RESIDENT(moe_tiled, struct moe_projection, product::threads, product::resident) {
-    wait_for_previous_kernel();
-    if ((int)place.group >= count_works(args))
-        return;
-    const struct moe_work own = locate_work(args, TILE_M, (int)place.group);
-    const struct moe_work work = {same_in_wave(own.expert), same_in_wave(own.first_row), same_in_wave(own.rows),
-                                  same_in_wave(own.tile_n)};
-    const int column = work.tile_n * (TILE_N >> args->gated), steps = (args->k + TILE_K - 1) / TILE_K;
-    const struct wave_coordinates wave = find_wave<product>(place.thread);
+/* What a workgroup multiplies. */
+struct task {
+    struct moe_work work;
+    int column; /* Its first output. */
     moe_loaders loaders;
-    aim_loaders(&loaders, wave, args, work, column);
+};
+
+/* There are workgroups for the most blocks that any ids can need, so this one may have nothing to do. */
+DEVICE bool find_task(struct task *task, struct wave_coordinates wave, const struct moe_projection *projection,
+                      int item) {
+    if (item >= same_in_wave(count_works(projection)))
+        return false;
+    const struct moe_work own = locate_work(projection, TILE_M, item);
+    task->work = {same_in_wave(own.expert), same_in_wave(own.first_row), same_in_wave(own.rows),
+                  same_in_wave(own.tile_n)};
+    task->column = task->work.tile_n * (TILE_N >> projection->gated);
+    aim_loaders(&task->loaders, wave, projection, task->work, task->column);
+    return true;
+}
+
+/* The groups lie where the main loop's stages will. */
+DEVICE bool group_and_find_task(struct task *task, struct wave_coordinates wave, const struct moe_tiled_arguments *args,
+                                struct place place) {
+    struct moe_projection projection = args->projection;
+    projection.groups = group_few_slots(&args->grouping, place, (struct moe_few_groups *)place.scratch);
+    const bool found = find_task(task, wave, &projection, (int)place.group);
+    shared_barrier();
+    return found;
+}
+
+KERNEL_RESIDENT(moe_tiled, struct moe_tiled_arguments, product::threads, product::resident) {
+    const struct moe_projection *projection = &args->projection;
+    const struct wave_coordinates wave = find_wave<product>(place.thread);
+    struct task task;
+    wait_for_previous_kernel();
+    if (FUSED_GROUP && args->groups_itself ? !group_and_find_task(&task, wave, args, place)
+                                           : !find_task(&task, wave, projection, (int)place.group))
+        return;
+    const int steps = (projection->k + TILE_K - 1) / TILE_K;
     accumulators<product> sums;
-    multiply_tiles(&sums, wave, &loaders, steps, args->k - (steps - 1) * TILE_K, (u8 *)place.scratch);
+    multiply_tiles(&sums, wave, &task.loaders, steps, projection->k - (steps - 1) * TILE_K, (u8 *)place.scratch);
     if constexpr (STORES_LANE_ROWS)
-        store_lane_rows(&sums, wave, args, work, column);
+        store_lane_rows(&sums, wave, projection, task.work, task.column);
     else
-        for_each_slab(&sums, wave, work.rows, (u8 *)place.scratch,
-                      [&](slab<product> slab) INLINED { store_slab(slab, args, work, column); });
+        for_each_slab(&sums, wave, task.work.rows, (u8 *)place.scratch,
+                      [&](slab<product> slab) INLINED { store_slab(slab, projection, task.work, task.column); });
 }

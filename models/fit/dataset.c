@@ -53,7 +53,8 @@ static bool mark_duplicates(struct rk_sample *samples, size_t count) {
                             tiling->split_k,     tiling->waves,        tiling->stages,
                             tiling->multicast_a, tiling->multicast_b,  tiling->reduces_in_workspace,
                             tiling->swapped,     tiling->wave_m,       tiling->wave_n,
-                            tiling->resident,    tiling->stall_cycles, tiling->registers};
+                            tiling->resident,    tiling->stall_cycles, tiling->registers,
+                            tiling->fuses_a_copy};
         uint64_t key = rk_hash(tile, sizeof tile, (uintptr_t)sample->kernel + (uint64_t)tiling->copied_bytes);
         sample->is_duplicate = rk_map_get(&seen, key) >= 0;
         ok = rk_map_set(&seen, key, 0);

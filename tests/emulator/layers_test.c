@@ -208,14 +208,49 @@ static void check_decode(const char *arch, const char *dtype, const char *const 
 static void decode_configurations_are_right(void **state) {
     (void)state;
     static const char *const settings[][4] = {
-        {"register_stages=3"},
-        {"register_stages=4"},
+        {"register_stages=3", "fused_group=1"},
+        {"register_stages=0", "fused_group=1"},
+        {"register_stages=4", "fused_group=0"},
     };
     uint64_t seed = 7;
     for (int index = 0; decode_arch(index); index++) {
         const char *arch = decode_arch(index), *const types[] = {"bf16", fp8_of(arch), "fp16"};
         for (int turn = 0; turn < (test_is_full() ? RK_COUNT(types) * RK_COUNT(settings) : 1); turn++)
             check_decode(arch, types[(index + turn) % RK_COUNT(types)], settings[turn / RK_COUNT(types)], &seed);
+    }
+}
+
+static int count_launches(const struct rk_problem *problem, struct rk_config config, const char *arch) {
+    const struct rk_target target = test_tiled_target(arch);
+    struct rk_schedule schedule;
+    rocke_error error;
+    assert_ok(rk_describe(problem, &config, &target, NULL, &schedule, &error), error);
+    return schedule.step_count;
+}
+
+/* The most slots that need no grouping launch, each with its own expert or with a third of them; one slot more; and a
+ * call in which no id is in range. */
+static void workgroups_group_up_to_64_slots(void **state) {
+    (void)state;
+    static const struct {
+        int tokens, experts, first_id, ids, launches;
+    } cases[] = {{64, 1024, 960, 64, 3}, {64, 3, 0, 3, 3}, {65, 5, 0, 7, 4}, {5, 4, 4, 2, 3}};
+    uint64_t seed = 1;
+    for (int index = 0; decode_arch(index); index++) {
+        const char *arch = decode_arch(index);
+        const struct rk_config config = decode_config(arch, "bf16", (const char *[]){"fused_group=1", NULL}, &seed);
+        for (int at = 0; at < RK_COUNT(cases); at++) {
+            const struct rk_problem problem = test_problem(
+                "moe", "{'tokens': %d, 'experts': %d, 'top_k': 1, 'hidden': 8, 'intermediate': 8, 'dtype': 'bf16'}",
+                cases[at].tokens, cases[at].experts);
+            int32_t ids[65];
+            for (int slot = 0; slot < cases[at].tokens; slot++)
+                ids[slot] = cases[at].first_id + slot * 37 % cases[at].ids;
+            assert_int_equal(count_launches(&problem, config, arch), cases[at].launches);
+            struct test_layer layer;
+            test_moe_make(&layer, problem, ids, allocate);
+            assert_right(&layer, config, arch);
+        }
     }
 }
 
@@ -267,6 +302,7 @@ int main(void) {
         cmocka_unit_test(fp8_experts_are_right),
         cmocka_unit_test(large_tiles_of_experts_are_right),
         cmocka_unit_test(decode_configurations_are_right),
+        cmocka_unit_test(workgroups_group_up_to_64_slots),
         cmocka_unit_test(several_workgroups_share_the_grouping),
         cmocka_unit_test(the_general_experts_are_right),
         cmocka_unit_test(full_weights_may_pass_two_billion_elements),
