@@ -87,6 +87,7 @@ struct rk_tiling {
     int registers;          /* Of a lane, where those are not mostly the tile's sums. */
     int stall_cycles;       /* Of dependent instructions in a step; if 0, one for each element along K. */
     int tail_k;             /* If only the first tile of K stays in registers: what each later step covers. */
+    int next_split_k;       /* Slices of `next_k`, whose sums the launches that copy add up. */
     bool is_short_lived;    /* Workgroups have no pipeline, and end so soon that starting them can be the limit. */
     bool streams;           /* Stream-K shares out a part-filled last wave, where that pays. */
     bool is_generic;        /* Its epilogue is chosen at run time, which is slow unless it is the usual one. */

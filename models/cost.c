@@ -155,6 +155,13 @@ static void count_stores(const struct rk_tiling *tiling, const struct rk_target 
     counts->partial_bytes = via_workspace ? counts->workgroups * counts->store_bytes : 0;
 }
 
+/* The second launch's slices need no launch to add them: one that copies reads them, and the first has paid for that.
+ */
+static void leave_sums_to_copy(struct rk_counts *counts) {
+    counts->copied_bytes = counts->partial_bytes;
+    counts->copy_share = counts->workspace_reduce_bytes = counts->partial_bytes = 0;
+}
+
 void rk_cost_count(const struct rk_constants *constants, const struct rk_tiling *tiling, const struct rk_target *target,
                    bool next, struct rk_counts *counts) {
     struct rk_tiling own;
@@ -162,6 +169,10 @@ void rk_cost_count(const struct rk_constants *constants, const struct rk_tiling 
         own = *tiling;
         own.n = next ? tiling->next_n : tiling->n;
         own.k = next ? tiling->next_k : tiling->k;
+        if (next && tiling->next_split_k > 1) {
+            own.split_k = tiling->next_split_k;
+            own.reduces_in_workspace = true;
+        }
         if (target->arch->vendor == RK_CPU)
             trim(&own);
         tiling = &own;
@@ -214,9 +225,11 @@ void rk_cost_count(const struct rk_constants *constants, const struct rk_tiling 
         reread = n * (m / live_m - 1);
     counts->memory_bytes = ((m + n) * line + batch * m * n * tiling->output_bits / 8) * each;
     counts->reread_bytes = (reread * line + m * (double)tail * operand) * each;
-    counts->copied_bytes = next ? 0 : (double)tiling->copied_bytes;
+    counts->copied_bytes = (double)tiling->copied_bytes;
     counts->copy_share = tiling->fuses_a_copy ? 0.5 : 1;
     count_stores(tiling, target, live_m * live_n, counts);
+    if (next)
+        leave_sums_to_copy(counts);
 }
 
 /* The time of two things that go on at once: from the longer of them, without contention, to their sum. */

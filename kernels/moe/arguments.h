@@ -53,8 +53,9 @@ struct moe_projection {
     struct moe_groups groups;
     const void *input, *weights;
     void *output;
-    int n, k, tiles_n;
-    int gated; /* The input is x, an expert has 2 n rows of weights, and an output is SiLU(gate) * up. */
+    int n, k;
+    int tiles_n; /* Times the slices, if K is split. */
+    int gated;   /* The input is x, an expert has 2 n rows of weights, and an output is SiLU(gate) * up. */
     const float *scales;
     float input_scale, output_factor;
 };
@@ -72,6 +73,7 @@ struct moe_combine_arguments {
     void *out;
     unsigned chunks, row_chunks; /* Of `out`. */
     int top_k;
+    int slots; /* Where older code objects have padding. */
 };
 
 /* Stored code objects expect the gaps. */

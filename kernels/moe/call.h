@@ -10,8 +10,9 @@ enum { MOE_GROUP, MOE_PROJECT, MOE_COMBINE };
 
 struct moe_tile {
     int slots;
-    int outputs[2]; /* Of each slot, in the gated and in the down projection. */
-    int depth;      /* Along K. */
+    int outputs[2];  /* Of each slot, in the gated and in the down projection. */
+    int depth;       /* Along K. */
+    int down_slices; /* Of the down projection's K; 0 stands for 1. */
     bool groups_itself;
 };
 

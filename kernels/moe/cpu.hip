@@ -5,6 +5,7 @@
 #define SCALE_B 0
 #define A_IS_K_MAJOR 1
 #define B_IS_K_MAJOR 1
+#define DOWN_SPLIT_K 0
 
 #include "kernels/moe/combine.h"
 #include "kernels/moe/group.h"

@@ -101,8 +101,8 @@ template <int Terms> DEVICE void sum_earlier_threads(u32 thread, u32 *terms, u32
 
 /* Each thread stands for one expert. Every workgroup counts all slots, and then places its own share of them. */
 KERNEL(moe_group, struct moe_group_arguments, MOE_GROUP_THREADS) {
-    SHARED int earlier[MOE_MAX_EXPERTS], counters[MOE_MAX_EXPERTS];
     SHARED u32 wave_sums[MOE_GROUP_THREADS / ARCH_WAVE][2];
+    SHARED int earlier[MOE_MAX_EXPERTS], counters[MOE_MAX_EXPERTS];
     const int index = (int)place.thread, first = smaller((int)place.group * args->share, args->slots);
     let_next_kernel_start();
     earlier[index] = counters[index] = 0;

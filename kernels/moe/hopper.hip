@@ -1,6 +1,8 @@
 /* MoE on Hopper. The weights are P and come by TMA. The slots are Q, so that a few waste nothing, and the producers
  * gather them. A warpgroup has two strips: in a gated projection, the same rows of the gate and of up, so that the sums
  * of one output meet in one thread. */
+#define DOWN_SPLIT_K 0
+
 #include "kernels/moe/combine.h"
 #include "kernels/moe/group.h"
 #include "kernels/moe/work.h"

@@ -16,7 +16,8 @@ enum {
     SWIZZLE,
     ROLLING,
     REGISTER_STAGES,
-    FUSED_GROUP
+    FUSED_GROUP,
+    DOWN_SPLIT_K
 };
 
 static const struct rk_field parameters[] = {
@@ -33,6 +34,8 @@ static const struct rk_field parameters[] = {
     [ROLLING] = RK_ROLLING_PARAMETER,
     [REGISTER_STAGES] = RK_REGISTER_STAGES_PARAMETER,
     [FUSED_GROUP] = {"fused_group", RK_INTEGER, RK_COMPILED | RK_ADDED | RK_QUIET, 0, 1, NULL},
+    /* Not "split_k", which dispatch may change and the cost model applies to both projections. */
+    [DOWN_SPLIT_K] = {"down_split_k", RK_INTEGER, RK_COMPILED | RK_ADDED | RK_QUIET, 0, 8, NULL},
 };
 
 static struct rk_product product_of(const struct rk_problem *problem, const struct rk_config *config,
@@ -78,6 +81,7 @@ static bool describe(const struct rk_problem *problem, const struct rk_config *c
     const struct moe_tile tile = {.slots = config->value[TILE_M],
                                   .outputs = {config->value[TILE_N] / 2, config->value[TILE_N]},
                                   .depth = product.depth,
+                                  .down_slices = config->value[DOWN_SPLIT_K],
                                   .groups_itself = config->value[FUSED_GROUP] && can_group(problem, &product)};
     if (!rk_product_check(&product, target->arch, error) ||
         !moe_begin(&call, problem, target, operands, tile, schedule, error))

@@ -16,17 +16,37 @@ enum {
     SPAN = STORES_LANE_ROWS ? TILE_N / WAVES_N : TILE_N
 };
 
+/* A workgroup's share of K: `steps` tiles from element `first_k`, the last of which has `last_k` elements. */
+struct k_slice {
+    int index, first_k, steps, last_k;
+};
+
+/* What a workgroup multiplies. */
+struct task {
+    struct moe_work work;
+    int column; /* Its first output. */
+    struct k_slice slice;
+    moe_loaders loaders;
+};
+
+/* With more slices than tiles some are empty. Those take one step of zeros, since combine.h reads every slice. */
+DEVICE struct k_slice find_slice(int k, int index, int slices) {
+    const int tiles = (k + TILE_K - 1) / TILE_K, first = tiles * index / slices, end = tiles * (index + 1) / slices;
+    const int steps = larger(end - first, 1);
+    return {index, first * TILE_K, steps, smaller(k, end * TILE_K) - (first + steps - 1) * TILE_K};
+}
+
 DEVICE void aim_loaders(moe_loaders *loaders, struct wave_coordinates wave, const struct moe_projection *projection,
-                        struct moe_work work, int column) {
-    const u32 row_bytes = (u32)projection->k * OPERAND_BYTES, rows = work.rows;
+                        struct moe_work work, int column, int first_k) {
+    const u32 row_bytes = (u32)projection->k * OPERAND_BYTES, rows = work.rows, skipped = first_k * OPERAND_BYTES;
     const u8 *input = (const u8 *)projection->input + (projection->gated ? 0 : (i64)work.first_row * row_bytes);
-    aim_at_rows(&loaders->first, wave, input, [&](u32 row) INLINED {
+    aim_at_rows(&loaders->first, wave, input + skipped, [&](u32 row) INLINED {
         if (row >= rows)
             return OUTSIDE;
         return (projection->gated ? projection->groups.token_of_row[work.first_row + row] : row) * row_bytes;
     });
     const u32 half = TILE_N >> projection->gated, width = smaller(projection->n - column, half);
-    aim_at_rows(&loaders->second, wave, weights_at(projection, work.expert, column), [&](u32 row) INLINED {
+    aim_at_rows(&loaders->second, wave, weights_at(projection, work.expert, column) + skipped, [&](u32 row) INLINED {
         const u32 span = STORES_LANE_ROWS && projection->gated ? row / SPAN : 0;
         const bool is_up = projection->gated && row - span * SPAN >= SPAN / 2;
         const u32 within = row - (span + is_up) * (SPAN / 2);
@@ -63,17 +83,10 @@ DEVICE void store_lane_rows(const accumulators<product> *sums, struct wave_coord
             store_lane_row<runs / 2>(DTYPE, projection->output, start, columns, wave.lane, own.at);
         } else {
             UNROLL for (int i = 0; i < 4 * runs; i++) own.at[i] *= scaling.other;
-            store_lane_row<runs>(WIDE_DTYPE, projection->output, start, columns, wave.lane, own.at);
+            store_lane_row<runs>(DOWN_DTYPE, projection->output, start, columns, wave.lane, own.at);
         }
     });
 }
-
-/* What a workgroup multiplies. */
-struct task {
-    struct moe_work work;
-    int column; /* Its first output. */
-    moe_loaders loaders;
-};
 
 /* There are workgroups for the most blocks that any ids can need, so this one may have nothing to do. */
 DEVICE bool find_task(struct task *task, struct wave_coordinates wave, const struct moe_projection *projection,
@@ -83,8 +96,11 @@ DEVICE bool find_task(struct task *task, struct wave_coordinates wave, const str
     const struct moe_work own = locate_work(projection, TILE_M, item);
     task->work = {same_in_wave(own.expert), same_in_wave(own.first_row), same_in_wave(own.rows),
                   same_in_wave(own.tile_n)};
-    task->column = task->work.tile_n * (TILE_N >> projection->gated);
-    aim_loaders(&task->loaders, wave, projection, task->work, task->column);
+    const u32 tile = task->work.tile_n;
+    task->column = (int)(projection->gated ? tile * (TILE_N / 2) : tile / DOWN_SLICES * TILE_N);
+    task->slice = projection->gated ? find_slice(projection->k, 0, 1)
+                                    : find_slice(projection->k, (int)(tile % DOWN_SLICES), DOWN_SLICES);
+    aim_loaders(&task->loaders, wave, projection, task->work, task->column, task->slice.first_k);
     return true;
 }
 
@@ -106,9 +122,9 @@ KERNEL_RESIDENT(moe_tiled, struct moe_tiled_arguments, product::threads, product
     if (FUSED_GROUP && args->groups_itself ? !group_and_find_task(&task, wave, args, place)
                                            : !find_task(&task, wave, projection, (int)place.group))
         return;
-    const int steps = (projection->k + TILE_K - 1) / TILE_K;
     accumulators<product> sums;
-    multiply_tiles(&sums, wave, &task.loaders, steps, projection->k - (steps - 1) * TILE_K, (u8 *)place.scratch);
+    multiply_tiles(&sums, wave, &task.loaders, task.slice.steps, task.slice.last_k, (u8 *)place.scratch);
+    task.work.first_row += task.slice.index * args->grouping.slots; /* Each slice stores rows of its own. */
     if constexpr (STORES_LANE_ROWS)
         store_lane_rows(&sums, wave, projection, task.work, task.column);
     else

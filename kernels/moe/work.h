@@ -6,6 +6,7 @@
 #include "kernels/chunks.h"
 #include "kernels/epilogue/finish.h"
 #include "kernels/moe/arguments.h"
+#include "kernels/moe/down_slices.h"
 
 struct moe_work {
     int expert, first_row, rows, tile_n;
@@ -54,10 +55,10 @@ DEVICE void apply_gates(struct scaling scaling, int count, float *gates, const f
 
 /* Four neighbours: gated outputs, or the down projection's sums. */
 DEVICE void store_results(const struct moe_projection *projection, struct scaling scaling, i64 index, real4 values) {
-    if (IS_NARROW(DTYPE) && projection->gated) {
+    if (DTYPE != DOWN_DTYPE && projection->gated) {
         store_four(DTYPE, projection->output, index, values);
         return;
     }
     UNROLL for (int i = 0; i < 4; i++) values.at[i] *= scaling.other;
-    store_four(WIDE_DTYPE, projection->output, index, values);
+    store_four(DOWN_DTYPE, projection->output, index, values);
 }

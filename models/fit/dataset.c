@@ -49,12 +49,12 @@ static bool mark_duplicates(struct rk_sample *samples, size_t count) {
     bool ok = true;
     for (struct rk_sample *sample = samples; ok && sample < samples + count; sample++) {
         const struct rk_tiling *tiling = &sample->tiling;
-        const int tile[] = {tiling->tile_m,      tiling->tile_n,       tiling->tile_k,
-                            tiling->split_k,     tiling->waves,        tiling->stages,
-                            tiling->multicast_a, tiling->multicast_b,  tiling->reduces_in_workspace,
-                            tiling->swapped,     tiling->wave_m,       tiling->wave_n,
-                            tiling->resident,    tiling->stall_cycles, tiling->registers,
-                            tiling->fuses_a_copy};
+        const int tile[] = {tiling->tile_m,       tiling->tile_n,       tiling->tile_k,
+                            tiling->split_k,      tiling->waves,        tiling->stages,
+                            tiling->multicast_a,  tiling->multicast_b,  tiling->reduces_in_workspace,
+                            tiling->swapped,      tiling->wave_m,       tiling->wave_n,
+                            tiling->resident,     tiling->stall_cycles, tiling->registers,
+                            tiling->fuses_a_copy, tiling->next_split_k};
         uint64_t key = rk_hash(tile, sizeof tile, (uintptr_t)sample->kernel + (uint64_t)tiling->copied_bytes);
         sample->is_duplicate = rk_map_get(&seen, key) >= 0;
         ok = rk_map_set(&seen, key, 0);

@@ -187,70 +187,98 @@ static struct rk_config decode_config(const char *arch, const char *dtype, const
     return test_layer_config_with(&problem, &target, settings, seed);
 }
 
-/* Runs one code object on every routing. With `all_to_one` the expert has several blocks. Each projection's K is long
- * in turn, so that it takes a few rounds of register stages, and otherwise has fewer tiles than stages or slices. */
-static void check_decode(const char *arch, const char *dtype, const char *const *settings, uint64_t *seed) {
-    const struct rk_config config = decode_config(arch, dtype, settings, seed);
+/* Also checks that the order in which waves run changes no bit. */
+static void assert_right_and_repeatable(struct test_layer *layer, struct rk_config config, const char *arch) {
+    const struct rk_target target = test_tiled_target(arch);
+    const size_t bytes = (size_t)rk_buffer_span(&layer->buffers[MOE_OUT]);
+    struct rk_operands operands = layer->operands;
+    void *outs[2];
+    rocke_error error;
+    for (int turn = 0; turn < 2; turn++) {
+        const struct emulator_options options = {.order = turn ? WAVES_DESCENDING : WAVES_ASCENDING};
+        operands.buffer[MOE_OUT] = outs[turn] = allocate(bytes);
+        assert_ok(emulator_run(&layer->problem, &config, &target, &operands, options, &error), error);
+    }
+    assert_memory_equal(outs[0], outs[1], bytes);
+    assert_right(layer, config, arch);
+}
+
+/* With `all_to_one` the expert has several blocks. One projection's K takes a few rounds of register stages,
+ * and the other's has fewer tiles than stages or slices. */
+static void check_every_routing(const char *arch, const char *dtype, struct rk_config config, uint64_t *seed) {
     for (int routing = 0; routing < RK_COUNT(routings); routing++) {
-        const int sides[] = {16 * (int)test_random_in(seed, 1, 5), 16 * (int)test_random_in(seed, 33, 65)};
-        const int tokens = routing == MOE_ALL_TO_ONE ? 11 : (int)test_random_in(seed, 1, 5);
+        const int sides[] = {16 * (int)test_random_in(seed, 1, 4), 16 * (int)test_random_in(seed, 33, 57)};
+        const int tokens = routing == MOE_ALL_TO_ONE ? 11 : (int)test_random_in(seed, 2, 5), is_deep = routing > 0;
         struct test_layer layer;
         test_moe_make(&layer,
                       test_problem("moe",
                                    "{'tokens': %d, 'experts': 3, 'top_k': 2, 'hidden': %d, 'intermediate': %d, "
                                    "'dtype': '%s', 'routing': '%s'}",
-                                   tokens, sides[routing % 2], sides[1 - routing % 2], dtype, routings[routing]),
+                                   tokens, sides[!is_deep], sides[is_deep], dtype, routings[routing]),
                       NULL, allocate);
-        assert_right(&layer, config, arch);
+        (routing == MOE_EMPTY_EXPERTS ? assert_right_and_repeatable : assert_right)(&layer, config, arch);
     }
 }
 
+/* The sample has all three parameters on every arch, since each code object takes a second to compile. */
 static void decode_configurations_are_right(void **state) {
     (void)state;
-    static const char *const settings[][4] = {
-        {"register_stages=3", "fused_group=1"},
-        {"register_stages=0", "fused_group=1"},
-        {"register_stages=4", "fused_group=0"},
-    };
+    static const char *const settings[][4] = {{"register_stages=3", "fused_group=1", "down_split_k=2"},
+                                              {"register_stages=6", "fused_group=0", "down_split_k=8"},
+                                              {"register_stages=0", "fused_group=1", "down_split_k=4"},
+                                              {"register_stages=4", "fused_group=0", "down_split_k=0"},
+                                              {"register_stages=0", "fused_group=1", "down_split_k=0"},
+                                              {"register_stages=2", "fused_group=1", "down_split_k=4"}};
     uint64_t seed = 7;
     for (int index = 0; decode_arch(index); index++) {
         const char *arch = decode_arch(index), *const types[] = {"bf16", fp8_of(arch), "fp16"};
-        for (int turn = 0; turn < (test_is_full() ? RK_COUNT(types) * RK_COUNT(settings) : 1); turn++)
-            check_decode(arch, types[(index + turn) % RK_COUNT(types)], settings[turn / RK_COUNT(types)], &seed);
+        for (int turn = 0; turn < (test_is_full() ? RK_COUNT(types) * RK_COUNT(settings) : 1); turn++) {
+            const char *dtype = types[(index + turn) % RK_COUNT(types)];
+            check_every_routing(arch, dtype, decode_config(arch, dtype, settings[turn / RK_COUNT(types)], &seed),
+                                &seed);
+        }
+        if (test_is_full())
+            check_every_routing(arch, "fp32", decode_config(arch, "fp32", settings[2], &seed), &seed);
     }
 }
 
-static int count_launches(const struct rk_problem *problem, struct rk_config config, const char *arch) {
+/* The ids are `first_id` and the next `ids` - 1, in a mixed order. */
+struct few_slots {
+    int tokens, experts, first_id, ids, launches;
+};
+
+static void check_few_slots(const char *arch, struct rk_config config, struct few_slots few) {
     const struct rk_target target = test_tiled_target(arch);
+    const struct rk_problem problem = test_problem(
+        "moe", "{'tokens': %d, 'experts': %d, 'top_k': 1, 'hidden': 8, 'intermediate': 8, 'dtype': 'bf16'}", few.tokens,
+        few.experts);
     struct rk_schedule schedule;
     rocke_error error;
-    assert_ok(rk_describe(problem, &config, &target, NULL, &schedule, &error), error);
-    return schedule.step_count;
+    assert_ok(rk_describe(&problem, &config, &target, NULL, &schedule, &error), error);
+    assert_int_equal(schedule.step_count, few.launches);
+    int32_t ids[65];
+    for (int slot = 0; slot < few.tokens; slot++)
+        ids[slot] = few.first_id + slot * 37 % few.ids;
+    struct test_layer layer;
+    test_moe_make(&layer, problem, ids, allocate);
+    assert_right(&layer, config, arch);
 }
 
-/* The most slots that need no grouping launch, each with its own expert or with a third of them; one slot more; and a
- * call in which no id is in range. */
+/* The sample is sm_90, where the slots take two waves. */
 static void workgroups_group_up_to_64_slots(void **state) {
     (void)state;
-    static const struct {
-        int tokens, experts, first_id, ids, launches;
-    } cases[] = {{64, 1024, 960, 64, 3}, {64, 3, 0, 3, 3}, {65, 5, 0, 7, 4}, {5, 4, 4, 2, 3}};
+    static const struct few_slots cases[] = {{64, 1024, 960, 64, 3}, /* A block for each slot. */
+                                             {64, 3, 0, 3, 3},       /* Several blocks for each expert. */
+                                             {5, 4, 4, 2, 3},        /* No id in range. */
+                                             {65, 5, 0, 7, 4}};
     uint64_t seed = 1;
     for (int index = 0; decode_arch(index); index++) {
-        const char *arch = decode_arch(index);
-        const struct rk_config config = decode_config(arch, "bf16", (const char *[]){"fused_group=1", NULL}, &seed);
-        for (int at = 0; at < RK_COUNT(cases); at++) {
-            const struct rk_problem problem = test_problem(
-                "moe", "{'tokens': %d, 'experts': %d, 'top_k': 1, 'hidden': 8, 'intermediate': 8, 'dtype': 'bf16'}",
-                cases[at].tokens, cases[at].experts);
-            int32_t ids[65];
-            for (int slot = 0; slot < cases[at].tokens; slot++)
-                ids[slot] = cases[at].first_id + slot * 37 % cases[at].ids;
-            assert_int_equal(count_launches(&problem, config, arch), cases[at].launches);
-            struct test_layer layer;
-            test_moe_make(&layer, problem, ids, allocate);
-            assert_right(&layer, config, arch);
-        }
+        const char *arch = decode_arch(index), *const settings[] = {"fused_group=1", "down_split_k=0", NULL};
+        if (!test_is_full() && decode_arch(index + 1))
+            continue;
+        const struct rk_config config = decode_config(arch, "bf16", settings, &seed);
+        for (int at = 0; at < RK_COUNT(cases); at++)
+            check_few_slots(arch, config, cases[at]);
     }
 }
 

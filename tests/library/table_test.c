@@ -186,6 +186,8 @@ static void test_argument_layouts_belong_to_the_abi(void **state) {
     PIN(tiled_arguments, prefetched_tiles, 284);
     PIN(moe_hopper_arguments, stages, 652);
     PIN(moe_hopper_arguments, projection, 704);
+    PIN(moe_tiled_arguments, projection, 0);
+    PIN(moe_combine_arguments, top_k, 40);
     PIN(moe_cpu_arguments, projection, 288);
 }
 

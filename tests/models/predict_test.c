@@ -1,5 +1,6 @@
 /* The cost formula, the split rules and model files. Tests of gfx950 alone are of its published constants; tests of
  * sm_90 alone compare with times measured on an H100, or are of clusters. */
+#include "core/record.h"
 #include "kernels/gemm/gemm.h"
 #include "kernels/moe/moe.h"
 #include "models/cost.h"
@@ -271,6 +272,42 @@ static void products_of_varying_height_take_their_average_tiles(void **state) {
     }
 }
 
+/* One token's two experts, in 16x64x64 tiles, from a row as older releases stored it and the `added` parameters. */
+static struct rk_tiling moe_decode_tiling(const struct rk_target *target, json_t *added) {
+    const struct rk_problem problem = test_problem(
+        "moe", "{'tokens': 1, 'experts': 8, 'top_k': 2, 'hidden': 1024, 'intermediate': 8192, 'dtype': 'bf16'}");
+    json_t *row = json_pack("{s{ss ss si si si si si si si si si} si}", "params", "kernel", "tiled", "atom", "16x16x16",
+                            "tile_m", 16, "tile_n", 64, "tile_k", 64, "waves_m", 1, "waves_n", 4, "waves_k", 1,
+                            "direct_to_lds", 0, "stages", 2, "swizzle", 1, "split_k", 1);
+    struct rk_config config;
+    struct rk_schedule schedule;
+    rocke_error error;
+    assert_int_equal(json_object_update_new(json_object_get(row, "params"), added), 0);
+    assert_ok(rk_config_from_json(&rk_moe, row, &config, &error) &&
+                  rk_describe(&problem, &config, target, NULL, &schedule, &error),
+              error);
+    json_decref(row);
+    return schedule.tiling;
+}
+
+static void moes_decode_parameters_are_counted(void **state) {
+    (void)state;
+    const struct rk_target target = target_of("gfx942");
+    const struct rk_constants copies = {.value = {[RK_REPACK_US] = 4, [RK_WORKSPACE_REDUCE_US] = 100}};
+    const struct rk_tiling plain = moe_decode_tiling(&target, json_object()),
+                           fused = moe_decode_tiling(&target, json_pack("{si}", "fused_group", 1)),
+                           split = moe_decode_tiling(&target, json_pack("{si}", "down_split_k", 4));
+    assert_int_equal(moe_decode_tiling(&target, json_pack("{si}", "register_stages", 6)).stages, 6);
+    assert_float_equal(rk_cost(&copies, &plain, &target), 4, 1e-9);
+    assert_float_equal(rk_cost(&copies, &fused, &target), 2, 1e-9);
+    assert_float_equal(rk_cost(&copies, &split, &target), 4, 1e-9);
+    struct rk_counts gated, down;
+    rk_cost_count(&copies, &split, &target, false, &gated);
+    rk_cost_count(&copies, &split, &target, true, &down);
+    assert_true(gated.workgroups == 2 * 256 && gated.steps == 16);
+    assert_true(down.workgroups == 2 * 16 * 4 && down.steps == 32 && down.copied_bytes == 2 * 4 * 1024 * 4);
+}
+
 static void damaged_models_are_refused_with_the_cause(void **state) {
     (void)state;
     static const char *const cases[][2] = {
@@ -310,6 +347,7 @@ int main(void) {
         cmocka_unit_test(a_released_model_predicts_what_it_did),
         cmocka_unit_test(a_family_that_the_file_lacks_gets_the_shipped_model),
         cmocka_unit_test(products_of_varying_height_take_their_average_tiles),
+        cmocka_unit_test(moes_decode_parameters_are_counted),
         cmocka_unit_test(damaged_models_are_refused_with_the_cause),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,5 +1,6 @@
 /* rocke-tune selftest, and the cases that it draws. */
 #include "kernels/gemm/gemm.h"
+#include "kernels/moe/moe.h"
 #include "tests/support/planted.h"
 #include "tuner/selftest/cases.h"
 
@@ -87,6 +88,34 @@ static void cases_cover_every_atom_layout_and_epilogue(void **state) {
     }
 }
 
+/* A bit for each value that the parameter has in the cases that selftest draws for MoE's `tiled`. */
+static unsigned moe_values_drawn(const char *arch, const char *name) {
+    const struct rk_case_options options = {.target = {rk_arch_find(arch), rk_arch_find(arch)->default_units},
+                                            .family = &rk_moe,
+                                            .kernel = "tiled",
+                                            .dtype = ROCKE_BF16};
+    const int parameter = rk_field_find(rk_moe_tiled.parameters, rk_moe_tiled.parameter_count, name);
+    struct rk_cases cases;
+    struct rk_case drawn;
+    rocke_error error;
+    unsigned values = 0;
+    assert_true(parameter >= 0);
+    assert_ok(rk_cases_open(&cases, &options, &error), error);
+    while (rk_cases_draw(&cases, false, &drawn))
+        values |= 1U << drawn.configs->value[parameter];
+    rk_cases_free(&cases);
+    return values;
+}
+
+static void cases_cover_moes_decode_parameters(void **state) {
+    (void)state;
+    for (const char *const *arch = test_archs; *arch; arch++) {
+        assert_int_equal(moe_values_drawn(*arch, "register_stages"), 1 | 1 << 2 | 1 << 3 | 1 << 4 | 1 << 6);
+        assert_int_equal(moe_values_drawn(*arch, "fused_group"), 1 | 1 << 1);
+        assert_int_equal(moe_values_drawn(*arch, "down_split_k"), 1 | 1 << 2 | 1 << 4 | 1 << 8);
+    }
+}
+
 static void a_small_shape_gets_its_cases_with_any_seed(void **state) {
     (void)state;
     for (int arch = 0; test_archs[arch]; arch++)
@@ -127,6 +156,7 @@ int main(void) {
         cmocka_unit_test(the_gpu_passes),
         cmocka_unit_test(a_miscompiled_kernel_is_reported_with_its_first_wrong_element),
         cmocka_unit_test(cases_cover_every_atom_layout_and_epilogue),
+        cmocka_unit_test(cases_cover_moes_decode_parameters),
         cmocka_unit_test(a_small_shape_gets_its_cases_with_any_seed),
         cmocka_unit_test(options_that_leave_nothing_are_an_error),
     };
