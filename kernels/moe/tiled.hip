@@ -10,9 +10,10 @@
 
 typedef loader_pair<row_loader<product::a>, row_loader<product::b>> moe_loaders;
 
-/* A span is a wave's columns if each lane can then gate its own sums, and otherwise the tile. */
+/* A span is a wave's columns if each lane can then gate its own sums, and otherwise the tile. For that a lane needs an
+ * even number of runs of SUM_RUN neighbours. */
 enum {
-    STORES_LANE_ROWS = lane_row<product>::is_possible && lane_row<product>::runs % 2 == 0,
+    STORES_LANE_ROWS = lane_row<product>::is_possible && 4 * lane_row<product>::runs % (2 * SUM_RUN) == 0,
     SPAN = STORES_LANE_ROWS ? TILE_N / WAVES_N : TILE_N
 };
 

@@ -220,25 +220,38 @@ static void check_every_routing(const char *arch, const char *dtype, struct rk_c
     }
 }
 
-/* The sample has all three parameters on every arch, since each code object takes a second to compile. */
+/* Each code object takes a second to compile, so the sample gives each arch one case with all three parameters. */
 static void decode_configurations_are_right(void **state) {
     (void)state;
-    static const char *const settings[][4] = {{"register_stages=3", "fused_group=1", "down_split_k=2"},
-                                              {"register_stages=6", "fused_group=0", "down_split_k=8"},
-                                              {"register_stages=0", "fused_group=1", "down_split_k=4"},
-                                              {"register_stages=4", "fused_group=0", "down_split_k=0"},
-                                              {"register_stages=0", "fused_group=1", "down_split_k=0"},
-                                              {"register_stages=2", "fused_group=1", "down_split_k=4"}};
+    static const struct {
+        const char *dtype, *settings[4];
+    } cases[] = {{"bf16", {"register_stages=3", "fused_group=1", "down_split_k=2"}},
+                 {"fp8", {"register_stages=3", "fused_group=1", "down_split_k=2"}},
+                 {"fp16", {"register_stages=4", "fused_group=1", "down_split_k=4"}},
+                 {"bf16", {"register_stages=6", "fused_group=0", "down_split_k=0"}},
+                 {"fp16", {"register_stages=2", "fused_group=0", "down_split_k=8"}},
+                 {"bf16", {"register_stages=0", "fused_group=1", "down_split_k=0"}},
+                 {"fp8", {"register_stages=0", "fused_group=0", "down_split_k=8"}},
+                 {"fp32", {"register_stages=0", "fused_group=1", "down_split_k=4"}}};
     uint64_t seed = 7;
-    for (int index = 0; decode_arch(index); index++) {
-        const char *arch = decode_arch(index), *const types[] = {"bf16", fp8_of(arch), "fp16"};
-        for (int turn = 0; turn < (test_is_full() ? RK_COUNT(types) * RK_COUNT(settings) : 1); turn++) {
-            const char *dtype = types[(index + turn) % RK_COUNT(types)];
-            check_every_routing(arch, dtype, decode_config(arch, dtype, settings[turn / RK_COUNT(types)], &seed),
-                                &seed);
+    for (int index = 0; decode_arch(index); index++)
+        for (int turn = 0; turn < (test_is_full() ? 2 * RK_COUNT(cases) : 1); turn++) {
+            const int at = (index + turn) % RK_COUNT(cases);
+            const char *arch = decode_arch(index),
+                       *dtype = strcmp(cases[at].dtype, "fp8") == 0 ? fp8_of(arch) : cases[at].dtype;
+            check_every_routing(arch, dtype, decode_config(arch, dtype, cases[at].settings, &seed), &seed);
         }
-        if (test_is_full())
-            check_every_routing(arch, "fp32", decode_config(arch, "fp32", settings[2], &seed), &seed);
+}
+
+/* Only the register loop stores from registers on RDNA 4. A lane's sums are runs of eight there, so in a wave with one
+ * block of columns the gates and the ups lie in different lanes. */
+static void streamed_weights_are_gated_on_rdna(void **state) {
+    (void)state;
+    static const char *const widths[] = {"tile_n=64", "tile_n=128"};
+    uint64_t seed = 2;
+    for (int index = 0; index < (test_is_full() ? RK_COUNT(widths) : 1); index++) {
+        const char *const settings[] = {"register_stages=3", widths[index], NULL};
+        check_every_routing("gfx1201", "bf16", decode_config("gfx1201", "bf16", settings, &seed), &seed);
     }
 }
 
@@ -330,6 +343,7 @@ int main(void) {
         cmocka_unit_test(fp8_experts_are_right),
         cmocka_unit_test(large_tiles_of_experts_are_right),
         cmocka_unit_test(decode_configurations_are_right),
+        cmocka_unit_test(streamed_weights_are_gated_on_rdna),
         cmocka_unit_test(workgroups_group_up_to_64_slots),
         cmocka_unit_test(several_workgroups_share_the_grouping),
         cmocka_unit_test(the_general_experts_are_right),
