@@ -61,7 +61,7 @@ static struct rk_product product_of(const struct rk_problem *problem, const stru
 
 RK_PRODUCT_HOOKS(product_of)
 
-/* Otherwise the grouping launch runs even with fused_group, so that a row tuned for few tokens also serves more. */
+/* Where this fails, fused_group takes the grouping launch, so that a row tuned for few tokens also serves more. */
 static bool can_group(const struct rk_problem *problem, const struct rk_product *product) {
     return problem->value[MOE_SLOTS] <= MOE_FEW_SLOTS && product->threads >= MOE_FEW_SLOTS &&
            product->lds_bytes >= (int)sizeof(struct moe_few_groups);
