@@ -263,10 +263,7 @@ static void planted_faults_never_win(void **state) {
          "s/if (kind == NORM_LAYER)$/if (0)/; s/= kind == NORM_LAYER ? (float)sum/= 1 ? (float)sum/; "
          "/normalize_row(dtype, NORM_RMS/s/NORM_RMS/kind/",
          "norm --shape 4x1000 --kind layernorm --set vectors=2"},
-        {"trusting",
-         "s/row = (u32)id < (u32)args->experts ? count_one(&next_rows\\[id\\]) : -1/row = (u32)id < (u32)args->experts "
-         "? count_one(\\&next_rows[id]) : 0/",
-         "moe --shape 8x4x2x64x64 --evals 1"},
+        {"trusting", "s/\\(count_one(&next_rows.id.)\\) : -1/\\1 : 0/", "moe --shape 8x4x2x64x64 --evals 1"},
         {"short", "s/tile.product.out.m = work.rows;/& tile.product.out.k -= projection->gated;/",
          "moe --shape 8x4x2x2048x64 --dtype bf16 --evals 1"},
     };
