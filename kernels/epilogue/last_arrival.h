@@ -6,7 +6,8 @@
  * of which would take a trip to memory, and on AMD a write-back of the die's L2.
  *
  * The workspace need not be cleared: a counter only counts while its upper bits are a mark too, and the last arrival
- * wipes out all marks.
+ * wipes out all marks. A run counts only once all its words are marked. So other data could pass for a word only if it
+ * had the mark's 32 bits, in the moment between the arrival of that word and of the run's others.
  *
  * Compile-time inputs: none. */
 #pragma once
@@ -18,7 +19,11 @@
 #define COUNTER_MARK 0x7ff3c1a67fa9e000ULL
 #define WORD_MARK (sizeof(real) == 8 ? 0x7ff3c1a7U : 0x7fa9e64cU)
 
-enum { COUNT_BITS = 12, RUN_CHUNKS = sizeof(real4) / 8, SLICES_AT_ONCE = 16 / RUN_CHUNKS };
+enum {
+    COUNT_BITS = 12,
+    RUN_CHUNKS = MARKED_SUM_GROWTH * sizeof(real4) / sizeof(chunk),
+    SLICES_AT_ONCE = 16 / RUN_CHUNKS
+};
 
 union run_words {
     real4 sums;
@@ -37,7 +42,8 @@ DEVICE u64 *counter_of(u64 *counters, const struct tile_grid *grid, struct work 
 /* By one thread, before the main loop. It waits for nothing, and so takes the counter to be zero or marked. */
 DEVICE u64 draw_ticket(u64 *counter) {
     swap_in_memory(counter, 0, COUNTER_MARK);
-    return add_in_memory(counter, 1);
+    /* Where LLVM knows that all lanes have one address, it waits for the result at once, to share it among them. */
+    return add_in_memory(counter + opaque_int(0), 1);
 }
 
 /* For a ticket that is not marked, since something else has used the workspace since the last launch. */
@@ -95,7 +101,7 @@ DEVICE void receive_runs(real4 *sum, chunk *from, i64 pitch, int slices, int own
     }
 }
 
-/* In place of store_tile. `out->partials` has twice the usual room. */
+/* In place of store_tile. */
 template <class Product>
 DEVICE void reduce_tile(const accumulators<Product> *sums, struct wave_coordinates wave, const struct output *out,
                         const struct tile_grid *grid, struct work work, bool is_last, u8 *shared) {

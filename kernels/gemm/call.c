@@ -142,8 +142,8 @@ bool gemm_check_integer_sums(const struct gemm_call *call, rocke_error *error) {
 }
 
 bool gemm_reserve_partials(struct gemm_call *call, rocke_error *error) {
-    return rk_split_k_reserve(&call->arguments, rk_tiling_sum_bytes(&call->schedule->tiling), call->operands,
-                              call->schedule, error);
+    const int sum_bytes = rk_tiling_sum_bytes(&call->schedule->tiling) * (call->marks_partials ? MARKED_SUM_GROWTH : 1);
+    return rk_split_k_reserve(&call->arguments, sum_bytes, call->operands, call->schedule, error);
 }
 
 bool gemm_allow_stream_k(struct gemm_call *call, bool is_compiled, bool is_wanted, rocke_error *error) {

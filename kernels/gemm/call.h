@@ -32,6 +32,7 @@ struct gemm_call {
     struct product_arguments arguments;
     bool loads_end_rows;    /* A host half sets this if its loads give zeros after a row's last element. */
     bool reads_preshuffled; /* Likewise; gemm_divide otherwise declines that layout. */
+    bool marks_partials;    /* The kernel reduces them itself, by epilogue/last_arrival.h. */
 };
 
 void gemm_begin(struct gemm_call *call, const struct rk_problem *problem, const struct rk_target *target,

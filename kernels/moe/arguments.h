@@ -1,4 +1,5 @@
-/* The arguments of MoE's kernels, shared by the host halves and the device code. A change raises MOE_ABI.
+/* The arguments of MoE's kernels, shared by the host halves and the device code. Moving a field, or changing
+ * its meaning, raises MOE_ABI.
  *
  * Compile-time inputs: none. */
 #pragma once

@@ -6,6 +6,9 @@
 
 enum { SPLIT_K_THREADS = 256, REPACK_THREADS = 256, REPACK_CHUNKS = 2 /* a thread */ };
 
+/* In epilogue/last_arrival.h each word of the partial sums has a mark beside it. */
+enum { MARKED_SUM_GROWTH = 2 };
+
 /* Divides numbers below 2^31 by `value` with one multiplication. */
 struct divider {
     unsigned value, multiplier, shift;

@@ -330,6 +330,16 @@ static void the_register_loop_needs_its_barrier_and_both_stages(void **state) {
                               faults[index]);
 }
 
+static void the_last_arrival_waits_for_both_halves_of_a_chunk(void **state) {
+    (void)state;
+    static const char *const faults[][4] = {{"sm_90", "(pair.word[1] ^ WORD_MARK)", "0", NULL},
+                                            {"sm_90", "(pair.word[3] ^ WORD_MARK)", "0", NULL}};
+    const struct rk_problem problem = test_problem("gemm", "{'m': 16, 'n': 64, 'k': 384, 'dtype': 'bf16'}");
+    const struct rk_config config = test_tiled_config(&problem, "sm_90", "{'fused_reduce': 1, 'split_k': 3}");
+    for (int index = 0; index < RK_COUNT(faults); index++)
+        assert_fault_is_found(problem, config, faults[index]);
+}
+
 /* One arch a fault, since each belongs to one way of filling LDS. */
 static void planted_faults_are_found(void **state) {
     (void)state;
@@ -405,6 +415,7 @@ int main(void) {
         cmocka_unit_test(the_register_loop_needs_its_barrier_and_both_stages),
         cmocka_unit_test(every_loop_reads_preshuffled_weights),
         cmocka_unit_test(the_last_arrival_adds_up_a_tile),
+        cmocka_unit_test(the_last_arrival_waits_for_both_halves_of_a_chunk),
         cmocka_unit_test(planted_faults_are_found),
         cmocka_unit_test(random_candidates_are_right_on_random_problems),
     };

@@ -140,14 +140,30 @@ static void waves_with_256_sums_leave_them_in_place(void **state) {
     }
 }
 
-/* The instructions of one function of a code object that match a pattern. */
-static int count_instructions(const struct rk_object *object, const char *function, const char *pattern) {
+/* The instructions that match a pattern, within a range of a function's lines as sed takes it. */
+static int count_in_range(const struct rk_object *object, const char *function, const char *range,
+                          const char *pattern) {
     struct test_run run = test_run("\"$(command -v llvm-objdump-22 || command -v llvm-objdump)\" "
-                                   "--disassemble-symbols=%s '%s' | grep -cE '^\\s%s'",
-                                   function, object->path, pattern);
+                                   "--disassemble-symbols=%s '%s' | sed -n '%sp' | grep -cE '^\\s%s'",
+                                   function, object->path, range, pattern);
     const int count = (int)strtol(run.out.data, NULL, 10);
     test_run_free(&run);
     return count;
+}
+
+static int count_instructions(const struct rk_object *object, const char *function, const char *pattern) {
+    return count_in_range(object, function, "1,$", pattern);
+}
+
+static void a_ticket_does_not_hold_up_the_first_loads(void **state) {
+    (void)state;
+    const struct rk_problem problem = test_problem("gemm", "{'m': 16, 'n': 4096, 'k': 4096, 'dtype': 'bf16'}");
+    for (const char *const *arch = test_archs; *arch; arch++) {
+        const struct rk_config config = test_tiled_config(&problem, *arch, "{'fused_reduce': 1, 'split_k': 4}");
+        const struct rk_object object = compile(&problem, &config, *arch);
+        assert_int_equal(count_in_range(&object, "gemm_tiled", "1,/buffer_load/", "(global|flat)_atomic"), 2);
+        assert_int_equal(count_in_range(&object, "gemm_tiled", "1,/buffer_load/", "s_waitcnt vmcnt"), 0);
+    }
 }
 
 static void large_tiles_are_stored_in_chunks(void **state) {
@@ -398,6 +414,7 @@ int main(int count, char **words) {
         cmocka_unit_test(default_loops_use_lds_in_whole_chunks),
         cmocka_unit_test(waves_with_256_sums_leave_them_in_place),
         cmocka_unit_test(large_tiles_are_stored_in_chunks),
+        cmocka_unit_test(a_ticket_does_not_hold_up_the_first_loads),
         cmocka_unit_test(direct_loads_stay_in_flight),
         cmocka_unit_test(the_register_loop_keeps_its_tiles_in_flight),
         cmocka_unit_test(defaults_compile_without_spills_on_every_amd_arch),

@@ -32,7 +32,7 @@ enum {
     PARAMETER_COUNT
 };
 
-enum { MOST_FUSED_SLICES = 16 }; /* One workgroup adds up a tile's, and loads eight at a time. */
+enum { MOST_FUSED_SLICES = 16 }; /* One workgroup adds up a tile's. */
 
 /* Where an operand that is not K-major is turned: as it is read from LDS, or by an earlier launch. */
 enum { IN_LDS, BY_REPACKING };
@@ -129,12 +129,6 @@ static bool check_reach(const struct gemm_call *call, const struct rk_product *p
     return true;
 }
 
-/* A reduction in the main launch sends a mark with each word of the sums. */
-static bool reserve_partials(struct gemm_call *call, bool reduces, rocke_error *error) {
-    const int sum_bytes = rk_tiling_sum_bytes(&call->schedule->tiling) * (reduces ? 2 : 1);
-    return rk_split_k_reserve(&call->arguments, sum_bytes, call->operands, call->schedule, error);
-}
-
 static bool describe(const struct rk_problem *problem, const struct rk_config *config, const struct rk_target *target,
                      const struct rk_operands *operands, struct rk_schedule *schedule, rocke_error *error) {
     const int32_t *value = config->value;
@@ -144,11 +138,11 @@ static bool describe(const struct rk_problem *problem, const struct rk_config *c
     struct gemm_call call;
     gemm_begin(&call, problem, target, operands, schedule);
     call.reads_preshuffled = true;
+    call.marks_partials = reduces;
     if (!rk_product_check(&product, target->arch, error) || !gemm_divide(&call, tiles, error) ||
         !gemm_add_scales(&call, config, error) || !gemm_check_integer_sums(&call, error) ||
         !gemm_add_repack(&call, repacks_to_k_major(problem, value), error) || !check_reach(&call, &product, error) ||
-        !reserve_partials(&call, reduces, error) ||
-        !gemm_allow_stream_k(&call, value[CAN_STREAM], value[STREAM_K], error))
+        !gemm_reserve_partials(&call, error) || !gemm_allow_stream_k(&call, value[CAN_STREAM], value[STREAM_K], error))
         return false;
     const struct rk_tiling *tiling = &schedule->tiling;
     rk_product_note_tiling(&product, target->arch, &schedule->tiling);

@@ -94,11 +94,15 @@ static void load_chunk(const struct statement *statement) {
         *word(statement, index) = words[index];
 }
 
+/* Workgroups run one after another, so no store is ever late. To make a lane that waits for one look again, every so
+ * often a half reads as NaNs. A lane reads fewer than that in one look. */
 static void load_halves(const struct statement *statement) {
+    enum { LATE_EVERY = 61 };
+    static unsigned reads;
     uint64_t halves[2];
     move_checked(halves, *(void **)statement->operand[2].address, sizeof halves);
     for (int index = 0; index < 2; index++)
-        *(uint64_t *)statement->operand[index].address = halves[index];
+        *(uint64_t *)statement->operand[index].address = ++reads % LATE_EVERY ? halves[index] : UINT64_MAX;
 }
 
 static void store_halves(const struct statement *statement) {
