@@ -1,24 +1,9 @@
 /* The host half of MoE on any GPU. */
 #include "core/base/numbers.h"
 #include "kernels/moe/call.h"
-#include "kernels/tile/host/product.h"
+#include "kernels/tile/host/parameters.h"
 
-enum {
-    ATOM,
-    TILE_M,
-    TILE_N,
-    TILE_K,
-    WAVES_M,
-    WAVES_N,
-    WAVES_K,
-    DIRECT_TO_LDS,
-    STAGES,
-    SWIZZLE,
-    ROLLING,
-    REGISTER_STAGES,
-    FUSED_GROUP,
-    DOWN_SPLIT_K
-};
+enum { ROLLING = SHARED_PARAMETER_COUNT, REGISTER_STAGES, FUSED_GROUP, DOWN_SPLIT_K };
 
 static const struct rk_field parameters[] = {
     [ATOM] = {"atom", RK_SHAPE, RK_COMPILED, 0, 0, NULL},
@@ -42,19 +27,12 @@ static struct rk_product product_of(const struct rk_problem *problem, const stru
                                     const struct rk_arch *arch) {
     const int32_t *value = config->value;
     const rocke_dtype dtype = problem->value[MOE_DTYPE];
-    struct rk_product product = {
-        .atom = value[ATOM],
-        .tile = {{dtype, value[TILE_M], .k_major = true}, {dtype, value[TILE_N], .k_major = true}},
-        .depth = value[TILE_K],
-        .waves_m = value[WAVES_M],
-        .waves_n = value[WAVES_N],
-        .waves_k = value[WAVES_K],
-        .stages = value[STAGES],
-        .direct = value[DIRECT_TO_LDS],
-        .rolling = value[ROLLING],
-        .register_stages = value[REGISTER_STAGES],
-        .swizzled = value[SWIZZLE],
-        .waves_per_simd = 1};
+    struct rk_product product = rk_product_from_parameters(value);
+    product.rolling = value[ROLLING];
+    product.register_stages = value[REGISTER_STAGES];
+    product.waves_per_simd = 1;
+    for (int side = 0; side < 2; side++)
+        product.tile[side] = (struct rk_tile){dtype, value[TILE_M + side], .k_major = true};
     rk_product_lay_out(&product, arch);
     return product;
 }

@@ -4,19 +4,10 @@
 #include "core/shared/preshuffle.h"
 #include "kernels/gemm/call.h"
 #include "kernels/gemm/tiled/arguments.h"
+#include "kernels/tile/host/parameters.h"
 
 enum {
-    ATOM,
-    TILE_M,
-    TILE_N,
-    TILE_K,
-    WAVES_M,
-    WAVES_N,
-    WAVES_K,
-    DIRECT_TO_LDS,
-    STAGES,
-    SWIZZLE,
-    LDS_PAD,
+    LDS_PAD = SHARED_PARAMETER_COUNT,
     TRANSPOSE,
     WAVES_PER_EU,
     SPLIT_K,
@@ -91,18 +82,11 @@ static struct rk_product product_of(const struct rk_problem *given, const struct
     struct mx_transport transport = {.format = ROCKE_NO_SWIZZLE};
     if (gemm_has_mx(problem))
         mx_transport_of(config, arch, &transport, NULL); /* Every arch's own is valid. */
-    struct rk_product product = {.atom = value[ATOM],
-                                 .depth = value[TILE_K],
-                                 .waves_m = value[WAVES_M],
-                                 .waves_n = value[WAVES_N],
-                                 .waves_k = value[WAVES_K],
-                                 .stages = value[STAGES],
-                                 .direct = value[DIRECT_TO_LDS],
-                                 .rolling = value[ROLLING],
-                                 .register_stages = value[REGISTER_STAGES],
-                                 .swizzled = value[SWIZZLE],
-                                 .padding = value[LDS_PAD],
-                                 .waves_per_simd = value[WAVES_PER_EU]};
+    struct rk_product product = rk_product_from_parameters(value);
+    product.rolling = value[ROLLING];
+    product.register_stages = value[REGISTER_STAGES];
+    product.padding = value[LDS_PAD];
+    product.waves_per_simd = value[WAVES_PER_EU];
     for (enum gemm_buffer side = GEMM_A; side <= GEMM_B; side++) {
         product.tile[side] = gemm_tile(problem, side, value[TILE_M + side], transport.format);
         product.tile[side].k_major |= repacks_to_k_major(problem, value);
@@ -134,11 +118,10 @@ static bool describe(const struct rk_problem *problem, const struct rk_config *c
     const int32_t *value = config->value;
     const struct rk_tiles tiles = {value[TILE_M], value[TILE_N], value[TILE_K], value[SPLIT_K], value[GROUP_HEIGHT]};
     const struct rk_product product = product_of(problem, config, target->arch);
-    const bool reduces = value[FUSED_REDUCE] && tiles.split_k > 1 && tiles.split_k <= MOST_FUSED_SLICES;
     struct gemm_call call;
     gemm_begin(&call, problem, target, operands, schedule);
     call.reads_preshuffled = true;
-    call.marks_partials = reduces;
+    call.marks_partials = value[FUSED_REDUCE] && tiles.split_k > 1 && tiles.split_k <= MOST_FUSED_SLICES;
     if (!rk_product_check(&product, target->arch, error) || !gemm_divide(&call, tiles, error) ||
         !gemm_add_scales(&call, config, error) || !gemm_check_integer_sums(&call, error) ||
         !gemm_add_repack(&call, repacks_to_k_major(problem, value), error) || !check_reach(&call, &product, error) ||
@@ -154,11 +137,11 @@ static bool describe(const struct rk_problem *problem, const struct rk_config *c
         tiling->waves, tiles.m * tiles.n * value[WAVES_K] * rk_tiling_sum_bytes(tiling), operands, schedule);
     arguments.order = rk_die_order(arguments.stream.whole, value[DIES]);
     arguments.owner_order = rk_die_order(streaming - arguments.stream.helpers, value[DIES]);
-    if (reduces)
+    if (call.marks_partials)
         arguments.counters = rk_split_k_reserve_counters(&call.arguments.grid, operands, schedule);
     rk_product_launch(&product, GEMM_MAIN, arguments.stream.whole + streaming, &arguments, sizeof arguments, schedule)
         ->needs_order = streaming;
-    if (!reduces)
+    if (!call.marks_partials)
         gemm_add_reduction(&call);
     return true;
 }
